@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.20)
+project(ros_rl)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg srv/*.srv action/*.action)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES std_msgs)
+
+# rosidl has already declared a Python package of this name, so the sources are installed into it.
+ament_get_python_install_dir(python_dir)
+install(DIRECTORY ros_rl/ DESTINATION "${python_dir}/${PROJECT_NAME}" PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
+
+foreach(node affordance coordinator executor heightmap logger simulator trainer)
+  configure_file(resource/node.in "nodes/${node}" @ONLY)
+  install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/nodes/${node}" DESTINATION lib/${PROJECT_NAME})
+endforeach()
+install(PROGRAMS resource/ros-rl DESTINATION bin)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,2 @@
+Heightmap heightmap
+bool holding  # the gripper has an object

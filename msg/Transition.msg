@@ -1,0 +1,2 @@
+Intent intent
+Result result

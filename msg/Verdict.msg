@@ -1,0 +1,3 @@
+bool completed
+uint32 lifted  # objects lifted out, when clearing
+uint32 lost    # objects that left the workspace in another way

@@ -1,0 +1,3 @@
+string run
+uint64 number       # how many of the run's transitions they have learned from
+uint8[] checkpoint  # the bytes of a checkpoint file

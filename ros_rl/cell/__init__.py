@@ -1,0 +1,1 @@
+"""The one executor, for simulated and real arms alike."""

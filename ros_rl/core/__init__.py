@@ -1,0 +1,1 @@
+"""The vocabulary that every other folder shares: data, settings, errors and protocols."""

@@ -1,0 +1,32 @@
+"""Errors that are shown to the user as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RosRlError(Exception):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+
+class DeadlineError(RosRlError):
+    """A wait ran out. The message names what was waited for."""
+
+
+class UnsafeMotionError(RosRlError):
+    """A motion was refused while it was planned, so nothing has moved."""
+
+
+class MotionError(RosRlError):
+    """A motion failed under way. The arm is not where the plan ended."""
+
+
+class CancelledError(RosRlError):
+    """The work was stopped on request."""
+
+
+def unknown_name(kind: str, name: object, valid: Iterable[str]) -> RosRlError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = list(valid)
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.0)[0]
+    choices = f" Choose from: {', '.join(names)}." if len(names) <= 8 else ""
+    return RosRlError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'?{choices}")

@@ -1,0 +1,62 @@
+"""Reading users' files with clear errors, and writing files whole or not at all."""
+
+import codecs
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ros_rl.core.errors import RosRlError
+
+MAX_TEXT_BYTES = 1_000_000
+
+
+def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise RosRlError(f"Cannot read the {what} '{path}': {error.strerror}. Check the path.") from None
+    if len(data) > limit_bytes:
+        raise RosRlError(f"'{path}' is over {limit_bytes // 10**6} MB, the limit for a {what}. Check the path.")
+    return data
+
+
+def read_text(path: Path, what: str) -> str:
+    """The text of a small file, as any common editor saves it."""
+    data = read_bytes(path, what, MAX_TEXT_BYTES)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    if b"\0" in data:
+        raise RosRlError(f"The {what} '{path}' is not a text file. Check the path.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """Nested dicts and lists whose leaves are all text: their reader knows which are numbers."""
+    try:
+        return yaml.load(text, Loader=yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        reason = " ".join(str(error).split())
+        raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash the file holds either its old content or all of `data`."""
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RosRlError(f"Cannot write '{path}': {error.strerror}. Check the path and the free space.") from None

@@ -1,0 +1,74 @@
+"""What a camera delivers."""
+
+import math
+from dataclasses import dataclass
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError, unknown_name
+
+MAX_PIXELS = 2**24  # 4096 x 4096; a 4K frame has half as many
+_COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """A pinhole camera with lens distortion, in pixels of the image that it describes."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    distortion_model: str = "plumb_bob"
+
+    def __post_init__(self) -> None:
+        numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
+        if not all(map(math.isfinite, numbers)) or min(self.fx, self.fy, self.width, self.height) <= 0:
+            raise RosRlError(
+                "The camera is not calibrated: its focal length or size is zero or not a number. "
+                "Calibrate it, or give its driver the calibration file."
+            )
+        if any(self.distortion):
+            if self.distortion_model not in _COEFFICIENTS:
+                raise unknown_name("distortion model", self.distortion_model, _COEFFICIENTS)
+            if len(self.distortion) not in _COEFFICIENTS[self.distortion_model]:
+                raise RosRlError(
+                    f"{len(self.distortion)} distortion coefficients do not fit the model "
+                    f"'{self.distortion_model}'. Check the camera's calibration file."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An image, and the camera that took it."""
+
+    image: Array
+    intrinsics: Intrinsics
+    base_from_camera: Array
+
+    def __post_init__(self) -> None:
+        height, width = self.image.shape[:2]
+        if (width, height) != (self.intrinsics.width, self.intrinsics.height):
+            raise RosRlError(
+                f"The image is {width} x {height}, but its intrinsics are for "
+                f"{self.intrinsics.width} x {self.intrinsics.height}. Use the calibration of that stream and size."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Depth along the optical axis (float32 metres, NaN for no reading) and, if there is any, RGB colour."""
+
+    depth: View
+    color: View | None = None
+    depth_scale_m: float = 1.0  # what one step of the source was taken to be, for error messages
+
+
+def check_image_size(width: int, height: int, source: str) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise RosRlError(
+            f"{source} is {width} x {height}, but an image must have 1 to {MAX_PIXELS:,} pixels. "
+            "Choose another camera mode."
+        )

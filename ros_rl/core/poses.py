@@ -1,0 +1,59 @@
+"""Rigid transforms as 4 x 4 matrices. `a_from_b` maps coordinates in frame b to frame a."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+
+_TOLERANCE = 0.01  # tf2's for quaternions; it also admits matrices typed to three decimals
+
+
+def pose_from(translation_m: Sequence[float], quaternion_xyzw: Sequence[float]) -> Array:
+    if not np.isfinite(translation_m).all() or not abs(np.linalg.norm(quaternion_xyzw) - 1) <= _TOLERANCE:
+        raise RosRlError(
+            "The pose is not rigid: it needs a finite translation and a quaternion of length 1. Calibrate again."
+        )
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_quat(quaternion_xyzw).as_matrix()
+    pose[:3, 3] = translation_m
+    return pose
+
+
+def quaternion_of(pose: Array) -> Array:
+    """The rotation as x, y, z, w."""
+    return np.asarray(Rotation.from_matrix(pose[:3, :3]).as_quat())
+
+
+def inverse(pose: Array) -> Array:
+    result = np.eye(4)
+    result[:3, :3] = pose[:3, :3].T
+    result[:3, 3] = -pose[:3, :3].T @ pose[:3, 3]
+    return result
+
+
+def check_rigid(pose: Array, source: str) -> None:
+    rotation = pose[:3, :3]
+    if not np.isfinite(pose).all():
+        fault = "it holds NaN or an infinity"
+    elif not np.allclose(pose[3], [0, 0, 0, 1], atol=1e-6):
+        fault = "its last row is not 0 0 0 1, so it may be transposed"
+    elif not np.allclose(rotation @ rotation.T, np.eye(3), atol=_TOLERANCE):
+        fault = "its rotation scales or shears"
+    elif np.linalg.det(rotation) < 0:
+        fault = "its rotation mirrors"
+    else:
+        return
+    raise RosRlError(f"{source} is not a rigid transform: {fault}. Give the camera's pose in the base frame.")
+
+
+def looking_at(eye_m: Array, target_m: Array, right: Array) -> Array:
+    """The pose of an optical frame (x right, y down, z forward) whose x axis lies as near as it can to `right`."""
+    forward = (target_m - eye_m) / np.linalg.norm(target_m - eye_m)
+    down = np.cross(forward, right)
+    down /= np.linalg.norm(down)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([np.cross(down, forward), down, forward, eye_m])
+    return pose

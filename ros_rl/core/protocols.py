@@ -1,0 +1,70 @@
+"""The seams between the parts. The simulator and the ROS graph each implement them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ros_rl.core.actions import Action, Observation, Outcome
+from ros_rl.core.arrays import Array
+from ros_rl.core.frames import Frame
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
+from ros_rl.core.trajectory import Trajectory
+
+
+class Arm(Protocol):
+    def joints_rad(self) -> Array:
+        """The measured angles, in chain order."""
+
+    def follow(self, trajectory: Trajectory) -> None:
+        """Returns once the arm has arrived; raises MotionError if it has not."""
+
+
+class Gripper(Protocol):
+    def gap_m(self) -> float:
+        """The measured distance between the fingers."""
+
+    def move(self, gap_m: float) -> None:
+        """Returns once the fingers have settled, at that gap or on an object."""
+
+
+class Camera(Protocol):
+    def capture(self) -> Frame:
+        """A frame taken after this call began."""
+
+
+class Scene(Protocol):
+    def reset(self, request: SceneRequest) -> None: ...
+
+    def judge(self) -> Verdict | None:
+        """The truth about the trial so far, where anyone knows it."""
+
+
+class Cell(Protocol):
+    """An arm, a camera and a table."""
+
+    def reset(self, request: SceneRequest) -> None:
+        """Parks the arm with an empty gripper, then sets up a new scene."""
+
+    def observe(self) -> Heightmap: ...
+
+    def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
+        """Acts on the heightmap that the action was chosen on. With `drop_off`, a grasp lets go at home."""
+
+    def judge(self) -> Verdict | None: ...
+
+
+class Policy(Protocol):
+    def choose(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Action | None:
+        """An action that is none of `avoid`, or None when there is nothing to act on."""
+
+
+class Recorder(Protocol):
+    def position(self) -> Position: ...
+
+    def record(self, entry: Intent | Result | Trial) -> None:
+        """Returns once the entry is durable. Recording it again changes nothing."""
+
+
+class Learner(Protocol):
+    def catch_up(self) -> None:
+        """Learns from whatever was recorded since the last call."""

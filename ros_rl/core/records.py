@@ -1,0 +1,82 @@
+"""What is logged of each action and each trial."""
+
+from dataclasses import dataclass
+
+from ros_rl.core.actions import Action, Observation, Outcome
+
+
+@dataclass(frozen=True)
+class Intent:
+    """An action about to be taken. Its sequence number counts a cell's actions in a run, from 0."""
+
+    sequence: int
+    trial: int
+    before: Observation
+    action: Action
+
+
+@dataclass(frozen=True)
+class Score:
+    """A task's judgement of one action, from heightmaps and the gripper alone."""
+
+    reward: float
+    progress: float  # after the action, from 0 to 1
+    succeeded: bool
+    changed: bool
+    setback: bool = False  # progress was undone
+    finished: bool = False  # nothing is left to do
+
+
+@dataclass(frozen=True)
+class Result:
+    """What came of the intent with the same sequence number."""
+
+    sequence: int
+    outcome: Outcome
+    after: Observation
+    score: Score
+
+
+@dataclass(frozen=True)
+class Transition:
+    intent: Intent
+    result: Result
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a trial went. Objects are counted only where they are being cleared."""
+
+    completed: bool
+    lifted: int = 0
+    lost: int = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    actions: int
+    ending: str  # finished, setback, stalled, limit or no action
+    seen: Verdict  # by the camera and the gripper
+    truth: Verdict | None = None  # by a judge who knows the true poses
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.truth or self.seen
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a cell has come in a run."""
+
+    next_sequence: int = 0
+    next_trial: int = 0
+    finished_actions: int = 0
+    finished_trials: int = 0
+
+
+@dataclass(frozen=True)
+class SceneRequest:
+    task: str
+    objects: int
+    seed: int

@@ -1,0 +1,70 @@
+"""How a setting is defined: a field of a frozen dataclass, with its unit, description and valid values."""
+
+import math
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, ClassVar, TypeVar
+
+from ros_rl.core.errors import RosRlError, unknown_name
+
+Value = bool | int | float | str
+V = TypeVar("V", bool, int, float, str)
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def setting(
+    default: V,
+    description: str,
+    unit: str = "",
+    within: tuple[float, float] | None = None,
+    choices: tuple[str, ...] = (),
+) -> V:
+    metadata = {"description": description, "unit": unit, "within": within, "choices": choices}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A group of settings. Construction converts text and whole numbers to each field's type, and checks them."""
+
+    key: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = _checked(f"{self.key}.{spec.name}", getattr(self, spec.name), spec)
+            object.__setattr__(self, spec.name, value)
+
+
+def _checked(name: str, given: object, spec: Field[Any]) -> Value:
+    kind = type(spec.default)
+    value = _converted(given, kind)
+    if value is None:
+        shown = "a list or a mapping" if isinstance(given, list | dict) else f"'{given}'"
+        raise RosRlError(f"{name} is {shown}, but must be {_KINDS[kind]}, such as '{spec.default}'.")
+    unit, within, choices = (spec.metadata[key] for key in ("unit", "within", "choices"))
+    if choices and value not in choices:
+        raise unknown_name(name, value, choices)
+    if within and not within[0] <= value <= within[1]:
+        hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
+        span = f"{within[0]:.10g} and {within[1]:.10g} {unit}".strip()
+        raise RosRlError(f"{name} is {value}, but must be between {span}.{hint}")
+    return value
+
+
+def _converted(given: object, kind: type) -> Value | None:
+    if not isinstance(given, Value):
+        return None
+    if kind is str:
+        return str(given)
+    if kind is bool:
+        return _TRUTH.get(str(given).lower())
+    try:
+        number = float(str(given))
+    except ValueError:
+        return None
+    if not math.isfinite(number):
+        return None
+    if kind is int:
+        return int(number) if number.is_integer() else None
+    return number

@@ -1,0 +1,71 @@
+"""The box that the arm works in, and its grid of cells."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.section import Section, setting
+
+MIN_CELLS, MAX_CELLS = 8, 2048  # along one side
+_NEARBY_M = (-10.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Workspace(Section):
+    """The box that the arm works in. A heightmap's row grows with y and its column with x."""
+
+    key: ClassVar[str] = "workspace"
+
+    frame: str = setting("base_link", "The tf frame of the arm's base, in which the box is given.")
+    x_min_m: float = setting(0.276, "Lower edge in x.", "m", _NEARBY_M)
+    x_max_m: float = setting(0.724, "Upper edge in x.", "m", _NEARBY_M)
+    y_min_m: float = setting(-0.224, "Lower edge in y.", "m", _NEARBY_M)
+    y_max_m: float = setting(0.224, "Upper edge in y.", "m", _NEARBY_M)
+    z_min_m: float = setting(0.0, "The table top.", "m", _NEARBY_M)
+    z_max_m: float = setting(0.3, "Points above this are ignored.", "m", _NEARBY_M)
+    resolution_m: float = setting(0.002, "The edge of a heightmap cell.", "m", (0.0005, 0.02))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for axis, low, high in zip("xyz", self.bounds_m[::2], self.bounds_m[1::2], strict=True):
+            if low >= high:
+                raise RosRlError(
+                    f"The workspace's {axis} runs from {low:g} to {high:g}: its min is not below its max. "
+                    "Give the lower edge first."
+                )
+        if min(self.shape) < MIN_CELLS or max(self.shape) > MAX_CELLS:
+            raise RosRlError(
+                f"The workspace is {self.shape[1]} x {self.shape[0]} cells, but each side must have "
+                f"{MIN_CELLS} to {MAX_CELLS}. Give its edges in metres, or change the resolution."
+            )
+
+    @classmethod
+    def from_bounds(cls, bounds_m: list[float], resolution_m: float, frame: str = "base_link") -> "Workspace":
+        x0, x1, y0, y1, z0, z1 = (float(bound) for bound in bounds_m)
+        return cls(frame, x0, x1, y0, y1, z0, z1, float(resolution_m))
+
+    @property
+    def bounds_m(self) -> list[float]:
+        return [self.x_min_m, self.x_max_m, self.y_min_m, self.y_max_m, self.z_min_m, self.z_max_m]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.cells(self.y_max_m - self.y_min_m), self.cells(self.x_max_m - self.x_min_m)
+
+    @property
+    def centre_m(self) -> tuple[float, float]:
+        return (self.x_min_m + self.x_max_m) / 2, (self.y_min_m + self.y_max_m) / 2
+
+    def cells(self, length_m: float) -> int:
+        return round(length_m / self.resolution_m)
+
+    def margin_m(self, x_m: float, y_m: float) -> float:
+        """The distance to the nearest side: negative outside the box."""
+        return min(x_m - self.x_min_m, self.x_max_m - x_m, y_m - self.y_min_m, self.y_max_m - y_m)
+
+    def cell_at(self, x_m: float, y_m: float) -> tuple[int, int]:
+        """The row and column of the cell nearest to a point."""
+        rows, columns = self.shape
+        row, column = int((y_m - self.y_min_m) / self.resolution_m), int((x_m - self.x_min_m) / self.resolution_m)
+        return min(max(row, 0), rows - 1), min(max(column, 0), columns - 1)

@@ -1,0 +1,124 @@
+"""Orthographic projection: each cell takes the height and colour of the highest point that falls in it."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.frames import MAX_PIXELS, Frame, View
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.poses import inverse
+from ros_rl.core.workspace import Workspace
+from ros_rl.perception.lens import pixel_rays, pixels_of
+
+_BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower ones are the floor beyond it
+_STEP_M = 1e-6
+_SUSPECT_COVERAGE, _LEAST_COVERAGE = 0.1, 0.01
+_UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001)
+
+
+def project(frame: Frame, workspace: Workspace, background: Heightmap | None = None) -> Heightmap:
+    """The heightmap of a frame, measured from the empty table `background` where one is given."""
+    cells, pixels, height_m = _highest_points(frame.depth, workspace)
+    size = workspace.shape[0] * workspace.shape[1]
+    if len(cells) < _SUSPECT_COVERAGE * size:
+        _explain_poor_view(frame, workspace, len(cells) / size)
+
+    heights = np.full(size, np.nan, np.float32)
+    heights[cells] = np.maximum(height_m, 0)
+    colors = np.zeros((size, 3), np.uint8)
+    if frame.color is not None:
+        colors[cells] = _colors_at(pixels, frame.depth, frame.color)
+    heightmap = Heightmap(workspace, heights.reshape(workspace.shape), colors.reshape(*workspace.shape, 3))
+    return heightmap if background is None else _subtracted(heightmap, background)
+
+
+def check_background(background: Heightmap, workspace: Workspace) -> None:
+    if replace(background.workspace, frame=workspace.frame) != workspace or background.background_m is not None:
+        raise RosRlError(
+            f"The background was made for the workspace {background.workspace.bounds_m} at "
+            f"{background.workspace.resolution_m} m, or has a background subtracted itself. Project the empty table "
+            f"again, plainly, for {workspace.bounds_m} at {workspace.resolution_m} m."
+        )
+
+
+def _highest_points(depth: View, workspace: Workspace) -> tuple[Array, Array, Array]:
+    """The flat indices of the cells that are seen, and for each the pixel and the height of its highest point."""
+    rows, columns = workspace.shape
+    pose = depth.base_from_camera
+    corner_m = (workspace.x_min_m, workspace.y_min_m, workspace.z_min_m - _BELOW_TABLE_M)
+    steps_m = np.array([[workspace.resolution_m], [workspace.resolution_m], [_STEP_M]])
+    points = (pose[:3, :3] / steps_m).astype(np.float32) @ pixel_rays(depth.intrinsics)
+    points *= depth.image.reshape(-1)
+    points += ((pose[:3, 3] - corner_m)[:, None] / steps_m).astype(np.float32)
+
+    x, y, z = points
+    levels = (workspace.z_max_m - corner_m[2]) / _STEP_M
+    pixels = np.flatnonzero((x >= 0) & (x < columns) & (y >= 0) & (y < rows) & (z >= 0) & (z < levels))
+    # With the height in the high digits and the pixel in the low ones, one scatter finds both, and nothing is sorted.
+    best = np.full(rows * columns, -1, np.int64)
+    cells = y[pixels].astype(np.int64) * columns + x[pixels].astype(np.int64)
+    np.maximum.at(best, cells, z[pixels].astype(np.int64) * MAX_PIXELS + pixels)
+    seen = np.flatnonzero(best >= 0)
+    level, pixel = np.divmod(best[seen], MAX_PIXELS)
+    return seen, pixel, level * _STEP_M - _BELOW_TABLE_M
+
+
+def _colors_at(pixels: Array, depth: View, color: View) -> Array:
+    """The colours of some depth pixels, looked up in the colour camera where that is another camera."""
+    if color.intrinsics == depth.intrinsics and np.array_equal(color.base_from_camera, depth.base_from_camera):
+        return np.take(color.image.reshape(-1, 3), pixels, axis=0)
+    color_from_depth = inverse(color.base_from_camera) @ depth.base_from_camera
+    points_m = (pixel_rays(depth.intrinsics)[:, pixels] * depth.image.reshape(-1)[pixels]).T
+    points_m = points_m @ color_from_depth[:3, :3].T + color_from_depth[:3, 3]
+    column, row = np.rint(pixels_of(points_m, color.intrinsics)).T
+    height, width = color.image.shape[:2]
+    inside = (points_m[:, 2] > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    colors = np.zeros((len(pixels), 3), np.uint8)
+    colors[inside] = color.image[row[inside].astype(int), column[inside].astype(int)]
+    return colors
+
+
+def _subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
+    check_background(background, heightmap.workspace)
+    unseen = np.isnan(background.height_m)
+    floor_m = np.where(unseen, np.float32(-1), background.height_m)
+    floor_m = np.where(unseen, cv2.dilate(floor_m, np.ones((5, 5), np.uint8)), floor_m)
+    # Where the empty table was not seen even nearby, nothing can be said of what stands on it.
+    height_m = np.where(floor_m < 0, np.float32(np.nan), np.maximum(heightmap.height_m - floor_m, 0))
+    return replace(heightmap, height_m=height_m, background_m=np.maximum(floor_m, 0))
+
+
+def _explain_poor_view(frame: Frame, workspace: Workspace, coverage: float) -> None:
+    """Tries the usual mistakes, and refuses the frame if one of them explains it or next to nothing is seen."""
+
+    def coverage_of(depth: View) -> float:
+        return len(_highest_points(depth, workspace)[0]) / (workspace.shape[0] * workspace.shape[1])
+
+    depth = frame.depth
+    if np.isnan(depth.image).all():
+        raise RosRlError("The depth image holds no reading at all. Check that nothing covers the camera.")
+    guesses = {
+        "The pose looks like the inverse of what is needed. Give the camera's pose in the base frame "
+        "(camera to base).": replace(depth, base_from_camera=inverse(depth.base_from_camera))
+    }
+    in_metres = depth.base_from_camera.copy()
+    in_metres[:3, 3] /= 1000
+    guesses["The pose's translation looks like millimetres. Give it in metres."] = replace(
+        depth, base_from_camera=in_metres
+    )
+    for factor in _UNIT_MISTAKES:
+        guesses[
+            f"The median depth is {np.nanmedian(depth.image):.3g} m, so the depth looks to be in other units than "
+            f"declared. Try a depth scale of {frame.depth_scale_m * factor:g} instead of {frame.depth_scale_m:g}."
+        ] = replace(depth, image=depth.image * np.float32(factor))
+
+    coverages = {advice: coverage_of(guess) for advice, guess in guesses.items()}
+    advice = max(coverages, key=lambda text: coverages[text])
+    if coverages[advice] < max(_SUSPECT_COVERAGE, 4 * coverage):
+        if coverage >= _LEAST_COVERAGE:
+            return
+        advice = "Check the workspace, the camera's pose and the depth scale."
+    raise RosRlError(f"The workspace is out of view: the frame covers {coverage:.0%} of it. {advice}")

@@ -1,0 +1,1 @@
+"""Kinematics, trajectories and gripper geometry."""

@@ -1,0 +1,64 @@
+"""Pictures by ray casting, which needs no OpenGL and no display."""
+
+import mujoco
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.frames import Intrinsics
+from ros_rl.perception.lens import pixel_rays, pixels_of
+
+_LIGHT = np.array([0.45, -0.25, 0.857])
+_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
+_SKY = (237, 240, 245)
+
+
+class RayCaster:
+    """A fixed camera. The furniture is cast once; after that, only the pixels that something movable may cover."""
+
+    def __init__(self, intrinsics: Intrinsics, base_from_camera: Array) -> None:
+        self.intrinsics, self.base_from_camera = intrinsics, base_from_camera
+        rays = pixel_rays(intrinsics).T @ base_from_camera[:3, :3].T
+        self._lengths = np.linalg.norm(rays, axis=1)
+        self._rays = rays / self._lengths[:, None]
+        self._backdrop: tuple[Array, Array] | None = None
+
+    def render(self, model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Array, Array]:
+        """Exact depth (float32 metres, NaN where nothing is hit) and RGB colour."""
+        if self._backdrop is None:
+            groups = model.geom_group.copy()
+            model.geom_group[:] = model.geom_bodyid > 0
+            self._backdrop = self._cast(model, data, np.arange(len(self._rays)), np.eye(6, dtype=np.uint8)[0])
+            model.geom_group[:] = groups
+        depth_m, color = (layer.copy() for layer in self._backdrop)
+        pixels = self._covered_pixels(model, data)
+        if len(pixels):
+            depth_m[pixels], color[pixels] = self._cast(model, data, pixels, None)
+        shape = self.intrinsics.height, self.intrinsics.width
+        return depth_m.reshape(shape), color.reshape(*shape, 3)
+
+    def _cast(
+        self, model: mujoco.MjModel, data: mujoco.MjData, pixels: Array, groups: Array | None
+    ) -> tuple[Array, Array]:
+        count = len(pixels)
+        geoms, distances_m, normals = np.empty(count, np.int32), np.empty(count), np.empty(3 * count)
+        eye_m, rays = self.base_from_camera[:3, 3].copy(), self._rays[pixels].reshape(-1)
+        mujoco.mj_multiRay(model, data, eye_m, rays, groups, True, -1, geoms, distances_m, normals, count, 10.0)
+        shade = 0.68 + 0.37 * (normals.reshape(-1, 3) @ _LIGHT)
+        color = np.minimum(model.geom_rgba[geoms, :3] * shade[:, None] * 255, 255).astype(np.uint8)
+        color[geoms < 0] = _SKY
+        return np.where(geoms < 0, np.nan, distances_m / self._lengths[pixels]).astype(np.float32), color
+
+    def _covered_pixels(self, model: mujoco.MjModel, data: mujoco.MjData) -> Array:
+        """Those inside the picture of any movable geom's bounding box."""
+        covered = np.zeros((self.intrinsics.height, self.intrinsics.width), bool)
+        for geom in np.flatnonzero(model.geom_bodyid > 0):
+            corners_m = model.geom_aabb[geom, :3] + _CORNERS * model.geom_aabb[geom, 3:]
+            corners_m = corners_m @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+            corners_m = (corners_m - self.base_from_camera[:3, 3]) @ self.base_from_camera[:3, :3]
+            if corners_m[:, 2].max() <= 0:
+                continue
+            corners_m[:, 2] = np.maximum(corners_m[:, 2], 1e-3)
+            pixels = pixels_of(corners_m, self.intrinsics)
+            (left, top), (right, bottom) = np.maximum([pixels.min(axis=0), pixels.max(axis=0) + 1], 0).astype(int)
+            covered[top:bottom, left:right] = True
+        return np.flatnonzero(covered)

@@ -1,0 +1,70 @@
+"""A policy's weights and their origin, as safetensors: tensors and plain data, never code."""
+
+import json
+import struct
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import read_bytes
+from ros_rl.core.section import Value
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1_000_000_000
+_KEY = "ros_rl"
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    tensors: dict[str, Array]
+    network: str
+    task: str
+    resolution_m: float
+    number: int  # how many of its own run's transitions it has learned from
+    total_actions: int  # and from those of the runs that it was started from
+    command: str
+    settings: dict[str, Value]
+
+    def to_bytes(self) -> bytes:
+        facts = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}
+        return safetensors.numpy.save(self.tensors, {_KEY: json.dumps({"format": FORMAT_VERSION, **facts})})
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: str) -> "Checkpoint":
+        remedy = "Use a run folder or a .safetensors file written by `ros-rl train`."
+        if data[8:9] != b"{":
+            raise RosRlError(f"{source} is not a safetensors file, and pickles are never loaded. {remedy}")
+        try:
+            tensors = safetensors.numpy.load(data)
+        except (safetensors.SafetensorError, KeyError, TypeError) as error:
+            raise RosRlError(f"{source} is cut off or damaged ({error}). Copy it again.") from None
+        try:
+            (header_size,) = struct.unpack_from("<Q", data)
+            facts = json.loads(json.loads(data[8 : 8 + header_size])["__metadata__"][_KEY])
+            version = facts.pop("format")
+            if version != FORMAT_VERSION:
+                raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")
+            checkpoint = cls(tensors, **facts)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise RosRlError(f"{source} holds another program's tensors. {remedy}") from None
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise RosRlError(f"{source} holds weights that are NaN or infinite. Use an earlier checkpoint.")
+        return checkpoint
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        return cls.from_bytes(read_bytes(path, "checkpoint", MAX_BYTES), f"The checkpoint '{path}'")
+
+    def check_fits(self, task: str, resolution_m: float) -> None:
+        if self.task != task:
+            raise RosRlError(f"The policy was made for the task '{self.task}', not '{task}'. Use one made for it.")
+        if not np.isclose(self.resolution_m, resolution_m):
+            raise RosRlError(
+                f"The policy was made for a resolution of {self.resolution_m:g} m, not {resolution_m:g} m. "
+                f"Project at {self.resolution_m:g} m, or train at {resolution_m:g} m."
+            )

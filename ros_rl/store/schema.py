@@ -1,0 +1,39 @@
+"""The tables of a run. docs/formats.md describes them."""
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"rsrl", "big")
+
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE starts (time_s REAL NOT NULL, command TEXT NOT NULL, version TEXT NOT NULL, settings TEXT NOT NULL);
+CREATE TABLE images (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE heightmaps (
+    digest TEXT PRIMARY KEY, workspace TEXT NOT NULL,
+    height TEXT NOT NULL REFERENCES images, color TEXT NOT NULL REFERENCES images, background TEXT REFERENCES images
+);
+CREATE TABLE intents (
+    cell TEXT NOT NULL, sequence INTEGER NOT NULL, time_s REAL NOT NULL, trial INTEGER NOT NULL,
+    before TEXT NOT NULL REFERENCES heightmaps, was_holding INTEGER NOT NULL,
+    primitive TEXT NOT NULL, x_m REAL NOT NULL, y_m REAL NOT NULL, z_m REAL NOT NULL, yaw_rad REAL NOT NULL,
+    value REAL NOT NULL,
+    PRIMARY KEY (cell, sequence)
+);
+CREATE TABLE results (
+    position INTEGER PRIMARY KEY,
+    cell TEXT NOT NULL, sequence INTEGER NOT NULL, time_s REAL NOT NULL,
+    after TEXT NOT NULL REFERENCES heightmaps,
+    grasped INTEGER NOT NULL, holding INTEGER NOT NULL, refusal TEXT NOT NULL,
+    reward REAL NOT NULL, progress REAL NOT NULL, succeeded INTEGER NOT NULL, changed INTEGER NOT NULL,
+    setback INTEGER NOT NULL, finished INTEGER NOT NULL,
+    UNIQUE (cell, sequence), FOREIGN KEY (cell, sequence) REFERENCES intents
+);
+CREATE TABLE trials (
+    cell TEXT NOT NULL, number INTEGER NOT NULL, time_s REAL NOT NULL, actions INTEGER NOT NULL, ending TEXT NOT NULL,
+    seen_completed INTEGER NOT NULL, seen_lifted INTEGER NOT NULL, seen_lost INTEGER NOT NULL,
+    true_completed INTEGER, true_lifted INTEGER, true_lost INTEGER,
+    PRIMARY KEY (cell, number)
+);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+"""

@@ -1,0 +1,53 @@
+"""What every task provides, and the change detection that they share."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Score, Verdict
+from ros_rl.core.settings import Settings
+
+_CHANGED_HEIGHT_M = 0.01
+_CHANGED_AREA_M2 = 0.0006  # half of Good Robot's, which misses a 4 cm cube shoved by a centimetre
+
+
+class Task(ABC):
+    """Follows one trial at a time: `begin`, then `score` after each action."""
+
+    places: bool  # whether a grasped object is placed again, instead of dropped off
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def objects(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def action_limit(self) -> int: ...
+
+    @abstractmethod
+    def begin(self, heightmap: Heightmap) -> None: ...
+
+    @abstractmethod
+    def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score: ...
+
+    @abstractmethod
+    def verdict(self, heightmap: Heightmap) -> Verdict:
+        """How the trial stands, as far as the cell can tell."""
+
+    def primitives(self, holding: bool) -> tuple[Primitive, ...]:
+        """Those that are possible next."""
+        return (Primitive.PLACE,) if holding and self.places else (Primitive.PUSH, Primitive.GRASP)
+
+    def weight(self, primitive: Primitive) -> float:
+        return self.settings.task.push_reward if primitive == Primitive.PUSH else 1.0
+
+
+def scene_changed(before: Heightmap, after: Heightmap) -> bool:
+    seen = ~(np.isnan(before.height_m) & np.isnan(after.height_m))
+    cells = np.count_nonzero(seen & (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M))
+    return bool(cells * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)

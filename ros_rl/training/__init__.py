@@ -1,0 +1,1 @@
+"""The trial loop, and training and evaluation over any cell."""

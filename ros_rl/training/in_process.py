@@ -1,0 +1,72 @@
+"""Training and evaluation with all parts in one process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ros_rl.affordance.loading import load_policy, starting_checkpoint
+from ros_rl.affordance.policy import AffordancePolicy
+from ros_rl.core.protocols import Cell
+from ros_rl.core.records import Intent, Position, Result, Trial
+from ros_rl.core.settings import Settings
+from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.run import POLICY, Run, Step
+from ros_rl.store.run_writer import RunWriter
+from ros_rl.training.loop import TrialLoop
+from ros_rl.training.metrics import Summary, summarize
+from ros_rl.training.trainer import Trainer
+
+
+def train(
+    settings: Settings,
+    cell: Cell,
+    command: str = "",
+    sources: Sequence[Path] = (),
+    after_trial: Callable[[Trial], None] = lambda trial: None,
+) -> Summary:
+    """Begins or resumes the run in `run.folder`, having first learned from the runs in `sources`."""
+    settings = settings.updated({"run.mode": "train"})
+    if not (Path(settings.run.folder).expanduser() / POLICY).exists():
+        starting_checkpoint(settings)  # a bad policy is refused before a folder is made for it
+    with RunWriter(settings, command) as run:
+        for source in sources:
+            with Run(source) as other:
+                run.take_over(other)
+
+        def publish(checkpoint: Checkpoint) -> None:
+            policy.load(checkpoint)
+            run.save(checkpoint)
+
+        trainer = Trainer(settings, run.latest_checkpoint(), run.transitions, publish, command)
+        policy = AffordancePolicy.from_checkpoint(settings, trainer.checkpoint())
+        if not 0 < settings.run.actions <= run.position().finished_actions or trainer.learned < run.transition_count:
+            trainer.catch_up()
+        TrialLoop(settings, cell, policy, run, trainer, after_trial=after_trial).run()
+        return summarize(settings.task.name, run.trials(), run.steps())
+
+
+def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Summary:
+    """Runs `run.trials` trials of `run.policy`, without exploring, learning or writing anything."""
+    settings = settings.updated({"run.mode": "eval", "run.actions": 0})
+    tally = _Tally()
+    TrialLoop(settings, cell, load_policy(settings), tally, after_trial=after_trial).run()
+    return summarize(settings.task.name, tally.trials, tally.steps)
+
+
+@dataclass
+class _Tally:
+    """A recorder that keeps only what the figures need."""
+
+    trials: list[Trial] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+
+    def position(self) -> Position:
+        return Position()
+
+    def record(self, entry: Intent | Result | Trial) -> None:
+        if isinstance(entry, Intent):
+            self._intent = entry
+        elif isinstance(entry, Result):
+            self.steps.append(Step(self._intent.trial, self._intent.action.primitive, entry.outcome.grasped))
+        else:
+            self.trials.append(entry)

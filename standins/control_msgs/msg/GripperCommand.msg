@@ -1,0 +1,2 @@
+float64 position
+float64 max_effort
