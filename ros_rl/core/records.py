@@ -64,6 +64,10 @@ class Trial:
     def verdict(self) -> Verdict:
         return self.truth or self.seen
 
+    def __str__(self) -> str:
+        how = "completed" if self.verdict.completed else f"not completed ({self.ending})"
+        return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}"
+
 
 @dataclass(frozen=True)
 class Position:

@@ -36,6 +36,12 @@ class Section:
             object.__setattr__(self, spec.name, value)
 
 
+def valid_values(spec: Field[Any]) -> str:
+    if within := spec.metadata["within"]:
+        return f"{within[0]:.10g} to {within[1]:.10g} {spec.metadata['unit']}".strip()
+    return ", ".join(spec.metadata["choices"])
+
+
 def _checked(name: str, given: object, spec: Field[Any]) -> Value:
     kind = type(spec.default)
     value = _converted(given, kind)
@@ -47,8 +53,7 @@ def _checked(name: str, given: object, spec: Field[Any]) -> Value:
         raise unknown_name(name, value, choices)
     if within and not within[0] <= value <= within[1]:
         hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
-        span = f"{within[0]:.10g} and {within[1]:.10g} {unit}".strip()
-        raise RosRlError(f"{name} is {value}, but must be between {span}.{hint}")
+        raise RosRlError(f"{name} is {value}, but must be from {valid_values(spec)}.{hint}")
     return value
 
 

@@ -20,10 +20,6 @@ def unpack_heights(data: bytes) -> Array:
     return np.where(steps == 0, np.float32(np.nan), (steps - 1) * np.float32(HEIGHT_STEP_M))
 
 
-def pack_color(rgb: Array) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
-
-
 def unpack_color(data: bytes) -> Array:
     return cv2.cvtColor(_decoded(data), cv2.COLOR_BGR2RGB)
 

@@ -18,8 +18,9 @@ from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
+from ros_rl.perception.pictures import encode_png
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.packing import pack_color, pack_heights
+from ros_rl.store.packing import pack_heights
 from ros_rl.store.run import DATABASE, POLICY, Run
 from ros_rl.store.schema import SCHEMA
 
@@ -136,7 +137,7 @@ class RunWriter(Run):
         row = (
             json.dumps(asdict(heightmap.workspace)),
             self._put_image(pack_heights(heightmap.height_m)),
-            self._put_image(pack_color(heightmap.color)),
+            self._put_image(encode_png(heightmap.color)),
             None if heightmap.background_m is None else self._put_image(pack_heights(heightmap.background_m)),
         )
         digest = _digest(json.dumps(row).encode())

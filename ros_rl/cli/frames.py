@@ -1,0 +1,53 @@
+"""Commands on a single frame."""
+
+import math
+from argparse import Namespace
+from dataclasses import replace
+
+from ros_rl.cli.output import show
+from ros_rl.core.files import write_atomically
+from ros_rl.core.settings import Settings
+from ros_rl.core.workspace import Workspace
+
+
+def heightmap(arguments: Namespace) -> None:
+    """project a saved RGB-D frame to a heightmap"""
+    from ros_rl.perception.projection import project
+    from ros_rl.store.calibration import read_pose
+    from ros_rl.store.frame_files import read_frame
+    from ros_rl.store.heightmap_file import write_heightmap
+
+    pose, frame = read_pose(arguments.pose)
+    workspace = Workspace.from_bounds(arguments.workspace, arguments.resolution, frame or Workspace().frame)
+    camera = arguments.depth_scale, arguments.intrinsics, pose
+    background = arguments.background and project(read_frame(arguments.background, None, *camera), workspace)
+    result = project(read_frame(arguments.depth, arguments.color, *camera), workspace, background)
+    write_heightmap(arguments.out, result)
+    (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
+    text = f"{arguments.out}: {columns} x {rows} cells, {seen:.0%} seen, up to {result.top_m:.3f} m high"
+    show(arguments, {"rows": rows, "columns": columns, "seen": seen, "top": result.top_m}, text)
+
+
+def infer(arguments: Namespace) -> None:
+    """choose an action on a heightmap"""
+    from ros_rl.store.heightmap_file import read_heightmap
+
+    settings = Settings().updated({"task.name": arguments.task, "run.policy": arguments.policy})
+    scene = read_heightmap(arguments.heightmap)
+
+    from ros_rl.affordance.loading import load_policy
+    from ros_rl.affordance.picture import value_picture
+    from ros_rl.core.actions import Observation
+    from ros_rl.perception.pictures import encode_png
+
+    decision = load_policy(replace(settings, workspace=scene.workspace)).decide(Observation(scene, arguments.holding))
+    if arguments.picture:
+        write_atomically(arguments.picture, encode_png(value_picture(scene, decision)))
+    names = "primitive", "x", "y", "z", "yaw", "value"
+    if action := decision.action:
+        values = action.primitive.label, action.x_m, action.y_m, action.z_m, action.yaw_rad, action.value
+        text = "{} at ({:.3f}, {:.3f}, {:.3f}) m, ".format(*values)
+        text += f"yaw {math.degrees(action.yaw_rad):g} degrees, value {action.value:.2f}"
+        show(arguments, dict(zip(names, values, strict=True)), text)
+    else:
+        show(arguments, dict.fromkeys(names), "no action: there is nothing on the table to act on")

@@ -1,0 +1,37 @@
+"""Commands that start the ROS graph."""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from ros_rl.cli.learning import report_run
+from ros_rl.cli.output import progress
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings_file import parse_assignments
+from ros_rl.nodes.launching import launcher
+from ros_rl.nodes.launching.domains import free_domain
+
+_DEMO_TRIALS = 10
+
+
+def launch(arguments: Namespace) -> int:
+    """run one of the package's launch files"""
+    return launcher.launch(arguments.file, parse_assignments(arguments.arguments, ":="))
+
+
+def demo(arguments: Namespace) -> int:
+    """watch a simulated UR5 stack cubes through the ROS graph while it goes on learning"""
+    from ros_rl.reports.page import FILM
+    from ros_rl.store.run import Run
+
+    folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
+    progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
+    options = {"run": folder, "film": folder / FILM, "trials": _DEMO_TRIALS, "domain": free_domain()}
+    status = launcher.launch("sim.launch.xml", {"real_time": "false"} | {key: str(options[key]) for key in options})
+    if status:
+        return status
+    with Run(folder) as run:  # ros2 launch exits with 0 even when a node has failed
+        if len(run.trials()) < _DEMO_TRIALS:
+            raise RosRlError("The demo ended early. The nodes' messages above say why.")
+    report_run(arguments, folder, folder / "report.html")
+    return 0

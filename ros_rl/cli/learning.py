@@ -1,0 +1,89 @@
+"""Commands that train, measure and report."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from ros_rl.cli.output import progress, show
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.files import write_atomically
+from ros_rl.core.settings import Settings
+from ros_rl.core.settings_file import parse_assignments, read_settings_file
+
+_FLAGS = {
+    "task": "task.name",
+    "seed": "run.seed",
+    "robot": "robot.model",
+    "actions": "run.actions",
+    "trials": "run.trials",
+    "out": "run.folder",
+    "policy": "run.policy",
+}
+
+
+def train(arguments: Namespace) -> None:
+    """train in the simulator; the same command resumes"""
+    settings = _settings(arguments, {"run.actions": 2000, "run.policy": "scratch"})
+    if not settings.run.actions and not settings.run.trials:
+        raise RosRlError("Training for 0 actions has no end. Give --actions 1 or more.")
+
+    from ros_rl.sim.devices import simulated_cell
+    from ros_rl.sim.world import World
+    from ros_rl.training import in_process
+
+    summary = in_process.train(settings, simulated_cell(World(settings)), arguments.command, arguments.sources, progress)
+    text = f"{summary}\nThose count exploration too. Judge the result with `ros-rl eval --policy`."
+    show(arguments, asdict(summary), text)
+
+
+def evaluate(arguments: Namespace) -> None:
+    """measure a policy in the simulator"""
+    settings = _settings(arguments, {"run.trials": 100})
+    if not settings.run.trials:
+        raise RosRlError("There is nothing to measure in 0 trials. Give --trials 1 or more.")
+
+    from ros_rl.sim.devices import simulated_cell
+    from ros_rl.sim.world import World
+    from ros_rl.training import in_process
+
+    summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
+    show(arguments, asdict(summary), str(summary))
+
+
+def report(arguments: Namespace) -> None:
+    """write a run's HTML page, or with --json give its figures"""
+    report_run(arguments, arguments.run, arguments.out or (None if arguments.json else arguments.run / "report.html"))
+
+
+def report_run(arguments: Namespace, folder: Path, page: Path | None) -> None:
+    from ros_rl.reports.page import report_page
+    from ros_rl.store.run import Run
+    from ros_rl.training.metrics import summarize
+
+    with Run(folder) as run:
+        summary = summarize(str(run.settings["task.name"]), run.trials(), run.steps())
+        if page:
+            write_atomically(page, report_page(run).encode(errors="replace"))
+    show(arguments, asdict(summary), f"{summary}\nReport: {page}")
+
+
+def bench(arguments: Namespace) -> None:
+    """measure speed against its target"""
+    if arguments.name != "latency":
+        raise unknown_name("benchmark", arguments.name, ["latency"])
+
+    from ros_rl.bench.latency import measure_latency
+
+    result = measure_latency()
+    lines = [
+        f"{check['name']}: {check['value']:g} (target {check['target']:g}, {'met' if check['met'] else 'missed'})"
+        for check in result["checks"]
+    ]
+    show(arguments, result, "\n".join(lines))
+
+
+def _settings(arguments: Namespace, defaults: dict[str, object]) -> Settings:
+    """Flags win over --set, and that over the file."""
+    from_file = read_settings_file(arguments.config) if arguments.config else {}
+    flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
+    return Settings().updated({**defaults, **from_file, **parse_assignments(arguments.set), **flags})

@@ -1,0 +1,107 @@
+"""The command line's grammar, and how its errors are shown."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ros_rl import __version__
+from ros_rl.cli import frames, graph, learning
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.settings import ROBOTS, TASKS
+
+_POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RosRlError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # small networks gain little from more, and runs share cores
+        os.environ.setdefault(name, "1")
+    words = list(sys.argv[1:] if words is None else words)
+    parser, names = _parser()
+    try:
+        if words and not words[0].startswith("-") and words[0] not in names:
+            raise unknown_name("command", words[0], names)
+        # argparse would take -1e-4 for a flag.
+        arguments = parser.parse_args([f"{float(w):.12f}" if re.fullmatch(r"-\d+\.?\d*e-\d+", w) else w for w in words])
+        arguments.command = shlex.join(["ros-rl", *words])
+        return int(arguments.handler(arguments) or 0)
+    except RosRlError as error:
+        print(f"ros-rl: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("ros-rl: Interrupted. What was logged is kept, and the same command resumes a run.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = _Parser(prog="ros-rl", description="An arm that teaches itself to push, grasp and place.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: Callable[..., int | None], json: bool = True) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False)
+        sub.set_defaults(handler=handler)
+        if json:
+            sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        return sub.add_argument
+
+    def simulation_options(add: Callable[..., object]) -> None:
+        add("--task", help=f"{' or '.join(TASKS)} (default: stack)")
+        add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
+        add("--robot", help=f"{' or '.join(ROBOTS)} (default: ur5)")
+        add("--config", type=Path, metavar="FILE", help="a settings file, laid out like config/sim.yaml")
+        add("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+
+    add = command("demo", graph.demo)
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one in runs/)")
+
+    add = command("launch", graph.launch, json=False)
+    add("file", help="such as sim.launch.xml")
+    add("arguments", nargs="*", default=[], metavar="name:=value", help="the launch file's arguments")
+
+    add = command("train", learning.train)
+    simulation_options(add)
+    add("--actions", metavar="N", help="train until the run holds this many (default: 2000)")
+    add("--out", metavar="RUN", required=True, help="the run folder")
+    add("--policy", metavar="P", help="weights to start from: a run folder, a checkpoint or bundled (default: scratch)")
+    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar="RUN", help="runs to learn from first")
+
+    add = command("eval", learning.evaluate)
+    simulation_options(add)
+    add("--trials", metavar="N", help="(default: 100)")
+    add("--policy", metavar="P", help=_POLICY)
+
+    add = command("report", learning.report)
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("--out", type=Path, metavar="HTML", help="where to write the page (default: RUN/report.html)")
+
+    add = command("heightmap", frames.heightmap)
+    add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")
+    add("--depth", type=Path, metavar="PNG", required=True, help="16-bit depth")
+    add("--depth-scale", type=float, metavar="M", required=True, help="metres in one step of depth")
+    add("--intrinsics", type=Path, metavar="FILE", required=True, help="a 3 x 3 matrix or a ROS camera YAML")
+    add("--pose", type=Path, metavar="FILE", required=True, help="camera to base: 4 x 4, or an easy_handeye2 file")
+    add("--workspace", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), required=True, help="metres")
+    add("--resolution", type=float, metavar="M", default=0.002, help="the edge of a cell (default: 0.002)")
+    add("--background", type=Path, metavar="DEPTH_PNG", help="depth of the empty table, to be subtracted")
+    add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write")
+
+    add = command("infer", frames.infer)
+    add("heightmap", type=Path, metavar="NPZ", help="from `ros-rl heightmap`")
+    add("--task", required=True, help=" or ".join(TASKS))
+    add("--policy", metavar="P", default="bundled", help=_POLICY)
+    add("--holding", action="store_true", help="the gripper has an object, so choose where to place it")
+    add("--picture", type=Path, metavar="PNG", help="also draw the values")
+
+    add = command("bench", learning.bench)
+    add("name", help="latency")
+    return parser, list(commands.choices)

@@ -1,0 +1,84 @@
+"""The affordance node: values every cell, rotation and primitive, and chooses an action."""
+
+import math
+import time
+from typing import Any
+
+from geometry_msgs.msg import Point, Quaternion, Vector3
+from sensor_msgs.msg import Image
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker
+
+from ros_rl import msg, srv
+from ros_rl.affordance.loading import load_policy
+from ros_rl.affordance.picture import value_picture
+from ros_rl.affordance.policy import AffordancePolicy, Decision
+from ros_rl.core.actions import Action, Primitive
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.convert import checkpoint_of, from_message, image_message, optional_message
+
+_MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3), Primitive.PLACE: (0.2, 0.5, 1.0)}
+
+
+class AffordanceNode(BaseNode):
+    """In training it acts only on the trainer's weights, and offers its service once the first have come."""
+
+    def __init__(self) -> None:
+        super().__init__("affordance", "workspace", "task", "learner", "run")
+        self._pictures = self.create_publisher(Image, "affordance/values", 1)
+        self._markers = self.create_publisher(Marker, "affordance/action", latched())
+        self._policy: AffordancePolicy | None = None
+        self._number = 0
+        if self.settings.run.mode == "train":
+            self.status = "waiting for the trainer's weights"
+            self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched())
+        else:
+            self._policy = load_policy(self.settings)
+            self._offer()
+
+    def _offer(self) -> None:
+        self.status = "ready"
+        self.serve(srv.Choose, "affordance/choose", self._choose)
+
+    def _on_weights(self, weights: Any) -> None:
+        self.background(lambda: self._load(weights))  # on the worker, hence between two choices
+
+    def _load(self, weights: Any) -> None:
+        try:
+            if self._policy:
+                self._policy.load(checkpoint_of(weights))
+            else:
+                self._policy = AffordancePolicy.from_checkpoint(self.settings, checkpoint_of(weights))
+                self.soon(self._offer)
+            self._number = self.figures["weights"] = weights.number
+        except RosRlError as error:
+            self.fault = f"New weights were refused, and the last good ones stay. {error}"
+            self.get_logger().error(self.fault)
+
+    def _choose(self, request: Any, response: Any) -> None:
+        assert self._policy is not None
+        began = time.monotonic()
+        observation = from_message(request.observation)
+        decision = self._policy.decide(observation, request.explore, [from_message(each) for each in request.avoid])
+        response.action, response.weights = optional_message(decision.action), self._number
+        self.figures["decision ms"] = round((time.monotonic() - began) * 1000)
+        header = Header(frame_id=observation.heightmap.workspace.frame)  # stamp 0: shown with the latest tf
+        self.soon(lambda: self.background(lambda: self._show(observation.heightmap, decision, header)))
+
+    def _show(self, heightmap: Heightmap, decision: Decision, header: Any) -> None:
+        self._markers.publish(_marker(decision.action, header))
+        if self._pictures.get_subscription_count():
+            self._pictures.publish(image_message(value_picture(heightmap, decision), "rgb8", header))
+
+
+def _marker(action: Action | None, header: Any) -> Any:
+    if action is None:
+        return Marker(header=header, ns="action", action=Marker.DELETE)
+    marker = Marker(header=header, ns="action", type=Marker.ARROW, text=action.primitive.label)
+    marker.pose.position = Point(x=action.x_m, y=action.y_m, z=action.z_m)
+    marker.pose.orientation = Quaternion(z=math.sin(action.yaw_rad / 2), w=math.cos(action.yaw_rad / 2))
+    marker.scale = Vector3(x=0.08, y=0.008, z=0.008)
+    marker.color = ColorRGBA(**dict(zip("rgb", _MARKER_RGB[action.primitive], strict=True)), a=1.0)
+    return marker

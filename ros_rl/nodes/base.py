@@ -1,0 +1,142 @@
+"""What all nodes share: settings as parameters, diagnostics, and a worker thread so that no callback blocks."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.task import Future as RosFuture
+
+from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
+from ros_rl.nodes.parameters import declare_settings
+
+T = TypeVar("T")
+
+
+def latched(depth: int = 1) -> QoSProfile:
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class BaseNode(Node):  # type: ignore[misc]
+    """One thread spins and runs only short callbacks. Whatever computes or waits runs on the one worker thread."""
+
+    def __init__(self, name: str, *sections: str) -> None:
+        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.settings = declare_settings(self, sections)
+        self.overlapping = ReentrantCallbackGroup()  # for callbacks that await
+        self.ended = False
+        self.stopping = threading.Event()
+        self.status, self.fault = "ready", ""
+        self.figures: dict[str, object] = {}
+        self._worker = ThreadPoolExecutor(1)
+        self._jobs: set[Future[Any]] = set()
+        self._errands: deque[Callable[[], object]] = deque()
+        self._wake = self.create_guard_condition(self._run_errands)
+        self._spun = threading.Condition()
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.every(1.0, self._publish_diagnostics)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def spin_once(self, executor: Any) -> None:
+        executor.spin_once(timeout_sec=0.2)
+        with self._spun:
+            self._spun.notify_all()
+
+    def begin_stopping(self) -> None:
+        """The node spins on for a moment after this, so that its worker can wind down."""
+        self.stopping.set()
+
+    def close(self) -> None:
+        self._worker.shutdown(cancel_futures=True)
+
+    def every(self, period_s: float, callback: Callable[[], None]) -> None:
+        self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def soon(self, errand: Callable[[], object]) -> None:
+        """Has the spinning thread run something. Callable from any thread."""
+        self._errands.append(errand)
+        self._wake.trigger()
+
+    def background(self, job: Callable[[], object]) -> None:
+        """Starts a job on the worker. An error in it ends the node."""
+
+        def finish(done: Future[Any]) -> None:
+            if not isinstance(done.exception(), CancelledError):
+                done.result()
+
+        self._submit(job, finish)
+
+    async def in_worker(self, job: Callable[[], T]) -> T:
+        finished = RosFuture()
+        future = self._submit(job, lambda _: finished.set_result(None))
+        await finished
+        return future.result()
+
+    def serve(self, kind: Any, name: str, handler: Callable[[Any, Any], None], slow: bool = True) -> None:
+        """Offers a service whose handler fills in the response. A RosRlError becomes the response's `error`."""
+
+        async def respond(request: Any, response: Any) -> Any:
+            try:
+                await self.in_worker(lambda: handler(request, response)) if slow else handler(request, response)
+                self.fault = ""
+            except RosRlError as error:
+                self.fault = response.error = str(error)
+            return response
+
+        self.create_service(kind, name, respond, callback_group=self.overlapping)
+
+    def on_spinner(self, errand: Callable[[], T]) -> T:
+        """From the worker: runs something on the spinning thread, where rclpy sends and subscribes without races."""
+        outcome: list[T] = []
+        self.soon(lambda: outcome.append(errand()))
+        self.wait(lambda: outcome, "this node's own spinning thread", self.settings.run.timeout_s, interruptible=False)
+        return outcome[0]
+
+    def wait(
+        self, ready: Callable[[], T | None], what: str | Callable[[], str], timeout_s: float, interruptible: bool = True
+    ) -> T:
+        """From the worker: the first true value of `ready`, which is asked after each callback."""
+        deadline = time.monotonic() + timeout_s
+        with self._spun:
+            while not (value := ready()):
+                if interruptible and self.stopping.is_set():
+                    raise CancelledError(f"The {self.get_name()} node is shutting down.")
+                if time.monotonic() > deadline:
+                    raise DeadlineError(f"Waited {timeout_s:g} s for {what if isinstance(what, str) else what()}")
+                self._spun.wait(0.05)
+        return value
+
+    def _submit(self, job: Callable[[], T], then: Callable[[Future[T]], None]) -> Future[T]:
+        def finish() -> None:
+            self._jobs.discard(future)
+            then(future)
+
+        future = self._worker.submit(job)
+        self._jobs.add(future)
+        future.add_done_callback(lambda _: self.soon(finish))
+        return future
+
+    def _run_errands(self) -> None:
+        for _ in range(len(self._errands)):
+            self._errands.popleft()()
+
+    def _publish_diagnostics(self) -> None:
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if self.fault else DiagnosticStatus.OK,
+            name=self.get_fully_qualified_name(),
+            message=self.fault or self.status,
+            values=[KeyValue(key=key, value=str(value)) for key, value in list(self.figures.items())],
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)

@@ -1,0 +1,96 @@
+"""The coordinator node: the trial loop, with services to start, pause and stop it."""
+
+import time
+from functools import partial
+from typing import Any
+
+from std_srvs.srv import Trigger
+
+from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
+from ros_rl.core.records import Position
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.remote import RemoteCell, RemotePolicy, RemoteRecorder
+from ros_rl.training.loop import TrialLoop
+
+_COMMANDS = {
+    "start": ("running", "Running."),
+    "pause": ("paused", "Pausing once the present action is finished."),
+    "stop": ("stopped", "Stopping: the present action is cancelled, and the run ends."),
+}
+
+
+class CoordinatorNode(BaseNode):
+    """Ends when the run does. On a fault it ends too if it started by itself; otherwise it pauses for its operator."""
+
+    def __init__(self) -> None:
+        super().__init__("coordinator", "workspace", "primitives", "task", "run")
+        self.status = "running" if self.settings.run.autostart else "paused"
+        self._recorder = RemoteRecorder(self)
+        self._loop = TrialLoop(
+            self.settings,
+            RemoteCell(self, self._check_stop),
+            RemotePolicy(self),
+            self._recorder,
+            between_actions=self._between_actions,
+            after_trial=lambda trial: self.get_logger().info(str(trial)),
+        )
+        for name in _COMMANDS:
+            self.create_service(Trigger, f"coordinator/{name}", partial(self._command, name))
+        self.background(self._run)
+
+    def _command(self, name: str, _: Any, response: Any) -> Any:
+        response.success, response.message = self.status != "stopped", "The run has ended. Launch it again to resume."
+        if response.success:
+            self.status, response.message = _COMMANDS[name]
+            self.fault = ""
+        return response
+
+    def _run(self) -> None:
+        while self.status != "stopped":
+            try:
+                self._hold_while_paused()
+                self._loop.run()
+                self.status = "stopped"
+            except CancelledError:
+                self.status = "stopped"
+            except RosRlError as error:
+                if self.settings.run.autostart and not self.stopping.is_set():
+                    raise
+                if self.status != "stopped":
+                    self.status, self.fault = "paused", f"{error} Then call coordinator/start for a new trial."
+                    self.get_logger().error(self.fault)
+        if self.settings.run.mode == "train":
+            self._await_trainer()
+        self.get_logger().info("The run has ended.")
+        self.ended = True
+
+    def _between_actions(self, position: Position) -> bool:
+        self.figures = {"actions": position.finished_actions, "trials": position.finished_trials}
+        return self._hold_while_paused()
+
+    def _hold_while_paused(self) -> bool:
+        paused = self.status == "paused"
+        self.figures["holding still"] = paused
+        self.wait(lambda: self.status != "paused", "coordinator/start", float("inf"))
+        self.figures["holding still"] = False
+        self._check_stop()
+        return paused
+
+    def _check_stop(self) -> None:
+        if self.status == "stopped" or self.stopping.is_set():
+            raise CancelledError
+
+    def _await_trainer(self) -> None:
+        """So that the run's final weights have learned from all of it."""
+        timeout_s = self.settings.run.timeout_s
+        behind, progressed_at = 0, time.monotonic()
+        while not self.stopping.is_set() and (unlearned := self._recorder.unlearned()) > 0:
+            if unlearned != behind:
+                behind, progressed_at = unlearned, time.monotonic()
+                self.get_logger().info(f"Waiting for the trainer, which is {behind} behind.", throttle_duration_sec=10.0)
+            if time.monotonic() > progressed_at + timeout_s:
+                raise DeadlineError(
+                    f"Waited {timeout_s:g} s for the trainer's weights, which are {behind} transitions behind. "
+                    "All are logged: launch again with the same run to learn from them."
+                )
+            self.stopping.wait(0.5)

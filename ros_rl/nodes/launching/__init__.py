@@ -1,0 +1,1 @@
+"""Running launch files where `ros2 launch` is absent. Nothing here imports ROS."""

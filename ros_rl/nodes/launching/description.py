@@ -1,0 +1,123 @@
+"""Reads the few elements of ROS 2's launch XML that this package's files use, and refuses any other."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import yaml
+
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.files import read_text
+
+# For each element: the attributes that it must have, and those that it may have.
+_ELEMENTS = {
+    "launch": ((), ()),
+    "arg": (("name", "default"), ("description",)),
+    "set_env": (("name", "value"), ()),
+    "push_ros_namespace": (("namespace",), ()),
+    "set_remap": (("from", "to"), ()),
+    "set_parameters_from_file": (("filename",), ()),
+    "set_parameter": (("name", "value"), ()),
+    "node": (("pkg", "exec", "on_exit"), ("output", "if")),
+    "param": (("name", "value"), ("type",)),
+}
+_SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
+_WORD = re.compile(r"\$\([^()]*\)|\S+")
+
+
+@dataclass
+class NodeLaunch:
+    package: str
+    executable: str
+    environment: dict[str, str]
+    remaps: list[str]
+    parameter_files: list[Path]
+    parameters: dict[str, object]
+
+
+@dataclass
+class _Reader:
+    path: Path
+    given: Mapping[str, str]
+    variables: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    remaps: list[str] = field(default_factory=list)
+    parameter_files: list[Path] = field(default_factory=list)
+    parameters: dict[str, object] = field(default_factory=dict)
+    nodes: list[NodeLaunch] = field(default_factory=list)
+
+    def read(self, element: Element) -> None:
+        values = self.attributes(element)
+        match element.tag:
+            case "arg":
+                self.variables[values["name"]] = self.given.get(values["name"], values["default"])
+            case "set_env":
+                self.environment[values["name"]] = values["value"]
+            case "push_ros_namespace":
+                self.remaps.append(f"__ns:={values['namespace']}")
+            case "set_remap":
+                self.remaps.append(f"{values['from']}:={values['to']}")
+            case "set_parameters_from_file":
+                self.parameter_files.append(Path(values["filename"]))
+            case "set_parameter":
+                self.parameters |= self.parameter(element)
+            case "node" if values["on_exit"] == "shutdown" and values.get("if", "true") in ("true", "false"):
+                own = {name: value for child in element for name, value in self.parameter(child).items()}
+                shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
+                self.nodes += [NodeLaunch(values["pkg"], values["exec"], *shared)] * (values.get("if") != "false")
+            case _:
+                raise self.unsupported(f"this use of <{element.tag}>")
+
+    def parameter(self, element: Element) -> dict[str, object]:
+        values = self.attributes(element)
+        if element.tag not in ("param", "set_parameter") or values.get("type", "str") != "str":
+            raise self.unsupported(f"this use of <{element.tag}>")
+        try:
+            value = values["value"] if "type" in values else yaml.safe_load(values["value"])
+        except (yaml.YAMLError, ValueError):
+            value = None
+        return {values["name"]: value if isinstance(value, int | float) else values["value"]}
+
+    def attributes(self, element: Element) -> dict[str, str]:
+        if element.tag not in _ELEMENTS or (len(element) and element.tag not in ("launch", "node")):
+            raise self.unsupported(f"this <{element.tag}>")
+        required, optional = _ELEMENTS[element.tag]
+        if odd := sorted((set(element.attrib) - set(optional)) ^ set(required)):
+            raise self.unsupported(f"<{element.tag}> {'with' if odd[0] in element.attrib else 'without'} '{odd[0]}'")
+        return {name: self.expand(text) for name, text in element.attrib.items()}
+
+    def expand(self, text: str) -> str:
+        """One pass: what a user's value holds is never expanded."""
+        return _SUBSTITUTION.sub(lambda found: self.substitute(found[1]), text)
+
+    def substitute(self, call: str) -> str:
+        match [self.expand(word) for word in _WORD.findall(call)]:
+            case ["var", name] if name in self.variables:
+                return self.variables[name]
+            case ["dirname"]:
+                return str(self.path.resolve().parent)
+            case ["equals", left, right]:
+                return str(left == right).lower()
+        raise self.unsupported(f"$({call})")
+
+    def unsupported(self, what: str) -> RosRlError:
+        return RosRlError(f"`ros-rl launch` does not know {what} in '{self.path}'. Run that file with `ros2 launch`.")
+
+
+def read_launch_file(path: Path, arguments: Mapping[str, str]) -> list[NodeLaunch]:
+    try:
+        root = ElementTree.fromstring(read_text(path, "launch file"))
+    except ElementTree.ParseError as error:
+        raise RosRlError(f"The launch file '{path}' is not valid XML: {error}. Correct that line.") from None
+    reader = _Reader(path, arguments)
+    if root.tag != "launch":
+        raise reader.unsupported(f"the root <{root.tag}>")
+    for element in root:
+        reader.read(element)
+    for name in arguments:
+        if name not in reader.variables:
+            raise unknown_name("launch argument", name, reader.variables or ["(none)"])
+    return reader.nodes

@@ -1,0 +1,26 @@
+"""Finding out which DDS domains are in use on this host."""
+
+import random
+import socket
+
+from ros_rl.core.errors import RosRlError
+
+_DOMAINS = range(20, 101)  # higher ones reach into Linux's ephemeral ports; low ones are what real robots use
+
+
+def domain_is_free(domain: int) -> bool:
+    """Each participant holds one of its domain's discovery ports, counted up from a port that the standard fixes."""
+    try:
+        for participant in range(16):
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+                probe.bind(("127.0.0.1", 7410 + 250 * domain + 2 * participant))
+    except OSError:
+        return False
+    return True
+
+
+def free_domain() -> int:
+    for domain in random.sample(_DOMAINS, len(_DOMAINS)):
+        if domain_is_free(domain):
+            return domain
+    raise RosRlError("All DDS domains are in use on this host. Stop another simulation.")

@@ -1,0 +1,93 @@
+"""Starts a launch file's nodes, and ends them all when one ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import yaml
+
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.settings import Settings
+from ros_rl.core.settings_file import own_settings, read_settings_file
+from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
+
+_GRACE_S = 10.0
+
+
+def launch(name: str, arguments: Mapping[str, str]) -> int:
+    """Hands over to `ros2 launch` where there is one. Either way, bad settings are refused once, before any start."""
+    path = _find_launch_file(name)
+    nodes = read_launch_file(path, arguments)
+    for node in nodes:
+        from_files = {key: value for file in node.parameter_files for key, value in read_settings_file(file).items()}
+        Settings().updated(from_files | own_settings(node.parameters))
+    commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
+    if ros2 := shutil.which("ros2"):
+        words = [f"{key}:={value}" for key, value in arguments.items() if value]
+        return _supervise([[ros2, "launch", str(path), *words]], [{}])
+    with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
+        for index, (node, command) in enumerate(zip(nodes, commands, strict=True)):
+            command += _ros_arguments(node, Path(folder, f"{index}.yaml"))
+        return _supervise(commands, [node.environment for node in nodes])
+
+
+def _prefixes() -> list[Path]:
+    return [Path(part) for part in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if part]
+
+
+def _find_executable(node: NodeLaunch) -> Path:
+    for prefix in _prefixes():
+        if (path := prefix / "lib" / node.package / node.executable).is_file():
+            return path
+    raise RosRlError(f"The package '{node.package}' has no '{node.executable}' here. Build it, and source its workspace.")
+
+
+def _find_launch_file(name: str) -> Path:
+    folders = [folder for prefix in _prefixes() if (folder := prefix / "share" / "ros_rl" / "launch").is_dir()]
+    if not folders:
+        raise RosRlError("The graph needs ROS 2 and the built package. Use ./run in a clone, or source your workspace.")
+    for path in (Path(name), folders[0] / Path(name).name, folders[0] / f"{name}.launch.xml"):
+        if path.is_file():
+            return path
+    raise unknown_name("launch file", name, sorted(path.name for path in folders[0].glob("*.launch.xml")))
+
+
+def _ros_arguments(node: NodeLaunch, file: Path) -> list[str]:
+    file.write_text(yaml.safe_dump({"/**": {"ros__parameters": node.parameters}}, allow_unicode=True), "utf-8")
+    files = [*node.parameter_files, file] if node.parameters else node.parameter_files
+    options = [("-r", remap) for remap in node.remaps] + [("--params-file", str(path)) for path in files]
+    return ["--ros-args", *(word for option in options for word in option)]
+
+
+def _supervise(commands: Sequence[Sequence[str]], environments: Sequence[Mapping[str, str]]) -> int:
+    """130 after Ctrl-C; otherwise the first exit status that is not 0."""
+    signals: list[int] = []
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    previous = [signal.signal(number, lambda received, _: signals.append(received)) for number in numbers]
+    processes: list[subprocess.Popen[bytes]] = []
+    try:
+        for command, environment in zip(commands, environments, strict=True):
+            processes.append(subprocess.Popen(command, env={**os.environ, **environment}, stdout=sys.__stderr__))
+        while processes and not signals and all(process.poll() is None for process in processes):
+            time.sleep(0.1)
+    finally:
+        processes.sort(key=lambda process: process.poll() is None)
+        for process in processes:
+            process.send_signal(signal.SIGINT)
+        deadline = time.monotonic() + _GRACE_S
+        for process in processes:
+            try:
+                process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+    failures = [process.returncode for process in processes if process.returncode]
+    return 130 if signals else 0 if not failures else failures[0] if failures[0] > 0 else 128 - failures[0]

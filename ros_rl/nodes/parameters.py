@@ -1,0 +1,29 @@
+"""Settings as ROS parameters."""
+
+from collections.abc import Collection
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+
+from ros_rl.core.section import valid_values
+from ros_rl.core.settings import Settings
+from ros_rl.core.settings_file import own_settings
+
+
+def declare_settings(node: Any, sections: Collection[str]) -> Settings:
+    """Checks all that the node was given, then declares the sections that it uses, read-only.
+
+    The node must have declared its overrides automatically: that is how a misspelt name is noticed, and how an
+    integer is accepted for a float.
+    """
+    given = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
+    settings = Settings().updated(given)
+    for name in given:
+        node.undeclare_parameter(name)
+    for name, value, spec in settings.entries():
+        if name.partition(".")[0] in sections:
+            descriptor = ParameterDescriptor(
+                description=spec.metadata["description"], additional_constraints=valid_values(spec), read_only=True
+            )
+            node.declare_parameter(name, value, descriptor, ignore_override=True)
+    return settings

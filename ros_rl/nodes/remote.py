@@ -1,0 +1,86 @@
+"""The trial loop's cell, policy and recorder, as clients of the other nodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ros_rl import action as ros_action
+from ros_rl import srv
+from ros_rl.core.actions import Action, Observation, Outcome
+from ros_rl.core.errors import MotionError
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.clients import Goals, Service
+from ros_rl.nodes.convert import from_message, from_optional, to_message
+
+_MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
+
+
+class RemoteCell:
+    def __init__(self, node: BaseNode, watch: Callable[[], None]) -> None:
+        self._watch, self._timeout_s = watch, node.settings.run.timeout_s
+        self._observe = Service(node, srv.Observe, "heightmap/observe")
+        self._reset = Service(node, srv.ResetScene, "scene/reset")
+        self._judge = Service(node, srv.JudgeScene, "scene/judge")
+        busy = "It is busy with another goal; wait for that one, or cancel it."
+        self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, busy)
+        self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, busy)
+
+    def reset(self, request: SceneRequest) -> None:
+        self._move(self._park, ros_action.Park.Goal())
+        self._reset(**asdict(request))
+
+    def observe(self) -> Heightmap:
+        heightmap: Heightmap = from_message(self._observe().heightmap)
+        return heightmap
+
+    def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
+        goal = ros_action.Execute.Goal(action=to_message(action), heightmap=to_message(heightmap), drop_off=drop_off)
+        outcome: Outcome = from_message(self._move(self._execute, goal).outcome)
+        return outcome
+
+    def judge(self) -> Verdict | None:
+        return from_message(self._judge().verdict) if self._judge.ready else None
+
+    def _move(self, goals: Goals, goal: Any) -> Any:
+        def watch() -> None:
+            self._watch()
+            if not goals.ready:
+                raise MotionError(f"'{goals.name}' has left the graph. The arm may still be moving; restart it.")
+
+        result = goals.run(goal, _MOTION_TIMEOUT_S, watch).result
+        if result.error:
+            raise MotionError(result.error)
+        return result
+
+
+class RemotePolicy:
+    def __init__(self, node: BaseNode) -> None:
+        self._choose = Service(node, srv.Choose, "affordance/choose")
+
+    def choose(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Action | None:
+        response = self._choose(observation=to_message(observation), explore=explore, avoid=[*map(to_message, avoid)])
+        action: Action | None = from_optional(response.action)
+        return action
+
+
+class RemoteRecorder:
+    def __init__(self, node: BaseNode) -> None:
+        self._cell, self._run = node.settings.run.cell, ""
+        self._describe = Service(node, srv.DescribeRun, "logger/describe", repeatable=True)
+        self._record = Service(node, srv.Record, "logger/record", repeatable=True)
+
+    def position(self) -> Position:
+        run = self._describe(cell=self._cell)
+        self._run = run.run
+        position: Position = from_message(run.position)
+        return position
+
+    def record(self, entry: Intent | Result | Trial) -> None:
+        self._record(run=self._run, cell=self._cell, **{type(entry).__name__.lower(): [to_message(entry)]})
+
+    def unlearned(self) -> int:
+        """How many transitions the weights on disk have not learned from yet."""
+        run = self._describe(cell=self._cell)
+        return int(run.transitions - (run.weights[0].number if run.weights else 0))

@@ -1,0 +1,165 @@
+"""The simulator's trajectory and gripper controllers, which behave as ros2_control's do."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from control_msgs.action import FollowJointTrajectory, GripperCommand
+from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from rclpy.task import Future
+
+from ros_rl.core.trajectory import Trajectory
+from ros_rl.nodes.base import BaseNode
+from ros_rl.robots import gripper
+from ros_rl.robots.ur import JOINT_NAMES
+from ros_rl.sim.world import World
+from ros_rl.wire.stamps import seconds
+
+_Result = FollowJointTrajectory.Result
+_PATH_TOLERANCE_RAD, _GOAL_TOLERANCE_RAD, _STOPPED_RAD_S = 0.2, 0.1, 0.05
+
+
+class _Controller(ABC):
+    """An action server with one live goal, which a newer one replaces. `update` ends the goal when it is due."""
+
+    def __init__(self, node: BaseNode, world: World, kind: Any, name: str) -> None:
+        self._node, self._world, self._kind = node, world, kind
+        self._live: tuple[Any, Any] | None = None
+        ActionServer(
+            node,
+            kind,
+            name,
+            self._run,
+            goal_callback=self._admit,
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
+            callback_group=node.overlapping,
+            result_timeout=10,
+        )
+
+    @property
+    def active(self) -> bool:
+        return self._live is not None
+
+    def update(self) -> None:
+        if self._live and self._live[0].is_cancel_requested:
+            self._hold()
+            self._end("canceled", self._kind.Result())
+        elif self._live:
+            self._judge(self._live[0].request)
+
+    def _admit(self, goal: Any) -> Any:
+        if fault := self._fault_in(goal):
+            self._node.get_logger().error(f"Goal rejected: {fault}.")
+        return GoalResponse.REJECT if fault else GoalResponse.ACCEPT
+
+    async def _run(self, handle: Any) -> Any:
+        if self._live:
+            self._end("abort", self._replaced())
+        ended = Future()
+        self._live = handle, ended
+        self._start(handle.request)
+        return await ended
+
+    def _end(self, how: str, result: Any) -> None:
+        assert self._live is not None
+        (handle, ended), self._live = self._live, None
+        getattr(handle, how)()
+        ended.set_result(result)
+
+    @abstractmethod
+    def _fault_in(self, goal: Any) -> str: ...
+
+    @abstractmethod
+    def _start(self, goal: Any) -> None: ...
+
+    @abstractmethod
+    def _judge(self, goal: Any) -> None: ...
+
+    @abstractmethod
+    def _hold(self) -> None: ...
+
+    def _replaced(self) -> Any:
+        return self._kind.Result()
+
+
+class TrajectoryController(_Controller):
+    def __init__(self, node: BaseNode, world: World) -> None:
+        super().__init__(node, world, FollowJointTrajectory, node.settings.robot.trajectory_action)
+        self._ends_s = 0.0
+
+    def _fault_in(self, goal: Any) -> str:
+        points, stamp_s = goal.trajectory.points, seconds(goal.trajectory.header.stamp)
+        times_s = [seconds(point.time_from_start) for point in points]
+        if sorted(goal.trajectory.joint_names) != sorted(JOINT_NAMES):
+            return "the joints are not the controller's"
+        if not points or times_s[0] < 0 or (np.diff(times_s) <= 0).any():
+            return "there are no points, or their times do not increase"
+        if any(len(point.positions) != 6 or len(point.velocities) not in (0, 6) for point in points):
+            return "a point has the wrong number of positions or velocities"
+        if not all(np.isfinite([*point.positions, *point.velocities]).all() for point in points):
+            return "a point is not finite"
+        if np.abs(points[-1].velocities).max(initial=0) > np.finfo(np.float32).eps:
+            return "the last point is not at rest"
+        return "it ends in the past" if 0 < stamp_s < self._world.time_s - times_s[-1] else ""
+
+    def _start(self, goal: Any) -> None:
+        points, order = goal.trajectory.points, [goal.trajectory.joint_names.index(name) for name in JOINT_NAMES]
+        trajectory = Trajectory(
+            np.array([seconds(point.time_from_start) for point in points]),
+            np.array([point.positions for point in points])[:, order],
+            np.array([point.velocities or [0.0] * 6 for point in points])[:, order],
+        )
+        self._world.command_arm(trajectory)
+        self._ends_s = self._world.time_s + trajectory.duration_s
+
+    def _judge(self, goal: Any) -> None:
+        world = self._world
+        error_rad = np.abs(world.joints_rad - world.desired_rad)
+        if world.arm_remaining_s > 0:
+            if (error_rad > _tolerances(goal.path_tolerance, _PATH_TOLERANCE_RAD)).any():
+                self._abort(_Result.PATH_TOLERANCE_VIOLATED, "the arm fell behind its path")
+        elif (error_rad <= _tolerances(goal.goal_tolerance, _GOAL_TOLERANCE_RAD)).all() and (
+            np.abs(world.joint_speeds_rad_s).max() < _STOPPED_RAD_S
+        ):
+            self._end("succeed", _Result())
+        elif 0 < seconds(goal.goal_time_tolerance) < world.time_s - self._ends_s:
+            self._abort(_Result.GOAL_TOLERANCE_VIOLATED, "the arm did not reach its goal")
+
+    def _abort(self, code: int, reason: str) -> None:
+        self._hold()
+        self._end("abort", _Result(error_code=code, error_string=reason))
+
+    def _hold(self) -> None:
+        self._world.hold_arm()
+
+    def _replaced(self) -> Any:
+        return _Result(error_code=_Result.INVALID_GOAL, error_string="replaced by a newer goal")
+
+
+class GripperController(_Controller):
+    """Positions are knuckle angles. As with the controller's defaults, a stall aborts the goal."""
+
+    def __init__(self, node: BaseNode, world: World) -> None:
+        super().__init__(node, world, GripperCommand, node.settings.robot.gripper_action)
+
+    def _fault_in(self, goal: Any) -> str:
+        return "" if np.isfinite(goal.command.position) else "the position is not finite"
+
+    def _start(self, goal: Any) -> None:
+        self._world.command_gripper(gripper.gap_from_knuckle_m(min(max(goal.command.position, 0), gripper.CLOSED_RAD)))
+
+    def _judge(self, goal: Any) -> None:
+        arrived = self._world.gripper_arrived
+        if arrived or self._world.gripper_stalled:
+            position = gripper.knuckle_from_gap_rad(self._world.gap_m)
+            result = GripperCommand.Result(position=position, reached_goal=arrived, stalled=not arrived)
+            self._end("succeed" if arrived else "abort", result)
+
+    def _hold(self) -> None:
+        self._world.command_gripper(self._world.gap_m)
+
+
+def _tolerances(given: Any, default_rad: float) -> list[float]:
+    """Above 0 overrides the default, 0 keeps it, and below 0 removes it."""
+    by_name = {tolerance.name: tolerance.position for tolerance in given}
+    return [np.inf if by_name.get(name, 0) < 0 else by_name.get(name) or default_rad for name in JOINT_NAMES]

@@ -1,0 +1,91 @@
+"""Reading a camera's intrinsics and pose from the files that people have."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import parse_yaml, read_text
+from ros_rl.core.frames import Intrinsics
+from ros_rl.core.poses import check_rigid, pose_from
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
+
+def read_intrinsics(path: Path, width: int, height: int) -> Intrinsics:
+    """From a ROS camera YAML, or from a 3 x 3 matrix that is taken to describe an image of the given size."""
+    text, source = read_text(path, "intrinsics file"), f"The intrinsics file '{path}'"
+    if re.search(r"^\W*camera_matrix\W*:", text, re.MULTILINE):
+        return _from_camera_yaml(parse_yaml(text, source), source)
+    matrix = _matrix(text, 3, source, "a ROS camera YAML")
+    (fx, _, cx), (_, fy, cy), last_row = matrix.tolist()
+    intrinsics = Intrinsics(width, height, fx, fy, cx, cy)
+    if last_row != [0, 0, 1]:
+        raise RosRlError(f"{source} does not end in the row 0 0 1. Write it as fx 0 cx / 0 fy cy / 0 0 1.")
+    if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > 0.2:
+        raise RosRlError(
+            f"{source} has its centre at ({cx:g}, {cy:g}), far from that of a {width} x {height} image. "
+            "Use the intrinsics for this size; for a cropped image, give them as a ROS camera YAML."
+        )
+    return intrinsics
+
+
+def read_pose(path: Path) -> tuple[Array, str | None]:
+    """base_from_camera, from a 4 x 4 matrix or an easy_handeye2 file, and the base's frame if the file names it."""
+    text, source = read_text(path, "pose file"), f"The pose file '{path}'"
+    if re.search(r"^\W*transform\W*:", text, re.MULTILINE):
+        return _from_handeye(parse_yaml(text, source), source)
+    pose = _matrix(text, 4, source, "an easy_handeye2 file")
+    check_rigid(pose, source)
+    return pose, None
+
+
+def _from_camera_yaml(content: Any, source: str) -> Intrinsics:
+    try:
+        fx, _, cx, _, fy, cy, _, _, _ = map(float, content["camera_matrix"]["data"])
+        distortion = tuple(map(float, content.get("distortion_coefficients", {}).get("data", ())))
+        size = int(content["image_width"]), int(content["image_height"])
+        return Intrinsics(*size, fx, fy, cx, cy, distortion, str(content.get("distortion_model", "plumb_bob")))
+    except _MALFORMED:
+        raise RosRlError(
+            f"{source} needs image_width, image_height and the nine numbers of camera_matrix.data. "
+            "Use the file that ROS's camera_calibration saves."
+        ) from None
+
+
+def _from_handeye(content: Any, source: str) -> tuple[Array, str | None]:
+    try:
+        parameters, transform = content.get("parameters", {}), content["transform"]
+        on_wrist, frame = parameters.get("calibration_type") == "eye_in_hand", parameters.get("robot_base_frame")
+        translation_m = [float(transform["translation"][axis]) for axis in "xyz"]
+        quaternion = [float(transform["rotation"][axis]) for axis in "xyzw"]
+    except _MALFORMED:
+        raise RosRlError(
+            f"{source} needs transform.translation.x, y, z and transform.rotation.x, y, z, w. "
+            "Use the file that easy_handeye2 saves."
+        ) from None
+    if on_wrist:
+        raise RosRlError(
+            f"{source} places the camera on the wrist, not in the base frame. "
+            "Give the camera's pose at the moment of the frame, as a 4 x 4 matrix."
+        )
+    return pose_from(translation_m, quaternion), frame
+
+
+def _matrix(text: str, size: int, source: str, alternative: str) -> Array:
+    lines = [re.split(r"#|%|//", line)[0] for line in text.replace("\N{MINUS SIGN}", "-").splitlines()]
+    # A comma separates numbers, unless only reading it as a decimal mark gives the right shape.
+    for comma in (" ", "."):
+        rows = [re.sub(r"""[;|()\[\]"']""", " ", line.replace(",", comma)).split() for line in lines]
+        rows = [row for row in rows if row]
+        while rows and not _NUMBER.fullmatch(rows[0][0]):  # a title
+            rows.pop(0)
+        words = [word for row in rows for word in row]
+        square = len(words) == size**2 and all(len(row) % size == 0 for row in rows)
+        if square and all(_NUMBER.fullmatch(word) for word in words):
+            return np.array(words, float).reshape(size, size)
+    raise RosRlError(f"{source} does not hold {size} rows of {size} numbers. Give such a matrix, or {alternative}.")

@@ -1,0 +1,51 @@
+"""A heightmap as a NumPy .npz file."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import read_bytes, write_atomically
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.workspace import Workspace
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 200_000_000  # packed or unpacked; the largest workspace takes a quarter of it
+
+
+def write_heightmap(path: Path, heightmap: Heightmap) -> None:
+    workspace, file = heightmap.workspace, io.BytesIO()
+    np.savez_compressed(
+        file,
+        format_version=FORMAT_VERSION,
+        height=heightmap.height_m,
+        color=heightmap.color,
+        floor=heightmap.floor_z_m,
+        workspace=workspace.bounds_m,
+        resolution=workspace.resolution_m,
+        frame=workspace.frame,
+    )
+    write_atomically(path, file.getvalue())
+
+
+def read_heightmap(path: Path) -> Heightmap:
+    file = io.BytesIO(read_bytes(path, "heightmap file", _MAX_BYTES))
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
+                raise RosRlError(f"'{path}' unpacks to over {_MAX_BYTES // 10**6} MB, the limit. Check the path.")
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as arrays:
+            version = int(arrays["format_version"])
+            if version != FORMAT_VERSION:
+                raise RosRlError(f"The heightmap '{path}' has format version {version}. Upgrade ros_rl to read it.")
+            workspace = Workspace.from_bounds(arrays["workspace"], arrays["resolution"], str(arrays["frame"]))
+            background_m = arrays["floor"].astype(np.float32) - np.float32(workspace.z_min_m)
+            height_m, color = arrays["height"].astype(np.float32), arrays["color"].astype(np.uint8)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OSError, TypeError, ValueError):
+        raise RosRlError(f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`.") from None
+    height_m[np.isinf(height_m)] = np.nan
+    return Heightmap(workspace, height_m, color, background_m if background_m.any() else None)
