@@ -32,7 +32,9 @@ class QLearner:
         self._settings, self._task = settings, make_task(settings)
         self._network = ValueNetwork.from_checkpoint(start) if start else ValueNetwork.untrained(settings.run.seed)
         self.average = copy.deepcopy(self._network)
-        self._optimizer = torch.optim.Adam(self._network.parameters(), fused=True)
+        self._optimizer = torch.optim.AdamW(
+            self._network.parameters(), weight_decay=settings.learner.weight_decay, fused=True
+        )
         self._replay = Replay(settings.learner.replay_capacity)
         self._last_state: State | None = None
         self.total_actions = start.total_actions if start else 0

@@ -18,7 +18,7 @@ _BASELINES = ("random", "heuristic")
 
 def load_policy(settings: Settings) -> AffordancePolicy:
     if settings.run.policy == "random":
-        return AffordancePolicy(settings, uniform_values)
+        return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
         return AffordancePolicy(settings, partial(heuristic_values, builds=make_task(settings).places))
     checkpoint = starting_checkpoint(settings)

@@ -22,7 +22,9 @@ _HEIGHT_UNIT_M = 0.05
 _NEAR_TOP_M = 0.03
 # The jaws are symmetric, so a grasp or a place shares its output with the one half a turn away.
 _HALF = ROTATIONS // 2
-_OUTPUTS = torch.cat([torch.arange(ROTATIONS), *(ROTATIONS + _HALF * n + torch.arange(_HALF).repeat(2) for n in (0, 1))])
+_OUTPUTS = torch.cat(
+    [torch.arange(ROTATIONS), *(ROTATIONS + _HALF * n + torch.arange(_HALF).repeat(2) for n in (0, 1))]
+)
 
 
 class ValueNetwork(nn.Module):
@@ -73,7 +75,7 @@ class ValueNetwork(nn.Module):
         for level, stride in zip(self.levels.children(), _STRIDES, strict=True):
             features = _convolve(features, level, stride=stride)
             skips.append(features[:, :, features.shape[2] // 2, features.shape[3] // 2])
-        return self._head(torch.cat(skips, dim=1), top_m[:, None])[:, _OUTPUTS].unflatten(1, (-1, ROTATIONS))
+        return self._head(torch.cat(skips, dim=1), top_m[:, None])[:, _OUTPUTS].view(len(top_m), -1, ROTATIONS)
 
     @torch.inference_mode()
     def values(self, grid: Grid) -> Array:
@@ -86,7 +88,7 @@ class ValueNetwork(nn.Module):
             margin = (features.shape[2] - rows) // 2
             skips.append(features[0, :, margin : margin + rows, margin : margin + columns].permute(1, 2, 0))
         outputs = self._head(torch.cat(skips, dim=2), top_m).permute(2, 0, 1).contiguous()
-        return outputs[_OUTPUTS].unflatten(0, (-1, ROTATIONS)).numpy()
+        return outputs[_OUTPUTS].view(-1, ROTATIONS, rows, columns).numpy()
 
     def _head(self, skips: Tensor, top_m: Tensor) -> Tensor:
         outputs: Tensor = self.output(self.hidden(skips).add_(self.context(top_m / _HEIGHT_UNIT_M)).relu_())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from ros_rl.affordance.grid import ROTATIONS, Grid, Index, action_at, index_of
@@ -50,37 +51,43 @@ class AffordancePolicy:
         grid = Grid.of(heightmap)
         values, masks = self._values_of(grid), grid.contact_masks()
         avoided = [index_of(action, heightmap.workspace) for action in avoid]
-        options = {
-            primitive: _allowed_values(primitive, values, masks, avoided)
-            for primitive in self._task.primitives(observation.holding)
-        }
-        best = {primitive: allowed.max(initial=-np.inf) for primitive, allowed in options.items()}
-        ranked = sorted((p for p in options if best[p] > -np.inf), key=lambda p: (-best[p], self._rng.random()))
-        if not ranked:
+        learner, actions = self._settings.learner, self._total_actions
+        temperature = annealed(learner.temperature_start, learner.temperature_end, actions, learner) if explore else 0
+        # Each primitive puts one candidate forward: pushes have far more cells, and would swamp a joint draw.
+        candidates = []
+        for primitive in self._task.primitives(observation.holding):
+            scores = _robust(values[primitive], masks[primitive], learner.tolerance_m / grid.cell_m)
+            period = ROTATIONS if primitive == Primitive.PUSH else ROTATIONS // 2
+            for index in avoided:
+                if index.primitive == primitive:
+                    scores[index.rotation % period :: period, index.row, index.column] = -np.inf
+            if cell := self._draw(scores, masks[primitive], temperature):
+                candidates.append(Index(primitive, *cell))
+        if not candidates:
             return Decision(None, values, masks)
-
-        # The primitive is drawn apart from the cell: pushes have far more cells, and would swamp a joint draw.
-        learner = self._settings.learner
-        wander = explore and self._rng.random() < annealed(_WANDER_START, _WANDER_END, self._total_actions, learner)
-        primitive = ranked[-1 if wander else 0]
-        allowed = options[primitive].astype(np.float64)
-        if explore:
-            temperature = annealed(learner.temperature_start, learner.temperature_end, self._total_actions, learner)
-            weights = np.exp((allowed - best[primitive]) / temperature)
-        else:
-            weights = (allowed == best[primitive]).astype(np.float64)
-        rotation, at = divmod(int(self._rng.choice(weights.size, p=weights.ravel() / weights.sum())), weights.shape[1])
-        row, column = np.argwhere(masks[primitive])[at].tolist()
-        index = Index(primitive, rotation, row, column)
+        candidates.sort(key=lambda index: (values[index], self._rng.random()))
+        wander = explore and self._rng.random() < annealed(_WANDER_START, _WANDER_END, actions, learner)
+        index = candidates[0 if wander else -1]
         return Decision(action_at(index, heightmap, float(values[index])), values, masks)
 
+    def _draw(self, scores: Array, mask: Array, temperature: float) -> tuple[int, int, int] | None:
+        """A rotation, row and column in the mask: by Boltzmann sampling, or at temperature 0 one of the best."""
+        allowed = scores[:, mask].astype(np.float64)
+        allowed[~np.isfinite(allowed)] = -np.inf
+        best = allowed.max(initial=-np.inf)
+        if best == -np.inf:
+            return None
+        weights = (np.exp((allowed - best) / temperature) if temperature else allowed == best).ravel()
+        rotation, at = divmod(int(self._rng.choice(weights.size, p=weights / weights.sum())), allowed.shape[1])
+        row, column = np.argwhere(mask)[at].tolist()
+        return rotation, row, column
 
-def _allowed_values(primitive: Primitive, values: Array, masks: Array, avoided: list[Index]) -> Array:
-    """The values (rotations, cells) of the cells in the mask, with -inf for what must not be chosen."""
-    allowed = np.nan_to_num(values[primitive][:, masks[primitive]], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-    period = ROTATIONS if primitive == Primitive.PUSH else ROTATIONS // 2
-    for index in avoided:
-        if index.primitive == primitive and masks[primitive, index.row, index.column]:
-            at = np.count_nonzero(masks[primitive].ravel()[: index.row * masks.shape[2] + index.column])
-            allowed[index.rotation % period :: period, at] = -np.inf
-    return np.asarray(allowed)
+
+def _robust(values: Array, mask: Array, sigma_cells: float) -> Array:
+    """What each action is worth if it lands a little off, where off the mask is worth nothing.
+
+    A grasp at a cube's rim works as well as one at its middle, so the plain maximum lies anywhere on the cube.
+    The next place then inherits an offset that it cannot see. The maximum of this lies in the middle.
+    """
+    masked = values * mask
+    return np.stack([cv2.GaussianBlur(layer, (0, 0), sigma_cells) for layer in masked]) if sigma_cells else masked

@@ -45,4 +45,4 @@ def _times_ms(settings: Settings) -> Array:
             projected = time.perf_counter()
             policy.choose(Observation(heightmap))
             times_s.append((projected - began, time.perf_counter() - began))
-    return np.array(times_s) * 1000
+    return np.multiply(times_s, 1000)

@@ -31,7 +31,9 @@ def train(arguments: Namespace) -> None:
     from ros_rl.sim.world import World
     from ros_rl.training import in_process
 
-    summary = in_process.train(settings, simulated_cell(World(settings)), arguments.command, arguments.sources, progress)
+    summary = in_process.train(
+        settings, simulated_cell(World(settings)), arguments.command, arguments.sources, progress
+    )
     text = f"{summary}\nThose count exploration too. Judge the result with `ros-rl eval --policy`."
     show(arguments, asdict(summary), text)
 

@@ -23,7 +23,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # small networks gain little from more, and runs share cores
+    for name in (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+    ):  # small networks gain little from more, and runs share cores
         os.environ.setdefault(name, "1")
     words = list(sys.argv[1:] if words is None else words)
     parser, names = _parser()

@@ -36,10 +36,23 @@ def read_text(path: Path, what: str) -> str:
         return data.decode("cp1252", errors="replace")
 
 
+class _TextLoader(yaml.BaseLoader):
+    """Builds no objects, and refuses a repeated key, where YAML would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str):
+                if key.value in seen:
+                    raise yaml.YAMLError(f"'{key.value}' is given twice, again on line {key.start_mark.line + 1}")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
 def parse_yaml(text: str, source: str) -> Any:
     """Nested dicts and lists whose leaves are all text: their reader knows which are numbers."""
     try:
-        return yaml.load(text, Loader=yaml.BaseLoader)
+        return yaml.load(text, Loader=_TextLoader)
     except (yaml.YAMLError, RecursionError) as error:
         reason = " ".join(str(error).split())
         raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None

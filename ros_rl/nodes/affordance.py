@@ -9,7 +9,8 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
-from ros_rl import msg, srv
+import ros_rl.msg as msg
+import ros_rl.srv as srv
 from ros_rl.affordance.loading import load_policy
 from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy, Decision

@@ -94,7 +94,9 @@ class RosCamera:
         if pairer := self._pairer:
             for stream, topic in self._topics.items():
                 self._match(CameraInfo, self._info_topic(stream), partial(self._infos.__setitem__, stream))
-                self._match(CompressedImage if topic.endswith(_COMPRESSED) else Image, topic, partial(pairer.add, stream))
+                self._match(
+                    CompressedImage if topic.endswith(_COMPRESSED) else Image, topic, partial(pairer.add, stream)
+                )
 
     def _match(self, kind: Any, topic: str, callback: Any) -> None:
         """Reliable where that is offered, since best effort loses large frames. Only CameraInfo may be latched."""

@@ -8,7 +8,7 @@ import numpy as np
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from ros_rl import msg
+import ros_rl.msg as msg
 from ros_rl.core import actions, records
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -92,7 +92,9 @@ def _heightmap(message: Any) -> Heightmap:
         color = np.frombuffer(message.color, np.uint8).reshape(*shape, 3)
         background_m = np.frombuffer(message.background_m, np.float32).reshape(shape) if message.background_m else None
     except ValueError:
-        raise RosRlError("The heightmap's arrays do not fit its rows and columns. Send it as it was observed.") from None
+        raise RosRlError(
+            "The heightmap's arrays do not fit its rows and columns. Send it as it was observed."
+        ) from None
     return Heightmap(workspace, height_m, color, background_m)
 
 

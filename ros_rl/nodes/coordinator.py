@@ -87,7 +87,9 @@ class CoordinatorNode(BaseNode):
         while not self.stopping.is_set() and (unlearned := self._recorder.unlearned()) > 0:
             if unlearned != behind:
                 behind, progressed_at = unlearned, time.monotonic()
-                self.get_logger().info(f"Waiting for the trainer, which is {behind} behind.", throttle_duration_sec=10.0)
+                self.get_logger().info(
+                    f"Waiting for the trainer, which is {behind} behind.", throttle_duration_sec=10.0
+                )
             if time.monotonic() > progressed_at + timeout_s:
                 raise DeadlineError(
                     f"Waited {timeout_s:g} s for the trainer's weights, which are {behind} transitions behind. "

@@ -42,7 +42,9 @@ class Joints:
         }
         self._heard_at = time.monotonic()
         self.cancelled = threading.Event()
-        self._topic = node.create_subscription(JointState, "joint_states", self._hear, qos_profile_sensor_data).topic_name
+        self._topic = node.create_subscription(
+            JointState, "joint_states", self._hear, qos_profile_sensor_data
+        ).topic_name
 
     def positions(self, names: Sequence[str], timeout_s: float | None = None) -> Array:
         """Waits until all are fresh."""
@@ -53,7 +55,9 @@ class Joints:
 
         self._node.wait(
             lambda: not stale(),
-            lambda: f"fresh states of {', '.join(stale())} on '{self._topic}'. Check the driver, and that clocks agree.",
+            lambda: (
+                f"fresh states of {', '.join(stale())} on '{self._topic}'. Check the driver, and that clocks agree."
+            ),
             timeout_s or self._timeout_s,
         )
         return self.latest(names)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 
-from ros_rl import action
+import ros_rl.action as action
 from ros_rl.cell.executor import Executor
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode
@@ -79,7 +79,9 @@ class ExecutorNode(BaseNode):
         return result
 
     def _execute(self, goal: Any, result: Any, report: Callable[[str], None]) -> None:
-        outcome = self._primitives.execute(from_message(goal.action), from_message(goal.heightmap), goal.drop_off, report)
+        outcome = self._primitives.execute(
+            from_message(goal.action), from_message(goal.heightmap), goal.drop_off, report
+        )
         if outcome.refusal:
             self.get_logger().warning(f"Refused: {outcome.refusal}")
         result.outcome = to_message(outcome)

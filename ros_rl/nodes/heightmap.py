@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl import msg, srv
+import ros_rl.msg as msg
+import ros_rl.srv as srv
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import RosCamera
 from ros_rl.nodes.convert import to_message

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ros_rl import msg, srv
+import ros_rl.msg as msg
+import ros_rl.srv as srv
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Trial
 from ros_rl.nodes.base import BaseNode, latched

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ros_rl import action as ros_action
-from ros_rl import srv
+import ros_rl.action as ros_action
+import ros_rl.srv as srv
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.errors import MotionError
 from ros_rl.core.heightmap import Heightmap

@@ -40,7 +40,9 @@ class CameraPublisher:
         assert frame.color is not None
         lens = frame.depth.intrinsics
         matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-        info = CameraInfo(header=header, width=lens.width, height=lens.height, distortion_model="plumb_bob", d=[0.0] * 5)
+        info = CameraInfo(
+            header=header, width=lens.width, height=lens.height, distortion_model="plumb_bob", d=[0.0] * 5
+        )
         info.k, info.r, info.p = matrix.ravel(), np.eye(3).ravel(), np.column_stack([matrix, np.zeros(3)]).ravel()
         for publisher in self._infos:
             publisher.publish(info)

@@ -8,7 +8,7 @@ from builtin_interfaces.msg import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
-from ros_rl import srv
+import ros_rl.srv as srv
 from ros_rl.core.files import write_atomically
 from ros_rl.core.records import SceneRequest
 from ros_rl.nodes.base import BaseNode

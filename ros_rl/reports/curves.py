@@ -22,7 +22,9 @@ def learning_curves(trials: Sequence[Trial], steps: Sequence[Step]) -> str:
         parts.append(f'<path d="M{_LEFT} {y}h{_WIDTH}" stroke="#e3e6ec"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{share:.0%}</text>')
     for share, label in ((0, "0"), (0.5, "actions"), (1, str(len(steps)))):
-        parts.append(f'<text x="{_LEFT + share * _WIDTH}" y="{_TOP + _HEIGHT + 18}" text-anchor="middle">{label}</text>')
+        parts.append(
+            f'<text x="{_LEFT + share * _WIDTH}" y="{_TOP + _HEIGHT + 18}" text-anchor="middle">{label}</text>'
+        )
     curves = (
         ("completion, last 20 trials", "#2563eb", completions, 20),
         ("grasp success, last 50 grasps", "#c2570c", grasps, 50),

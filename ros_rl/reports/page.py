@@ -48,7 +48,9 @@ def report_page(run: Run) -> str:
 def _animations(run: Run, trials: list[Trial]) -> str:
     figures = []
     if (run.folder / FILM).exists():
-        figures.append((read_bytes(run.folder / FILM, "film", 100_000_000), "The first trial, at four times its speed."))
+        figures.append(
+            (read_bytes(run.folder / FILM, "film", 100_000_000), "The first trial, at four times its speed.")
+        )
     if acted := [trial for trial in trials if trial.actions]:
         trial = max(acted, key=lambda trial: (trial.verdict.completed, trial.number))
         gif = trial_animation(run.trial_transitions(trial.number), "completed" if trial.verdict.completed else "failed")

@@ -53,7 +53,9 @@ def plan_path(start_rad: Array, waypoints: Sequence[Waypoint], robot: RobotSetti
         path, nudge = pose + share[:, None] * (target - pose), 1e-6 * (target - pose)
         joints = kinematics.inverse(path, positions[-1][-1])
         speeds = (joints - kinematics.inverse(path - nudge, joints[0])) / 1e-6 * share_per_s[:, None]
-        slowdown = max(np.abs(speeds).max() / robot.joint_speed_rad_s, 1.0)
+        # The controller's cubic can be faster between two points than at either.
+        midway = 1.5 * np.diff(joints, axis=0) / time_s[1] - (speeds[1:] + speeds[:-1]) / 4
+        slowdown = max(np.abs([speeds[1:], midway]).max() / robot.joint_speed_rad_s, 1.0)
         times.append(times[-1][-1] + time_s[1:] * slowdown)
         positions.append(joints[1:])
         velocities.append(speeds[1:] / slowdown)

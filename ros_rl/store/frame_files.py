@@ -13,7 +13,9 @@ from ros_rl.store.calibration import read_intrinsics
 _MAX_BYTES = 200_000_000
 
 
-def read_frame(depth: Path, color: Path | None, depth_scale_m: float, intrinsics: Path, base_from_camera: Array) -> Frame:
+def read_frame(
+    depth: Path, color: Path | None, depth_scale_m: float, intrinsics: Path, base_from_camera: Array
+) -> Frame:
     """The colour image, if there is one, must be aligned with the depth."""
     if not 0 < depth_scale_m < math.inf:
         raise RosRlError(f"The depth scale is {depth_scale_m}. Give the metres in one step: 0.001 for millimetres.")

@@ -46,6 +46,8 @@ def read_heightmap(path: Path) -> Heightmap:
             background_m = arrays["floor"].astype(np.float32) - np.float32(workspace.z_min_m)
             height_m, color = arrays["height"].astype(np.float32), arrays["color"].astype(np.uint8)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OSError, TypeError, ValueError):
-        raise RosRlError(f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`.") from None
+        raise RosRlError(
+            f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`."
+        ) from None
     height_m[np.isinf(height_m)] = np.nan
     return Heightmap(workspace, height_m, color, background_m if background_m.any() else None)

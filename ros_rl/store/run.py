@@ -139,7 +139,9 @@ class Run:
         return Heightmap(Workspace(**json.loads(workspace)), unpack_heights(height), unpack_color(color), background_m)
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        database = sqlite3.connect(f"{(self.folder / DATABASE).resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
+        database = sqlite3.connect(
+            f"{(self.folder / DATABASE).resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False
+        )
         database.row_factory = sqlite3.Row
         return database
 

@@ -38,6 +38,8 @@ class RunWriter(Run):
             self._lock = os.open(self.folder, os.O_RDONLY)
             try:
                 self._open(settings, command)
+                latest = self.latest_checkpoint()
+                self._saved_number = latest.number if latest else 0
             except BaseException:
                 os.close(self._lock)
                 raise
@@ -85,9 +87,10 @@ class RunWriter(Run):
 
     def save(self, checkpoint: Checkpoint) -> None:
         data = checkpoint.to_bytes()
-        if checkpoint.number and checkpoint.number % self._keep_every == 0:
+        if checkpoint.number // self._keep_every > self._saved_number // self._keep_every:
             write_atomically(self.folder / "checkpoints" / f"{checkpoint.number:06d}.safetensors", data)
         write_atomically(self.folder / POLICY, data)
+        self._saved_number = checkpoint.number
 
     def _open(self, settings: Settings, command: str) -> None:
         try:
@@ -124,7 +127,9 @@ class RunWriter(Run):
                 f"The run's {table} already hold another entry with {key} {number} for the cell '{cell}'. "
                 "Give each coordinator its own run.cell."
             )
-        if table == "results" and not self._rows("SELECT 1 FROM intents WHERE cell = ? AND sequence = ?", (cell, number)):
+        if table == "results" and not self._rows(
+            "SELECT 1 FROM intents WHERE cell = ? AND sequence = ?", (cell, number)
+        ):
             raise RosRlError(f"The result {number} of the cell '{cell}' has no intent. Record the intent first.")
         if not stored:
             self._database.execute(

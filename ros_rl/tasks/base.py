@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import cv2
 import numpy as np
 
 from ros_rl.core.actions import Action, Outcome, Primitive
@@ -10,7 +11,7 @@ from ros_rl.core.records import Score, Verdict
 from ros_rl.core.settings import Settings
 
 _CHANGED_HEIGHT_M = 0.01
-_CHANGED_AREA_M2 = 0.0006  # half of Good Robot's, which misses a 4 cm cube shoved by a centimetre
+_CHANGED_AREA_M2 = 0.0004  # a third of Good Robot's, which misses a 4 cm cube shoved by a centimetre
 
 
 class Task(ABC):
@@ -48,6 +49,7 @@ class Task(ABC):
 
 
 def scene_changed(before: Heightmap, after: Heightmap) -> bool:
-    seen = ~(np.isnan(before.height_m) & np.isnan(after.height_m))
-    cells = np.count_nonzero(seen & (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M))
+    differs = (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M).astype(np.uint8)
+    # Noise makes every object's outline flicker, which in a heap adds up. Opening drops such thin lines.
+    cells = np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
     return bool(cells * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)

@@ -1,6 +1,7 @@
 """Training and evaluation with all parts in one process."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,12 +27,14 @@ def train(
 ) -> Summary:
     """Begins or resumes the run in `run.folder`, having first learned from the runs in `sources`."""
     settings = settings.updated({"run.mode": "train"})
-    if not (Path(settings.run.folder).expanduser() / POLICY).exists():
-        starting_checkpoint(settings)  # a bad policy is refused before a folder is made for it
-    with RunWriter(settings, command) as run:
-        for source in sources:
-            with Run(source) as other:
-                run.take_over(other)
+    with ExitStack() as stack:
+        # A bad source or policy is refused before a folder is made for the run.
+        others = [stack.enter_context(Run(source)) for source in sources]
+        if not (Path(settings.run.folder).expanduser() / POLICY).exists():
+            starting_checkpoint(settings)
+        run = stack.enter_context(RunWriter(settings, command))
+        for other in others:
+            run.take_over(other)
 
         def publish(checkpoint: Checkpoint) -> None:
             policy.load(checkpoint)

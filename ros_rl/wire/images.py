@@ -51,6 +51,7 @@ def read_color(message: Any) -> Array:
 
 def read_intrinsics(info: Any, rectified: bool = False) -> Intrinsics:
     """For the images as they are published: after binning and the region of interest."""
+    distortion: tuple[float, ...]
     if rectified and info.p[0]:
         fx, fy, cx, cy, distortion = info.p[0], info.p[5], info.p[2], info.p[6], ()
     else:

@@ -27,7 +27,7 @@ def decode_rvl(stream: bytes, pixels: int) -> Array:
 
 
 def _numbers(stream: bytes) -> Array:
-    """Nibbles are read from the top of each 32-bit word. Three bits are payload, lowest first; the fourth says "more"."""
+    """Nibbles are read from the top of each 32-bit word: a "more follows" bit, then three bits, lowest first."""
     octets = np.frombuffer(stream, np.uint8, len(stream) // 4 * 4).reshape(-1, 4)[:, ::-1].ravel()
     nibbles = np.column_stack([octets >> 4, octets & 15]).ravel()
     ends = np.flatnonzero(nibbles < 8)

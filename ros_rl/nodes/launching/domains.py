@@ -2,6 +2,8 @@
 
 import random
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ros_rl.core.errors import RosRlError
 
@@ -17,6 +19,19 @@ def domain_is_free(domain: int) -> bool:
     except OSError:
         return False
     return True
+
+
+@contextmanager
+def claimed(domain: str) -> Iterator[None]:
+    """Keeps a second launch out of a domain, where the two would answer each other's calls. Viewers may join."""
+    if not (domain.isdecimal() and len(domain) <= 3 and int(domain) <= 232):
+        raise RosRlError(f"'{domain}' is no DDS domain. Choose one from 0 to 232.")
+    with socket.socket(socket.AF_UNIX) as claim:
+        try:
+            claim.bind(f"\0ros_rl domain {int(domain)}")  # an abstract name goes with its process
+        except OSError:
+            raise RosRlError(f"Another launch is using the DDS domain {domain}. Add domain:={free_domain()}.") from None
+        yield
 
 
 def free_domain() -> int:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,7 @@ from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import own_settings, read_settings_file
 from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
+from ros_rl.nodes.launching.domains import claimed
 
 _GRACE_S = 10.0
 
@@ -28,10 +30,13 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
         from_files = {key: value for file in node.parameter_files for key, value in read_settings_file(file).items()}
         Settings().updated(from_files | own_settings(node.parameters))
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
-    if ros2 := shutil.which("ros2"):
-        words = [f"{key}:={value}" for key, value in arguments.items() if value]
-        return _supervise([[ros2, "launch", str(path), *words]], [{}])
-    with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
+    with ExitStack() as stack:
+        for domain in {node.environment["ROS_DOMAIN_ID"] for node in nodes if "ROS_DOMAIN_ID" in node.environment}:
+            stack.enter_context(claimed(domain))
+        if ros2 := shutil.which("ros2"):
+            words = [f"{key}:={value}" for key, value in arguments.items() if value]
+            return _supervise([[ros2, "launch", str(path), *words]], [{}])
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ros_rl-"))
         for index, (node, command) in enumerate(zip(nodes, commands, strict=True)):
             command += _ros_arguments(node, Path(folder, f"{index}.yaml"))
         return _supervise(commands, [node.environment for node in nodes])
@@ -45,7 +50,9 @@ def _find_executable(node: NodeLaunch) -> Path:
     for prefix in _prefixes():
         if (path := prefix / "lib" / node.package / node.executable).is_file():
             return path
-    raise RosRlError(f"The package '{node.package}' has no '{node.executable}' here. Build it, and source its workspace.")
+    raise RosRlError(
+        f"The package '{node.package}' has no '{node.executable}' here. Build it, and source its workspace."
+    )
 
 
 def _find_launch_file(name: str) -> Path:

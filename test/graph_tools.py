@@ -1,0 +1,107 @@
+"""Real nodes in their own processes, and a node of the test's own to talk to them."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import rclpy
+import yaml
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.action import ActionClient
+from rclpy.executors import SingleThreadedExecutor
+
+PATIENCE_S = 120  # only ever used up when something is broken
+GLOBAL_TOPICS = ("tf", "tf_static", "clock", "diagnostics")
+
+
+def executable(name):
+    paths = (Path(prefix, "lib", "ros_rl", name) for prefix in os.environ["AMENT_PREFIX_PATH"].split(":"))
+    return next(path for path in paths if path.exists())
+
+
+class Graph:
+    """Each has a namespace of its own, so that nothing left of an earlier test is heard."""
+
+    def __init__(self, folder):
+        self.folder, self.namespace, self.processes = folder, f"/test_{uuid.uuid4().hex[:8]}", {}
+        self.node = rclpy.create_node("probe", namespace=self.namespace)
+        self.executor = SingleThreadedExecutor()
+        self.executor.add_node(self.node)
+        self.diagnostics, self._clients = {}, {}
+        self.node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 20)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for name, process in self.processes.items():
+            process.kill()
+            process.wait()
+            print(f"--- {name}\n{self.output(name)}")
+        self.executor.shutdown()
+        self.node.destroy_node()
+
+    def start(self, *names, **settings):
+        for name in names:
+            parameters = {key.replace("__", "."): value for key, value in settings.items()}
+            parameters = {"run.folder": str(self.folder / "run"), "use_sim_time": name == "executor"} | parameters
+            file = self.folder / f"{name}.yaml"
+            file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
+            remaps = [f"__ns:={self.namespace}", *(f"/{topic}:={self.namespace}/{topic}" for topic in GLOBAL_TOPICS)]
+            options = ["--params-file", file, *(word for remap in remaps for word in ("-r", remap))]
+            with (self.folder / f"{name}.log").open("w") as log:
+                command = [sys.executable, executable(name), "--ros-args", *options]
+                self.processes[name] = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def output(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def exit_status(self, name):
+        self.until(lambda: self.processes[name].poll() is not None)
+        return self.processes[name].returncode
+
+    def interrupt(self, name):
+        self.processes[name].send_signal(signal.SIGINT)
+        return self.exit_status(name)
+
+    def until(self, ready):
+        deadline = time.monotonic() + PATIENCE_S
+        while not (value := ready()):
+            assert time.monotonic() < deadline, "waited in vain"
+            self.executor.spin_once(timeout_sec=0.02)
+        return value
+
+    def ask(self, kind, name, **fields):
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(kind, name)
+        self.until(self._clients[name].service_is_ready)
+        return self._clients[name].call_async(kind.Request(**fields))
+
+    def call(self, kind, name, **fields):
+        return self.result_of(self.ask(kind, name, **fields))
+
+    def send(self, kind, name, goal, feedback=None):
+        if name not in self._clients:
+            self._clients[name] = ActionClient(self.node, kind, name)
+        self.until(self._clients[name].server_is_ready)
+        return self.result_of(self._clients[name].send_goal_async(goal, feedback))
+
+    def result_of(self, future):
+        self.until(future.done)
+        return future.result()
+
+    def listen(self, kind, topic, qos=50):
+        heard = []
+        self.node.create_subscription(kind, topic, heard.append, qos)
+        return heard
+
+    def figure(self, name, key):
+        values = self.diagnostics[name].values if name in self.diagnostics else []
+        return next((value.value for value in values if value.key == key), None)
+
+    def _on_diagnostics(self, message):
+        self.diagnostics |= {status.name.rpartition("/")[2]: status for status in message.status}

@@ -1,0 +1,84 @@
+"""Small scenes with known answers."""
+
+import numpy as np
+
+from ros_rl.core.actions import Action, Observation, Outcome, Primitive
+from ros_rl.core.frames import Frame, Intrinsics, View
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.poses import looking_at
+from ros_rl.core.records import Intent, Result, Score, Transition
+from ros_rl.core.settings import Settings
+from ros_rl.core.workspace import Workspace
+
+WORKSPACE = Workspace()
+LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
+CAMERA = looking_at(np.array([0.9, 0.05, 0.7]), np.array([0.5, 0.0, 0.0]), np.array([0.0, 1.0, 0.0]))
+BOX = (0.56, 0.08, 0.05)  # the centre and the top of the 6 cm box in `frame_of_box`
+RED, GREY = (200, 30, 10), (90, 100, 110)
+
+
+def configured(**changes):
+    return Settings().updated({name.replace("__", "."): value for name, value in changes.items()})
+
+
+def table(*towers, edge_m=0.05, workspace=WORKSPACE):
+    """A heightmap of square towers, each given as (x, y, height)."""
+    rows, columns = np.indices(workspace.shape) + 0.5
+    x, y = workspace.x_min_m + columns * workspace.resolution_m, workspace.y_min_m + rows * workspace.resolution_m
+    height = np.zeros(workspace.shape, np.float32)
+    for x_m, y_m, top_m in towers:
+        height[(abs(x - x_m) < edge_m / 2) & (abs(y - y_m) < edge_m / 2)] = top_m
+    return Heightmap(workspace, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
+
+
+def act(primitive, x_m=0.5, y_m=0.0, yaw_rad=0.0):
+    return Action(Primitive[primitive.upper()], x_m, y_m, 0.0, yaw_rad)
+
+
+def transition(before, action, after, reward=0.0, sequence=0, holding=False, **flags):
+    score = Score(reward, 0.25, **{"succeeded": reward > 0, "changed": reward > 0, **flags})
+    intent = Intent(sequence, 0, Observation(before, action.primitive == Primitive.PLACE), action)
+    return Transition(intent, Result(sequence, Outcome(holding, holding), Observation(after, holding), score))
+
+
+def view_of_box(lens=LENS, pose=CAMERA, rays=None):
+    """Exact depth and colour of a red box on a grey table, by slab intersection."""
+    if rays is None:
+        v, u = np.mgrid[: lens.height, : lens.width]
+        rays = np.stack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)], axis=-1)
+    rays, eye = rays @ pose[:3, :3].T, pose[:3, 3]
+    low, high = np.array([BOX[0] - 0.03, BOX[1] - 0.03, 0]), np.array([BOX[0] + 0.03, BOX[1] + 0.03, BOX[2]])
+    with np.errstate(divide="ignore"):
+        ends = np.sort([(low - eye) / rays, (high - eye) / rays], axis=0)
+    hit = ends[0].max(axis=-1) < ends[1].min(axis=-1)
+    depth = np.where(hit, ends[0].max(axis=-1), -eye[2] / rays[..., 2]).astype(np.float32)
+    return depth, np.where(hit[..., None], RED, GREY).astype(np.uint8)
+
+
+def frame_of_box(lens=LENS, pose=CAMERA, rays=None):
+    depth, color = view_of_box(lens, pose, rays)
+    return Frame(View(depth, lens, pose), View(color, lens, pose))
+
+
+def assert_shows_box(heightmap, colored=True):
+    workspace = heightmap.workspace
+    rows, columns = np.nonzero(heightmap.surface_m > BOX[2] - 0.003)
+    centre = workspace.x_min_m + (columns.mean() + 0.5) * 0.002, workspace.y_min_m + (rows.mean() + 0.5) * 0.002
+    np.testing.assert_allclose(centre, BOX[:2], atol=0.002)
+    np.testing.assert_allclose(len(rows), 900, rtol=0.12)
+    assert abs(heightmap.top_m - BOX[2]) < 0.001
+    assert np.nanmedian(heightmap.height_m) < 0.001
+    assert tuple(np.median(heightmap.color[rows, columns], axis=0)) == (RED if colored else (0, 0, 0))
+
+
+def plain_projection(depth_m, matrix, pose, bounds_m, resolution_m=0.002):
+    """An independent heightmap: sort the cloud by height and let later points overwrite earlier ones."""
+    x0, x1, y0, y1, z0, z1 = bounds_m
+    v, u = np.nonzero(depth_m > 0)
+    cloud = np.linalg.inv(matrix) @ np.stack([u, v, np.ones(len(u))]) * depth_m[v, u]
+    x, y, z = pose[:3, :3] @ cloud + pose[:3, 3:]
+    order = [i for i in np.argsort(z) if x0 <= x[i] < x1 and y0 <= y[i] < y1 and z[i] < z1]
+    height = np.full((round((y1 - y0) / resolution_m), round((x1 - x0) / resolution_m)), np.nan)
+    for i in order:
+        height[int((y[i] - y0) / resolution_m), int((x[i] - x0) / resolution_m)] = max(z[i] - z0, 0)
+    return height

@@ -1,0 +1,135 @@
+import base64
+import io
+import json
+import re
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from messages import millimetres
+from PIL import Image
+from scenes import BOX, CAMERA, assert_shows_box, view_of_box
+
+from ros_rl.store.heightmap_file import read_heightmap
+
+
+@pytest.fixture
+def frame_files(tmp_path, monkeypatch):
+    folder = tmp_path / "mes données"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    depth, color = view_of_box()
+    cv2.imwrite("depth.png", millimetres(depth))
+    cv2.imwrite("color.png", color[..., ::-1])
+    cv2.imwrite("eight.png", (depth * 200).astype(np.uint8))
+    cv2.imwrite("depth.jpg", (depth * 200).astype(np.uint8))
+    cv2.imwrite("small.png", color[::2, ::2])
+    (folder / "cut.png").write_bytes((folder / "depth.png").read_bytes()[:2000])
+    np.savetxt("k.txt", [[618.62, 0, 320], [0, 618.62, 240], [0, 0, 1]])
+    np.savetxt("pose.txt", CAMERA)
+    np.savetxt("inverse.txt", np.linalg.inv(CAMERA))
+    words = "heightmap --color color.png --depth depth.png --depth-scale 0.001 --intrinsics k.txt --pose pose.txt "
+    words += "--workspace 0.276 0.724 -0.224 0.224 -1e-4 0.3 --out map.npz"
+    return words.split()
+
+
+def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
+    assert cli(*frame_files)[0] == 0
+    assert_shows_box(read_heightmap(tmp_path / "mes données" / "map.npz"))
+    status, out, _ = cli("infer", "map.npz", "--task", "clear", "--picture", "values.png", "--json")
+    action = json.loads(out)
+    assert (status, list(action), action["primitive"]) == (0, ["primitive", "x", "y", "z", "yaw", "value"], "grasp")
+    np.testing.assert_allclose([action["x"], action["y"], action["z"]], BOX, atol=0.02)
+    assert cv2.imread("values.png").shape == (362, 1008, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("--depth eight.png", "8-bit"),
+        ("--depth depth.jpg", "JPEG"),
+        ("--depth color.png", "colour image"),
+        ("--depth cut.png", "cut off"),
+        ("--depth k.txt", "not an image"),
+        ("--depth nowhere.png", "No such file"),
+        ("--color depth.png", "not swapped"),
+        ("--color small.png", "aligned"),
+        ("--depth-scale 1", "depth scale of 0.001"),
+        ("--depth-scale -1", "metres in one step"),
+        ("--pose inverse.txt", "inverse"),
+        ("--pose color.png", "not a text file"),
+        ("--workspace 276 724 -224 224 0 300", "not millimetres"),
+        ("--workspace 0.7 0.3 -0.2 0.2 0 0.3", "lower edge first"),
+        ("--resolution 2", "not millimetres"),
+        ("--out k.txt/map.npz", "Cannot write"),
+    ],
+)
+def test_a_bad_frame_gets_one_message_and_writes_nothing(cli, frame_files, tmp_path, change, message):
+    status, out, err = cli(*frame_files, *change.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not list(tmp_path.rglob("*.npz*"))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "--help"),
+        ("trian", "Did you mean 'train'"),
+        ("train --task stak --out run", "Did you mean 'stack'"),
+        ("train --actions -5 --out run", "must be from 0"),
+        ("train --policy random --out run", "no weights"),
+        ("train --policy nowhere --out run", "no policy 'nowhere'"),
+        ("train --from nowhere --out run", "not a run"),
+        ("train --set learner.discont=0.5 --out run", "Did you mean 'learner.discount'"),
+        ("eval --trials 0", "1 or more"),
+        ("eval --robot ur6", "Did you mean 'ur5'"),
+        ("report .", "not a run"),
+        ("infer nowhere.npz --task clear", "No such file"),
+        ("bench latnecy", "Did you mean 'latency'"),
+        ("launch simulation", "Did you mean 'sim.launch.xml'"),
+        ("launch sim.launch.xml tsak:=clear", "Did you mean 'task'"),
+        ("launch sim.launch.xml task:=claer", "Did you mean 'clear'"),
+        ("launch sim.launch.xml task=clear", "name:=value"),
+        ("launch sim.launch.xml domain:=999", "0 to 232"),
+        ("launch sim.launch.xml config:=nowhere.yaml", "No such file"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2(cli, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = cli(*words.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_train_eval_and_report(cli, tmp_path):
+    run = tmp_path / "<b>run & co"
+    status, out, err = cli("train", "--policy", "bundled", "--actions", 14, "--out", run, "--json")
+    trained = json.loads(out)
+    assert (status, trained["actions"]) == (0, 14)
+    assert "trial 0" in err
+    assert json.loads(cli("report", run, "--json")[1]) == trained
+
+    figures = json.loads(cli("eval", "--policy", run, "--trials", 2, "--seed", 3, "--json")[1])
+    assert figures["trials"] == 2
+    assert figures["completion_interval"][0] < figures["completion"] <= figures["completion_interval"][1]
+
+    assert cli("report", run)[0] == 0
+    page = (run / "report.html").read_text()
+    assert "&lt;b&gt;run &amp; co" in page
+    assert "<b>" not in page
+    assert Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))).n_frames > 2
+
+
+def test_help_needs_neither_torch_nor_ros_and_the_library_needs_no_ros():
+    code = """
+import importlib, pkgutil, sys, ros_rl, ros_rl.cli.main
+assert not {"torch", "mujoco", "rclpy"} & set(sys.modules)
+for module in pkgutil.walk_packages(ros_rl.__path__[:1], "ros_rl."):
+    if module.name.split(".")[1] not in ("nodes", "__main__"):
+        importlib.import_module(module.name)
+assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,116 @@
+"""The whole graph."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from graph_tools import PATIENCE_S
+from PIL import Image
+from std_srvs.srv import Trigger
+
+from ros_rl import msg
+from ros_rl.nodes.base import latched
+from ros_rl.nodes.launching.domains import free_domain
+from ros_rl.store.run import Run
+
+ROS_RL = [sys.executable, "-m", "ros_rl"]  # it hands over to `ros2 launch` wherever that is on the PATH
+
+
+def run_to_the_end(*words, **options):
+    with subprocess.Popen(
+        [*ROS_RL, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    ) as process:
+        try:
+            out, err = process.communicate(timeout=5 * PATIENCE_S)
+        finally:
+            process.terminate()
+    assert "Traceback" not in err
+    return process.returncode, out, err
+
+
+def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_path):
+    status, out, err = run_to_the_end("demo", "--out", "démo #1: a, b", "--json", cwd=tmp_path)
+    assert status == 0, err
+    figures, folder = json.loads(out), tmp_path / "démo #1: a, b"
+    assert figures["trials"] == 10
+    assert figures["completion"] >= 0.6
+    with Run(folder) as run:
+        position = run.position()
+        assert position.next_sequence == position.finished_actions == sum(trial.actions for trial in run.trials())
+        assert run.latest_checkpoint().number == position.finished_actions
+        assert all(trial.truth for trial in run.trials())
+    assert Image.open(folder / "film.gif").n_frames > 20
+    assert (folder / "report.html").read_text().count("data:image/gif") == 2
+
+
+def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
+    log = tmp_path / "log"
+    words = ["launch", "sim", f"run:={tmp_path / 'run'}", f"domain:={free_domain()}", "real_time:=false", "mode:=eval"]
+    with log.open("w") as file:
+        process = subprocess.Popen([*ROS_RL, *words], stderr=file, start_new_session=True)
+    try:
+        deadline = time.monotonic() + PATIENCE_S
+        while "trial 0" not in log.read_text():
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    assert process.wait(PATIENCE_S) == 130
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+    assert "Traceback" not in log.read_text()
+    with Run(tmp_path / "run") as run:
+        assert run.trials()
+        assert run.latest_checkpoint() is None
+
+
+def test_start_pause_a_fault_and_stop(graph):
+    names = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
+    settings = {"run__mode": "eval", "run__policy": "heuristic", "sim__real_time": False, "camera__latency_s": 0}
+    graph.start(*names, **settings)
+    recorded = graph.listen(msg.Recorded, "logger/recorded", latched(100))
+
+    def results():
+        return sum(entry.kind == "result" for entry in recorded)
+
+    def coordinator_reports(count):
+        for _ in range(count):
+            graph.diagnostics.pop("coordinator", None)
+            graph.until(lambda: "coordinator" in graph.diagnostics)
+        return graph.diagnostics["coordinator"].message
+
+    graph.until(lambda: set(names) <= set(graph.diagnostics))
+    assert (coordinator_reports(2), recorded) == ("paused", [])
+    assert graph.call(Trigger, "coordinator/start").success
+    graph.until(results)
+    assert graph.call(Trigger, "coordinator/pause").success
+    coordinator_reports(2)
+    graph.until(lambda: graph.figure("coordinator", "holding still") == "True")
+    so_far = len(recorded)
+    assert (coordinator_reports(2), len(recorded)) == ("paused", so_far)
+
+    assert graph.interrupt("heightmap") == 0
+    graph.start("heightmap", **settings, camera__depth_scale_m=0.01)
+    graph.until(lambda: graph.node.count_services(f"{graph.namespace}/heightmap/observe"))
+    graph.call(Trigger, "coordinator/start")
+    graph.until(lambda: "Try a depth scale of 0.001" in coordinator_reports(1))
+    assert graph.interrupt("heightmap") == 0
+    graph.start("heightmap", **settings)
+    graph.until(lambda: graph.node.count_services(f"{graph.namespace}/heightmap/observe"))
+    so_far = results()
+    graph.call(Trigger, "coordinator/start")
+    graph.until(lambda: results() > so_far)
+
+    assert graph.call(Trigger, "coordinator/stop").success
+    assert graph.exit_status("coordinator") == 0
+    for name in names:
+        assert graph.interrupt(name) == 0
+        assert "Traceback" not in graph.output(name)
+    with Run(Path(graph.folder, "run")) as run:
+        assert run.transition_count >= results() > 1

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.nodes.launching.description import read_launch_file
+from ros_rl.nodes.launching.domains import claimed, domain_is_free, free_domain
+
+SIM = Path(__file__).parents[1] / "launch" / "sim.launch.xml"
+
+
+def test_every_simulated_node_is_kept_from_real_robots():
+    nodes = read_launch_file(SIM, {})
+    assert len(nodes) == 7
+    for node in nodes:
+        assert node.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+        assert (node.environment["ROS_STATIC_PEERS"], node.environment["ROS_DOMAIN_ID"]) == ("", "77")
+        assert {"__ns:=/sim", "/clock:=/sim/clock", "/tf:=/sim/tf", "/tf_static:=/sim/tf_static"} <= set(node.remaps)
+
+
+def test_arguments_reach_the_nodes_and_paths_stay_text():
+    nodes = {node.executable: node for node in read_launch_file(SIM, {"mode": "eval", "seed": "4", "run": "$(var 1)"})}
+    assert "trainer" not in nodes
+    assert (nodes["logger"].parameters["run.seed"], nodes["logger"].parameters["run.folder"]) == (4, "$(var 1)")
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ('<include file="x"/>', "<include>"),
+        ('<node pkg="a" exec="b" on_exit="shutdown" respawn="true"/>', "respawn"),
+        ('<node pkg="a" exec="b" on_exit="shutdown"><remap from="a" to="b"/></node>', "<remap>"),
+        ('<set_env name="A" value="$(command ls)"/>', "command ls"),
+    ],
+)
+def test_what_the_launcher_does_not_know_is_refused(tmp_path, body, named):
+    path = tmp_path / "x.launch.xml"
+    path.write_text(f"<launch>{body}</launch>")
+    with pytest.raises(RosRlError, match=f"{named}.*ros2 launch"):
+        read_launch_file(path, {})
+
+
+def test_a_domain_with_a_node_in_it_is_not_free(graph):
+    assert not domain_is_free(int(os.environ["ROS_DOMAIN_ID"]))
+
+
+def test_two_launches_cannot_share_a_domain(cli):
+    domain = str(free_domain())
+    with claimed(domain):
+        assert "Another launch" in cli("launch", "sim", f"domain:={domain}")[2]
+
+
+def test_the_types_are_jazzys_on_the_wire(shared_data):
+    expected = dict(line.split() for line in (shared_data / "jazzy_type_hashes.tsv").read_text().splitlines())
+    standins = SIM.parents[1] / "standins"
+    names = [str(path.relative_to(standins).with_suffix("")) for path in standins.glob("*/*/*")]
+    assert len(names) == 6
+    for name in names:
+        files = (Path(prefix, "share", f"{name}.json") for prefix in os.environ["AMENT_PREFIX_PATH"].split(":"))
+        assert expected[name] in next(file for file in files if file.exists()).read_text()
