@@ -103,6 +103,12 @@ def test_the_affordance_node_takes_new_weights_and_shows_its_choice(graph):
     graph.until(lambda: choose().weights == 2)
     assert choose().action[0].value == pytest.approx(first.value + 1, abs=0.2)
 
+    shortened = to_message(Observation(table()))
+    shortened.heightmap.height_m.pop()
+    coarse = Observation(table(workspace=replace(configured().workspace, resolution_m=0.004)))
+    assert "resolution" in graph.call(srv.Choose, "affordance/choose", observation=to_message(coarse)).error
+    assert "do not fit" in graph.call(srv.Choose, "affordance/choose", observation=shortened).error
+
     weights.publish(msg.Weights(number=3, checkpoint=b"rubbish"))
     graph.until(lambda: "refused" in graph.output("affordance"))
     assert choose().weights == 2

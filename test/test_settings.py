@@ -31,6 +31,11 @@ def test_text_that_looks_like_something_else_stays_text(tmp_path):
     assert (settings.run.cell, settings.run.folder) == ("no", "007")
 
 
+def test_the_reference_page_is_current(cli):
+    page = Path(__file__).parents[1] / "docs" / "settings.md"
+    assert page.read_text() == cli("settings")[1], "run: ./run settings > docs/settings.md"
+
+
 def test_the_simulation_file_describes_the_default_cell():
     settings = Settings().updated(read_settings_file(Path(__file__).parents[1] / "config" / "sim.yaml"))
     assert settings == configured(camera__latency_s=0)

@@ -11,6 +11,7 @@ from ros_rl.affordance.network import ValueNetwork
 from ros_rl.affordance.schedule import annealed
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.tasks import make_task
@@ -48,6 +49,11 @@ class AffordancePolicy:
 
     def decide(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Decision:
         heightmap = observation.heightmap
+        if heightmap.workspace.resolution_m != self._settings.workspace.resolution_m:
+            raise RosRlError(
+                f"The heightmap has a resolution of {heightmap.workspace.resolution_m:g} m, but the policy expects "
+                f"{self._settings.workspace.resolution_m:g} m. Give all nodes the same settings."
+            )
         grid = Grid.of(heightmap)
         values, masks = self._values_of(grid), grid.contact_masks()
         avoided = [index_of(action, heightmap.workspace) for action in avoid]

@@ -84,6 +84,13 @@ def bench(arguments: Namespace) -> None:
     show(arguments, result, "\n".join(lines))
 
 
+def settings_reference(_: Namespace) -> None:
+    """list every setting"""
+    from ros_rl.reports.reference import settings_page
+
+    print(settings_page(), end="")
+
+
 def _settings(arguments: Namespace, defaults: dict[str, object]) -> Settings:
     """Flags win over --set, and that over the file."""
     from_file = read_settings_file(arguments.config) if arguments.config else {}

@@ -105,6 +105,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--holding", action="store_true", help="the gripper has an object, so choose where to place it")
     add("--picture", type=Path, metavar="PNG", help="also draw the values")
 
+    command("settings", learning.settings_reference, json=False)
+
     add = command("bench", learning.bench)
     add("name", help="latency")
     return parser, list(commands.choices)

@@ -83,7 +83,7 @@ class LearnerSettings(Section):
 
     discount: float = setting(0.5, "The weight of the next state's value.", within=(0.0, 0.99))
     learning_rate: float = setting(0.001, "Adam's step size at the start.", within=(1e-7, 0.1))
-    weight_decay: float = setting(0.2, "AdamW's pull towards simple functions.", within=(0.0, 10.0))
+    weight_decay: float = setting(0.3, "AdamW's pull towards simple functions.", within=(0.0, 10.0))
     batch_size: int = setting(48, "Replayed actions in one update.", within=(4, 4096))
     updates_per_action: int = setting(8, "Updates after each action.", within=(1, 1000))
     refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
@@ -91,7 +91,7 @@ class LearnerSettings(Section):
     anneal_actions: int = setting(1000, "Exploration and step size fall over this many.", within=(1, 10**7))
     temperature_start: float = setting(0.1, "Boltzmann temperature at first.", within=(1e-4, 100.0))
     temperature_end: float = setting(0.01, "Boltzmann temperature once annealed.", within=(1e-4, 100.0))
-    tolerance_m: float = setting(0.006, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
+    tolerance_m: float = setting(0.007, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
     checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
 
 

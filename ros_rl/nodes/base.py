@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -91,6 +92,9 @@ class BaseNode(Node):  # type: ignore[misc]
                 self.fault = ""
             except RosRlError as error:
                 self.fault = response.error = str(error)
+            except Exception as error:  # one odd request must not take the graph down
+                self.get_logger().error(traceback.format_exc())
+                self.fault = response.error = f"'{name}' failed on this request ({error!r}). See its node's log."
             return response
 
         self.create_service(kind, name, respond, callback_group=self.overlapping)

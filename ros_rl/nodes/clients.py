@@ -82,7 +82,7 @@ class Goals:
                 return bool(result.done())
 
             node.wait(finished, f"'{self.name}' to finish, then cancelled the goal. {unsure}", timeout_s)
-        except RosRlError:
+        except BaseException:
             self._cancel(sent)
             raise
         return result.result()

@@ -7,6 +7,7 @@ import time
 
 from ros_rl.core.errors import RosRlError
 
+_SIGNALS = signal.SIGINT, signal.SIGTERM
 _WIND_DOWN_S = 3.0  # ros2 launch escalates after five
 
 
@@ -14,7 +15,7 @@ def main(name: str) -> int:
     # The handlers come before the slow imports. They are our own, because rclpy's would shut the context down
     # before the executor had cancelled the arm's goal.
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
 
     import rclpy
@@ -48,4 +49,6 @@ def main(name: str) -> int:
         return 2
     finally:
         rclpy.shutdown()
+        for number in _SIGNALS:  # Python drops its handlers while it exits, and a second Ctrl-C may still come
+            signal.signal(number, signal.SIG_IGN)
     return 0

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from action_msgs.msg import GoalStatus
+
 import ros_rl.action as ros_action
 import ros_rl.srv as srv
 from ros_rl.core.actions import Action, Observation, Outcome
@@ -49,10 +51,10 @@ class RemoteCell:
             if not goals.ready:
                 raise MotionError(f"'{goals.name}' has left the graph. The arm may still be moving; restart it.")
 
-        result = goals.run(goal, _MOTION_TIMEOUT_S, watch).result
-        if result.error:
-            raise MotionError(result.error)
-        return result
+        done = goals.run(goal, _MOTION_TIMEOUT_S, watch)
+        if done.status != GoalStatus.STATUS_SUCCEEDED:
+            raise MotionError(done.result.error or f"'{goals.name}' failed. See the executor's log.")
+        return done.result
 
 
 class RemotePolicy:

@@ -14,6 +14,9 @@ TABLE_HEIGHT_M = 0.5
 TABLE_MARGIN_M = 0.06  # beyond the workspace
 DAMPING_S = 0.03  # each joint servo's velocity gain over its position gain
 _STIFFNESS = (20_000, 20_000, 20_000, 2000, 2000, 2000)
+# The servos are integrated explicitly, which the geared rotors' inertia keeps stable. Integrated implicitly, the arm
+# accelerates less than the contact solver assumes, and a held cube slides a centimetre ahead of the fingers.
+_ROTOR_KG_M2 = (3.0, 3.0, 3.0, 0.4, 0.4, 0.4)
 _GRIP_FORCE_N = 20  # each finger
 _METAL, _BLUE, _DARK = "0.78 0.8 0.82 1", "0.45 0.65 0.82 1", "0.2 0.21 0.23 1"
 
@@ -35,14 +38,13 @@ def build_model(settings: Settings, blocks: Sequence[Block]) -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <compiler angle="radian"/>
-          <option timestep="{STEP_S}" integrator="implicitfast" cone="elliptic" impratio="10" sleep_tolerance="0.002">
-            <flag sleep="enable"/>
+          <option timestep="{STEP_S}" integrator="Euler" cone="elliptic" impratio="10" sleep_tolerance="0.002">
+            <flag sleep="enable" eulerdamp="disable"/>
           </option>
           <default>
             <geom condim="4" solref="0.008 1" friction="0.8 0.005 0.0001" density="600" conaffinity="3"/>
             <default class="robot">
               <geom contype="2" conaffinity="0" density="1000" rgba="{_METAL}"/>
-              <joint armature="0.1"/>
             </default>
           </default>
           <asset>{meshes}</asset>
@@ -88,7 +90,7 @@ def _arm(kinematics: UrKinematics) -> str:
         limit = JOINT_LIMITS_RAD[index]
         inner = f"""
             <body gravcomp="1">
-              <joint name="{JOINT_NAMES[index]}" range="{-limit} {limit}"/>{links[index]}
+              <joint name="{JOINT_NAMES[index]}" range="{-limit} {limit}" armature="{_ROTOR_KG_M2[index]}"/>{links[index]}
               <body pos="{a[index]} 0 {d[index]}" euler="{TWISTS_RAD[index]} 0 0" gravcomp="1">{inner}</body>
             </body>"""
     return inner

@@ -11,7 +11,7 @@ from ros_rl.core.records import Score, Verdict
 from ros_rl.core.settings import Settings
 
 _CHANGED_HEIGHT_M = 0.01
-_CHANGED_AREA_M2 = 0.0004  # a third of Good Robot's, which misses a 4 cm cube shoved by a centimetre
+_CHANGED_AREA_M2 = 0.0002  # a sixth of Good Robot's, which misses a 4 cm cube shoved by a centimetre
 
 
 class Task(ABC):
@@ -50,6 +50,8 @@ class Task(ABC):
 
 def scene_changed(before: Heightmap, after: Heightmap) -> bool:
     differs = (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M).astype(np.uint8)
+    for heightmap in (before, after):  # a face seen at a grazing angle comes and goes with the noise
+        differs &= cv2.blur(np.isfinite(heightmap.height_m).astype(np.float32), (3, 3)) > 0.3
     # Noise makes every object's outline flicker, which in a heap adds up. Opening drops such thin lines.
     cells = np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
     return bool(cells * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)

@@ -35,7 +35,7 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
             stack.enter_context(claimed(domain))
         if ros2 := shutil.which("ros2"):
             words = [f"{key}:={value}" for key, value in arguments.items() if value]
-            return _supervise([[ros2, "launch", str(path), *words]], [{}])
+            return _supervise([[ros2, "launch", "--noninteractive", str(path), *words]], [{}])
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ros_rl-"))
         for index, (node, command) in enumerate(zip(nodes, commands, strict=True)):
             command += _ros_arguments(node, Path(folder, f"{index}.yaml"))

@@ -1,0 +1,29 @@
+"""The reference page for settings, made from their definitions."""
+
+from dataclasses import fields
+
+from ros_rl.core.section import valid_values
+from ros_rl.core.settings import Settings
+
+_INTRODUCTION = """\
+# Settings
+
+This page is the output of `ros-rl settings`.
+
+A setting has one name, such as `learner.discount`, as a ROS parameter, in a file laid out like `config/sim.yaml`, and
+after `--set`. A flag or launch argument wins over `--set`, and that over the file. An unknown name is an error.
+ROS parameters are read-only once a node runs.
+"""
+
+
+def settings_page() -> str:
+    lines = [_INTRODUCTION]
+    for section in Settings().sections():
+        lines += [f"## {section.key}\n", f"{section.__doc__}\n"]
+        lines += ["| name | default | valid | meaning |", "|---|---|---|---|"]
+        for spec in fields(section):
+            default = str(spec.default).lower() if isinstance(spec.default, bool) else spec.default
+            shown = "empty" if default == "" else f"`{default}`"
+            lines.append(f"| `{spec.name}` | {shown} | {valid_values(spec)} | {spec.metadata['description']} |")
+        lines.append("")
+    return "\n".join(lines)
