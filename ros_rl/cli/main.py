@@ -23,10 +23,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    for name in (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-    ):  # small networks gain little from more, and runs share cores
+    # Small networks gain little from more threads, and several runs often share the cores.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
     words = list(sys.argv[1:] if words is None else words)
     parser, names = _parser()

@@ -26,14 +26,14 @@ def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
 def read_text(path: Path, what: str) -> str:
     """The text of a small file, as any common editor saves it."""
     data = read_bytes(path, what, MAX_TEXT_BYTES)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if b"\0" in data and not wide:
         raise RosRlError(f"The {what} '{path}' is not a text file. Check the path.")
     try:
-        return data.decode("utf-8-sig")
+        text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
 class _TextLoader(yaml.BaseLoader):

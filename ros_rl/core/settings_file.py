@@ -10,11 +10,13 @@ FORMAT_VERSION = 1
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
-def read_settings_file(path: Path) -> dict[str, object]:
+def read_settings_file(path: Path, for_nodes: bool = False) -> dict[str, object]:
     """The changes that a file asks for, by dotted name."""
     content = parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'") or {}
     if isinstance(content, dict) and list(content) == ["/**"] and isinstance(content["/**"], dict):
         content = content["/**"].get("ros__parameters", content["/**"]) or {}
+    elif for_nodes:
+        raise RosRlError(f"ROS needs the settings in '{path}' under /** and ros__parameters, as in config/sim.yaml.")
     if not isinstance(content, dict):
         raise RosRlError(f"The settings file '{path}' holds no sections. Lay it out like config/sim.yaml.")
     flat: dict[str, object] = {}

@@ -12,6 +12,7 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.remote import RemoteCell, RemotePolicy, RemoteRecorder
 from ros_rl.training.loop import TrialLoop
 
+_RELOAD_S = 0.2  # for each logged action: a trainer that has restarted refills its replay before it learns
 _COMMANDS = {
     "start": ("running", "Running."),
     "pause": ("paused", "Pausing once the present action is finished."),
@@ -82,7 +83,7 @@ class CoordinatorNode(BaseNode):
 
     def _await_trainer(self) -> None:
         """So that the run's final weights have learned from all of it."""
-        timeout_s = self.settings.run.timeout_s
+        timeout_s = self.settings.run.timeout_s + _RELOAD_S * self._recorder.position().finished_actions
         behind, progressed_at = 0, time.monotonic()
         while not self.stopping.is_set() and (unlearned := self._recorder.unlearned()) > 0:
             if unlearned != behind:

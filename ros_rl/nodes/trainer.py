@@ -36,12 +36,12 @@ class TrainerNode(BaseNode):
         self._publish(trainer.checkpoint())
         self.status = "learning"
         while True:
-            self.wait(lambda: self._available > trainer.learned, "a transition", float("inf"))
             try:
                 trainer.catch_up()
                 self.fault = ""
             except DeadlineError as error:  # the logger may come back
                 self.fault = str(error)
+            self.wait(lambda: self._available > trainer.learned, "a transition", float("inf"))
 
     def _fetch(self, cursor: int) -> list[Transition]:
         if self.stopping.is_set():

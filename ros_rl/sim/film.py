@@ -11,7 +11,7 @@ from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.world import World
 
 _EVERY_S, _SPEED_UP, _MAX_FRAMES = 0.24, 4, 300
-_LENS = Intrinsics(480, 330, 560.0, 560.0, 240.0, 165.0)
+_LENS = Intrinsics(480, 330, 470.0, 470.0, 240.0, 165.0)
 
 
 class Film:
@@ -30,7 +30,7 @@ class Film:
     def develop(self) -> bytes:
         """A GIF at four times the true speed."""
         workspace = self._world.settings.workspace
-        target_m = np.array([*workspace.centre_m, workspace.z_min_m]) + np.array([-0.1, -0.03, 0.17])
+        target_m = np.array([*workspace.centre_m, workspace.z_min_m]) + np.array([-0.1, -0.03, 0.22])
         eye_m = target_m + np.array([1.05, 0.55, 0.6])
         caster = RayCaster(_LENS, looking_at(eye_m, target_m, np.cross(target_m - eye_m, (0, 0, 1))))
         self._model.opt.enableflags = 0  # a sleeping body's pose would not be recomputed

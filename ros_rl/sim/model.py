@@ -82,7 +82,7 @@ def _arm(kinematics: UrKinematics) -> str:
         tube(0.058, [0, 0, 0.04, 0, 0, shoulder_m], _BLUE) + tube(0.043, [0, 0, shoulder_m, a[1], 0, shoulder_m]),
         tube(0.052, [0, 0, elbow_m, 0, 0, shoulder_m], _BLUE) + tube(0.036, [0, 0, elbow_m, a[2], 0, elbow_m]),
         tube(0.039, [0, 0, 0, 0, 0, d[3]], _BLUE),
-        tube(0.039, [0, 0, 0, 0, 0, d[4]]),
+        tube(0.039, [0, 0, 0, 0, 0, d[4]], _BLUE),
         tube(0.039, [0, 0, -0.04, 0, 0, d[5]], _BLUE, "cylinder"),
     ]
     inner = _gripper(kinematics.tool_length_m)
@@ -90,7 +90,8 @@ def _arm(kinematics: UrKinematics) -> str:
         limit = JOINT_LIMITS_RAD[index]
         inner = f"""
             <body gravcomp="1">
-              <joint name="{JOINT_NAMES[index]}" range="{-limit} {limit}" armature="{_ROTOR_KG_M2[index]}"/>{links[index]}
+              <joint name="{JOINT_NAMES[index]}" range="{-limit} {limit}" armature="{_ROTOR_KG_M2[index]}"/>
+              {links[index]}
               <body pos="{a[index]} 0 {d[index]}" euler="{TWISTS_RAD[index]} 0 0" gravcomp="1">{inner}</body>
             </body>"""
     return inner

@@ -27,8 +27,10 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
     path = _find_launch_file(name)
     nodes = read_launch_file(path, arguments)
     for node in nodes:
-        from_files = {key: value for file in node.parameter_files for key, value in read_settings_file(file).items()}
-        Settings().updated(from_files | own_settings(node.parameters))
+        changes: dict[str, object] = {}
+        for file in node.parameter_files:
+            changes |= read_settings_file(file, for_nodes=True)
+        Settings().updated(changes | own_settings(node.parameters))
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
     with ExitStack() as stack:
         for domain in {node.environment["ROS_DOMAIN_ID"] for node in nodes if "ROS_DOMAIN_ID" in node.environment}:
