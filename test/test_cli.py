@@ -133,3 +133,9 @@ for module in pkgutil.walk_packages(ros_rl.__path__[:1], "ros_rl."):
         importlib.import_module(module.name)
 assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_latency_benchmark_judges_what_it_measured(cli):
+    checks = json.loads(cli("bench", "latency", "--json")[1])["checks"]
+    assert len(checks) == 2
+    assert all(check["met"] == (check["value"] <= check["target"]) and check["value"] > 0 for check in checks)
