@@ -78,7 +78,7 @@ class Graph:
     def ask(self, kind, name, **fields):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(kind, name)
-        self.until(self._clients[name].service_is_ready)
+            self._meet(self._clients[name].service_is_ready)
         return self._clients[name].call_async(kind.Request(**fields))
 
     def call(self, kind, name, **fields):
@@ -87,7 +87,7 @@ class Graph:
     def send(self, kind, name, goal, feedback=None):
         if name not in self._clients:
             self._clients[name] = ActionClient(self.node, kind, name)
-        self.until(self._clients[name].server_is_ready)
+            self._meet(self._clients[name].server_is_ready)
         return self.result_of(self._clients[name].send_goal_async(goal, feedback))
 
     def result_of(self, future):
@@ -102,6 +102,12 @@ class Graph:
     def figure(self, name, key):
         values = self.diagnostics[name].values if name in self.diagnostics else []
         return next((value.value for value in values if value.key == key), None)
+
+    def _meet(self, is_ready):
+        """An answer is dropped if the server has not yet found the client that has found it."""
+        self.until(is_ready)
+        met = time.monotonic()
+        self.until(lambda: time.monotonic() > met + 1)
 
     def _on_diagnostics(self, message):
         self.diagnostics |= {status.name.rpartition("/")[2]: status for status in message.status}

@@ -63,6 +63,7 @@ def frame_of_box(lens=LENS, pose=CAMERA, rays=None):
 def assert_shows_box(heightmap, colored=True):
     workspace = heightmap.workspace
     rows, columns = np.nonzero(heightmap.surface_m > BOX[2] - 0.003)
+    assert len(rows), "no box"
     centre = workspace.x_min_m + (columns.mean() + 0.5) * 0.002, workspace.y_min_m + (rows.mean() + 0.5) * 0.002
     np.testing.assert_allclose(centre, BOX[:2], atol=0.002)
     np.testing.assert_allclose(len(rows), 900, rtol=0.12)

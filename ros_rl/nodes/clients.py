@@ -1,5 +1,6 @@
 """Calls to other nodes, made from the worker thread. Each has a deadline, and its error names what was awaited."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,38 +11,47 @@ from rclpy.action import ActionClient
 from ros_rl.core.errors import DeadlineError, MotionError, RosRlError
 from ros_rl.nodes.base import BaseNode
 
-_RESEND_S = 3.0
+# A client can find a server before the server has found the client, and DDS then drops the answer.
+_DISCOVERY_S, _FIRST_RESEND_S = 0.5, 3.0
 _CANCEL_S = 1.5
 
 
-class Service:
-    """A client of one of ros_rl's services. A request that is safe to repeat is sent again until it is answered."""
+class _Client:
+    def __init__(self, node: BaseNode, name: str, kind: str, is_ready: Callable[[], bool]) -> None:
+        self._node, self.name, self.is_ready = node, name, is_ready
+        self._label = f"the {kind} '{name}'"
+        self._met = False
 
-    def __init__(self, node: BaseNode, kind: Any, name: str, repeatable: bool = False) -> None:
-        self._node, self._kind, self._repeatable = node, kind, repeatable
-        self._client = node.create_client(kind, name)
-        self._name = f"the service '{node.resolve_service_name(name)}'"
+    def await_server(self, timeout_s: float) -> None:
+        if not (self._met and self.is_ready()):
+            self._node.wait(self.is_ready, f"{self._label}. Check that its node runs.", timeout_s)
+            time.sleep(_DISCOVERY_S)
+            self._met = True
 
-    @property
-    def ready(self) -> bool:
-        return bool(self._client.service_is_ready())
+
+class Service(_Client):
+    """A client of one of ros_rl's services. An unanswered request is sent again, unless repeating it would do harm."""
+
+    def __init__(self, node: BaseNode, kind: Any, name: str, repeatable: bool = True) -> None:
+        self._kind, self._repeatable, self._client = kind, repeatable, node.create_client(kind, name)
+        super().__init__(node, node.resolve_service_name(name), "service", self._client.service_is_ready)
 
     def __call__(self, **fields: Any) -> Any:
         node, request = self._node, self._kind.Request(**fields)
         timeout_s = node.settings.run.timeout_s
-        node.wait(lambda: self.ready, f"{self._name}. Check that its node runs.", timeout_s)
+        self.await_server(timeout_s)
         futures: list[Any] = []
-        sent_at = -_RESEND_S
+        send_at, patience_s = -math.inf, _FIRST_RESEND_S if self._repeatable else math.inf
 
         def answer() -> Any:
-            nonlocal sent_at
-            if sent_at < 0 or (self._repeatable and time.monotonic() > sent_at + _RESEND_S):
-                sent_at = time.monotonic()
+            nonlocal send_at, patience_s
+            if time.monotonic() > send_at:
+                send_at, patience_s = time.monotonic() + patience_s, 2 * patience_s
                 node.soon(lambda: futures.append(self._client.call_async(request)))
             return next((future.result() for future in futures if future.done()), None)
 
         try:
-            response = node.wait(answer, f"an answer from {self._name}. Check that its node runs.", timeout_s)
+            response = node.wait(answer, f"an answer from {self._label}. Check that its node runs.", timeout_s)
         finally:
             node.soon(lambda: [self._client.remove_pending_request(future) for future in futures])
         if response.error:
@@ -49,20 +59,12 @@ class Service:
         return response
 
 
-class Goals:
+class Goals(_Client):
     """A client of an action. However a wait for a goal ends early, the goal is cancelled."""
 
     def __init__(self, node: BaseNode, kind: Any, name: str, timeout_s: float, if_rejected: str) -> None:
-        self._node, self._timeout_s, self._if_rejected = node, timeout_s, if_rejected
-        self._client = ActionClient(node, kind, name)
-        self.name = node.resolve_topic_name(name)
-
-    @property
-    def ready(self) -> bool:
-        return bool(self._client.server_is_ready())
-
-    def await_server(self, timeout_s: float) -> None:
-        self._node.wait(lambda: self.ready, f"the action '{self.name}'. Check that its server runs.", timeout_s)
+        self._timeout_s, self._if_rejected, self._client = timeout_s, if_rejected, ActionClient(node, kind, name)
+        super().__init__(node, node.resolve_topic_name(name), "action", self._client.server_is_ready)
 
     def run(self, goal: Any, timeout_s: float, watch: Callable[[], None] = lambda: None) -> Any:
         """The goal's `status` and `result`. `watch` is called throughout, and raises to give up."""

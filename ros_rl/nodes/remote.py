@@ -23,7 +23,7 @@ class RemoteCell:
     def __init__(self, node: BaseNode, watch: Callable[[], None]) -> None:
         self._watch, self._timeout_s = watch, node.settings.run.timeout_s
         self._observe = Service(node, srv.Observe, "heightmap/observe")
-        self._reset = Service(node, srv.ResetScene, "scene/reset")
+        self._reset = Service(node, srv.ResetScene, "scene/reset", repeatable=False)
         self._judge = Service(node, srv.JudgeScene, "scene/judge")
         busy = "It is busy with another goal; wait for that one, or cancel it."
         self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, busy)
@@ -43,12 +43,12 @@ class RemoteCell:
         return outcome
 
     def judge(self) -> Verdict | None:
-        return from_message(self._judge().verdict) if self._judge.ready else None
+        return from_message(self._judge().verdict) if self._judge.is_ready() else None
 
     def _move(self, goals: Goals, goal: Any) -> Any:
         def watch() -> None:
             self._watch()
-            if not goals.ready:
+            if not goals.is_ready():
                 raise MotionError(f"'{goals.name}' has left the graph. The arm may still be moving; restart it.")
 
         done = goals.run(goal, _MOTION_TIMEOUT_S, watch)
@@ -70,8 +70,8 @@ class RemotePolicy:
 class RemoteRecorder:
     def __init__(self, node: BaseNode) -> None:
         self._cell, self._run = node.settings.run.cell, ""
-        self._describe = Service(node, srv.DescribeRun, "logger/describe", repeatable=True)
-        self._record = Service(node, srv.Record, "logger/record", repeatable=True)
+        self._describe = Service(node, srv.DescribeRun, "logger/describe")
+        self._record = Service(node, srv.Record, "logger/record")
 
     def position(self) -> Position:
         run = self._describe(cell=self._cell)

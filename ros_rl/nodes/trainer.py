@@ -16,8 +16,8 @@ from ros_rl.training.trainer import Trainer
 class TrainerNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("trainer", "workspace", "task", "learner", "run")
-        self._describe = Service(self, srv.DescribeRun, "logger/describe", repeatable=True)
-        self._fetch_service = Service(self, srv.Fetch, "logger/fetch", repeatable=True)
+        self._describe = Service(self, srv.DescribeRun, "logger/describe")
+        self._fetch_service = Service(self, srv.Fetch, "logger/fetch")
         self._weights = self.create_publisher(msg.Weights, "trainer/weights", latched(10))
         self.create_subscription(msg.Recorded, "logger/recorded", self._on_recorded, latched(10))
         self._run, self._available = "", 0
