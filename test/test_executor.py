@@ -63,6 +63,13 @@ def test_a_script_that_knows_the_true_poses_builds_a_stack(robot, seed):
     assert cell.judge().completed
 
 
+def test_a_held_cube_stays_where_it_was_gripped():
+    world, cell = cell_with((CUBE, 0.4, 0.1, 0))
+    run(cell, "grasp", 0.4, 0.1)
+    robot = world.settings.robot
+    np.testing.assert_allclose(world.block_positions_m[0, :2], [robot.home_x_m, robot.home_y_m], atol=0.002)
+
+
 def test_a_push_moves_a_block_along_the_yaw():
     world, cell = cell_with((CUBE, 0.5, 0.0, 0))
     outcome = run(cell, "push", 0.5, -0.05, math.pi / 2)
