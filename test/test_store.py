@@ -79,6 +79,12 @@ run.record(step.intent), run.record(step.result), os.kill(os.getpid(), 9)"""
         assert len(run.transitions()) == 1
 
 
+def test_an_evaluation_is_not_resumed_with_another_policy(settings):
+    RunWriter(settings.updated({"run.mode": "eval"}), "").close()
+    with pytest.raises(RosRlError, match="policy bundled, not random"):
+        RunWriter(settings.updated({"run.mode": "eval", "run.policy": "random"}), "")
+
+
 def test_a_run_has_one_writer_and_one_task(settings):
     with RunWriter(settings, ""), pytest.raises(RosRlError, match="Another process"):
         RunWriter(settings, "")

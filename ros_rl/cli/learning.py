@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ros_rl.cli.output import progress, show
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
@@ -24,8 +24,6 @@ _FLAGS = {
 def train(arguments: Namespace) -> None:
     """train in the simulator; the same command resumes"""
     settings = _settings(arguments, {"run.actions": 2000, "run.policy": "scratch"})
-    if not settings.run.actions and not settings.run.trials:
-        raise RosRlError("Training for 0 actions has no end. Give --actions 1 or more.")
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -41,8 +39,6 @@ def train(arguments: Namespace) -> None:
 def evaluate(arguments: Namespace) -> None:
     """measure a policy in the simulator"""
     settings = _settings(arguments, {"run.trials": 100})
-    if not settings.run.trials:
-        raise RosRlError("There is nothing to measure in 0 trials. Give --trials 1 or more.")
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World

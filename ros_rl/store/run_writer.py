@@ -112,7 +112,8 @@ class RunWriter(Run):
 
     def _check_resumable(self, settings: Settings) -> None:
         stored, wanted = self.settings, settings.flat()
-        for name in _FIXED_FOR_A_RUN:
+        # An evaluation's figures must not mix two policies. Training goes on from its own weights anyway.
+        for name in (*_FIXED_FOR_A_RUN, *(["run.policy"] if settings.run.mode == "eval" else [])):
             if stored[name] != wanted[name]:
                 raise RosRlError(
                     f"The run '{self.folder}' has {name} {stored[name]}, not {wanted[name]}. "

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ros_rl.affordance.loading import load_policy, starting_checkpoint
 from ros_rl.affordance.policy import AffordancePolicy
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import Cell
 from ros_rl.core.records import Intent, Position, Result, Trial
 from ros_rl.core.settings import Settings
@@ -27,6 +28,8 @@ def train(
 ) -> Summary:
     """Begins or resumes the run in `run.folder`, having first learned from the runs in `sources`."""
     settings = settings.updated({"run.mode": "train"})
+    if not settings.run.actions and not settings.run.trials:
+        raise RosRlError("Training needs a number of actions to end at. Ask for 1 or more.")
     with ExitStack() as stack:
         # A bad source or policy is refused before a folder is made for the run.
         others = [stack.enter_context(Run(source)) for source in sources]
@@ -51,6 +54,8 @@ def train(
 def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Summary:
     """Runs `run.trials` trials of `run.policy`, without exploring, learning or writing anything."""
     settings = settings.updated({"run.mode": "eval", "run.actions": 0})
+    if not settings.run.trials:
+        raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
     tally = _Tally()
     TrialLoop(settings, cell, load_policy(settings), tally, after_trial=after_trial).run()
     return summarize(settings.task.name, tally.trials, tally.steps)
