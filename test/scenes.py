@@ -31,13 +31,24 @@ def table(*towers, edge_m=0.05, workspace=WORKSPACE):
     return Heightmap(workspace, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
 
 
+def cubes(edge_m, *towers):
+    """A heightmap of towers of cubes, each given as (x, y, levels, yaw)."""
+    rows, columns = np.indices(WORKSPACE.shape) + 0.5
+    height = np.zeros(WORKSPACE.shape, np.float32)
+    for x_m, y_m, levels, yaw in towers:
+        x, y = WORKSPACE.x_min_m + columns * 0.002 - x_m, WORKSPACE.y_min_m + rows * 0.002 - y_m
+        out = np.maximum(abs(x * np.cos(yaw) + y * np.sin(yaw)), abs(y * np.cos(yaw) - x * np.sin(yaw)))
+        height = np.maximum(height, np.float32(levels * edge_m) * (out < edge_m / 2))
+    return Heightmap(WORKSPACE, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
+
+
 def act(primitive, x_m=0.5, y_m=0.0, yaw_rad=0.0):
     return Action(Primitive[primitive.upper()], x_m, y_m, 0.0, yaw_rad)
 
 
-def transition(before, action, after, reward=0.0, sequence=0, holding=False, **flags):
+def transition(before, action, after, reward=0.0, sequence=0, holding=False, trial=0, **flags):
     score = Score(reward, 0.25, **{"succeeded": reward > 0, "changed": reward > 0, **flags})
-    intent = Intent(sequence, 0, Observation(before, action.primitive == Primitive.PLACE), action)
+    intent = Intent(sequence, trial, Observation(before, action.primitive == Primitive.PLACE), action)
     return Transition(intent, Result(sequence, Outcome(holding, holding), Observation(after, holding), score))
 
 

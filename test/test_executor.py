@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scenes import act, configured, table
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
@@ -24,7 +25,7 @@ def cell_with(*blocks, **changes):
                 box(*size),
                 (1, 0, 0),
                 np.array([x, y, size[2] / 2]),
-                np.array([math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)]),
+                Rotation.from_euler("z", yaw),
             )
             for size, x, y, yaw in blocks
         ]

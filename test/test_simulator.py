@@ -2,11 +2,11 @@ import mujoco
 import numpy as np
 import pytest
 from scenes import configured
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.records import SceneRequest
 from ros_rl.sim.blocks import SHAPES, Block
 from ros_rl.sim.devices import simulated_cell
-from ros_rl.sim.scenes import is_stack
 from ros_rl.sim.world import World
 
 
@@ -58,16 +58,27 @@ def test_a_seed_fixes_the_scene_and_the_parked_arm_is_out_of_the_picture():
 
 def test_the_arch_is_hollow():
     world = World(configured())
-    upright = np.array([1.0, 0, 0, 0])
+    upright = Rotation.identity()
     arch = Block(SHAPES["arch"], (1, 0, 0), np.array([0.5, 0, 0.025]), upright)
     world.load([arch, Block(SHAPES["half cylinder"], (0, 1, 0), np.array([0.5, 0, 0.0125]), upright)])
     world.advance(1.0)
     np.testing.assert_allclose(world.block_positions_m, [[0.5, 0, 0.025], [0.5, 0, 0.0125]], atol=0.002)
 
 
-@pytest.mark.parametrize(
-    ("top", "expected"),
-    [((0.02, 0, 0.175), True), ((0.026, 0, 0.175), False), ((0, 0, 0.2), False), ((0.06, 0, 0.025), False)],
-)
-def test_a_true_stack_has_each_cube_resting_on_the_one_below(top, expected):
-    assert is_stack(np.array([top, (0, 0, 0.025), (0, 0, 0.125), (0.01, 0, 0.075)]), 0.05, 0.0) is expected
+def test_sizes_friction_noise_and_the_camera_vary_only_on_request_and_the_heightmap_stays_true():
+    def conditions(**spreads):
+        world = World(configured(task__block_size_m=0.05, **spreads))
+        cell, rows = simulated_cell(world), []
+        for seed in range(5):
+            cell.reset(SceneRequest("stack", 4, seed))
+            heightmap, caster = cell.observe(), cell.camera.caster
+            for x, y, z in world.block_positions_m:
+                assert heightmap.surface_z_m(x, y) == pytest.approx(2 * z, abs=0.005)
+            noise = np.nanstd(cell.camera.capture().depth.image - caster.render(world.model, world.data)[0])
+            rows.append([2 * z, world.model.geom_friction[-1, 0], noise, *caster.base_from_camera[:3, 3]])
+        return np.ptp(rows, axis=0)
+
+    least = [0.004, 0.1, 0.0003, 0.02, 0.02, 0.02]
+    assert (conditions() < np.divide(least, 10)).all()
+    spreads = {"size_spread": 0.2, "friction_spread": 0.3, "noise_spread": 0.5, "camera_spread_m": 0.08}
+    assert (conditions(**{f"sim__{name}": value for name, value in spreads.items()}) > least).all()

@@ -20,7 +20,7 @@ from ros_rl.robots.paths import Waypoint, plan_path
 from ros_rl.robots.ur import UrKinematics
 
 _GRIP_PATCH_M = 0.016  # the part of an object's top that a grasp is measured from
-_HELD_WIDTH_M = 0.05
+_LEAST_WIDTH_M = 0.04  # a held object is taken for a square as wide as the jaws stand, or this
 _MAX_OVERHANG_M = 0.08  # how far a held object is taken to reach below the fingertips, when that is not known
 _PUSH_HEIGHT_M = 0.01
 
@@ -113,7 +113,8 @@ class Executor:
             overhang_m = min(tip_z_m - self._workspace.z_min_m, _MAX_OVERHANG_M)
         else:
             gaps_m, overhang_m = (0.0, OPEN_GAP_M), self._overhang_m(heightmap)
-            resting_z_m = under.highest_z_m(_HELD_WIDTH_M) + overhang_m
+            held_width_m = max(self._gripper.gap_m(), _LEAST_WIDTH_M) + shape.clearance_m
+            resting_z_m = under.highest_z_m(held_width_m) + overhang_m
             tip_z_m = max(resting_z_m, under.lowest_tip_z_m(OPEN_GAP_M)) + shape.clearance_m
         tip_z_m = max(tip_z_m, self._workspace.z_min_m + shape.clearance_m)
 

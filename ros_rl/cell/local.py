@@ -18,9 +18,9 @@ class LocalCell:
     scene: Scene
     workspace: Workspace
 
-    def reset(self, request: SceneRequest) -> None:
+    def reset(self, request: SceneRequest) -> int:
         self.executor.park()
-        self.scene.reset(request)
+        return self.scene.reset(request)
 
     def observe(self) -> Heightmap:
         return project(self.camera.capture(), self.workspace)

@@ -1,6 +1,5 @@
 """The seams between the parts. The simulator and the ROS graph each implement them."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 from ros_rl.core.actions import Action, Observation, Outcome
@@ -33,7 +32,8 @@ class Camera(Protocol):
 
 
 class Scene(Protocol):
-    def reset(self, request: SceneRequest) -> None: ...
+    def reset(self, request: SceneRequest) -> int:
+        """Sets the table, and says how many objects are on it."""
 
     def judge(self) -> Verdict | None:
         """The truth about the trial so far, where anyone knows it."""
@@ -42,8 +42,8 @@ class Scene(Protocol):
 class Cell(Protocol):
     """An arm, a camera and a table."""
 
-    def reset(self, request: SceneRequest) -> None:
-        """Parks the arm with an empty gripper, then sets up a new scene."""
+    def reset(self, request: SceneRequest) -> int:
+        """Parks the arm with an empty gripper, sets up a new scene, and says how many objects it has."""
 
     def observe(self) -> Heightmap: ...
 
@@ -54,8 +54,14 @@ class Cell(Protocol):
 
 
 class Policy(Protocol):
-    def choose(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Action | None:
-        """An action that is none of `avoid`, or None when there is nothing to act on."""
+    def choose(
+        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
+    ) -> Action | None:
+        """None when there is nothing to act on.
+
+        The trial has had `step` actions. With the gripper as it is now, empty or holding, `failures` of them have
+        failed since the last grasp or place that succeeded.
+        """
 
 
 class Recorder(Protocol):
@@ -68,3 +74,5 @@ class Recorder(Protocol):
 class Learner(Protocol):
     def catch_up(self) -> None:
         """Learns from whatever was recorded since the last call."""
+
+    def end_trial(self) -> None: ...

@@ -24,7 +24,7 @@ class Score:
     succeeded: bool
     changed: bool
     setback: bool = False  # progress was undone
-    finished: bool = False  # nothing is left to do
+    finished: bool = False  # nothing is left to do; after a setback, nothing can be done
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Verdict:
 class Trial:
     number: int
     actions: int
-    ending: str  # finished, setback, stalled, limit or no action
+    ending: str  # finished, ruined, setback, stalled, limit or no action
     seen: Verdict  # by the camera and the gripper
     truth: Verdict | None = None  # by a judge who knows the true poses
 
@@ -81,6 +81,8 @@ class Position:
 
 @dataclass(frozen=True)
 class SceneRequest:
-    task: str
+    task: str  # the built-in task whose scene is wanted
     objects: int
     seed: int
+    trial: int = 0  # by which a list of scenes is gone round
+    packing: str = ""  # for `clear`: empty for a heap, or tight, or sealed

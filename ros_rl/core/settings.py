@@ -5,10 +5,10 @@ from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 from ros_rl.core.errors import unknown_name
+from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.section import Section, Value, setting
 from ros_rl.core.workspace import Workspace
 
-TASKS = ("stack", "clear")
 ROBOTS = ("ur5", "ur5e")
 _COUNT = (0, 2**31 - 1)
 
@@ -63,36 +63,13 @@ class PrimitiveSettings(Section):
 
 
 @dataclass(frozen=True)
-class TaskSettings(Section):
-    """What is to be learned, and when a trial ends."""
+class PictureSettings(Section):
+    """The picture of the values."""
 
-    key: ClassVar[str] = "task"
+    key: ClassVar[str] = "picture"
 
-    name: str = setting("stack", "The task.", choices=TASKS)
-    push_reward: float = setting(0.1, "What a push earns, where a grasp earns 1.", within=(0.0, 1.0))
-    stall_actions: int = setting(10, "A trial ends after this many actions in a row change nothing.", within=(1, 100))
-    train_objects: int = setting(10, "Objects in a `clear` heap in training.", within=(1, 40))
-    eval_objects: int = setting(30, "Objects in a `clear` heap in evaluation.", within=(1, 40))
-
-
-@dataclass(frozen=True)
-class LearnerSettings(Section):
-    """Q-learning and exploration."""
-
-    key: ClassVar[str] = "learner"
-
-    discount: float = setting(0.5, "The weight of the next state's value.", within=(0.0, 0.99))
-    learning_rate: float = setting(0.001, "Adam's step size at the start.", within=(1e-7, 0.1))
-    weight_decay: float = setting(0.3, "AdamW's pull towards simple functions.", within=(0.0, 10.0))
-    batch_size: int = setting(48, "Replayed actions in one update.", within=(4, 4096))
-    updates_per_action: int = setting(8, "Updates after each action.", within=(1, 1000))
-    refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
-    replay_capacity: int = setting(10_000, "The newest actions kept for replay, 50 kB each.", within=(10, 1_000_000))
-    anneal_actions: int = setting(1000, "Exploration and step size fall over this many.", within=(1, 10**7))
-    temperature_start: float = setting(0.1, "Boltzmann temperature at first.", within=(1e-4, 100.0))
-    temperature_end: float = setting(0.01, "Boltzmann temperature once annealed.", within=(1e-4, 100.0))
-    tolerance_m: float = setting(0.007, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
-    checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
+    masks: bool = setting(True, "Colour only the cells that the masks allow, instead of all.")
+    rotations: bool = setting(False, "Show each rotation of the chosen primitive, instead of each primitive's best.")
 
 
 @dataclass(frozen=True)
@@ -102,8 +79,10 @@ class RunSettings(Section):
     key: ClassVar[str] = "run"
 
     folder: str = setting("runs/stack", "Where the run is logged; an existing run is resumed.")
-    mode: str = setting("train", "Explore and learn, or only act.", choices=("train", "eval"))
-    policy: str = setting("bundled", "bundled, scratch, random, heuristic, a run folder or a checkpoint.")
+    mode: str = setting(
+        "train", "Explore and learn; only act; or act, and learn within each trial.", choices=("train", "eval", "adapt")
+    )
+    policy: str = setting("bundled", "bundled[:TASK], scratch, random, heuristic, a run folder or a checkpoint.")
     seed: int = setting(0, "Seeds the scenes, the weights and exploration.", within=_COUNT)
     actions: int = setting(0, "End after this many actions; 0 for no limit.", within=_COUNT)
     trials: int = setting(0, "End after this many trials; 0 for no limit.", within=_COUNT)
@@ -124,6 +103,11 @@ class SimSettings(Section):
     camera_distance_m: float = setting(0.8, "From the camera to the workspace's centre.", "m", (0.4, 2.0))
     depth_noise_m: float = setting(0.0015, "Standard deviation of a depth reading.", "m", (0.0, 0.05))
     missing_depth: float = setting(0.02, "The share of pixels with no reading; more at edges.", within=(0.0, 0.9))
+    size_spread: float = setting(0.0, "Each trial's blocks are up to this share larger or smaller.", within=(0.0, 0.3))
+    friction_spread: float = setting(0.0, "Each trial's friction is up to this much off 0.8.", within=(0.0, 0.6))
+    noise_spread: float = setting(0.0, "Each trial's noise and holes are up to this share off.", within=(0.0, 1.0))
+    camera_spread_m: float = setting(0.0, "Each trial moves the camera up to this far on each axis.", "m", (0.0, 0.2))
+    scenes: str = setting("", "VPG scene files or folders of them, one to a line, for `clear` to go round.")
     film: str = setting("", "A GIF file in which to film the first trial.")
 
 
@@ -136,7 +120,9 @@ class Settings:
     robot: RobotSettings = field(default_factory=RobotSettings)
     primitives: PrimitiveSettings = field(default_factory=PrimitiveSettings)
     task: TaskSettings = field(default_factory=TaskSettings)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
     learner: LearnerSettings = field(default_factory=LearnerSettings)
+    picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
     sim: SimSettings = field(default_factory=SimSettings)
 

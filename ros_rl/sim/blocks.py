@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 
@@ -25,11 +26,27 @@ class Block:
     shape: Shape
     rgb: tuple[float, float, float]
     position_m: Array
-    quaternion_wxyz: Array
+    turn: Rotation
+
+    @property
+    def corners_m(self) -> Array:
+        """Points whose convex hull holds the block."""
+        return np.asarray(self.turn.apply(np.vstack([_corners_m(piece) for piece in self.shape])) + self.position_m)
 
 
 def box(x_m: float, y_m: float, z_m: float) -> Shape:
     return (Piece("box", np.array([x_m, y_m, z_m]) / 2),)
+
+
+def scaled(shape: Shape, factor: float) -> Shape:
+    return tuple(Piece(piece.kind, piece.numbers_m * factor) for piece in shape)
+
+
+def _corners_m(piece: Piece) -> Array:
+    if piece.kind == "mesh":
+        return piece.numbers_m
+    half_m = piece.numbers_m if piece.kind == "box" else piece.numbers_m[[0, 0, 1]]
+    return np.array(list(itertools.product(*zip(-half_m, half_m, strict=True))))
 
 
 def radius_m(shape: Shape) -> float:
@@ -63,13 +80,3 @@ SHAPES: dict[str, Shape] = {
     "half cylinder": (_prism(_half_circle(-0.0125, 10)),),
     "cylinder": (Piece("cylinder", np.array([0.0224, 0.025])),),
 }
-COLORS = (
-    (0.86, 0.22, 0.2),
-    (0.2, 0.45, 0.85),
-    (0.25, 0.68, 0.32),
-    (0.96, 0.78, 0.18),
-    (0.95, 0.52, 0.15),
-    (0.58, 0.36, 0.74),
-    (0.2, 0.74, 0.76),
-    (0.94, 0.52, 0.7),
-)

@@ -50,23 +50,33 @@ class SimCamera:
 
     def __init__(self, world: World, scene: SimScene) -> None:
         self._world, self._scene = world, scene
-        sim, workspace = world.settings.sim, world.settings.workspace
+        self._caster = RayCaster(_LENS, self._pose())
+
+    @property
+    def caster(self) -> RayCaster:
+        """For the present scene, which may have moved the camera."""
+        if not np.array_equal(pose := self._pose(), self._caster.base_from_camera):
+            self._caster = RayCaster(_LENS, pose)
+        return self._caster
+
+    def capture(self) -> Frame:
+        sim, rng, noise = self._world.settings.sim, self._scene.rng, self._scene.noise_scale
+        depth_m, color = self.caster.render(self._world.model, self._world.data)
+        edges = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _EDGE_STEP_M
+        chance = rng.random(depth_m.shape, np.float32)
+        depth_m += np.float32(sim.depth_noise_m * noise) * rng.standard_normal(depth_m.shape, np.float32)
+        depth_m = depth_m.round(3)
+        depth_m[(chance < sim.missing_depth * noise) | (edges & (chance < _EDGE_MISSING))] = np.nan
+        pose = self.caster.base_from_camera
+        return Frame(View(depth_m, _LENS, pose), View(color, _LENS, pose))
+
+    def _pose(self) -> Array:
+        sim, workspace = self._world.settings.sim, self._world.settings.workspace
         target_m = np.array([*workspace.centre_m, workspace.z_min_m + 0.03])
         tilt, bearing = math.radians(sim.camera_tilt_deg), math.atan2(target_m[1], target_m[0])
         away = np.array([math.sin(tilt) * math.cos(bearing), math.sin(tilt) * math.sin(bearing), math.cos(tilt)])
         right = np.array([-math.sin(bearing), math.cos(bearing), 0])
-        self.caster = RayCaster(_LENS, looking_at(target_m + sim.camera_distance_m * away, target_m, right))
-
-    def capture(self) -> Frame:
-        sim, rng = self._world.settings.sim, self._scene.rng
-        depth_m, color = self.caster.render(self._world.model, self._world.data)
-        edges = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _EDGE_STEP_M
-        chance = rng.random(depth_m.shape, np.float32)
-        depth_m += np.float32(sim.depth_noise_m) * rng.standard_normal(depth_m.shape, np.float32)
-        depth_m = depth_m.round(3)
-        depth_m[(chance < sim.missing_depth) | (edges & (chance < _EDGE_MISSING))] = np.nan
-        pose = self.caster.base_from_camera
-        return Frame(View(depth_m, _LENS, pose), View(color, _LENS, pose))
+        return looking_at(target_m + sim.camera_distance_m * away + self._scene.camera_shift_m, target_m, right)
 
 
 def simulated_cell(world: World) -> LocalCell:

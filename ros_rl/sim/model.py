@@ -10,6 +10,7 @@ from ros_rl.robots.ur import JOINT_LIMITS_RAD, JOINT_NAMES, TORQUE_LIMITS_NM, TW
 from ros_rl.sim.blocks import Block
 
 STEP_S = 0.004
+FRICTION = 0.8
 TABLE_HEIGHT_M = 0.5
 TABLE_MARGIN_M = 0.06  # beyond the workspace
 DAMPING_S = 0.03  # each joint servo's velocity gain over its position gain
@@ -21,7 +22,7 @@ _GRIP_FORCE_N = 20  # each finger
 _METAL, _BLUE, _DARK = "0.78 0.8 0.82 1", "0.45 0.65 0.82 1", "0.2 0.21 0.23 1"
 
 
-def build_model(settings: Settings, blocks: Sequence[Block]) -> mujoco.MjModel:
+def build_model(settings: Settings, blocks: Sequence[Block], friction: float) -> mujoco.MjModel:
     """The coordinates are the six joints, the two fingers, then a free joint for each block."""
     x0, x1, y0, y1, z0, _ = settings.workspace.bounds_m
     table_size = _text([(x1 - x0) / 2 + TABLE_MARGIN_M, (y1 - y0) / 2 + TABLE_MARGIN_M, TABLE_HEIGHT_M / 2])
@@ -42,7 +43,7 @@ def build_model(settings: Settings, blocks: Sequence[Block]) -> mujoco.MjModel:
             <flag sleep="enable" eulerdamp="disable"/>
           </option>
           <default>
-            <geom condim="4" solref="0.008 1" friction="0.8 0.005 0.0001" density="600" conaffinity="3"/>
+            <geom condim="4" solref="0.008 1" friction="{friction} 0.005 0.0001" density="600" conaffinity="3"/>
             <default class="robot">
               <geom contype="2" conaffinity="0" density="1000" rgba="{_METAL}"/>
             </default>
@@ -118,7 +119,8 @@ def _block(index: int, block: Block) -> str:
         + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.numbers_m)}"/>')
         for part, piece in enumerate(block.shape)
     )
-    return f'<body pos="{_text(block.position_m)}" quat="{_text(block.quaternion_wxyz)}"><freejoint/>{geoms}</body>'
+    quaternion_wxyz = block.turn.as_quat()[[3, 0, 1, 2]]
+    return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}"><freejoint/>{geoms}</body>'
 
 
 def _text(numbers: Iterable[float]) -> str:

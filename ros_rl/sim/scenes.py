@@ -4,102 +4,106 @@ import math
 
 import numpy as np
 
-from ros_rl.core.arrays import Array
+from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.records import SceneRequest, Verdict
-from ros_rl.core.settings import TASKS
-from ros_rl.sim.blocks import COLORS, SHAPES, Block, box, radius_m
-from ros_rl.sim.model import TABLE_HEIGHT_M
+from ros_rl.sim import layouts, truth
+from ros_rl.sim.blocks import Block
+from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
+from ros_rl.sim.packs import sealed_pack, tight_pack
+from ros_rl.sim.scene_files import MAX_OBJECTS, read_scenes
 from ros_rl.sim.world import World
 from ros_rl.tasks.clear import mostly_lifted
 
-MAX_OBJECTS = 40
 _CUBE_EDGES_M = (0.04, 0.05)
 _BIN_RADIUS_M = 0.13
-_ATTEMPTS = 1000
+_PACKINGS = ("", "tight", "sealed")
+_STRUCTURES = {"stack": truth.is_stack, "row": truth.is_row, "square": truth.is_square, "unstack": truth.is_flat}
 
 
 class SimScene:
     def __init__(self, world: World) -> None:
-        self._world, self._workspace = world, world.settings.workspace
+        self._world, self._settings, self._workspace = world, world.settings, world.settings.workspace
+        self._files = read_scenes(self._settings.sim.scenes)
+        if self._files and self._settings.task.name in _STRUCTURES:
+            raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""
         self._edge_m = 0.0
         self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the home position
+        self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
+        self._toppled = False
         self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
-        world.watchers.append(self._collect_fallen)
+        self.noise_scale, self.camera_shift_m = 1.0, np.zeros(3)
+        world.watchers += [self._collect_fallen, self._watch_stack]
 
-    def reset(self, request: SceneRequest) -> None:
+    def reset(self, request: SceneRequest) -> int:
         if request.task not in TASKS:
             raise unknown_name("task", request.task, TASKS)
-        if not 1 <= request.objects <= MAX_OBJECTS:
-            raise RosRlError(f"A scene cannot hold {request.objects} objects. Ask for 1 to {MAX_OBJECTS}.")
+        if request.packing not in _PACKINGS:
+            raise unknown_name("packing", request.packing, _PACKINGS)
+        if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
+            raise RosRlError(f"This scene cannot hold {request.objects} objects. Ask for 1 to {MAX_OBJECTS}.")
         self.rng = np.random.default_rng(request.seed)
-        self._task, self._fallen = request.task, {}
-        if request.task == "stack":
-            self._scatter_cubes(request.objects)
-        else:
-            self._drop_heap(request.objects)
+        self._task, self._fallen, self._untouched, self._toppled = request.task, {}, set(), False
+        sim = self._settings.sim
+        size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
+        self._world.friction = FRICTION + friction * sim.friction_spread
+        self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
+        scale = 1 + size * sim.size_spread
+        self._world.load(self._blocks(request, scale))
+        self._settle()
+        if request.task == "clear" and not (self._files or request.packing):
+            self._drop_strays_again(scale)
+        if request.task == "unstack":
+            self._untouched = set(range(request.objects))
+        return len(self._world.blocks)
 
     def judge(self) -> Verdict:
         """Lets a second pass, so that whatever is going to fall does."""
         self._world.advance(1.0)
-        if self._task == "stack":
-            return Verdict(is_stack(self._world.block_positions_m, self._edge_m, self._workspace.z_min_m))
-        lifted = sum(self._fallen.values())
-        lost = len(self._outside()) - lifted
-        return Verdict(lifted + lost == len(self._world.blocks) and mostly_lifted(lifted, lost), lifted, lost)
+        colors = self._settings.task.color_names
+        if self._task in _STRUCTURES:
+            centres_m = self._world.block_positions_m - (0, 0, self._workspace.z_min_m)
+            in_order = not colors or bool((np.diff(centres_m[:, 2]) > 0).all())
+            intact = not self._toppled and not (self._task == "unstack" and self._outside())
+            return Verdict(in_order and intact and _STRUCTURES[self._task](centres_m, self._edge_m))
+        wanted_rgb = [COLORS[name] for name in colors]
+        wanted = [index for index, block in enumerate(self._world.blocks) if not colors or block.rgb in wanted_rgb]
+        lifted = sum(self._fallen.get(index, False) for index in wanted)
+        lost = len(set(wanted) & set(self._outside())) - lifted
+        return Verdict(lifted + lost == len(wanted) and mostly_lifted(lifted, lost), lifted, lost)
 
-    def _scatter_cubes(self, count: int) -> None:
-        edge_m = self._edge_m = self.rng.uniform(*_CUBE_EDGES_M)
-        x0, x1, y0, y1, z0, _ = self._workspace.bounds_m
-        spots: list[Array] = []
-        for _ in range(_ATTEMPTS):
-            spot = self.rng.random(2) * (x1 - x0, y1 - y0) + (x0, y0)
-            inside = self._workspace.margin_m(*spot) >= edge_m
-            if inside and all(math.dist(spot, other) > edge_m * math.sqrt(2) for other in spots):
-                spots.append(spot)
-            if len(spots) == count:
-                break
+    def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
+        task, workspace, rng = self._settings.task, self._workspace, self.rng
+        if request.task in _STRUCTURES:
+            self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
+            lay_out = layouts.stacked_cubes if request.task == "unstack" else layouts.scattered_cubes
+            blocks = lay_out(request.objects, self._edge_m, workspace, rng)
+        elif self._files:
+            blocks = layouts.set_down(self._files[request.trial % len(self._files)], scale, workspace, rng)
+            if not task.colors:
+                return blocks
+        elif request.packing:
+            pack = sealed_pack(rng) if request.packing == "sealed" else tight_pack(request.objects, rng)
+            blocks = layouts.set_down(pack, scale, workspace, rng)
         else:
-            raise RosRlError(f"{count} cubes do not fit the workspace. Make it larger.")
-        colors, cubes = self.rng.permutation(len(COLORS)), []
-        for index, spot in enumerate(spots):
-            half_yaw = self.rng.uniform(0, math.pi)
-            turn = np.array([math.cos(half_yaw), 0, 0, math.sin(half_yaw)])
-            color = COLORS[colors[index % len(COLORS)]]
-            cubes.append(Block(box(edge_m, edge_m, edge_m), color, np.append(spot, z0 + edge_m / 2), turn))
-        self._world.load(cubes)
-        self._settle()
+            blocks = layouts.falling_heap(request.objects, scale, workspace, rng)
+        return layouts.painted(blocks, task.color_names, rng)
 
-    def _drop_heap(self, count: int) -> None:
-        shapes, blocks = list(SHAPES.values()), []
-        taken: list[Array] = []
-        for index in range(count):
-            turn = self.rng.normal(size=4)
-            taken.append(self._free_spot(taken))
-            shape = shapes[self.rng.integers(len(shapes))]
-            blocks.append(Block(shape, COLORS[index % len(COLORS)], taken[-1], turn / np.linalg.norm(turn)))
-        self._world.load(blocks)
+    def _drop_strays_again(self, scale: float) -> None:
         for _ in range(30):
-            self._settle()
             outside = self._outside()
             if not outside:
                 return
             self._fallen = {}
-            taken = list(self._world.block_positions_m)
+            taken_m = list(self._world.block_positions_m)
             for index in outside:
-                taken.append(self._free_spot(taken))
-                self._world.put(index, taken[-1].tolist())
+                taken_m.append(layouts.drop_spot_m(taken_m, scale, self._workspace, self.rng))
+                self._world.put(index, taken_m[-1].tolist())
+            self._settle()
+        count = len(self._world.blocks)
         raise RosRlError(f"A heap of {count} objects does not stay in the workspace. Use fewer, or make it larger.")
-
-    def _free_spot(self, taken: list[Array]) -> Array:
-        """A point over the middle half of the workspace, as low as it can be without touching another block."""
-        x0, x1, y0, y1, z0, _ = self._workspace.bounds_m
-        reach_m = max(radius_m(shape) for shape in SHAPES.values())
-        spot = np.append(self._workspace.centre_m + self.rng.uniform(-0.25, 0.25, 2) * (x1 - x0, y1 - y0), z0 + reach_m)
-        while any(math.dist(spot, other) < 2 * reach_m for other in taken):
-            spot[2] += 0.02
-        return spot
 
     def _settle(self) -> None:
         for _ in range(20):
@@ -115,20 +119,22 @@ class SimScene:
             if index in self._fallen or self._workspace.margin_m(x_m, y_m) < 0
         ]
 
+    def _near_home(self, index: int) -> bool:
+        robot = self._settings.robot
+        return math.dist(self._world.block_positions_m[index, :2], (robot.home_x_m, robot.home_y_m)) < _BIN_RADIUS_M
+
     def _collect_fallen(self) -> None:
         """Notes where a block left the table, and lays it aside on the floor, where it costs no physics."""
-        robot, table_z_m = self._world.settings.robot, self._workspace.z_min_m
-        positions_m = self._world.block_positions_m
-        for index in np.flatnonzero(positions_m[:, 2] < table_z_m - 0.1).tolist():
+        table_z_m = self._workspace.z_min_m
+        for index in np.flatnonzero(self._world.block_positions_m[:, 2] < table_z_m - 0.1).tolist():
             if index not in self._fallen:
-                from_home_m = math.dist(positions_m[index, :2], (robot.home_x_m, robot.home_y_m))
-                self._fallen[index] = from_home_m < _BIN_RADIUS_M
+                self._fallen[index] = self._near_home(index)
                 self._world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
 
-
-def is_stack(centres_m: Array, edge_m: float, table_z_m: float) -> bool:
-    """Whether each cube rests on the one below, offset by less than half an edge."""
-    centres_m = centres_m[np.argsort(centres_m[:, 2])]
-    levels = (centres_m[:, 2] - table_z_m) / edge_m - 0.5
-    offsets_m = np.linalg.norm(np.diff(centres_m[:, :2], axis=0), axis=1)
-    return bool(np.allclose(levels, np.arange(len(levels)), atol=0.1) and (offsets_m < edge_m / 2).all())
+    def _watch_stack(self) -> None:
+        """A cube has toppled if it comes down before the arm has carried it home."""
+        for index in list(self._untouched):
+            drop_m = self._world.blocks[index].position_m[2] - self._world.block_positions_m[index, 2]
+            self._toppled |= bool(drop_m > self._edge_m / 2)
+            if self._near_home(index):
+                self._untouched.remove(index)

@@ -12,7 +12,7 @@ from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.gripper import OPEN_GAP_M
 from ros_rl.robots.ur import UrKinematics
 from ros_rl.sim.blocks import Block
-from ros_rl.sim.model import DAMPING_S, STEP_S, build_model
+from ros_rl.sim.model import DAMPING_S, FRICTION, STEP_S, build_model
 
 _ROBOT = 8  # coordinates: six joints and two fingers
 _FINGER_SPEED_M_S = 0.15
@@ -25,6 +25,7 @@ class World:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.time_s = 0.0
+        self.friction = FRICTION  # from the next `load` on
         self.watchers: list[Callable[[], None]] = []  # called after each stretch of physics
         robot = settings.robot
         home_rad = UrKinematics.of(robot).inverse(np.array([robot.home_x_m, robot.home_y_m, robot.home_z_m, 0]))
@@ -34,7 +35,7 @@ class World:
         """Replaces all blocks. The robot stays where it is, at rest."""
         state = self.data.qpos[:_ROBOT].copy() if robot_state is None else robot_state
         self.blocks = list(blocks)
-        self.model: mujoco.MjModel = build_model(self.settings, blocks)
+        self.model: mujoco.MjModel = build_model(self.settings, blocks, self.friction)
         self.data: mujoco.MjData = mujoco.MjData(self.model)
         self.data.qpos[:_ROBOT] = state
         self.data.ctrl[6] = self.gap_m

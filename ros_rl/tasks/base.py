@@ -1,57 +1,82 @@
-"""What every task provides, and the change detection that they share."""
+"""What a task provides, and the judging that all tasks share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-import cv2
 import numpy as np
 
 from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Score, Verdict
+from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.core.settings import Settings
+from ros_rl.tasks.change import pushed_out, scene_changed
+from ros_rl.tasks.rewards import rewarded
 
-_CHANGED_HEIGHT_M = 0.01
-_CHANGED_AREA_M2 = 0.0002  # a sixth of Good Robot's, which misses a 4 cm cube shoved by a centimetre
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How far a task has come. The network is shown all of it. The two masks are over the heightmap's cells."""
+
+    progress: float  # from 0 to 1, at which the task is done
+    built: Array | None = None  # what already counts towards the progress
+    wanted: Array | None = None  # what the goal asks for next
+    size_m: float = 0.0  # the objects' edge, where they share one
 
 
 class Task(ABC):
-    """Follows one trial at a time: `begin`, then `score` after each action."""
+    """A task needs only `read`. A place succeeds when the progress rises, and any fall in it is a setback."""
 
-    places: bool  # whether a grasped object is placed again, instead of dropped off
+    scene: ClassVar[str] = "stack"  # the built-in task whose scene it starts from
+    place_reach_m: ClassVar[float] = 0.06  # how far from any object a place may be
+    places: ClassVar[bool] = True  # whether a grasped object is placed again, instead of dropped off
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
-    @property
     @abstractmethod
-    def objects(self) -> int: ...
+    def read(self, heightmap: Heightmap) -> Reading:
+        """From this heightmap alone: each node has a task object of its own, and asks in any order."""
 
-    @property
-    @abstractmethod
-    def action_limit(self) -> int: ...
+    def request(self, seed: int, trial: int) -> SceneRequest:
+        return SceneRequest(self.scene, self.settings.task.blocks, seed, trial)
 
-    @abstractmethod
-    def begin(self, heightmap: Heightmap) -> None: ...
-
-    @abstractmethod
-    def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score: ...
-
-    @abstractmethod
-    def verdict(self, heightmap: Heightmap) -> Verdict:
-        """How the trial stands, as far as the cell can tell."""
+    def action_limit(self, objects: int) -> int:
+        return 10 * max(objects - 1, 3)
 
     def primitives(self, holding: bool) -> tuple[Primitive, ...]:
         """Those that are possible next."""
-        return (Primitive.PLACE,) if holding and self.places else (Primitive.PUSH, Primitive.GRASP)
+        if holding and self.places:
+            return (Primitive.PLACE,)
+        return (Primitive.PUSH, Primitive.GRASP) if self.settings.task.pushes else (Primitive.GRASP,)
 
-    def weight(self, primitive: Primitive) -> float:
-        return self.settings.task.push_reward if primitive == Primitive.PUSH else 1.0
+    def begin(self, heightmap: Heightmap) -> None:  # noqa: B027
+        """Called with a trial's first heightmap, before `score` is called after each of its actions."""
 
+    def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
+        score = self._judge(before, action, outcome, after)
+        return rewarded(score, action.primitive, score.progress if self.places else 1.0, self.settings.task)
 
-def scene_changed(before: Heightmap, after: Heightmap) -> bool:
-    differs = (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M).astype(np.uint8)
-    for heightmap in (before, after):  # a face seen at a grazing angle comes and goes with the noise
-        differs &= cv2.blur(np.isfinite(heightmap.height_m).astype(np.float32), (3, 3)) > 0.3
-    # Noise makes every object's outline flicker, which in a heap adds up. Opening drops such thin lines.
-    cells = np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
-    return bool(cells * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)
+    def verdict(self, heightmap: Heightmap) -> Verdict:
+        """How the trial stands, as far as the cell can tell."""
+        return Verdict(self.read(heightmap).progress >= 1)
+
+    def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
+        """All of a score but its reward."""
+        reading = self.read(before)
+        was, now = reading.progress, self.read(after).progress
+        changed = outcome.grasped or now != was or scene_changed(before, after)
+        grasped = outcome.grasped and self._aimed_well(action, reading, before)
+        success = {Primitive.PUSH: changed, Primitive.GRASP: grasped, Primitive.PLACE: now > was}[action.primitive]
+        score = Score(0.0, now, success, changed, setback=now < was, finished=now >= 1)
+        return replace(score, setback=True, finished=False) if self._lost(before, action, after) else score
+
+    def _aimed_well(self, grasp: Action, reading: Reading, heightmap: Heightmap) -> bool:
+        """Under a colour goal, only the wanted colour counts."""
+        if not self.settings.task.colors or reading.wanted is None or not np.any(reading.wanted):
+            return True
+        return bool(reading.wanted[heightmap.workspace.cell_at(grasp.x_m, grasp.y_m)])
+
+    def _lost(self, before: Heightmap, action: Action, after: Heightmap) -> bool:
+        return pushed_out(before, action, after, self.settings.primitives.push_length_m)

@@ -1,44 +1,29 @@
-"""Stack four equal cubes."""
+"""Stack equal cubes, in any order or in a given one."""
 
-import math
-
-import numpy as np
-
-from ros_rl.core.actions import Action, Outcome, Primitive
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
-from ros_rl.core.records import Score, Verdict
-from ros_rl.tasks.base import Task, scene_changed
-
-CUBES = 4
-IDEAL_ACTIONS = 2 * (CUBES - 1)
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.perception.colors import cells_of_color
+from ros_rl.tasks.base import Reading
+from ros_rl.tasks.building import Building
+from ros_rl.tasks.towers import Tower, faces
 
 
-class Stack(Task):
-    """Good Robot's progress reward: a success earns the stack's height, and a setback earns nothing."""
+class Stack(Building):
+    place_reach_m = 0.0
 
-    places = True
-    objects = CUBES
-    action_limit = 30
-    _edge_m = math.inf
+    def read(self, heightmap: Heightmap) -> Reading:
+        task = self.settings.task
+        towers = self._towers(heightmap).all
+        if task.colors:
+            return self._read_in_order(heightmap, towers)
+        levels = min(towers[0].levels, task.blocks) if towers else 1
+        return Reading(levels / task.blocks, faces([towers[0]], heightmap) if levels > 1 else None)
 
-    def begin(self, heightmap: Heightmap) -> None:
-        """Measures the cubes while they are scattered, so that the thresholds fit any size."""
-        heights_m = heightmap.surface_m[heightmap.surface_m > OCCUPIED_M]
-        self._edge_m = float(np.median(heights_m)) if heights_m.size else math.inf
-
-    def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
-        was, now = self._levels(before), self._levels(after)
-        changed = outcome.grasped or now != was or scene_changed(before, after)
-        success = {Primitive.PUSH: changed, Primitive.GRASP: outcome.grasped, Primitive.PLACE: now > was}
-        setback = now < was
-        succeeded = success[action.primitive] and not setback
-        progress = now / CUBES
-        reward = self.weight(action.primitive) * succeeded * progress
-        return Score(reward, progress, succeeded, changed, setback, finished=now == CUBES)
-
-    def verdict(self, heightmap: Heightmap) -> Verdict:
-        return Verdict(self._levels(heightmap) == CUBES)
-
-    def _levels(self, heightmap: Heightmap) -> int:
-        # Rounding up from 0.7, not 0.5, keeps a cube that leans on another from counting as a level.
-        return min(max(int(heightmap.top_m / self._edge_m + 0.3), 1), CUBES)
+    def _read_in_order(self, heightmap: Heightmap, towers: tuple[Tower, ...]) -> Reading:
+        """Only tops can be seen. A tower counts if its top is right, and what should be under it is nowhere else."""
+        order = [cells_of_color(heightmap, name) for name in self.settings.task.color_names]
+        tops = [next((at for at, cells in enumerate(order) if cells[each.cells].mean() > 0.5), None) for each in towers]
+        for tower, top in zip(towers, tops, strict=True):
+            if top == tower.levels - 1 and not any(below in tops for below in range(top)):
+                wanted = order[tower.levels] if tower.levels < len(order) else None
+                return Reading(tower.levels / len(order), faces([tower], heightmap), wanted)
+        return Reading(0.0)

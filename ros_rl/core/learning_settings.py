@@ -1,0 +1,133 @@
+"""The settings that say what is learned, by which network, and how."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ros_rl.core.colors import COLORS
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.section import Section, setting
+
+TASKS = ("stack", "row", "square", "unstack", "clear")
+NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")
+_SHARE = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class TaskSettings(Section):
+    """What is to be learned, what it earns, and when a trial ends."""
+
+    key: ClassVar[str] = "task"
+
+    name: str = setting("stack", f"{', '.join(TASKS)}, or your own as module:Class.")
+    blocks: int = setting(4, "The cubes of a building task. A `square` has four.", within=(2, 6))
+    block_size_m: float = setting(
+        0.0, "The cubes' edge. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
+    )
+    colors: str = setting("", f"For `clear` those to lift, for `stack` the order from below: {', '.join(COLORS)}.")
+    reward: str = setting(
+        "progress", "What a success earns.", choices=("base", "situation_removal", "progress", "trial", "discounted")
+    )
+    last_step: str = setting(
+        "double", "The trial reward's last step: 2 r, or (1 + discount) r.", choices=("double", "discount")
+    )
+    pushes: bool = setting(True, "Whether the arm may push.")
+    push_reward: float = setting(0.1, "What a push earns, where a grasp earns 1; 0 for nothing.", within=_SHARE)
+    stall_actions: int = setting(10, "A trial ends after this many actions in a row change nothing.", within=(1, 100))
+    train_objects: int = setting(10, "Objects in a `clear` heap in training.", within=(1, 40))
+    eval_objects: int = setting(30, "Objects in a `clear` heap in evaluation.", within=(1, 40))
+    train_packs: float = setting(
+        0.5, "The share of `clear` trials in training that are packs, not heaps.", within=_SHARE
+    )
+    eval_packs: bool = setting(False, "Evaluate `clear` on packs in which no block has room for the fingers.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.name not in TASKS and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
+            raise unknown_name("task.name", self.name, TASKS)
+        if 0 < self.block_size_m < 0.025:
+            raise RosRlError(
+                f"task.block_size_m is {self.block_size_m}, too low to tell from noise. Use 0.025 or more."
+            )
+        if self.name == "square" and self.blocks != 4:
+            raise RosRlError(f"A square has 4 blocks, not {self.blocks}. Leave task.blocks out.")
+        names = self.color_names
+        for name in names:
+            if name not in COLORS:
+                raise unknown_name("colour", name, COLORS)
+        if names and self.name in ("row", "square", "unstack"):
+            raise RosRlError(
+                f"The task '{self.name}' has no colour goal. Leave task.colors out, or use stack or clear."
+            )
+        if names and self.name == "stack" and not len(names) == len(set(names)) == self.blocks:
+            raise RosRlError(
+                f"task.colors must name {self.blocks} different colours, one for each block. Change it, or task.blocks."
+            )
+
+    @property
+    def color_names(self) -> list[str]:
+        return re.findall(r"[^\s,;]+", self.colors.lower())
+
+
+@dataclass(frozen=True)
+class NetworkSettings(Section):
+    """The network that is trained from scratch. A checkpoint brings its own, and takes only `device` from here."""
+
+    key: ClassVar[str] = "network"
+
+    name: str = setting("equivariant", "The first two are compact; the others rotate their input.", choices=NETWORKS)
+    symmetric_grasps: bool = setting(True, "What is learned of a grasp also holds half a turn away.")
+    depth_history: bool = setting(False, "Also show it the heights before the last two actions.")
+    marks: bool = setting(True, "Also show it the task's progress, and which cells are built or wanted.")
+    dilated: bool = setting(True, "For `efficientnet`: dilate its last stage, which doubles its resolution.")
+    imagenet: str = setting("", "For a rotating network: a file of torchvision's ImageNet weights.")
+    device: str = setting("auto", "auto (CUDA where there is one), cpu, cuda or cuda:N.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise unknown_name("network.device", self.device, ("auto", "cpu", "cuda"))
+        if self.imagenet and self.name in NETWORKS[:2]:
+            raise RosRlError(f"There are no ImageNet weights for '{self.name}'. Use densenet or efficientnet.")
+
+
+@dataclass(frozen=True)
+class LearnerSettings(Section):
+    """Updates, replay and the choice of an action."""
+
+    key: ClassVar[str] = "learner"
+
+    method: str = setting("q", "Q-learning, or a classifier of immediate success.", choices=("q", "reactive"))
+    discount: float = setting(0.5, "The weight of the next state's value.", within=(0.0, 0.99))
+    push_gain: float = setting(
+        0.25, "A push also earns this share of the rise in the best grasp's value.", within=_SHARE
+    )
+    optimizer: str = setting("adamw", "AdamW, or SGD with momentum 0.9.", choices=("adamw", "sgd"))
+    learning_rate: float = setting(0.002, "The step size at the start.", within=(1e-7, 0.1))
+    weight_decay: float = setting(0.6, "The pull towards simple functions.", within=(0.0, 10.0))
+    averaging: float = setting(0.01, "Each update's share in the weights that act.", within=(1e-4, 1.0))
+    test_learning_rate: float = setting(1e-5, "Plain SGD's step size in the mode `adapt`.", within=(1e-7, 0.1))
+    batch_size: int = setting(128, "Replayed actions in one update.", within=(1, 4096))
+    updates_per_action: int = setting(8, "Updates after each action.", within=(1, 1000))
+    refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
+    augment: bool = setting(True, "Turn, mirror and shift replayed actions, for the compact networks.")
+    replay: str = setting("uniform", "How old actions are drawn.", choices=("uniform", "surprise"))
+    replay_capacity: int = setting(10_000, "The newest actions kept for replay, 60 kB each.", within=(10, 1_000_000))
+    cold_start: bool = setting(False, "For 60 actions, a primitive that does not succeed starts afresh every 10.")
+    masks: bool = setting(True, "Choose, explore and bootstrap only inside the contact masks.")
+    exploration: str = setting("boltzmann", "How training explores.", choices=("boltzmann", "epsilon"))
+    anneal_actions: int = setting(1000, "Exploration and step size fall over this many.", within=(1, 10**7))
+    temperature_start: float = setting(0.1, "Boltzmann temperature at first.", within=(1e-4, 100.0))
+    temperature_end: float = setting(0.01, "Boltzmann temperature once annealed.", within=(1e-4, 100.0))
+    epsilon_start: float = setting(0.5, "The share of actions that explore at first.", within=(1e-4, 1.0))
+    epsilon_end: float = setting(0.01, "That share once annealed.", within=(1e-4, 1.0))
+    retry_temperature: float = setting(
+        0.05, "Each failure in a row adds this share of the best value.", within=(0.0, 100.0)
+    )
+    rescue_after: int = setting(0, "After this many such failures the heuristic chooses; 0 for never.", within=(0, 100))
+    tolerance_m: float = setting(0.005, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
+    checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
+    rating_actions: int = setting(
+        500, "Weights are rated by this many latest actions; the best are kept.", within=(5, 10**7)
+    )
+    fall_back: bool = setting(False, "Go back to the best weights when the rating collapses.")

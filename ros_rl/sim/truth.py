@@ -1,0 +1,41 @@
+"""Whether cubes form a structure, from their true centres. Heights are above the table."""
+
+import itertools
+import math
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.tasks.building import ADJACENT_EDGES
+from ros_rl.tasks.row import longest_row
+
+
+def is_stack(centres_m: Array, edge_m: float) -> bool:
+    """Whether each cube rests on the one below, offset by less than half an edge."""
+    centres_m = centres_m[np.argsort(centres_m[:, 2])]
+    offsets_m = np.linalg.norm(np.diff(centres_m[:, :2], axis=0), axis=1)
+    return _at_levels(centres_m, edge_m, np.arange(len(centres_m))) and bool((offsets_m < edge_m / 2).all())
+
+
+def is_row(centres_m: Array, edge_m: float) -> bool:
+    count = len(centres_m)
+    return is_flat(centres_m, edge_m) and len(longest_row(centres_m[:, :2], edge_m, count)) == count
+
+
+def is_square(centres_m: Array, edge_m: float) -> bool:
+    """Two stacks of two, whose bases have a gap of under half an edge."""
+    return any(
+        is_stack(centres_m[[a, on_a]], edge_m)
+        and is_stack(centres_m[[b, on_b]], edge_m)
+        and max(centres_m[[a, b], 2]) < edge_m
+        and math.dist(centres_m[a], centres_m[b]) < ADJACENT_EDGES * edge_m
+        for a, on_a, b, on_b in itertools.permutations(range(4))
+    )
+
+
+def is_flat(centres_m: Array, edge_m: float) -> bool:
+    return _at_levels(centres_m, edge_m, np.zeros(len(centres_m)))
+
+
+def _at_levels(centres_m: Array, edge_m: float, levels: Array) -> bool:
+    return bool(np.allclose(centres_m[:, 2] / edge_m - 0.5, levels, atol=0.1))

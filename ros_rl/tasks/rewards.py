@@ -1,0 +1,35 @@
+"""Good Robot's rewards (Hundt et al., 2020): for one action, and over a whole trial."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ros_rl.core.actions import Primitive
+from ros_rl.core.learning_settings import TaskSettings
+from ros_rl.core.records import Score
+from ros_rl.core.settings import Settings
+
+
+def removes_situations(task: TaskSettings) -> bool:
+    """Whether a setback earns nothing, and ends a trial in training."""
+    return task.reward != "base"
+
+
+def rewarded(score: Score, primitive: Primitive, progress: float, task: TaskSettings) -> Score:
+    """The score with its reward. Each kind builds on the one before: base, situation removal, progress."""
+    succeeded = score.succeeded and not (score.setback and removes_situations(task))
+    weight = task.push_reward if primitive == Primitive.PUSH else 1.0
+    scale = 1.0 if task.reward in ("base", "situation_removal") else progress
+    return replace(score, succeeded=succeeded, reward=weight * succeeded * scale)
+
+
+def trial_targets(rewards: Sequence[float], settings: Settings) -> list[float] | None:
+    """What each action of a finished trial is regressed to; None where the reward is one to bootstrap from."""
+    kind, discount = settings.task.reward, settings.learner.discount
+    if kind == "discounted":
+        return [rewards[-1] * discount**left for left in reversed(range(len(rewards)))]
+    if kind != "trial":
+        return None
+    targets = [rewards[-1] * (2 if settings.task.last_step == "double" else 1 + discount)]
+    for reward in reversed(rewards[:-1]):
+        targets.append(reward + discount * targets[-1] if reward else 0.0)  # a failure cuts the chain
+    return targets[::-1]
