@@ -1,6 +1,6 @@
 <launch>
-  <arg name="task" default="stack" description="stack or clear"/>
-  <arg name="mode" default="train" description="train (explore and learn) or eval (only act)"/>
+  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
+  <arg name="mode" default="train" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <arg name="policy" default="bundled" description="bundled, scratch, random, heuristic, a run folder or a checkpoint"/>
   <arg name="run" default="runs/$(var task)-$(var mode)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
@@ -46,7 +46,7 @@
   <node pkg="ros_rl" exec="executor" output="screen" on_exit="shutdown">
     <param name="use_sim_time" value="true"/>
   </node>
-  <node pkg="ros_rl" exec="trainer" output="screen" on_exit="shutdown" if="$(equals $(var mode) train)">
+  <node pkg="ros_rl" exec="trainer" output="screen" on_exit="shutdown" unless="$(equals $(var mode) eval)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="logger" output="screen" on_exit="shutdown">

@@ -44,6 +44,15 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     np.testing.assert_allclose([action["x"], action["y"], action["z"]], BOX, atol=0.02)
     assert cv2.imread("values.png").shape == (362, 1008, 3)
 
+    for setting in ("masks=false", "rotations=true"):
+        assert (
+            cli("infer", "map.npz", "--task", "clear", "--picture", f"{setting}.png", "--set", f"picture.{setting}")[0]
+            == 0
+        )
+    masked, unmasked = cv2.imread("values.png"), cv2.imread("masks=false.png")
+    assert masked[300, 30].tolist() == masked[300, 366].tolist() != unmasked[300, 366].tolist()  # far from the box
+    assert cv2.imread("rotations=true.png").shape == (4 * 362, 4 * 336, 3)
+
 
 @pytest.mark.parametrize(
     ("change", "message"),
@@ -84,6 +93,23 @@ def test_a_bad_frame_gets_one_message_and_writes_nothing(cli, frame_files, tmp_p
         ("train --policy nowhere --out run", "no policy 'nowhere'"),
         ("train --from nowhere --out run", "not a run"),
         ("train --set learner.discont=0.5 --out run", "Did you mean 'learner.discount'"),
+        ("train --task nowhere:Task --out run", "PYTHONPATH"),
+        ("train --task pathlib:Path --out run", "is not a task"),
+        ("train --task square --set task.blocks=5 --out run", "has 4 blocks"),
+        ("train --set task.colors=red,bleu --out run", "Did you mean 'blue'"),
+        ("train --set task.colors=red,blue --out run", "4 different colours"),
+        ("train --set task.block_size_m=45 --out run", "not millimetres"),
+        ("train --network densnet --out run", "Did you mean 'densenet'"),
+        ("train --network pyramid --policy bundled --out run", "network.name equivariant, not pyramid"),
+        ("train --policy bundled:heap --out run", "No policy is bundled"),
+        ("train --device cuda:99 --out run", "no device 'cuda:99'"),
+        ("train --device gpu --out run", "Choose from: auto, cpu, cuda"),
+        ("eval --task row --policy bundled:stack", "made for the task 'stack'"),
+        ("eval --task clear --set task.colors=red", "never learned to heed colours"),
+        ("eval --scene nowhere.txt", "No such file"),
+        ("eval --scene .", "no scene file"),
+        ("eval --policy heuristic --learn", "no weights"),
+        ("convert nowhere.pth --task clear --out policy.safetensors", "No such file"),
         ("eval --trials 0", "1 or more"),
         ("eval --robot ur6", "Did you mean 'ur5'"),
         ("report .", "not a run"),
@@ -137,5 +163,5 @@ assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)
 
 def test_the_latency_benchmark_judges_what_it_measured(cli):
     checks = json.loads(cli("bench", "latency", "--json")[1])["checks"]
-    assert len(checks) == 2
+    assert len(checks) == 5
     assert all(check["met"] == (check["value"] <= check["target"]) and check["value"] > 0 for check in checks)

@@ -9,12 +9,14 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 from graph_tools import PATIENCE_S
 from PIL import Image
 from std_srvs.srv import Trigger
 
 from ros_rl import msg
 from ros_rl.nodes.base import latched
+from ros_rl.nodes.convert import checkpoint_of
 from ros_rl.nodes.launching.domains import free_domain
 from ros_rl.store.run import Run
 
@@ -114,3 +116,40 @@ def test_start_pause_a_fault_and_stop(graph):
         assert "Traceback" not in graph.output(name)
     with Run(Path(graph.folder, "run")) as run:
         assert run.transition_count >= results() > 1
+
+
+def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a_camera_that_moves(tmp_path):
+    settings = {
+        "camera": {"latency_s": 0.0},
+        "task": {"blocks": 2, "colors": "blue, yellow", "block_size_m": 0.04, "reward": "trial"},
+        "network": {"depth_history": True},
+        "learner": {"replay": "surprise", "exploration": "epsilon", "rescue_after": 1, "rating_actions": 5},
+        "sim": {"camera_spread_m": 0.1, "friction_spread": 0.1},
+    }
+    (tmp_path / "cell.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": settings}}))
+    words = "config:=cell.yaml", "policy:=scratch", "trials:=3", "run:=run", "real_time:=false"
+    status, _, err = run_to_the_end("launch", "sim", *words, f"domain:={free_domain()}", cwd=tmp_path)
+    assert status == 0, err
+    with Run(tmp_path / "run") as run:
+        assert any(trial.truth.completed and trial.seen.completed for trial in run.trials())
+        assert run.latest_checkpoint().number == run.transition_count
+        assert run.best_checkpoint().settings["network.depth_history"]
+        for trial in run.trials():  # a stale pose would tilt the table, or lift it
+            first = run.trial_transitions(trial.number)[0].intent.before.heightmap
+            assert first.top_m == pytest.approx(0.04, abs=0.003)
+
+
+def test_scene_files_are_cleared_through_the_graph_while_it_learns_within_each_trial(graph):
+    (graph.folder / "scene.txt").write_text("4.obj 1 0 0 -0.5 0 0.026 0 0 0\n8.obj 0 1 0 -0.38 0 0.026 0 1.5708 0")
+    weights = graph.listen(msg.Weights, "trainer/weights", latched(20))
+    settings = {"task__name": "clear", "run__mode": "adapt", "run__trials": 2, "run__autostart": True}
+    settings |= {"sim__scenes": str(graph.folder / "scene.txt"), "sim__real_time": False, "camera__latency_s": 0}
+    graph.start("simulator", "heightmap", "affordance", "executor", "logger", "trainer", "coordinator", **settings)
+    assert graph.exit_status("coordinator") == 0
+    with Run(graph.folder / "run") as run:
+        trials = run.trials()
+    assert [trial.truth.lifted for trial in trials] == [2, 2]
+    expected = [True, *(restored for trial in trials for restored in [False] * trial.actions + [True])]
+    graph.until(lambda: len(weights) == len(expected))
+    biases = [checkpoint_of(each).tensors["grasp.output.bias"] for each in weights]
+    assert [bool((bias == biases[0]).all()) for bias in biases] == expected

@@ -98,7 +98,7 @@ def test_the_affordance_node_takes_new_weights_and_shows_its_choice(graph):
     graph.until(lambda: choose() and pictures and markers)
     assert (pictures[0].encoding, markers[0].pose.position.x, markers[0].text) == ("rgb8", first.x_m, "grasp")
 
-    raised = good.tensors | {"output.bias": good.tensors["output.bias"] + 1}
+    raised = good.tensors | {"grasp.output.bias": good.tensors["grasp.output.bias"] + np.float32([0, 1])}
     weights.publish(weights_message("run", replace(good, number=2, tensors=raised)))
     graph.until(lambda: choose().weights == 2)
     assert choose().action[0].value == pytest.approx(first.value + 1, abs=0.2)

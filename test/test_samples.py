@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from ros_rl.affordance.grid import Grid
-from ros_rl.affordance.network import ValueNetwork
+from ros_rl.affordance.networks import restored
+from ros_rl.affordance.policy import valuer_of
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
 from ros_rl.store.heightmap_file import read_heightmap
 from ros_rl.store.run import Run
+from ros_rl.tasks import make_task
 
 
 @pytest.fixture
@@ -26,7 +28,8 @@ def test_version_1_opens(version_1):
     with Run(version_1 / "run") as run:
         transitions = run.transitions()
         assert [trial.ending for trial in run.trials()] == ["stalled", "stalled"]
-        values = ValueNetwork.from_checkpoint(run.latest_checkpoint()).values(Grid.of(heightmap))
+        grid = Grid(heightmap, make_task(Settings()))
+        values = valuer_of(restored(run.latest_checkpoint(), Settings()))(grid, grid.masks)
     assert [each.result.score.reward for each in transitions] == [0, 0, 0.25, 0.5]
     np.testing.assert_array_equal(transitions[0].intent.before.heightmap.height_m, heightmap.height_m)
     assert values[1, 11, 20, 21] == pytest.approx(0.11672, abs=1e-4)

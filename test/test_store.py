@@ -14,8 +14,8 @@ from scenes import act, configured, table, transition
 
 from ros_rl.affordance.loading import load_policy, starting_checkpoint
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.records import Position, Trial, Verdict
-from ros_rl.core.settings import TASKS
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter

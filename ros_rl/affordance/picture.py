@@ -1,26 +1,41 @@
 """A picture of the values."""
 
+import math
+
 import cv2
 import numpy as np
 
+from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, index_of
 from ros_rl.affordance.policy import Decision
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import Heightmap
 from ros_rl.perception.pictures import captioned, draw_action, to_view, top_view
 
 
-def value_picture(heightmap: Heightmap, decision: Decision) -> Array:
-    """RGB: for each primitive, the best value over the rotations inside its mask, all on one colour scale."""
+def value_picture(decision: Decision, masked: bool = True, rotations: bool = False) -> Array:
+    """RGB, on one colour scale: each primitive's best value over the rotations, or each rotation of the chosen one."""
+    heightmap, action = decision.grid.heightmap, decision.action
     workspace, scene = heightmap.workspace, top_view(heightmap)
-    best = np.where(decision.masks, np.nan_to_num(decision.values.max(axis=1)), 0)
-    levels = (np.clip(best / max(float(best.max()), 1e-6), 0, 1) * 255).astype(np.uint8)
-    panels = []
-    for primitive in Primitive:
-        heat = cv2.applyColorMap(to_view(levels[primitive], workspace), cv2.COLORMAP_VIRIDIS)[..., ::-1]
-        allowed = to_view(decision.masks[primitive].astype(np.uint8), workspace)[..., None]
-        panel = np.where(allowed, 0.8 * heat + 0.2 * scene, 0.7 * scene).astype(np.uint8)
-        if decision.action and decision.action.primitive == primitive:
-            draw_action(panel, decision.action, workspace)
-        panels.append(captioned(panel, f"{primitive.label}: up to {best[primitive].max():.2f}"))
-    return np.hstack(panels)
+    masks = decision.grid.masks | (not masked)
+    values = np.where(masks[:, None], np.nan_to_num(decision.values()), 0)
+    brightest = max(float(values.max()), 1e-6)
+
+    def panel(primitive: int, layer: Array, title: str, chosen: bool) -> Array:
+        levels = (np.clip(layer / brightest, 0, 1) * 255).astype(np.uint8)
+        heat = cv2.applyColorMap(to_view(levels, workspace), cv2.COLORMAP_VIRIDIS)[..., ::-1]
+        allowed = to_view(masks[primitive].astype(np.uint8), workspace)[..., None]
+        view = np.where(allowed, 0.7 * heat + 0.3 * scene, 0.7 * scene).astype(np.uint8)
+        if action and chosen:
+            draw_action(view, action, workspace)
+        return captioned(view, f"{title}: up to {layer.max():.2f}")
+
+    taken = index_of(action, workspace) if action else None
+    if not (rotations and taken):
+        chosen = taken.primitive if taken else None
+        return np.hstack([panel(each, values[each].max(axis=0), each.label, each == chosen) for each in Primitive])
+    label = Primitive(taken.primitive).label
+    tiles = [
+        panel(taken.primitive, layer, f"{label} at {math.degrees(turn * ROTATION_STEP_RAD):g}", turn == taken.rotation)
+        for turn, layer in enumerate(values[taken.primitive])
+    ]
+    return np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, ROTATIONS, 4)])

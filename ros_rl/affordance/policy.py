@@ -1,99 +1,116 @@
 """From values to an action, inside the contact masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from ros_rl.affordance.grid import ROTATIONS, Grid, Index, action_at, index_of
-from ros_rl.affordance.network import ValueNetwork
+from ros_rl.affordance.baselines import heuristic_values
+from ros_rl.affordance.choice import as_shares, draw, footing, robust
+from ros_rl.affordance.grid import HISTORY, Grid, Index, action_at
+from ros_rl.affordance.networks import ValueNetwork, restored
 from ros_rl.affordance.schedule import annealed
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.tasks import make_task
 
-_WANDER_START, _WANDER_END = 0.2, 0.02  # how often exploration takes the primitive that is valued less
+Valuer = Callable[[Grid, Array], Array]  # the values on a grid, at least where a mask for each primitive wants them
+
+_WANDER_START, _WANDER_END = 0.2, 0.02  # how often Boltzmann exploration takes the primitive that is valued less
+_PUSH_CHANCE_BUILDING, _PUSH_CHANCE_CLEARING = 0.2, 0.5  # when epsilon exploration picks the primitive
+_MOST_RETRIES = 5  # more failures than this widen the draw no further
+_UNIFORM = 1e9  # a temperature
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
     action: Action | None
-    values: Array  # (primitives, rotations, rows, columns)
-    masks: Array  # (primitives, rows, columns)
+    grid: Grid
+    valuer: Valuer
+
+    def values(self) -> Array:
+        """Of every primitive, rotation and cell. Choosing needed only those inside the masks."""
+        return self.valuer(self.grid, np.ones_like(self.grid.masks))
+
+
+def valuer_of(network: ValueNetwork) -> Valuer:
+    return lambda grid, wanted: network.values(network.encode(grid), wanted)
 
 
 class AffordancePolicy:
-    def __init__(self, settings: Settings, values_of: Callable[[Grid], Array]) -> None:
-        self._settings, self._task, self._values_of = settings, make_task(settings), values_of
+    def __init__(self, settings: Settings, valuer: Valuer) -> None:
+        self._settings, self._task, self._valuer = settings, make_task(settings), valuer
         self._rng = np.random.default_rng([settings.run.seed, 1])
+        self._network: ValueNetwork | None = None
         self._total_actions = 0
+        self._seen: dict[int, Heightmap] = {}  # by step, so that a request that is sent twice counts once
 
     @classmethod
     def from_checkpoint(cls, settings: Settings, checkpoint: Checkpoint) -> "AffordancePolicy":
-        policy = cls(settings, ValueNetwork().values)
+        policy = cls(settings, heuristic_values)
         policy.load(checkpoint)
         return policy
 
     def load(self, checkpoint: Checkpoint) -> None:
         """Takes new weights. If they are refused, the old ones stay."""
         checkpoint.check_fits(self._settings.task.name, self._settings.workspace.resolution_m)
-        self._values_of = ValueNetwork.from_checkpoint(checkpoint).values
+        self._network = restored(checkpoint, self._settings, self._network)
+        self._valuer = valuer_of(self._network)
         self._total_actions = checkpoint.total_actions
 
-    def choose(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Action | None:
-        return self.decide(observation, explore, avoid).action
+    def choose(
+        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
+    ) -> Action | None:
+        return self.decide(observation, explore, step, failures).action
 
-    def decide(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Decision:
-        heightmap = observation.heightmap
+    def decide(self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0) -> Decision:
+        learner, grid = self._settings.learner, self._grid(observation.heightmap, step)
+        valuer = heuristic_values if 0 < learner.rescue_after <= failures else self._valuer
+        allowed = grid.allowed(observation.holding)
+        values = valuer(grid, allowed)
+        temperature, pick = self._exploration() if explore else (0.0, None)
+        sigma_cells = learner.tolerance_m / grid.cell_m
+        # Each primitive puts one candidate forward: pushes have far more cells, and would swamp a joint draw.
+        candidates = []
+        for primitive in self._task.primitives(observation.holding):
+            mask, warmth = allowed[primitive], 0.0
+            scores = robust(values[primitive], mask, sigma_cells)
+            if sigma_cells and self._task.places and primitive != Primitive.PUSH:
+                scores = scores * footing(grid.height_m, grid.cell_m)[mask]
+            if failures and learner.retry_temperature:  # the same table would give the same choice again
+                scores, warmth = as_shares(scores, learner.retry_temperature * min(failures, _MOST_RETRIES))
+            if cell := draw(scores, mask, temperature + warmth, self._rng):
+                candidates.append(Index(primitive, *cell))
+        if not candidates:
+            return Decision(None, grid, valuer)
+        candidates.sort(key=lambda index: (values[index], self._rng.random()))
+        index = pick(candidates) if pick else candidates[-1]
+        return Decision(action_at(index, grid.heightmap, float(values[index])), grid, valuer)
+
+    def _grid(self, heightmap: Heightmap, step: int) -> Grid:
         if heightmap.workspace.resolution_m != self._settings.workspace.resolution_m:
             raise RosRlError(
                 f"The heightmap has a resolution of {heightmap.workspace.resolution_m:g} m, but the policy expects "
                 f"{self._settings.workspace.resolution_m:g} m. Give all nodes the same settings."
             )
-        grid = Grid.of(heightmap)
-        values, masks = self._values_of(grid), grid.contact_masks()
-        avoided = [index_of(action, heightmap.workspace) for action in avoid]
-        learner, actions = self._settings.learner, self._total_actions
-        temperature = annealed(learner.temperature_start, learner.temperature_end, actions, learner) if explore else 0
-        # Each primitive puts one candidate forward: pushes have far more cells, and would swamp a joint draw.
-        candidates = []
-        for primitive in self._task.primitives(observation.holding):
-            scores = _robust(values[primitive], masks[primitive], learner.tolerance_m / grid.cell_m)
-            period = ROTATIONS if primitive == Primitive.PUSH else ROTATIONS // 2
-            for index in avoided:
-                if index.primitive == primitive:
-                    scores[index.rotation % period :: period, index.row, index.column] = -np.inf
-            if cell := self._draw(scores, masks[primitive], temperature):
-                candidates.append(Index(primitive, *cell))
-        if not candidates:
-            return Decision(None, values, masks)
-        candidates.sort(key=lambda index: (values[index], self._rng.random()))
-        wander = explore and self._rng.random() < annealed(_WANDER_START, _WANDER_END, actions, learner)
-        index = candidates[0 if wander else -1]
-        return Decision(action_at(index, heightmap, float(values[index])), values, masks)
+        recent = [at for at in range(step - 1, step - 1 - HISTORY, -1) if at in self._seen]
+        earlier = {at: self._seen[at] for at in recent if self._seen[at].workspace == heightmap.workspace}
+        self._seen = earlier | {step: heightmap}
+        return Grid(heightmap, self._task, tuple(earlier.values()))
 
-    def _draw(self, scores: Array, mask: Array, temperature: float) -> tuple[int, int, int] | None:
-        """A rotation, row and column in the mask: by Boltzmann sampling, or at temperature 0 one of the best."""
-        allowed = scores[:, mask].astype(np.float64)
-        allowed[~np.isfinite(allowed)] = -np.inf
-        best = allowed.max(initial=-np.inf)
-        if best == -np.inf:
-            return None
-        weights = (np.exp((allowed - best) / temperature) if temperature else allowed == best).ravel()
-        rotation, at = divmod(int(self._rng.choice(weights.size, p=weights / weights.sum())), allowed.shape[1])
-        row, column = np.argwhere(mask)[at].tolist()
-        return rotation, row, column
-
-
-def _robust(values: Array, mask: Array, sigma_cells: float) -> Array:
-    """What each action is worth if it lands a little off, where off the mask is worth nothing.
-
-    A grasp at a cube's rim works as well as one at its middle, so the plain maximum lies anywhere on the cube.
-    The next place then inherits an offset that it cannot see. The maximum of this lies in the middle.
-    """
-    masked = values * mask
-    return np.stack([cv2.GaussianBlur(layer, (0, 0), sigma_cells) for layer in masked]) if sigma_cells else masked
+    def _exploration(self) -> tuple[float, Callable[[list[Index]], Index] | None]:
+        """The temperature for each primitive's cell; and how to pick among them, worst first, if not the best."""
+        learner, actions, rng = self._settings.learner, self._total_actions, self._rng
+        if learner.exploration == "boltzmann":
+            wander = rng.random() < annealed(_WANDER_START, _WANDER_END, actions, learner)
+            temperature = annealed(learner.temperature_start, learner.temperature_end, actions, learner)
+            return temperature, (lambda candidates: candidates[0]) if wander else None
+        if rng.random() >= annealed(learner.epsilon_start, learner.epsilon_end, actions, learner):
+            return 0.0, None
+        push = rng.random() < (_PUSH_CHANCE_BUILDING if self._task.places else _PUSH_CHANCE_CLEARING)
+        temperature = _UNIFORM if rng.random() < 0.5 else 0.0
+        return temperature, lambda candidates: max(candidates, key=lambda at: (at.primitive == Primitive.PUSH) == push)

@@ -4,51 +4,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros_rl.affordance.grid import Grid, Index
-from ros_rl.core.actions import Observation
+from ros_rl.affordance.grid import Index
+from ros_rl.affordance.networks import Encoding
+from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
+from ros_rl.core.learning_settings import LearnerSettings
 
-STEP_M = 1e-4
-_FRESH_SHARE = 8  # one in this many of a batch goes to the newest experience
+_FRESH_SHARE = 16  # one in this many of a batch goes to the newest experience, if it failed
+_CONTRAST_SHARE = 4  # and, when ranking by surprise, to the same primitive with the opposite outcome
 
 
 @dataclass(eq=False)
 class State:
-    """A grid at half the memory, and what the last full pass over it found."""
+    """A table, and what the last full pass over it found."""
 
-    steps: Array  # uint16
-    top_m: float
-    cell_m: float
-    holding: bool
+    encoding: Encoding
+    shape: tuple[int, ...]
+    allowed_bits: Array
     value: float = 0.0  # of the best action that the masks allow
+    grasp_value: float = 0.0  # and of the best grasp
     forbidden: Index | None = None  # an action that the masks forbid, yet is valued higher
 
-    @classmethod
-    def of(cls, observation: Observation) -> "State":
-        grid = Grid.of(observation.heightmap)
-        steps = np.rint(np.minimum(grid.height_m / STEP_M, 2**16 - 1)).astype(np.uint16)
-        return cls(steps, grid.top_m, grid.cell_m, observation.holding)
-
     @property
-    def grid(self) -> Grid:
-        return Grid(self.steps * np.float32(STEP_M), self.top_m, self.cell_m)
+    def allowed(self) -> Array:
+        return np.unpackbits(self.allowed_bits, count=int(np.prod(self.shape))).reshape(self.shape).astype(bool)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Experience:
     before: State
     index: Index
     reward: float
     succeeded: bool
     after: State | None  # None where nothing more is to be earned through this action
+    trial_target: float | None = None  # known once its trial is over, under a reward over the whole trial
+    surprise: float = np.inf  # how far off the network was when it last saw this
 
-    def target(self, discount: float) -> float:
-        return self.reward + (discount * self.after.value if self.after else 0.0)
+    def target(self, learner: LearnerSettings) -> float:
+        gain = 0.0
+        if self.after and self.index.primitive == Primitive.PUSH:  # after Hu et al. (2025)
+            gain = learner.push_gain * max(self.after.grasp_value - self.before.grasp_value, 0.0)
+        if self.trial_target is not None:
+            return self.trial_target + gain
+        return self.reward + gain + (learner.discount * self.after.value if self.after else 0.0)
 
 
 class Replay:
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, learner: LearnerSettings) -> None:
+        self._capacity, self._by_surprise = learner.replay_capacity, learner.replay == "surprise"
         self._experiences: list[Experience] = []
         self._added = 0
         self._refreshed = 0
@@ -63,19 +66,29 @@ class Replay:
             self._experiences[self._added % self._capacity] = experience
         self._added += 1
 
-    def sample(self, size: int, rng: np.random.Generator) -> list[Experience]:
-        """A fresh failure takes an eighth of the batch and a fresh success one place. The rest is uniform."""
+    def sample(self, size: int, rng: np.random.Generator, fresh: bool = True) -> list[Experience]:
+        """The newest experience comes first, and several times if it failed. Only a batch of one can do without it."""
         newest = self._experiences[(self._added - 1) % self._capacity]
-        fresh = 1 if newest.succeeded else max(size // _FRESH_SHARE, 1)
-        return [newest] * fresh + [self._experiences[at] for at in rng.integers(len(self), size=size - fresh)]
+        batch = [newest] * max(0 if newest.succeeded else size // _FRESH_SHARE, fresh or size > 1)
+        if not self._by_surprise:
+            return batch + [self._experiences[at] for at in rng.integers(len(self), size=size - len(batch))]
+        ranked = sorted(self._experiences, key=lambda experience: experience.surprise)
+        kind = newest.index.primitive, not newest.succeeded
+        contrast = [each for each in ranked if (each.index.primitive, each.succeeded) == kind]
+        from_contrast = rng.random(size - len(batch)) < 1 / _CONTRAST_SHARE
+        for pool in (contrast if chosen and contrast else ranked for chosen in from_contrast):
+            batch.append(pool[round(np.sqrt(rng.random()) * (len(pool) - 1))])  # a chance that is linear in the rank
+        return batch
 
     def due_for_refresh(self, count: int) -> list[State]:
         """The next states, taken in turn, whose cached values some target depends on."""
         due: list[State] = []
         for _ in range(len(self)):
-            if len(due) == count:
+            if len(due) >= count:
                 break
             self._refreshed = (self._refreshed + 1) % len(self)
-            if after := self._experiences[self._refreshed].after:
-                due.append(after)
-        return due
+            experience = self._experiences[self._refreshed]
+            if experience.after:
+                # A push's gain is a difference, so its two values must be of the same age.
+                due += [experience.before] * (experience.index.primitive == Primitive.PUSH) + [experience.after]
+        return list(dict.fromkeys(due))

@@ -1,6 +1,6 @@
 """How exploration and the step size fall as experience grows."""
 
-from ros_rl.core.settings import LearnerSettings
+from ros_rl.core.learning_settings import LearnerSettings
 
 
 def annealed(start: float, end: float, actions: int, learner: LearnerSettings) -> float:

@@ -8,8 +8,8 @@ import numpy as np
 from ros_rl.affordance.loading import load_policy
 from ros_rl.core.actions import Observation
 from ros_rl.core.arrays import Array
-from ros_rl.core.records import SceneRequest
-from ros_rl.core.settings import TASKS, Settings
+from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.settings import Settings
 from ros_rl.perception.projection import project
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
@@ -37,7 +37,7 @@ def measure_latency() -> dict[str, Any]:
 def _times_ms(settings: Settings) -> Array:
     cell, policy, times_s = simulated_cell(World(settings)), load_policy(settings), []
     for seed in range(_SCENES):
-        cell.reset(SceneRequest(settings.task.name, make_task(settings).objects, seed))
+        cell.reset(make_task(settings).request(seed, seed))
         for _ in range(_FRAMES_PER_SCENE):
             frame = cell.camera.capture()
             began = time.perf_counter()

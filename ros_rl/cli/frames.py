@@ -5,8 +5,8 @@ from argparse import Namespace
 from dataclasses import replace
 
 from ros_rl.cli.output import show
+from ros_rl.cli.settings import settings_of
 from ros_rl.core.files import write_atomically
-from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 
 
@@ -32,7 +32,7 @@ def infer(arguments: Namespace) -> None:
     """choose an action on a heightmap"""
     from ros_rl.store.heightmap_file import read_heightmap
 
-    settings = Settings().updated({"task.name": arguments.task, "run.policy": arguments.policy})
+    settings = settings_of(arguments, {"run.mode": "eval"})
     scene = read_heightmap(arguments.heightmap)
 
     from ros_rl.affordance.loading import load_policy
@@ -42,7 +42,8 @@ def infer(arguments: Namespace) -> None:
 
     decision = load_policy(replace(settings, workspace=scene.workspace)).decide(Observation(scene, arguments.holding))
     if arguments.picture:
-        write_atomically(arguments.picture, encode_png(value_picture(scene, decision)))
+        picture = value_picture(decision, settings.picture.masks, settings.picture.rotations)
+        write_atomically(arguments.picture, encode_png(picture))
     names = "primitive", "x", "y", "z", "yaw", "value"
     if action := decision.action:
         values = action.primitive.label, action.x_m, action.y_m, action.z_m, action.yaw_rad, action.value

@@ -5,25 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ros_rl.cli.output import progress, show
+from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import unknown_name
 from ros_rl.core.files import write_atomically
-from ros_rl.core.settings import Settings
-from ros_rl.core.settings_file import parse_assignments, read_settings_file
-
-_FLAGS = {
-    "task": "task.name",
-    "seed": "run.seed",
-    "robot": "robot.model",
-    "actions": "run.actions",
-    "trials": "run.trials",
-    "out": "run.folder",
-    "policy": "run.policy",
-}
 
 
 def train(arguments: Namespace) -> None:
     """train in the simulator; the same command resumes"""
-    settings = _settings(arguments, {"run.actions": 2000, "run.policy": "scratch"})
+    settings = settings_of(arguments, {"run.actions": 2000, "run.policy": "scratch"})
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -38,7 +27,7 @@ def train(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """measure a policy in the simulator"""
-    settings = _settings(arguments, {"run.trials": 100})
+    settings = settings_of(arguments, {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {}))
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -59,7 +48,7 @@ def report_run(arguments: Namespace, folder: Path, page: Path | None) -> None:
     from ros_rl.training.metrics import summarize
 
     with Run(folder) as run:
-        summary = summarize(str(run.settings["task.name"]), run.trials(), run.steps())
+        summary = summarize(run.settings, run.trials(), run.steps())
         if page:
             write_atomically(page, report_page(run).encode(errors="replace"))
     show(arguments, asdict(summary), f"{summary}\nReport: {page}")
@@ -85,10 +74,3 @@ def settings_reference(_: Namespace) -> None:
     from ros_rl.reports.reference import settings_page
 
     print(settings_page(), end="")
-
-
-def _settings(arguments: Namespace, defaults: dict[str, object]) -> Settings:
-    """Flags win over --set, and that over the file."""
-    from_file = read_settings_file(arguments.config) if arguments.config else {}
-    flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
-    return Settings().updated({**defaults, **from_file, **parse_assignments(arguments.set), **flags})

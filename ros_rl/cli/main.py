@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import frames, graph, learning
+from ros_rl.cli import frames, graph, learning, networks
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.settings import ROBOTS, TASKS
+from ros_rl.core.learning_settings import NETWORKS, TASKS
+from ros_rl.core.settings import ROBOTS
 
+_TASK = f"{', '.join(TASKS)}, or your own as module:Class"
+_NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
 _POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
 
 
@@ -55,12 +58,16 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
             sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
         return sub.add_argument
 
-    def simulation_options(add: Callable[..., object]) -> None:
-        add("--task", help=f"{' or '.join(TASKS)} (default: stack)")
-        add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
-        add("--robot", help=f"{' or '.join(ROBOTS)} (default: ur5)")
+    def settings_options(add: Callable[..., object], task_required: bool = False) -> None:
+        add("--task", required=task_required, help=_TASK + ("" if task_required else " (default: stack)"))
+        add("--device", help="cpu, cuda or cuda:N (default: CUDA where there is one)")
         add("--config", type=Path, metavar="FILE", help="a settings file, laid out like config/sim.yaml")
         add("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+
+    def simulation_options(add: Callable[..., object]) -> None:
+        settings_options(add)
+        add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
+        add("--robot", help=f"{' or '.join(ROBOTS)} (default: ur5)")
 
     add = command("demo", graph.demo)
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one in runs/)")
@@ -72,14 +79,17 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add = command("train", learning.train)
     simulation_options(add)
     add("--actions", metavar="N", help="train until the run holds this many (default: 2000)")
-    add("--out", metavar="RUN", required=True, help="the run folder")
-    add("--policy", metavar="P", help="weights to start from: a run folder, a checkpoint or bundled (default: scratch)")
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
+    add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
+    add("--network", help=_NETWORK)
     add("--from", dest="sources", type=Path, nargs="+", default=[], metavar="RUN", help="runs to learn from first")
 
     add = command("eval", learning.evaluate)
     simulation_options(add)
     add("--trials", metavar="N", help="(default: 100)")
     add("--policy", metavar="P", help=_POLICY)
+    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help="VPG scenes to clear, in turn")
+    add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
 
     add = command("report", learning.report)
     add("run", type=Path, metavar="RUN", help="a run folder")
@@ -98,10 +108,20 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     add = command("infer", frames.infer)
     add("heightmap", type=Path, metavar="NPZ", help="from `ros-rl heightmap`")
-    add("--task", required=True, help=" or ".join(TASKS))
-    add("--policy", metavar="P", default="bundled", help=_POLICY)
+    settings_options(add, task_required=True)
+    add("--policy", metavar="P", help=_POLICY)
     add("--holding", action="store_true", help="the gripper has an object, so choose where to place it")
     add("--picture", type=Path, metavar="PNG", help="also draw the values")
+
+    add = command("network", networks.network)
+    add("network", nargs="?", help=_NETWORK)
+    add("--policy", metavar="P", help="instead, the network of a run folder, a checkpoint or bundled")
+    settings_options(add)
+
+    add = command("convert", networks.convert)
+    add("snapshot", type=Path, metavar="PTH", help="such as snapshot.reinforcement.pth")
+    add("--out", type=Path, metavar="FILE", required=True, help="the .safetensors file to write")
+    settings_options(add, task_required=True)
 
     command("settings", learning.settings_reference, json=False)
 

@@ -16,7 +16,6 @@ from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heightmap import Heightmap
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.convert import checkpoint_of, from_message, image_message, optional_message
 
@@ -24,15 +23,15 @@ _MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3)
 
 
 class AffordanceNode(BaseNode):
-    """In training it acts only on the trainer's weights, and offers its service once the first have come."""
+    """Where there is a trainer it acts only on its weights, and offers its service once the first have come."""
 
     def __init__(self) -> None:
-        super().__init__("affordance", "workspace", "task", "learner", "run")
+        super().__init__("affordance", "workspace", "task", "network", "learner", "picture", "run")
         self._pictures = self.create_publisher(Image, "affordance/values", 1)
         self._markers = self.create_publisher(Marker, "affordance/action", latched())
         self._policy: AffordancePolicy | None = None
         self._number = 0
-        if self.settings.run.mode == "train":
+        if self.settings.run.mode != "eval":
             self.status = "waiting for the trainer's weights"
             self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched())
         else:
@@ -62,16 +61,17 @@ class AffordanceNode(BaseNode):
         assert self._policy is not None
         began = time.monotonic()
         observation = from_message(request.observation)
-        decision = self._policy.decide(observation, request.explore, [from_message(each) for each in request.avoid])
+        decision = self._policy.decide(observation, request.explore, request.step, request.failures)
         response.action, response.weights = optional_message(decision.action), self._number
         self.figures["decision ms"] = round((time.monotonic() - began) * 1000)
         header = Header(frame_id=observation.heightmap.workspace.frame)  # stamp 0: shown with the latest tf
-        self.soon(lambda: self.background(lambda: self._show(observation.heightmap, decision, header)))
+        self.soon(lambda: self.background(lambda: self._show(decision, header)))
 
-    def _show(self, heightmap: Heightmap, decision: Decision, header: Any) -> None:
+    def _show(self, decision: Decision, header: Any) -> None:
         self._markers.publish(_marker(decision.action, header))
         if self._pictures.get_subscription_count():
-            self._pictures.publish(image_message(value_picture(heightmap, decision), "rgb8", header))
+            picture = value_picture(decision, self.settings.picture.masks, self.settings.picture.rotations)
+            self._pictures.publish(image_message(picture, "rgb8", header))
 
 
 def _marker(action: Action | None, header: Any) -> Any:

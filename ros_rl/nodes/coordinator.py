@@ -60,7 +60,7 @@ class CoordinatorNode(BaseNode):
                 if self.status != "stopped":
                     self.status, self.fault = "paused", f"{error} Then call coordinator/start for a new trial."
                     self.get_logger().error(self.fault)
-        if self.settings.run.mode == "train":
+        if self.settings.run.mode != "eval":
             self._await_trainer()
         self.get_logger().info("The run has ended.")
         self.ended = True

@@ -50,6 +50,8 @@ class LoggerNode(BaseNode):
         response.position = to_message(self._run.position(request.cell))
         if checkpoint := self._run.latest_checkpoint():
             response.weights = [weights_message(self._id, checkpoint)]
+        if best := self._run.best_checkpoint():
+            response.best = [weights_message(self._id, best)]
 
     def _on_weights(self, weights: Any) -> None:
         if weights.run == self._id:

@@ -1,6 +1,6 @@
 """The trial loop's cell, policy and recorder, as clients of the other nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -29,9 +29,9 @@ class RemoteCell:
         self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, busy)
         self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, busy)
 
-    def reset(self, request: SceneRequest) -> None:
+    def reset(self, request: SceneRequest) -> int:
         self._move(self._park, ros_action.Park.Goal())
-        self._reset(**asdict(request))
+        return int(self._reset(**asdict(request)).objects) or request.objects
 
     def observe(self) -> Heightmap:
         heightmap: Heightmap = from_message(self._observe().heightmap)
@@ -61,8 +61,10 @@ class RemotePolicy:
     def __init__(self, node: BaseNode) -> None:
         self._choose = Service(node, srv.Choose, "affordance/choose")
 
-    def choose(self, observation: Observation, explore: bool = False, avoid: Sequence[Action] = ()) -> Action | None:
-        response = self._choose(observation=to_message(observation), explore=explore, avoid=[*map(to_message, avoid)])
+    def choose(
+        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
+    ) -> Action | None:
+        response = self._choose(observation=to_message(observation), explore=explore, step=step, failures=failures)
         action: Action | None = from_optional(response.action)
         return action
 

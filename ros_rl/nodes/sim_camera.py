@@ -24,12 +24,17 @@ class CameraPublisher:
         streams = "camera/camera/color", "camera/camera/aligned_depth_to_color"
         self._color, self._depth = (node.create_publisher(Image, f"{stream}/image_raw", 2) for stream in streams)
         self._infos = [node.create_publisher(CameraInfo, f"{stream}/camera_info", 2) for stream in streams]
-        base_from_link = camera.caster.base_from_camera @ inverse(_LINK_FROM_OPTICAL)
+        self._base_frame = node.settings.workspace.frame
+        self._transforms = node.create_publisher(TFMessage, "/tf_static", latched())
+        self.publish_pose()
+
+    def publish_pose(self) -> None:
+        base_from_link = self._camera.caster.base_from_camera @ inverse(_LINK_FROM_OPTICAL)
         transforms = [
-            _transform(node.settings.workspace.frame, "camera_link", base_from_link),
+            _transform(self._base_frame, "camera_link", base_from_link),
             _transform("camera_link", _OPTICAL_FRAME, _LINK_FROM_OPTICAL),
         ]
-        node.create_publisher(TFMessage, "/tf_static", latched()).publish(TFMessage(transforms=transforms))
+        self._transforms.publish(TFMessage(transforms=transforms))
 
     @property
     def watched(self) -> bool:

@@ -32,7 +32,7 @@ class SimulatorNode(BaseNode):
     """Physics runs in short stretches on the spinning thread. Time passes at its true rate while nothing moves."""
 
     def __init__(self) -> None:
-        super().__init__("simulator", "workspace", "robot", "sim")
+        super().__init__("simulator", "workspace", "robot", "task", "sim")
         self._world = World(self.settings)
         self._scene = SimScene(self._world)
         self._camera = CameraPublisher(self, SimCamera(self._world, self._scene))
@@ -47,9 +47,12 @@ class SimulatorNode(BaseNode):
         self._ticked_at, self._frame_due_s = time.monotonic(), 0.0
         self.every(_TICK_S, self._tick)
 
-    def _reset(self, request: Any, _: Any) -> None:
+    def _reset(self, request: Any, response: Any) -> None:
         self._finish_film()
-        self._scene.reset(SceneRequest(request.task, request.objects, request.seed))
+        wanted = SceneRequest(request.task, request.objects, request.seed, request.trial, request.packing)
+        response.objects = self._scene.reset(wanted)
+        if self.settings.sim.camera_spread_m:
+            self._camera.publish_pose()
         if self._film_wanted:
             self._film, self._film_wanted = Film(self._world), False
 

@@ -1,5 +1,6 @@
 """The trainer node: learns from the logger's transitions while the arm moves, and publishes weights."""
 
+from collections import deque
 from typing import Any
 
 import ros_rl.msg as msg
@@ -15,40 +16,48 @@ from ros_rl.training.trainer import Trainer
 
 class TrainerNode(BaseNode):
     def __init__(self) -> None:
-        super().__init__("trainer", "workspace", "task", "learner", "run")
+        super().__init__("trainer", "workspace", "task", "network", "learner", "run")
         self._describe = Service(self, srv.DescribeRun, "logger/describe")
         self._fetch_service = Service(self, srv.Fetch, "logger/fetch")
         self._weights = self.create_publisher(msg.Weights, "trainer/weights", latched(10))
         self.create_subscription(msg.Recorded, "logger/recorded", self._on_recorded, latched(10))
         self._run, self._available = "", 0
+        self._trial_ends: deque[int] = deque()  # how many transitions the run held at each that is not yet heeded
         self.status = "waiting for the logger"
         self.background(self._train)
 
     def _on_recorded(self, announcement: Any) -> None:
         self._available = max(self._available, announcement.transitions)
+        if announcement.kind == "trial":
+            self._trial_ends.append(announcement.transitions)
 
     def _train(self) -> None:
         run = self._describe()
         self._run, self._available = run.run, max(self._available, run.transitions)
-        latest = checkpoint_of(run.weights[0]) if run.weights else None
+        latest, best = (checkpoint_of(each[0]) if each else None for each in (run.weights, run.best))
         command = f"the node {self.get_fully_qualified_name()}"
-        trainer = self._trainer = Trainer(self.settings, latest, self._fetch, self._publish, command)
+        trainer = self._trainer = Trainer(self.settings, latest, best, self._fetch, self._publish, command)
         self._publish(trainer.checkpoint())
         self.status = "learning"
         while True:
             try:
                 trainer.catch_up()
+                while self._trial_ends and self._trial_ends[0] <= trainer.learned:
+                    self._trial_ends.popleft()
+                    trainer.end_trial()
                 self.fault = ""
             except DeadlineError as error:  # the logger may come back
                 self.fault = str(error)
-            self.wait(lambda: self._available > trainer.learned, "a transition", float("inf"))
+            self.wait(lambda: self._available > trainer.learned or self._trial_ends, "a transition", float("inf"))
 
     def _fetch(self, cursor: int) -> list[Transition]:
         if self.stopping.is_set():
             raise CancelledError
-        if cursor >= self._available:
+        end = self._trial_ends[0] if self._trial_ends else self._available
+        if cursor >= end:
             return []
-        return [from_message(each) for each in self._fetch_service(run=self._run, cursor=cursor).transitions]
+        fetched = self._fetch_service(run=self._run, cursor=cursor).transitions
+        return [from_message(each) for each in fetched[: end - cursor]]
 
     def _publish(self, checkpoint: Checkpoint) -> None:
         self._weights.publish(weights_message(self._run, checkpoint))
@@ -59,4 +68,5 @@ class TrainerNode(BaseNode):
             "loss": f"{learner.loss:.4f}",
             "zero targets": learner.zero_targets,
             "dropped updates": learner.dropped_updates,
+            "fall-backs": self._trainer.fall_backs,
         }

@@ -18,7 +18,7 @@ FILM = "film.gif"  # shown too, where the run folder holds one
 
 def report_page(run: Run) -> str:
     settings, trials, steps = run.settings, run.trials(), run.steps()
-    summary = summarize(str(settings["task.name"]), trials, steps)
+    summary = summarize(settings, trials, steps)
     low, high = summary.completion_interval
     figures = {
         "trials": summary.trials,

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,9 @@ class Checkpoint:
     total_actions: int  # and from those of the runs that it was started from
     command: str
     settings: dict[str, Value]
+    rating: list[float] = field(
+        default_factory=list
+    )  # lately, in training: the shares of trials and actions that worked
 
     def to_bytes(self) -> bytes:
         facts = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}

@@ -18,7 +18,7 @@ from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights
 from ros_rl.store.schema import APPLICATION_ID, FORMAT_VERSION
 
-DATABASE, POLICY = "run.sqlite", "policy.safetensors"
+DATABASE, POLICY, BEST = "run.sqlite", "policy.safetensors", "best.safetensors"
 _JOINED = "FROM results JOIN intents USING (cell, sequence)"
 
 
@@ -111,8 +111,13 @@ class Run:
         ]
 
     def latest_checkpoint(self) -> Checkpoint | None:
-        path = self.folder / POLICY
-        return Checkpoint.read(path) if path.exists() else None
+        return self._checkpoint(POLICY)
+
+    def best_checkpoint(self) -> Checkpoint | None:
+        return self._checkpoint(BEST)
+
+    def _checkpoint(self, name: str) -> Checkpoint | None:
+        return Checkpoint.read(self.folder / name) if (self.folder / name).exists() else None
 
     def _transition(self, row: sqlite3.Row) -> Transition:
         before = Observation(self._heightmap(row["before"]), bool(row["was_holding"]))

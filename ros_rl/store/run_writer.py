@@ -21,7 +21,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.perception.pictures import encode_png
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import pack_heights
-from ros_rl.store.run import DATABASE, POLICY, Run
+from ros_rl.store.run import BEST, DATABASE, POLICY, Run
 from ros_rl.store.schema import SCHEMA
 
 _FIXED_FOR_A_RUN = ("task.name", "run.mode", "run.seed", "run.cell", "workspace.resolution_m")
@@ -38,8 +38,9 @@ class RunWriter(Run):
             self._lock = os.open(self.folder, os.O_RDONLY)
             try:
                 self._open(settings, command)
-                latest = self.latest_checkpoint()
+                latest, best = self.latest_checkpoint(), self.best_checkpoint()
                 self._saved_number = latest.number if latest else 0
+                self._best_rating = sum(best.rating) if best else 0.0
             except BaseException:
                 os.close(self._lock)
                 raise
@@ -89,6 +90,9 @@ class RunWriter(Run):
         data = checkpoint.to_bytes()
         if checkpoint.number // self._keep_every > self._saved_number // self._keep_every:
             write_atomically(self.folder / "checkpoints" / f"{checkpoint.number:06d}.safetensors", data)
+        if sum(checkpoint.rating) > self._best_rating:
+            write_atomically(self.folder / BEST, data)
+            self._best_rating = sum(checkpoint.rating)
         write_atomically(self.folder / POLICY, data)
         self._saved_number = checkpoint.number
 
@@ -113,7 +117,7 @@ class RunWriter(Run):
     def _check_resumable(self, settings: Settings) -> None:
         stored, wanted = self.settings, settings.flat()
         # An evaluation's figures must not mix two policies. Training goes on from its own weights anyway.
-        for name in (*_FIXED_FOR_A_RUN, *(["run.policy"] if settings.run.mode == "eval" else [])):
+        for name in (*_FIXED_FOR_A_RUN, *(["run.policy"] if settings.run.mode != "train" else [])):
             if stored[name] != wanted[name]:
                 raise RosRlError(
                     f"The run '{self.folder}' has {name} {stored[name]}, not {wanted[name]}. "

@@ -1,13 +1,13 @@
 """The figures by which a policy is judged."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Trial
+from ros_rl.core.section import Value
 from ros_rl.store.run import Step
-from ros_rl.tasks.stack import IDEAL_ACTIONS
 
 _Z_95 = 1.959964
 
@@ -23,6 +23,7 @@ class Summary:
     completion_interval: tuple[float, float]
     efficiency: float
     grasp_success: float
+    pushes: int
     objects_lost: int
     disagreements: int  # trials in which the camera's verdict was not the true one
 
@@ -30,28 +31,27 @@ class Summary:
         low, high = self.completion_interval
         lost = f", {self.objects_lost} objects lost" if self.task == "clear" else ""
         return (
-            f"{self.task}: {self.trials} trials, {self.actions} actions\n"
+            f"{self.task}: {self.trials} trials, {self.actions} actions, {self.pushes} of them pushes\n"
             f"completion {self.completion:.0%} (95% interval {low:.0%} to {high:.0%}), "
             f"efficiency {self.efficiency:.0%}, grasp success {self.grasp_success:.0%}{lost}"
         )
 
 
-def summarize(task: str, trials: Sequence[Trial], steps: Sequence[Step]) -> Summary:
+def summarize(settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step]) -> Summary:
     """Efficiency is over all actions of the finished trials, the failed ones included."""
     completed = [trial for trial in trials if trial.verdict.completed]
-    if task == "clear":
-        useful = sum(trial.verdict.lifted for trial in trials)
-    else:
-        useful = sum(min(IDEAL_ACTIONS, trial.actions) for trial in completed)
+    ideal = 2 * (int(settings.get("task.blocks", 4)) - 1)  # a grasp and a place for every block but one
+    useful = sum(trial.verdict.lifted or trial.verdict.completed * min(ideal, trial.actions) for trial in trials)
     grasps = [step.grasped for step in steps if step.primitive == Primitive.GRASP]
     return Summary(
-        task,
+        str(settings["task.name"]),
         len(trials),
         len(steps),
         _share(len(completed), len(trials)),
         wilson_interval(len(completed), len(trials)),
         _share(useful, sum(trial.actions for trial in trials)),
         _share(sum(grasps), len(grasps)),
+        sum(step.primitive == Primitive.PUSH for step in steps),
         sum(trial.verdict.lost for trial in trials),
         sum(trial.verdict.completed != trial.seen.completed for trial in trials),
     )

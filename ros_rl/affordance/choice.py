@@ -1,0 +1,47 @@
+"""Drawing a cell and a rotation from one primitive's values."""
+
+import cv2
+import numpy as np
+
+from ros_rl.core.arrays import Array
+
+_STEP_M, _FOOTING_M = 0.015, 0.024
+_TINY = 1e-6
+
+
+def robust(values: Array, mask: Array, sigma_cells: float) -> Array:
+    """(rotations, cells of the mask): what each action is worth if it lands a little off, and nothing off the mask."""
+    if not sigma_cells:
+        return np.asarray(values[:, mask])
+    return np.stack([cv2.GaussianBlur(layer * mask, (0, 0), sigma_cells)[mask] for layer in values])
+
+
+def footing(height_m: Array, cell_m: float) -> Array:
+    """From a half at a step in the surface to 1 at _FOOTING_M from any.
+
+    Nothing in a grasp's outcome says that it was off centre, but the place that follows is off by as much.
+    """
+    level = cv2.morphologyEx(height_m, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < _STEP_M
+    from_step_m = cv2.distanceTransform(level.astype(np.uint8), cv2.DIST_L2, 5) * cell_m
+    return np.asarray(0.5 + 0.5 * np.minimum(from_step_m / _FOOTING_M, 1))
+
+
+def as_shares(scores: Array, temperature: float) -> tuple[Array, float]:
+    """Scores and a temperature with which `draw` goes by shares of the best score, and shuns what is worth nothing.
+
+    Plain Boltzmann sampling that is warm enough to leave the best action is swamped by the many worthless ones.
+    """
+    best = max(float(np.nanmax(scores, initial=0)), _TINY)
+    return best * np.log(np.maximum(scores / best, _TINY)), best * temperature
+
+
+def draw(scores: Array, mask: Array, temperature: float, rng: np.random.Generator) -> tuple[int, int, int] | None:
+    """A rotation, row and column: by Boltzmann sampling of `robust`'s scores, or at temperature 0 one of the best."""
+    scores = np.where(np.isfinite(scores), scores, -np.inf).astype(np.float64)
+    best = scores.max(initial=-np.inf)
+    if best == -np.inf:
+        return None
+    weights = (np.exp(np.maximum(scores - best, -1e30) / temperature) if temperature else scores == best).ravel()
+    rotation, at = divmod(int(rng.choice(weights.size, p=weights / weights.sum())), scores.shape[1])
+    row, column = np.argwhere(mask)[at].tolist()
+    return rotation, row, column

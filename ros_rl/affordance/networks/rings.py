@@ -1,0 +1,118 @@
+"""The table as an action sees it: samples on rings about its point, counted round from its direction."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ros_rl.affordance.grid import HISTORY, ROTATIONS, Grid, pooled
+from ros_rl.affordance.networks.base import HEIGHT_UNIT_M, Encoding
+from ros_rl.core.arrays import Array
+from ros_rl.core.heightmap import OCCUPIED_M
+from ros_rl.core.learning_settings import NetworkSettings
+
+# A ring is a radius and a number of samples. That is 1 or a multiple of ROTATIONS, so a rotation only renumbers them.
+# They are densest where the open fingers come down; the far ones sample a blurred map.
+_NEAR = ((0.0, 1), (0.01, 16), (0.02, 16), (0.028, 32), (0.037, 32), (0.046, 32), (0.056, 32))
+_FAR = ((0.07, 16), (0.092, 32), (0.125, 32))
+_UNSEEN = ((0.0, 1), (0.045, 16))
+_ROOM, _ROOM_M = ((0.0, 1), (0.01, 16)), 0.03  # the distance to the nearest object, from 0 to twice this
+_MARKS = ((0.0, 1), (0.052, 16), (0.1, 16))
+_CHANGES = ((0.0, 1), (0.045, 16))
+_EDGE_RING, _EDGE_ZONE_M = (0.1, 16), 0.08
+_BLUR_M = 0.007
+_BELOW, _ABOVE = -1.2, 2.4  # in HEIGHT_UNIT_M from the action's own height: the gripper reaches no further
+_FAR_WEIGHT = 0.5  # what is far off matters less, so weight decay should count it dearer
+_USUAL_SIZE_M, _SIZE_UNIT_M = 0.045, 0.005
+CONTEXT = 4  # the last features: the action's height, how far that is below the top, the progress and the size
+
+
+class Rings:
+    """A state is kept as layers of bytes, one under another, so that one call samples them all."""
+
+    def __init__(self, design: NetworkSettings) -> None:
+        self._design = design
+        layers = [_NEAR, _FAR, _UNSEEN, _ROOM, *[_MARKS] * design.marks, *[_CHANGES] * (HISTORY * design.depth_history)]
+        rings = [(layer, *ring) for layer, each in enumerate(layers) for ring in each] + [(0, *_EDGE_RING)]
+        self._layer_count = len(layers)
+        self._layers, self._radii_m, self._counts, self._numbers = np.array(
+            [(layer, radius_m, count, number) for layer, radius_m, count in rings for number in range(count)],
+            np.float32,
+        ).T
+        angles = math.tau * self._numbers / self._counts
+        self._along_m, self._across_m = self._radii_m * np.cos(angles), self._radii_m * np.sin(angles)
+        ends = (sum(count for layer, _, count in rings[:-1] if layer < end) for end in (1, 2, 3))
+        self._near, self._heights, self._signed = ends
+        self.features = len(self._layers) + CONTEXT
+
+    def turned(self, rotations: int) -> Array:
+        """For each feature of an action turned so far, its number among the features of the unturned one."""
+        moved = (self._numbers + rotations * (self._counts // ROTATIONS)) % self._counts - self._numbers
+        return (np.arange(self.features) + np.append(moved, np.zeros(CONTEXT))).astype(int)
+
+    def encode(self, grid: Grid) -> Encoding:
+        def blurred(layer: Array) -> Array:
+            return cv2.GaussianBlur(layer, (0, 0), _BLUR_M / grid.cell_m)
+
+        def padded(layer: Array, zero: int = 0) -> Array:
+            return np.pad(np.rint(np.clip(layer + zero, 0, 255)).astype(np.uint8), 1, constant_values=zero)
+
+        height_m = grid.height_m
+        step_m = max(float(height_m.max()) / 255, 0.0005)
+        # Opening leaves the shadows, and drops the pinholes, whose number depends on the camera.
+        unseen = cv2.morphologyEx(np.isnan(grid.heightmap.height_m).astype(np.float32), cv2.MORPH_OPEN, np.ones((3, 3)))
+        layers = [padded(height_m / step_m), padded(blurred(height_m) / step_m), padded(255 * blurred(pooled(unseen)))]
+        free = (grid.heightmap.surface_m < OCCUPIED_M).astype(np.uint8)
+        room_m = pooled(cv2.distanceTransform(free, cv2.DIST_L2, 5)) * grid.heightmap.workspace.resolution_m
+        layers.append(padded(127 * (room_m / _ROOM_M - 1), 128))
+        if self._design.marks:
+            layers.append(padded(127 * blurred(grid.marks), 128))
+        if self._design.depth_history:
+            changes_m = (pooled(earlier.surface_m) - height_m for earlier in grid.history)
+            layers += [padded(127 * blurred(change_m) / HEIGHT_UNIT_M, 128) for change_m in changes_m]
+        return Encoding.of(grid, np.vstack(layers), step_m, self._design)
+
+    def shape(self, state: Encoding) -> tuple[int, int]:
+        """Of the grid that was encoded."""
+        return state.layers.shape[0] // self._layer_count - 2, state.layers.shape[1] - 2
+
+    def sample(self, states: Sequence[Encoding], poses: Array) -> Array:
+        """Features (n, features) at poses (n, 4): row, column, angle, and -1 to mirror or else 1.
+
+        There is a state for each pose, or one for all.
+        """
+        facts = [(at.step_m, at.cell_m, at.top_m, at.progress, at.size_m, *at.layers.shape) for at in states]
+        step_m, cell_m, top_m, progress, size_m, stacked_rows, padded_columns = np.array(facts, np.float32).T[..., None]
+        rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
+        row, column, angle, sign = poses.astype(np.float32).T[:, :, None]
+        if not angle.any() and (sign == 1).all():
+            angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
+        cos, sin = np.cos(angle) / cell_m, np.sin(angle) / cell_m
+        x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # past the layer's border of zeros
+        y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
+        edge = np.s_[:, -_EDGE_RING[1] :]
+        margin = np.minimum(np.minimum(x[edge] - 1, columns - x[edge]), np.minimum(y[edge] - 1, rows - y[edge]))
+        np.clip(y, 0, rows[0, 0] + 1 if len(states) == 1 else rows + 1, out=y)
+        y += self._layers * (rows + 2)
+        xs, ys = (each.reshape(len(states), -1, each.shape[1]) for each in (x, y))
+        samples = [
+            cv2.remap(state.layers, own_x, own_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            for state, own_x, own_y in zip(states, xs, ys, strict=True)
+        ]
+
+        features = np.empty((len(poses), self.features), np.float32)
+        rings, heights = features[:, :-CONTEXT], features[:, : self._heights]
+        rings[:] = np.concatenate(samples)
+        heights *= step_m / HEIGHT_UNIT_M
+        own = heights[:, :1].copy()
+        # Measured from the action's own height, a grasp on top of a heap looks like one on the table.
+        np.clip(heights - own, _BELOW, _ABOVE, out=heights)
+        heights[:, self._near :] *= _FAR_WEIGHT
+        rings[:, self._heights : self._signed] /= 255
+        rings[:, self._signed :] = (rings[:, self._signed :] - 128) / 127
+        rings[edge] = np.clip(1 - margin * cell_m / _EDGE_ZONE_M, 0, 2) / 2
+        below_top = np.minimum(top_m / HEIGHT_UNIT_M - own, 2)
+        size = (size_m > 0) * (size_m - _USUAL_SIZE_M) / _SIZE_UNIT_M
+        features[:, -CONTEXT:] = np.hstack(np.broadcast_arrays(np.minimum(own, 4), below_top, 4 * progress, size))
+        return features

@@ -1,0 +1,38 @@
+"""Converting the DenseNet snapshots of VPG and Good Robot into checkpoints."""
+
+import re
+from pathlib import Path
+
+from ros_rl.affordance.networks.foreign import load_part, read_tensors
+from ros_rl.affordance.networks.rotating import RotatingNetwork
+from ros_rl.core.actions import Primitive
+from ros_rl.core.settings import Settings
+from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.tasks import make_task
+
+_RESOLUTION_M = 0.002
+_REACTIVE_CLASSES = 3  # success, failure, and one that the loss ignores
+
+
+def converted_snapshot(path: Path, settings: Settings, command: str) -> Checkpoint:
+    tensors = {
+        re.sub(r"^(\w+)net\.\1-", r"\1.", name): tensor for name, tensor in read_tensors(path, "snapshot").items()
+    }
+    last_layers = [name for name in tensors if re.fullmatch(r"\w+\.conv1\.weight", name)]
+    reactive = any(tensors[name].shape[:1] == (_REACTIVE_CLASSES,) for name in last_layers)
+    if reactive:  # the odds of success against failure
+        tensors |= {name: tensors[name][:1] - tensors[name][1:2] for name in last_layers}
+    design = {"network.name": "densenet", "network.marks": False, "network.symmetric_grasps": False}
+    settings = settings.updated({**design, "learner.method": "reactive" if reactive else "q"})
+    network, source = RotatingNetwork(settings), f"The snapshot '{path}'"
+    for primitive in Primitive:
+        label = primitive.label
+        remedy = "Give a DenseNet snapshot of VPG or Good Robot, trained without colour goals."
+        if primitive == Primitive.PLACE and f"{label}.conv0.weight" not in tensors:
+            if not make_task(settings).places:
+                continue
+            remedy = "It was trained without placing, so convert it for the task 'clear'."
+        load_part(network.heads[label], tensors, f"{label}.", source, remedy)
+        for name in (f"{label}_color", f"{label}_depth"):
+            load_part(network.trunks[name], tensors, f"{name}_trunk.features.", source, remedy)
+    return Checkpoint(network.tensors(), "densenet", settings.task.name, _RESOLUTION_M, 0, 0, command, settings.flat())

@@ -1,0 +1,29 @@
+"""From a command's flags to settings."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+
+from ros_rl.core.settings import Settings
+from ros_rl.core.settings_file import parse_assignments, read_settings_file
+
+_FLAGS = {
+    "task": "task.name",
+    "seed": "run.seed",
+    "robot": "robot.model",
+    "actions": "run.actions",
+    "trials": "run.trials",
+    "folder": "run.folder",
+    "policy": "run.policy",
+    "mode": "run.mode",
+    "network": "network.name",
+    "device": "network.device",
+    "scenes": "sim.scenes",
+}
+
+
+def settings_of(arguments: Namespace, defaults: Mapping[str, object]) -> Settings:
+    """Flags win over --set, and that over the file."""
+    from_file = read_settings_file(arguments.config) if arguments.config else {}
+    flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
+    flags = {name: "\n".join(value) if isinstance(value, list) else value for name, value in flags.items()}
+    return Settings().updated({**defaults, **from_file, **parse_assignments(arguments.set), **flags})
