@@ -64,3 +64,8 @@ def test_the_simulation_file_describes_the_default_cell():
 def test_bad_settings_are_refused_with_a_remedy(tmp_path, text, message):
     with pytest.raises(RosRlError, match=message):
         from_text(tmp_path, text)
+
+
+def test_the_upstream_settings_are_valid_for_the_nodes():
+    changes = read_settings_file(Path(__file__).parents[1] / "config" / "upstream.yaml", for_nodes=True)
+    assert Settings().updated(changes).network.name == "densenet"

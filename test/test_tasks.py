@@ -8,6 +8,7 @@ from scenes import act, configured, cubes, table
 
 from ros_rl.core.actions import Outcome, Primitive
 from ros_rl.core.colors import COLORS
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest, Trial, Verdict
 from ros_rl.perception.colors import cells_of_color
 from ros_rl.sim.devices import simulated_cell
@@ -117,6 +118,12 @@ def test_a_cube_that_tumbles_into_the_row_earns_nothing(aimed_at, reward):
     before, after = in_edges((0, 0, 1)), in_edges((0, 0, 1), (1.2, 0, 1))
     score = begun("row", before).score(before, act("place", 0.5 + 0.05 * aimed_at), NOTHING, after)
     assert (score.reward, score.progress) == (reward, 0.5)
+
+
+def test_a_table_that_is_taken_for_hundreds_of_cubes_is_refused():
+    raised = table((0.5, 0, 0.02), edge_m=1)
+    with pytest.raises(RosRlError, match="z_min_m"):
+        make_task(configured(task__name="row")).read(raised)
 
 
 @pytest.mark.parametrize("blocks", [2, 3, 6])

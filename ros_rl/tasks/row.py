@@ -30,12 +30,13 @@ class Row(Building):
 def longest_row(centres_m: Array, edge_m: float, most: int, doubt_m: float = 0.0) -> list[int]:
     """The most cubes, in order, whose centres are within 20 mm of a line and whose gaps are under half an edge."""
 
-    def chains(chain: list[int]) -> Iterator[list[int]]:
-        yield chain
-        for at, centre_m in enumerate(centres_m if len(chain) < most else []):
-            near = not chain or math.dist(centre_m, centres_m[chain[-1]]) < ADJACENT_EDGES * edge_m - doubt_m
-            if near and at not in chain:
-                yield from chains([*chain, at])
+    reach_m = ADJACENT_EDGES * edge_m - doubt_m
+    neighbours = [[at for at, other in enumerate(centres_m) if math.dist(each, other) < reach_m] for each in centres_m]
+
+    def chains(length: int) -> Iterator[list[int]]:
+        if length == 1:
+            return ([at] for at in range(len(centres_m)))
+        return ([*chain, at] for chain in chains(length - 1) for at in neighbours[chain[-1]] if at not in chain)
 
     def straight(chain: list[int]) -> bool:
         if len(chain) < 3:
@@ -45,4 +46,4 @@ def longest_row(centres_m: Array, edge_m: float, most: int, doubt_m: float = 0.0
         steps_m = np.diff(along_m) * np.sign(along_m[-1] - along_m[0])
         return bool(np.abs(across_m).max() < _STRAIGHT_M - doubt_m and steps_m.min() > edge_m / 2)
 
-    return next(filter(straight, sorted(chains([]), key=len, reverse=True)))
+    return next((chain for length in range(most, 0, -1) for chain in chains(length) if straight(chain)), [])

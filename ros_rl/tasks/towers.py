@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 
 _LEVEL_TOLERANCE = 0.15  # of an edge: a top that is further from a whole level belongs to a cube that leans
+_LEAST_EDGE_M, _MOST_CUBES = 0.02, 64
 _LEAST_FACE_SHARE = 0.3
 _WHOLE_MARGIN = 0.6  # of an edge
 _LEDGE_REACH = 0.7  # of an edge: this near a higher top, a lower face is its support's ledge
@@ -35,7 +37,13 @@ class Towers:
 @lru_cache(maxsize=4)  # judging, choosing and learning each ask about the same few heightmaps
 def find_towers(heightmap: Heightmap, edge_m: float = 0.0) -> Towers:
     """With an edge of 0, it is measured, so that every threshold fits any size of cube."""
-    edge_m = edge_m or _measured_edge_m(heightmap)
+    edge_m = edge_m or max(_measured_edge_m(heightmap), _LEAST_EDGE_M)
+    cubes = np.count_nonzero(heightmap.surface_m > OCCUPIED_M) * (heightmap.workspace.resolution_m / edge_m) ** 2
+    if cubes > _MOST_CUBES:
+        raise RosRlError(
+            f"What stands on the table covers as much as {cubes:.0f} cubes, and the limit is {_MOST_CUBES}. If that is "
+            "the table itself, put workspace.z_min_m at its top, or subtract a background."
+        )
     towers: list[Tower] = []
     for levels in range(round(heightmap.top_m / edge_m), 0, -1):
         towers += sorted(_towers_of(levels, heightmap, edge_m, towers), key=lambda tower: float(tower.centre_m[0]))

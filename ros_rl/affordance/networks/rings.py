@@ -21,6 +21,7 @@ _ROOM, _ROOM_M = ((0.0, 1), (0.01, 16)), 0.03  # the distance to the nearest obj
 _MARKS = ((0.0, 1), (0.052, 16), (0.1, 16))
 _CHANGES = ((0.0, 1), (0.045, 16))
 _EDGE_RING, _EDGE_ZONE_M = (0.1, 16), 0.08
+_AT_EDGE = np.s_[:, -_EDGE_RING[1] :]  # the last ring is not read from a layer
 _BLUR_M = 0.007
 _BELOW, _ABOVE = -1.2, 2.4  # in HEIGHT_UNIT_M from the action's own height: the gripper reaches no further
 _FAR_WEIGHT = 0.5  # what is far off matters less, so weight decay should count it dearer
@@ -42,8 +43,8 @@ class Rings:
         ).T
         angles = math.tau * self._numbers / self._counts
         self._along_m, self._across_m = self._radii_m * np.cos(angles), self._radii_m * np.sin(angles)
-        ends = (sum(count for layer, _, count in rings[:-1] if layer < end) for end in (1, 2, 3))
-        self._near, self._heights, self._signed = ends
+        # Where the near heights end, and all heights, and the layers that cannot be negative.
+        self._near, self._heights, self._signed = np.cumsum([sum(count for _, count in each) for each in layers[:3]])
         self.features = len(self._layers) + CONTEXT
 
     def turned(self, rotations: int) -> Array:
@@ -82,28 +83,12 @@ class Rings:
 
         There is a state for each pose, or one for all.
         """
-        facts = [(at.step_m, at.cell_m, at.top_m, at.progress, at.size_m, *at.layers.shape) for at in states]
-        step_m, cell_m, top_m, progress, size_m, stacked_rows, padded_columns = np.array(facts, np.float32).T[..., None]
-        rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
-        row, column, angle, sign = poses.astype(np.float32).T[:, :, None]
-        if not angle.any() and (sign == 1).all():
-            angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
-        cos, sin = np.cos(angle) / cell_m, np.sin(angle) / cell_m
-        x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # past the layer's border of zeros
-        y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
-        edge = np.s_[:, -_EDGE_RING[1] :]
-        margin = np.minimum(np.minimum(x[edge] - 1, columns - x[edge]), np.minimum(y[edge] - 1, rows - y[edge]))
-        np.clip(y, 0, rows[0, 0] + 1 if len(states) == 1 else rows + 1, out=y)
-        y += self._layers * (rows + 2)
-        xs, ys = (each.reshape(len(states), -1, each.shape[1]) for each in (x, y))
-        samples = [
-            cv2.remap(state.layers, own_x, own_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for state, own_x, own_y in zip(states, xs, ys, strict=True)
-        ]
-
+        facts = [(each.step_m, each.top_m, each.progress, each.size_m) for each in states]
+        step_m, top_m, progress, size_m = np.array(facts, np.float32).T[..., None]
+        samples, margin_m = self._bytes_at(states, poses)
         features = np.empty((len(poses), self.features), np.float32)
         rings, heights = features[:, :-CONTEXT], features[:, : self._heights]
-        rings[:] = np.concatenate(samples)
+        rings[:] = samples
         heights *= step_m / HEIGHT_UNIT_M
         own = heights[:, :1].copy()
         # Measured from the action's own height, a grasp on top of a heap looks like one on the table.
@@ -111,8 +96,29 @@ class Rings:
         heights[:, self._near :] *= _FAR_WEIGHT
         rings[:, self._heights : self._signed] /= 255
         rings[:, self._signed :] = (rings[:, self._signed :] - 128) / 127
-        rings[edge] = np.clip(1 - margin * cell_m / _EDGE_ZONE_M, 0, 2) / 2
+        rings[_AT_EDGE] = np.clip(1 - margin_m / _EDGE_ZONE_M, 0, 2) / 2
         below_top = np.minimum(top_m / HEIGHT_UNIT_M - own, 2)
         size = (size_m > 0) * (size_m - _USUAL_SIZE_M) / _SIZE_UNIT_M
         features[:, -CONTEXT:] = np.hstack(np.broadcast_arrays(np.minimum(own, 4), below_top, 4 * progress, size))
         return features
+
+    def _bytes_at(self, states: Sequence[Encoding], poses: Array) -> tuple[Array, Array]:
+        """What the layers hold under every ring, and how far inside the workspace the last ring's points are."""
+        facts = [(each.cell_m, *each.layers.shape) for each in states]
+        cell_m, stacked_rows, padded_columns = np.array(facts, np.float32).T[..., None]
+        rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
+        row, column, angle, sign = poses.astype(np.float32).T[..., None]
+        if not angle.any() and (sign == 1).all():
+            angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
+        cos, sin = np.cos(angle) / cell_m, np.sin(angle) / cell_m
+        x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # each layer has a border of one cell
+        y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
+        margins = x[_AT_EDGE] - 1, columns - x[_AT_EDGE], y[_AT_EDGE] - 1, rows - y[_AT_EDGE]
+        np.clip(y, 0, rows[0, 0] + 1 if len(states) == 1 else rows + 1, out=y)  # a scalar bound is faster
+        y += self._layers * (rows + 2)
+        xs, ys = (each.reshape(len(states), -1, each.shape[1]) for each in (x, y))
+        samples = [
+            cv2.remap(state.layers, own_x, own_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            for state, own_x, own_y in zip(states, xs, ys, strict=True)
+        ]
+        return np.concatenate(samples), np.min(margins, axis=0) * cell_m
