@@ -22,6 +22,7 @@ def test_every_simulated_node_is_kept_from_real_robots():
 def test_arguments_reach_the_nodes_and_paths_stay_text():
     nodes = {node.executable: node for node in read_launch_file(SIM, {"mode": "eval", "seed": "4", "run": "$(var 1)"})}
     assert "trainer" not in nodes
+    assert "trainer" in [node.executable for node in read_launch_file(SIM, {"mode": "adapt"})]
     assert (nodes["logger"].parameters["run.seed"], nodes["logger"].parameters["run.folder"]) == (4, "$(var 1)")
 
 

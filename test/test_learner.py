@@ -19,6 +19,7 @@ SETTINGS = configured(
     workspace__y_min_m=-0.08,
     workspace__y_max_m=0.08,
     learner__batch_size=24,
+    task__reward="progress",
 )
 CUBE = table((0.5, 0.0, 0.05), workspace=SETTINGS.workspace)
 

@@ -76,7 +76,7 @@ def test_a_stack_of_named_colours_counts_only_in_their_order(tmp_path, order, co
 
     def build(world, _):
         primitive, cube = next(moves, (None, None))
-        return primitive and act(primitive, *world.block_positions_m[cube, :2])
+        return primitive and act(primitive, *world.block_positions_m[cube, :2], world.blocks[cube].turn.as_rotvec()[2])
 
     goal = {"task__blocks": 3, "task__colors": "Green, pink, red", "task__block_size_m": 0.035}
     trial, _ = play(tmp_path, build, run__mode="eval", **goal)

@@ -53,6 +53,13 @@ def test_a_row_may_also_be_placed_beside_objects_and_the_masks_can_be_switched_o
     assert masks_of(ONE_CUBE, learner__masks=False).all()
 
 
+def test_a_sliver_is_acted_on_only_when_nothing_else_is_left():
+    alone, beside_cube = table(), table((0.4, 0, 0.05))
+    for heightmap in (alone, beside_cube):
+        heightmap.height_m[100:124, 150:154] = 0.04
+    assert [masks_of(each)[Primitive.GRASP, 56, 75] for each in (alone, beside_cube)] == [True, False]
+
+
 def test_pushes_can_be_switched_off():
     values = peaked()
     values[Primitive.PUSH] = 9

@@ -30,6 +30,8 @@ def test_each_reward_builds_on_the_one_before(kind, plain, with_setback):
         ({"task__reward": "trial", "task__last_step": "discount"}, [1, 0, 2 + 0.5 * 6, 6]),
         ({"task__reward": "discounted"}, [0.5, 1, 2, 4]),
         ({"task__reward": "progress"}, None),
+        ({"task__name": "stack"}, [1, 0, 2 + 0.5 * 8, 8]),
+        ({"task__name": "row"}, None),
     ],
 )
 def test_rewards_over_a_trial(changes, targets):

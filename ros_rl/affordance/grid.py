@@ -73,6 +73,8 @@ class Grid:
             return np.ones((len(Primitive), *self.height_m.shape), bool)
         # Opening drops slivers, such as what is left of a wall after the background is subtracted.
         solid_m = cv2.morphologyEx(self.height_m, cv2.MORPH_OPEN, self._square(0.004))
+        if not (solid_m > OCCUPIED_M).any():  # but a wedge that slopes away from the camera shows only its ridge
+            solid_m = self.height_m
         on_object = solid_m > OCCUPIED_M
         nearby_m = cv2.dilate(solid_m * on_object, self._square(_PUSH_REACH_M))
         beside_object = nearby_m > cv2.dilate(self.height_m, self._square(_PUSH_FINGERS_M)) + _PUSH_STEP_M

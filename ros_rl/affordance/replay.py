@@ -81,14 +81,17 @@ class Replay:
         return batch
 
     def due_for_refresh(self, count: int) -> list[State]:
-        """The next states, taken in turn, whose cached values some target depends on."""
+        """Of the next few states, taken in turn, those whose cached values some target depends on."""
         due: list[State] = []
         for _ in range(len(self)):
-            if len(due) >= count:
+            if count <= 0:
                 break
             self._refreshed = (self._refreshed + 1) % len(self)
             experience = self._experiences[self._refreshed]
             if experience.after:
                 # A push's gain is a difference, so its two values must be of the same age.
-                due += [experience.before] * (experience.index.primitive == Primitive.PUSH) + [experience.after]
+                pushed = experience.index.primitive == Primitive.PUSH
+                states = [experience.before] * pushed + [experience.after]
+                count -= len(states)
+                due += states if pushed or experience.trial_target is None else []
         return list(dict.fromkeys(due))

@@ -26,7 +26,9 @@ class TaskSettings(Section):
     )
     colors: str = setting("", f"For `clear` those to lift, for `stack` the order from below: {', '.join(COLORS)}.")
     reward: str = setting(
-        "progress", "What a success earns.", choices=("base", "situation_removal", "progress", "trial", "discounted")
+        "auto",
+        "What a success earns; auto is trial for `stack` and progress for the others.",
+        choices=("auto", "base", "situation_removal", "progress", "trial", "discounted"),
     )
     last_step: str = setting(
         "double", "The trial reward's last step: 2 r, or (1 + discount) r.", choices=("double", "discount")
@@ -63,6 +65,11 @@ class TaskSettings(Section):
             raise RosRlError(
                 f"task.colors must name {self.blocks} different colours, one for each block. Change it, or task.blocks."
             )
+
+    @property
+    def reward_kind(self) -> str:
+        # Only the trial reward tells a grasp that the cube it held askew then toppled the tower.
+        return self.reward if self.reward != "auto" else "trial" if self.name == "stack" else "progress"
 
     @property
     def color_names(self) -> list[str]:

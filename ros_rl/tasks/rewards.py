@@ -11,20 +11,20 @@ from ros_rl.core.settings import Settings
 
 def removes_situations(task: TaskSettings) -> bool:
     """Whether a setback earns nothing, and ends a trial in training."""
-    return task.reward != "base"
+    return task.reward_kind != "base"
 
 
 def rewarded(score: Score, primitive: Primitive, progress: float, task: TaskSettings) -> Score:
     """The score with its reward. Each kind builds on the one before: base, situation removal, progress."""
     succeeded = score.succeeded and not (score.setback and removes_situations(task))
     weight = task.push_reward if primitive == Primitive.PUSH else 1.0
-    scale = 1.0 if task.reward in ("base", "situation_removal") else progress
+    scale = 1.0 if task.reward_kind in ("base", "situation_removal") else progress
     return replace(score, succeeded=succeeded, reward=weight * succeeded * scale)
 
 
 def trial_targets(rewards: Sequence[float], settings: Settings) -> list[float] | None:
     """What each action of a finished trial is regressed to; None where the reward is one to bootstrap from."""
-    kind, discount = settings.task.reward, settings.learner.discount
+    kind, discount = settings.task.reward_kind, settings.learner.discount
     if kind == "discounted":
         return [rewards[-1] * discount**left for left in reversed(range(len(rewards)))]
     if kind != "trial":

@@ -21,7 +21,7 @@ _ELEMENTS = {
     "set_remap": (("from", "to"), ()),
     "set_parameters_from_file": (("filename",), ()),
     "set_parameter": (("name", "value"), ()),
-    "node": (("pkg", "exec", "on_exit"), ("output", "if")),
+    "node": (("pkg", "exec", "on_exit"), ("output", "if", "unless")),
     "param": (("name", "value"), ("type",)),
 }
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
@@ -51,6 +51,7 @@ class _Reader:
 
     def read(self, element: Element) -> None:
         values = self.attributes(element)
+        conditions = {values[name] for name in ("if", "unless") if name in values}
         match element.tag:
             case "arg":
                 self.variables[values["name"]] = self.given.get(values["name"], values["default"])
@@ -64,10 +65,11 @@ class _Reader:
                 self.parameter_files.append(Path(values["filename"]))
             case "set_parameter":
                 self.parameters |= self.parameter(element)
-            case "node" if values["on_exit"] == "shutdown" and values.get("if", "true") in ("true", "false"):
+            case "node" if values["on_exit"] == "shutdown" and conditions <= {"true", "false"}:
                 own = {name: value for child in element for name, value in self.parameter(child).items()}
                 shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
-                self.nodes += [NodeLaunch(values["pkg"], values["exec"], *shared)] * (values.get("if") != "false")
+                if values.get("if") != "false" and values.get("unless") != "true":
+                    self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared))
             case _:
                 raise self.unsupported(f"this use of <{element.tag}>")
 
