@@ -37,11 +37,16 @@ def as_shares(scores: Array, temperature: float) -> tuple[Array, float]:
 
 def draw(scores: Array, mask: Array, temperature: float, rng: np.random.Generator) -> tuple[int, int, int] | None:
     """A rotation, row and column: by Boltzmann sampling of `robust`'s scores, or at temperature 0 one of the best."""
-    scores = np.where(np.isfinite(scores), scores, -np.inf).astype(np.float64)
+    scores = np.where(np.isfinite(scores), scores, -np.inf)
     best = scores.max(initial=-np.inf)
     if best == -np.inf:
         return None
-    weights = (np.exp(np.maximum(scores - best, -1e30) / temperature) if temperature else scores == best).ravel()
-    rotation, at = divmod(int(rng.choice(weights.size, p=weights / weights.sum())), scores.shape[1])
+    if temperature:
+        weights = np.exp((scores.astype(np.float64) - best) / temperature).ravel()
+        drawn = rng.choice(weights.size, p=weights / weights.sum())
+    else:
+        ties = np.flatnonzero(scores == best)
+        drawn = ties[int(rng.random() * len(ties))]
+    rotation, at = divmod(int(drawn), scores.shape[1])
     row, column = np.argwhere(mask)[at].tolist()
     return rotation, row, column

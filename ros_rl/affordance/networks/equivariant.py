@@ -18,7 +18,7 @@ from ros_rl.core.settings import Settings
 _LIFTED, _HIDDEN = 32, 48
 _DROPOUT = 0.2
 _LATTICE_M = 0.008  # values are computed this far apart, and interpolated
-_CHUNK = 256  # points at a time, which keeps the work in the cache
+_CHUNK = 384  # points at a time, which keeps the work in the cache
 
 
 class _Branch(nn.Module):
