@@ -93,7 +93,7 @@ def test_grasps_half_a_turn_apart_share_a_value_on_request_and_pushes_never(name
 
     def twins(primitive):
         one, other = (at(network, settings, heightmap, Index(primitive, turn, 5, 9)) for turn in (3, 11))
-        return one == pytest.approx(other, rel=1e-3)
+        return one == pytest.approx(other, abs=5e-5)  # samples are rounded to bytes
 
     assert (twins(0), twins(1)) == (False, symmetric)
     assert twins(2) == (symmetric and name != "efficientnet")
