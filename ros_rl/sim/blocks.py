@@ -19,6 +19,7 @@ class Piece:
 
 
 Shape = tuple[Piece, ...]
+UNPAINTED = (0.5, 0.5, 0.5)
 
 
 @dataclass(frozen=True, eq=False)

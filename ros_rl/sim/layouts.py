@@ -11,12 +11,11 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.workspace import Workspace
-from ros_rl.sim.blocks import SHAPES, Block, box, radius_m, scaled
+from ros_rl.sim.blocks import SHAPES, UNPAINTED, Block, box, radius_m, scaled
 
 _ATTEMPTS = 1000
 _STACK_SLOP_M = 0.003
 _OFFSET_M = 0.05  # of an arrangement from the workspace's centre, at most, along each axis
-_GREY = (0.5, 0.5, 0.5)
 
 
 def scattered_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
@@ -43,7 +42,7 @@ def falling_heap(count: int, scale: float, workspace: Workspace, rng: np.random.
     for _ in range(count):
         turn = Rotation.from_quat(rng.normal(size=4))
         spot_m = drop_spot_m([block.position_m for block in blocks], scale, workspace, rng)
-        blocks.append(Block(scaled(shapes[rng.integers(len(shapes))], scale), _GREY, spot_m, turn))
+        blocks.append(Block(scaled(shapes[rng.integers(len(shapes))], scale), UNPAINTED, spot_m, turn))
     return blocks
 
 
@@ -88,4 +87,4 @@ def _random_yaw(rng: np.random.Generator) -> Rotation:
 
 def _cube(spot_m: Array, level: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> Block:
     position_m = np.append(spot_m, workspace.z_min_m + (level + 0.5) * edge_m)
-    return Block(box(edge_m, edge_m, edge_m), _GREY, position_m, _random_yaw(rng))
+    return Block(box(edge_m, edge_m, edge_m), UNPAINTED, position_m, _random_yaw(rng))

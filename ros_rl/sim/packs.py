@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
-from ros_rl.sim.blocks import SHAPES, Block
+from ros_rl.sim.blocks import SHAPES, UNPAINTED, Block
 
 _UNIT_M = 0.025  # every block's sides are whole units, or a little less
 _PITCH_M = _UNIT_M + 0.0002
@@ -31,7 +31,6 @@ _ARM_WIDTHS, _ARM_LENGTH = ((2, 2), (2, 3)), 3  # of the cross in a sealed pack,
 _CHINK_M = 0.005  # beside each triangle, whose sides are a little shorter than the arms; a finger needs 8 mm
 _RECTANGLES, _RECTANGLE_SHARE = ((4, 4), (4, 5), (4, 6)), 0.25
 _LATTICE = 12
-_GREY = (0.5, 0.5, 0.5)
 
 Poses = tuple[tuple[str, Rotation], ...]
 
@@ -48,7 +47,7 @@ def sealed_pack(rng: np.random.Generator) -> list[Block]:
     for side in itertools.product((-1, 1), repeat=2):
         outwards = np.array(side) / math.sqrt(2)
         turn = Rotation.from_euler("z", math.atan2(side[1], side[0]) - math.pi / 2) * _ON_SIDE  # its apex points in
-        triangle = Block(SHAPES["triangle"], _GREY, np.zeros(3), turn)
+        triangle = Block(SHAPES["triangle"], UNPAINTED, np.zeros(3), turn)
         angle_m = (cross.shape + side * widths) / 2 * _PITCH_M
         centre_m = angle_m + np.multiply(side, _CHINK_M) - outwards * (triangle.corners_m[:, :2] @ outwards).min()
         blocks.append(replace(triangle, position_m=np.append(centre_m, _UNIT_M)))
@@ -91,7 +90,7 @@ def _drawn(poses: Poses, rng: np.random.Generator) -> tuple[Block, list[int]]:
     """A block standing at the origin, and its footprint in units."""
     name, pose = poses[rng.integers(len(poses))]
     turn = Rotation.from_euler("z", 90 * rng.integers(4), degrees=True) * pose
-    block = Block(SHAPES[name], _GREY, np.zeros(3), turn)
+    block = Block(SHAPES[name], UNPAINTED, np.zeros(3), turn)
     size_m = np.ptp(block.corners_m, axis=0)
     return replace(block, position_m=size_m * (0, 0, 0.5)), np.ceil(size_m[:2] / _PITCH_M).astype(int).tolist()
 
