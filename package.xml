@@ -26,8 +26,11 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>ur_dashboard_msgs</exec_depend>
+  <exec_depend>ur_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
+  <!-- baxter_core_msgs is not released for Jazzy, and only a Baxter needs it: see docs/baxter.md. -->
   <!-- PyTorch, MuJoCo and safetensors come from a virtual environment: see docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

@@ -1,3 +1,3 @@
 bool grasped    # a grasp carried an object all the way home
 bool holding    # the gripper has an object now
-string refusal  # why the arm did not move, if it did not
+string refusal  # why the arm did not move, or stopped short

@@ -1,6 +1,6 @@
 # The logger has made an entry durable.
 string run
 string cell
-string kind         # intent, result or trial
-uint64 number       # its sequence number, or the trial's number
+string kind         # intent, result, trial or correction
+uint64 number       # its sequence number; a trial's number; or the cursor at which a corrected transition is fetched
 uint64 transitions  # how many the run now holds

@@ -3,3 +3,4 @@ uint64 sequence
 Outcome outcome
 Observation after
 Score score
+bool discarded  # by an operator, so that it is not learned from

@@ -16,6 +16,7 @@ from rclpy.executors import SingleThreadedExecutor
 
 PATIENCE_S = 120  # only ever used up when something is broken
 GLOBAL_TOPICS = ("tf", "tf_static", "clock", "diagnostics")
+AS_LAUNCHED = {"safety.simulated": True, "safety.self_enable": True, "safety.slow_goals": 0, "safety.resume_s": 0.5}
 
 
 def executable(name):
@@ -48,7 +49,8 @@ class Graph:
     def start(self, *names, **settings):
         for name in names:
             parameters = {key.replace("__", "."): value for key, value in settings.items()}
-            parameters = {"run.folder": str(self.folder / "run"), "use_sim_time": name == "executor"} | parameters
+            parameters = AS_LAUNCHED | {"run.folder": str(self.folder / "run")} | parameters
+            parameters.setdefault("use_sim_time", name == "executor")
             file = self.folder / f"{name}.yaml"
             file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
             remaps = [f"__ns:={self.namespace}", *(f"/{topic}:={self.namespace}/{topic}" for topic in GLOBAL_TOPICS)]

@@ -12,6 +12,6 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 
 
 def test_every_launch_argument_is_documented():
-    arguments = re.findall(r'<arg name="(\w+)"', (ROOT / "launch" / "sim.launch.xml").read_text())
+    arguments = re.findall(r'<arg name="(\w+)"', "".join(path.read_text() for path in ROOT.glob("launch/*")))
     assert arguments
     assert [name for name in arguments if f"`{name}`" not in (ROOT / "docs" / "graph.md").read_text()] == []

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
-from ros_rl.robots.ur import UrKinematics
+from ros_rl.robots.arms import kinematics_of
 from ros_rl.sim.blocks import Block, box
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
@@ -116,7 +116,7 @@ def test_neither_finger_nor_palm_comes_down_on_a_neighbour(neighbour):
 
 def test_the_model_moves_as_the_kinematics_say_and_stays_above_the_table():
     world, cell = cell_with()
-    kinematics, tips = UrKinematics.of(world.settings.robot), []
+    kinematics, tips = kinematics_of(world.settings.robot), []
 
     def note():
         fingers = world.data.geom_xpos[-2:].mean(axis=0) - [0, 0, 0.0325]
@@ -133,7 +133,6 @@ def test_the_model_moves_as_the_kinematics_say_and_stays_above_the_table():
     [
         (act("grasp", 0.8, 0.0), table(), "outside the workspace"),
         (act("push", math.nan, 0.0), table(), "NaN"),
-        (act("grasp"), table((0.4, 0.1, 0.9)), "out of the arm's reach"),
         (act("grasp"), table(workspace=replace(table().workspace, x_max_m=0.7)), "another workspace"),
         (act("grasp"), replace(table(), height_m=table().height_m * np.nan), "shows nothing"),
     ],

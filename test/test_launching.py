@@ -29,7 +29,7 @@ def test_arguments_reach_the_nodes_and_paths_stay_text():
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ('<include file="x"/>', "<include>"),
+        ("<group/>", "<group>"),
         ('<node pkg="a" exec="b" on_exit="shutdown" respawn="true"/>', "respawn"),
         ('<node pkg="a" exec="b" on_exit="shutdown"><remap from="a" to="b"/></node>', "<remap>"),
         ('<set_env name="A" value="$(command ls)"/>', "command ls"),

@@ -26,13 +26,12 @@ from ros_rl.core.actions import Observation
 from ros_rl.core.frames import Intrinsics
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import from_message, to_message, weights_message
-from ros_rl.robots import gripper
 from ros_rl.robots.ur import JOINT_NAMES
 from ros_rl.sim.world import World
 from ros_rl.store.run import Run
 
 LENS = Intrinsics(320, 240, 400.0, 400.0, 160.0, 120.0)  # small, so that best effort gets frames through
-ROBOT = configured().robot
+ROBOT, KNUCKLE = configured().robot, configured().gripper.joint
 
 
 def box_camera(graph, pose=CAMERA, **habits):
@@ -159,7 +158,7 @@ def test_the_executor_gives_feedback_takes_one_goal_and_stops_the_arm_when_cance
         action.Execute, "executor/execute", grasp_goal(), lambda news: phases.append(news.feedback.phase)
     )
     wait_until_moving()
-    assert states[0].name != [*JOINT_NAMES, gripper.JOINT_NAME]
+    assert states[0].name != [*JOINT_NAMES, KNUCKLE]
     assert not graph.send(action.Park, "executor/park", action.Park.Goal()).accepted
     handle.cancel_goal_async()
     assert graph.result_of(handle.get_result_async()).status == GoalStatus.STATUS_CANCELED
@@ -208,7 +207,7 @@ class StubbornDriver:
         ActionServer(graph.node, GripperCommand, ROBOT.gripper_action, self._grip)
 
     def _publish(self):
-        for joints in (dict(sorted(self._joints.items())), {gripper.JOINT_NAME: 0.0, "other": math.nan}):
+        for joints in (dict(sorted(self._joints.items())), {KNUCKLE: 0.0, "other": math.nan}):
             state = JointState(name=list(joints), position=list(joints.values()))
             state.header.stamp = self._node.get_clock().now().to_msg()
             self._states.publish(state)

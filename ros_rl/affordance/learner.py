@@ -58,7 +58,7 @@ class QLearner:
                 group["lr"] = learner.learning_rate * share * warmth
         for number in range(learner.updates_per_action):
             batch = replay.sample(learner.batch_size, self._rng, fresh=number == 0)
-            if batch := [each for each in batch if each.index.primitive not in self._cold]:
+            if batch := [each for each in batch if each.index.primitive not in self._cold and not each.discarded]:
                 self._update(batch)
 
     def go_back_to(self, checkpoint: Checkpoint) -> None:

@@ -1,5 +1,7 @@
 """From a stream of transitions to experience: states, what they are worth, and targets over whole trials."""
 
+from collections import deque
+
 import numpy as np
 
 from ros_rl.affordance.choice import robust
@@ -8,7 +10,7 @@ from ros_rl.affordance.networks import ValueNetwork
 from ros_rl.affordance.replay import Experience, Replay, State
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Transition
+from ros_rl.core.records import Result, Score, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import removes_situations, trial_targets
@@ -21,6 +23,7 @@ class Memory:
         self._settings, self._task, self._network, self._rng = settings, make_task(settings), network, rng
         self.replay = Replay(settings.learner)
         self._trial: list[Experience] = []
+        self._added: deque[tuple[Experience, list[Experience]]] = deque(maxlen=settings.learner.replay_capacity)
         self._earlier: tuple[Heightmap, ...] = ()
         self._last: Transition | None = None
         self._last_state: State | None = None
@@ -33,28 +36,47 @@ class Memory:
         known = self._last_state if last and _same(last.result.after, intent.before) else None
         before = known or self._state(intent.before)
         self._earlier = (intent.before.heightmap, *self._earlier)[:HISTORY]
-        score = result.score
-        ends = score.finished or (score.setback and removes_situations(self._settings.task))
-        leads_on = (score.changed or score.succeeded) and not ends  # an action that did nothing leads nowhere
-        after = self._state(result.after) if leads_on else None
         index = index_of(intent.action, intent.before.heightmap.workspace)
-        experience = Experience(before, index, score.reward, score.succeeded, after)
+        experience = Experience(before, index, 0.0, False, None)
+        self._assess(experience, result)
         self.replay.add(experience)
         self._trial.append(experience)
-        self._last, self._last_state = transition, after
-        if ends:
+        self._added.append((experience, self._trial))
+        self._last, self._last_state = transition, experience.after
+        if self._ends(result.score):
             self.end_trial()
         return experience
 
+    def amend(self, age: int, result: Result) -> None:
+        """Gives a corrected result to what was added `age` transitions before the latest, if that is still kept."""
+        if age < len(self._added):
+            experience, trial = self._added[-1 - age]
+            self._assess(experience, result)
+            if trial is not self._trial:
+                self._set_targets(trial)
+
     def end_trial(self) -> None:
-        if self._trial and (targets := trial_targets([each.reward for each in self._trial], self._settings)):
-            for experience, target in zip(self._trial, targets, strict=True):
-                experience.trial_target = target
+        self._set_targets(self._trial)
         self._trial, self._earlier, self._last, self._last_state = [], (), None, None
 
     def refresh(self) -> None:
         for state in self.replay.due_for_refresh(self._settings.learner.refreshes_per_action):
             self._evaluate(state)
+
+    def _ends(self, score: Score) -> bool:
+        return score.finished or (score.setback and removes_situations(self._settings.task))
+
+    def _assess(self, experience: Experience, result: Result) -> None:
+        score = result.score
+        leads_on = (score.changed or score.succeeded) and not self._ends(score)  # what did nothing leads nowhere
+        experience.after = (experience.after or self._state(result.after)) if leads_on else None
+        experience.reward, experience.succeeded, experience.discarded = score.reward, score.succeeded, result.discarded
+
+    def _set_targets(self, trial: list[Experience]) -> None:
+        kept = [each for each in trial if not each.discarded]
+        if kept and (targets := trial_targets([each.reward for each in kept], self._settings)):
+            for experience, target in zip(kept, targets, strict=True):
+                experience.trial_target = target
 
     def _state(self, observation: Observation) -> State:
         grid = Grid(observation.heightmap, self._task, self._earlier)

@@ -38,6 +38,7 @@ class Experience:
     succeeded: bool
     after: State | None  # None where nothing more is to be earned through this action
     trial_target: float | None = None  # known once its trial is over, under a reward over the whole trial
+    discarded: bool = False  # by an operator
     surprise: float = np.inf  # how far off the network was when it last saw this
 
     def target(self, learner: LearnerSettings) -> float:

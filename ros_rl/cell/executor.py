@@ -1,183 +1,213 @@
 """Push, grasp and place, over any Arm and Gripper."""
 
-import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from ros_rl.cell.clearance import Footprint
+from ros_rl.cell.clearance import Footprint, ceiling_z_m
+from ros_rl.cell.collisions import Box, Held, Situation
+from ros_rl.cell.disturbance import check_sight
+from ros_rl.cell.free_motion import joints_for_flange_rad, plan_free_motion
+from ros_rl.cell.guard import Guard
+from ros_rl.cell.primitives import GRIP_PATCH_M, MAX_OVERHANG_M, Plan, PrimitivePlanner
+from ros_rl.cell.reach import check_reach
 from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError, UnsafeMotionError
+from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Arm, Gripper
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
-from ros_rl.robots.gripper import HOLDING_GAP_M, OPEN_GAP_M, PALM_THICKNESS_M
-from ros_rl.robots.paths import Waypoint, plan_path
-from ros_rl.robots.ur import UrKinematics
+from ros_rl.core.workspace import Workspace
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.gripper import GripperShape
+from ros_rl.robots.paths import in_working_posture, plan_path, upright_joints_rad
 
-_GRIP_PATCH_M = 0.016  # the part of an object's top that a grasp is measured from
-_LEAST_WIDTH_M = 0.04  # a held object is taken for a square as wide as the jaws stand, or this
-_MAX_OVERHANG_M = 0.08  # how far a held object is taken to reach below the fingertips, when that is not known
-_PUSH_HEIGHT_M = 0.01
+_LEAST_WIDTH_M = 0.04  # a held object is as wide as the jaws stand, or this
+_LONG_SHARE = 1.6
+_OBJECT_M = 0.1  # the longest that an object is taken to be, where it was not seen
+_TRAY_LOAD_M = 0.15  # on a tray that has not been seen
+_AT_HOME_M, _SKIM_M = 0.01, 0.005
 
-
-@dataclass(frozen=True)
-class _Plan:
-    """Every primitive is: set the fingers, go down, work the fingers, go home."""
-
-    approach_gap_m: float
-    approach: Trajectory
-    contact_gap_m: float
-    retreat: Trajectory
-    tip_z_m: float
+Report = Callable[[str], None]
 
 
 class Executor:
-    """Plans a whole primitive before any of it moves, so that a refusal leaves the arm where it was."""
+    """Plans and checks a whole motion before any of it moves, so that a refusal leaves the arm where it was."""
 
     def __init__(self, arm: Arm, gripper: Gripper, settings: Settings) -> None:
         check_reach(settings)
-        self._arm, self._gripper = arm, gripper
-        self._robot, self._shape, self._workspace = settings.robot, settings.primitives, settings.workspace
-        self._kinematics = UrKinematics.of(settings.robot)
-        self._last_grasp: tuple[Action, float] | None = None  # and the fingertips' height in it
-        self._closed = False
+        self._arm, self._gripper, self._settings = arm, gripper, settings
+        self._robot, self._kinematics = settings.robot, kinematics_of(settings.robot)
+        self._shape, self._guard = GripperShape.of(settings.gripper), Guard(settings)
+        self._planner = PrimitivePlanner(settings, self._guard)
+        self._last_grasp: tuple[Action, Workspace, Plan] | None = None
+        self._opened = False
+        self.pace = 1.0  # the share of the planned speed
+        self.forget_table()
 
-    def park(self, report: Callable[[str], None] = lambda phase: None) -> None:
-        """Rises above everything that the workspace can hold, goes home and lets go."""
-        joints_rad = self._arm.joints_rad()
-        x_m, y_m, _, _ = self._kinematics.tool_pose(joints_rad)
-        at_home = math.dist((x_m, y_m), (self._robot.home_x_m, self._robot.home_y_m)) < 0.01
-        travel_z_m = self._robot.home_z_m if at_home else self._workspace.z_max_m
-        path = plan_path(joints_rad, self._way_home(self._kinematics.tool_pose(joints_rad), travel_z_m), self._robot)
-        report("retreat")
-        self._arm.follow(path)
-        report("release")
-        self._set_gap(OPEN_GAP_M)
+    @property
+    def holding(self) -> bool:
+        return not self._opened and self._shape.holds(self._gripper.gap_m())
+
+    def forget_table(self) -> None:
+        """Until it is seen again, the workspace counts as full to its top."""
+        workspace, tray = self._settings.workspace, self._settings.tray
+        self._tops_z_m = {workspace: workspace.z_max_m} | ({tray: tray.z_min_m + _TRAY_LOAD_M} if tray else {})
+
+    def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
+        """From any pose: rises above all that may stand on the table, goes home and lets go."""
+        joints_rad, home_m = self._joints_rad(), self._robot.home_m
+        held = self._held(None)
+        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen())
+        x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
+        path = None
+        if in_working_posture(joints_rad, self._kinematics):
+            clear_z_m = max(self._tops_z_m.values()) + (held.overhang_m if held else 0.0) + _SKIM_M
+            at_home = math.dist((x_m, y_m), home_m[:2]) < _AT_HOME_M
+            way = self._planner.way_to(home_m, (x_m, y_m, z_m), home_m[2] if at_home else clear_z_m)
+            try:
+                straight = plan_path(joints_rad, way, self._robot)
+                path = self._guard.check(straight, joints_rad, replace(situation, escape=(x_m, y_m)))
+            except UnsafeMotionError:
+                path = None
+        if path is None:
+            home_rad = upright_joints_rad(home_m, self._kinematics, joints_rad)
+            path = plan_free_motion(joints_rad, home_rad, situation, self._robot, self._guard)
+        if not self._settings.safety.dry_run:
+            report("retreat")
+            self._follow(path)
+            if not keep_grip:
+                report("release")
+                self._set_gap(self._shape.open_gap_m)
+
+    def move(
+        self, base_from_flange: Array, load_radius_m: float, table_load_m: float, report: Report = lambda phase: None
+    ) -> None:
+        """To any pose, past whatever stands no higher than `table_load_m`, with the gripper left as it is."""
+        if not (load_radius_m >= 0 and table_load_m >= 0 and math.isfinite(load_radius_m + table_load_m)):
+            raise UnsafeMotionError("A load's size is negative or not a number. Give it in metres.")
+        joints_rad = self._joints_rad()
+        unseen = tuple((*region.bounds_m[:5], region.z_min_m + table_load_m) for region in self._tops_z_m)
+        situation = Situation(self._shape.open_gap_m, load_radius_m=load_radius_m, unseen=unseen)
+        goal_rad = joints_for_flange_rad(base_from_flange, joints_rad, self._robot)
+        path = plan_free_motion(joints_rad, goal_rad, situation, self._robot, self._guard)
+        self._end_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
+        report("approach")
+        self._follow(path)
+
+    def grip(self, closed: bool) -> None:
+        """Works the fingers where the arm stands."""
+        self._end_dry_run("close its gripper" if closed else "open its gripper", [])
+        self._last_grasp = None
+        self._set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
 
     def execute(
-        self,
-        action: Action,
-        heightmap: Heightmap,
-        drop_off: bool = False,
-        report: Callable[[str], None] = lambda phase: None,
+        self, action: Action, heightmap: Heightmap, drop_off: bool = False, report: Report = lambda phase: None
     ) -> Outcome:
         """Runs one primitive and ends at home. `report` hears of each phase as it begins."""
         try:
-            plan = self._plan(action, heightmap)
+            plan = self._plan(action, heightmap, drop_off)
         except UnsafeMotionError as refusal:
-            return Outcome(holding=self._holding(), refusal=str(refusal))
+            return Outcome(holding=self.holding, refusal=str(refusal))
+        where = f"({action.x_m:.3f}, {action.y_m:.3f}, {plan.tip_z_m:.3f}) m, yaw {math.degrees(action.yaw_rad):.0f}°"
+        self._end_dry_run(f"{action.primitive.label} at {where}", plan.trajectories)
+        placing, region = action.primitive == Primitive.PLACE, heightmap.workspace
+        self._tops_z_m[region] = min(float(ceiling_z_m(heightmap).max()) + placing * _OBJECT_M, region.z_max_m)
 
         report("approach")
-        if action.primitive != Primitive.PLACE:
-            self._set_gap(plan.approach_gap_m)
-        self._arm.follow(plan.approach)
-        if plan.contact_gap_m != plan.approach_gap_m:
-            report("grip" if action.primitive == Primitive.GRASP else "release")
-            self._set_gap(plan.contact_gap_m)
+        if not placing:
+            self._set_gap(plan.approaching.gap_m)
+        self._follow(plan.travel)
+        try:
+            for trajectory in plan.contact:
+                self._follow(trajectory, self._settings.safety.force_limit_n)
+        except ContactError as contact:
+            report("retreat")
+            self._follow(self._planner.back_off(plan, action, self._joints_rad()))
+            return Outcome(holding=self.holding, refusal=str(contact))
         if action.primitive == Primitive.GRASP:
-            self._last_grasp = action, plan.tip_z_m
+            report("grip")
+            self._set_gap(self._shape.closed_gap_m)
+            self._last_grasp = action, region, plan
+        elif placing:
+            report("release")
+            self._set_gap(self._shape.open_gap_m)
         report("retreat")
-        self._arm.follow(plan.retreat)
+        self._follow(plan.retreat)
 
-        grasped = action.primitive == Primitive.GRASP and self._holding()
+        grasped = action.primitive == Primitive.GRASP and self.holding
         if grasped and drop_off:
             report("release")
-            self._set_gap(OPEN_GAP_M)
-        return Outcome(grasped, self._holding())
+            self._set_gap(self._shape.open_gap_m)
+        if plan.return_home:
+            self._follow(plan.return_home)
+        return Outcome(grasped, self.holding)
 
-    def _set_gap(self, gap_m: float) -> None:
-        self._closed = gap_m == 0
-        self._gripper.move(gap_m)
-
-    def _holding(self) -> bool:
-        return self._closed and HOLDING_GAP_M < self._gripper.gap_m() < OPEN_GAP_M - HOLDING_GAP_M / 2
-
-    def _plan(self, action: Action, heightmap: Heightmap) -> _Plan:
-        self._check(action, heightmap)
-        shape, robot = self._shape, self._robot
-        under = Footprint(heightmap, action)
-        end_m = action.x_m, action.y_m
-        if action.primitive == Primitive.PUSH:
-            gaps_m, overhang_m = (0.0, 0.0), 0.0
-            tip_z_m = max(under.lowest_tip_z_m(0) + shape.clearance_m, self._workspace.z_min_m + _PUSH_HEIGHT_M)
-            end_m = action.push_end_m(shape.push_length_m, self._workspace)
-        elif action.primitive == Primitive.GRASP:
-            gaps_m = OPEN_GAP_M, 0.0
-            wanted_z_m = under.highest_z_m(_GRIP_PATCH_M) - shape.grasp_depth_m
-            tip_z_m = max(wanted_z_m, under.lowest_tip_z_m(OPEN_GAP_M) + shape.clearance_m)
-            overhang_m = min(tip_z_m - self._workspace.z_min_m, _MAX_OVERHANG_M)
-        else:
-            gaps_m, overhang_m = (0.0, OPEN_GAP_M), self._overhang_m(heightmap)
-            held_width_m = max(self._gripper.gap_m(), _LEAST_WIDTH_M) + shape.clearance_m
-            resting_z_m = under.highest_z_m(held_width_m) + overhang_m
-            tip_z_m = max(resting_z_m, under.lowest_tip_z_m(OPEN_GAP_M)) + shape.clearance_m
-        tip_z_m = max(tip_z_m, self._workspace.z_min_m + shape.clearance_m)
-
-        highest_z_m = float((heightmap.floor_z_m + heightmap.surface_m).max())
-        travel_z_m = max(highest_z_m + overhang_m + shape.hover_m, tip_z_m)
-        joints_rad = self._arm.joints_rad()
-        x_m, y_m, z_m, yaw_rad = self._kinematics.tool_pose(joints_rad)
-        approach = plan_path(
-            joints_rad,
-            [
-                Waypoint(x_m, y_m, max(z_m, travel_z_m), yaw_rad, robot.approach_speed_m_s),
-                Waypoint(action.x_m, action.y_m, travel_z_m, action.yaw_rad, robot.travel_speed_m_s),
-                Waypoint(action.x_m, action.y_m, tip_z_m, action.yaw_rad, robot.approach_speed_m_s),
-                Waypoint(*end_m, tip_z_m, action.yaw_rad, robot.approach_speed_m_s),
-            ],
-            robot,
-        )
-        way_home = self._way_home(np.array([*end_m, tip_z_m, action.yaw_rad]), travel_z_m)
-        return _Plan(gaps_m[0], approach, gaps_m[1], plan_path(approach.positions_rad[-1], way_home, robot), tip_z_m)
-
-    def _check(self, action: Action, heightmap: Heightmap) -> None:
+    def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Plan:
         if not np.isfinite([action.x_m, action.y_m, action.z_m, action.yaw_rad]).all():
             raise UnsafeMotionError("The action holds NaN or an infinity. Send finite coordinates.")
-        if heightmap.workspace != self._workspace:
+        if heightmap.workspace not in self._tops_z_m:
             raise UnsafeMotionError("The heightmap is of another workspace. Give all nodes the same settings.")
-        if not np.isfinite(heightmap.floor_z_m + heightmap.surface_m).all() or np.isnan(heightmap.height_m).all():
+        if (
+            np.isinf(heightmap.height_m).any()
+            or not np.isfinite(heightmap.floor_z_m).all()
+            or np.isnan(heightmap.height_m).all()
+        ):
             raise UnsafeMotionError("The heightmap shows nothing, or an infinite height. Observe again.")
-        if self._workspace.margin_m(action.x_m, action.y_m) < 0:
+        if heightmap.workspace.margin_m(action.x_m, action.y_m) < 0:
             raise UnsafeMotionError(f"({action.x_m:.3f}, {action.y_m:.3f}) m is outside the workspace. Act inside it.")
-        if action.primitive != Primitive.PLACE and self._holding():
+        check_sight(heightmap, False, self._settings.safety)
+        held = self._held(heightmap)
+        if held and action.primitive != Primitive.PLACE:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")
+        start_rad = self._joints_rad()
+        if self._settings.safety.dry_run:  # it has not been parked either
+            start_rad = upright_joints_rad(self._robot.home_m, self._kinematics, start_rad)
+        return self._planner.plan(action, heightmap, start_rad, held, self._unseen(heightmap.workspace), drop_off)
 
-    def _overhang_m(self, heightmap: Heightmap) -> float:
-        """How far the held object reaches below the fingertips: down to what it stood on, which is in view now."""
-        if self._last_grasp is None:
-            return _MAX_OVERHANG_M
-        grasp, tip_z_m = self._last_grasp
-        support_z_m = Footprint(heightmap, grasp).typical_z_m(_GRIP_PATCH_M)
-        return min(max(tip_z_m - support_z_m, 0.0), _MAX_OVERHANG_M)
+    def _unseen(self, in_view: Workspace | None = None) -> tuple[Box, ...]:
+        return tuple((*region.bounds_m[:5], top_z_m) for region, top_z_m in self._tops_z_m.items() if region != in_view)
 
-    def _way_home(self, pose: Array, travel_z_m: float) -> list[Waypoint]:
-        robot = self._robot
-        x_m, y_m, z_m, yaw_rad = pose
-        home_m = robot.home_x_m, robot.home_y_m
-        return [
-            Waypoint(x_m, y_m, max(z_m, travel_z_m), yaw_rad, robot.approach_speed_m_s),
-            Waypoint(*home_m, max(robot.home_z_m, travel_z_m), 0.0, robot.travel_speed_m_s),
-            Waypoint(*home_m, robot.home_z_m, 0.0, robot.approach_speed_m_s),
-        ]
+    def _held(self, heightmap: Heightmap | None) -> Held | None:
+        """It reaches below the fingertips down to what it stood on, if that is in view now, or else to the table."""
+        if not self.holding:
+            return None
+        width_m, length_m, overhang_m = max(self._gripper.gap_m(), _LEAST_WIDTH_M), _OBJECT_M, MAX_OVERHANG_M
+        if self._last_grasp:
+            grasp, region, plan = self._last_grasp
+            seen_m = plan.leaving.held.length_m if plan.leaving.held else length_m
+            # A cube that was gripped askew or off its middle looks longer than the jaws make it.
+            length_m = seen_m if seen_m > _LONG_SHARE * width_m else width_m
+            support_z_m = region.z_min_m
+            if heightmap and heightmap.workspace == region:
+                under = Footprint(heightmap, self._settings, grasp.x_m, grasp.y_m, grasp.yaw_rad)
+                support_z_m = under.typical_z_m(GRIP_PATCH_M)
+            overhang_m = min(max(plan.tip_z_m - support_z_m, 0.0), MAX_OVERHANG_M)
+        return Held(width_m, length_m, overhang_m)
 
+    def _joints_rad(self) -> Array:
+        joints_rad = self._arm.joints_rad()
+        if not np.isfinite(joints_rad).all():
+            raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
+        return joints_rad
 
-def check_reach(settings: Settings) -> None:
-    """Refuses a workspace that the arm cannot cover, or a home at which it would stand in the picture."""
-    workspace, robot = settings.workspace, settings.robot
-    if workspace.frame.rpartition("/")[2] == "base":
-        raise RosRlError("UR's frame 'base' is 'base_link' turned by half a turn. Give the workspace in 'base_link'.")
-    if workspace.margin_m(robot.home_x_m, robot.home_y_m) > -PALM_THICKNESS_M:
-        raise RosRlError(
-            f"The home position is within {PALM_THICKNESS_M} m of the workspace, where the camera would see the "
-            "gripper as an object. Change robot.home_x_m or robot.home_y_m."
-        )
-    x0, x1, y0, y1, z0, z1 = workspace.bounds_m
-    nearest_to_base = min(max(0, x0), x1), min(max(0, y0), y1), z0
-    points = [*itertools.product((x0, x1), (y0, y1), (z0, z1)), nearest_to_base]
-    points.append((robot.home_x_m, robot.home_y_m, robot.home_z_m))
-    UrKinematics.of(robot).inverse(np.column_stack([points, np.zeros(len(points))]))
+    def _follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+        try:
+            self._guard.check_start(trajectory, self._arm.joints_rad())
+        except UnsafeMotionError as error:
+            raise MotionError(str(error)) from None
+        self._arm.follow(trajectory.slowed(self.pace), force_limit_n)
+
+    def _set_gap(self, gap_m: float) -> None:
+        self._gripper.move(gap_m)
+        self._opened = gap_m == self._shape.open_gap_m
+
+    def _end_dry_run(self, what: str, trajectories: list[Trajectory]) -> None:
+        if self._settings.safety.dry_run:
+            duration_s = sum(each.duration_s for each in trajectories)
+            raise RosRlError(
+                f"Dry run: the arm would {what}, in {duration_s:.1f} s. It passed all checks; nothing moved."
+            )

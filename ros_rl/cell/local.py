@@ -1,29 +1,48 @@
 """A cell whose parts are all in this process."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.executor import Executor
 from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Camera, Scene
 from ros_rl.core.records import SceneRequest, Verdict
-from ros_rl.core.workspace import Workspace
-from ros_rl.perception.projection import project
+from ros_rl.core.settings import Settings
+from ros_rl.perception.fusion import fuse
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class LocalCell:
     executor: Executor
-    camera: Camera
+    cameras: Mapping[str, Camera]
     scene: Scene
-    workspace: Workspace
+    settings: Settings
+    _warned: bool = False
+
+    @property
+    def camera(self) -> Camera:
+        return self.cameras["camera"]
+
+    def park(self, keep_grip: bool = False) -> bool:
+        self.executor.park(keep_grip=keep_grip)
+        return self.executor.holding
 
     def reset(self, request: SceneRequest) -> int:
-        self.executor.park()
+        self.park()
         return self.scene.reset(request)
 
-    def observe(self) -> Heightmap:
-        return project(self.camera.capture(), self.workspace)
+    def observe(self, tray: bool = False) -> Heightmap:
+        sight = fuse({name: camera.capture() for name, camera in self.cameras.items()}, self.settings, tray)
+        check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
+        if sight.disagreement and not self._warned:
+            self._warned = True
+            log.warning(sight.disagreement)
+        return sight.heightmap
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
         return self.executor.execute(action, heightmap, drop_off)

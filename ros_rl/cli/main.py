@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import frames, graph, learning, networks
+from ros_rl.cli import cell, frames, graph, learning, networks
+from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import NETWORKS, TASKS
-from ros_rl.core.settings import ROBOTS
 
 _TASK = f"{', '.join(TASKS)}, or your own as module:Class"
 _NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
@@ -58,16 +58,32 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
             sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
         return sub.add_argument
 
+    def file_options(add: Callable[..., object]) -> None:
+        add("--config", "--cell", type=Path, metavar="FILE", help="a settings or cell file, like config/ur5.yaml")
+        add("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+
     def settings_options(add: Callable[..., object], task_required: bool = False) -> None:
         add("--task", required=task_required, help=_TASK + ("" if task_required else " (default: stack)"))
         add("--device", help="cpu, cuda or cuda:N (default: CUDA where there is one)")
-        add("--config", type=Path, metavar="FILE", help="a settings file, laid out like config/sim.yaml")
-        add("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+        file_options(add)
 
     def simulation_options(add: Callable[..., object]) -> None:
         settings_options(add)
         add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
-        add("--robot", help=f"{' or '.join(ROBOTS)} (default: ur5)")
+        add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
+
+    def live_options(add: Callable[..., object], cell_file: bool = True) -> None:
+        if cell_file:
+            file_options(add)
+        add("--sim", action="store_true", help="the graph was launched with sim:=true")
+        add("--domain", default="", metavar="N", help="its DDS domain (default: ROS_DOMAIN_ID, or 77 with --sim)")
+        add("--namespace", default="", metavar="NS", help="its namespace (default: none, or /sim with --sim)")
+
+    def board_options(add: Callable[..., object], camera: bool = True) -> None:
+        add("--square", type=float, default=0.025, metavar="M", help="the edge of the board's squares (default: 0.025)")
+        if camera:
+            add("--camera", default="camera", metavar="SECTION", help="camera (default), camera2, camera3 or camera4")
+            live_options(add)
 
     add = command("demo", graph.demo)
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one in runs/)")
@@ -122,6 +138,32 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("snapshot", type=Path, metavar="PTH", help="such as snapshot.reinforcement.pth")
     add("--out", type=Path, metavar="FILE", required=True, help="the .safetensors file to write")
     settings_options(add, task_required=True)
+
+    live_options(command("doctor", cell.doctor))
+
+    add = command("operate", cell.operate)
+    add("order", help=", ".join(cell.ORDERS))
+    add("--action", type=int, default=-1, metavar="N", help="for the last three: its number (default: the latest)")
+    live_options(add, cell_file=False)
+
+    add = command("board", cell.board)
+    add("--out", type=Path, metavar="PDF", required=True, help="the file to write")
+    board_options(add, camera=False)
+
+    add = command("calibrate", cell.calibrate)
+    add("--out", type=Path, metavar="FILE", required=True, help="the pose file to write; an earlier one is kept")
+    add("--by-hand", action="store_true", help="you guide the arm, and it is sent nothing")
+    add("--poses", type=int, default=15, metavar="N", help="(default: 15)")
+    add("--most-residual", type=float, default=0.003, metavar="M", help="a worse result is refused (default: 0.003)")
+    board_options(add)
+
+    add = command("hover", cell.hover)
+    add("--height", type=float, default=0.02, metavar="M", help="over the board (default: 0.02)")
+    board_options(add)
+
+    add = command("background", cell.background)
+    add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write; an earlier one is kept")
+    live_options(add)
 
     command("settings", learning.settings_reference, json=False)
 

@@ -54,4 +54,4 @@ class Action:
 class Outcome:
     grasped: bool = False  # a grasp carried an object all the way home
     holding: bool = False  # the gripper has an object now
-    refusal: str = ""  # why the arm did not move, if it did not
+    refusal: str = ""  # why the arm did not move, or stopped short

@@ -20,6 +20,18 @@ class MotionError(RosRlError):
     """A motion failed under way. The arm is not where the plan ended."""
 
 
+class ContactError(MotionError):
+    """A motion was stopped at the force limit. The arm stands still, and may be moved again."""
+
+    @classmethod
+    def at(cls, force_n: float, limit_n: float) -> "ContactError":
+        return cls(f"The tool met {force_n:.0f} N, over the limit of {limit_n:g} N, so the arm backed off.")
+
+
+class DisturbedError(RosRlError):
+    """The table is not as the action's heightmap shows it, or holds something too tall. Nothing has moved."""
+
+
 class CancelledError(RosRlError):
     """The work was stopped on request."""
 

@@ -1,6 +1,7 @@
 """Reading users' files with clear errors, and writing files whole or not at all."""
 
 import codecs
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,20 @@ def parse_yaml(text: str, source: str) -> Any:
     except (yaml.YAMLError, RecursionError) as error:
         reason = " ".join(str(error).split())
         raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None
+
+
+def check_writable(path: Path) -> None:
+    """Before long work whose result would otherwise be lost."""
+    nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+    if path.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise RosRlError(f"Cannot write the file '{path}'. Name a file in a folder that you may write to.")
+
+
+def keep_a_copy(path: Path) -> None:
+    """Of a file that is about to be replaced, if there is one: as NAME.1, or under the next free number."""
+    if path.is_file():
+        copies = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
+        write_atomically(next(copy for copy in copies if not copy.exists()), read_bytes(path, "file to replace", 10**9))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

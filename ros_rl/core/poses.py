@@ -22,6 +22,17 @@ def pose_from(translation_m: Sequence[float], quaternion_xyzw: Sequence[float]) 
     return pose
 
 
+def pose_from_rpy(translation_m: Sequence[float], rpy_rad: Sequence[float] = (0, 0, 0)) -> Array:
+    """As a URDF gives an origin."""
+    return pose_from(translation_m, Rotation.from_euler("xyz", rpy_rad).as_quat())
+
+
+def difference(a: Array, b: Array) -> tuple[float, float]:
+    """The distance between two poses in metres, and the angle between them in radians."""
+    angle_rad = Rotation.from_matrix(a[:3, :3].T @ b[:3, :3]).magnitude()
+    return float(np.linalg.norm(a[:3, 3] - b[:3, 3])), float(angle_rad)
+
+
 def quaternion_of(pose: Array) -> Array:
     """The rotation as x, y, z, w."""
     return np.asarray(Rotation.from_matrix(pose[:3, :3]).as_quat())

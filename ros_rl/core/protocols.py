@@ -14,8 +14,11 @@ class Arm(Protocol):
     def joints_rad(self) -> Array:
         """The measured angles, in chain order."""
 
-    def follow(self, trajectory: Trajectory) -> None:
-        """Returns once the arm has arrived; raises MotionError if it has not."""
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+        """Returns once the arm has arrived; raises MotionError if it has not.
+
+        With a limit, an arm that can feel stops when the force on its tool has changed by that much: ContactError.
+        """
 
 
 class Gripper(Protocol):
@@ -45,10 +48,14 @@ class Cell(Protocol):
     def reset(self, request: SceneRequest) -> int:
         """Parks the arm with an empty gripper, sets up a new scene, and says how many objects it has."""
 
-    def observe(self) -> Heightmap: ...
+    def park(self, keep_grip: bool = False) -> bool:
+        """Sends the arm home, and says whether it holds something."""
+
+    def observe(self, tray: bool = False) -> Heightmap:
+        """Raises DisturbedError if something is too tall."""
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
-        """Acts on the heightmap that the action was chosen on. With `drop_off`, a grasp lets go at home."""
+        """Acts on the heightmap that the action was chosen on. With `drop_off`, a grasp lets go again."""
 
     def judge(self) -> Verdict | None: ...
 

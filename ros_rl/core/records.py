@@ -35,6 +35,7 @@ class Result:
     outcome: Outcome
     after: Observation
     score: Score
+    discarded: bool = False  # by an operator, so that it is not learned from
 
 
 @dataclass(frozen=True)

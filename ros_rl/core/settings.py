@@ -4,62 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
-from ros_rl.core.errors import unknown_name
+from ros_rl.core.boxes import parse_boxes
+from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera, SecondCamera, ThirdCamera
+from ros_rl.core.cell_settings import GripperSettings, PrimitiveSettings, ResetSettings, RobotSettings, SafetySettings
+from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
+from ros_rl.core.presets import with_presets
 from ros_rl.core.section import Section, Value, setting
 from ros_rl.core.workspace import Workspace
 
-ROBOTS = ("ur5", "ur5e")
 _COUNT = (0, 2**31 - 1)
-
-
-@dataclass(frozen=True)
-class CameraSettings(Section):
-    """Where frames come from. A topic that ends in /compressed or /compressedDepth is decoded as such."""
-
-    key: ClassVar[str] = "camera"
-
-    depth_topic: str = setting("camera/camera/aligned_depth_to_color/image_raw", "Depth images.")
-    color_topic: str = setting("camera/camera/color/image_raw", "Colour images; empty for heights alone.")
-    depth_scale_m: float = setting(0.001, "One step of 16-bit depth. Float depth is in metres.", "m", (1e-6, 1.0))
-    pairing_s: float = setting(0.035, "Colour and depth stamped further apart are no pair.", "s", (0.0, 1.0))
-    latency_s: float = setting(0.25, "The most time from a frame's exposure to its arrival.", "s", (0.0, 10.0))
-    timeout_s: float = setting(10.0, "How long to wait for a frame and its transform.", "s", (0.1, 600.0))
-    background: str = setting("", "A heightmap file of the empty table, to be subtracted.")
-
-
-@dataclass(frozen=True)
-class RobotSettings(Section):
-    """The arm, its gripper and their controllers."""
-
-    key: ClassVar[str] = "robot"
-
-    model: str = setting("ur5", "The arm.", choices=ROBOTS)
-    tool_length_m: float = setting(0.16, "From the flange to the fingertips.", "m", (0.1, 0.4))
-    home_x_m: float = setting(0.15, "Where the fingertips park, clear of the workspace: x.", "m", (-2.0, 2.0))
-    home_y_m: float = setting(-0.42, "Likewise y. Cleared objects are dropped there.", "m", (-2.0, 2.0))
-    home_z_m: float = setting(0.2, "Likewise z.", "m", (-2.0, 2.0))
-    travel_speed_m_s: float = setting(0.5, "Top tool speed above the objects.", "m/s", (0.01, 1.0))
-    approach_speed_m_s: float = setting(0.25, "Top tool speed among the objects.", "m/s", (0.01, 0.5))
-    acceleration_m_s2: float = setting(2.0, "Tool acceleration.", "m/s²", (0.05, 5.0))
-    joint_speed_rad_s: float = setting(2.0, "A path is slowed until no joint is faster.", "rad/s", (0.05, 3.14))
-    trajectory_action: str = setting(
-        "scaled_joint_trajectory_controller/follow_joint_trajectory", "The arm's FollowJointTrajectory action."
-    )
-    gripper_action: str = setting("robotiq_gripper_controller/gripper_cmd", "The gripper's GripperCommand action.")
-    timeout_s: float = setting(5.0, "How late a controller or joint state may be.", "s", (0.1, 600.0))
-
-
-@dataclass(frozen=True)
-class PrimitiveSettings(Section):
-    """The geometry of push, grasp and place."""
-
-    key: ClassVar[str] = "primitives"
-
-    grasp_depth_m: float = setting(0.03, "How far the fingertips go below an object's top.", "m", (0.005, 0.06))
-    push_length_m: float = setting(0.1, "The length of a push.", "m", (0.01, 0.3))
-    clearance_m: float = setting(0.004, "Kept from whatever lies under a descending gripper.", "m", (0.0, 0.05))
-    hover_m: float = setting(0.04, "Kept from the highest object while travelling.", "m", (0.01, 0.2))
+_TRAY_HEIGHT_M = 0.2
 
 
 @dataclass(frozen=True)
@@ -107,6 +62,11 @@ class SimSettings(Section):
     friction_spread: float = setting(0.0, "Each trial's friction is up to this much off 0.8.", within=(0.0, 0.6))
     noise_spread: float = setting(0.0, "Each trial's noise and holes are up to this share off.", within=(0.0, 1.0))
     camera_spread_m: float = setting(0.0, "Each trial moves the camera up to this far on each axis.", "m", (0.0, 0.2))
+    pose_error_m: float = setting(0.0, "The first camera is this far from where it is said to be.", "m", (0.0, 0.1))
+    pose_error_deg: float = setting(0.0, "And is turned by this much.", "°", (0.0, 20.0))
+    board: str = setting("none", "Where the calibration board is.", choices=("none", "tool", "table"))
+    board_square_m: float = setting(0.025, "The edge of one of its squares.", "m", (0.01, 0.1))
+    parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
     scenes: str = setting("", "VPG scene files or folders of them, one to a line, for `clear` to go round.")
     film: str = setting("", "A GIF file in which to film the first trial.")
 
@@ -117,14 +77,42 @@ class Settings:
 
     workspace: Workspace = field(default_factory=Workspace)
     camera: CameraSettings = field(default_factory=CameraSettings)
+    camera2: SecondCamera = field(default_factory=SecondCamera)
+    camera3: ThirdCamera = field(default_factory=ThirdCamera)
+    camera4: FourthCamera = field(default_factory=FourthCamera)
     robot: RobotSettings = field(default_factory=RobotSettings)
+    gripper: GripperSettings = field(default_factory=GripperSettings)
     primitives: PrimitiveSettings = field(default_factory=PrimitiveSettings)
+    safety: SafetySettings = field(default_factory=SafetySettings)
+    reset: ResetSettings = field(default_factory=ResetSettings)
     task: TaskSettings = field(default_factory=TaskSettings)
     network: NetworkSettings = field(default_factory=NetworkSettings)
     learner: LearnerSettings = field(default_factory=LearnerSettings)
     picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
     sim: SimSettings = field(default_factory=SimSettings)
+
+    @property
+    def cameras(self) -> list[OneCamera]:
+        return [self.camera, *(each for each in (self.camera2, self.camera3, self.camera4) if each.depth_topic)]
+
+    @property
+    def tray(self) -> Workspace | None:
+        """The box over `reset.tray`."""
+        for edges_m in parse_boxes("reset.tray", self.reset.tray, "xy"):
+            workspace = self.workspace
+            top_z_m = min(workspace.z_max_m, workspace.z_min_m + _TRAY_HEIGHT_M)
+            return Workspace.from_bounds(
+                [*edges_m, workspace.z_min_m, top_z_m], workspace.resolution_m, workspace.frame
+            )
+        return None
+
+    def region(self, tray: bool) -> Workspace:
+        if not tray:
+            return self.workspace
+        if self.tray is None:
+            raise RosRlError("This cell has no tray. Give all nodes reset.tray.")
+        return self.tray
 
     def sections(self) -> list[Section]:
         return [getattr(self, spec.name) for spec in fields(self)]
@@ -142,7 +130,7 @@ class Settings:
         """A copy with the named settings changed. An unknown name or a bad value is an error."""
         known = self.flat()
         by_section: dict[str, dict[str, Any]] = {}
-        for name, value in changes.items():
+        for name, value in with_presets(changes, known).items():
             if name not in known:
                 raise unknown_name("setting", name, known)
             section, _, key = name.partition(".")

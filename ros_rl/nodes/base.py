@@ -16,6 +16,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.task import Future as RosFuture
 
 from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
+from ros_rl.core.settings import Settings
 from ros_rl.nodes.parameters import declare_settings
 
 T = TypeVar("T")
@@ -28,13 +29,13 @@ def latched(depth: int = 1) -> QoSProfile:
 class BaseNode(Node):  # type: ignore[misc]
     """One thread spins and runs only short callbacks. Whatever computes or waits runs on the one worker thread."""
 
-    def __init__(self, name: str, *sections: str) -> None:
+    def __init__(self, name: str, *sections: str, settings: Settings | None = None) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
-        self.settings = declare_settings(self, sections)
+        self.settings = settings or declare_settings(self, sections)
         self.overlapping = ReentrantCallbackGroup()  # for callbacks that await
         self.ended = False
         self.stopping = threading.Event()
-        self.status, self.fault = "ready", ""
+        self.status, self.warning, self.fault = "ready", "", ""
         self.figures: dict[str, object] = {}
         self._worker = ThreadPoolExecutor(1)
         self._jobs: set[Future[Any]] = set()
@@ -47,6 +48,11 @@ class BaseNode(Node):  # type: ignore[misc]
     @property
     def busy(self) -> bool:
         return bool(self._jobs)
+
+    @property
+    def now_s(self) -> float:
+        """ROS time."""
+        return float(self.get_clock().now().nanoseconds * 1e-9)
 
     def spin_once(self, executor: Any) -> None:
         executor.spin_once(timeout_sec=0.2)
@@ -120,6 +126,13 @@ class BaseNode(Node):  # type: ignore[misc]
                 self._spun.wait(0.05)
         return value
 
+    def within(self, ready: Callable[[], object], timeout_s: float) -> bool:
+        """As `wait`, where running out of time is an answer too."""
+        try:
+            return bool(self.wait(ready, "", timeout_s))
+        except DeadlineError:
+            return False
+
     def _submit(self, job: Callable[[], T], then: Callable[[Future[T]], None]) -> Future[T]:
         def finish() -> None:
             self._jobs.discard(future)
@@ -136,9 +149,13 @@ class BaseNode(Node):  # type: ignore[misc]
 
     def _publish_diagnostics(self) -> None:
         status = DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if self.fault else DiagnosticStatus.OK,
+            level=DiagnosticStatus.ERROR
+            if self.fault
+            else DiagnosticStatus.WARN
+            if self.warning
+            else DiagnosticStatus.OK,
             name=self.get_fully_qualified_name(),
-            message=self.fault or self.status,
+            message=self.fault or self.warning or self.status,
             values=[KeyValue(key=key, value=str(value)) for key, value in list(self.figures.items())],
         )
         message = DiagnosticArray(status=[status])

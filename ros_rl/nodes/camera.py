@@ -3,59 +3,95 @@
 import re
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from tf2_msgs.msg import TFMessage
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.frames import Frame, View
-from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.transforms import Transforms
+from ros_rl.store.calibration import read_mount
 from ros_rl.wire.images import read_color, read_depth, read_intrinsics
 from ros_rl.wire.pairing import FramePairer
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.transforms import TransformTree
 
 _COMPRESSED = ("/compressed", "/compressedDepth")
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 _COLOR_PATIENCE_S = 1.0  # after this, depth goes ahead alone
 
 
+def info_topic(image_topic: str) -> str:
+    raw = image_topic.rpartition("/")[0] if image_topic.endswith(_COMPRESSED) else image_topic
+    return raw[: raw.rfind("/") + 1] + "camera_info"
+
+
+def image_kind(topic: str) -> Any:
+    return CompressedImage if topic.endswith(_COMPRESSED) else Image
+
+
+def matching_qos(node: BaseNode, kind: Any, topic: str) -> Any:
+    """Reliable where that is offered, since best effort loses large frames; None with no publisher."""
+    offers = [publisher.qos_profile for publisher in node.get_publishers_info_by_topic(topic)]
+    qos = QoSProfile(depth=2)
+    if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
+        qos.reliability = ReliabilityPolicy.BEST_EFFORT
+    if kind is CameraInfo and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
+        qos.durability = DurabilityPolicy.TRANSIENT_LOCAL  # a latched image would be an old one
+    return qos if offers else None
+
+
+def offers_on(node: BaseNode, topic: str) -> list[str]:
+    return [
+        f"{each.topic_type}, {each.qos_profile.reliability.short_key}, {each.qos_profile.durability.short_key}"
+        for each in node.get_publishers_info_by_topic(topic)
+    ]
+
+
 class RosCamera:
     """Subscribes only while a frame is wanted: nothing old is queued, and no frame is unpacked in vain."""
 
-    def __init__(self, node: BaseNode) -> None:
-        self._node, self._settings = node, node.settings.camera
+    def __init__(self, node: BaseNode, settings: OneCamera, transforms: Transforms) -> None:
+        self._node, self._settings, self._transforms = node, settings, transforms
+        self._timeout_s = node.settings.camera.timeout_s
+        self._mount = read_mount(Path(settings.pose).expanduser(), settings.on_wrist) if settings.pose else None
         topics = {"depth": self._settings.depth_topic, "color": self._settings.color_topic}
         self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in topics.items() if topic}
         self._infos: dict[str, Any] = {}
         self._subscriptions: dict[str, Any] = {}
-        self._tree = TransformTree()
-        node.create_subscription(TFMessage, "/tf", partial(self._tree.add, static=False), 100)
-        node.create_subscription(TFMessage, "/tf_static", partial(self._tree.add, static=True), latched(100))
         node.every(0.2, self._subscribe)  # finds a camera that starts during a wait
         self._pairer: FramePairer | None = None
         self.stamp: Any = None  # of the latest frame
+        self.optical_frame = ""  # of its colour, or else of its depth
 
-    def capture(self) -> Frame:
+    def capture(self, placed: bool = True) -> Frame:
+        """Unless it is `placed`, its poses are in the optical frame, which needs no calibration."""
+        mark = self._transforms.mark()
         try:
             depth, color = self._receive()
         finally:
             self._pairer = None
             self._node.on_spinner(self._unsubscribe)
-        self.stamp = depth.header.stamp
+        self.stamp, self.optical_frame = depth.header.stamp, (color or depth).header.frame_id
         depth_m, scale_m = read_depth(depth, self._settings.depth_scale_m)
-        color_view = self._view("color", color, read_color(color)) if color else None
-        return Frame(self._view("depth", depth, depth_m), color_view, scale_m)
+
+        def view(stream: str, message: Any, image: Array) -> View:
+            lens = read_intrinsics(self._infos[stream], rectified=bool(_RECTIFIED.search(self._topics[stream])))
+            return View(image, lens, self._pose(message.header.frame_id, mark, placed))
+
+        return Frame(view("depth", depth, depth_m), view("color", color, read_color(color)) if color else None, scale_m)
 
     def _receive(self) -> tuple[Any, Any | None]:
-        node, timeout_s = self._node, self._settings.timeout_s
+        node, timeout_s = self._node, self._timeout_s
         pairer = self._pairer = FramePairer(self._settings.latency_s, self._settings.pairing_s)
         node.soon(self._subscribe)
         node.wait(pairer.newest_depth, lambda: self._why_silent(self._topics["depth"], pairer), timeout_s)
-        node.wait(lambda: "depth" in self._infos, lambda: self._why_silent(self._info_topic("depth")), timeout_s)
+        node.wait(
+            lambda: "depth" in self._infos, lambda: self._why_silent(info_topic(self._topics["depth"])), timeout_s
+        )
         if "color" not in self._topics:
             return pairer.newest_depth(), None
         patience = time.monotonic() + _COLOR_PATIENCE_S
@@ -64,51 +100,31 @@ class RosCamera:
             return pair
         node.get_logger().warning(
             f"No colour with CameraInfo on '{self._topics['color']}' matches the depth's stamps, so heights go "
-            "alone. Check the topic, or set camera.color_topic to '' to stop waiting for it.",
+            f"alone. Check the topic, or set {self._settings.key}.color_topic to '' to stop waiting for it.",
             throttle_duration_sec=60.0,
         )
         return pairer.newest_depth(), None
 
-    def _view(self, stream: str, message: Any, image: Array) -> View:
-        missing = ""
+    def _pose(self, frame: str, mark: dict[str, float], placed: bool) -> Array:
+        def look_up(target: str, source: str) -> Array:
+            return self._transforms.since(mark, target, source, "the camera's pose", self._timeout_s)
 
-        def look_up() -> list[Array]:
-            nonlocal missing
-            try:
-                header = message.header
-                return [self._tree.lookup(self._node.settings.workspace.frame, header.frame_id, seconds(header.stamp))]
-            except RosRlError as error:
-                missing = str(error)
-                return []
-
-        intrinsics = read_intrinsics(self._infos[stream], rectified=bool(_RECTIFIED.search(self._topics[stream])))
-        (pose,) = self._node.wait(look_up, lambda: f"the camera's pose. {missing}", self._settings.timeout_s)
-        return View(image, intrinsics, pose)
-
-    def _info_topic(self, stream: str) -> str:
-        topic = self._topics[stream]
-        raw = topic.rpartition("/")[0] if topic.endswith(_COMPRESSED) else topic
-        return f"{raw.rpartition('/')[0]}/camera_info"
+        base, mount = self._node.settings.workspace.frame, self._mount
+        if not (placed and mount):
+            return look_up(base if placed else self.optical_frame, frame)
+        parent = mount.parent_frame or (self._node.settings.robot.flange_frame if mount.on_wrist else base)
+        camera = mount.camera_frame or self.optical_frame
+        return np.asarray(look_up(base, parent) @ mount.parent_from_camera @ look_up(camera, frame))
 
     def _subscribe(self) -> None:
         if pairer := self._pairer:
             for stream, topic in self._topics.items():
-                self._match(CameraInfo, self._info_topic(stream), partial(self._infos.__setitem__, stream))
-                self._match(
-                    CompressedImage if topic.endswith(_COMPRESSED) else Image, topic, partial(pairer.add, stream)
-                )
+                self._match(CameraInfo, info_topic(topic), partial(self._infos.__setitem__, stream))
+                self._match(image_kind(topic), topic, partial(pairer.add, stream))
 
     def _match(self, kind: Any, topic: str, callback: Any) -> None:
-        """Reliable where that is offered, since best effort loses large frames. Only CameraInfo may be latched."""
         key = f"{topic} {callback.args}"
-        if key in self._subscriptions:
-            return
-        if offers := [publisher.qos_profile for publisher in self._node.get_publishers_info_by_topic(topic)]:
-            qos = QoSProfile(depth=2)
-            if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
-                qos.reliability = ReliabilityPolicy.BEST_EFFORT
-            if kind is CameraInfo and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers):
-                qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+        if key not in self._subscriptions and (qos := matching_qos(self._node, kind, topic)):
             self._subscriptions[key] = self._node.create_subscription(kind, topic, callback, qos)
 
     def _unsubscribe(self) -> None:
@@ -118,11 +134,22 @@ class RosCamera:
     def _why_silent(self, topic: str, pairer: FramePairer | None = None) -> str:
         if pairer and pairer.has_heard("depth"):
             return f"a fresh frame on '{topic}': its stamps have stopped advancing. Check the camera's driver."
-        publishers = self._node.get_publishers_info_by_topic(topic)
-        if not publishers:
-            return f"'{topic}', which nobody publishes. Start the camera, or correct camera.depth_topic."
-        offers = "; ".join(
-            f"{each.topic_type}, {each.qos_profile.reliability.short_key}, {each.qos_profile.durability.short_key}"
-            for each in publishers
-        )
+        if not (offers := "; ".join(offers_on(self._node, topic))):
+            return f"'{topic}', which nobody publishes. Start the camera, or correct {self._settings.key}.depth_topic."
         return f"a message on '{topic}', whose publisher offers: {offers}. Check that the camera is streaming."
+
+
+class Cameras:
+    """All that the settings name."""
+
+    def __init__(self, node: BaseNode) -> None:
+        transforms = Transforms(node)
+        self._cameras = {each.key: RosCamera(node, each, transforms) for each in node.settings.cameras}
+
+    @property
+    def stamp(self) -> Any:
+        """Of the first camera's latest frame."""
+        return self._cameras["camera"].stamp
+
+    def capture(self) -> dict[str, Frame]:
+        return {name: camera.capture() for name, camera in self._cameras.items()}

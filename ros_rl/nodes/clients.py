@@ -30,15 +30,16 @@ class _Client:
 
 
 class Service(_Client):
-    """A client of one of ros_rl's services. An unanswered request is sent again, unless repeating it would do harm."""
+    """A client of a service. An unanswered request is sent again, unless repeating it would do harm."""
 
-    def __init__(self, node: BaseNode, kind: Any, name: str, repeatable: bool = True) -> None:
+    def __init__(self, node: BaseNode, kind: Any, name: str, repeatable: bool = True, timeout_s: float = 0.0) -> None:
+        self._timeout_s = timeout_s or node.settings.run.timeout_s
         self._kind, self._repeatable, self._client = kind, repeatable, node.create_client(kind, name)
         super().__init__(node, node.resolve_service_name(name), "service", self._client.service_is_ready)
 
     def __call__(self, **fields: Any) -> Any:
         node, request = self._node, self._kind.Request(**fields)
-        timeout_s = node.settings.run.timeout_s
+        timeout_s = self._timeout_s
         self.await_server(timeout_s)
         futures: list[Any] = []
         send_at, patience_s = -math.inf, _FIRST_RESEND_S if self._repeatable else math.inf
@@ -54,7 +55,7 @@ class Service(_Client):
             response = node.wait(answer, f"an answer from {self._label}. Check that its node runs.", timeout_s)
         finally:
             node.soon(lambda: [self._client.remove_pending_request(future) for future in futures])
-        if response.error:
+        if getattr(response, "error", ""):
             raise RosRlError(response.error)
         return response
 
@@ -81,6 +82,8 @@ class Goals(_Client):
             def finished() -> bool:
                 if not result.done():
                     watch()
+                    if not self.is_ready():
+                        raise MotionError(f"'{self.name}' has left the graph. {unsure}")
                 return bool(result.done())
 
             node.wait(finished, f"'{self.name}' to finish, then cancelled the goal. {unsure}", timeout_s)

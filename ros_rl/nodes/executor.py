@@ -1,48 +1,129 @@
-"""The executor node: push, grasp and place as a cancellable action."""
+"""The executor node: push, grasp and place as a cancellable action, once the arm has been enabled."""
 
+import math
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from std_msgs.msg import Empty
+from std_srvs.srv import SetBool, Trigger
 
 import ros_rl.action as action
-from ros_rl.cell.executor import Executor
-from ros_rl.core.errors import RosRlError
+import ros_rl.srv as srv
+from ros_rl.cell.disturbance import check_sight, check_unchanged
+from ros_rl.cell.executor import Executor, Report
+from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, RosRlError, UnsafeMotionError
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.poses import pose_from
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import from_message, to_message
-from ros_rl.nodes.drivers import Joints, RosArm, RosGripper
-from ros_rl.robots.ur import JOINT_NAMES
+from ros_rl.nodes.drivers.rig import Rig
+from ros_rl.nodes.transforms import Transforms
 
-_Work = Callable[[Any, Any, Callable[[str], None]], None]
+_Work = Callable[[Any, Any, Report], None]
+_DISABLED = "The arm is disabled until a call to executor/enable (`ros-rl operate enable`)."
+_LOOK_S = 0.1
 
 
 class ExecutorNode(BaseNode):
-    """Takes one goal at a time, and offers its actions once the controllers and the joint states are there."""
+    """Takes one goal at a time. Whatever goes wrong in a motion disables it, and it never enables itself again."""
 
     def __init__(self) -> None:
-        super().__init__("executor", "workspace", "robot", "primitives")
-        self._joints = Joints(self)
-        self._arm, self._gripper = RosArm(self, self._joints), RosGripper(self, self._joints)
-        self._primitives = Executor(self._arm, self._gripper, self.settings)
-        self._occupied = False
-        self.status = "waiting for the controllers"
-        self.background(self._await_drivers)
+        super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
+        self._rig = Rig(self, Transforms(self))
+        self._interlock, self._safety = self._rig.interlock, self.settings.safety
+        self._motions = Executor(self._rig.arm, self._rig.gripper, self.settings)
+        self._observe = Service(self, srv.Observe, "heightmap/observe")
+        self._occupied = self._supervised = False
+        self._slow_goals, self._heartbeat_at, self._announced = 0, -math.inf, ""
+        self.create_publisher(Empty, self._rig.claim_topic, 1)
+        self.create_subscription(Empty, "coordinator/heartbeat", self._on_heartbeat, 1)
+        self.create_service(Trigger, "executor/enable", self._on_enable, callback_group=self.overlapping)
+        self.create_service(SetBool, "executor/grip", self._on_grip, callback_group=self.overlapping)
+        self.create_service(Trigger, "executor/disable", self._on_disable)
+        if self._safety.self_enable and not self._safety.dry_run:
+            self.status = "waiting for the controllers"
+            self.background(self._enable_at_start)
+        else:
+            self._offer()
 
-    def _await_drivers(self) -> None:
-        timeout_s = self.settings.run.timeout_s
-        self._arm.goals.await_server(timeout_s)
-        self._gripper.goals.await_server(timeout_s)
-        self._joints.positions(JOINT_NAMES, timeout_s)
+    def _enable_at_start(self) -> None:
+        deadline = time.monotonic() + self.settings.run.timeout_s
+        while trouble := self._enable():
+            if time.monotonic() > deadline:
+                raise DeadlineError(trouble)
+            self.within(lambda: False, _LOOK_S)
         self.soon(self._offer)
 
+    def _enable(self) -> str:
+        """What stands against it, if anything."""
+        self._interlock.reason = ""  # first, so that whatever happens during the checks trips it again
+        try:
+            if troubles := [each.message for each in self._rig.findings() if not each.ready]:
+                raise RosRlError(" ".join(troubles))
+            self._rig.arm.prepare()
+            self._rig.gripper.prepare()
+        except RosRlError as error:
+            self._interlock.reason = str(error)
+        self._motions.forget_table()
+        self._slow_goals = self._safety.slow_goals
+        return self._interlock.reason
+
+    async def _on_enable(self, _: Any, response: Any) -> Any:
+        def enable() -> str:
+            if trouble := "This is a dry run." if self._safety.dry_run else self._enable():
+                raise RosRlError(f"Not enabled. {trouble}")
+            return f"Enabled. The next {self._slow_goals} goals are slow."
+
+        return await self._answer(enable, response)
+
+    async def _on_grip(self, request: Any, response: Any) -> Any:
+        def grip() -> str:
+            self._guarded(lambda *_: self._motions.grip(request.data), None, None, lambda phase: None)
+            return f"The fingers are {self._rig.gripper.gap_m() * 1000:.0f} mm apart."
+
+        return await self._answer(grip, response)
+
+    async def _answer(self, job: Callable[[], str], response: Any) -> Any:
+        if self._admit(None) == GoalResponse.REJECT:
+            response.message = "The executor is busy. Wait until it has stopped."
+            return response
+        try:
+            response.message, response.success = await self.in_worker(job), True
+        except RosRlError as error:
+            response.message = str(error)
+        finally:
+            self._occupied = self._supervised = False
+        return response
+
+    def _on_disable(self, _: Any, response: Any) -> Any:
+        self._interlock.trip("An operator has disabled the arm.")
+        response.success, response.message = True, "Disabled: any motion is cancelled. This is no emergency stop."
+        return response
+
+    def _on_heartbeat(self, _: Any) -> None:
+        self._heartbeat_at = time.monotonic()
+
+    def _look(self) -> None:
+        if self._supervised and time.monotonic() > self._heartbeat_at + self._safety.heartbeat_s:
+            self._interlock.trip("The coordinator fell silent during a motion. Start it again.")
+        reason = "" if self._safety.dry_run else self._interlock.reason
+        self.warning, self.figures["enabled"] = reason and f"{reason} {_DISABLED}", not self._interlock.reason
+        if self.warning and self.warning != self._announced:
+            self.get_logger().warning(self.warning)
+        self._announced = self.warning
+
     def _offer(self) -> None:
-        self.status = "ready"
-        for kind, name, work in ((action.Execute, "execute", self._execute), (action.Park, "park", self._park)):
+        self.status = "dry run" if self._safety.dry_run else "ready"
+        self.every(_LOOK_S, self._look)
+        for kind, work in ((action.Execute, self._execute), (action.Park, self._park), (action.Move, self._move)):
             ActionServer(
                 self,
                 kind,
-                f"executor/{name}",
+                f"executor/{kind.__name__.lower()}",
                 partial(self._run, kind, work),
                 goal_callback=self._admit,
                 cancel_callback=self._cancel,
@@ -54,11 +135,12 @@ class ExecutorNode(BaseNode):
         if self._occupied or self.stopping.is_set():
             return GoalResponse.REJECT
         self._occupied = True
-        self._joints.cancelled.clear()
+        self._supervised = time.monotonic() < self._heartbeat_at + self._safety.heartbeat_s
+        self._interlock.cancelled.clear()
         return GoalResponse.ACCEPT
 
     def _cancel(self, _: Any) -> Any:
-        self._joints.cancelled.set()
+        self._interlock.cancelled.set()
         return CancelResponse.ACCEPT
 
     async def _run(self, kind: Any, work: _Work, handle: Any) -> Any:
@@ -66,25 +148,67 @@ class ExecutorNode(BaseNode):
             self.status = phase
             self.soon(lambda: handle.publish_feedback(kind.Feedback(phase=phase)))
 
-        result = kind.Result()
+        result, resting = kind.Result(), self.status
         try:
-            await self.in_worker(lambda: work(handle.request, result, report))
+            await self.in_worker(lambda: self._guarded(work, handle.request, result, report))
             handle.succeed()
         except RosRlError as error:
             result.error = str(error)
             handle.canceled() if handle.is_cancel_requested else handle.abort()
         finally:
-            self._occupied = False
-        self.status, self.fault = "ready", "" if handle.is_cancel_requested else result.error
+            self._occupied = self._supervised = False
+        self.status = resting
         return result
 
-    def _execute(self, goal: Any, result: Any, report: Callable[[str], None]) -> None:
-        outcome = self._primitives.execute(
-            from_message(goal.action), from_message(goal.heightmap), goal.drop_off, report
-        )
+    def _guarded(self, work: _Work, goal: Any, result: Any, report: Report) -> None:
+        moving = False
+
+        def reporting(phase: str) -> None:
+            nonlocal moving
+            self._slow_goals -= not moving
+            moving = True
+            report(phase)
+
+        self._motions.pace = self._safety.slow_share if self._slow_goals > 0 else 1.0
+        try:
+            if not self._safety.dry_run:
+                self._interlock.check()
+            work(goal, result, reporting)
+        except (MotionError, DeadlineError, UnsafeMotionError) as error:
+            if not moving and not isinstance(error, MotionError):
+                raise
+            self._interlock.trip(str(error))
+            raise MotionError(f"{error} {_DISABLED}") from None
+
+    def _execute(self, goal: Any, result: Any, report: Report) -> None:
+        heightmap = from_message(goal.heightmap)
+        try:
+            if self._safety.look_again:
+                self._look_again(heightmap)
+            outcome = self._motions.execute(from_message(goal.action), heightmap, goal.drop_off, report)
+        except DisturbedError:
+            result.disturbed = True
+            raise
         if outcome.refusal:
-            self.get_logger().warning(f"Refused: {outcome.refusal}")
+            self.get_logger().warning(f"The action failed: {outcome.refusal}")
         result.outcome = to_message(outcome)
 
-    def _park(self, goal: Any, result: Any, report: Callable[[str], None]) -> None:
-        self._primitives.park(report)
+    def _look_again(self, chosen_on: Heightmap) -> None:
+        """A heightmap's age cannot be told from a camera's stamp. So it is stale unless a fresh one agrees with it."""
+        seen = self._observe(tray=chosen_on.workspace == self.settings.tray)
+        fresh = from_message(seen.heightmap)
+        check_sight(fresh, seen.too_tall, self._safety)
+        check_unchanged(chosen_on, fresh)
+
+    def _park(self, goal: Any, result: Any, report: Report) -> None:
+        self._motions.park(report, goal.keep_grip)
+        result.holding = self._motions.holding
+
+    def _move(self, goal: Any, result: Any, report: Report) -> None:
+        try:
+            self._motions.move(
+                pose_from(goal.position_m, goal.quaternion), goal.load_radius_m, goal.table_load_m, report
+            )
+        except UnsafeMotionError:
+            result.refused = True
+            raise

@@ -22,6 +22,7 @@ class LoggerNode(BaseNode):
         self._announcements = self.create_publisher(msg.Recorded, "logger/recorded", latched(10))
         self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched(10))
         self.serve(srv.Record, "logger/record", self._record)
+        self.serve(srv.Correct, "logger/correct", self._correct)
         self.serve(srv.Fetch, "logger/fetch", self._fetch)
         self.serve(srv.DescribeRun, "logger/describe", self._describe)
 
@@ -40,6 +41,14 @@ class LoggerNode(BaseNode):
             self._announcements.publish(
                 msg.Recorded(run=self._id, cell=request.cell, kind=kind, number=number, transitions=count)
             )
+
+    def _correct(self, request: Any, response: Any) -> None:
+        cursor, transition = self._run.correct(request.verdict, request.sequence, request.cell)
+        response.sequence, response.action = transition.intent.sequence, to_message(transition.intent.action)
+        cell, count = request.cell or self._run.cell, self._run.transition_count
+        self._announcements.publish(
+            msg.Recorded(run=self._id, cell=cell, kind="correction", number=cursor, transitions=count)
+        )
 
     def _fetch(self, request: Any, response: Any) -> None:
         self._check_run(request.run)

@@ -8,33 +8,39 @@ from action_msgs.msg import GoalStatus
 
 import ros_rl.action as ros_action
 import ros_rl.srv as srv
+from ros_rl.cell.disturbance import check_sight
 from ros_rl.core.actions import Action, Observation, Outcome
-from ros_rl.core.errors import MotionError
+from ros_rl.core.errors import DisturbedError, MotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 
-_MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
+MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
+BUSY = "It is busy with another goal; wait for that one, or cancel it."
 
 
 class RemoteCell:
     def __init__(self, node: BaseNode, watch: Callable[[], None]) -> None:
-        self._watch, self._timeout_s = watch, node.settings.run.timeout_s
+        self._watch, self._timeout_s, self._safety = watch, node.settings.run.timeout_s, node.settings.safety
         self._observe = Service(node, srv.Observe, "heightmap/observe")
         self._reset = Service(node, srv.ResetScene, "scene/reset", repeatable=False)
         self._judge = Service(node, srv.JudgeScene, "scene/judge")
-        busy = "It is busy with another goal; wait for that one, or cancel it."
-        self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, busy)
-        self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, busy)
+        self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, BUSY)
+        self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, BUSY)
+
+    def park(self, keep_grip: bool = False) -> bool:
+        return bool(self._move(self._park, ros_action.Park.Goal(keep_grip=keep_grip)).holding)
 
     def reset(self, request: SceneRequest) -> int:
-        self._move(self._park, ros_action.Park.Goal())
+        self.park()
         return int(self._reset(**asdict(request)).objects) or request.objects
 
-    def observe(self) -> Heightmap:
-        heightmap: Heightmap = from_message(self._observe().heightmap)
+    def observe(self, tray: bool = False) -> Heightmap:
+        seen = self._observe(tray=tray)
+        heightmap: Heightmap = from_message(seen.heightmap)
+        check_sight(heightmap, seen.too_tall, self._safety)
         return heightmap
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
@@ -46,14 +52,10 @@ class RemoteCell:
         return from_message(self._judge().verdict) if self._judge.is_ready() else None
 
     def _move(self, goals: Goals, goal: Any) -> Any:
-        def watch() -> None:
-            self._watch()
-            if not goals.is_ready():
-                raise MotionError(f"'{goals.name}' has left the graph. The arm may still be moving; restart it.")
-
-        done = goals.run(goal, _MOTION_TIMEOUT_S, watch)
+        done = goals.run(goal, MOTION_TIMEOUT_S, self._watch)
         if done.status != GoalStatus.STATUS_SUCCEEDED:
-            raise MotionError(done.result.error or f"'{goals.name}' failed. See the executor's log.")
+            kind = DisturbedError if getattr(done.result, "disturbed", False) else MotionError
+            raise kind(done.result.error or f"'{goals.name}' failed. See the executor's log.")
         return done.result
 
 

@@ -1,5 +1,6 @@
 """The trainer node: learns from the logger's transitions while the arm moves, and publishes weights."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -21,8 +22,9 @@ class TrainerNode(BaseNode):
         self._fetch_service = Service(self, srv.Fetch, "logger/fetch")
         self._weights = self.create_publisher(msg.Weights, "trainer/weights", latched(10))
         self.create_subscription(msg.Recorded, "logger/recorded", self._on_recorded, latched(10))
-        self._run, self._available = "", 0
+        self._run, self._available, self._amended = "", 0, 0
         self._trial_ends: deque[int] = deque()  # how many transitions the run held at each that is not yet heeded
+        self._corrections: deque[int] = deque()  # cursors
         self.status = "waiting for the logger"
         self.background(self._train)
 
@@ -30,6 +32,8 @@ class TrainerNode(BaseNode):
         self._available = max(self._available, announcement.transitions)
         if announcement.kind == "trial":
             self._trial_ends.append(announcement.transitions)
+        elif announcement.kind == "correction":
+            self._corrections.append(announcement.number)
 
     def _train(self) -> None:
         run = self._describe()
@@ -41,6 +45,13 @@ class TrainerNode(BaseNode):
         self.status = "learning"
         while True:
             try:
+                while self._corrections:
+                    cursor = self._corrections[0]
+                    for message in self._fetch_service(run=self._run, cursor=cursor).transitions[:1]:
+                        trainer.amend(cursor, from_message(message))
+                    self._corrections.popleft()
+                    self._amended += 1
+                    self.figures["corrections"] = self._amended
                 trainer.catch_up()
                 while self._trial_ends and self._trial_ends[0] <= trainer.learned:
                     self._trial_ends.popleft()
@@ -48,13 +59,13 @@ class TrainerNode(BaseNode):
                 self.fault = ""
             except DeadlineError as error:  # the logger may come back
                 self.fault = str(error)
-            self.wait(lambda: self._available > trainer.learned or self._trial_ends, "a transition", float("inf"))
+            self.wait(lambda: self._available > trainer.learned or self._trial_ends or self._corrections, "", math.inf)
 
     def _fetch(self, cursor: int) -> list[Transition]:
         if self.stopping.is_set():
             raise CancelledError
         end = self._trial_ends[0] if self._trial_ends else self._available
-        if cursor >= end:
+        if cursor >= end or self._corrections:
             return []
         fetched = self._fetch_service(run=self._run, cursor=cursor).transitions
         return [from_message(each) for each in fetched[: end - cursor]]
@@ -68,5 +79,6 @@ class TrainerNode(BaseNode):
             "loss": f"{learner.loss:.4f}",
             "zero targets": learner.zero_targets,
             "dropped updates": learner.dropped_updates,
+            "corrections": self._amended,
             "fall-backs": self._trainer.fall_backs,
         }

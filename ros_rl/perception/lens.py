@@ -13,12 +13,16 @@ from ros_rl.core.frames import Intrinsics
 def pixel_rays(lens: Intrinsics) -> Array:
     """For each pixel, row by row, the point that it sees at a depth of 1: float32 (3, pixels), optical frame."""
     pixels = np.mgrid[: lens.height, : lens.width][::-1].reshape(2, -1).T.astype(np.float64)
-    if any(lens.distortion):
-        undistort = cv2.fisheye.undistortPoints if _is_fisheye(lens) else cv2.undistortPoints
-        plane = undistort(np.ascontiguousarray(pixels[:, None]), _matrix(lens), np.array(lens.distortion))
-    else:
-        plane = (pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy)
-    return np.ascontiguousarray(np.vstack([plane.reshape(-1, 2).T, np.ones(len(pixels))]), np.float32)
+    return np.ascontiguousarray(np.vstack([directions_of(pixels, lens).T, np.ones(len(pixels))]), np.float32)
+
+
+def directions_of(pixels: Array, lens: Intrinsics) -> Array:
+    """For each (column, row), the x and y that it sees at a depth of 1."""
+    if not any(lens.distortion):
+        return np.asarray((pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy))
+    undistort = cv2.fisheye.undistortPoints if _is_fisheye(lens) else cv2.undistortPoints
+    points = np.ascontiguousarray(pixels[:, None], np.float64)
+    return np.asarray(undistort(points, _matrix(lens), np.array(lens.distortion))).reshape(-1, 2)
 
 
 def pixels_of(points_m: Array, lens: Intrinsics) -> Array:

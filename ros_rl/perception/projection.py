@@ -32,7 +32,16 @@ def project(frame: Frame, workspace: Workspace, background: Heightmap | None = N
     if frame.color is not None:
         colors[cells] = _colors_at(pixels, frame.depth, frame.color)
     heightmap = Heightmap(workspace, heights.reshape(workspace.shape), colors.reshape(*workspace.shape, 3))
-    return heightmap if background is None else _subtracted(heightmap, background)
+    return heightmap if background is None else subtracted(heightmap, background)
+
+
+def points_over(depth: View, workspace: Workspace, stride: int = 4) -> Array:
+    """(n, 3) in the base frame: a share of the points, at any height, that lie within the workspace's sides."""
+    depth_m = depth.image[::stride, ::stride].reshape(-1)
+    rays = pixel_rays(depth.intrinsics).reshape(3, *depth.image.shape)[:, ::stride, ::stride].reshape(3, -1)
+    x, y, _ = points_m = depth.base_from_camera[:3, :3] @ (rays * depth_m) + depth.base_from_camera[:3, 3:]
+    x0, x1, y0, y1, _, _ = workspace.bounds_m
+    return np.asarray(points_m.T[(x >= x0) & (x < x1) & (y >= y0) & (y < y1)])
 
 
 def check_background(background: Heightmap, workspace: Workspace) -> None:
@@ -81,7 +90,7 @@ def _colors_at(pixels: Array, depth: View, color: View) -> Array:
     return colors
 
 
-def _subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
+def subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
     check_background(background, heightmap.workspace)
     unseen = np.isnan(background.height_m)
     floor_m = np.where(unseen, np.float32(-1), background.height_m)

@@ -20,6 +20,8 @@ def settings_page() -> str:
     lines = [_INTRODUCTION]
     for section in Settings().sections():
         lines += [f"## {section.key}\n", f"{section.__doc__}\n"]
+        if section.key in ("camera3", "camera4"):
+            continue
         lines += ["| name | default | valid | meaning |", "|---|---|---|---|"]
         for spec in fields(section):
             default = str(spec.default).lower() if isinstance(spec.default, bool) else spec.default

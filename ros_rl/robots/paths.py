@@ -1,5 +1,6 @@
-"""Straight tool paths, timed and checked against the joints' limits."""
+"""Timed paths: straight lines of the tool, and straight lines of the joints."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import UnsafeMotionError
-from ros_rl.core.settings import RobotSettings
 from ros_rl.core.trajectory import Trajectory
-from ros_rl.robots.ur import JOINT_LIMITS_RAD, JOINT_NAMES, UrKinematics
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.chain import Kinematics
 
+POSTURE_TOLERANCE_RAD = 0.05
 _SAMPLE_S = 0.05
 _TURN_RADIUS_M = 0.15  # a turn of the tool is timed like an arc of this radius
-_POSTURE_TOLERANCE_RAD = 0.05
+_SWING_RADIUS_M = 1.0  # and a joint's, on a path of the joints, like an arc of this one
 _SETTLE_S = 0.1
+_WRIST_RESERVE_RAD = 0.4  # for the last joint, which turns against the first during a push
 
 
 @dataclass(frozen=True)
@@ -25,49 +29,99 @@ class Waypoint:
     x_m: float
     y_m: float
     z_m: float
-    yaw_rad: float
+    yaw_rad: float | None  # None to keep it
     speed_m_s: float
+
+
+def in_working_posture(joints_rad: Array, kinematics: Kinematics) -> bool:
+    """With the elbow up and the tool pointing down, as `plan_path` needs it."""
+    try:
+        upright_rad = kinematics.inverse(kinematics.tool_pose(joints_rad), joints_rad)[0]
+    except UnsafeMotionError:
+        return False
+    return bool(np.abs(upright_rad - joints_rad).max() <= POSTURE_TOLERANCE_RAD)
 
 
 def plan_path(start_rad: Array, waypoints: Sequence[Waypoint], robot: RobotSettings) -> Trajectory:
     """A trajectory along straight lines through the waypoints. Raises UnsafeMotionError if there is none."""
-    kinematics = UrKinematics.of(robot)
-    if not np.isfinite(start_rad).all():
-        raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
+    kinematics = kinematics_of(robot)
     pose = kinematics.tool_pose(start_rad)
-    joints_rad = kinematics.inverse(pose, start_rad)[0]
-    if np.abs(joints_rad - start_rad).max() > _POSTURE_TOLERANCE_RAD:
+    legs = [_rest(kinematics.inverse(pose, start_rad)[0])]
+    if np.abs(legs[0].positions_rad - start_rad).max() > POSTURE_TOLERANCE_RAD:
         raise UnsafeMotionError(
-            "The arm is not in its working posture, with the elbow up and the tool pointing down. "
-            f"Jog its joints to about {np.degrees(joints_rad).round().astype(int).tolist()} degrees."
+            "The arm is not in its working posture, with the elbow up and the tool pointing down. Park it first."
         )
-
-    times, positions, velocities = [np.array([_SETTLE_S])], [joints_rad[None]], [np.zeros((1, 6))]
     for waypoint in waypoints:
-        # The jaws are symmetric, so of the two yaws that give the same grip, the one nearer to 0 spares the cables.
-        target = np.array([waypoint.x_m, waypoint.y_m, waypoint.z_m, math.remainder(waypoint.yaw_rad, math.pi)])
+        joints_rad = legs[-1].positions_rad[-1]
+        target = _target(waypoint, pose, joints_rad, kinematics)
         length_m = max(float(np.linalg.norm(target[:3] - pose[:3])), abs(target[3] - pose[3]) * _TURN_RADIUS_M)
         if length_m < 1e-4:
             continue
         time_s, share, share_per_s = _trapezoid(length_m, waypoint.speed_m_s, robot.acceleration_m_s2)
-        path, nudge = pose + share[:, None] * (target - pose), 1e-6 * (target - pose)
-        joints = kinematics.inverse(path, positions[-1][-1])
-        speeds = (joints - kinematics.inverse(path - nudge, joints[0])) / 1e-6 * share_per_s[:, None]
-        # The controller's cubic can be faster between two points than at either.
-        midway = 1.5 * np.diff(joints, axis=0) / time_s[1] - (speeds[1:] + speeds[:-1]) / 4
-        slowdown = max(np.abs([speeds[1:], midway]).max() / robot.joint_speed_rad_s, 1.0)
-        times.append(times[-1][-1] + time_s[1:] * slowdown)
-        positions.append(joints[1:])
-        velocities.append(speeds[1:] / slowdown)
+        path, nudge = pose + share[:, None] * (target - pose), 1e-5 * (target - pose)
+        joints = kinematics.inverse(path, joints_rad)
+        speeds = (joints - kinematics.inverse(path - nudge, joints[0])) / 1e-5 * share_per_s[:, None]
+        legs.append(Trajectory(time_s, joints, speeds))
         pose = target
+    return _joined(legs, robot)
 
-    trajectory = Trajectory(np.concatenate(times), np.vstack(positions), np.vstack(velocities))
-    beyond = (np.abs(trajectory.positions_rad) > JOINT_LIMITS_RAD).any(axis=0)
-    if beyond.any():
-        raise UnsafeMotionError(
-            f"The path takes {JOINT_NAMES[int(np.argmax(beyond))]} past its limit. Jog that joint back by a turn."
-        )
-    return trajectory
+
+def plan_joint_path(stops_rad: Sequence[Array], robot: RobotSettings) -> Trajectory:
+    """From the first angles through the others, with a rest at each."""
+    legs = [_rest(stops_rad[0])]
+    for start_rad, end_rad in itertools.pairwise(stops_rad):
+        step_rad = end_rad - start_rad
+        if (length_m := float(np.abs(step_rad).max()) * _SWING_RADIUS_M) > 1e-4:
+            time_s, share, share_per_s = _trapezoid(length_m, robot.travel_speed_m_s, robot.acceleration_m_s2)
+            legs.append(Trajectory(time_s, start_rad + np.outer(share, step_rad), np.outer(share_per_s, step_rad)))
+    return _joined(legs, robot)
+
+
+def upright_joints_rad(position_m: Sequence[float], kinematics: Kinematics, near_rad: Array | None = None) -> Array:
+    """The angles that have the tool pointing down at a point, with the jaws along x and the wrist inside its range."""
+    joints_rad = kinematics.inverse(np.array([*position_m, 0.0]), near_rad)[0]
+    low, high = kinematics.limits_rad.T
+    joints_rad += math.tau * ((joints_rad < low).astype(int) - (joints_rad > high))
+    joints_rad[-1] += math.pi * _half_turns(joints_rad[-1], kinematics)
+    return np.asarray(joints_rad)
+
+
+def _target(waypoint: Waypoint, pose: Array, joints_rad: Array, kinematics: Kinematics) -> Array:
+    """Of the yaws that give symmetric jaws the same grip, it takes the nearest to 0 that the cables allow."""
+    target = np.array([waypoint.x_m, waypoint.y_m, waypoint.z_m, pose[3]])
+    if waypoint.yaw_rad is not None:
+        target[3] = math.remainder(waypoint.yaw_rad, math.pi)
+        wrist_rad = kinematics.inverse(np.linspace(pose, target, 8), joints_rad)[-1, -1]
+        target[3] -= math.pi * _half_turns(wrist_rad, kinematics)  # seen from above, the wrist turns clockwise
+    return target
+
+
+def _half_turns(wrist_rad: float, kinematics: Kinematics) -> int:
+    """The fewest that bring the last joint well inside its range, or else the most inside."""
+    low, high = kinematics.wrist_range_rad
+
+    def reserve_rad(count: int) -> float:
+        return min(wrist_rad + count * math.pi - low, high - wrist_rad - count * math.pi, _WRIST_RESERVE_RAD)
+
+    return max(sorted(range(-4, 5), key=abs), key=reserve_rad)
+
+
+def _rest(joints_rad: Array) -> Trajectory:
+    return Trajectory(np.array([_SETTLE_S]), joints_rad[None], np.zeros((1, len(joints_rad))))
+
+
+def _joined(legs: list[Trajectory], robot: RobotSettings) -> Trajectory:
+    """One after the other, each slowed until no joint is too fast."""
+    limits_rad_s = np.minimum(kinematics_of(robot).speed_limits_rad_s, robot.joint_speed_rad_s)
+    times, positions, velocities = [legs[0].times_s], [legs[0].positions_rad], [legs[0].velocities_rad_s]
+    for leg in legs[1:]:
+        # The controller's cubic can be faster between two points than at either.
+        speeds = leg.at(np.linspace(0, leg.duration_s, 4 * len(leg.times_s) - 3), derivative=1)
+        leg = leg.slowed(1 / max(np.abs(speeds / limits_rad_s).max(), 1.0))
+        times.append(times[-1][-1] + leg.times_s[1:])
+        positions.append(leg.positions_rad[1:])
+        velocities.append(leg.velocities_rad_s[1:])
+    return Trajectory(np.concatenate(times), np.vstack(positions), np.vstack(velocities))
 
 
 def _trapezoid(length_m: float, speed_m_s: float, acceleration_m_s2: float) -> tuple[Array, Array, Array]:

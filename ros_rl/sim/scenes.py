@@ -14,6 +14,7 @@ from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.scene_files import MAX_OBJECTS, read_scenes
 from ros_rl.sim.world import World
+from ros_rl.tasks import make_task
 from ros_rl.tasks.clear import mostly_lifted
 
 _CUBE_EDGES_M = (0.04, 0.05)
@@ -29,8 +30,8 @@ class SimScene:
         if self._files and self._settings.task.name in _STRUCTURES:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""
-        self._edge_m = 0.0
-        self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the home position
+        self._edge_m, self._by_hand = 0.0, 0
+        self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the drop-off
         self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
         self._toppled = False
         self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
@@ -58,6 +59,11 @@ class SimScene:
         if request.task == "unstack":
             self._untouched = set(range(request.objects))
         return len(self._world.blocks)
+
+    def set_by_hand(self) -> None:
+        """As an operator would: the task's scene, and another each time."""
+        self._by_hand += 1
+        self.reset(make_task(self._settings).request(self._settings.run.seed + self._by_hand, self._by_hand))
 
     def judge(self) -> Verdict:
         """Lets a second pass, so that whatever is going to fall does."""
@@ -119,16 +125,15 @@ class SimScene:
             if index in self._fallen or self._workspace.margin_m(x_m, y_m) < 0
         ]
 
-    def _near_home(self, index: int) -> bool:
-        robot = self._settings.robot
-        return math.dist(self._world.block_positions_m[index, :2], (robot.home_x_m, robot.home_y_m)) < _BIN_RADIUS_M
+    def _near(self, index: int, point_m: tuple[float, ...]) -> bool:
+        return math.dist(self._world.block_positions_m[index, :2], point_m[:2]) < _BIN_RADIUS_M
 
     def _collect_fallen(self) -> None:
         """Notes where a block left the table, and lays it aside on the floor, where it costs no physics."""
         table_z_m = self._workspace.z_min_m
         for index in np.flatnonzero(self._world.block_positions_m[:, 2] < table_z_m - 0.1).tolist():
             if index not in self._fallen:
-                self._fallen[index] = self._near_home(index)
+                self._fallen[index] = self._near(index, self._settings.robot.drop_off_m)
                 self._world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
 
     def _watch_stack(self) -> None:
@@ -136,5 +141,5 @@ class SimScene:
         for index in list(self._untouched):
             drop_m = self._world.blocks[index].position_m[2] - self._world.block_positions_m[index, 2]
             self._toppled |= bool(drop_m > self._edge_m / 2)
-            if self._near_home(index):
+            if self._near(index, self._settings.robot.home_m):
                 self._untouched.remove(index)

@@ -1,16 +1,18 @@
-"""Reading a camera's intrinsics and pose from the files that people have."""
+"""A camera's intrinsics and pose, in the files that people have."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import parse_yaml, read_text
+from ros_rl.core.files import keep_a_copy, parse_yaml, read_text, write_atomically
 from ros_rl.core.frames import Intrinsics
-from ros_rl.core.poses import check_rigid, pose_from
+from ros_rl.core.poses import check_rigid, pose_from, quaternion_of
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -34,14 +36,54 @@ def read_intrinsics(path: Path, width: int, height: int) -> Intrinsics:
     return intrinsics
 
 
-def read_pose(path: Path) -> tuple[Array, str | None]:
-    """base_from_camera, from a 4 x 4 matrix or an easy_handeye2 file, and the base's frame if the file names it."""
+@dataclass(frozen=True, eq=False)
+class Mount:
+    """Where a camera is fixed. A frame that its file does not name is empty."""
+
+    parent_from_camera: Array
+    on_wrist: bool = False
+    parent_frame: str = ""  # the base's, or the wrist's
+    camera_frame: str = ""
+
+
+def read_mount(path: Path, on_wrist: bool = False) -> Mount:
+    """From an easy_handeye2 file, which says itself whether it is on the wrist, or from a 4 x 4 matrix."""
     text, source = read_text(path, "pose file"), f"The pose file '{path}'"
     if re.search(r"^\W*transform\W*:", text, re.MULTILINE):
         return _from_handeye(parse_yaml(text, source), source)
     pose = _matrix(text, 4, source, "an easy_handeye2 file")
     check_rigid(pose, source)
-    return pose, None
+    return Mount(pose, on_wrist)
+
+
+def read_pose(path: Path) -> tuple[Array, str | None]:
+    """base_from_camera of a fixed camera, and the base's frame if the file names it."""
+    mount = read_mount(path)
+    if mount.on_wrist:
+        raise RosRlError(
+            f"The pose file '{path}' places the camera on the wrist, not in the base frame. "
+            "Give the camera's pose at the moment of the frame, as a 4 x 4 matrix."
+        )
+    return mount.parent_from_camera, mount.parent_frame or None
+
+
+def write_mount(path: Path, mount: Mount, base_frame: str, flange_frame: str, comment: str) -> None:
+    """In easy_handeye2's format. An earlier file is kept beside it."""
+    parameters = {
+        "name": path.stem,
+        "calibration_type": "eye_in_hand" if mount.on_wrist else "eye_on_base",
+        "robot_base_frame": base_frame,
+        "robot_effector_frame": flange_frame,
+        "tracking_base_frame": mount.camera_frame,
+        "tracking_marker_frame": "board",
+    }
+    transform = {
+        "translation": dict(zip("xyz", mount.parent_from_camera[:3, 3].tolist(), strict=True)),
+        "rotation": dict(zip("xyzw", quaternion_of(mount.parent_from_camera).tolist(), strict=True)),
+    }
+    content = yaml.safe_dump({"parameters": parameters, "transform": transform}, sort_keys=False, allow_unicode=True)
+    keep_a_copy(path)
+    write_atomically(path, f"# {comment}\n{content}".encode())
 
 
 def _from_camera_yaml(content: Any, source: str) -> Intrinsics:
@@ -57,10 +99,12 @@ def _from_camera_yaml(content: Any, source: str) -> Intrinsics:
         ) from None
 
 
-def _from_handeye(content: Any, source: str) -> tuple[Array, str | None]:
+def _from_handeye(content: Any, source: str) -> Mount:
     try:
         parameters, transform = content.get("parameters", {}), content["transform"]
-        on_wrist, frame = parameters.get("calibration_type") == "eye_in_hand", parameters.get("robot_base_frame")
+        on_wrist = parameters.get("calibration_type", "").strip() == "eye_in_hand"
+        parent = parameters.get("robot_effector_frame" if on_wrist else "robot_base_frame", "").strip(" /")
+        camera = parameters.get("tracking_base_frame", "").strip(" /")
         translation_m = [float(transform["translation"][axis]) for axis in "xyz"]
         quaternion = [float(transform["rotation"][axis]) for axis in "xyzw"]
     except _MALFORMED:
@@ -68,12 +112,7 @@ def _from_handeye(content: Any, source: str) -> tuple[Array, str | None]:
             f"{source} needs transform.translation.x, y, z and transform.rotation.x, y, z, w. "
             "Use the file that easy_handeye2 saves."
         ) from None
-    if on_wrist:
-        raise RosRlError(
-            f"{source} places the camera on the wrist, not in the base frame. "
-            "Give the camera's pose at the moment of the frame, as a 4 x 4 matrix."
-        )
-    return pose_from(translation_m, quaternion), frame
+    return Mount(pose_from(translation_m, quaternion), on_wrist, parent, camera)
 
 
 def _matrix(text: str, size: int, source: str, alternative: str) -> Array:

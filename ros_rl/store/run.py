@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,10 +16,10 @@ from ros_rl.core.section import Value
 from ros_rl.core.workspace import Workspace
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights
-from ros_rl.store.schema import APPLICATION_ID, FORMAT_VERSION
+from ros_rl.store.schema import APPLICATION_ID, CORRECTIONS, FORMAT_VERSION
 
 DATABASE, POLICY, BEST = "run.sqlite", "policy.safetensors", "best.safetensors"
-_JOINED = "FROM results JOIN intents USING (cell, sequence)"
+_JOINED = "FROM results JOIN intents USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Run:
             raise RosRlError(f"'{folder}' is not a run: it holds no {DATABASE}. Name a folder written by ros_rl.")
         with self._errors():
             self._database = self._connect("ro")
-            self._check_format()
+            if self._check_format() == 1:
+                self._database.execute(f"CREATE TEMP {CORRECTIONS}")
 
     def __enter__(self) -> Self:
         return self
@@ -127,9 +128,14 @@ class Run:
         outcome = Outcome(bool(row["grasped"]), bool(row["holding"]), row["refusal"])
         flags = (bool(row[key]) for key in ("succeeded", "changed", "setback", "finished"))
         after = Observation(self._heightmap(row["after"]), outcome.holding)
+        score = Score(row["reward"], row["progress"], *flags)
+        if row["verdict"] == "success":
+            score = replace(score, reward=row["corrected_reward"], succeeded=True, changed=True, setback=False)
+        elif row["verdict"] == "failure":
+            score = replace(score, reward=0.0, succeeded=False)
         return Transition(
             Intent(row["sequence"], row["trial"], before, action),
-            Result(row["sequence"], outcome, after, Score(row["reward"], row["progress"], *flags)),
+            Result(row["sequence"], outcome, after, score, discarded=row["verdict"] == "discard"),
         )
 
     def _heightmap(self, digest: str) -> Heightmap:
@@ -150,12 +156,13 @@ class Run:
         database.row_factory = sqlite3.Row
         return database
 
-    def _check_format(self) -> None:
+    def _check_format(self) -> int:
         if self._rows("PRAGMA application_id")[0][0] != APPLICATION_ID:
             raise RosRlError(f"'{self.folder / DATABASE}' is not a ros_rl run. Name another folder.")
         version = self._rows("PRAGMA user_version")[0][0]
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             raise RosRlError(f"The run '{self.folder}' has format version {version}. Upgrade ros_rl to open it.")
+        return int(version)
 
     def _rows(self, query: str, parameters: Any = ()) -> list[sqlite3.Row]:
         with self._errors():

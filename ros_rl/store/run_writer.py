@@ -13,16 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl import __version__
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Result, Trial
+from ros_rl.core.records import Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.perception.pictures import encode_png
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import pack_heights
 from ros_rl.store.run import BEST, DATABASE, POLICY, Run
-from ros_rl.store.schema import SCHEMA
+from ros_rl.store.schema import CORRECTIONS, SCHEMA, VERDICTS
+from ros_rl.tasks import make_task
 
 _FIXED_FOR_A_RUN = ("task.name", "run.mode", "run.seed", "run.cell", "workspace.resolution_m")
 
@@ -32,6 +33,7 @@ class RunWriter(Run):
 
     def __init__(self, settings: Settings, command: str) -> None:
         self.folder = Path(settings.run.folder).expanduser()
+        self._task = make_task(settings)
         self._keep_every = settings.learner.checkpoint_actions
         with self._errors():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -69,6 +71,23 @@ class RunWriter(Run):
                     row |= {f"{judge}_{key}": value for key, value in asdict(verdict).items()} if verdict else {}
                 self._insert_once("trials", cell, "number", entry.number, row)
 
+    def correct(self, verdict: str, sequence: int = -1, cell: str | None = None) -> tuple[int, Transition]:
+        """Sets an operator's verdict on an action, or on the latest. Gives its cursor, and it as it reads now."""
+        if verdict not in VERDICTS:
+            raise unknown_name("verdict", verdict, VERDICTS)
+        cell = cell or self.cell
+        query = "SELECT position FROM results WHERE cell = ? AND ? IN (sequence, -1) ORDER BY sequence DESC LIMIT 1"
+        if not (rows := self._rows(query, (cell, sequence))):
+            which = "yet" if sequence == -1 else sequence
+            raise RosRlError(f"The cell '{cell}' has no finished action {which}. Name one that the log shows.")
+        cursor = rows[0][0] - 1
+        (transition,) = self.transitions(cursor, 1)
+        reward = self._task.reward_for_success(transition.intent.action.primitive, transition.result.score)
+        with self._errors(), self._database:
+            row = cell, transition.intent.sequence, time.time(), verdict, reward * (verdict == "success")
+            self._database.execute("INSERT OR REPLACE INTO corrections VALUES (?, ?, ?, ?, ?)", row)
+        return cursor, self.transitions(cursor, 1)[0]
+
     def take_over(self, other: Run) -> None:
         """Copies another run's transitions into this one, as a cell of their own, to be learned from."""
         for name in ("task.name", "workspace.resolution_m"):
@@ -85,6 +104,8 @@ class RunWriter(Run):
             intent, result = transition.intent, transition.result
             self.record(Intent(sequence, intent.trial, intent.before, intent.action), cell)
             self.record(Result(sequence, result.outcome, result.after, result.score), cell)
+            if result.discarded:
+                self.correct("discard", sequence, cell)
 
     def save(self, checkpoint: Checkpoint) -> None:
         data = checkpoint.to_bytes()
@@ -103,8 +124,10 @@ class RunWriter(Run):
             raise RosRlError(f"Another process is writing '{self.folder}'. Stop it, or use another folder.") from None
         self._database = self._connect("rwc")
         if self._rows("SELECT name FROM sqlite_master"):
-            self._check_format()
+            version = self._check_format()
             self._check_resumable(settings)
+            if version == 1:
+                self._database.executescript(f"BEGIN; CREATE {CORRECTIONS}; PRAGMA user_version = 2;")
         else:
             self._database.executescript(SCHEMA)  # leaves its transaction open for the rows below
             self._database.execute("INSERT INTO facts VALUES ('id', ?)", (uuid.uuid4().hex,))

@@ -1,7 +1,15 @@
 """The tables of a run. docs/formats.md describes them."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
+
+# All that version 2 adds. An operator's latest word on an action stands beside its result, which is never changed.
+CORRECTIONS = """TABLE corrections (
+    cell TEXT NOT NULL, sequence INTEGER NOT NULL, corrected_s REAL NOT NULL, verdict TEXT NOT NULL,
+    corrected_reward REAL NOT NULL,
+    PRIMARY KEY (cell, sequence)
+)"""
+VERDICTS = ("success", "failure", "discard")
 
 SCHEMA = f"""
 BEGIN;
@@ -34,6 +42,7 @@ CREATE TABLE trials (
     true_completed INTEGER, true_lifted INTEGER, true_lost INTEGER,
     PRIMARY KEY (cell, number)
 );
+CREATE {CORRECTIONS};
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 """

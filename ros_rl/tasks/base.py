@@ -56,11 +56,20 @@ class Task(ABC):
 
     def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
         score = self._judge(before, action, outcome, after)
-        return rewarded(score, action.primitive, score.progress if self.places else 1.0, self.settings.task)
+        if outcome.refusal:  # whatever it happened to change before the force limit stopped it
+            score = replace(score, succeeded=False)
+        return self._rewarded(score, action.primitive)
+
+    def reward_for_success(self, primitive: Primitive, score: Score) -> float:
+        """What an action earns that an operator calls a success."""
+        return self._rewarded(replace(score, succeeded=True, setback=False), primitive).reward
 
     def verdict(self, heightmap: Heightmap) -> Verdict:
         """How the trial stands, as far as the cell can tell."""
         return Verdict(self.read(heightmap).progress >= 1)
+
+    def _rewarded(self, score: Score, primitive: Primitive) -> Score:
+        return rewarded(score, primitive, score.progress if self.places else 1.0, self.settings.task)
 
     def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
         """All of a score but its reward."""

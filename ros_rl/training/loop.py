@@ -2,20 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
-from ros_rl.core.actions import Observation, Primitive
+from ros_rl.core.actions import Observation, Outcome, Primitive
+from ros_rl.core.errors import DisturbedError
 from ros_rl.core.protocols import Cell, Learner, Policy, Recorder
 from ros_rl.core.records import Intent, Position, Result, Score, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import removes_situations
+from ros_rl.training.housekeeper import Housekeeper
+
+T = TypeVar("T")
 
 
 def scene_seed(mode: str, seed: int, trial: int) -> int:
     """Odd for evaluation and even for training, so that no choice of seeds lets the two share a scene."""
     return 2 * int(np.random.default_rng([seed, trial]).integers(2**61)) + (mode != "train")
+
+
+def _give_up(error: DisturbedError) -> None:
+    raise error
 
 
 @dataclass
@@ -27,11 +36,15 @@ class TrialLoop:
     learner: Learner | None = None
     between_actions: Callable[[Position], bool] = lambda position: False  # may block; True if the scene may be stale
     after_trial: Callable[[Trial], None] = lambda trial: None
+    on_disturbance: Callable[[DisturbedError], None] = _give_up  # blocks until the table may be looked at again
+    ask_operator: Callable[[str], None] | None = None  # blocks until they confirm; with none, the cell's scene serves
 
     def __post_init__(self) -> None:
         self._task = make_task(self.settings)
         self._training = self.settings.run.mode == "train"
         self._at = Position()
+        if self.settings.reset.by != "service":
+            self.cell = Housekeeper(self.cell, self.settings, self.ask_operator, lambda: self.between_actions(self._at))
 
     def run(self) -> Position:
         """Goes on from where the recorder stands, with a new trial, until the run's limits are reached."""
@@ -52,8 +65,9 @@ class TrialLoop:
     def _trial(self, number: int) -> Trial | None:
         """None if the run's actions are used up before the trial ends."""
         run, task = self.settings.run, self._task
-        limit = task.action_limit(self.cell.reset(task.request(scene_seed(run.mode, run.seed, number), number)))
-        observation = Observation(self.cell.observe())
+        request = task.request(scene_seed(run.mode, run.seed, number), number)
+        limit = task.action_limit(self._undisturbed(lambda: self.cell.reset(request)))
+        observation = Observation(self._undisturbed(self.cell.observe))
         task.begin(observation.heightmap)
         actions, unchanged, ending = 0, 0, ""
         failures = {False: 0, True: 0}  # since a grasp last succeeded, and since a place did
@@ -61,12 +75,15 @@ class TrialLoop:
             if self._out_of_actions():
                 return None
             if self.between_actions(self._at):
-                observation = replace(observation, heightmap=self.cell.observe())
+                observation = replace(observation, heightmap=self._undisturbed(self.cell.observe))
             action = self.policy.choose(observation, self._training, actions, failures[observation.holding])
             if action is None:
                 ending = "no action"
                 break
             result = self._act(Intent(self._at.next_sequence, number, observation, action))
+            if isinstance(result, Observation):
+                observation = result
+                continue
             if not result.score.succeeded:
                 failures[observation.holding] += 1
             elif action.primitive != Primitive.PUSH:
@@ -78,12 +95,17 @@ class TrialLoop:
         truth = self.cell.judge() if task.scene == self.settings.task.name else None
         return Trial(number, actions, ending, task.verdict(observation.heightmap), truth)
 
-    def _act(self, intent: Intent) -> Result:
+    def _act(self, intent: Intent) -> Result | Observation:
+        """If someone reached in, the action gets no result and is not learned from: this gives the table afterwards."""
         self.recorder.record(intent)
         self._at = replace(self._at, next_sequence=intent.sequence + 1)
-        before = intent.before.heightmap
-        outcome = self.cell.execute(intent.action, before, not self._task.places)
-        after = self.cell.observe()
+        before, outcome = intent.before.heightmap, Outcome(holding=intent.before.holding)
+        try:
+            outcome = self.cell.execute(intent.action, before, not self._task.places)
+            after = self.cell.observe()
+        except DisturbedError as error:
+            self.on_disturbance(error)
+            return Observation(self._undisturbed(self.cell.observe), outcome.holding)
         score = self._task.score(before, intent.action, outcome, after)
         result = Result(intent.sequence, outcome, Observation(after, outcome.holding), score)
         self.recorder.record(result)
@@ -91,6 +113,13 @@ class TrialLoop:
         if self.learner:
             self.learner.catch_up()
         return result
+
+    def _undisturbed(self, work: Callable[[], T]) -> T:
+        while True:
+            try:
+                return work()
+            except DisturbedError as error:
+                self.on_disturbance(error)
 
     def _ending(self, score: Score, unchanged: int) -> str:
         if score.finished:

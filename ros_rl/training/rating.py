@@ -15,7 +15,9 @@ class Rating:
 
     def add(self, transition: Transition) -> None:
         intent, score = transition.intent, transition.result.score
-        succeeded = None if intent.action.primitive == Primitive.PUSH else score.succeeded
+        succeeded = (
+            None if intent.action.primitive == Primitive.PUSH or transition.result.discarded else score.succeeded
+        )
         self._window.append((intent.trial, score.finished and not score.setback, succeeded))
 
     def shares(self) -> list[float]:

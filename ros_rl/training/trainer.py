@@ -55,6 +55,11 @@ class Trainer:
                     self.learned = self._cursor
                     self._publish(self._kept_or_fallen_back())
 
+    def amend(self, cursor: int, transition: Transition) -> None:
+        """Takes an operator's correction into the replay. One that it has not come to yet is fetched corrected."""
+        if cursor < self._cursor:
+            self.learner.memory.amend(self._cursor - 1 - cursor, transition.result)
+
     def end_trial(self) -> None:
         if self._adapting:
             self.learner = QLearner(self._settings, self._start)

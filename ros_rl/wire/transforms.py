@@ -21,8 +21,9 @@ class _Link:
     static: bool
     samples: list[tuple[float, ...]] = field(default_factory=list)  # stamp, x, y, z, then the quaternion
 
-    def at(self, stamp_s: float) -> Array | None:
+    def at(self, stamp_s: float | None) -> Array | None:
         samples = self.samples[:]  # another thread may be adding
+        stamp_s = samples[-1][0] if stamp_s is None else stamp_s
         after = 0 if self.static else bisect.bisect_left(samples, (stamp_s,))
         if after < len(samples) and (self.static or samples[after][0] == stamp_s):
             return pose_from(samples[after][1:4], samples[after][4:])
@@ -55,17 +56,29 @@ class TransformTree:
                 bisect.insort(link.samples, sample)
                 del link.samples[: bisect.bisect_left(link.samples, (link.samples[-1][0] - _KEEP_S,))]
 
-    def lookup(self, target: str, source: str, stamp_s: float) -> Array:
-        """target_from_source. Raises RosRlError, saying what is missing, if it is not known at that stamp."""
+    def lookup(self, target: str, source: str, stamp_s: float | None) -> Array:
+        """target_from_source, at the stamp or else the latest. Raises RosRlError, saying what is missing."""
+        up_target, up_source = self._branches(target, source)
+        return np.asarray(inverse(self._chain(up_target, stamp_s)) @ self._chain(up_source, stamp_s))
+
+    def between(self, target: str, source: str) -> list[str]:
+        """The child frames of the links that join the two."""
+        return [child for branch in self._branches(target, source) for child in branch]
+
+    def newest_stamps_s(self) -> dict[str, float]:
+        """Of each link that moves, by its child frame."""
+        return {child: link.samples[-1][0] for child, link in list(self._links.items()) if not link.static}
+
+    def _branches(self, target: str, source: str) -> tuple[list[str], list[str]]:
+        """From each of the two up to the frame that they share, without it."""
         up_target, up_source = self._ancestry(target.lstrip("/")), self._ancestry(source.lstrip("/"))
         common = next((frame for frame in up_source if frame in up_target), None)
         if common is None:
             raise RosRlError(
                 f"No transform joins '{source}' (whose root is '{up_source[-1]}') to '{target}' (whose root is "
-                f"'{up_target[-1]}'). Publish the camera's calibration on tf_static."
+                f"'{up_target[-1]}'). Check the two names, and that the camera's pose is on tf or in camera.pose."
             )
-        common_from_target = self._chain(up_target[: up_target.index(common)], stamp_s)
-        return np.asarray(inverse(common_from_target) @ self._chain(up_source[: up_source.index(common)], stamp_s))
+        return up_target[: up_target.index(common)], up_source[: up_source.index(common)]
 
     def _ancestry(self, frame: str) -> list[str]:
         frames = [frame]
@@ -73,7 +86,7 @@ class TransformTree:
             frames.append(self._links[frames[-1]].parent)
         return frames
 
-    def _chain(self, children: list[str], stamp_s: float) -> Array:
+    def _chain(self, children: list[str], stamp_s: float | None) -> Array:
         pose = np.eye(4)
         for child in children:
             link = self._links[child]

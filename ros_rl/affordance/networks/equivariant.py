@@ -17,7 +17,7 @@ from ros_rl.core.settings import Settings
 
 _LIFTED, _HIDDEN = 32, 48
 _DROPOUT = 0.2
-_LATTICE_M = 0.008  # values are computed this far apart, and interpolated
+_LATTICES_M = (0.012, 0.008, 0.008)  # each primitive's values are computed this far apart, and interpolated
 _CHUNK = 384  # points at a time, which keeps the work in the cache
 
 
@@ -108,9 +108,9 @@ class EquivariantNetwork(ValueNetwork):
     @torch.inference_mode()
     def values(self, state: Encoding, wanted: Array) -> Array:
         rows, columns = self._rings.shape(state)
-        stride = max(round(_LATTICE_M / state.cell_m), 1)
         values = np.zeros((len(Primitive), ROTATIONS, rows, columns), np.float32)
         for primitive in np.flatnonzero(wanted.any(axis=(1, 2))).tolist():
+            stride = max(round(_LATTICES_M[primitive] / state.cell_m), 1)
             cells = np.pad(wanted[primitive], ((0, -rows % stride), (0, -columns % stride))).astype(np.uint8)
             near = cv2.dilate(cells, np.ones((stride // 2 * 2 + 1,) * 2, np.uint8))  # all that interpolation draws on
             needed = near.reshape(-1, stride, cells.shape[1] // stride, stride).any(axis=(1, 3))

@@ -16,14 +16,17 @@ from ros_rl.core.files import read_text
 _ELEMENTS = {
     "launch": ((), ()),
     "arg": (("name", "default"), ("description",)),
+    "let": (("name", "value"), ()),
+    "include": (("file",), ()),
     "set_env": (("name", "value"), ()),
     "push_ros_namespace": (("namespace",), ()),
     "set_remap": (("from", "to"), ()),
     "set_parameters_from_file": (("filename",), ()),
     "set_parameter": (("name", "value"), ()),
-    "node": (("pkg", "exec", "on_exit"), ("output", "if", "unless")),
+    "node": (("pkg", "exec", "on_exit"), ("output",)),
     "param": (("name", "value"), ("type",)),
 }
+_CONDITIONS, _MOST_INCLUDES = ("if", "unless"), 8
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
 _WORD = re.compile(r"\$\([^()]*\)|\S+")
 
@@ -40,8 +43,9 @@ class NodeLaunch:
 
 @dataclass
 class _Reader:
-    path: Path
     given: Mapping[str, str]
+    including: list[Path] = field(default_factory=list)  # the file that is being read is the last
+    arguments: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     remaps: list[str] = field(default_factory=list)
@@ -49,11 +53,33 @@ class _Reader:
     parameters: dict[str, object] = field(default_factory=dict)
     nodes: list[NodeLaunch] = field(default_factory=list)
 
+    @property
+    def path(self) -> Path:
+        return self.including[-1]
+
+    def read_file(self, path: Path) -> None:
+        try:
+            root = ElementTree.fromstring(read_text(path, "launch file"))
+        except ElementTree.ParseError as error:
+            raise RosRlError(f"The launch file '{path}' is not valid XML: {error}. Correct that line.") from None
+        self.including.append(path)
+        if root.tag != "launch":
+            raise self.unsupported(f"the root <{root.tag}>")
+        for element in root:
+            self.read(element)
+        self.including.pop()
+
     def read(self, element: Element) -> None:
         values = self.attributes(element)
-        conditions = {values[name] for name in ("if", "unless") if name in values}
+        if not all(_truth(values[name]) == (name == "if") for name in _CONDITIONS if name in values):
+            return
         match element.tag:
+            case "let":
+                self.variables[values["name"]] = values["value"]
+            case "include" if len(self.including) < _MOST_INCLUDES:
+                self.read_file(Path(values["file"]))
             case "arg":
+                self.arguments.append(values["name"])
                 self.variables[values["name"]] = self.given.get(values["name"], values["default"])
             case "set_env":
                 self.environment[values["name"]] = values["value"]
@@ -65,11 +91,10 @@ class _Reader:
                 self.parameter_files.append(Path(values["filename"]))
             case "set_parameter":
                 self.parameters |= self.parameter(element)
-            case "node" if values["on_exit"] == "shutdown" and conditions <= {"true", "false"}:
+            case "node" if values["on_exit"] == "shutdown":
                 own = {name: value for child in element for name, value in self.parameter(child).items()}
                 shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
-                if values.get("if") != "false" and values.get("unless") != "true":
-                    self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared))
+                self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared))
             case _:
                 raise self.unsupported(f"this use of <{element.tag}>")
 
@@ -87,7 +112,7 @@ class _Reader:
         if element.tag not in _ELEMENTS or (len(element) and element.tag not in ("launch", "node")):
             raise self.unsupported(f"this <{element.tag}>")
         required, optional = _ELEMENTS[element.tag]
-        if odd := sorted((set(element.attrib) - set(optional)) ^ set(required)):
+        if odd := sorted((set(element.attrib) - {*optional, *_CONDITIONS}) ^ set(required)):
             raise self.unsupported(f"<{element.tag}> {'with' if odd[0] in element.attrib else 'without'} '{odd[0]}'")
         return {name: self.expand(text) for name, text in element.attrib.items()}
 
@@ -101,6 +126,8 @@ class _Reader:
                 return self.variables[name]
             case ["dirname"]:
                 return str(self.path.resolve().parent)
+            case ["if", condition, then, otherwise]:
+                return then if _truth(condition) else otherwise
             case ["equals", left, right]:
                 return str(left == right).lower()
         raise self.unsupported(f"$({call})")
@@ -109,17 +136,16 @@ class _Reader:
         return RosRlError(f"`ros-rl launch` does not know {what} in '{self.path}'. Run that file with `ros2 launch`.")
 
 
+def _truth(condition: str) -> bool:
+    if condition.lower() not in ("true", "1", "false", "0"):
+        raise RosRlError(f"A launch argument is '{condition}', where true or false is needed. Correct it.")
+    return condition.lower() in ("true", "1")
+
+
 def read_launch_file(path: Path, arguments: Mapping[str, str]) -> list[NodeLaunch]:
-    try:
-        root = ElementTree.fromstring(read_text(path, "launch file"))
-    except ElementTree.ParseError as error:
-        raise RosRlError(f"The launch file '{path}' is not valid XML: {error}. Correct that line.") from None
-    reader = _Reader(path, arguments)
-    if root.tag != "launch":
-        raise reader.unsupported(f"the root <{root.tag}>")
-    for element in root:
-        reader.read(element)
+    reader = _Reader(arguments)
+    reader.read_file(path)
     for name in arguments:
-        if name not in reader.variables:
-            raise unknown_name("launch argument", name, reader.variables or ["(none)"])
+        if name not in reader.arguments:
+            raise unknown_name("launch argument", name, reader.arguments or ["(none)"])
     return reader.nodes

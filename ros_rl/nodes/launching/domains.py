@@ -21,14 +21,18 @@ def domain_is_free(domain: int) -> bool:
     return True
 
 
+def domain_number(domain: str) -> int:
+    if not (domain.isdecimal() and len(domain) <= 3 and int(domain) <= 232):
+        raise RosRlError(f"'{domain}' is no DDS domain. Choose one from 0 to 232.")
+    return int(domain)
+
+
 @contextmanager
 def claimed(domain: str) -> Iterator[None]:
     """Keeps a second launch out of a domain, where the two would answer each other's calls. Viewers may join."""
-    if not (domain.isdecimal() and len(domain) <= 3 and int(domain) <= 232):
-        raise RosRlError(f"'{domain}' is no DDS domain. Choose one from 0 to 232.")
     with socket.socket(socket.AF_UNIX) as claim:
         try:
-            claim.bind(f"\0ros_rl domain {int(domain)}")  # an abstract name goes with its process
+            claim.bind(f"\0ros_rl domain {domain_number(domain)}")  # an abstract name goes with its process
         except OSError:
             raise RosRlError(f"Another launch is using the DDS domain {domain}. Add domain:={free_domain()}.") from None
         yield

@@ -4,26 +4,26 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from control_msgs.action import FollowJointTrajectory, GripperCommand
+from control_msgs.action import FollowJointTrajectory, GripperCommand, ParallelGripperCommand
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.robots import gripper
-from ros_rl.robots.ur import JOINT_NAMES
 from ros_rl.sim.world import World
 from ros_rl.wire.stamps import seconds
 
 _Result = FollowJointTrajectory.Result
 _PATH_TOLERANCE_RAD, _GOAL_TOLERANCE_RAD, _STOPPED_RAD_S = 0.2, 0.1, 0.05
+_EARLY_STALL_S = 0.05
 
 
 class _Controller(ABC):
     """An action server with one live goal, which a newer one replaces. `update` ends the goal when it is due."""
 
-    def __init__(self, node: BaseNode, world: World, kind: Any, name: str) -> None:
-        self._node, self._world, self._kind = node, world, kind
+    def __init__(self, node: BaseNode, world: World, faults: set[str], kind: Any, name: str) -> None:
+        self._node, self._world, self._faults, self._kind = node, world, faults, kind
         self._live: tuple[Any, Any] | None = None
         ActionServer(
             node,
@@ -83,14 +83,16 @@ class _Controller(ABC):
 
 
 class TrajectoryController(_Controller):
-    def __init__(self, node: BaseNode, world: World) -> None:
-        super().__init__(node, world, FollowJointTrajectory, node.settings.robot.trajectory_action)
-        self._ends_s = 0.0
+    def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
+        super().__init__(node, world, faults, FollowJointTrajectory, node.settings.robot.trajectory_action)
+        self._names, self._ends_s = world.kinematics.joint_names, 0.0
 
     def _fault_in(self, goal: Any) -> str:
         points, stamp_s = goal.trajectory.points, seconds(goal.trajectory.header.stamp)
         times_s = [seconds(point.time_from_start) for point in points]
-        if sorted(goal.trajectory.joint_names) != sorted(JOINT_NAMES):
+        if self._faults & {"stopped_program", "rejected_goals"}:
+            return "the controller is not running"
+        if sorted(goal.trajectory.joint_names) != sorted(self._names):
             return "the joints are not the controller's"
         if not points or times_s[0] < 0 or (np.diff(times_s) <= 0).any():
             return "there are no points, or their times do not increase"
@@ -103,22 +105,27 @@ class TrajectoryController(_Controller):
         return "it ends in the past" if 0 < stamp_s < self._world.time_s - times_s[-1] else ""
 
     def _start(self, goal: Any) -> None:
-        points, order = goal.trajectory.points, [goal.trajectory.joint_names.index(name) for name in JOINT_NAMES]
+        points, order = goal.trajectory.points, [goal.trajectory.joint_names.index(name) for name in self._names]
         trajectory = Trajectory(
             np.array([seconds(point.time_from_start) for point in points]),
             np.array([point.positions for point in points])[:, order],
             np.array([point.velocities or [0.0] * 6 for point in points])[:, order],
         )
         self._world.command_arm(trajectory)
-        self._ends_s = self._world.time_s + trajectory.duration_s
+        self._ends_s = self._world.time_s
 
     def _judge(self, goal: Any) -> None:
         world = self._world
         error_rad = np.abs(world.joints_rad - world.desired_rad)
-        if world.arm_remaining_s > 0:
-            if (error_rad > _tolerances(goal.path_tolerance, _PATH_TOLERANCE_RAD)).any():
+        if "stopped_program" in self._faults:
+            self._abort(_Result.INVALID_GOAL, "the controller was deactivated")
+        elif "endless_goals" in self._faults:
+            return
+        elif world.arm_remaining_s > 0:
+            self._ends_s = world.time_s
+            if (error_rad > self._tolerances(goal.path_tolerance, _PATH_TOLERANCE_RAD)).any():
                 self._abort(_Result.PATH_TOLERANCE_VIOLATED, "the arm fell behind its path")
-        elif (error_rad <= _tolerances(goal.goal_tolerance, _GOAL_TOLERANCE_RAD)).all() and (
+        elif (error_rad <= self._tolerances(goal.goal_tolerance, _GOAL_TOLERANCE_RAD)).all() and (
             np.abs(world.joint_speeds_rad_s).max() < _STOPPED_RAD_S
         ):
             self._end("succeed", _Result())
@@ -135,31 +142,48 @@ class TrajectoryController(_Controller):
     def _replaced(self) -> Any:
         return _Result(error_code=_Result.INVALID_GOAL, error_string="replaced by a newer goal")
 
+    def _tolerances(self, given: Any, default_rad: float) -> list[float]:
+        """Above 0 overrides the default, 0 keeps it, and below 0 removes it."""
+        by_name = {tolerance.name: tolerance.position for tolerance in given}
+        return [np.inf if by_name.get(name, 0) < 0 else by_name.get(name) or default_rad for name in self._names]
+
 
 class GripperController(_Controller):
-    """Positions are knuckle angles. As with the controller's defaults, a stall aborts the goal."""
+    """Positions are knuckle angles.
 
-    def __init__(self, node: BaseNode, world: World) -> None:
-        super().__init__(node, world, GripperCommand, node.settings.robot.gripper_action)
+    With the plain action's defaults a stall aborts the goal. With the parallel one it succeeds, as Robotiq configures
+    it, and since the real driver reports no velocity it comes 50 ms into any motion.
+    """
+
+    def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
+        wanted = node.settings.gripper.action_type
+        self._parallel = wanted == "parallel" or (wanted == "auto" and node.settings.sim.parallel_gripper)
+        kind = ParallelGripperCommand if self._parallel else GripperCommand
+        super().__init__(node, world, faults, kind, node.settings.robot.gripper_action)
+        self._began_s = 0.0
 
     def _fault_in(self, goal: Any) -> str:
-        return "" if np.isfinite(goal.command.position) else "the position is not finite"
+        positions = np.atleast_1d(goal.command.position)
+        return "" if len(positions) == 1 and np.isfinite(positions[0]) else "there is not one finite position"
 
     def _start(self, goal: Any) -> None:
-        self._world.command_gripper(gripper.gap_from_knuckle_m(min(max(goal.command.position, 0), gripper.CLOSED_RAD)))
+        knuckle_rad = np.clip(np.atleast_1d(goal.command.position)[0], 0, gripper.KNUCKLE_CLOSED_RAD)
+        self._world.command_gripper(gripper.gap_from_knuckle_m(knuckle_rad))
+        self._began_s = self._world.time_s
 
     def _judge(self, goal: Any) -> None:
-        arrived = self._world.gripper_arrived
-        if arrived or self._world.gripper_stalled:
-            position = gripper.knuckle_from_gap_rad(self._world.gap_m)
-            result = GripperCommand.Result(position=position, reached_goal=arrived, stalled=not arrived)
-            self._end("succeed" if arrived else "abort", result)
+        world = self._world
+        early = (self._parallel or "early_stall" in self._faults) and world.time_s > self._began_s + _EARLY_STALL_S
+        if (arrived := world.gripper_arrived) or world.gripper_stalled or early:
+            result, position = (
+                self._kind.Result(reached_goal=arrived, stalled=not arrived),
+                gripper.knuckle_from_gap_rad(world.gap_m),
+            )
+            if self._parallel:
+                result.state.position = [position]
+            else:
+                result.position = position
+            self._end("succeed" if arrived or self._parallel else "abort", result)
 
     def _hold(self) -> None:
         self._world.command_gripper(self._world.gap_m)
-
-
-def _tolerances(given: Any, default_rad: float) -> list[float]:
-    """Above 0 overrides the default, 0 keeps it, and below 0 removes it."""
-    by_name = {tolerance.name: tolerance.position for tolerance in given}
-    return [np.inf if by_name.get(name, 0) < 0 else by_name.get(name) or default_rad for name in JOINT_NAMES]

@@ -1,0 +1,34 @@
+# A cell with one of Baxter's arms. Copy it, and edit the copy as docs/baxter.md says; docs/settings.md lists all
+# settings. Lengths are in metres, in the frame base. For the right arm, change the side and mirror every y.
+/**:
+  ros__parameters:
+    version: 1
+    workspace:  # all that the arm can cover with the gripper pointing down
+      x_min_m: 0.385
+      x_max_m: 0.833
+      y_min_m: 0.036
+      y_max_m: 0.484
+      z_min_m: -0.12  # the table top
+      z_max_m: 0.14  # anything higher is taken for a hand
+    robot:
+      model: baxter
+      side: left
+      tool_length_m: 0.158  # from left_hand to the fingertips
+      home_x_m: 0.3
+      home_y_m: 0.7
+      home_z_m: 0.08
+      drop_off: ""  # "x y z" over the bin; empty for home
+      travel_speed_m_s: 0.25
+      approach_speed_m_s: 0.08
+      joint_speed_rad_s: 0.5  # it lags by 0.4 s
+    gripper:
+      closed_gap_m: 0.033  # as the fingers are mounted
+      open_gap_m: 0.075
+      force_n: 30.0
+    camera:
+      preset: realsense  # or kinect, orbbec, zed
+      pose: ""  # from `ros-rl calibrate`; empty to ask tf
+      background: ""  # from `ros-rl background`
+    safety:
+      # x_min x_max y_min y_max z_min z_max, each box ending in a semicolon. This one is the other arm's side.
+      keep_out: "-0.5 1.3 -1.3 -0.1 -0.9 1.2;"

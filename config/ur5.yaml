@@ -1,0 +1,41 @@
+# A cell with a UR5 or UR5e. Copy it, and edit the copy as docs/ur5.md says; docs/settings.md lists all settings.
+# Lengths are in metres, in the frame base_link, whose x and y are the opposite of the pendant's.
+/**:
+  ros__parameters:
+    version: 1
+    workspace:
+      x_min_m: 0.276
+      x_max_m: 0.724
+      y_min_m: -0.224
+      y_max_m: 0.224
+      z_min_m: 0.0  # the table top
+      z_max_m: 0.3  # anything higher is taken for a hand
+    robot:
+      model: ur5  # or ur5e
+      joint_prefix: ""  # the driver's tf_prefix
+      kinematics: ""  # the file of ur_calibration that the driver has
+      trajectory_action: scaled_joint_trajectory_controller/follow_joint_trajectory
+      gripper_action: robotiq_gripper_controller/gripper_cmd
+      tool_length_m: 0.16  # from the flange to the closed fingertips, with the coupling
+      tool_yaw_rad: 0.0  # from tool0's x to the line that the jaws close on
+      home_x_m: 0.15
+      home_y_m: -0.42
+      home_z_m: 0.2
+      drop_off: ""  # "x y z" over the bin; empty for home
+      wrist_min_rad: -4.8  # what the cables allow wrist_3_joint
+      wrist_max_rad: 1.6
+      travel_speed_m_s: 0.25
+      approach_speed_m_s: 0.08
+      acceleration_m_s2: 0.8
+      joint_speed_rad_s: 1.0
+    gripper:
+      model: robotiq  # or rg2
+      force_n: 40.0
+    camera:
+      preset: realsense  # or kinect, orbbec, zed
+      pose: ""  # from `ros-rl calibrate`; empty to ask tf
+      background: ""  # from `ros-rl background`
+    safety:
+      force_limit_n: 50.0
+      # x_min x_max y_min y_max z_min z_max, each box ending in a semicolon. This one is a wall behind the arm.
+      keep_out: "-1.0 -0.45 -1.0 1.0 0.0 1.5;"

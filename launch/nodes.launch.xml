@@ -1,0 +1,63 @@
+<!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set `cell`, `sim`,
+     `autostart`, `self_enable` and `run_prefix`. -->
+<launch>
+  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
+  <arg name="mode" default="train" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
+  <arg name="policy" default="bundled" description="bundled, scratch, random, heuristic, a run folder or a checkpoint"/>
+  <arg name="run" default="runs/$(var run_prefix)$(var task)-$(var mode)" description="The run folder; an existing run is resumed"/>
+  <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
+  <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
+  <arg name="actions" default="0" description="End when the run holds this many actions; 0 for no limit"/>
+  <arg name="reset" default="$(if $(var sim) service arm)" description="Who sets the table: service, arm or operator"/>
+  <arg name="dry_run" default="false" description="If true, plan and check each action, but move nothing"/>
+  <arg name="real_time" default="true" description="In simulation: if false, go as fast as possible"/>
+  <arg name="film" default="" description="In simulation: a GIF file in which to film the first trial"/>
+  <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own"/>
+
+  <!-- This host, a domain of its own and the namespace /sim: a simulation can never move a real arm. -->
+  <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
+  <set_env name="ROS_STATIC_PEERS" value="" if="$(var sim)"/>
+  <set_env name="ROS_DOMAIN_ID" value="$(var domain)" if="$(var sim)"/>
+  <push_ros_namespace namespace="/sim" if="$(var sim)"/>
+  <set_remap from="/clock" to="/sim/clock" if="$(var sim)"/>
+  <set_remap from="/tf" to="/sim/tf" if="$(var sim)"/>
+  <set_remap from="/tf_static" to="/sim/tf_static" if="$(var sim)"/>
+  <set_remap from="/diagnostics" to="/sim/diagnostics" if="$(var sim)"/>
+
+  <!-- Seven processes share the cores better than their thread pools would. -->
+  <set_env name="OMP_NUM_THREADS" value="1"/>
+  <set_env name="OPENBLAS_NUM_THREADS" value="1"/>
+  <set_env name="OPENCV_FOR_THREADS_NUM" value="1"/>
+
+  <set_parameters_from_file filename="$(var cell)"/>
+  <set_parameter name="task.name" value="$(var task)"/>
+  <set_parameter name="reset.by" value="$(var reset)"/>
+  <set_parameter name="run.mode" value="$(var mode)"/>
+  <set_parameter name="run.seed" value="$(var seed)"/>
+  <set_parameter name="run.trials" value="$(var trials)"/>
+  <set_parameter name="run.actions" value="$(var actions)"/>
+  <set_parameter name="run.autostart" value="$(var autostart)"/>
+  <set_parameter name="safety.simulated" value="$(var sim)"/>
+  <set_parameter name="safety.self_enable" value="$(var self_enable)"/>
+  <set_parameter name="safety.dry_run" value="true" if="$(var dry_run)"/>
+  <set_parameter name="sim.real_time" value="$(var real_time)"/>
+
+  <node pkg="ros_rl" exec="simulator" output="screen" on_exit="shutdown" if="$(var sim)">
+    <param name="sim.film" value="$(var film)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="heightmap" output="screen" on_exit="shutdown"/>
+  <node pkg="ros_rl" exec="affordance" output="screen" on_exit="shutdown">
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="executor" output="screen" on_exit="shutdown">
+    <param name="use_sim_time" value="$(var sim)"/>
+  </node>
+  <node pkg="ros_rl" exec="trainer" output="screen" on_exit="shutdown" unless="$(equals $(var mode) eval)">
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="logger" output="screen" on_exit="shutdown">
+    <param name="run.folder" value="$(var run)" type="str"/>
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="coordinator" output="screen" on_exit="shutdown"/>
+</launch>

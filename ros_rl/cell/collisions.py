@@ -1,0 +1,246 @@
+"""Whether the arm, its gripper or what it holds would run into something along a path."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ros_rl.cell.clearance import Footprint, ceiling_z_m
+from ros_rl.core.arrays import Array
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.settings import Settings
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.chain import Capsule
+from ros_rl.robots.gripper import GripperShape
+from ros_rl.robots.paths import upright_joints_rad
+
+STEP_M = 0.01  # between the poses that are checked, and between the points that stand for the gripper
+MARGIN_M = 0.01  # kept by the links from everything, and by the gripper from keep-out boxes
+_TABLE_BEYOND_M = 0.06  # the workspace
+_TOUCH_M, _AT_CONTACT_M, _UPRIGHT = 0.001, 0.004, -0.9995
+_DEEP_M = -100.0
+
+Box = tuple[float, ...]  # x min, x max, y min, y max, z min, z max
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Held:
+    """An object in the gripper."""
+
+    width_m: float
+    length_m: float  # across the jaws
+    overhang_m: float  # how far it reaches below the fingertips
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a motion has to reckon with, beside the table, the keep-out boxes and the arm itself."""
+
+    gap_m: float
+    held: Held | None = None
+    load_radius_m: float = 0.0  # of a ball about the fingertips that holds what the tool carries
+    heightmap: Heightmap | None = None
+    unseen: tuple[Box, ...] = ()  # table that is not in view now, up to what may stand on it
+    contact: tuple[Point, Point] | None = None  # over this line, the fingers and their object are meant to touch
+    escape: Point | None = None  # over this point, the arm may rise out of the unseen
+
+
+class Collisions:
+    """Links are capsules, and the gripper is boxes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._kinematics = kinematics = kinematics_of(settings.robot)
+        self._shape, self._tool_m = GripperShape.of(settings.gripper), settings.robot.tool_length_m
+        self._settings, self._keep_out = settings, settings.safety.keep_out_m
+        table_z_m = settings.workspace.z_min_m
+        # A table that is higher than the base cannot go on under it, so the plane is never above the base.
+        self._tables: list[Box] = [(_DEEP_M, -_DEEP_M, _DEEP_M, -_DEEP_M, _DEEP_M, min(table_z_m, 0.0))]
+        for region in filter(None, (settings.workspace, settings.tray)):
+            edges_m = np.add(region.bounds_m[:4], [-_TABLE_BEYOND_M, _TABLE_BEYOND_M] * 2)
+            self._tables.append((*edges_m, _DEEP_M, table_z_m))
+
+        # The first link only spins on the spot. Each other capsule becomes balls, a little larger so as to cover it.
+        balls = [
+            (each.link, 1.04 * each.radius_m, *point_m)
+            for each in kinematics.body
+            if each.link > 1
+            for point_m in _line(each.start_m, each.end_m, each.radius_m / 2)
+        ]
+        links, self._ball_radii_m, *centres_m = np.array(balls).T
+        self._ball_links, self._ball_centres_m = links.astype(int), np.transpose(centres_m)
+
+        self._gripper_radius_m = math.hypot(self._shape.palm_thickness_m, self._shape.palm_width_m) / 2
+        x_m, y_m, z_m = kinematics.flange_from_tool[:3, 3].tolist()
+        flange = len(kinematics.joint_names) + 1
+        gripper = Capsule(flange, self._gripper_radius_m, (x_m, y_m, self._gripper_radius_m / 2), (x_m, y_m, z_m))
+        self._capsules = (*kinematics.body, gripper)
+        pairs = [
+            (a, b) for a, b in itertools.combinations(range(len(self._capsules)), 2) if self._can_meet(a, b, flange)
+        ]
+        # Pieces that overlap while the arm is at home do so by design.
+        at_home = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])
+        self._pairs = np.array(pairs)[self._gaps_m(at_home, np.array(pairs))[0] > MARGIN_M]
+
+    def first(self, frames: Array, situation: Situation) -> str:
+        """What would hit what at any of the arm's poses (n, links, 4, 4), in words; empty if nothing would."""
+        tools = frames[:, -1] @ self._kinematics.flange_from_tool
+        centres_m = _placed(frames, self._ball_links, self._ball_centres_m)
+        radii_m = self._ball_radii_m + MARGIN_M
+        if situation.load_radius_m:
+            centres_m = np.concatenate([centres_m, tools[:, None, :3, 3]], axis=1)
+            radii_m = np.append(radii_m, situation.load_radius_m)
+        if self._touches_itself(frames, tools, situation):
+            return "the arm into itself"
+        everywhere = np.ones(len(frames), bool)
+        escaped = ~_over(tools, situation.escape and (situation.escape, situation.escape))
+        for name, boxes, margin_m, poses in (
+            ("the table", self._tables, -_TOUCH_M, everywhere),
+            ("a keep-out box", self._keep_out, MARGIN_M, everywhere),
+            ("what may stand on the table", situation.unseen, 0.0, escaped),
+        ):
+            for box in boxes:
+                if (_distance_m(centres_m[poses], box) < radii_m).any():
+                    return f"a link{' or the load' * bool(situation.load_radius_m)} into {name}"
+                if self._gripper_in(tools[poses], box, margin_m, situation):
+                    return f"the gripper{' or its object' * bool(situation.held)} into {name}"
+        if situation.heightmap is not None:
+            if _balls_touch(centres_m, radii_m, situation.heightmap):
+                return "a link into what stands on the table"
+            if self._gripper_touches(tools, situation.heightmap, situation):
+                return f"the gripper{' or its object' * bool(situation.held)} into what stands on the table"
+        return ""
+
+    def _can_meet(self, a: int, b: int, flange: int) -> bool:
+        first, second = (min(self._capsules[at].link, flange - 1) for at in (a, b))
+        return second - first > 1
+
+    def _ends_m(self, frames: Array) -> tuple[Array, Array, Array]:
+        links, radii_m, starts_m, ends_m = (
+            np.array([getattr(each, name) for each in self._capsules])
+            for name in ("link", "radius_m", "start_m", "end_m")
+        )
+        return _placed(frames, links, starts_m), _placed(frames, links, ends_m), radii_m
+
+    def _gaps_m(self, frames: Array, pairs: Array) -> Array:
+        (starts_m, ends_m, radii_m), (a, b) = self._ends_m(frames), pairs.T
+        apart_m = _segment_distance_m(starts_m[:, a], ends_m[:, a], starts_m[:, b], ends_m[:, b])
+        return np.asarray(apart_m - radii_m[a] - radii_m[b])
+
+    def _touches_itself(self, frames: Array, tools: Array, situation: Situation) -> bool:
+        if (self._gaps_m(frames, self._pairs) < MARGIN_M / 2).any():
+            return True
+        overhang_m = situation.held.overhang_m if situation.held else 0.0
+        if not overhang_m and not situation.load_radius_m:
+            return False
+        starts_m, ends_m, radii_m = self._ends_m(frames)
+        others = [a for a, b in self._pairs if b == len(self._capsules) - 1 and self._capsules[a].link <= 3]
+        tips_m = tools[:, None, :3, 3]
+        far_m = tips_m + overhang_m * tools[:, None, :3, 2]
+        distances_m = _segment_distance_m(starts_m[:, others], ends_m[:, others], tips_m, far_m) - radii_m[others]
+        return bool((distances_m < max(situation.load_radius_m, self._gripper_radius_m)).any())
+
+    def _gripper_in(self, tools: Array, box: Box, margin_m: float, situation: Situation) -> bool:
+        shape, overhang_m = self._shape, situation.held.overhang_m if situation.held else 0.0
+        near = _distance_m(tools[:, :3, 3], box) < max(self._tool_m, overhang_m) + self._gripper_radius_m + MARGIN_M
+        span_m = situation.gap_m + 2 * shape.finger_thickness_m
+        parts = [
+            (shape.palm_thickness_m, shape.palm_width_m, -self._tool_m, -shape.finger_length_m),
+            (span_m, shape.finger_width_m, -shape.finger_length_m, 0.0),
+        ]
+        if held := situation.held:
+            parts.append((held.width_m, held.length_m, -shape.finger_length_m, overhang_m))
+        for thickness_m, width_m, back_m, front_m in parts:
+            # A part's bounding box settles most poses, and points all through it settle the rest.
+            half_m = np.array([thickness_m, width_m, front_m - back_m]) / 2
+            poses = tools[near]
+            middles_m = poses[:, :3, 3] + (back_m + front_m) / 2 * poses[:, :3, 2]
+            close = _inside(middles_m, box, np.abs(poses[:, :3, :3]) @ half_m + margin_m)
+            if close.any():
+                lattice_m = np.stack(np.meshgrid(*(_line(-half, half, STEP_M) for half in half_m)), -1).reshape(-1, 3)
+                points_m = lattice_m @ np.swapaxes(poses[close, :3, :3], 1, 2) + middles_m[close, None]
+                if _inside(points_m, box, margin_m).any():
+                    return True
+        return False
+
+    def _gripper_touches(self, tools: Array, heightmap: Heightmap, situation: Situation) -> bool:
+        upright, tips_m = tools[:, 2, 2] < _UPRIGHT, tools[:, :3, 3]
+        held, radius_m = situation.held, self._gripper_radius_m
+        overhang_m = held.overhang_m if held else 0.0
+        axis_m = (
+            tips_m[~upright, None] + _line(-self._tool_m, overhang_m, STEP_M)[:, None] * tools[~upright, None, :3, 2]
+        )
+        if _balls_touch(axis_m, np.array(radius_m), heightmap):
+            return True
+        low = upright & (tips_m[:, 2] - overhang_m < ceiling_z_m(heightmap).max())
+        meant = _over(tools, situation.contact)
+        checked: set[tuple[float, ...]] = set()
+        for at in sorted(np.flatnonzero(low), key=lambda at: tips_m[at, 2]):  # of a column of poses, only the lowest
+            (x_m, y_m, z_m), yaw_rad = tips_m[at], math.atan2(tools[at, 1, 0], tools[at, 0, 0])
+            place = round(x_m, 4), round(y_m, 4), round(yaw_rad, 3)
+            if place in checked or heightmap.workspace.margin_m(x_m, y_m) < -radius_m:
+                continue
+            checked.add(place)
+            under = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad, slack=0.5)
+            floors_z_m = [under.palm_touches_z_m()]
+            if not meant[at]:
+                floors_z_m.append(under.under_fingers_z_m(situation.gap_m, situation.gap_m))
+                floors_z_m += [under.highest_z_m(held.width_m, held.length_m) + overhang_m] if held else []
+            if z_m < max(floors_z_m) - _TOUCH_M:
+                return True
+        return False
+
+
+def _line(start: Array | float | tuple[float, ...], end: Array | float | tuple[float, ...], step_m: float) -> Array:
+    return np.linspace(start, end, math.ceil(np.linalg.norm(np.subtract(end, start)) / step_m) + 1)
+
+
+def _placed(frames: Array, links: Array, points_m: Array) -> Array:
+    """(poses, points, 3), of points that are each given in the frame of a link."""
+    weights = np.zeros((frames.shape[1], 4, len(links)))  # one product is many times faster than one for each point
+    weights[links, :, np.arange(len(links))] = np.column_stack([points_m, np.ones(len(links))])
+    rows = np.swapaxes(frames[:, :, :3], 1, 2).reshape(len(frames), 3, -1)
+    return np.swapaxes(rows @ weights.reshape(-1, len(links)), 1, 2)
+
+
+def _distance_m(points_m: Array, box: Box) -> Array:
+    return np.asarray(np.linalg.norm(points_m - np.clip(points_m, box[::2], box[1::2]), axis=-1))
+
+
+def _inside(points_m: Array, box: Box, margin_m: Array | float) -> Array:
+    return np.asarray(((points_m + margin_m > box[::2]) & (points_m - margin_m < box[1::2])).all(axis=-1))
+
+
+def _over(tools: Array, line: tuple[Point, Point] | None) -> Array:
+    if line is None:
+        return np.zeros(len(tools), bool)
+    tips_m = tools[:, :2, 3]
+    return np.asarray(_segment_distance_m(tips_m, tips_m, np.array(line[0]), np.array(line[1])) < _AT_CONTACT_M)
+
+
+def _segment_distance_m(a_start: Array, a_end: Array, b_start: Array, b_end: Array) -> Array:
+    def dot(u: Array, v: Array) -> Array:
+        return np.asarray((u * v).sum(axis=-1, keepdims=True))
+
+    a, b, apart = a_end - a_start, b_end - b_start, a_start - b_start
+    aa, bb, ab, tiny = dot(a, a), dot(b, b), dot(a, b), 1e-12
+    s = np.clip((ab * dot(b, apart) - bb * dot(a, apart)) / (aa * bb - ab**2 + tiny), 0, 1)
+    t = np.clip((ab * s + dot(b, apart)) / (bb + tiny), 0, 1)
+    s = np.clip((ab * t - dot(a, apart)) / (aa + tiny), 0, 1)
+    return np.asarray(np.linalg.norm(apart + s * a - t * b, axis=-1))
+
+
+def _balls_touch(centres_m: Array, radii_m: Array, heightmap: Heightmap) -> bool:
+    """A ball is taken for the cube about it."""
+    workspace, ceiling = heightmap.workspace, ceiling_z_m(heightmap)
+    radii_m = np.broadcast_to(radii_m, centres_m.shape[:-1])
+    low = _inside(centres_m, (*workspace.bounds_m[:4], _DEEP_M, float(ceiling.max())), radii_m[..., None])
+    for radius_m in np.unique(radii_m[low]):
+        x_m, y_m, z_m = centres_m[low & (radii_m == radius_m)].T
+        highest_z_m = cv2.dilate(ceiling, np.ones((2 * workspace.cells(radius_m) + 1,) * 2, np.uint8))
+        rows, columns = np.transpose([workspace.cell_at(*point_m) for point_m in zip(x_m, y_m, strict=True)])
+        if (z_m - radius_m < highest_z_m[rows, columns]).any():
+            return True
+    return False

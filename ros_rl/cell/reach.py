@@ -1,0 +1,55 @@
+"""Whether the arm can serve the cell that the settings describe."""
+
+import itertools
+
+import numpy as np
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings import Settings
+from ros_rl.core.workspace import Workspace
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.gripper import GripperShape
+
+
+def check_reach(settings: Settings) -> None:
+    """Refuses a workspace that the arm cannot cover, or a home at which it would stand in the picture."""
+    robot, shape, tray = settings.robot, GripperShape.of(settings.gripper), settings.tray
+    if robot.model != "baxter" and settings.workspace.frame.rpartition("/")[2] == f"{robot.joint_prefix}base":
+        raise RosRlError("UR's frame 'base' is 'base_link' turned by half a turn. Give the workspace in 'base_link'.")
+    if (robot.model == "baxter") != (settings.gripper.model == "baxter"):
+        raise RosRlError(f"The gripper '{settings.gripper.model}' does not fit a {robot.model}. Change gripper.model.")
+    if robot.tool_length_m <= shape.finger_length_m:
+        raise RosRlError("robot.tool_length_m is no longer than the fingers. Measure it from the flange.")
+    if tray and _overlap(tray, settings.workspace):
+        raise RosRlError("reset.tray overlaps the workspace. Put it beside it.")
+    points_m = [robot.home_m, robot.drop_off_m]
+    for name, region in (("workspace", settings.workspace), ("tray", tray)):
+        if region:
+            if region.margin_m(robot.home_x_m, robot.home_y_m) > -shape.palm_thickness_m:
+                raise RosRlError(
+                    f"The home position is within {shape.palm_thickness_m} m of the {name}, where the camera would "
+                    "see the gripper as an object. Change robot.home_x_m or robot.home_y_m."
+                )
+            points_m += _extremes_m(region, kinematics_of(robot).origins[0, :2, 3].tolist())
+    if settings.workspace.margin_m(*robot.drop_off_m[:2]) > 0:
+        raise RosRlError("robot.drop_off is over the workspace, so nothing would ever be cleared. Move it outside.")
+    kinematics = kinematics_of(robot)
+    for point_m in points_m:
+        joints_rad = kinematics.inverse(np.array([*point_m, 0.0]))[0]
+        low, high = kinematics.limits_rad.T
+        if (beyond := ((joints_rad < low) | (joints_rad > high))[:-1]).any():
+            raise RosRlError(
+                "The point ({:.3f}, {:.3f}, {:.3f}) m is out of the arm's reach: ".format(*point_m)
+                + f"it takes {kinematics.joint_names[beyond.argmax()]} past its limit. Move the workspace or the home."
+            )
+
+
+def _extremes_m(region: Workspace, base_m: list[float]) -> list[tuple[float, float, float]]:
+    """The corners, and the edge that is nearest to the arm's first joint."""
+    x0, x1, y0, y1, z0, z1 = region.bounds_m
+    nearest_m = min(max(base_m[0], x0), x1), min(max(base_m[1], y0), y1)
+    return [*itertools.product((x0, x1), (y0, y1), (z0, z1)), *((*nearest_m, z) for z in np.linspace(z0, z1, 7))]
+
+
+def _overlap(a: Workspace, b: Workspace) -> bool:
+    return a.x_min_m < b.x_max_m and b.x_min_m < a.x_max_m and a.y_min_m < b.y_max_m and b.y_min_m < a.y_max_m

@@ -1,0 +1,1 @@
+"""Calibrating a cell, and checking it. Nothing here imports ROS."""

@@ -1,0 +1,93 @@
+"""The table as the cameras see it: its height and tilt, its picture when empty, and a marker that lies on it."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.findings import Finding
+from ros_rl.core.frames import Frame
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.workspace import Workspace
+from ros_rl.perception.board import COLUMNS, ROWS, Board
+from ros_rl.perception.projection import points_over
+from ros_rl.tasks.change import scene_changed
+
+_HEIGHT_M, _TILT_RAD = 0.005, math.radians(0.75)  # the tilt is 3 mm at the edge of the usual workspace
+_BANDS_M = (0.03, 0.015, 0.008, 0.006)
+_LEAST_POINTS, _LEAST_SEEN = 50, 0.5
+
+
+@dataclass(frozen=True)
+class Plane:
+    z_m: float  # in the middle of the workspace
+    tilt_rad: float
+
+
+def table_plane(frame: Frame, workspace: Workspace) -> Plane:
+    """Fitted to ever fewer points, so that what stands on the table does not count."""
+    points_m = points_over(frame.depth, workspace)
+    if len(points_m) < _LEAST_POINTS:
+        raise RosRlError("The workspace is out of view. Check its edges, the camera's pose and the depth scale.")
+    terms = np.column_stack([points_m[:, :2] - workspace.centre_m, np.ones(len(points_m))])
+    slopes = np.array([0, 0, np.quantile(points_m[:, 2], 0.3)])
+    for band_m in _BANDS_M:
+        if (near := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _LEAST_POINTS:
+            slopes = np.linalg.lstsq(terms[near], points_m[near, 2], rcond=None)[0]
+    return Plane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
+
+
+def table_findings(plane: Plane, workspace: Workspace, has_background: bool) -> list[Finding]:
+    """A background takes away a tilt, and a table that is too high. One that is too low hides the feet of objects."""
+    above_m = plane.z_m - workspace.z_min_m
+    at_height = above_m >= -_HEIGHT_M and (has_background or above_m <= _HEIGHT_M)
+    level = has_background or plane.tilt_rad <= _TILT_RAD
+    height = (
+        f"It is at z = {plane.z_m:.3f} m, {abs(above_m) * 1000:.1f} mm {'over' if above_m > 0 else 'under'} z_min_m."
+    )
+    height_remedy = " If a ruler agrees, correct workspace.z_min_m. If not, check the depth scale and calibrate again."
+    tilt_remedy = " If it is level, calibrate again. If not, capture it with `ros-rl background`."
+    return [
+        Finding("table height", at_height, height + height_remedy * (not at_height)),
+        Finding("table tilt", level, f"It slopes by {math.degrees(plane.tilt_rad):.2f}°." + tilt_remedy * (not level)),
+    ]
+
+
+def empty_table(heightmaps: Sequence[Heightmap]) -> Heightmap:
+    """The median of several, which has less noise and fewer holes than one."""
+    first = heightmaps[0]
+    if any(scene_changed(first, each) for each in heightmaps[1:]):
+        raise RosRlError("Something moved over the table while it was captured. Keep clear of it, and try again.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # of cells that no frame saw
+        height_m = np.nanmedian([each.height_m for each in heightmaps], axis=0).astype(np.float32)
+    if (seen := np.isfinite(height_m).mean()) < _LEAST_SEEN:
+        raise RosRlError(f"Only {seen:.0%} of the workspace is seen. Move the camera, or make the workspace smaller.")
+    return Heightmap(first.workspace, height_m, np.max([each.color for each in heightmaps], axis=0))
+
+
+def marker_m(frame: Frame, board: Board, workspace: Workspace) -> tuple[Array, float]:
+    """The middle of a board on the table, by depth as a heightmap has it; and how far from there its size puts it."""
+    sighting = frame.color and board.find(frame.color)
+    if not (frame.color and sighting):
+        raise RosRlError("The camera does not see the board. Lay it flat in the workspace, face up.")
+    pose = frame.color.base_from_camera
+    by_size_m = (pose @ sighting.camera_from_board @ np.append(board.centre_m, 1))[:3]
+    points_m = points_over(frame.depth, workspace, stride=2)
+    under = np.linalg.norm(points_m[:, :2] - by_size_m[:2], axis=1) < board.square_m * min(COLUMNS, ROWS) / 3
+    if workspace.margin_m(*by_size_m[:2]) < 0 or under.sum() < _LEAST_POINTS:
+        raise RosRlError(
+            "The board is seen at ({:.3f}, {:.3f}, {:.3f}) m, where the workspace has no depth. ".format(*by_size_m)
+            + "Move it inside; if it is, check the size of its squares and the camera's pose."
+        )
+    ray_m = by_size_m - pose[:3, 3]
+    by_depth_m = pose[:3, 3] + ray_m * (np.mean(_middle_half(points_m[under, 2])) - pose[2, 3]) / ray_m[2]
+    return by_depth_m, math.dist(by_depth_m, by_size_m)
+
+
+def _middle_half(values: Array) -> Array:
+    return np.sort(values)[len(values) // 4 : -(len(values) // 4)]

@@ -1,0 +1,178 @@
+"""The settings of the arm, its gripper, its safety checks and its housekeeping."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ros_rl.core.boxes import parse_boxes
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.section import Section, setting
+
+ROBOTS = ("ur5", "ur5e", "baxter")
+_NEAR_M, _TURNS_RAD = (-2.0, 2.0), (-6.2832, 6.2832)
+
+
+@dataclass(frozen=True)
+class RobotSettings(Section):
+    """The arm and its driver. Choosing `baxter` brings other defaults, here and in other sections."""
+
+    key: ClassVar[str] = "robot"
+
+    model: str = setting("ur5", "The arm.", choices=ROBOTS)
+    side: str = setting("left", "Which of Baxter's arms.", choices=("left", "right"))
+    joint_prefix: str = setting("", "UR's tf_prefix, before each joint's name and the two default frames.")
+    flange_frame: str = setting("tool0", "The tf frame of the flange, with z pointing out of it.")
+    kinematics: str = setting("", "The file that ur_calibration wrote for this arm; empty for the nominal one.")
+    tool_length_m: float = setting(0.16, "From the flange to the closed fingertips.", "m", (0.1, 0.4))
+    tool_x_m: float = setting(0.0, "The fingertips' offset along the flange's x.", "m", (-0.1, 0.1))
+    tool_y_m: float = setting(0.0, "And along its y.", "m", (-0.1, 0.1))
+    tool_yaw_rad: float = setting(0.0, "From the flange's x to the line that the jaws close on.", "rad", _TURNS_RAD)
+    wrist_min_rad: float = setting(-6.2832, "The cables let the last joint turn from here.", "rad", _TURNS_RAD)
+    wrist_max_rad: float = setting(6.2832, "And up to here, half a turn further or more.", "rad", _TURNS_RAD)
+    home_x_m: float = setting(0.15, "Where the fingertips park, clear of the workspace: x.", "m", _NEAR_M)
+    home_y_m: float = setting(-0.42, "Likewise y.", "m", _NEAR_M)
+    home_z_m: float = setting(0.2, "Likewise z.", "m", _NEAR_M)
+    drop_off: str = setting("", "Where the fingertips let go of cleared objects, as 'x y z' in metres; empty for home.")
+    travel_speed_m_s: float = setting(0.5, "Top tool speed above the objects.", "m/s", (0.01, 1.0))
+    approach_speed_m_s: float = setting(0.25, "Top tool speed among the objects.", "m/s", (0.01, 0.5))
+    acceleration_m_s2: float = setting(2.0, "Tool acceleration.", "m/s²", (0.05, 5.0))
+    joint_speed_rad_s: float = setting(2.0, "A path is slowed until no joint is faster.", "rad/s", (0.05, 3.14))
+    joint_topic: str = setting("joint_states", "The states of the arm's joints and the gripper's.")
+    trajectory_action: str = setting(
+        "scaled_joint_trajectory_controller/follow_joint_trajectory", "UR: the FollowJointTrajectory action."
+    )
+    gripper_action: str = setting("robotiq_gripper_controller/gripper_cmd", "The Robotiq's action.")
+    status_controller: str = setting(
+        "io_and_status_controller", "UR: what publishes the safety mode and sets IO; empty for mock hardware."
+    )
+    speed_scaling_topic: str = setting("speed_scaling_state_broadcaster/speed_scaling", "UR: the speed in percent.")
+    wrench_topic: str = setting("force_torque_sensor_broadcaster/wrench", "The force on the tool; empty for none.")
+    timeout_s: float = setting(5.0, "How late a controller or joint state may be.", "s", (0.1, 600.0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.wrist_max_rad - self.wrist_min_rad < math.pi:
+            raise RosRlError(
+                "robot.wrist_min_rad and robot.wrist_max_rad are under half a turn apart, so the jaws could not take "
+                "every yaw. Widen the range to 3.15 or more."
+            )
+        if self.kinematics and self.model == "baxter":
+            raise RosRlError("robot.kinematics is for UR arms. Leave it empty for Baxter.")
+        _ = self.drop_off_m
+
+    @property
+    def home_m(self) -> tuple[float, float, float]:
+        return self.home_x_m, self.home_y_m, self.home_z_m
+
+    @property
+    def drop_off_m(self) -> tuple[float, float, float]:
+        try:
+            x_m, y_m, z_m = map(float, self.drop_off.strip(" []()").replace(",", " ").split() or self.home_m)
+        except ValueError:
+            x_m = y_m = z_m = math.nan
+        if not all(abs(each) <= _NEAR_M[1] for each in (x_m, y_m, z_m)):
+            raise RosRlError(f"robot.drop_off is '{self.drop_off}'. Write it as 'x y z', in metres, or leave it empty.")
+        return x_m, y_m, z_m
+
+
+@dataclass(frozen=True)
+class GripperSettings(Section):
+    """The parallel gripper. Choosing a model brings its own gaps and `robot.tool_length_m`."""
+
+    key: ClassVar[str] = "gripper"
+
+    model: str = setting(
+        "robotiq", "A 2F-85, an RG2 on tool IO, or Baxter's own.", choices=("robotiq", "rg2", "baxter")
+    )
+    open_gap_m: float = setting(0.084, "Between the open fingers.", "m", (0.02, 0.16))
+    closed_gap_m: float = setting(0.0, "Between the closed fingers.", "m", (0.0, 0.12))
+    force_n: float = setting(40.0, "The grip, both fingers together. An RG2 has only 5 and 40.", "N", (1.0, 235.0))
+    joint: str = setting("robotiq_85_left_knuckle_joint", "Robotiq: the driven joint's whole name.")
+    action_type: str = setting(
+        "auto",
+        "Robotiq: GripperCommand, ParallelGripperCommand, or as the graph has it.",
+        choices=("auto", "plain", "parallel"),
+    )
+    pin: int = setting(16, "RG2: the digital output that closes it.", within=(0, 17))
+    closes_high: bool = setting(True, "RG2: whether it closes when that output is on.")
+    travel_s: float = setting(1.5, "RG2: the least time that a stroke is given.", "s", (0.1, 30.0))
+    empty_v: float = setting(0.26, "RG2: tool analog input 2 is at or under this when it is closed.", "V", (0.0, 10.0))
+    open_v: float = setting(3.0, "RG2: and reads this when it is open.", "V", (0.0, 10.0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.open_gap_m < self.closed_gap_m + 0.01:
+            raise RosRlError("gripper.open_gap_m is not 0.01 m above gripper.closed_gap_m. Measure the two gaps.")
+        if self.open_v <= self.empty_v:
+            raise RosRlError("gripper.open_v is not above gripper.empty_v. Read both off the tool_data topic.")
+
+
+@dataclass(frozen=True)
+class PrimitiveSettings(Section):
+    """The geometry of push, grasp and place."""
+
+    key: ClassVar[str] = "primitives"
+
+    grasp_depth_m: float = setting(0.03, "How far the fingertips go below an object's top.", "m", (0.005, 0.06))
+    push_length_m: float = setting(0.1, "The length of a push.", "m", (0.01, 0.3))
+    clearance_m: float = setting(0.004, "Kept from whatever lies under a descending gripper.", "m", (0.0, 0.05))
+    hover_m: float = setting(0.04, "Kept from the highest object while travelling.", "m", (0.01, 0.2))
+
+
+@dataclass(frozen=True)
+class SafetySettings(Section):
+    """The executor's checks. None is a certified safety function."""
+
+    key: ClassVar[str] = "safety"
+
+    keep_out: str = setting("", "Boxes that nothing enters, each as 'x_min x_max y_min y_max z_min z_max;' in metres.")
+    dry_run: bool = setting(False, "Plan and check each motion and say what it would be, but send nothing.")
+    slow_goals: int = setting(5, "After each enabling, this many goals are slow.", within=(0, 10_000))
+    slow_share: float = setting(0.25, "Their share of the full speed.", within=(0.02, 1.0))
+    force_limit_n: float = setting(
+        50.0, "A descent or push ends at this rise in force; 0 for never.", "N", (0.0, 500.0)
+    )
+    tall_m: float = setting(0.0, "Anything higher is taken for a hand; 0 for the workspace's top.", "m", (0.0, 2.0))
+    shun_shadows: bool = setting(False, "The fingers too stay above all that a shadow could hide.")
+    look_again: bool = setting(True, "Before each action, compare its heightmap with a fresh frame.")
+    resume_s: float = setting(
+        0.0,
+        "A disturbed table that is still this long lets the run go on; with 0, only an operator does.",
+        "s",
+        (0.0, 600.0),
+    )
+    tf_tolerance_m: float = setting(0.003, "How far tf may put the fingertips from where we do.", "m", (0.0001, 0.02))
+    heartbeat_s: float = setting(2.0, "A coordinator that is silent this long counts as dead.", "s", (0.5, 60.0))
+    simulated: bool = setting(False, "The arm is the simulator's, so time must be too. The launch files set this.")
+    self_enable: bool = setting(False, "A simulated arm is enabled at the start, without a call to executor/enable.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.self_enable and not self.simulated:
+            raise RosRlError("Only a simulated arm may enable itself. Start a real one without safety.self_enable.")
+        _ = self.keep_out_m
+
+    @property
+    def keep_out_m(self) -> list[tuple[float, ...]]:
+        return parse_boxes("safety.keep_out", self.keep_out)
+
+
+@dataclass(frozen=True)
+class ResetSettings(Section):
+    """Setting the table between trials."""
+
+    key: ClassVar[str] = "reset"
+
+    by: str = setting(
+        "service",
+        "Whoever serves scene/reset; the arm, which asks when it cannot; or an operator.",
+        choices=("service", "arm", "operator"),
+    )
+    tray: str = setting(
+        "", "Table in view where the arm keeps cleared objects to bring back, as 'x_min x_max y_min y_max' in metres."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(parse_boxes("reset.tray", self.tray, "xy")) > 1:
+            raise RosRlError("reset.tray names several boxes. Give one, as 'x_min x_max y_min y_max'.")

@@ -1,0 +1,57 @@
+"""Defaults that come with the choice of a device. Whatever is given along with the choice wins over them."""
+
+import math
+from collections.abc import Mapping
+
+from ros_rl.core.camera_settings import CAMERA_TOPICS
+
+_GRIPPERS: dict[str, dict[str, object]] = {
+    "robotiq": {"gripper.open_gap_m": 0.084, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.16},
+    "rg2": {"gripper.open_gap_m": 0.1, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.225},
+    "baxter": {"gripper.open_gap_m": 0.075, "gripper.closed_gap_m": 0.033, "robot.tool_length_m": 0.158},
+}
+
+
+def with_presets(changes: Mapping[str, object], present: Mapping[str, object]) -> dict[str, object]:
+    """The changes, on top of the defaults of each device that they newly choose."""
+
+    def chosen(name: str) -> str:
+        return str(changes.get(name, present[name]))
+
+    def is_new(name: str) -> bool:
+        return chosen(name) != present[name]
+
+    if chosen("robot.model") == "baxter" and (is_new("robot.model") or is_new("robot.side")):
+        changes = {**_baxter(chosen("robot.side")), **changes}
+    if is_new("robot.joint_prefix") and chosen("robot.model") != "baxter":
+        prefix = chosen("robot.joint_prefix")
+        changes = {"workspace.frame": f"{prefix}base_link", "robot.flange_frame": f"{prefix}tool0", **changes}
+    if is_new("gripper.model"):
+        changes = {**_GRIPPERS.get(chosen("gripper.model"), {}), **changes}
+    for name in (name for name in present if name.endswith(".preset") and is_new(name)):
+        topics = (name.replace("preset", each) for each in ("depth_topic", "color_topic"))
+        changes = {**dict(zip(topics, CAMERA_TOPICS.get(chosen(name), ("", "")), strict=True)), **changes}
+    return dict(changes)
+
+
+def _baxter(side: str) -> dict[str, object]:
+    sign = -1 if side == "right" else 1
+    return {
+        "workspace.frame": "base",
+        "workspace.x_min_m": 0.385,
+        "workspace.x_max_m": 0.833,
+        "workspace.y_min_m": round(sign * 0.26 - 0.224, 3),
+        "workspace.y_max_m": round(sign * 0.26 + 0.224, 3),
+        "workspace.z_min_m": -0.12,
+        "workspace.z_max_m": 0.14,
+        "robot.flange_frame": f"{side}_hand",
+        "robot.tool_yaw_rad": math.pi / 2,
+        "robot.home_x_m": 0.3,
+        "robot.home_y_m": sign * 0.7,
+        "robot.home_z_m": 0.08,
+        "robot.joint_speed_rad_s": 0.5,  # it lags by 0.4 s
+        "robot.joint_topic": "robot/joint_states",
+        "robot.wrench_topic": "",
+        "gripper.model": "baxter",
+        "gripper.force_n": 30.0,
+    }

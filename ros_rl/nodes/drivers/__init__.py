@@ -1,0 +1,1 @@
+"""The Arm and Gripper protocols over the vendors' ROS drivers."""

@@ -1,0 +1,98 @@
+"""The arm and the gripper that the settings name, and whether they may be enabled."""
+
+import math
+from typing import TYPE_CHECKING
+
+from ros_rl.core.errors import DeadlineError
+from ros_rl.core.findings import Finding
+from ros_rl.core.poses import difference
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.drivers.base import Interlock
+from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.transforms import Transforms
+from ros_rl.robots.arms import kinematics_of
+
+if TYPE_CHECKING:
+    from ros_rl.nodes.drivers.baxter import BaxterArm, BaxterGripper
+    from ros_rl.nodes.drivers.rg2 import Rg2
+    from ros_rl.nodes.drivers.robotiq import Robotiq
+    from ros_rl.nodes.drivers.ur import UrArm
+
+STILL_S, STILL_RAD = 0.3, 0.002
+_TF_TOLERANCE_RAD = 0.01
+
+
+class Rig:
+    arm: "UrArm | BaxterArm"
+    gripper: "Robotiq | Rg2 | BaxterGripper"
+
+    def __init__(self, node: BaseNode, transforms: Transforms) -> None:
+        self._node, self._transforms, self.interlock = node, transforms, Interlock()
+        self.joints = Joints(node, self.interlock.trip)
+        parts = node, self.joints, self.interlock
+        # A cell has only its own vendors' message packages.
+        if node.settings.robot.model == "baxter":
+            from ros_rl.nodes.drivers import baxter
+
+            self.arm, self.gripper = baxter.BaxterArm(*parts), baxter.BaxterGripper(*parts)
+        else:
+            from ros_rl.nodes.drivers import rg2, robotiq, ur
+
+            self.arm = ur.UrArm(*parts)
+            self.gripper = rg2.Rg2(*parts) if node.settings.gripper.model == "rg2" else robotiq.Robotiq(*parts)
+        self.claim_topic = f"{self.arm.command_name}_executors"  # each executor of this arm has a publisher there
+
+    def findings(self) -> list[Finding]:
+        """All must be ready before the arm is enabled. Nothing is sent."""
+        joints = self._joints()
+        tool = [self._tool_pose()] if joints.ready else []
+        return [self._time(), self._executors(), joints, *tool, *self.arm.findings(), *self.gripper.findings()]
+
+    def _time(self) -> Finding:
+        simulated_time = self._node.get_parameter("use_sim_time").value
+        if simulated_time == self._node.settings.safety.simulated:
+            return Finding("time", True, "Simulated, as the arm is." if simulated_time else "The system's.")
+        if simulated_time:
+            return Finding("time", False, "use_sim_time is set, but the arm is a real one. Start without it.")
+        return Finding("time", False, "safety.simulated is set, but time is not. For a real arm, start without it.")
+
+    def _executors(self) -> Finding:
+        claims = self._node.get_publishers_info_by_topic(self.claim_topic)
+        names = ", ".join(f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in claims)
+        if len(claims) > 1:
+            return Finding(
+                "executors", False, f"Another executor commands this arm: there are {names}. Stop all but one."
+            )
+        return Finding("executors", True, names or "None runs.")
+
+    def _joints(self) -> Finding:
+        joints, timeout_s = self.joints, self._node.settings.robot.timeout_s
+        try:
+            joints.positions(joints.arm_names)
+        except DeadlineError as error:
+            return Finding("joints", False, str(error))
+        since_s = joints.latest_stamp_s(joints.arm_names[0])
+        at_rest = self._node.within(
+            lambda: joints.rival or joints.at_rest(joints.arm_names, STILL_S, STILL_RAD, since_s), timeout_s
+        )
+        trouble = joints.rival or ("" if at_rest else "The arm is moving. Wait until it stands still.")
+        return Finding("joints", not trouble, trouble or f"Fresh on '{joints.topic}', from one source, and at rest.")
+
+    def _tool_pose(self) -> Finding:
+        settings = self._node.settings
+        base, flange, kinematics = settings.workspace.frame, settings.robot.flange_frame, kinematics_of(settings.robot)
+        try:
+            theirs = self._transforms.since(
+                self._transforms.mark(), base, flange, "the flange's pose on tf", settings.robot.timeout_s
+            )
+        except DeadlineError as error:
+            return Finding("tool pose", False, str(error))
+        ours = kinematics.forward(self.joints.latest(self.joints.arm_names))
+        apart_m, apart_rad = difference(ours, theirs @ kinematics.flange_from_tool)
+        message = (
+            f"Ours is {apart_m * 1000:.1f} mm and {math.degrees(apart_rad):.2f}° from tf's, by '{flange}' in '{base}'."
+        )
+        if apart_m <= settings.safety.tf_tolerance_m and apart_rad <= _TF_TOLERANCE_RAD:
+            return Finding("tool pose", True, message)
+        remedy = "Check robot.model and the two frames, and give robot.kinematics the file that the driver has."
+        return Finding("tool pose", False, f"{message} {remedy}")

@@ -1,0 +1,130 @@
+"""A UR arm, through ros2_control's trajectory action and the driver's status topics."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from action_msgs.msg import GoalStatus
+from builtin_interfaces.msg import Duration
+from control_msgs.action import FollowJointTrajectory
+from control_msgs.msg import JointTolerance
+from rclpy.qos import qos_profile_sensor_data
+from std_msgs.msg import Bool, Float64
+from trajectory_msgs.msg import JointTrajectoryPoint
+from ur_dashboard_msgs.msg import RobotMode, SafetyMode
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import ContactError, MotionError
+from ros_rl.core.findings import Finding
+from ros_rl.core.trajectory import Trajectory
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.clients import Goals
+from ros_rl.nodes.drivers.base import UNSURE, Driver, Interlock
+from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.wrench import Wrench
+from ros_rl.wire.stamps import stamp_fields
+
+_ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
+_STILL_S, _STILL_RAD = 0.1, 0.001
+_STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
+
+
+class UrArm(Driver):
+    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
+        super().__init__(node, joints, interlock)
+        robot = node.settings.robot
+        advice = "Check that this controller is the active one, and that the External Control program is playing."
+        self._goals = Goals(node, FollowJointTrajectory, robot.trajectory_action, robot.timeout_s, advice)
+        self.command_name, self._wrench = self._goals.name, Wrench(node)
+        self._status: dict[str, Any] = {}
+        self._speed = 1.0
+        if robot.status_controller:  # these are sent only when they change, so their age says nothing
+            for name, kind in _STATUS.items():
+                node.create_subscription(
+                    kind, f"{robot.status_controller}/{name}", partial(self._hear, name), latched(10)
+                )
+        if robot.speed_scaling_topic:
+            node.create_subscription(Float64, robot.speed_scaling_topic, self._hear_speed, qos_profile_sensor_data)
+
+    def findings(self) -> list[Finding]:
+        node, controller = self._node, self._node.settings.robot.status_controller
+        served = node.within(self._goals.is_ready, self._timeout_s)
+        absent = "is not served. Start the driver, or correct robot.trajectory_action."
+        findings = [Finding("controller", served, f"'{self.command_name}' {'is served.' if served else absent}")]
+        if controller and not node.within(lambda: len(self._status) == len(_STATUS), self._timeout_s):
+            unheard = ", ".join(name for name in _STATUS if name not in self._status)
+            message = f"'{controller}' has not sent {unheard}. Start the driver, or correct robot.status_controller."
+            findings.append(Finding("robot state", False, message))
+        else:
+            fine = f"Running, at {self._speed:.0%} speed." if controller else "Not watched, as for mock hardware."
+            findings.append(Finding("robot state", not self._hindrance(), self._hindrance() or fine))
+        return [*findings, self._wrench.finding()]
+
+    def joints_rad(self) -> Array:
+        return self._joints.positions(self._joints.arm_names)
+
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+        names = self._joints.arm_names
+        on_time = self._watchdog(self.command_name, trajectory.duration_s, lambda: self._speed)
+        gently = self._wrench.limit(force_limit_n)
+
+        def watch() -> None:
+            on_time()
+            gently()
+
+        try:
+            done = self._goals.run(self._goal(trajectory), math.inf, watch)
+            watch()  # a stop or a collision explains a result better than its code does
+        except ContactError:
+            since_s = self._joints.latest_stamp_s(names[0])
+            what = f"the arm to stop at the force limit. {UNSURE}"
+            self._node.wait(lambda: self._joints.at_rest(names, _STILL_S, _STILL_RAD, since_s), what, self._timeout_s)
+            raise
+        # A goal that someone else cancelled also has error code 0.
+        if done.status != GoalStatus.STATUS_SUCCEEDED or done.result.error_code:
+            raise MotionError(
+                f"'{self.command_name}' ended with status {done.status} and error code {done.result.error_code} "
+                f"({done.result.error_string or 'no reason given'}). Check what stopped the arm."
+            )
+        self._node.wait(
+            lambda: np.abs(self._joints.latest(names) - trajectory.positions_rad[-1]).max() <= _ARRIVED_RAD,
+            "the joints to show the position that the controller says it reached. Check the arm's driver.",
+            self._timeout_s,
+        )
+
+    def _goal(self, trajectory: Trajectory) -> Any:
+        names = self._joints.arm_names
+        goal = FollowJointTrajectory.Goal()  # its stamp stays 0, "now", so that no clocks need agree
+        goal.trajectory.joint_names = list(names)
+        columns = trajectory.times_s.tolist(), trajectory.positions_rad.tolist(), trajectory.velocities_rad_s.tolist()
+        goal.trajectory.points = [
+            JointTrajectoryPoint(positions=position, velocities=speed, time_from_start=Duration(**stamp_fields(time_s)))
+            for time_s, position, speed in zip(*columns, strict=True)
+        ]
+        goal.path_tolerance = [JointTolerance(name=name, position=_ON_PATH_RAD) for name in names]
+        goal.goal_tolerance = [JointTolerance(name=name, position=_ARRIVED_RAD) for name in names]
+        goal.goal_time_tolerance = Duration(sec=1)
+        return goal
+
+    def _hindrance(self) -> str:
+        safety, robot, program = (self._status.get(name) for name in _STATUS)
+        if safety and safety.mode not in (SafetyMode.NORMAL, SafetyMode.REDUCED):
+            return f"The arm's safety mode is {_mode_name(safety)}. Remove the cause, and clear it on the pendant."
+        if robot and robot.mode != RobotMode.RUNNING:
+            return f"The arm's mode is {_mode_name(robot)}. Power it on and release its brakes."
+        return "The External Control program has stopped. Play it again." if program and not program.data else ""
+
+    def _hear(self, name: str, message: Any) -> None:
+        self._status[name] = message
+        if hindrance := self._hindrance():
+            self._interlock.trip(hindrance)
+
+    def _hear_speed(self, percent: Any) -> None:
+        if math.isfinite(percent.data):
+            self._speed = min(max(percent.data / 100, 0.0), 1.0)
+
+
+def _mode_name(message: Any) -> str:
+    names = (name for name in dir(message) if name.isupper() and getattr(message, name) == message.mode)
+    return next(names, str(message.mode))

@@ -1,0 +1,50 @@
+"""The force limit, where a wrench is published."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from geometry_msgs.msg import WrenchStamped
+from rclpy.qos import qos_profile_sensor_data
+
+from ros_rl.core.errors import ContactError, DeadlineError
+from ros_rl.core.findings import Finding
+from ros_rl.nodes.base import BaseNode
+
+_SILENT_S = 1.0
+
+
+class Wrench:
+    def __init__(self, node: BaseNode) -> None:
+        self._node, self._heard_at = node, -math.inf
+        self._force_n = self._tare_n = (0.0, 0.0, 0.0)
+        self._peak_n = 0.0
+        if topic := node.settings.robot.wrench_topic:
+            node.create_subscription(WrenchStamped, topic, self._hear, qos_profile_sensor_data)
+
+    def finding(self) -> Finding:
+        limit_n, topic = self._node.settings.safety.force_limit_n, self._node.settings.robot.wrench_topic
+        if limit_n and topic and self._node.within(lambda: math.isfinite(self._heard_at), _SILENT_S):
+            return Finding("force limit", True, f"{limit_n:g} N, on '{topic}'.")
+        return Finding("force limit", True, "There is none: no wrench is published, or safety.force_limit_n is 0.")
+
+    def limit(self, limit_n: float) -> Callable[[], None]:
+        """Tares it, and gives a check that raises once the force has been over the limit, or cannot be known."""
+        if not limit_n or math.isinf(self._heard_at):
+            return lambda: None
+        self._tare_n, self._peak_n = self._force_n, 0.0
+
+        def check() -> None:
+            if self._peak_n > limit_n:
+                raise ContactError.at(self._peak_n, limit_n)
+            if time.monotonic() > self._heard_at + _SILENT_S:
+                raise DeadlineError("The wrench has fallen silent, so there is no force limit. Check its broadcaster.")
+
+        return check
+
+    def _hear(self, message: Any) -> None:
+        force = message.wrench.force
+        if math.isfinite(force.x + force.y + force.z):
+            self._heard_at, self._force_n = time.monotonic(), (force.x, force.y, force.z)
+            self._peak_n = max(self._peak_n, math.dist(self._force_n, self._tare_n))

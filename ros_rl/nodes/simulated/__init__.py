@@ -1,0 +1,1 @@
+"""The vendors' drivers as the simulator node plays them, with their bad habits."""

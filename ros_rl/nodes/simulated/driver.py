@@ -1,0 +1,86 @@
+"""What the simulated arms' drivers share: joint states, tf, and the faults that can be switched on."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Quaternion, TransformStamped, Vector3
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.poses import quaternion_of
+from ros_rl.nodes.base import BaseNode
+from ros_rl.sim.world import World
+
+FAULTS = (
+    "protective_stop",
+    "stopped_program",
+    "rejected_goals",
+    "endless_goals",
+    "low_speed",
+    "early_stall",
+    "silent_camera",
+    "lost_transform",
+    "shuffled_joints",
+    "silent_joints",
+)
+_PRESSING_N = 15.0
+_TF_PERIOD_S = 0.05  # robot_state_publisher's
+
+
+class SimDriver(ABC):
+    def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
+        self._node, self._world, self._faults = node, world, faults
+        self._joint_publisher = node.create_publisher(JointState, node.settings.robot.joint_topic, 10)
+        self._tf_publisher = node.create_publisher(TFMessage, "/tf", 100)
+        self._tf_at_s, self._shuffler = -math.inf, random.Random(0)
+
+    @property
+    def pressing(self) -> bool:
+        return float(np.linalg.norm(self._world.tool_force_n)) > _PRESSING_N
+
+    @abstractmethod
+    def update(self, stamp: Any) -> None:
+        """After each stretch of physics: publishes, and ends what is due."""
+
+    @abstractmethod
+    def leap_s(self) -> float:
+        """How much may be simulated at once, when not in real time; 0 to let time pass at its true rate."""
+
+    def _publish_joints(self, stamp: Any, joints: Mapping[str, tuple[float, float]]) -> None:
+        """In alphabetical order, as the drivers send them, so that a reader who goes by index fails here too."""
+        if "silent_joints" in self._faults:
+            return
+        parts = [sorted(joints)]
+        if "shuffled_joints" in self._faults:
+            self._shuffler.shuffle(parts[0])
+            parts = [parts[0][::2], parts[0][1::2]]
+        for names in filter(None, parts):
+            positions, speeds = zip(*(joints[name] for name in names), strict=True)
+            self._joint_publisher.publish(
+                JointState(header=Header(stamp=stamp), name=names, position=positions, velocity=speeds)
+            )
+
+    def _arm_joints(self) -> dict[str, tuple[float, float]]:
+        world = self._world
+        states = zip(world.joints_rad.tolist(), world.joint_speeds_rad_s.tolist(), strict=True)
+        return dict(zip(world.kinematics.joint_names, states, strict=True))
+
+    def _publish_flange(self, stamp: Any) -> None:
+        if self._world.time_s >= self._tf_at_s + _TF_PERIOD_S and "lost_transform" not in self._faults:
+            self._tf_at_s, settings = self._world.time_s, self._node.settings
+            flange = transform(settings.workspace.frame, settings.robot.flange_frame, self._world.base_from_flange)
+            flange.header.stamp = stamp
+            self._tf_publisher.publish(TFMessage(transforms=[flange]))
+
+
+def transform(parent: str, child: str, pose: Array) -> Any:
+    stamped = TransformStamped(header=Header(frame_id=parent), child_frame_id=child)
+    stamped.transform.translation = Vector3(**dict(zip("xyz", pose[:3, 3].tolist(), strict=True)))
+    stamped.transform.rotation = Quaternion(**dict(zip("xyzw", quaternion_of(pose).tolist(), strict=True)))
+    return stamped

@@ -1,0 +1,44 @@
+"""Spinning a node in one place, and leaving cleanly."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ros_rl.nodes.base import BaseNode
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+_WIND_DOWN_S = 3.0  # ros2 launch escalates after five
+
+
+@contextmanager
+def noted_signals() -> Iterator[list[int]]:
+    """Our own handlers, because rclpy's would shut the context down before an arm's goal had been cancelled."""
+    signals: list[int] = []
+    for number in _SIGNALS:
+        signal.signal(number, lambda received, _: signals.append(received))
+    try:
+        yield signals
+    finally:
+        for number in _SIGNALS:  # Python drops its handlers while it exits, and a second Ctrl-C may still come
+            signal.signal(number, signal.SIG_IGN)
+
+
+def spin(node: "BaseNode", signals: list[int]) -> None:
+    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down."""
+    from rclpy.executors import SingleThreadedExecutor
+
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        while not signals and not node.ended:
+            node.spin_once(executor)
+    finally:
+        node.begin_stopping()
+        deadline = time.monotonic() + _WIND_DOWN_S
+        while node.busy and time.monotonic() < deadline:
+            node.spin_once(executor)
+        node.close()
+        node.destroy_node()

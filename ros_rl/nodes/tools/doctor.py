@@ -1,0 +1,109 @@
+"""What is ready in a live cell and what is not. It only listens."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rclpy.qos import ReliabilityPolicy
+from sensor_msgs.msg import JointState
+
+from ros_rl.cell.reach import check_reach
+from ros_rl.commissioning.streams import Stream
+from ros_rl.commissioning.table import table_findings, table_plane
+from ros_rl.core.camera_settings import OneCamera
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.findings import Finding
+from ros_rl.core.frames import Frame
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.camera import RosCamera, image_kind, matching_qos, offers_on
+from ros_rl.nodes.drivers.rig import Rig
+from ros_rl.nodes.transforms import Transforms
+from ros_rl.perception.fusion import fuse
+from ros_rl.perception.projection import check_background, project
+from ros_rl.store.heightmap_file import read_heightmap
+from ros_rl.wire.stamps import seconds
+
+_LEAST_FRAMES_HZ, _LEAST_JOINTS_HZ = 1.0, 10.0
+_LISTEN_S, _ENOUGH = 1.0, 4  # it listens until it has both
+
+
+class Doctor:
+    def __init__(self, node: BaseNode) -> None:
+        self._node, self._settings, self._transforms = node, node.settings, Transforms(node)
+        self._rig = Rig(node, self._transforms)
+        self._frames: dict[str, Frame] = {}
+
+    def findings(self) -> Iterator[Finding]:
+        """What depends on something that is not ready is left out."""
+        yield self._reach()
+        joints = Stream("joints", self._rig.joints.topic, "robot.joint_topic", _LEAST_JOINTS_HZ, clock_matters=True)
+        yield from self._heard(joints, JointState)
+        yield from self._rig.findings()
+        for camera in self._settings.cameras:
+            yield from self._camera(camera)
+        if len(self._frames) > 1:
+            disagreement = fuse(self._frames, self._settings).disagreement
+            yield Finding("agreement", not disagreement, disagreement or "The cameras see the same heights.")
+        if path := self._settings.camera.background:
+            yield self._background(Path(path).expanduser())
+
+    def _reach(self) -> Finding:
+        try:
+            check_reach(self._settings)
+        except RosRlError as error:
+            return Finding("reach", False, str(error))
+        return Finding("reach", True, "The arm reaches the whole workspace, its home and the drop-off.")
+
+    def _background(self, path: Path) -> Finding:
+        try:
+            check_background(read_heightmap(path), self._settings.workspace)
+        except RosRlError as error:
+            return Finding("background", False, str(error))
+        return Finding("background", True, f"'{path}' fits the workspace.")
+
+    def _camera(self, settings: OneCamera) -> Iterator[Finding]:
+        node, key, workspace = self._node, settings.key, self._settings.workspace
+        for part, topic in (("depth", settings.depth_topic), ("color", settings.color_topic)):
+            if topic:
+                name = node.resolve_topic_name(topic)
+                stream = Stream(f"{key} {part}", name, f"{key}.{part}_topic", _LEAST_FRAMES_HZ, clock_matters=False)
+                yield from self._heard(stream, image_kind(topic))
+                if part == "depth" and not stream.arrivals_s:
+                    return
+        step = "pose"
+        try:
+            camera, step = RosCamera(node, settings, self._transforms), "frame"
+            lens = camera.capture(placed=False).depth.intrinsics
+            yield Finding(f"{key} frame", True, f"{lens.width} x {lens.height}, with its CameraInfo.")
+            step = "pose"
+            frame = camera.capture()
+            where = "({:.3f}, {:.3f}, {:.3f}) m".format(*frame.depth.base_from_camera[:3, 3])
+            yield Finding(f"{key} pose", True, f"At {where} in '{workspace.frame}', by {settings.pose or 'tf'}.")
+            step = "depth units"
+            seen = (project(frame, workspace).height_m >= 0).mean()
+            plane, self._frames[key] = table_plane(frame, workspace), frame
+            yield Finding(f"{key} depth units", True, f"They put {seen:.0%} of the workspace in view.")
+        except RosRlError as error:
+            yield Finding(f"{key} {step}", False, str(error))
+            return
+        for each in table_findings(plane, workspace, bool(self._settings.camera.background)):
+            yield Finding(f"{key} {each.name}", each.ready, each.message)
+
+    def _heard(self, stream: Stream, kind: Any) -> list[Finding]:
+        node, timeout_s = self._node, self._settings.robot.timeout_s
+        if node.within(lambda: node.count_publishers(stream.topic), timeout_s) and (
+            qos := matching_qos(node, kind, stream.topic)
+        ):
+            stream.offers = offers_on(node, stream.topic)
+            stream.best_effort = qos.reliability == ReliabilityPolicy.BEST_EFFORT
+            hear, times_s = partial(self._note, stream), stream.arrivals_s
+            subscription = node.on_spinner(lambda: node.create_subscription(kind, stream.topic, hear, qos))
+            node.within(lambda: len(times_s) >= _ENOUGH and times_s[-1] - times_s[0] >= _LISTEN_S, timeout_s)
+            node.on_spinner(lambda: node.destroy_subscription(subscription))
+        return stream.findings()
+
+    def _note(self, stream: Stream, message: Any) -> None:
+        stream.arrivals_s.append(time.monotonic())
+        stream.ages_s.append(self._node.now_s - seconds(message.header.stamp))

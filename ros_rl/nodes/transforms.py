@@ -1,0 +1,41 @@
+"""The graph's tf."""
+
+from functools import partial
+
+from tf2_msgs.msg import TFMessage
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.wire.transforms import TransformTree
+
+
+class Transforms:
+    """For an arm that stands still. The latest pose is then the right one, whatever a camera's clock says."""
+
+    def __init__(self, node: BaseNode) -> None:
+        self._node, self._tree = node, TransformTree()
+        node.create_subscription(TFMessage, "/tf", partial(self._tree.add, static=False), 100)
+        node.create_subscription(TFMessage, "/tf_static", partial(self._tree.add, static=True), latched(100))
+
+    def mark(self) -> dict[str, float]:
+        return self._tree.newest_stamps_s()
+
+    def since(self, mark: dict[str, float], target: str, source: str, what: str, timeout_s: float) -> Array:
+        """target_from_source, once each moving link between the two has been published again after the mark."""
+        missing = ""
+
+        def look_up() -> list[Array]:
+            nonlocal missing
+            try:
+                pose, now = self._tree.lookup(target, source, None), self._tree.newest_stamps_s()
+            except RosRlError as error:
+                missing = str(error)
+                return []
+            stale = [
+                child for child in self._tree.between(target, source) if child in mark and now.get(child) == mark[child]
+            ]
+            missing = f"The transform to '{''.join(stale[:1])}' is no longer published. Check robot_state_publisher."
+            return [] if stale else [pose]
+
+        return self._node.wait(look_up, lambda: f"{what}. {missing}", timeout_s)[0]

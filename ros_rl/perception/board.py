@@ -1,0 +1,93 @@
+"""The ChArUco board: drawing it, and finding it in an image."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.frames import View
+from ros_rl.perception.lens import directions_of
+
+COLUMNS, ROWS = 7, 5
+_MARKER_SHARE = 0.75
+_LEAST_CORNERS = 10  # of 24
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    corners_m: Array  # (n, 3), in the board's frame
+    directions: Array  # (n, 2): where the camera saw each, as x and y at a depth of 1
+    camera_from_board: Array
+    focal_px: float
+
+
+@dataclass(frozen=True)
+class Board:
+    """Its frame is at its top left corner, with x to the right, y down and z into the paper."""
+
+    square_m: float
+
+    def __post_init__(self) -> None:
+        if not 0.005 <= self.square_m <= 0.2:
+            raise RosRlError(f"A square of {self.square_m:g} m fits no board. Give its edge in metres, such as 0.025.")
+
+    @property
+    def centre_m(self) -> Array:
+        return np.array([COLUMNS, ROWS, 0]) * self.square_m / 2
+
+    @property
+    def reach_m(self) -> float:
+        """From the middle of its upper edge, where it is gripped, to the far corners of its margin."""
+        return math.hypot((COLUMNS + 1) / 2, ROWS + 1) * self.square_m
+
+    def picture(self, square_px: int) -> Array:
+        """Grey, with a white margin of half a square."""
+        draw = getattr(self._board, "generateImage", None) or self._board.draw
+        pattern: Array = draw((COLUMNS * square_px, ROWS * square_px))
+        return np.pad(pattern, square_px // 2, constant_values=255)
+
+    def find(self, color: View) -> Sighting | None:
+        pixels, numbers = self._corners(cv2.cvtColor(color.image, cv2.COLOR_RGB2GRAY))
+        if numbers is None or len(numbers) < _LEAST_CORNERS:
+            return None
+        row, column = np.divmod(numbers.ravel(), COLUMNS - 1)
+        corners_m = np.column_stack([column + 1, row + 1, 0 * row]) * self.square_m
+        directions = directions_of(pixels.reshape(-1, 2), color.intrinsics)
+        found, turn, shift = cv2.solvePnP(corners_m, directions, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_IPPE)
+        if not found:
+            return None
+        turn, shift = cv2.solvePnPRefineLM(corners_m, directions, np.eye(3), np.zeros(4), turn, shift)
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(turn)[0], shift.ravel()
+        return Sighting(corners_m, directions, pose, color.intrinsics.fx)
+
+    @cached_property
+    def _board(self) -> Any:
+        aruco: Any = cv2.aruco
+        sizes_m, markers = (
+            (self.square_m, self.square_m * _MARKER_SHARE),
+            aruco.getPredefinedDictionary(aruco.DICT_4X4_50),
+        )
+        if hasattr(aruco, "CharucoDetector"):
+            return aruco.CharucoBoard((COLUMNS, ROWS), *sizes_m, markers)
+        return aruco.CharucoBoard_create(COLUMNS, ROWS, *sizes_m, markers)  # OpenCV 4.6, as Jazzy has it
+
+    def _corners(self, grey: Array) -> tuple[Array, Array | None]:
+        aruco: Any = cv2.aruco
+        if hasattr(aruco, "CharucoDetector"):
+            pixels, numbers, _, _ = aruco.CharucoDetector(self._board).detectBoard(grey)
+        else:
+            markers, ids, _ = aruco.detectMarkers(grey, self._board.dictionary)
+            if ids is None:
+                return np.zeros((0, 2)), None
+            _, pixels, numbers = aruco.interpolateCornersCharuco(markers, ids, grey, self._board)
+        if numbers is None:
+            return np.zeros((0, 2)), None
+        # OpenCV's versions differ by half a pixel in where they put a corner. This puts it in the pixels' own grid.
+        until = cv2.TERM_CRITERIA_EPS + cv2.TERM_CRITERIA_COUNT, 50, 0.001
+        return cv2.cornerSubPix(grey, np.array(pixels, np.float32).reshape(-1, 1, 2), (2, 2), (-1, -1), until), numbers

@@ -1,0 +1,67 @@
+"""One heightmap from the frames of one or several cameras, and what those frames say beside it."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ros_rl.core.frames import Frame
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.settings import Settings
+from ros_rl.core.workspace import Workspace
+from ros_rl.perception.projection import points_over, project, subtracted
+
+_ABOVE_M = (0.01, 0.15)  # the band over the box in which a hand is looked for; a parked arm's elbow may be higher
+_TALL_AREA_M2, _DISPUTED_AREA_M2 = 0.0008, 0.0002
+_STRIDE = 4
+_PATCH = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True)
+class Sight:
+    heightmap: Heightmap
+    too_tall: bool  # something reaches out of the top of the box
+    disagreement: str  # between two cameras, in words; empty if there is none
+
+
+def fuse(
+    frames: Mapping[str, Frame], settings: Settings, tray: bool = False, background: Heightmap | None = None
+) -> Sight:
+    """Each cell takes the highest point that any camera sees in it. The frames are keyed by their cameras' names."""
+    region = settings.region(tray)
+    maps = {name: project(frame, region) for name, frame in frames.items()}
+    fused, *others = maps.values()
+    for other in others:
+        higher = (other.height_m > fused.height_m) | np.isnan(fused.height_m)
+        recolored = (higher | ~fused.color.any(axis=2)) & other.color.any(axis=2)
+        color = np.where(recolored[..., None], other.color, fused.color)
+        fused = Heightmap(region, np.fmax(fused.height_m, other.height_m), color)
+    disputes = [
+        f"'{a}' and '{b}' differ by over {settings.camera.agreement_m * 1000:g} mm on {area_m2 * 1e4:.0f} cm² of the "
+        "table. Calibrate both again."
+        for a, b in itertools.combinations(maps, 2)
+        if (area_m2 := _disputed_m2(maps[a], maps[b], settings.camera.agreement_m)) > _DISPUTED_AREA_M2
+    ]
+    return Sight(
+        subtracted(fused, background) if background and not tray else fused,
+        any(_above_m2(frame, region) > _TALL_AREA_M2 for frame in frames.values()),
+        " ".join(disputes),
+    )
+
+
+def _disputed_m2(a: Heightmap, b: Heightmap, agreement_m: float) -> float:
+    differs = (np.abs(a.surface_m - b.surface_m) > agreement_m).astype(np.uint8)
+    for heightmap in (a, b):
+        differs &= cv2.blur(np.isfinite(heightmap.height_m).astype(np.float32), (3, 3)) > 0.5
+    # Each camera sees an outline a cell further out on its own side. Opening drops such thin lines.
+    return np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, _PATCH)) * a.workspace.resolution_m**2
+
+
+def _above_m2(frame: Frame, region: Workspace) -> float:
+    """The area, as the camera sees it, of what is just above the box."""
+    points_m, lens = points_over(frame.depth, region, _STRIDE), frame.depth.intrinsics
+    over_m = points_m[:, 2] - region.z_max_m
+    apart_m = points_m[(over_m > _ABOVE_M[0]) & (over_m < _ABOVE_M[1])] - frame.depth.base_from_camera[:3, 3]
+    return float((apart_m**2).sum() * _STRIDE**2 / (lens.fx * lens.fy))

@@ -1,0 +1,13 @@
+"""The arm that the settings name."""
+
+from functools import lru_cache
+
+from ros_rl.core.cell_settings import RobotSettings
+from ros_rl.robots.baxter import BaxterKinematics
+from ros_rl.robots.chain import Kinematics
+from ros_rl.robots.ur import UrKinematics
+
+
+@lru_cache(maxsize=8)
+def kinematics_of(robot: RobotSettings) -> Kinematics:
+    return BaxterKinematics(robot) if robot.model == "baxter" else UrKinematics(robot)

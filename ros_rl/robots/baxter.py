@@ -1,0 +1,67 @@
+"""Either of Baxter's arms, in `base`. Its flange is the frame `left_hand` or `right_hand`."""
+
+import math
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.cell_settings import RobotSettings
+from ros_rl.core.poses import pose_from_rpy
+from ros_rl.robots.chain import Capsule, Kinematics, elbow_up
+
+_QUARTER = math.pi / 2
+_MOUNT_M, _MOUNT_YAW_RAD, _HAND_M = (0.024645, 0.219645, 0.118588), 0.7854, 0.11355
+# Each joint's name, limits and origin.
+_JOINTS = (
+    ("s0", (-1.70168, 1.70168), (0.055695, 0, 0.011038), (0, 0, 0)),
+    ("s1", (-2.147, 1.047), (0.069, 0, 0.27035), (-_QUARTER, 0, 0)),
+    ("e0", (-3.05418, 3.05418), (0.102, 0, 0), (_QUARTER, 0, _QUARTER)),
+    ("e1", (-0.05, 2.618), (0.069, 0, 0.26242), (-_QUARTER, -_QUARTER, 0)),
+    ("w0", (-3.059, 3.059), (0.10359, 0, 0), (_QUARTER, 0, _QUARTER)),
+    ("w1", (-1.5708, 2.094), (0.01, 0, 0.2707), (-_QUARTER, -_QUARTER, 0)),
+    ("w2", (-3.059, 3.059), (0.115975, 0, 0), (_QUARTER, 0, _QUARTER)),
+)
+# With both roll joints at 0 the arm lies in a plane. There each long link has a length, and a drop at its far end.
+_SHOULDER_M, _UPPER_M, _FORE_M, _WRIST_M = (0.069, 0.27035), (0.36442, 0.069), (0.37429, 0.01), 0.115975 + _HAND_M
+
+
+class BaxterKinematics(Kinematics):
+    """The closed form holds the roll joints e0 and w0 at 0, so a pose always has the same angles. `solve` uses all."""
+
+    lag_s = 0.4
+    speed_limits_rad_s = (1.5, 1.5, 1.5, 1.5, 4.0, 4.0, 4.0)
+    torque_limits_nm = (50, 50, 50, 50, 15, 15, 15)
+    body = (
+        Capsule(0, 0.19, (-0.01, 0, -0.6), (-0.01, 0, 0.4)),
+        Capsule(0, 0.13, (0.08, -0.04, 0.73), (0.08, 0.04, 0.73)),
+        Capsule(1, 0.07, (0, 0, 0), (0, 0, 0.27), housing=True),
+        Capsule(2, 0.07, (0, 0, 0), (0.102, 0, 0), housing=True),
+        Capsule(3, 0.06, (0, 0, 0), (0, 0, 0.26242)),
+        Capsule(4, 0.06, (0, 0, 0), (0.10359, 0, 0), housing=True),
+        Capsule(5, 0.055, (0, 0, 0), (0, 0, 0.2707)),
+        Capsule(6, 0.06, (0, 0, 0), (0.115975, 0, 0), housing=True),
+        Capsule(7, 0.055, (0, 0, 0), (0, 0, 0.07)),
+    )
+
+    def __init__(self, robot: RobotSettings) -> None:
+        sign = 1 if robot.side == "left" else -1
+        self._mount_yaw_rad = sign * _MOUNT_YAW_RAD
+        names, limits_rad, offsets_m, turns_rad = zip(*_JOINTS, strict=True)
+        origins = [pose_from_rpy(*origin) for origin in zip(offsets_m, turns_rad, strict=True)]
+        mount_m = np.multiply(_MOUNT_M, (1, sign, 1)).tolist()
+        origins[0] = pose_from_rpy(mount_m, (0, 0, self._mount_yaw_rad)) @ origins[0]
+        origins.append(pose_from_rpy((0, 0, _HAND_M)))
+        super().__init__(robot, [f"{robot.side}_{name}" for name in names], origins, np.array(limits_rad))
+
+    def flips(self, joints_rad: Array) -> bool:
+        return bool(np.ptp(joints_rad[:, 4]) > _QUARTER)
+
+    def _closed_form(self, x_m: Array, y_m: Array, z_m: Array, yaw_rad: Array) -> Array:
+        x_m, y_m, z_m = np.array([x_m, y_m, z_m]) - self.origins[0, :3, 3:]
+        bearing = np.arctan2(y_m, x_m)
+        out_m, up_m = np.hypot(x_m, y_m) - _SHOULDER_M[0], z_m + _WRIST_M - _SHOULDER_M[1]
+        lift, bend = elbow_up(out_m, up_m, math.hypot(*_UPPER_M), math.hypot(*_FORE_M))
+        upper_drop, fore_drop = (math.atan2(drop_m, length_m) for length_m, drop_m in (_UPPER_M, _FORE_M))
+        s1, e1, still = lift - upper_drop, bend + upper_drop - fore_drop, np.zeros_like(x_m)
+        w2 = bearing - yaw_rad + math.pi
+        return np.column_stack([bearing - self._mount_yaw_rad, s1, still, e1, still, _QUARTER - s1 - e1, w2])

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.20)
+project(ur_msgs)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/ToolDataMsg.msg
+  srv/SetIO.srv
+)
+ament_package()

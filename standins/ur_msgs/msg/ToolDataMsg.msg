@@ -1,0 +1,9 @@
+int8 analog_input_range2
+int8 analog_input_range3
+float64 analog_input2
+float64 analog_input3
+float32 tool_voltage_48v
+uint8 tool_output_voltage
+float32 tool_current
+float32 tool_temperature
+uint8 tool_mode
