@@ -29,7 +29,7 @@
       acceleration_m_s2: 0.8
       joint_speed_rad_s: 1.0
     gripper:
-      model: robotiq  # or rg2
+      model: robotiq  # or rg2, which on a ur5 also needs tool_length_m 0.225 and z_max_m 0.25
       force_n: 40.0
     camera:
       preset: realsense  # or kinect, orbbec, zed

@@ -8,13 +8,19 @@ import time
 import uuid
 from pathlib import Path
 
+import numpy as np
 import rclpy
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
+from ros_rl.action import Execute
+from sensor_msgs.msg import JointState
 
-PATIENCE_S = 120  # only ever used up when something is broken
+from ros_rl import srv
+from ros_rl.nodes.convert import from_message, to_message
+
+PATIENCE_S = 45  # only ever used up when something is broken
 GLOBAL_TOPICS = ("tf", "tf_static", "clock", "diagnostics")
 AS_LAUNCHED = {"safety.simulated": True, "safety.self_enable": True, "safety.slow_goals": 0, "safety.resume_s": 0.5}
 
@@ -59,6 +65,34 @@ class Graph:
                 command = [sys.executable, executable(name), "--ros-args", *options]
                 self.processes[name] = subprocess.Popen(command, stdout=log, stderr=log)
 
+    def tool(self, *words):
+        """Runs a `ros-rl` command on this graph, and gives its status, standard output and standard error."""
+        where = ["--sim", "--namespace", self.namespace, "--domain", os.environ["ROS_DOMAIN_ID"]]
+        with (self.folder / "tool.json").open("w") as out, (self.folder / "tool.log").open("w") as log:
+            command = [sys.executable, "-m", "ros_rl", *map(str, words), *where]
+            self.processes["tool"] = subprocess.Popen(command, stdout=out, stderr=log)
+        return self.exit_status("tool"), (self.folder / "tool.json").read_text(), self.output("tool")
+
+    def fault(self, name, active=True):
+        assert self.call(srv.SetFault, "simulator/set_fault", name=name, active=active).error == ""
+
+    def finish(self, kind, name, goal):
+        return self.result_of(self.send(kind, name, goal).get_result_async()).result
+
+    def execute(self, action, heightmap):
+        goal = Execute.Goal(action=to_message(action), heightmap=to_message(heightmap))
+        return self.finish(Execute, "executor/execute", goal)
+
+    def observe(self):
+        seen = self.call(srv.Observe, "heightmap/observe")
+        assert seen.error == ""
+        return from_message(seen.heightmap)
+
+    def says(self, name):
+        """The node's next diagnostic message."""
+        self.diagnostics.pop(name, None)
+        return self.until(lambda: self.diagnostics.get(name)).message
+
     def output(self, name):
         return (self.folder / f"{name}.log").read_text()
 
@@ -77,13 +111,13 @@ class Graph:
             self.executor.spin_once(timeout_sec=0.02)
         return value
 
-    def ask(self, kind, name, **fields):
+    def ask(self, kind, name, /, **fields):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(kind, name)
             self._meet(self._clients[name].service_is_ready)
         return self._clients[name].call_async(kind.Request(**fields))
 
-    def call(self, kind, name, **fields):
+    def call(self, kind, name, /, **fields):
         return self.result_of(self.ask(kind, name, **fields))
 
     def send(self, kind, name, goal, feedback=None):
@@ -113,3 +147,25 @@ class Graph:
 
     def _on_diagnostics(self, message):
         self.diagnostics |= {status.name.rpartition("/")[2]: status for status in message.status}
+
+
+class ArmWatch:
+    """The simulated arm's joints, as they are published."""
+
+    def __init__(self, graph, topic="joint_states"):
+        self._graph, self._states = graph, graph.listen(JointState, topic, 5)
+
+    def next(self, count):
+        """Positions and speeds of the next states."""
+        self._states.clear()
+        self._graph.until(lambda: len(self._states) >= count)
+        return tuple(np.array([getattr(each, part) for each in self._states]) for part in ("position", "velocity"))
+
+    def await_motion(self):
+        self._graph.until(lambda: np.abs(self.next(1)[1]).max() > 0.05)
+
+    def assert_holds(self):
+        self.next(40)
+        positions, _ = self.next(30)
+        assert np.ptp(positions, axis=0).max() < 0.002
+        return positions[-1]

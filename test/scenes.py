@@ -1,6 +1,7 @@
 """Small scenes with known answers."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.frames import Frame, Intrinsics, View
@@ -9,11 +10,15 @@ from ros_rl.core.poses import looking_at
 from ros_rl.core.records import Intent, Result, Score, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
+from ros_rl.sim.blocks import Block, box
+from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.world import World
 
 WORKSPACE = Workspace()
 LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
 CAMERA = looking_at(np.array([0.9, 0.05, 0.7]), np.array([0.5, 0.0, 0.0]), np.array([0.0, 1.0, 0.0]))
 BOX = (0.56, 0.08, 0.05)  # the centre and the top of the 6 cm box in `frame_of_box`
+CUBE = (0.05, 0.05, 0.05)
 RED, GREY = (200, 30, 10), (90, 100, 110)
 
 
@@ -31,15 +36,28 @@ def table(*towers, edge_m=0.05, workspace=WORKSPACE):
     return Heightmap(workspace, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
 
 
-def cubes(edge_m, *towers):
+def cubes(edge_m, *towers, workspace=WORKSPACE):
     """A heightmap of towers of cubes, each given as (x, y, levels, yaw)."""
-    rows, columns = np.indices(WORKSPACE.shape) + 0.5
-    height = np.zeros(WORKSPACE.shape, np.float32)
+    rows, columns = np.indices(workspace.shape) + 0.5
+    height = np.zeros(workspace.shape, np.float32)
     for x_m, y_m, levels, yaw in towers:
-        x, y = WORKSPACE.x_min_m + columns * 0.002 - x_m, WORKSPACE.y_min_m + rows * 0.002 - y_m
+        x, y = workspace.x_min_m + columns * 0.002 - x_m, workspace.y_min_m + rows * 0.002 - y_m
         out = np.maximum(abs(x * np.cos(yaw) + y * np.sin(yaw)), abs(y * np.cos(yaw) - x * np.sin(yaw)))
         height = np.maximum(height, np.float32(levels * edge_m) * (out < edge_m / 2))
-    return Heightmap(WORKSPACE, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
+    return Heightmap(workspace, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
+
+
+def cell_with(*blocks, **changes):
+    """A simulated world and its cell. Each block is (size, x, y, yaw), standing on the table."""
+    world = World(configured(**changes))
+    z_m = world.settings.workspace.z_min_m
+    world.load(
+        [
+            Block(box(*size), (1, 0, 0), np.array([x, y, z_m + size[2] / 2]), Rotation.from_euler("z", yaw))
+            for size, x, y, yaw in blocks
+        ]
+    )
+    return world, simulated_cell(world)
 
 
 def act(primitive, x_m=0.5, y_m=0.0, yaw_rad=0.0):

@@ -5,60 +5,46 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scenes import act, configured, table
-from scipy.spatial.transform import Rotation
+from scenes import CUBE, act, cell_with, configured, table
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.sim.blocks import Block, box
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
-
-
-def cell_with(*blocks, **changes):
-    """Each block is (size, x, y, yaw), standing on the table."""
-    world = World(configured(**changes))
-    world.load(
-        [
-            Block(
-                box(*size),
-                (1, 0, 0),
-                np.array([x, y, size[2] / 2]),
-                Rotation.from_euler("z", yaw),
-            )
-            for size, x, y, yaw in blocks
-        ]
-    )
-    return world, simulated_cell(world)
 
 
 def run(cell, *action, drop_off=False):
     return cell.execute(act(*action), cell.observe(), drop_off)
 
 
-CUBE = (0.05, 0.05, 0.05)
+@pytest.mark.parametrize(
+    "rig",
+    [
+        {},
+        {"robot__model": "ur5e", "gripper__model": "rg2", "robot__tool_yaw_rad": 0.8, "robot__wrist_max_rad": -0.5},
+        {"robot__model": "baxter"},
+    ],
+)
+def test_the_jaws_close_across_a_long_bar_at_every_angle(rig):
+    for yaw in np.arange(16) * math.tau / 16:
+        world, cell = cell_with(((0.045, 0.16, 0.03), 0.55, 0.14, yaw), **rig)
+        heightmap = cell.observe()
+        assert not cell.execute(act("grasp", 0.55, 0.14, yaw + math.pi / 2), heightmap, False).grasped
+        assert cell.execute(act("grasp", 0.55, 0.14, yaw), heightmap, False).grasped
+        assert world.gap_m == pytest.approx(0.045, abs=0.002)
+        assert world.block_positions_m[0, 2] > world.settings.workspace.z_min_m + 0.15
 
 
-@pytest.mark.parametrize("rotation", range(16))
-def test_the_jaws_close_across_a_long_bar_at_every_angle(rotation):
-    yaw = rotation * math.tau / 16
-    world, cell = cell_with(((0.03, 0.16, 0.03), 0.5, 0.05, yaw))
-    assert not run(cell, "grasp", 0.5, 0.05, yaw + math.pi / 2).grasped
-    assert run(cell, "grasp", 0.5, 0.05, yaw).grasped
-    assert world.gap_m == pytest.approx(0.03, abs=0.002)
-    assert world.block_positions_m[0, 2] > 0.15
-
-
-@pytest.mark.parametrize("robot", ["ur5", "ur5e"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("robot", ["ur5", "ur5e", "baxter"])
+@pytest.mark.parametrize("seed", range(2))
 def test_a_script_that_knows_the_true_poses_builds_a_stack(robot, seed):
     world = World(configured(robot__model=robot))
     cell = simulated_cell(world)
     cell.reset(SceneRequest("stack", 4, seed))
     for cube in (1, 2, 3):
         assert not cell.judge().completed
-        x, y, _, w, _, _, z = world.data.qpos[8 + 7 * cube :][:7]
+        x, y, _, w, _, _, z = world.data.qpos[7 * (cube - 4) :][:7]
         assert run(cell, "grasp", x, y, 2 * math.atan2(z, w)).holding
         assert not run(cell, "place", *world.block_positions_m[0, :2]).holding
     assert cell.judge().completed
@@ -160,6 +146,10 @@ def test_a_held_object_must_be_placed_first_and_parking_lets_go():
         ({"workspace__x_min_m": 0.0, "robot__home_x_m": -0.3}, "out of the arm's reach"),
         ({"robot__home_x_m": 0.4, "robot__home_y_m": 0.0}, "camera would see the gripper"),
         ({"workspace__frame": "base"}, "half a turn"),
+        ({"robot__model": "baxter", "workspace__x_max_m": 1.0}, "out of the arm's reach"),
+        ({"gripper__model": "baxter"}, "does not fit"),
+        ({"robot__drop_off": "0.5 0 0.2"}, "over the workspace"),
+        ({"reset__tray": "0.3 0.6 -0.3 0"}, "overlaps"),
     ],
 )
 def test_a_cell_that_cannot_work_is_refused(changes, message):

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -61,7 +62,24 @@ def test_the_types_are_jazzys_on_the_wire(shared_data):
     expected = dict(line.split() for line in (shared_data / "jazzy_type_hashes.tsv").read_text().splitlines())
     standins = SIM.parents[1] / "standins"
     names = [str(path.relative_to(standins).with_suffix("")) for path in standins.glob("*/*/*")]
-    assert len(names) == 6
-    for name in names:
+    assert set(names) - set(expected) == {"ur_msgs/msg/ToolDataMsg", "ur_msgs/srv/SetIO"}  # which the table lacks
+    for name in expected:
         files = (Path(prefix, "share", f"{name}.json") for prefix in os.environ["AMENT_PREFIX_PATH"].split(":"))
         assert expected[name] in next(file for file in files if file.exists()).read_text()
+
+
+@pytest.mark.parametrize("robot", ["ur5", "baxter"])
+def test_a_real_cell_has_the_simulations_nodes_without_the_driver_and_waits_for_its_operator(robot):
+    file = SIM.with_name(f"{robot}.launch.xml")
+    real, (driver, *simulated) = read_launch_file(file, {}), read_launch_file(file, {"sim": "true"})
+    assert (driver.executable, driver.environment["ROS_DOMAIN_ID"]) == ("simulator", "77")
+    assert [node.executable for node in real] == [node.executable for node in simulated]
+    for node in real:
+        assert (node.remaps, node.parameter_files[0].name) == ([], f"{robot}.yaml")
+        assert not any(node.parameters.get(name) for name in ("run.autostart", "safety.self_enable", "use_sim_time"))
+
+
+@pytest.mark.parametrize("robot", ["ur5", "baxter"])
+def test_a_cell_file_is_rehearsed_in_simulation(cli, robot):
+    status, out, _ = cli("eval", "--cell", SIM.parents[1] / "config" / f"{robot}.yaml", "--trials", 1, "--json")
+    assert (status, json.loads(out)["completion"]) == (0, 1)

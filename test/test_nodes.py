@@ -1,6 +1,7 @@
 """Nodes one or two at a time, each in its own process."""
 
 import math
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from action_msgs.msg import GoalStatus
 from builtin_interfaces.msg import Duration
 from control_msgs.action import FollowJointTrajectory, GripperCommand
 from fake_camera import FakeCamera
-from messages import millimetres
+from messages import millimetres, tf
 from rcl_interfaces.srv import GetParameters
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 from scenes import CAMERA, act, assert_shows_box, configured, table, transition, view_of_box
 from sensor_msgs.msg import Image, JointState
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
 from trajectory_msgs.msg import JointTrajectoryPoint
 from visualization_msgs.msg import Marker
 
@@ -26,6 +29,7 @@ from ros_rl.core.actions import Observation
 from ros_rl.core.frames import Intrinsics
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import from_message, to_message, weights_message
+from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.ur import JOINT_NAMES
 from ros_rl.sim.world import World
 from ros_rl.store.run import Run
@@ -141,7 +145,7 @@ def test_the_trainer_resumes_from_its_own_cursor_and_the_logger_keeps_its_weight
 
 
 def test_the_executor_gives_feedback_takes_one_goal_and_stops_the_arm_when_cancelled(graph):
-    graph.start("simulator", "executor", robot__travel_speed_m_s=0.05)
+    graph.start("simulator", "executor", robot__travel_speed_m_s=0.05, safety__look_again=False)
     states, phases = graph.listen(JointState, "joint_states"), []
 
     def wait_until_moving():
@@ -197,6 +201,7 @@ class StubbornDriver:
         self.habit, self.cancels, self._node = "reject", 0, graph.node
         self._joints = dict(zip(JOINT_NAMES, World(configured()).joints_rad.tolist(), strict=True))
         self._states = graph.node.create_publisher(JointState, "joint_states", 10)
+        self._tf = graph.node.create_publisher(TFMessage, "tf", 10)
         graph.node.create_timer(0.02, self._publish)
         options = {
             "goal_callback": self._admit,
@@ -207,6 +212,8 @@ class StubbornDriver:
         ActionServer(graph.node, GripperCommand, ROBOT.gripper_action, self._grip)
 
     def _publish(self):
+        flange = kinematics_of(ROBOT).frames(np.array([[self._joints[name] for name in JOINT_NAMES]]))[0, -1]
+        self._tf.publish(tf("base_link", "tool0", flange, time.time()))
         for joints in (dict(sorted(self._joints.items())), {KNUCKLE: 0.0, "other": math.nan}):
             state = JointState(name=list(joints), position=list(joints.values()))
             state.header.stamp = self._node.get_clock().now().to_msg()
@@ -235,10 +242,12 @@ class StubbornDriver:
 
 def test_the_executor_survives_controllers_that_reject_abort_lie_or_hang(graph):
     driver = StubbornDriver(graph)
-    graph.start("executor", use_sim_time=False, robot__timeout_s=2)
+    real = {"use_sim_time": False, "safety__simulated": False, "safety__self_enable": False}
+    graph.start("executor", **real, robot__timeout_s=2, robot__status_controller="", safety__look_again=False)
 
     def execute(habit):
         driver.habit = habit
+        graph.until(lambda: graph.call(Trigger, "executor/enable").success)
         return graph.result_of(graph.send(action.Execute, "executor/execute", grasp_goal()).get_result_async())
 
     assert "External Control" in execute("reject").result.error

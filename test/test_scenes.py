@@ -13,7 +13,6 @@ from scipy.spatial.transform import Rotation
 from ros_rl.cell.clearance import Footprint
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
-from ros_rl.robots.gripper import OPEN_GAP_M
 from ros_rl.sim import truth
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.scene_files import read_scene
@@ -44,7 +43,7 @@ def test_in_a_sealed_pack_no_block_has_room_for_the_fingers(seed):
     outermost = spots[ConvexHull(spots).vertices]  # 6 mm inside the corners, where a pinch would be easiest
     for x, y in [*world.block_positions_m[:, :2], *outermost[::2]]:
         for yaw in np.arange(8) * math.pi / 8:
-            assert Footprint(heightmap, act("grasp", x, y, yaw)).lowest_tip_z_m(OPEN_GAP_M) > 0.045
+            assert Footprint(heightmap, act("grasp", x, y, yaw)).lowest_tip_z_m(configured().gripper.open_gap_m) > 0.045
 
 
 def test_tight_packs_stand_still_and_vary():

@@ -38,7 +38,7 @@ def test_the_reference_page_is_current(cli):
 
 def test_the_simulation_file_describes_the_default_cell():
     settings = Settings().updated(read_settings_file(Path(__file__).parents[1] / "config" / "sim.yaml"))
-    assert settings == configured(camera__latency_s=0)
+    assert settings == configured(camera__latency_s=0, safety__slow_goals=0, safety__resume_s=0.5)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ def heap():
     world = World(configured())
     cell = simulated_cell(world)
     cell.reset(SceneRequest("clear", 30, 3))
+    cell.observe()
     return world, cell
 
 

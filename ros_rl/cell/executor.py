@@ -60,9 +60,12 @@ class Executor:
     def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
         """From any pose: rises above all that may stand on the table, goes home and lets go."""
         joints_rad, home_m = self._joints_rad(), self._robot.home_m
-        held = self._held(None)
-        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen())
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
+        if held := self._held(None):  # however little is known of it, it is not in the table now
+            lean = math.hypot(*self._kinematics.forward(joints_rad)[:2, 2])
+            room_m = z_m - self._settings.workspace.z_min_m - lean * math.hypot(held.width_m, held.length_m) / 2
+            held = replace(held, overhang_m=min(held.overhang_m, max(room_m, 0.0)))
+        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen())
         path = None
         if in_working_posture(joints_rad, self._kinematics):
             clear_z_m = max(self._tops_z_m.values()) + (held.overhang_m if held else 0.0) + _SKIM_M

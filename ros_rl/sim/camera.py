@@ -33,7 +33,7 @@ class SimCamera:
         self._world, self._scene, self.settings = world, scene, settings or world.settings.camera
         self.named_frame = ""  # by its pose file
         self.on_wrist, self._mount = self._mounted()
-        self._caster: RayCaster | None = None
+        self.caster: RayCaster | None = None  # from its true pose, at the latest frame
         sim, first = world.settings.sim, self.settings.key == "camera"
         turn = Rotation.from_rotvec(_ASKEW * math.radians(sim.pose_error_deg) * first)
         self._error = pose_from((_ASKEW * sim.pose_error_m * first).tolist(), turn.as_quat())
@@ -50,11 +50,11 @@ class SimCamera:
         world, rng, noise = self._world, self._scene.rng, self._scene.noise_scale
         sim = world.settings.sim
         pose = world.base_from_flange @ self.parent_from_camera if self.on_wrist else self.parent_from_camera
-        if self._caster is None or not np.array_equal(pose @ self._error, self._caster.base_from_camera):
-            self._caster = RayCaster(_LENS, pose @ self._error)
-        depth_m, color = self._caster.render(world.model, world.data)
+        if self.caster is None or not np.array_equal(pose @ self._error, self.caster.base_from_camera):
+            self.caster = RayCaster(_LENS, pose @ self._error)
+        depth_m, color = self.caster.render(world.model, world.data)
         if sim.board != "none":
-            draw_board(world, View(depth_m, _LENS, self._caster.base_from_camera), color, rng)
+            draw_board(world, View(depth_m, _LENS, self.caster.base_from_camera), color, rng)
         edges = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _EDGE_STEP_M
         chance = rng.random(depth_m.shape, np.float32)
         depth_m += np.float32(sim.depth_noise_m * noise) * rng.standard_normal(depth_m.shape, np.float32)

@@ -1,7 +1,9 @@
 """What the arm must do next to set its own table. Geometry alone: a policy that is still learning is no help here."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -19,6 +21,7 @@ from ros_rl.tasks.towers import Tower, find_towers
 
 _APART_EDGES = 2.0  # between the centres of cubes that count as scattered
 _ROOM_M, _INSIDE_M = 0.075, 0.06  # about a spot where something is put down, and from it to the workspace's edge
+_TOWER_ROOM_M, _LEAST_GRIP_M = 0.2, 0.015
 _HEAP_RADIUS_M, _HEAP_HEIGHT_M, _OBJECT_REACH_M = 0.09, 0.06, 0.04
 
 
@@ -42,16 +45,17 @@ class Chores(ABC):
     def _towers(self, heightmap: Heightmap) -> tuple[Tower, ...]:
         return find_towers(heightmap, self._settings.task.block_size_m).all
 
-    def _grasp_of(self, tower: Tower, heightmap: Heightmap, failures: int) -> Action:
-        """Square to its faces, across the pair that has more room; after a failure, across the other."""
-        (x_m, y_m), gap_m = tower.centre_m.tolist(), self._settings.gripper.open_gap_m
-        yaws_rad = sorted(
-            (_yaw_rad(tower) + turn * math.pi / 2 for turn in self._rng.permutation(2)),
-            key=lambda yaw: round(
-                Footprint(heightmap, self._settings, x_m, y_m, yaw).under_fingers_z_m(gap_m, gap_m), 2
-            ),
-        )
-        return _action(Primitive.GRASP, heightmap, x_m, y_m, yaws_rad[failures % 2])
+    def _grasp_among(self, towers: Sequence[Tower], heightmap: Heightmap, failures: int) -> Action:
+        """Square to a top cube's faces: the first that leaves the gripper room, and after each failure the next."""
+        gap_m, options = self._settings.gripper.open_gap_m, []
+        for tower, turn in itertools.product(towers, self._rng.permutation(2)):
+            x_m, y_m = tower.centre_m
+            action = _action(Primitive.GRASP, heightmap, x_m, y_m, _yaw_rad(tower) + turn * math.pi / 2)
+            under = Footprint(heightmap, self._settings, x_m, y_m, action.yaw_rad)
+            touches_z_m = max(under.under_fingers_z_m(gap_m, gap_m), under.palm_touches_z_m())
+            options.append((touches_z_m > action.z_m - _LEAST_GRIP_M, action))
+        blocked, action = sorted(options, key=lambda option: option[0])[failures % len(options)]
+        return (blocked and any_grasp(heightmap, self._settings, failures, self._rng)) or action
 
 
 class Scatter(Chores):
@@ -63,7 +67,7 @@ class Scatter(Chores):
         found = find_towers(heightmap, self._settings.task.block_size_m)
         towers = found.all
         if towers and towers[0].levels > 1:
-            return self._grasp_of(towers[0], heightmap, failures)
+            return self._grasp_among(towers[:1], heightmap, failures)
         if heightmap.top_m > 1.2 * found.edge_m:  # one leans on another
             return any_grasp(heightmap, self._settings, failures, self._rng)
 
@@ -74,7 +78,7 @@ class Scatter(Chores):
             return nearest_m < _APART_EDGES * found.edge_m or not tower.whole
 
         due = [tower for tower in towers if misplaced(tower)] or ([] if self._moved else list(towers))
-        return self._grasp_of(due[self._rng.integers(len(due))], heightmap, failures) if due else None
+        return self._grasp_among(sorted(due, key=lambda _: self._rng.random()), heightmap, failures) if due else None
 
     def place(self, heightmap: Heightmap) -> Action:
         self._moved = True
@@ -90,37 +94,36 @@ class Scatter(Chores):
 
 
 class Build(Chores):
-    """Stacks all cubes on the tallest tower, or on any cube that is well inside."""
+    """Adds to a tower that stands; or begins one where there is most room, so that it neither hides nor blocks."""
 
-    _base_m: Array | None = None
+    _base_m: tuple[float, float] | None = None
 
     def grasp(self, heightmap: Heightmap, failures: int) -> Action | None:
-        if not (towers := self._towers(heightmap)):
-            return None
-        base = self._base(towers, heightmap)
+        towers = self._towers(heightmap)
+        base = self._base(towers)
         others = [tower for tower in towers if tower is not base]
-        # The nearest first, before the tower's shadow hides it.
-        nearest = min(others, key=lambda tower: math.dist(tower.centre_m, base.centre_m), default=None)
-        return self._grasp_of(nearest, heightmap, failures) if nearest and base.levels < self._cubes else None
+        if base:  # the nearest first, before the tower's shadow hides it
+            others.sort(key=lambda tower: math.dist(tower.centre_m, base.centre_m))
+        done = not others or (base and base.levels >= self._cubes)
+        return None if done else self._grasp_among(others, heightmap, failures)
 
     def place(self, heightmap: Heightmap) -> Action:
-        if not (towers := self._towers(heightmap)):
-            return free_place(heightmap, self._rng, _ROOM_M)
-        base = self._base(towers, heightmap)
-        return _action(Primitive.PLACE, heightmap, base.centre_m[0], base.centre_m[1], _yaw_rad(base))
+        if base := self._base(self._towers(heightmap)):
+            return _action(Primitive.PLACE, heightmap, base.centre_m[0], base.centre_m[1], _yaw_rad(base))
+        action = free_place(heightmap, self._rng, _TOWER_ROOM_M)
+        self._base_m = action.x_m, action.y_m
+        return action
 
     def lacking(self, heightmap: Heightmap) -> str:
         if [tower.levels for tower in self._towers(heightmap)] == [self._cubes]:
             return ""
         return f"The arm cannot build the stack to be taken apart. Stack {self._cubes} cubes in the workspace."
 
-    def _base(self, towers: tuple[Tower, ...], heightmap: Heightmap) -> Tower:
-        if (base_m := self._base_m) is not None:
-            return min(towers, key=lambda tower: math.dist(tower.centre_m, base_m))
-        margin_m = heightmap.workspace.margin_m
-        base = max(towers, key=lambda each: (each.levels, margin_m(*each.centre_m) > _INSIDE_M, self._rng.random()))
-        self._base_m = base.centre_m
-        return base
+    def _base(self, towers: tuple[Tower, ...]) -> Tower | None:
+        if towers and towers[0].levels > 1:
+            return towers[0]
+        base_m = self._base_m
+        return min(towers, key=lambda tower: math.dist(tower.centre_m, base_m), default=None) if base_m else None
 
 
 def any_grasp(heightmap: Heightmap, settings: Settings, failures: int, rng: np.random.Generator) -> Action | None:

@@ -89,7 +89,7 @@ class UrArm(Driver):
             )
         self._node.wait(
             lambda: np.abs(self._joints.latest(names) - trajectory.positions_rad[-1]).max() <= _ARRIVED_RAD,
-            "the joints to show the position that the controller says it reached. Check the arm's driver.",
+            f"'{self._joints.topic}' to show the position that the controller says it reached. Check the arm's driver.",
             self._timeout_s,
         )
 
