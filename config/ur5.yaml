@@ -16,7 +16,7 @@
       kinematics: ""  # the file of ur_calibration that the driver has
       trajectory_action: scaled_joint_trajectory_controller/follow_joint_trajectory
       gripper_action: robotiq_gripper_controller/gripper_cmd
-      tool_length_m: 0.16  # from the flange to the closed fingertips, with the coupling
+      # tool_length_m: 0.16  # measure it, from the flange to the closed fingertips; left out, the gripper's nominal
       tool_yaw_rad: 0.0  # from tool0's x to the line that the jaws close on
       home_x_m: 0.15
       home_y_m: -0.42
@@ -29,7 +29,7 @@
       acceleration_m_s2: 0.8
       joint_speed_rad_s: 1.0
     gripper:
-      model: robotiq  # or rg2, which on a ur5 also needs tool_length_m 0.225 and z_max_m 0.25
+      model: robotiq  # or rg2, with which a ur5 reaches only up to a z_max_m of 0.25
       force_n: 40.0
     camera:
       preset: realsense  # or kinect, orbbec, zed

@@ -50,7 +50,7 @@ def test_it_waits_to_be_enabled_starts_slowly_and_never_resumes_by_itself(graph)
 
 
 def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
-    slow = {"robot__travel_speed_m_s": 0.02, "camera__latency_s": 0}
+    slow = {"robot__travel_speed_m_s": 0.05, "camera__latency_s": 0}
     graph.start("simulator", "executor", "heightmap", "affordance", "logger", **slow, run__mode="eval")
     graph.start("coordinator", run__mode="eval", run__autostart=True)
     arm = ArmWatch(graph)
