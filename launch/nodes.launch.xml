@@ -9,6 +9,7 @@
   <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
   <arg name="actions" default="0" description="End when the run holds this many actions; 0 for no limit"/>
   <arg name="reset" default="$(if $(var sim) service arm)" description="Who sets the table: service, arm or operator"/>
+  <arg name="record" default="false" description="If true, also write a bag, in the run's folder bags"/>
   <arg name="dry_run" default="false" description="If true, plan and check each action, but move nothing"/>
   <arg name="real_time" default="true" description="In simulation: if false, go as fast as possible"/>
   <arg name="film" default="" description="In simulation: a GIF file in which to film the first trial"/>
@@ -24,7 +25,7 @@
   <set_remap from="/tf_static" to="/sim/tf_static" if="$(var sim)"/>
   <set_remap from="/diagnostics" to="/sim/diagnostics" if="$(var sim)"/>
 
-  <!-- Seven processes share the cores better than their thread pools would. -->
+  <!-- The processes share the cores better than their thread pools would. -->
   <set_env name="OMP_NUM_THREADS" value="1"/>
   <set_env name="OPENBLAS_NUM_THREADS" value="1"/>
   <set_env name="OPENCV_FOR_THREADS_NUM" value="1"/>
@@ -42,22 +43,27 @@
   <set_parameter name="safety.dry_run" value="true" if="$(var dry_run)"/>
   <set_parameter name="sim.real_time" value="$(var real_time)"/>
 
-  <node pkg="ros_rl" exec="simulator" output="screen" on_exit="shutdown" if="$(var sim)">
+  <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->
+  <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
+  <node pkg="ros_rl" exec="simulator" output="screen" respawn="true" respawn_delay="2.0" if="$(var sim)">
     <param name="sim.film" value="$(var film)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="heightmap" output="screen" on_exit="shutdown"/>
-  <node pkg="ros_rl" exec="affordance" output="screen" on_exit="shutdown">
+  <node pkg="ros_rl" exec="heightmap" output="screen" respawn="true" respawn_delay="2.0"/>
+  <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="executor" output="screen" on_exit="shutdown">
+  <node pkg="ros_rl" exec="executor" output="screen" respawn="true" respawn_delay="2.0">
     <param name="use_sim_time" value="$(var sim)"/>
   </node>
-  <node pkg="ros_rl" exec="trainer" output="screen" on_exit="shutdown" unless="$(equals $(var mode) eval)">
+  <node pkg="ros_rl" exec="trainer" output="screen" respawn="true" respawn_delay="2.0" unless="$(equals $(var mode) eval)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="logger" output="screen" on_exit="shutdown">
+  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0">
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="coordinator" output="screen" on_exit="shutdown"/>
+  <node pkg="ros_rl" exec="recorder" output="screen" respawn="true" respawn_delay="2.0" if="$(var record)">
+    <param name="run.folder" value="$(var run)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0"/>
 </launch>

@@ -1,3 +1,3 @@
 string run
 uint64 number       # how many of the run's transitions they have learned from
-uint8[] checkpoint  # the bytes of a checkpoint file
+uint8[] checkpoint  # the bytes of a checkpoint file, or on trainer/snapshot of the trainer's state

@@ -161,8 +161,8 @@ class ArmWatch:
         self._graph.until(lambda: len(self._states) >= count)
         return tuple(np.array([getattr(each, part) for each in self._states]) for part in ("position", "velocity"))
 
-    def await_motion(self):
-        self._graph.until(lambda: np.abs(self.next(1)[1]).max() > 0.05)
+    def await_motion(self, rad_s=0.05):
+        self._graph.until(lambda: np.abs(self.next(1)[1]).max() > rad_s)
 
     def assert_holds(self):
         self.next(40)

@@ -147,7 +147,7 @@ def test_train_eval_and_report(cli, tmp_path):
     page = (run / "report.html").read_text()
     assert "&lt;b&gt;run &amp; co" in page
     assert "<b>" not in page
-    assert Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))).n_frames > 2
+    assert Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))).size == (336, 336)
 
 
 def test_help_needs_neither_torch_nor_ros_and_the_library_needs_no_ros():

@@ -47,7 +47,7 @@ def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_
         assert run.latest_checkpoint().number == position.finished_actions
         assert all(trial.truth for trial in run.trials())
     assert Image.open(folder / "film.gif").n_frames > 20
-    assert (folder / "report.html").read_text().count("data:image/gif") == 2
+    assert (folder / "report.html").read_text().count("data:image/gif") == 1
 
 
 def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):

@@ -110,10 +110,10 @@ def test_a_dry_run_says_what_it_would_do_and_moves_nothing():
 def test_something_as_tall_as_a_hand_stops_everything(height_m, changes):
     world, cell = cell_with(((0.06, 0.06, height_m), 0.5, 0.0, 0), **changes)
     with pytest.raises(DisturbedError, match="too tall"):
-        cell.observe()
-    with pytest.raises(DisturbedError, match="too tall"):
         cell.execute(act("grasp", 0.6, 0.1), table((0.5, 0, height_m)), False)
     assert world.time_s == 0
+    with pytest.raises(DisturbedError, match="too tall"):
+        cell.observe()
 
 
 def test_a_cleared_object_goes_to_the_drop_off_and_the_wrist_keeps_its_range():
@@ -127,3 +127,10 @@ def test_a_cleared_object_goes_to_the_drop_off_and_the_wrist_keeps_its_range():
     assert min(math.dist(each, (0.3, 0.5)) for each in reached_m) < 0.005
     assert 0.2 < min(wrists) < max(wrists) < 3.6
     assert cell.judge().lifted == 1
+
+
+def test_a_block_that_is_in_the_air_is_waited_for():
+    world, cell = cell_with(((0.05, 0.05, 0.05), 0.5, 0.0, 0))
+    world.put(0, (0.5, 0.0, 0.36))
+    world.advance(0.004)
+    assert cell.observe().top_m < 0.06

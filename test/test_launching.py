@@ -13,7 +13,7 @@ SIM = Path(__file__).parents[1] / "launch" / "sim.launch.xml"
 
 def test_every_simulated_node_is_kept_from_real_robots():
     nodes = read_launch_file(SIM, {})
-    assert len(nodes) == 7
+    assert len(nodes) == 8
     for node in nodes:
         assert node.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
         assert (node.environment["ROS_STATIC_PEERS"], node.environment["ROS_DOMAIN_ID"]) == ("", "77")
@@ -71,7 +71,7 @@ def test_the_types_are_jazzys_on_the_wire(shared_data):
 @pytest.mark.parametrize("robot", ["ur5", "baxter"])
 def test_a_real_cell_has_the_simulations_nodes_without_the_driver_and_waits_for_its_operator(robot):
     file = SIM.with_name(f"{robot}.launch.xml")
-    real, (driver, *simulated) = read_launch_file(file, {}), read_launch_file(file, {"sim": "true"})
+    (_, *real), (_, driver, *simulated) = read_launch_file(file, {}), read_launch_file(file, {"sim": "true"})
     assert (driver.executable, driver.environment["ROS_DOMAIN_ID"]) == ("simulator", "77")
     assert [node.executable for node in real] == [node.executable for node in simulated]
     for node in real:

@@ -180,10 +180,10 @@ def filled_replay(count, **changes):
     return replay
 
 
-def test_replay_gives_the_fresh_failure_itself_first_and_keeps_to_its_capacity():
-    batch = [item.reward for item in filled_replay(75, replay_capacity=50).sample(2000, np.random.default_rng(0))]
+def test_replay_gives_the_fresh_failure_itself_first():
+    batch = [item.reward for item in filled_replay(75).sample(2000, np.random.default_rng(0))]
     assert batch[:125] == [74] * 125
-    assert set(batch[125:]) == set(range(25, 75))
+    assert set(batch[125:]) == set(range(75))
 
 
 def test_replay_by_surprise_is_linear_in_the_rank_and_favours_the_very_actions_with_the_opposite_outcome():

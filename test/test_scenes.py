@@ -43,7 +43,7 @@ def test_in_a_sealed_pack_no_block_has_room_for_the_fingers(seed):
     outermost = spots[ConvexHull(spots).vertices]  # 6 mm inside the corners, where a pinch would be easiest
     for x, y in [*world.block_positions_m[:, :2], *outermost[::2]]:
         for yaw in np.arange(8) * math.pi / 8:
-            assert Footprint(heightmap, act("grasp", x, y, yaw)).lowest_tip_z_m(configured().gripper.open_gap_m) > 0.045
+            assert Footprint(heightmap, configured(), x, y, yaw).under_fingers_z_m(0.084, 0.084) > 0.045
 
 
 def test_tight_packs_stand_still_and_vary():

@@ -57,20 +57,21 @@ def test_an_action_during_which_a_hand_came_in_is_not_learned_from(tmp_path):
     settings = configured(run__folder=str(tmp_path), run__mode="eval", run__trials=1)
     world, pauses = World(settings), []
     cell = simulated_cell(world)
-    execute, resting_m = cell.execute, []
+    execute, hand = cell.execute, []
 
     def execute_and_reach_in(*arguments):
         outcome = execute(*arguments)
-        if not resting_m:
+        if not pauses:
             index = int(np.argmin(world.block_positions_m[:, 2]))
-            resting_m.extend([index, world.block_positions_m[index]])
-            world.put(index, (0.5, 0.0, 0.36))
-            world.advance(0.004)
+            hand.extend([index, world.block_positions_m[index]])
+            world.watchers.append(lambda: world.put(index, (0.5, 0.0, 0.36)))
+            world.advance(0.1)
         return outcome
 
     def on_disturbance(error):
         pauses.append(error)
-        world.put(*resting_m)
+        world.watchers.pop()
+        world.put(*hand)
         world.advance(0.1)
 
     cell.execute = execute_and_reach_in
@@ -93,7 +94,7 @@ def test_corrections_stand_beside_the_results_and_reach_the_replay(tmp_path):
             learner.memory.add(step)
         for verdict, sequence in (("discard", 0), ("success", 0), ("failure", 1), ("discard", -1)):
             cursor, corrected = run.correct(verdict, sequence)
-            learner.memory.amend(2 - cursor, corrected.result)
+            learner.memory.amend(cursor, corrected.result)
         with pytest.raises(RosRlError, match="Did you mean 'success'"):
             run.correct("sucess")
         results = [each.result for each in run.transitions()]

@@ -3,7 +3,8 @@
 import copy
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,13 @@ from ros_rl.affordance.schedule import annealed
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
-from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
 _FINAL_STEP_SHARE = 0.2
 _WARM_UP_ACTIONS = 200  # trained weights would overfit a nearly empty replay at the full step size
 _FORBIDDEN_SHARE = 8  # SPOT-Q adds at most one example for this many
 _COLD_ACTIONS, _COLD_WINDOW, _COLD_SUCCESSES = 60, 10, 2
+_COUNTERS = ("total_actions", "loss", "zero_targets", "dropped_updates")
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +43,14 @@ class QLearner:
         self._rng = np.random.default_rng([settings.run.seed, self.total_actions])
         self.memory = Memory(settings, self.average, self._rng)
         self._cold = set(Primitive) if settings.learner.cold_start and not start else set()
-        self._recent: deque[Experience] = deque(maxlen=_COLD_WINDOW)
+        self._recent: deque[int] = deque(maxlen=_COLD_WINDOW)  # the primitive that succeeded, or -1
         self.loss = 0.0
         self.zero_targets = self.dropped_updates = 0
 
     def learn(self, transition: Transition) -> None:
         learner, replay = self._settings.learner, self.memory.replay
-        self._recent.append(self.memory.add(transition))
+        experience = self.memory.add(transition)
+        self._recent.append(int(experience.index.primitive) if experience.succeeded else -1)
         self.total_actions += 1
         self._warm_up_or_restart_heads()
         self.memory.refresh()
@@ -71,8 +74,35 @@ class QLearner:
         settings = self._settings
         origin = settings.network.name, settings.task.name, settings.workspace.resolution_m
         return Checkpoint(
-            self.average.tensors(), *origin, number, self.total_actions, command, settings.flat(), [*rating]
+            self.average.tensors(), *origin, number, self.total_actions, command, settings.flat(), [*rating], self.loss
         )
+
+    def snapshot(self) -> Snapshot:
+        tensors, facts = self.memory.snapshot()
+        parts = {"memory": tensors, "network": self._network.tensors(), "average": self.average.tensors()}
+        for number, state in self._optimizer.state_dict()["state"].items():
+            parts[f"optimizer.{number}"] = {name: each.cpu().numpy() for name, each in state.items()}
+        facts |= {name: getattr(self, name) for name in _COUNTERS}
+        facts |= {"rng": self._rng.bit_generator.state, "cold": sorted(self._cold), "recent": list(self._recent)}
+        facts["optimizer"] = self._settings.learner.optimizer
+        return Snapshot({f"{part}.{name}": each for part in parts for name, each in parts[part].items()}, facts)
+
+    def restore(self, snapshot: Snapshot, log: Iterator[Transition]) -> None:
+        """Of a learner that has learned nothing yet. `log` gives the transitions that the snapshot's replay held."""
+        facts, own = snapshot.facts, self.checkpoint(0, "")
+        for part, network in (("network.", self._network), ("average.", self.average)):
+            restored(replace(own, tensors=snapshot.part(part)), self._settings, network)
+        if facts["optimizer"] == self._settings.learner.optimizer:
+            state: dict[int, dict[str, torch.Tensor]] = {}
+            for key, array in snapshot.part("optimizer.").items():
+                number, _, name = key.partition(".")
+                state.setdefault(int(number), {})[name] = torch.tensor(array)
+            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+        for name in _COUNTERS:
+            setattr(self, name, facts[name])
+        self._cold, self._rng.bit_generator.state = set(map(Primitive, facts["cold"])), facts["rng"]
+        self._recent.extend(facts["recent"])
+        self.memory.restore(snapshot.part("memory."), facts, log)
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         learner, network = self._settings.learner, self._network
@@ -87,8 +117,7 @@ class QLearner:
 
     def _warm_up_or_restart_heads(self) -> None:
         for primitive in sorted(self._cold):
-            successes = sum(each.succeeded and each.index.primitive == primitive for each in self._recent)
-            if successes >= _COLD_SUCCESSES or self.total_actions > _COLD_ACTIONS:
+            if self._recent.count(primitive) >= _COLD_SUCCESSES or self.total_actions > _COLD_ACTIONS:
                 self._cold.remove(primitive)
             elif self.total_actions % _COLD_WINDOW == 0:
                 seed = int(self._rng.integers(2**31))

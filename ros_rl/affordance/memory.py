@@ -1,6 +1,11 @@
 """From a stream of transitions to experience: states, what they are worth, and targets over whole trials."""
 
+import itertools
+import math
 from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +14,7 @@ from ros_rl.affordance.grid import HISTORY, Grid, Index, index_of
 from ros_rl.affordance.networks import ValueNetwork
 from ros_rl.affordance.replay import Experience, Replay, State
 from ros_rl.core.actions import Observation, Primitive
+from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Result, Score, Transition
 from ros_rl.core.settings import Settings
@@ -16,74 +22,159 @@ from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import removes_situations, trial_targets
 
 _PROBES = 0.002  # the share of the forbidden cells that a pass looks at, for SPOT-Q, where a network skips the rest
+_LONGEST_EPISODE = 200  # above any trial's limit
+
+
+@dataclass(eq=False)
+class _Episode:
+    """Transitions that follow each other in one trial. Memory takes in and forgets whole ones."""
+
+    cursor: int  # of the first, in the run's log
+    experiences: list[Experience] = field(default_factory=list)
+    last: Transition | None = None  # until it is over
+    earlier: tuple[Heightmap, ...] = ()  # likewise
 
 
 class Memory:
     def __init__(self, settings: Settings, network: ValueNetwork, rng: np.random.Generator) -> None:
         self._settings, self._task, self._network, self._rng = settings, make_task(settings), network, rng
         self.replay = Replay(settings.learner)
-        self._trial: list[Experience] = []
-        self._added: deque[tuple[Experience, list[Experience]]] = deque(maxlen=settings.learner.replay_capacity)
-        self._earlier: tuple[Heightmap, ...] = ()
-        self._last: Transition | None = None
-        self._last_state: State | None = None
+        self.cursor = 0  # of the next transition
+        self._episodes: deque[_Episode] = deque()
+        self._longest = min(_LONGEST_EPISODE, settings.learner.replay_capacity // 2)
 
     def add(self, transition: Transition) -> Experience:
-        intent, result, last = transition.intent, transition.result, self._last
-        if last and (intent.trial, intent.sequence) != (last.intent.trial, last.intent.sequence + 1):
-            self.end_trial()
-        # The table after one action is usually the very one before the next.
-        known = self._last_state if last and _same(last.result.after, intent.before) else None
-        before = known or self._state(intent.before)
-        self._earlier = (intent.before.heightmap, *self._earlier)[:HISTORY]
-        index = index_of(intent.action, intent.before.heightmap.workspace)
-        experience = Experience(before, index, 0.0, False, None)
-        self._assess(experience, result)
+        episode = self._open
+        if episode and episode.last and not _in_order(episode.last, transition):
+            self._close(episode)
+        if not (episode := self._open):
+            episode = _Episode(self.cursor)
+            self._episodes.append(episode)
+        experience = self._extend(episode, transition)
+        self._evaluate_new(experience)
         self.replay.add(experience)
-        self._trial.append(experience)
-        self._added.append((experience, self._trial))
-        self._last, self._last_state = transition, experience.after
-        if self._ends(result.score):
-            self.end_trial()
+        self.cursor += 1
+        if self._is_whole(episode):
+            self._close(episode)
+        self._forget()
         return experience
 
-    def amend(self, age: int, result: Result) -> None:
-        """Gives a corrected result to what was added `age` transitions before the latest, if that is still kept."""
-        if age < len(self._added):
-            experience, trial = self._added[-1 - age]
-            self._assess(experience, result)
-            if trial is not self._trial:
-                self._set_targets(trial)
+    def whole_episode(self, transitions: Iterable[Transition], first: bool) -> Iterator[tuple[int, Transition]]:
+        """The first that begins among these, with their places among them. This keeps no state, so a loader may ask."""
+        last, taken = None, 0
+        for at, transition in enumerate(transitions):
+            begins = first if last is None else self._ends(last.result.score) or not _in_order(last, transition)
+            if taken and (begins or taken >= self._longest):
+                return
+            if taken or begins or at >= self._longest:
+                taken += 1
+                yield at, transition
+            last = transition
 
-    def end_trial(self) -> None:
-        self._set_targets(self._trial)
-        self._trial, self._earlier, self._last, self._last_state = [], (), None, None
+    def recall(self, cursor: int, transitions: Iterable[Transition]) -> None:
+        """Takes an old episode back in, at the cost of the oldest that it holds."""
+        episode, growing = _Episode(cursor), self._open
+        for transition in transitions:
+            self._evaluate_new(self._extend(episode, transition))
+        self._close(episode)
+        self._episodes.insert(len(self._episodes) - bool(growing), episode)
+        self.replay.insert(episode.experiences, len(growing.experiences) if growing else 0)
+        self._forget()
+
+    def amend(self, cursor: int, result: Result) -> None:
+        """Gives a corrected result to that transition of the log, wherever it is held."""
+        for episode in self._episodes:
+            if 0 <= cursor - episode.cursor < len(episode.experiences):
+                experience = episode.experiences[cursor - episode.cursor]
+                self._assess(experience, result, ())
+                self._evaluate_new(experience)
+                if not episode.last:
+                    self._close(episode)
+
+    def snapshot(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """Which transitions it holds, and all about them that the log does not say."""
+        episodes = [(each.cursor, len(each.experiences), bool(each.last)) for each in self._episodes]
+        cached = [
+            (item.surprise, *_cached(item.before), *_cached(item.after))
+            for episode in self._episodes
+            for item in episode.experiences
+        ]
+        tensors = {"episodes": np.array(episodes, np.int64), "cached": np.array(cached, np.float64)}
+        return tensors, {"cursor": self.cursor, "refreshed": self.replay.refreshed}
+
+    def restore(self, tensors: Mapping[str, Array], facts: Mapping[str, Any], log: Iterator[Transition]) -> None:
+        """`log` gives the transitions of the snapshot's episodes, in their order."""
+        rows = iter(tensors["cached"].tolist())
+        for cursor, count, still_open in tensors["episodes"].tolist():
+            episode = _Episode(cursor)
+            for transition, (surprise, *cached) in zip(itertools.islice(log, count), rows, strict=False):
+                experience = self._extend(episode, transition)
+                experience.surprise = surprise
+                for state, (value, grasp_value, *at) in zip(
+                    (experience.before, experience.after), (cached[:6], cached[6:]), strict=True
+                ):
+                    if state and not math.isnan(value):
+                        state.value, state.grasp_value, state.evaluated = value, grasp_value, True
+                        state.forbidden = Index(*map(int, at)) if at[0] >= 0 else None
+                self._evaluate_new(experience)  # what a correction has added since
+                self.replay.add(experience)
+            if not still_open:
+                self._close(episode)
+            self._episodes.append(episode)
+            self._forget()
+        self.cursor, self.replay.refreshed = facts["cursor"], facts["refreshed"]
 
     def refresh(self) -> None:
         for state in self.replay.due_for_refresh(self._settings.learner.refreshes_per_action):
             self._evaluate(state)
 
+    @property
+    def _open(self) -> _Episode | None:
+        return self._episodes[-1] if self._episodes and self._episodes[-1].last else None
+
     def _ends(self, score: Score) -> bool:
         return score.finished or (score.setback and removes_situations(self._settings.task))
 
-    def _assess(self, experience: Experience, result: Result) -> None:
+    def _is_whole(self, episode: _Episode) -> bool:
+        return len(episode.experiences) >= self._longest or bool(episode.last and self._ends(episode.last.result.score))
+
+    def _extend(self, episode: _Episode, transition: Transition) -> Experience:
+        intent, last = transition.intent, episode.last
+        # The table after one action is usually the very one before the next.
+        known = episode.experiences[-1].after if last and _same(last.result.after, intent.before) else None
+        before = known or self._state(intent.before, episode.earlier)
+        episode.last, episode.earlier = transition, (intent.before.heightmap, *episode.earlier)[:HISTORY]
+        experience = Experience(before, index_of(intent.action, intent.before.heightmap.workspace), 0.0, False, None)
+        self._assess(experience, transition.result, episode.earlier)
+        episode.experiences.append(experience)
+        return experience
+
+    def _assess(self, experience: Experience, result: Result, earlier: tuple[Heightmap, ...]) -> None:
         score = result.score
         leads_on = (score.changed or score.succeeded) and not self._ends(score)  # what did nothing leads nowhere
-        experience.after = (experience.after or self._state(result.after)) if leads_on else None
+        experience.after = (experience.after or self._state(result.after, earlier)) if leads_on else None
         experience.reward, experience.succeeded, experience.discarded = score.reward, score.succeeded, result.discarded
 
-    def _set_targets(self, trial: list[Experience]) -> None:
-        kept = [each for each in trial if not each.discarded]
+    def _close(self, episode: _Episode) -> None:
+        episode.last, episode.earlier = None, ()
+        kept = [each for each in episode.experiences if not each.discarded]
         if kept and (targets := trial_targets([each.reward for each in kept], self._settings)):
             for experience, target in zip(kept, targets, strict=True):
                 experience.trial_target = target
 
-    def _state(self, observation: Observation) -> State:
-        grid = Grid(observation.heightmap, self._task, self._earlier)
+    def _forget(self) -> None:
+        while len(self.replay) > self._settings.learner.replay_capacity and len(self._episodes) > 1:
+            self.replay.drop_oldest(len(self._episodes.popleft().experiences))
+
+    def _state(self, observation: Observation, earlier: tuple[Heightmap, ...]) -> State:
+        grid = Grid(observation.heightmap, self._task, earlier)
         allowed = grid.allowed(observation.holding)
-        state = State(self._network.encode(grid), allowed.shape, np.packbits(allowed))
-        self._evaluate(state)
-        return state
+        return State(self._network.encode(grid), allowed.shape, np.packbits(allowed))
+
+    def _evaluate_new(self, experience: Experience) -> None:
+        for state in (experience.before, experience.after):
+            if state and not state.evaluated:
+                self._evaluate(state)
 
     def _evaluate(self, state: State) -> None:
         """One pass. A primitive is worth what the action that the policy would choose for it is."""
@@ -97,9 +188,17 @@ class Memory:
             scores = robust(layers, mask, self._settings.learner.tolerance_m / state.encoding.cell_m)
             worth[primitive] = layers[:, mask].flat[scores.argmax()]
             favourites.append(Index(primitive, *map(int, np.unravel_index(layers.argmax(), layers.shape))))
-        state.value, state.grasp_value = float(worth.max()), float(worth[Primitive.GRASP])
+        state.value, state.grasp_value, state.evaluated = float(worth.max()), float(worth[Primitive.GRASP]), True
         best = max(favourites, key=lambda index: values[index], default=None)  # masks not applied
         state.forbidden = best if best and not allowed[best.primitive, best.row, best.column] else None
+
+
+def _in_order(a: Transition, b: Transition) -> bool:
+    return (b.intent.trial, b.intent.sequence) == (a.intent.trial, a.intent.sequence + 1)
+
+
+def _cached(state: State | None) -> tuple[float, ...]:
+    return (state.value, state.grasp_value, *(state.forbidden or [-1] * 4)) if state else (math.nan,) * 6
 
 
 def _same(a: Observation, b: Observation) -> bool:

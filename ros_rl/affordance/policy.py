@@ -62,6 +62,15 @@ class AffordancePolicy:
         self._valuer = valuer_of(self._network)
         self._total_actions = checkpoint.total_actions
 
+    @property
+    def network_name(self) -> str:
+        """Empty unless it has a checkpoint's weights."""
+        return self._network.design.name if self._network else ""
+
+    def reseed(self, sequence: int) -> None:
+        """Makes its next draws depend on the run's seed and this number alone."""
+        self._rng = np.random.default_rng([self._settings.run.seed, 1, sequence])
+
     def choose(
         self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
     ) -> Action | None:

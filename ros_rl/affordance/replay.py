@@ -24,6 +24,7 @@ class State:
     value: float = 0.0  # of the best action that the masks allow
     grasp_value: float = 0.0  # and of the best grasp
     forbidden: Index | None = None  # an action that the masks forbid, yet is valued higher
+    evaluated: bool = False
 
     @property
     def allowed(self) -> Array:
@@ -52,24 +53,26 @@ class Experience:
 
 class Replay:
     def __init__(self, learner: LearnerSettings) -> None:
-        self._capacity, self._by_surprise = learner.replay_capacity, learner.replay == "surprise"
-        self._experiences: list[Experience] = []
-        self._added = 0
-        self._refreshed = 0
+        self._by_surprise = learner.replay == "surprise"
+        self._experiences: list[Experience] = []  # the newest is the last
+        self.refreshed = 0
 
     def __len__(self) -> int:
         return len(self._experiences)
 
     def add(self, experience: Experience) -> None:
-        if len(self) < self._capacity:
-            self._experiences.append(experience)
-        else:
-            self._experiences[self._added % self._capacity] = experience
-        self._added += 1
+        self._experiences.append(experience)
+
+    def insert(self, experiences: list[Experience], before_last: int) -> None:
+        at = len(self) - before_last
+        self._experiences[at:at] = experiences
+
+    def drop_oldest(self, count: int) -> None:
+        del self._experiences[:count]
 
     def sample(self, size: int, rng: np.random.Generator, fresh: bool = True) -> list[Experience]:
         """The newest experience comes first, and several times if it failed. Only a batch of one can do without it."""
-        newest = self._experiences[(self._added - 1) % self._capacity]
+        newest = self._experiences[-1]
         batch = [newest] * max(0 if newest.succeeded else size // _FRESH_SHARE, fresh or size > 1)
         if not self._by_surprise:
             return batch + [self._experiences[at] for at in rng.integers(len(self), size=size - len(batch))]
@@ -87,8 +90,8 @@ class Replay:
         for _ in range(len(self)):
             if count <= 0:
                 break
-            self._refreshed = (self._refreshed + 1) % len(self)
-            experience = self._experiences[self._refreshed]
+            self.refreshed = (self.refreshed + 1) % len(self)
+            experience = self._experiences[self.refreshed]
             if experience.after:
                 # A push's gain is a difference, so its two values must be of the same age.
                 pushed = experience.index.primitive == Primitive.PUSH

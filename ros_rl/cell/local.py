@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.executor import Executor
 from ros_rl.core.actions import Action, Outcome
+from ros_rl.core.errors import DisturbedError
+from ros_rl.core.frames import calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Camera, Scene
 from ros_rl.core.records import SceneRequest, Verdict
@@ -22,6 +25,7 @@ class LocalCell:
     cameras: Mapping[str, Camera]
     scene: Scene
     settings: Settings
+    calibration: dict[str, Any] = field(default_factory=dict)  # of the latest frames
     _warned: bool = False
 
     @property
@@ -37,15 +41,24 @@ class LocalCell:
         return self.scene.reset(request)
 
     def observe(self, tray: bool = False) -> Heightmap:
-        sight = fuse({name: camera.capture() for name, camera in self.cameras.items()}, self.settings, tray)
-        check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
-        if sight.disagreement and not self._warned:
-            self._warned = True
-            log.warning(sight.disagreement)
-        return sight.heightmap
+        """What is too tall is given time to come down, since the jaws can shoot a block into the air."""
+        try:
+            return self._look(tray)
+        except DisturbedError:
+            self.scene.settle()
+            return self._look(tray)
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
         return self.executor.execute(action, heightmap, drop_off)
 
     def judge(self) -> Verdict | None:
         return self.scene.judge()
+
+    def _look(self, tray: bool) -> Heightmap:
+        frames = {name: camera.capture() for name, camera in self.cameras.items()}
+        sight, self.calibration = fuse(frames, self.settings, tray), calibration_of(frames)
+        check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
+        if sight.disagreement and not self._warned:
+            self._warned = True
+            log.warning(sight.disagreement)
+        return sight.heightmap

@@ -1,10 +1,9 @@
 """Commands on a single frame."""
 
-import math
 from argparse import Namespace
 from dataclasses import replace
 
-from ros_rl.cli.output import show
+from ros_rl.cli.output import action_figures, action_text, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.files import write_atomically
 from ros_rl.core.workspace import Workspace
@@ -44,11 +43,4 @@ def infer(arguments: Namespace) -> None:
     if arguments.picture:
         picture = value_picture(decision, settings.picture.masks, settings.picture.rotations)
         write_atomically(arguments.picture, encode_png(picture))
-    names = "primitive", "x", "y", "z", "yaw", "value"
-    if action := decision.action:
-        values = action.primitive.label, action.x_m, action.y_m, action.z_m, action.yaw_rad, action.value
-        text = "{} at ({:.3f}, {:.3f}, {:.3f}) m, ".format(*values)
-        text += f"yaw {math.degrees(action.yaw_rad):g} degrees, value {action.value:.2f}"
-        show(arguments, dict(zip(names, values, strict=True)), text)
-    else:
-        show(arguments, dict.fromkeys(names), "no action: there is nothing on the table to act on")
+    show(arguments, action_figures(decision.action), action_text(decision.action))

@@ -4,8 +4,8 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from ros_rl.cli.learning import report_run
 from ros_rl.cli.output import progress
+from ros_rl.cli.runs import report_runs
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings_file import parse_assignments
 from ros_rl.nodes.launching import launcher
@@ -21,8 +21,7 @@ def launch(arguments: Namespace) -> int:
 
 def demo(arguments: Namespace) -> int:
     """watch a simulated UR5 stack cubes through the ROS graph while it goes on learning"""
-    from ros_rl.reports.page import FILM
-    from ros_rl.store.run import Run
+    from ros_rl.store.run import FILM, Run
 
     folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
@@ -33,5 +32,5 @@ def demo(arguments: Namespace) -> int:
     with Run(folder) as run:  # ros2 launch exits with 0 even when a node has failed
         if len(run.trials()) < _DEMO_TRIALS:
             raise RosRlError("The demo ended early. The nodes' messages above say why.")
-    report_run(arguments, folder, folder / "report.html")
+    report_runs(arguments, [folder], folder / "report.html")
     return 0

@@ -1,27 +1,28 @@
 """Commands that train, measure and report."""
 
+import shlex
 from argparse import Namespace
 from dataclasses import asdict
-from pathlib import Path
 
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import unknown_name
-from ros_rl.core.files import write_atomically
 
 
 def train(arguments: Namespace) -> None:
-    """train in the simulator; the same command resumes"""
-    settings = settings_of(arguments, {"run.actions": 2000, "run.policy": "scratch"})
+    """train in the simulator, or from bags and runs; the same command resumes"""
+    settings = settings_of(arguments, {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"})
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
     from ros_rl.training import in_process
 
-    summary = in_process.train(
-        settings, simulated_cell(World(settings)), arguments.command, arguments.sources, progress
+    cell = simulated_cell(World(settings)) if settings.run.actions or settings.run.trials else None
+    summary = in_process.train(settings, cell, arguments.command, arguments.sources, progress, progress)
+    text = f"{summary}\nThose count exploration too. " * bool(summary.actions)
+    text += (
+        f"Judge the result with `ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}`."
     )
-    text = f"{summary}\nThose count exploration too. Judge the result with `ros-rl eval --policy`."
     show(arguments, asdict(summary), text)
 
 
@@ -35,23 +36,6 @@ def evaluate(arguments: Namespace) -> None:
 
     summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
     show(arguments, asdict(summary), str(summary))
-
-
-def report(arguments: Namespace) -> None:
-    """write a run's HTML page, or with --json give its figures"""
-    report_run(arguments, arguments.run, arguments.out or (None if arguments.json else arguments.run / "report.html"))
-
-
-def report_run(arguments: Namespace, folder: Path, page: Path | None) -> None:
-    from ros_rl.reports.page import report_page
-    from ros_rl.store.run import Run
-    from ros_rl.training.metrics import summarize
-
-    with Run(folder) as run:
-        summary = summarize(run.settings, run.trials(), run.steps())
-        if page:
-            write_atomically(page, report_page(run).encode(errors="replace"))
-    show(arguments, asdict(summary), f"{summary}\nReport: {page}")
 
 
 def bench(arguments: Namespace) -> None:

@@ -7,10 +7,10 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import cell, frames, graph, learning, networks
+from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import NETWORKS, TASKS
@@ -51,12 +51,28 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, handler: Callable[..., int | None], json: bool = True) -> Callable[..., object]:
-        sub = commands.add_parser(name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False)
+    def command(
+        name: str, handler: Callable[..., int | None], json: bool = True, within: Any = commands
+    ) -> Callable[..., object]:
+        sub: argparse.ArgumentParser = within.add_parser(
+            name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
+        )
         sub.set_defaults(handler=handler)
         if json:
             sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
         return sub.add_argument
+
+    def group(name: str, about: str) -> Any:
+        return commands.add_parser(name, help=about, description=about).add_subparsers(metavar="WHAT", required=True)
+
+    def reading_options(add: Callable[..., object]) -> None:
+        add("--remap", nargs="+", action="extend", metavar="FROM:=TO", help="renames a bag's topics")
+        add("--calibration", metavar="FILE", help="the camera's pose, in place of what the bag says")
+
+    def bag_options(add: Callable[..., object]) -> None:
+        add("bag", type=Path, metavar="BAG", help="a bag's folder, or one file of it")
+        settings_options(add)
+        reading_options(add)
 
     def file_options(add: Callable[..., object]) -> None:
         add("--config", "--cell", type=Path, metavar="FILE", help="a settings or cell file, like config/ur5.yaml")
@@ -94,11 +110,26 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     add = command("train", learning.train)
     simulation_options(add)
-    add("--actions", metavar="N", help="train until the run holds this many (default: 2000)")
+    add(
+        "--actions",
+        metavar="N",
+        help="train until the run holds this many of its own (default: 2000, or 0 with --from)",
+    )
     add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
     add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
     add("--network", help=_NETWORK)
-    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar="RUN", help="runs to learn from first")
+    add(
+        "--from",
+        dest="sources",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="bags and runs to learn from first",
+    )
+    add("--rescore", action="store_const", const=True, help="work their rewards out anew, for this task and settings")
+    add("--reproject", action="store_const", const=True, help="make the bags' heightmaps anew from their frames")
+    reading_options(add)
 
     add = command("eval", learning.evaluate)
     simulation_options(add)
@@ -107,9 +138,44 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help="VPG scenes to clear, in turn")
     add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
 
-    add = command("report", learning.report)
+    add = command("report", runs.report)
+    add("runs", type=Path, nargs="+", metavar="RUN", help="run folders")
+    add("--out", type=Path, metavar="HTML", help="where to write the page (default: report.html, in RUN if it is one)")
+    add(
+        "--show", type=int, nargs="+", default=[], metavar="TRIAL", help="the trials to step through (default: a dozen)"
+    )
+    add("--follow", action="store_true", help="keep the page up with a live run, until Ctrl-C")
+
+    add = command("export", runs.export)
     add("run", type=Path, metavar="RUN", help="a run folder")
-    add("--out", type=Path, metavar="HTML", help="where to write the page (default: RUN/report.html)")
+    add("--bag", type=Path, metavar="DIR", help="a new rosbag2 of its whole log")
+    add("--csv", type=Path, metavar="FILE", help="one row for each action")
+    add("--tensorboard", type=Path, metavar="DIR", help="completion, successes, reward and loss")
+    add("--follow", action="store_true", help="keep the last two up with a live run, until Ctrl-C")
+
+    add = command("correct", runs.correct)
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("action", type=int, metavar="N", help="the action's number")
+    add("verdict", help="success, failure or discard")
+
+    uses = group("bag", "look into a bag")
+    add = command("inspect", bags.inspect, within=uses)
+    bag_options(add)
+    add = command("preview", bags.preview, within=uses)
+    bag_options(add)
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the pictures and heightmaps")
+    add("--policy", metavar="P", help=_POLICY)
+    add("--every", type=float, default=1.0, metavar="S", help="seconds from one frame to the next (default: 1)")
+
+    kinds = group("import", "make a run of what other software recorded")
+    add = command("bag", bags.import_bag, within=kinds)
+    bag_options(add)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
+    add = command("good-robot", bags.import_good_robot, within=kinds)
+    add("log", type=Path, metavar="DIR", help="the folder that holds transitions/")
+    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
+    add("--task", help=f"{_TASK} (default: as the log says)")
+    file_options(add)
 
     add = command("heightmap", frames.heightmap)
     add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")

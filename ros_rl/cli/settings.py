@@ -18,6 +18,10 @@ _FLAGS = {
     "network": "network.name",
     "device": "network.device",
     "scenes": "sim.scenes",
+    "rescore": "source.rescore",
+    "reproject": "source.reproject",
+    "remap": "source.remap",
+    "calibration": "camera.pose",
 }
 
 

@@ -29,6 +29,11 @@ class OneCamera(Section):
     pose: str = setting("", "A file of `ros-rl calibrate` or easy_handeye2, or a 4 x 4 matrix; empty to ask tf.")
     on_wrist: bool = setting(False, "It rides on the arm, so a matrix gives its pose in the flange's frame.")
 
+    @property
+    def topics(self) -> dict[str, str]:
+        """Those that it has, keyed `depth` and `color`."""
+        return {stream: topic for stream, topic in (("depth", self.depth_topic), ("color", self.color_topic)) if topic}
+
 
 @dataclass(frozen=True)
 class CameraSettings(OneCamera):

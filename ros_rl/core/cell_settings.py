@@ -144,7 +144,7 @@ class SafetySettings(Section):
     tf_tolerance_m: float = setting(0.003, "How far tf may put the fingertips from where we do.", "m", (0.0001, 0.02))
     heartbeat_s: float = setting(2.0, "A coordinator that is silent this long counts as dead.", "s", (0.5, 60.0))
     simulated: bool = setting(False, "The arm is the simulator's, so time must be too. The launch files set this.")
-    self_enable: bool = setting(False, "A simulated arm is enabled at the start, without a call to executor/enable.")
+    self_enable: bool = setting(False, "A simulated arm enables itself, at the start and after a fault.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,9 +24,9 @@ def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a small file, as any common editor saves it."""
-    data = read_bytes(path, what, MAX_TEXT_BYTES)
+    data = read_bytes(path, what, limit_bytes)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if b"\0" in data and not wide:
         raise RosRlError(f"The {what} '{path}' is not a text file. Check the path.")

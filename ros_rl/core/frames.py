@@ -1,7 +1,9 @@
 """What a camera delivers."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError, unknown_name
@@ -64,6 +66,19 @@ class Frame:
     depth: View
     color: View | None = None
     depth_scale_m: float = 1.0  # what one step of the source was taken to be, for error messages
+
+
+def calibration_of(frames: Mapping[str, Frame]) -> dict[str, Any]:
+    """Each camera's lenses and poses as plain data. Poses are rounded, so that a still camera's stay the same."""
+
+    def described(view: View) -> dict[str, Any]:
+        return {"intrinsics": asdict(view.intrinsics), "pose": (view.base_from_camera.round(5) + 0.0).tolist()}
+
+    return {
+        name: {"depth_scale_m": frame.depth_scale_m, "depth": described(frame.depth)}
+        | ({"color": described(frame.color)} if frame.color else {})
+        for name, frame in frames.items()
+    }
 
 
 def check_image_size(width: int, height: int, source: str) -> None:

@@ -1,5 +1,6 @@
 """The workspace seen straight from above."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,6 +51,11 @@ class Heightmap:
         """The height of the highest patch that is a centimetre wide."""
         side = max(self.workspace.cells(0.01), 1)
         return float(cv2.erode(self.surface_m, np.ones((side, side), np.uint8)).max())
+
+    @property
+    def digest(self) -> str:
+        """Tells heightmaps apart by their heights."""
+        return hashlib.sha256(np.nan_to_num(self.height_m, nan=-1).astype("<f4").tobytes()).hexdigest()[:32]
 
     def surface_z_m(self, x_m: float, y_m: float) -> float:
         cell = self.workspace.cell_at(x_m, y_m)

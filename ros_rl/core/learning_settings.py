@@ -39,7 +39,7 @@ class TaskSettings(Section):
     train_objects: int = setting(10, "Objects in a `clear` heap in training.", within=(1, 40))
     eval_objects: int = setting(30, "Objects in a `clear` heap in evaluation.", within=(1, 40))
     train_packs: float = setting(
-        0.5, "The share of `clear` trials in training that are packs, not heaps.", within=_SHARE
+        0.6, "The share of `clear` trials in training that are packs, not heaps.", within=_SHARE
     )
     eval_packs: bool = setting(False, "Evaluate `clear` on packs in which no block has room for the fingers.")
 
@@ -119,7 +119,9 @@ class LearnerSettings(Section):
     refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
     augment: bool = setting(True, "Turn, mirror and shift replayed actions, for the compact networks.")
     replay: str = setting("uniform", "How old actions are drawn.", choices=("uniform", "surprise"))
-    replay_capacity: int = setting(10_000, "The newest actions kept for replay, 60 kB each.", within=(10, 1_000_000))
+    replay_capacity: int = setting(
+        10_000, "Actions in memory, 70 kB each; older ones return from disk.", within=(10, 1_000_000)
+    )
     cold_start: bool = setting(False, "For 60 actions, a primitive that does not succeed starts afresh every 10.")
     masks: bool = setting(True, "Choose, explore and bootstrap only inside the contact masks.")
     exploration: str = setting("boltzmann", "How training explores.", choices=("boltzmann", "epsilon"))
@@ -134,6 +136,7 @@ class LearnerSettings(Section):
     rescue_after: int = setting(0, "After this many such failures the heuristic chooses; 0 for never.", within=(0, 100))
     tolerance_m: float = setting(0.005, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
     checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
+    snapshot_actions: int = setting(25, "The trainer's whole state is saved this often.", within=(1, 10**7))
     rating_actions: int = setting(
         500, "Weights are rated by this many latest actions; the best are kept.", within=(5, 10**7)
     )

@@ -38,6 +38,9 @@ class Scene(Protocol):
     def reset(self, request: SceneRequest) -> int:
         """Sets the table, and says how many objects are on it."""
 
+    def settle(self) -> None:
+        """Lets time pass until nothing moves."""
+
     def judge(self) -> Verdict | None:
         """The truth about the trial so far, where anyone knows it."""
 

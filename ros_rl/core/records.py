@@ -1,6 +1,7 @@
 """What is logged of each action and each trial."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ros_rl.core.actions import Action, Observation, Outcome
 
@@ -68,6 +69,31 @@ class Trial:
     def __str__(self) -> str:
         how = "completed" if self.verdict.completed else f"not completed ({self.ending})"
         return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}"
+
+
+@dataclass(frozen=True)
+class Correction:
+    """An operator's word on the action with this sequence number."""
+
+    sequence: int
+    verdict: str  # success, failure or discard
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of a run's log, as a bag holds it. It has one of the four."""
+
+    run: str
+    cell: str
+    intent: Intent | None = None
+    result: Result | None = None
+    trial: Trial | None = None
+    correction: Correction | None = None
+
+    @classmethod
+    def of(cls, run: str, cell: str, item: Intent | Result | Trial | Correction) -> "Entry":
+        part: dict[str, Any] = {type(item).__name__.lower(): item}
+        return cls(run, cell, **part)
 
 
 @dataclass(frozen=True)

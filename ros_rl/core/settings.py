@@ -44,6 +44,19 @@ class RunSettings(Section):
     cell: str = setting("cell", "The name under which this cell's actions are logged.")
     autostart: bool = setting(False, "Begin without a call to coordinator/start.")
     timeout_s: float = setting(60.0, "How long one node waits for another.", "s", (0.1, 3600.0))
+    reserve_mb: int = setting(200, "No action begins with less than this free on the run's disk.", "MB", _COUNT)
+
+
+@dataclass(frozen=True)
+class SourceSettings(Section):
+    """How bags and other runs are read, to be learned from."""
+
+    key: ClassVar[str] = "source"
+
+    paths: str = setting("", "Bags, runs or folders of them, one to a line.")
+    rescore: bool = setting(False, "Work each reward out anew, for this task and its settings.")
+    reproject: bool = setting(False, "Make each heightmap anew from a bag's frames, with these cameras' settings.")
+    remap: str = setting("", "Renames a bag's topics, as FROM:=TO, one to a line.")
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,7 @@ class Settings:
     learner: LearnerSettings = field(default_factory=LearnerSettings)
     picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
+    source: SourceSettings = field(default_factory=SourceSettings)
     sim: SimSettings = field(default_factory=SimSettings)
 
     @property

@@ -56,6 +56,7 @@ class BaseNode(Node):  # type: ignore[misc]
 
     def spin_once(self, executor: Any) -> None:
         executor.spin_once(timeout_sec=0.2)
+        self._run_errands()  # Fast DDS loses a wake-up that comes just as it clears the last one
         with self._spun:
             self._spun.notify_all()
 

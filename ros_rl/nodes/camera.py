@@ -1,36 +1,27 @@
 """The Camera protocol over a ROS driver's topics."""
 
-import re
 import time
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import OneCamera
-from ros_rl.core.frames import Frame, View
+from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.transforms import Transforms
-from ros_rl.store.calibration import read_mount
-from ros_rl.wire.images import read_color, read_depth, read_intrinsics
+from ros_rl.store.calibration import Placement
+from ros_rl.wire.frames import Shot, optical_frame, read_frame
 from ros_rl.wire.pairing import FramePairer
+from ros_rl.wire.topics import COMPRESSED, info_topic
 
-_COMPRESSED = ("/compressed", "/compressedDepth")
-_RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 _COLOR_PATIENCE_S = 1.0  # after this, depth goes ahead alone
 
 
-def info_topic(image_topic: str) -> str:
-    raw = image_topic.rpartition("/")[0] if image_topic.endswith(_COMPRESSED) else image_topic
-    return raw[: raw.rfind("/") + 1] + "camera_info"
-
-
 def image_kind(topic: str) -> Any:
-    return CompressedImage if topic.endswith(_COMPRESSED) else Image
+    return CompressedImage if topic.endswith(COMPRESSED) else Image
 
 
 def matching_qos(node: BaseNode, kind: Any, topic: str) -> Any:
@@ -57,32 +48,36 @@ class RosCamera:
     def __init__(self, node: BaseNode, settings: OneCamera, transforms: Transforms) -> None:
         self._node, self._settings, self._transforms = node, settings, transforms
         self._timeout_s = node.settings.camera.timeout_s
-        self._mount = read_mount(Path(settings.pose).expanduser(), settings.on_wrist) if settings.pose else None
-        topics = {"depth": self._settings.depth_topic, "color": self._settings.color_topic}
-        self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in topics.items() if topic}
+        self._placement = Placement(settings, node.settings)
+        self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in settings.topics.items()}
         self._infos: dict[str, Any] = {}
         self._subscriptions: dict[str, Any] = {}
         node.every(0.2, self._subscribe)  # finds a camera that starts during a wait
         self._pairer: FramePairer | None = None
-        self.stamp: Any = None  # of the latest frame
-        self.optical_frame = ""  # of its colour, or else of its depth
+        self.shots: dict[str, Shot] = {}  # of the latest frame
+
+    @property
+    def optical_frame(self) -> str:
+        return optical_frame(self.shots)
 
     def capture(self, placed: bool = True) -> Frame:
         """Unless it is `placed`, its poses are in the optical frame, which needs no calibration."""
         mark = self._transforms.mark()
         try:
-            depth, color = self._receive()
+            images = dict(zip(("depth", "color"), self._receive(), strict=True))
         finally:
             self._pairer = None
             self._node.on_spinner(self._unsubscribe)
-        self.stamp, self.optical_frame = depth.header.stamp, (color or depth).header.frame_id
-        depth_m, scale_m = read_depth(depth, self._settings.depth_scale_m)
+        self.shots = {key: Shot(image, self._infos[key], self._topics[key]) for key, image in images.items() if image}
 
-        def view(stream: str, message: Any, image: Array) -> View:
-            lens = read_intrinsics(self._infos[stream], rectified=bool(_RECTIFIED.search(self._topics[stream])))
-            return View(image, lens, self._pose(message.header.frame_id, mark, placed))
+        def look_up(target: str, source: str) -> Array:
+            return self._transforms.since(mark, target, source, "the camera's pose", self._timeout_s)
 
-        return Frame(view("depth", depth, depth_m), view("color", color, read_color(color)) if color else None, scale_m)
+        def pose_of(frame: str) -> Array:
+            optical = self.optical_frame
+            return self._placement.pose(frame, optical, look_up) if placed else look_up(optical, frame)
+
+        return read_frame(self.shots, self._settings.depth_scale_m, pose_of)
 
     def _receive(self) -> tuple[Any, Any | None]:
         node, timeout_s = self._node, self._timeout_s
@@ -104,17 +99,6 @@ class RosCamera:
             throttle_duration_sec=60.0,
         )
         return pairer.newest_depth(), None
-
-    def _pose(self, frame: str, mark: dict[str, float], placed: bool) -> Array:
-        def look_up(target: str, source: str) -> Array:
-            return self._transforms.since(mark, target, source, "the camera's pose", self._timeout_s)
-
-        base, mount = self._node.settings.workspace.frame, self._mount
-        if not (placed and mount):
-            return look_up(base if placed else self.optical_frame, frame)
-        parent = mount.parent_frame or (self._node.settings.robot.flange_frame if mount.on_wrist else base)
-        camera = mount.camera_frame or self.optical_frame
-        return np.asarray(look_up(base, parent) @ mount.parent_from_camera @ look_up(camera, frame))
 
     def _subscribe(self) -> None:
         if pairer := self._pairer:
@@ -147,9 +131,9 @@ class Cameras:
         self._cameras = {each.key: RosCamera(node, each, transforms) for each in node.settings.cameras}
 
     @property
-    def stamp(self) -> Any:
-        """Of the first camera's latest frame."""
-        return self._cameras["camera"].stamp
+    def shots(self) -> dict[str, dict[str, Shot]]:
+        """Of each one's latest frame."""
+        return {name: camera.shots for name, camera in self._cameras.items()}
 
     def capture(self) -> dict[str, Frame]:
         return {name: camera.capture() for name, camera in self._cameras.items()}

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from action_msgs.msg import GoalStatus
+from action_msgs.srv import CancelGoal
 from rclpy.action import ActionClient
 
-from ros_rl.core.errors import DeadlineError, MotionError, RosRlError
+from ros_rl.core.errors import DeadlineError, MotionError, RosRlError, StorageError
 from ros_rl.nodes.base import BaseNode
 
 # A client can find a server before the server has found the client, and DDS then drops the answer.
 _DISCOVERY_S, _FIRST_RESEND_S = 0.5, 3.0
-_CANCEL_S = 1.5
+_CANCEL_S, _ASK_AGAIN_S, _ANSWER_S = 1.5, 3.0, 10.0
 
 
 class _Client:
@@ -56,7 +58,7 @@ class Service(_Client):
         finally:
             node.soon(lambda: [self._client.remove_pending_request(future) for future in futures])
         if getattr(response, "error", ""):
-            raise RosRlError(response.error)
+            raise (StorageError if getattr(response, "retry", False) else RosRlError)(response.error)
         return response
 
 
@@ -74,23 +76,36 @@ class Goals(_Client):
         watch()
         sent = node.on_spinner(lambda: self._client.send_goal_async(goal))
         try:
-            node.wait(sent.done, f"'{self.name}' to answer a goal. {unsure}", self._timeout_s)
+            node.wait(sent.done, f"'{self.name}' to answer a goal. {unsure}", min(self._timeout_s, _ANSWER_S))
             if not sent.result().accepted:
                 raise MotionError(f"'{self.name}' rejected the goal. {self._if_rejected}")
-            result = node.on_spinner(sent.result().get_result_async)
+            asked, ask_at = list[Any](), 0.0
 
-            def finished() -> bool:
-                if not result.done():
-                    watch()
-                    if not self.is_ready():
-                        raise MotionError(f"'{self.name}' has left the graph. {unsure}")
-                return bool(result.done())
+            def finished() -> Any:
+                # A server that was restarted never answers the first request, but says that it knows no such goal.
+                nonlocal ask_at
+                if answer := next((each.result() for each in asked if each.done()), None):
+                    return answer
+                watch()
+                if time.monotonic() > ask_at:
+                    ask_at = time.monotonic() + _ASK_AGAIN_S
+                    node.soon(lambda: asked.append(sent.result().get_result_async()))
+                if not self.is_ready():
+                    raise MotionError(f"'{self.name}' has left the graph. {unsure}")
+                return None
 
-            node.wait(finished, f"'{self.name}' to finish, then cancelled the goal. {unsure}", timeout_s)
+            done = node.wait(finished, f"'{self.name}' to finish, then cancelled the goal. {unsure}", timeout_s)
         except BaseException:
             self._cancel(sent)
             raise
-        return result.result()
+        if done.status == GoalStatus.STATUS_UNKNOWN:
+            raise MotionError(f"'{self.name}' was restarted during a goal. {unsure}")
+        return done
+
+    def cancel_all(self) -> None:
+        """Whoever sent them: a request with no goal and no stamp means all."""
+        name = f"{self.name}/_action/cancel_goal"
+        self._node.on_spinner(lambda: Service(self._node, CancelGoal, name, timeout_s=self._timeout_s))()
 
     def _cancel(self, sent: Any) -> None:
         """Also reaches a goal that is accepted only later."""

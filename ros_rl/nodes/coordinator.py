@@ -1,5 +1,6 @@
 """The coordinator node: the trial loop, with services to start, pause and stop it."""
 
+import math
 import time
 from functools import partial
 from typing import Any
@@ -7,15 +8,14 @@ from typing import Any
 from std_msgs.msg import Empty
 from std_srvs.srv import Trigger
 
-from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, RosRlError
+from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, MotionError, RosRlError
 from ros_rl.core.records import Position
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.remote import RemoteCell, RemotePolicy, RemoteRecorder
 from ros_rl.tasks.change import scene_changed
 from ros_rl.training.loop import TrialLoop
 
-_RELOAD_S = 0.2  # for each logged action: a trainer that has restarted refills its replay before it learns
-_HEARTBEAT_S = 0.2
+_HEARTBEAT_S, _RETRY_S = 0.2, 1.0
 _COMMANDS = {
     "start": ("running", "Running."),
     "pause": ("paused", "Pausing once the present action is finished."),
@@ -24,12 +24,13 @@ _COMMANDS = {
 
 
 class CoordinatorNode(BaseNode):
-    """Ends when the run does. On a fault it ends too if it started by itself; otherwise it pauses for its operator."""
+    """Ends when the run does. On a fault it pauses for its operator, or if it started by itself tries again."""
 
     def __init__(self) -> None:
         super().__init__("coordinator", "workspace", "primitives", "task", "run", "safety", "reset")
         self.status = "running" if self.settings.run.autostart else "paused"
-        self._recorder, self._cell = RemoteRecorder(self), RemoteCell(self, self._check_stop)
+        self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteCell(self, self._check_stop)
+        self._failing_since = math.inf
         self._loop = TrialLoop(
             self.settings,
             self._cell,
@@ -62,17 +63,29 @@ class CoordinatorNode(BaseNode):
             except CancelledError:
                 self.status = "stopped"
             except RosRlError as error:
-                if self.settings.run.autostart and not self.stopping.is_set():
-                    raise
-                if self.status != "stopped":
-                    self.status, self.fault = "paused", f"{error} Then call coordinator/start for a new trial."
-                    self.get_logger().error(self.fault)
+                self._after_fault(error)
         if self.settings.run.mode != "eval":
-            self._await_trainer()
+            self._recorder.await_trainer()  # so that the run's final weights have learned from all of it
         self.get_logger().info("The run has ended.")
         self.ended = True
 
+    def _after_fault(self, error: RosRlError) -> None:
+        if self.status == "stopped" or self.stopping.is_set():
+            self.status = "stopped"
+        elif not self.settings.run.autostart:
+            self.status, self.fault = "paused", f"{error} Then call coordinator/start for a new trial."
+            self.get_logger().error(self.fault)
+        else:
+            self._failing_since = min(self._failing_since, time.monotonic())
+            patient = time.monotonic() < self._failing_since + self.settings.run.timeout_s
+            if not (patient and isinstance(error, MotionError | DeadlineError)):
+                raise error
+            self.get_logger().warning(f"{error} Trying again, with a new trial.")
+            self.stopping.wait(_RETRY_S)
+
     def _between_actions(self, position: Position) -> bool:
+        if position.finished_actions != self.figures.get("actions"):
+            self._failing_since = math.inf
         self.figures = {"actions": position.finished_actions, "trials": position.finished_trials}
         return self._hold_while_paused()
 
@@ -111,20 +124,3 @@ class CoordinatorNode(BaseNode):
     def _check_stop(self) -> None:
         if self.status == "stopped" or self.stopping.is_set():
             raise CancelledError
-
-    def _await_trainer(self) -> None:
-        """So that the run's final weights have learned from all of it."""
-        timeout_s = self.settings.run.timeout_s + _RELOAD_S * self._recorder.position().finished_actions
-        behind, progressed_at = 0, time.monotonic()
-        while not self.stopping.is_set() and (unlearned := self._recorder.unlearned()) > 0:
-            if unlearned != behind:
-                behind, progressed_at = unlearned, time.monotonic()
-                self.get_logger().info(
-                    f"Waiting for the trainer, which is {behind} behind.", throttle_duration_sec=10.0
-                )
-            if time.monotonic() > progressed_at + timeout_s:
-                raise DeadlineError(
-                    f"Waited {timeout_s:g} s for the trainer's weights, which are {behind} transitions behind. "
-                    "All are logged: launch again with the same run to learn from them."
-                )
-            self.stopping.wait(0.5)

@@ -29,7 +29,7 @@ _LOOK_S = 0.1
 
 
 class ExecutorNode(BaseNode):
-    """Takes one goal at a time. Whatever goes wrong in a motion disables it, and it never enables itself again."""
+    """Takes one goal at a time. Whatever goes wrong in a motion disables it. Only a simulated arm can enable itself."""
 
     def __init__(self) -> None:
         super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
@@ -39,12 +39,15 @@ class ExecutorNode(BaseNode):
         self._observe = Service(self, srv.Observe, "heightmap/observe")
         self._occupied = self._supervised = False
         self._slow_goals, self._heartbeat_at, self._announced = 0, -math.inf, ""
-        self.create_publisher(Empty, self._rig.claim_topic, 1)
+        self._self_enabling = self._safety.self_enable and not self._safety.dry_run
+        self._rig.claim()
+        if not self._safety.dry_run:
+            self.background(self._rig.arm.abandon_goals)
         self.create_subscription(Empty, "coordinator/heartbeat", self._on_heartbeat, 1)
         self.create_service(Trigger, "executor/enable", self._on_enable, callback_group=self.overlapping)
         self.create_service(SetBool, "executor/grip", self._on_grip, callback_group=self.overlapping)
         self.create_service(Trigger, "executor/disable", self._on_disable)
-        if self._safety.self_enable and not self._safety.dry_run:
+        if self._self_enabling:
             self.status = "waiting for the controllers"
             self.background(self._enable_at_start)
         else:
@@ -100,6 +103,7 @@ class ExecutorNode(BaseNode):
         return response
 
     def _on_disable(self, _: Any, response: Any) -> Any:
+        self._self_enabling = False
         self._interlock.trip("An operator has disabled the arm.")
         response.success, response.message = True, "Disabled: any motion is cancelled. This is no emergency stop."
         return response
@@ -171,6 +175,8 @@ class ExecutorNode(BaseNode):
 
         self._motions.pace = self._safety.slow_share if self._slow_goals > 0 else 1.0
         try:
+            if self._self_enabling and self._interlock.reason:
+                self._enable()
             if not self._safety.dry_run:
                 self._interlock.check()
             work(goal, result, reporting)
@@ -195,7 +201,7 @@ class ExecutorNode(BaseNode):
 
     def _look_again(self, chosen_on: Heightmap) -> None:
         """A heightmap's age cannot be told from a camera's stamp. So it is stale unless a fresh one agrees with it."""
-        seen = self._observe(tray=chosen_on.workspace == self.settings.tray)
+        seen = self._observe(tray=chosen_on.workspace == self.settings.tray, glance=True)
         fresh = from_message(seen.heightmap)
         check_sight(fresh, seen.too_tall, self._safety)
         check_unchanged(chosen_on, fresh)

@@ -1,16 +1,24 @@
 """The logger node: the only one that writes the run folder."""
 
+import array
+import json
+from collections.abc import Callable
 from typing import Any
+
+from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
-from ros_rl.core.errors import RosRlError
-from ros_rl.core.records import Trial
+from ros_rl.core.errors import RosRlError, StorageError
+from ros_rl.core.records import Correction, Entry, Transition, Trial
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_of, from_message, to_message, weights_message
+from ros_rl.nodes.convert import checkpoint_of, from_message, from_optional, to_message, weights_message
+from ros_rl.store.bags.entries import settings_text
 from ros_rl.store.run_writer import RunWriter
+from ros_rl.wire.topics import ENTRIES, SETTINGS, SOURCE
 
 _FETCH_LIMIT = 2  # a transition is 700 kB on the wire
+_KEPT_ENTRIES = 30  # for a recorder that starts late, or starts again
 
 
 class LoggerNode(BaseNode):
@@ -20,7 +28,11 @@ class LoggerNode(BaseNode):
         self._id = self._run.id
         self.status = f"writing {self._run.folder}"
         self._announcements = self.create_publisher(msg.Recorded, "logger/recorded", latched(10))
+        self._entries = self.create_publisher(msg.Entry, ENTRIES, latched(_KEPT_ENTRIES))
+        self.create_publisher(String, SETTINGS, latched()).publish(String(data=settings_text(self._run)))
         self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched(10))
+        self.create_subscription(msg.Weights, "trainer/snapshot", self._on_snapshot, latched())
+        self.create_subscription(String, SOURCE, self._on_source, latched())
         self.serve(srv.Record, "logger/record", self._record)
         self.serve(srv.Correct, "logger/correct", self._correct)
         self.serve(srv.Fetch, "logger/fetch", self._fetch)
@@ -30,25 +42,31 @@ class LoggerNode(BaseNode):
         super().close()
         self._run.close()
 
-    def _record(self, request: Any, _: Any) -> None:
+    def _record(self, request: Any, response: Any) -> None:
         self._check_run(request.run)
-        for message in (*request.intent, *request.result, *request.trial):
-            entry = from_message(message)
-            self._run.record(entry, request.cell)
-            count = self.figures["transitions"] = self._run.transition_count
-            number = entry.number if isinstance(entry, Trial) else entry.sequence
-            kind = type(entry).__name__.lower()
-            self._announcements.publish(
-                msg.Recorded(run=self._id, cell=request.cell, kind=kind, number=number, transitions=count)
-            )
+        entries = [from_message(each) for each in (*request.intent, *request.result, *request.trial)]
+        try:
+            if request.keep_first and request.intent and request.result:
+                self._run.take(Transition(from_optional(request.intent), from_optional(request.result)), request.cell)
+            else:
+                for entry in entries:
+                    self._run.record(entry, request.cell)
+        except StorageError:
+            response.retry = True
+            raise
+        for entry in entries:
+            self._announce(request.cell, entry, entry.number if isinstance(entry, Trial) else entry.sequence)
 
     def _correct(self, request: Any, response: Any) -> None:
         cursor, transition = self._run.correct(request.verdict, request.sequence, request.cell)
         response.sequence, response.action = transition.intent.sequence, to_message(transition.intent.action)
-        cell, count = request.cell or self._run.cell, self._run.transition_count
-        self._announcements.publish(
-            msg.Recorded(run=self._id, cell=cell, kind="correction", number=cursor, transitions=count)
-        )
+        self._announce(request.cell, Correction(response.sequence, request.verdict), cursor)
+
+    def _announce(self, cell: str, item: Any, number: int) -> None:
+        cell, kind = cell or self.settings.run.cell, type(item).__name__.lower()
+        count = self.figures["transitions"] = self._run.transition_count
+        self._entries.publish(to_message(Entry.of(self._id, cell, item)))
+        self._announcements.publish(msg.Recorded(run=self._id, cell=cell, kind=kind, number=number, transitions=count))
 
     def _fetch(self, request: Any, response: Any) -> None:
         self._check_run(request.run)
@@ -61,18 +79,32 @@ class LoggerNode(BaseNode):
             response.weights = [weights_message(self._id, checkpoint)]
         if best := self._run.best_checkpoint():
             response.best = [weights_message(self._id, best)]
+        if request.with_snapshot:
+            response.snapshot = array.array("B", self._run.snapshot_bytes())
 
     def _on_weights(self, weights: Any) -> None:
         if weights.run == self._id:
-            self.background(lambda: self._save(weights))
-
-    def _save(self, weights: Any) -> None:
-        try:
-            self._run.save(checkpoint_of(weights))
+            self._keep(lambda: self._run.save(checkpoint_of(weights)))
             self.figures["weights"] = weights.number
-        except RosRlError as error:
-            self.fault = str(error)
-            self.get_logger().error(self.fault)
+
+    def _on_snapshot(self, snapshot: Any) -> None:
+        if snapshot.run == self._id:
+            self._keep(lambda: self._run.save_snapshot(bytes(snapshot.checkpoint)))
+
+    def _on_source(self, source: Any) -> None:
+        self._keep(lambda: self._run.note("calibration", json.loads(source.data)["cameras"]))
+
+    def _keep(self, write: Callable[[], None]) -> None:
+        """What can be made again, so that failing to write it stops nothing."""
+
+        def attempt() -> None:
+            try:
+                write()
+            except (RosRlError, KeyError, TypeError, ValueError) as error:
+                self.fault = str(error)
+                self.get_logger().error(self.fault, throttle_duration_sec=10.0)
+
+        self.background(attempt)
 
     def _check_run(self, run: str) -> None:
         if run != self._id:

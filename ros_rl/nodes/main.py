@@ -4,28 +4,40 @@ import importlib
 import sys
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.nodes.launching.keeper import keep, tell_keeper
 from ros_rl.nodes.spinning import noted_signals, spin
 
 
 def main(name: str) -> int:
     with noted_signals() as signals:  # before the slow imports
-        import rclpy
-        from rclpy.signals import SignalHandlerOptions
-
+        if name == "keeper":
+            return keep(signals)
+        status = 1
         try:
-            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        except RuntimeError as error:
-            print(f"{name}: ROS cannot read the arguments or a parameter file. Correct this: {error}", file=sys.stderr)
-            return 2
-        try:
-            spin(getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")(), signals)
-        except ModuleNotFoundError as error:
-            remedy = "Activate the environment of docs/install.md, and source the workspace of the arm's driver."
-            print(f"{name}: {error} in {sys.executable}. {remedy}", file=sys.stderr)
-            return 2
-        except RosRlError as error:
-            print(f"{name}: {error}", file=sys.stderr)
-            return 2
+            status = _live(name, signals)
         finally:
-            rclpy.shutdown()
+            tell_keeper(status)
+        return status
+
+
+def _live(name: str, signals: list[int]) -> int:
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        print(f"{name}: ROS cannot read the arguments or a parameter file. Correct this: {error}", file=sys.stderr)
+        return 2
+    try:
+        spin(getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")(), signals)
+    except ModuleNotFoundError as error:
+        remedy = "Activate the environment of docs/install.md, and source the workspace of the arm's driver."
+        print(f"{name}: {error} in {sys.executable}. {remedy}", file=sys.stderr)
+        return 2
+    except RosRlError as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return 2
+    finally:
+        rclpy.shutdown()
     return 0

@@ -1,5 +1,6 @@
 """The trial loop's cell, policy and recorder, as clients of the other nodes."""
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -10,14 +11,15 @@ import ros_rl.action as ros_action
 import ros_rl.srv as srv
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.core.actions import Action, Observation, Outcome
-from ros_rl.core.errors import DisturbedError, MotionError
+from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, StorageError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
+from ros_rl.core.records import Intent, Position, Result, SceneRequest, Transition, Trial, Verdict
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 
 MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
+_RELOAD_S = 0.2  # for each logged action: a trainer that has restarted refills its replay before it learns
 BUSY = "It is busy with another goal; wait for that one, or cancel it."
 
 
@@ -25,7 +27,7 @@ class RemoteCell:
     def __init__(self, node: BaseNode, watch: Callable[[], None]) -> None:
         self._watch, self._timeout_s, self._safety = watch, node.settings.run.timeout_s, node.settings.safety
         self._observe = Service(node, srv.Observe, "heightmap/observe")
-        self._reset = Service(node, srv.ResetScene, "scene/reset", repeatable=False)
+        self._reset = Service(node, srv.ResetScene, "scene/reset", repeatable=self._safety.simulated)
         self._judge = Service(node, srv.JudgeScene, "scene/judge")
         self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, BUSY)
         self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, BUSY)
@@ -72,8 +74,10 @@ class RemotePolicy:
 
 
 class RemoteRecorder:
-    def __init__(self, node: BaseNode) -> None:
-        self._cell, self._run = node.settings.run.cell, ""
+    """`on_full` blocks until an entry that found no room should be sent again."""
+
+    def __init__(self, node: BaseNode, on_full: Callable[[str], None]) -> None:
+        self._node, self._on_full, self._cell, self._run = node, on_full, node.settings.run.cell, ""
         self._describe = Service(node, srv.DescribeRun, "logger/describe")
         self._record = Service(node, srv.Record, "logger/record")
 
@@ -84,9 +88,36 @@ class RemoteRecorder:
         return position
 
     def record(self, entry: Intent | Result | Trial) -> None:
-        self._record(run=self._run, cell=self._cell, **{type(entry).__name__.lower(): [to_message(entry)]})
+        self._send(cell=self._cell, **{type(entry).__name__.lower(): [to_message(entry)]})
 
-    def unlearned(self) -> int:
-        """How many transitions the weights on disk have not learned from yet."""
-        run = self._describe(cell=self._cell)
-        return int(run.transitions - (run.weights[0].number if run.weights else 0))
+    def take(self, transition: Transition, cell: str) -> None:
+        intent, result = to_message(transition.intent), to_message(transition.result)
+        self._send(cell=cell, intent=[intent], result=[result], keep_first=True)
+
+    def await_trainer(self, most_behind: int = 0) -> None:
+        """Until the weights on disk have learned from all transitions but that many."""
+        node, behind, progressed_at = self._node, 0, time.monotonic()
+        while not node.stopping.is_set():
+            run = self._describe(cell=self._cell)
+            unlearned = run.transitions - (run.weights[0].number if run.weights else 0)
+            if unlearned <= most_behind:
+                return
+            if unlearned != behind:
+                behind, progressed_at = unlearned, time.monotonic()
+                if not most_behind:
+                    node.get_logger().info(f"Waiting for the trainer, {behind} behind.", throttle_duration_sec=10.0)
+            timeout_s = node.settings.run.timeout_s + _RELOAD_S * run.transitions
+            if time.monotonic() > progressed_at + timeout_s:
+                raise DeadlineError(
+                    f"Waited {timeout_s:g} s for the trainer's weights, which are {behind} transitions behind. "
+                    "All are logged: launch again with the same run to learn from them."
+                )
+            node.stopping.wait(0.5)
+
+    def _send(self, **fields: Any) -> None:
+        while True:
+            try:
+                self._record(run=self._run, **fields)
+                return
+            except StorageError as error:
+                self._on_full(str(error))

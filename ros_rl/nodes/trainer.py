@@ -1,7 +1,9 @@
 """The trainer node: learns from the logger's transitions while the arm moves, and publishes weights."""
 
-import math
+import array
 from collections import deque
+from contextlib import closing
+from math import inf
 from typing import Any
 
 import ros_rl.msg as msg
@@ -21,6 +23,7 @@ class TrainerNode(BaseNode):
         self._describe = Service(self, srv.DescribeRun, "logger/describe")
         self._fetch_service = Service(self, srv.Fetch, "logger/fetch")
         self._weights = self.create_publisher(msg.Weights, "trainer/weights", latched(10))
+        self._snapshots = self.create_publisher(msg.Weights, "trainer/snapshot", latched())
         self.create_subscription(msg.Recorded, "logger/recorded", self._on_recorded, latched(10))
         self._run, self._available, self._amended = "", 0, 0
         self._trial_ends: deque[int] = deque()  # how many transitions the run held at each that is not yet heeded
@@ -36,42 +39,46 @@ class TrainerNode(BaseNode):
             self._corrections.append(announcement.number)
 
     def _train(self) -> None:
-        run = self._describe()
+        run = self._describe(with_snapshot=True)
         self._run, self._available = run.run, max(self._available, run.transitions)
         latest, best = (checkpoint_of(each[0]) if each else None for each in (run.weights, run.best))
-        command = f"the node {self.get_fully_qualified_name()}"
-        trainer = self._trainer = Trainer(self.settings, latest, best, self._fetch, self._publish, command)
-        self._publish(trainer.checkpoint())
+        parts = self._fetch, self._publish, f"the node {self.get_fully_qualified_name()}", bytes(run.snapshot)
+        trainer = self._trainer = Trainer(self.settings, latest, best, *parts, self._publish_snapshot)
+        self._publish(latest if latest and self.settings.run.mode == "train" else trainer.checkpoint())
         self.status = "learning"
-        while True:
-            try:
-                while self._corrections:
-                    cursor = self._corrections[0]
-                    for message in self._fetch_service(run=self._run, cursor=cursor).transitions[:1]:
-                        trainer.amend(cursor, from_message(message))
-                    self._corrections.popleft()
-                    self._amended += 1
-                    self.figures["corrections"] = self._amended
-                trainer.catch_up()
-                while self._trial_ends and self._trial_ends[0] <= trainer.learned:
-                    self._trial_ends.popleft()
-                    trainer.end_trial()
-                self.fault = ""
-            except DeadlineError as error:  # the logger may come back
-                self.fault = str(error)
-            self.wait(lambda: self._available > trainer.learned or self._trial_ends or self._corrections, "", math.inf)
+        with closing(trainer):
+            while True:
+                try:
+                    self._catch_up(trainer)
+                    self.fault = ""
+                except DeadlineError as error:  # the logger may come back
+                    self.fault = str(error)
+                self.wait(lambda: self._available > trainer.learned or self._trial_ends or self._corrections, "", inf)
+
+    def _catch_up(self, trainer: Trainer) -> None:
+        trainer.catch_up(self._trial_ends[0] if self._trial_ends else self._available)
+        while self._trial_ends and self._trial_ends[0] <= trainer.learned:
+            self._trial_ends.popleft()
+            trainer.end_trial()
+        while self._corrections:
+            for transition in self._fetch(self._corrections[0])[:1]:
+                trainer.amend(self._corrections[0], transition)
+            self._corrections.popleft()
+            self._amended += 1
+            self.figures["corrections"] = self._amended
 
     def _fetch(self, cursor: int) -> list[Transition]:
-        if self.stopping.is_set():
-            raise CancelledError
-        end = self._trial_ends[0] if self._trial_ends else self._available
-        if cursor >= end or self._corrections:
-            return []
-        fetched = self._fetch_service(run=self._run, cursor=cursor).transitions
-        return [from_message(each) for each in fetched[: end - cursor]]
+        return [from_message(each) for each in self._fetch_service(run=self._run, cursor=cursor).transitions]
+
+    def _publish_snapshot(self, data: bytes) -> None:
+        self._snapshots.publish(
+            msg.Weights(run=self._run, number=self._trainer.learned, checkpoint=array.array("B", data))
+        )
 
     def _publish(self, checkpoint: Checkpoint) -> None:
         self._weights.publish(weights_message(self._run, checkpoint))
+        if self.stopping.is_set():
+            raise CancelledError
         learner = self._trainer.learner
         self.figures = {
             "learned": checkpoint.number,

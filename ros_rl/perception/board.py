@@ -49,7 +49,7 @@ class Board:
         """Grey, with a white margin of half a square."""
         draw = getattr(self._board, "generateImage", None) or self._board.draw
         pattern: Array = draw((COLUMNS * square_px, ROWS * square_px))
-        return np.pad(pattern, square_px // 2, constant_values=255)
+        return np.asarray(np.pad(pattern, square_px // 2, constant_values=255))
 
     def find(self, color: View) -> Sighting | None:
         pixels, numbers = self._corners(cv2.cvtColor(color.image, cv2.COLOR_RGB2GRAY))

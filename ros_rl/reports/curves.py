@@ -1,45 +1,47 @@
-"""Learning curves as SVG."""
+"""Shares over a sliding window, with their intervals."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Trial
 from ros_rl.store.run import Step
+from ros_rl.training.metrics import wilson_interval
 
-_WIDTH, _HEIGHT, _LEFT, _TOP = 760, 200, 44, 34
-_MAX_POINTS = 400
+_TRIALS, _ACTIONS = 20, 50  # in a window
 
 
-def learning_curves(trials: Sequence[Trial], steps: Sequence[Step]) -> str:
-    ends = {step.trial: at + 1 for at, step in enumerate(steps)}
-    completions = [(ends[trial.number], trial.verdict.completed) for trial in trials if trial.number in ends]
-    grasps = [(at + 1, step.grasped) for at, step in enumerate(steps) if step.primitive == Primitive.GRASP]
-    parts = [f'<svg viewBox="0 0 {_WIDTH + 2 * _LEFT} {_HEIGHT + 2 * _TOP}" role="img" aria-label="Learning curves">']
-    for share in (0, 0.25, 0.5, 0.75, 1):
-        y = _TOP + (1 - share) * _HEIGHT
-        parts.append(f'<path d="M{_LEFT} {y}h{_WIDTH}" stroke="#e3e6ec"/>')
-        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{share:.0%}</text>')
-    for share, label in ((0, "0"), (0.5, "actions"), (1, str(len(steps)))):
-        parts.append(
-            f'<text x="{_LEFT + share * _WIDTH}" y="{_TOP + _HEIGHT + 18}" text-anchor="middle">{label}</text>'
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    title: str
+    actions: list[int]  # how many the run had at each point
+    successes: list[bool]
+    window: int
+
+    def points(self, most: int) -> list[tuple[int, float, float, float]]:
+        """Actions, the share, and its 95 % interval. The last is always among them."""
+        totals, points = np.cumsum([0, *self.successes]), []
+        for end in np.unique(
+            np.linspace(1, len(self.actions), min(most, len(self.actions))).round().astype(int)
+        ).tolist():
+            count = min(end, self.window)
+            good = int(totals[end] - totals[end - count])
+            points.append((self.actions[end - 1], good / count, *wilson_interval(good, count)))
+        return points
+
+
+def learning_curves(trials: Sequence[Trial], steps: Sequence[Step]) -> list[Curve]:
+    ends = {step.trial: at for at, step in enumerate(steps, 1)}
+    ended = [trial for trial in trials if trial.number in ends]
+    actions, completed = [ends[each.number] for each in ended], [each.verdict.completed for each in ended]
+    curves = [Curve("completion", f"Completion, over {_TRIALS} trials", actions, completed, _TRIALS)]
+    for primitive in (Primitive.GRASP, Primitive.PLACE, Primitive.PUSH):
+        actions = [at for at, step in enumerate(steps, 1) if step.primitive == primitive]
+        title = f"{primitive.label.capitalize()} success, over {_ACTIONS}"
+        curves.append(
+            Curve(f"success/{primitive.label}", title, actions, [steps[at - 1].succeeded for at in actions], _ACTIONS)
         )
-    curves = (
-        ("completion, last 20 trials", "#2563eb", completions, 20),
-        ("grasp success, last 50 grasps", "#c2570c", grasps, 50),
-    )
-    for index, (label, color, events, window) in enumerate(curves):
-        parts.append(f'<text x="{_LEFT + 200 * index}" y="14" fill="{color}">{label}</text>')
-        points = " ".join(
-            f"{_LEFT + _WIDTH * at / len(steps):.1f},{_TOP + _HEIGHT * (1 - share):.1f}"
-            for at, share in _running_share(events, window)
-        )
-        parts.append(f'<polyline points="{points}" fill="none" stroke="{color}" stroke-width="2"/>')
-    return "".join([*parts, "</svg>"])
-
-
-def _running_share(events: Sequence[tuple[int, bool]], window: int) -> list[tuple[int, float]]:
-    successes = [success for _, success in events]
-    shown = range(0, len(events), len(events) // _MAX_POINTS + 1)
-    return [(events[at][0], float(np.mean(successes[max(at + 1 - window, 0) : at + 1]))) for at in shown]
+    return curves

@@ -1,68 +1,119 @@
-"""A run as one self-contained HTML page."""
+"""One or several runs as a self-contained HTML page."""
 
 import base64
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 from string import Template
 
+from ros_rl.core.actions import Primitive
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
-from ros_rl.core.records import Trial
-from ros_rl.reports.animation import trial_animation
+from ros_rl.reports.browser import Browser
+from ros_rl.reports.charts import COLORS, chart
 from ros_rl.reports.curves import learning_curves
-from ros_rl.store.run import Run
-from ros_rl.training.metrics import summarize
+from ros_rl.store.run import FILM, Run
+from ros_rl.training.metrics import summarize, wilson_interval
 
-FILM = "film.gif"  # shown too, where the run folder holds one
+_LISTED_TRIALS = 1000
 
 
-def report_page(run: Run) -> str:
-    settings, trials, steps = run.settings, run.trials(), run.steps()
-    summary = summarize(settings, trials, steps)
-    low, high = summary.completion_interval
-    figures = {
-        "trials": summary.trials,
-        "actions": summary.actions,
-        f"completion (95% interval {low:.0%} to {high:.0%})": f"{summary.completion:.0%}",
-        "efficiency": f"{summary.efficiency:.0%}",
-        "grasp success": f"{summary.grasp_success:.0%}",
+class _Shown:
+    """A run as it stands now."""
+
+    def __init__(self, run: Run, name: str) -> None:
+        self.run, self.name, self.settings = run, name, run.settings
+        self.trials, self.steps = run.trials(), run.steps()
+        self.summary = summarize(self.settings, self.trials, self.steps, len(run.interrupted()))
+
+    def figures(self) -> dict[str, str]:
+        summary = self.summary
+        completed = sum(trial.verdict.completed for trial in self.trials)
+        figures = {"task": summary.task, "trials": f"{summary.trials:,}", "actions": f"{summary.actions:,}"}
+        figures |= {"completion": _share(completed, summary.trials), "efficiency": f"{summary.efficiency:.0%}"}
+        for primitive in (Primitive.GRASP, Primitive.PLACE, Primitive.PUSH):
+            tried = [step.succeeded for step in self.steps if step.primitive == primitive]
+            figures[f"{primitive.label} success"] = _share(sum(tried), len(tried))
+        return figures | {"interrupted actions": str(summary.interrupted), "judged": self._judging()}
+
+    def _judging(self) -> str:
+        if not any(trial.truth for trial in self.trials):
+            return "from the camera"
+        return f"from true poses; the camera disagreed in {self.summary.disagreements}"
+
+    def provenance(self) -> dict[str, object]:
+        facts: dict[str, object] = {"command": self.run.command}
+        facts |= {f"version of {name}": each for note in self.run.notes("versions")[-1:] for name, each in note.items()}
+        if sources := self.run.notes("source"):
+            facts["also learned from"] = ", ".join(dict.fromkeys(note["path"] for note in sources))
+        return facts | self.settings
+
+
+def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) -> str:
+    if len(runs) > len(COLORS):
+        raise RosRlError(f"A page compares up to {len(COLORS)} runs, not {len(runs)}. Name fewer.")
+    names = [run.folder.resolve().name for run in runs]
+    shown = [
+        _Shown(run, name if names.count(name) == 1 else str(run.folder)) for run, name in zip(runs, names, strict=True)
+    ]
+    header = ["", *(each.name for each in shown)]
+    curves, actions = (
+        [learning_curves(each.trials, each.steps) for each in shown],
+        max(len(each.steps) for each in shown),
+    )
+    facts = _rows([each.provenance() for each in shown])
+    differing = [row for row in facts if len(set(row[1:])) > 1 and row[0] not in ("command", "run.folder")]
+    data = {
+        "reload_s": reload_s,
+        "runs": [{"name": each.name, "trials": browser.trials(each.run, each.trials, len(runs))} for each in shown],
     }
-    judging = "Judged from the camera."
-    if any(trial.truth for trial in trials):
-        judging = f"Judged from true poses; the camera disagreed in {summary.disagreements} of {len(trials)} trials."
-    if settings["run.mode"] == "train":
-        judging += " These are training trials: the policy explored, and a setback ended a trial."
-    rows = [(trial.number, trial.actions, trial.ending, "yes" if trial.verdict.completed else "no") for trial in trials]
-    return Template(Path(__file__).with_suffix(".html").read_text()).substitute(
-        title=escape(run.folder.resolve().name),
-        subtitle=escape(f"Task {summary.task}, starting from the policy {settings['run.policy']}. By {run.command}"),
-        figures="".join(f"<div><dd>{value}</dd><dt>{name}</dt></div>" for name, value in figures.items()),
-        judging=judging,
-        animations=_animations(run, trials),
-        curves=learning_curves(trials, steps),
-        trials=_table(("trial", "actions", "ending", "completed"), rows),
-        settings=_table(("setting", "value"), settings.items()),
+    note = "Each share has its 95% interval in brackets, or as a band."
+    if any(each.settings["run.mode"] == "train" for each in shown):
+        note += " In training the policy explores, and a setback may end a trial."
+    here = Path(__file__)
+    return Template(here.with_suffix(".html").read_text()).substitute(
+        title=escape(", ".join(header[1:])),
+        note=note + " This page follows the run." * bool(reload_s),
+        figures=_table(header, _rows([each.figures() for each in shown]), colored=True),
+        differences=f"<h2>What differs</h2>{_table(header, differing, colored=True)}" if differing else "",
+        charts="".join(chart(kind, actions) for kind in zip(*curves, strict=True)),
+        film=_film(runs[0].folder / FILM),
+        trials="".join(map(_trials, shown)),
+        settings=_table(header, facts, colored=True),
+        data=json.dumps(data).replace("<", "\\u003c"),
+        script=here.with_suffix(".js").read_text(),
     )
 
 
-def _animations(run: Run, trials: list[Trial]) -> str:
-    figures = []
-    if (run.folder / FILM).exists():
-        figures.append(
-            (read_bytes(run.folder / FILM, "film", 100_000_000), "The first trial, at four times its speed.")
-        )
-    if acted := [trial for trial in trials if trial.actions]:
-        trial = max(acted, key=lambda trial: (trial.verdict.completed, trial.number))
-        gif = trial_animation(run.trial_transitions(trial.number), "completed" if trial.verdict.completed else "failed")
-        figures.append((gif, f"Trial {trial.number} as the policy saw it. Grey is hidden from the camera."))
-    return "".join(
-        f'<figure><img alt="{caption}" src="data:image/gif;base64,{base64.b64encode(gif).decode()}">'
-        f"<figcaption>{caption}</figcaption></figure>"
-        for gif, caption in figures
-    )
+def _share(part: int, whole: int) -> str:
+    low, high = wilson_interval(part, whole)
+    return f"{part / whole:.0%} ({low:.0%} to {high:.0%}) of {whole:,}" if whole else "none"
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    lines = ["".join(f"<th>{name}</th>" for name in header)]
+def _rows(columns: Sequence[dict[str, object] | dict[str, str]]) -> list[list[str]]:
+    names = dict.fromkeys(name for column in columns for name in column)
+    return [[name, *(str(column.get(name, "")) for column in columns)] for name in names]
+
+
+def _trials(shown: _Shown) -> str:
+    latest = shown.trials[-_LISTED_TRIALS:]
+    rows = [(each.number, each.actions, each.ending, "yes" if each.verdict.completed else "no") for each in latest]
+    which = "All trials" if len(latest) == len(shown.trials) else f"The last {len(latest):,} trials"
+    table = _table(("trial", "actions", "ending", "completed"), rows)
+    return f"<details><summary>{which} of {escape(shown.name)}</summary>{table}</details>"
+
+
+def _film(path: Path) -> str:
+    if not path.exists():
+        return ""
+    source = f"data:image/gif;base64,{base64.b64encode(read_bytes(path, 'film', 100_000_000)).decode()}"
+    caption = "The first trial, at four times its speed"
+    return f'<figure class="film"><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+
+
+def _table(header: Sequence[str], rows: Iterable[Iterable[object]], colored: bool = False) -> str:
+    styles = ["", *(f' style="color: {color}"' * colored for color in COLORS)]
+    lines = ["".join(f"<th{style}>{escape(name)}</th>" for name, style in zip(header, styles, strict=False))]
     lines += ["".join(f"<td>{escape(str(cell))}</td>" for cell in row) for row in rows]
-    return "".join(f"<tr>{line}</tr>" for line in lines)
+    return f'<div class="wide"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'

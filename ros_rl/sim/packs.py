@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -29,8 +30,9 @@ _ANY = (
 )
 _ARM_WIDTHS, _ARM_LENGTH = ((2, 2), (2, 3)), 3  # of the cross in a sealed pack, in units
 _CHINK_M = 0.005  # beside each triangle, whose sides are a little shorter than the arms; a finger needs 8 mm
-_RECTANGLES, _RECTANGLE_SHARE = ((4, 4), (4, 5), (4, 6)), 0.25
+_RECTANGLES, _RECTANGLE_SHARE = ((4, 4), (4, 5), (4, 6)), 0.2
 _LATTICE = 12
+_NESTED_SHARE, _CELL_M, _RASTER, _FOOTPRINT = 0.6, 0.0015, 240, 85
 
 Poses = tuple[tuple[str, Rotation], ...]
 
@@ -69,9 +71,12 @@ def _tiling(region: Array, rng: np.random.Generator) -> list[Block]:
 
 
 def tight_pack(most: int, rng: np.random.Generator) -> list[Block]:
-    """A full rectangle; or up to `most` blocks of any shape and height, each as near the middle as there is room."""
-    if rng.random() < _RECTANGLE_SHARE:
+    """A full rectangle; or up to `most` blocks of any shape and height, side by side or fitted into each other."""
+    kind = rng.random()
+    if kind < _RECTANGLE_SHARE:
         return _tiling(np.ones(_RECTANGLES[rng.integers(len(_RECTANGLES))], bool), rng)
+    if kind < _RECTANGLE_SHARE + _NESTED_SHARE:
+        return nested_pack(most, rng)
     free = np.ones((_LATTICE, _LATTICE), bool)
     poses = tuple(_ANY[at] for at in rng.integers(len(_ANY), size=rng.integers(1, 5)))  # like blocks fit best
     blocks = []
@@ -84,6 +89,41 @@ def tight_pack(most: int, rng: np.random.Generator) -> list[Block]:
             free[x : x + length, y : y + width] = False
             blocks.append(_at(block, x + length / 2, y + width / 2))
     return blocks
+
+
+def nested_pack(most: int, rng: np.random.Generator) -> list[Block]:
+    """Each block goes where most of its outline touches the others. From above, such a pack can pass for one block."""
+    poses = [_ANY[at] for at in rng.integers(len(_ANY), size=rng.integers(1, 4))]
+    taken, blocks = np.zeros((_RASTER, _RASTER), np.float32), list[Block]()
+    for _ in range(rng.integers(min(3, most), min(most, 7) + 1)):
+        upright, options = _drawn(tuple(poses), rng)[0], []
+        for eighths in range(8 if blocks else 1):
+            block = replace(upright, turn=Rotation.from_euler("z", 45 * eighths, degrees=True) * upright.turn)
+            cells = _footprint(block)
+            overlap, touching = (
+                cv2.matchTemplate(taken, each, cv2.TM_CCORR) for each in (cells, cv2.dilate(cells, np.ones((5, 5))))
+            )
+            off_middle = np.hypot(*(np.indices(overlap.shape) - len(overlap) // 2))
+            scores = np.where(overlap > 0.5, -np.inf, touching - 0.5 * off_middle)
+            options.append(
+                (scores.max() + 5 * rng.random(), np.unravel_index(scores.argmax(), scores.shape), block, cells)
+            )
+        _, (row, column), block, cells = max(options, key=lambda option: option[0])
+        taken[row : row + len(cells), column : column + len(cells)] += cells
+        blocks.append(replace(block, position_m=block.position_m + np.array([column, row, 0]) * _CELL_M))
+    return blocks
+
+
+def _footprint(block: Block) -> Array:
+    """The cells that it covers, about its own middle."""
+    cells = np.zeros((_FOOTPRINT, _FOOTPRINT), np.float32)
+    for piece in block.shape:
+        points = replace(block, shape=(piece,)).corners_m[:, :2] / _CELL_M + _FOOTPRINT // 2
+        if piece.kind == "cylinder":
+            cv2.circle(cells, (_FOOTPRINT // 2,) * 2, math.ceil(piece.numbers_m[0] / _CELL_M), (1,), -1)
+        else:
+            cv2.fillConvexPoly(cells, cv2.convexHull(np.rint(points).astype(np.int32)), (1,))
+    return cells
 
 
 def _drawn(poses: Poses, rng: np.random.Generator) -> tuple[Block, list[int]]:

@@ -53,7 +53,7 @@ class SimScene:
         self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
         scale = 1 + size * sim.size_spread
         self._world.load(self._blocks(request, scale))
-        self._settle()
+        self.settle()
         if request.task == "clear" and not (self._files or request.packing):
             self._drop_strays_again(scale)
         if request.task == "unstack":
@@ -64,6 +64,12 @@ class SimScene:
         """As an operator would: the task's scene, and another each time."""
         self._by_hand += 1
         self.reset(make_task(self._settings).request(self._settings.run.seed + self._by_hand, self._by_hand))
+
+    def settle(self) -> None:
+        for _ in range(20):
+            self._world.advance(0.2)
+            if self._world.blocks_at_rest:
+                return
 
     def judge(self) -> Verdict:
         """Lets a second pass, so that whatever is going to fall does."""
@@ -107,15 +113,9 @@ class SimScene:
             for index in outside:
                 taken_m.append(layouts.drop_spot_m(taken_m, scale, self._workspace, self.rng))
                 self._world.put(index, taken_m[-1].tolist())
-            self._settle()
+            self.settle()
         count = len(self._world.blocks)
         raise RosRlError(f"A heap of {count} objects does not stay in the workspace. Use fewer, or make it larger.")
-
-    def _settle(self) -> None:
-        for _ in range(20):
-            self._world.advance(0.2)
-            if self._world.blocks_at_rest:
-                return
 
     def _outside(self) -> list[int]:
         positions_m = self._world.block_positions_m

@@ -14,6 +14,7 @@ from ros_rl.sim.blocks import Block
 from ros_rl.sim.model import DAMPING_S, FRICTION, STEP_S, build_model
 
 _FINGER_SPEED_M_S = 0.15
+_AT_HOME = 0.005  # radians, and metres of a finger
 _STALL_WINDOW_S, _STALL_TRAVEL_M = 0.15, 0.0003
 
 
@@ -31,11 +32,14 @@ class World:
         self._joints = len(self.kinematics.joint_names)
         self._robot = self._joints + 2  # coordinates, with the fingers'
         home_rad = upright_joints_rad(settings.robot.home_m, self.kinematics)
-        self.load([], np.append(home_rad, [settings.gripper.open_gap_m / 2] * 2))
+        self._parked = np.append(home_rad, [settings.gripper.open_gap_m / 2] * 2)
+        self.load([], self._parked)
 
     def load(self, blocks: Sequence[Block], robot_state: Array | None = None) -> None:
         """Replaces all blocks. The robot stays where it is, at rest."""
         state = self.data.qpos[: self._robot].copy() if robot_state is None else robot_state
+        if np.abs(state - self._parked).max() < _AT_HOME:  # so that a trial does not depend on the one before it
+            state = self._parked
         self.blocks = list(blocks)
         self.model: mujoco.MjModel = build_model(self.settings, blocks, self.friction)
         self.data: mujoco.MjData = mujoco.MjData(self.model)

@@ -1,6 +1,7 @@
 """A camera's intrinsics and pose, in the files that people have."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 import yaml
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import keep_a_copy, parse_yaml, read_text, write_atomically
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.poses import check_rigid, pose_from, quaternion_of
+from ros_rl.core.settings import Settings
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -54,6 +57,22 @@ def read_mount(path: Path, on_wrist: bool = False) -> Mount:
     pose = _matrix(text, 4, source, "an easy_handeye2 file")
     check_rigid(pose, source)
     return Mount(pose, on_wrist)
+
+
+class Placement:
+    """Where a camera's frames are in the workspace's: by its pose file, or else by tf alone."""
+
+    def __init__(self, camera: OneCamera, settings: Settings) -> None:
+        self._mount = read_mount(Path(camera.pose).expanduser(), camera.on_wrist) if camera.pose else None
+        self._base, self._flange = settings.workspace.frame, settings.robot.flange_frame
+
+    def pose(self, frame: str, optical_frame: str, look_up: Callable[[str, str], Array]) -> Array:
+        """`look_up` gives target_from_source. A matrix is taken to place the optical frame."""
+        if not (mount := self._mount):
+            return look_up(self._base, frame)
+        parent = mount.parent_frame or (self._flange if mount.on_wrist else self._base)
+        camera_from_frame = look_up(mount.camera_frame or optical_frame, frame)
+        return np.asarray(look_up(self._base, parent) @ mount.parent_from_camera @ camera_from_frame)
 
 
 def read_pose(path: Path) -> tuple[Array, str | None]:

@@ -1,9 +1,10 @@
-"""A policy's weights and their origin, as safetensors: tensors and plain data, never code."""
+"""A policy's weights and a trainer's state, as safetensors: tensors and plain data, never code."""
 
 import json
 import struct
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -14,9 +15,9 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
 from ros_rl.core.section import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = SNAPSHOT_VERSION = 1
 MAX_BYTES = 1_000_000_000
-_KEY = "ros_rl"
+_KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +30,8 @@ class Checkpoint:
     total_actions: int  # and from those of the runs that it was started from
     command: str
     settings: dict[str, Value]
-    rating: list[float] = field(
-        default_factory=list
-    )  # lately, in training: the shares of trials and actions that worked
+    rating: list[float] = field(default_factory=list)  # lately: the shares of trials and of actions that worked
+    loss: float = 0.0  # a running mean
 
     def to_bytes(self) -> bytes:
         facts = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}
@@ -47,8 +47,7 @@ class Checkpoint:
         except (safetensors.SafetensorError, KeyError, TypeError) as error:
             raise RosRlError(f"{source} is cut off or damaged ({error}). Copy it again.") from None
         try:
-            (header_size,) = struct.unpack_from("<Q", data)
-            facts = json.loads(json.loads(data[8 : 8 + header_size])["__metadata__"][_KEY])
+            facts = _facts(data, _KEY)
             version = facts.pop("format")
             if version != FORMAT_VERSION:
                 raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")
@@ -71,3 +70,34 @@ class Checkpoint:
                 f"The policy was made for a resolution of {self.resolution_m:g} m, not {resolution_m:g} m. "
                 f"Project at {self.resolution_m:g} m, or train at {resolution_m:g} m."
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """All that a trainer needs, beside its run's log, to go on as if it had never stopped."""
+
+    tensors: dict[str, Array]
+    facts: dict[str, Any]
+
+    def to_bytes(self) -> bytes:
+        tensors = {name: np.array(tensor, order="C") for name, tensor in self.tensors.items()}
+        return safetensors.numpy.save(tensors, {_SNAPSHOT_KEY: json.dumps({"format": SNAPSHOT_VERSION, **self.facts})})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Snapshot":
+        remedy = "Delete the run's trainer.safetensors: training then goes on from its weights and its log."
+        try:
+            tensors, facts = safetensors.numpy.load(data), _facts(data, _SNAPSHOT_KEY)
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+            raise RosRlError(f"The trainer's state is cut off or damaged. {remedy}") from None
+        if (version := facts.pop("format", None)) != SNAPSHOT_VERSION:
+            raise RosRlError(f"The trainer's state has format version {version}. Upgrade ros_rl.")
+        return cls(tensors, facts)
+
+    def part(self, prefix: str) -> dict[str, Array]:
+        return {name.removeprefix(prefix): each for name, each in self.tensors.items() if name.startswith(prefix)}
+
+
+def _facts(data: bytes, key: str) -> Any:
+    (header_size,) = struct.unpack_from("<Q", data)
+    return json.loads(json.loads(data[8 : 8 + header_size])["__metadata__"][key])

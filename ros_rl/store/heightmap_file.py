@@ -10,7 +10,9 @@ import numpy as np
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes, write_atomically
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
+from ros_rl.perception.projection import check_background
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 200_000_000  # packed or unpacked; the largest workspace takes a quarter of it
@@ -29,6 +31,15 @@ def write_heightmap(path: Path, heightmap: Heightmap) -> None:
         frame=workspace.frame,
     )
     write_atomically(path, file.getvalue())
+
+
+def read_background(settings: Settings) -> Heightmap | None:
+    """The empty table that the settings name, if it fits their workspace."""
+    if not settings.camera.background:
+        return None
+    background = read_heightmap(Path(settings.camera.background).expanduser())
+    check_background(background, settings.workspace)
+    return background
 
 
 def read_heightmap(path: Path) -> Heightmap:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,17 +10,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import RosRlError, StorageError
+from ros_rl.core.files import read_bytes
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Position, Result, Score, Transition, Trial, Verdict
+from ros_rl.core.records import Correction, Entry, Intent, Position, Result, Score, Transition, Trial, Verdict
 from ros_rl.core.section import Value
 from ros_rl.core.workspace import Workspace
-from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.checkpoint import MAX_BYTES, Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights
-from ros_rl.store.schema import APPLICATION_ID, CORRECTIONS, FORMAT_VERSION
+from ros_rl.store.schema import ADDED_TABLES, APPLICATION_ID, FORMAT_VERSION
 
-DATABASE, POLICY, BEST = "run.sqlite", "policy.safetensors", "best.safetensors"
+DATABASE, POLICY, BEST, SNAPSHOT = "run.sqlite", "policy.safetensors", "best.safetensors", "trainer.safetensors"
+FILM = "film.gif"  # which a report shows, where the folder holds one
 _JOINED = "FROM results JOIN intents USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)"
+_STORAGE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,19 @@ class Step:
     trial: int
     primitive: Primitive
     grasped: bool
+    succeeded: bool = False  # as an operator's correction has it
 
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._turn = folder, threading.RLock()  # loaders read it too
         if not (folder / DATABASE).is_file():
             raise RosRlError(f"'{folder}' is not a run: it holds no {DATABASE}. Name a folder written by ros_rl.")
         with self._errors():
             self._database = self._connect("ro")
             if self._check_format() == 1:
-                self._database.execute(f"CREATE TEMP {CORRECTIONS}")
+                for table in ADDED_TABLES:
+                    self._database.execute(f"CREATE TEMP TABLE {table}")
 
     def __enter__(self) -> Self:
         return self
@@ -48,34 +54,35 @@ class Run:
         self.close()
 
     def close(self) -> None:
-        self._database.close()
+        with self._turn:
+            self._database.close()
 
     @property
     def id(self) -> str:
-        return str(self._rows("SELECT value FROM facts WHERE key = 'id'")[0][0])
+        return str(self.rows("SELECT value FROM facts WHERE key = 'id'")[0][0])
 
     @property
     def settings(self) -> dict[str, Value]:
         """Those of the latest start."""
-        return dict(json.loads(self._rows("SELECT settings FROM starts ORDER BY rowid DESC LIMIT 1")[0][0]))
+        return dict(json.loads(self.rows("SELECT settings FROM starts ORDER BY rowid DESC LIMIT 1")[0][0]))
 
     @property
     def cell(self) -> str:
-        """The name of the cell that made this run. Its other cells were taken over from other runs."""
+        """The name of the cell that made this run. Its other cells were taken over from bags and other runs."""
         return str(self.settings["run.cell"])
 
     @property
     def command(self) -> str:
-        return str(self._rows("SELECT command FROM starts ORDER BY rowid DESC LIMIT 1")[0][0])
+        return str(self.rows("SELECT command FROM starts ORDER BY rowid DESC LIMIT 1")[0][0])
 
     @property
     def transition_count(self) -> int:
-        return int(self._rows("SELECT coalesce(max(position), 0) FROM results")[0][0])
+        return int(self.rows("SELECT coalesce(max(position), 0) FROM results")[0][0])
 
     def position(self, cell: str | None = None) -> Position:
-        row = self._rows(
+        row = self.rows(
             """SELECT (SELECT coalesce(max(sequence) + 1, 0) FROM intents WHERE cell = :cell),
-                      max((SELECT coalesce(max(trial) + 1, 0) FROM intents WHERE cell = :cell),
+                      max(coalesce((SELECT trial + 1 FROM intents WHERE cell = :cell ORDER BY sequence DESC), 0),
                           (SELECT coalesce(max(number) + 1, 0) FROM trials WHERE cell = :cell)),
                       (SELECT count(*) FROM results WHERE cell = :cell),
                       (SELECT count(*) FROM trials WHERE cell = :cell)""",
@@ -85,31 +92,59 @@ class Run:
 
     def transitions(self, cursor: int = 0, limit: int = 8) -> list[Transition]:
         """Of all cells, in the order of their results, skipping the first `cursor`."""
-        rows = self._rows(f"SELECT * {_JOINED} WHERE position > ? ORDER BY position LIMIT ?", (cursor, limit))
+        rows = self.rows(f"SELECT * {_JOINED} WHERE position > ? ORDER BY position LIMIT ?", (cursor, limit))
         return [self._transition(row) for row in rows]
 
     def trial_transitions(self, number: int) -> list[Transition]:
-        rows = self._rows(f"SELECT * {_JOINED} WHERE cell = ? AND trial = ? ORDER BY sequence", (self.cell, number))
+        rows = self.rows(f"SELECT * {_JOINED} WHERE cell = ? AND trial = ? ORDER BY sequence", (self.cell, number))
         return [self._transition(row) for row in rows]
 
+    def trial_intents(self, number: int) -> list[Intent]:
+        """Those that were interrupted too."""
+        query = "SELECT * FROM intents WHERE cell = ? AND trial = ? ORDER BY sequence"
+        return [self._intent(row) for row in self.rows(query, (self.cell, number))]
+
+    def interrupted(self) -> list[int]:
+        """The sequence numbers of the actions that have no result. In a live run, the last may still get one."""
+        query = "SELECT sequence FROM intents LEFT JOIN results USING (cell, sequence) WHERE cell = ? AND after IS NULL"
+        return [row[0] for row in self.rows(query, (self.cell,))]
+
     def steps(self) -> list[Step]:
-        rows = self._rows(f"SELECT trial, primitive, grasped {_JOINED} WHERE cell = ? ORDER BY sequence", (self.cell,))
-        return [Step(trial, Primitive[primitive.upper()], bool(grasped)) for trial, primitive, grasped in rows]
+        succeeded = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE succeeded END"
+        query = f"SELECT trial, primitive, grasped, {succeeded} {_JOINED} WHERE cell = ? ORDER BY sequence"
+        primitives = {each.label: each for each in Primitive}
+        return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3])) for row in self.rows(query, (self.cell,))]
 
     def trials(self) -> list[Trial]:
-        def verdict(row: sqlite3.Row, judge: str) -> Verdict:
-            return Verdict(bool(row[f"{judge}_completed"]), row[f"{judge}_lifted"], row[f"{judge}_lost"])
+        return [_trial(row) for row in self.rows("SELECT * FROM trials WHERE cell = ? ORDER BY number", (self.cell,))]
 
-        return [
-            Trial(
-                row["number"],
-                row["actions"],
-                row["ending"],
-                verdict(row, "seen"),
-                None if row["true_completed"] is None else verdict(row, "true"),
-            )
-            for row in self._rows("SELECT * FROM trials WHERE cell = ? ORDER BY number", (self.cell,))
-        ]
+    def entries(self) -> Iterator[tuple[float, Entry]]:
+        """The whole log as it was written, each entry with its time. Results are without their corrections."""
+        tables = (
+            ("intents", "time_s", self._intent),
+            ("results", "time_s", self._result),
+            ("trials", "time_s", _trial),
+            ("corrections", "corrected_s", lambda row: Correction(row["sequence"], row["verdict"])),
+        )
+        # A clock that was set back must not put a result before its intent, so each cell goes by its own counts.
+        order = """
+            SELECT kind, id FROM (
+                SELECT 0 AS kind, rowid AS id, cell, trial, sequence FROM intents
+                UNION ALL SELECT 1, position, cell, trial, sequence FROM results JOIN intents USING (cell, sequence)
+                UNION ALL SELECT 2, rowid, cell, number, 1e18 FROM trials
+                UNION ALL SELECT 3, c.rowid, cell, trial, sequence
+                    FROM corrections c JOIN intents USING (cell, sequence)
+            ) JOIN (SELECT cell, min(rowid) AS began FROM intents GROUP BY cell) USING (cell)
+            ORDER BY began, trial, sequence, kind"""
+        run = self.id
+        for kind, number in self.rows(order):
+            table, time, read = tables[kind]
+            for row in self.rows(f"SELECT * FROM {table} WHERE rowid = ?", (number,)):
+                yield row[time], Entry.of(run, row["cell"], read(row))
+
+    def notes(self, kind: str) -> list[Any]:
+        """Oldest first: `versions`, `files`, `calibration` or `source`."""
+        return [json.loads(row[0]) for row in self.rows("SELECT content FROM notes WHERE kind = ?", (kind,))]
 
     def latest_checkpoint(self) -> Checkpoint | None:
         return self._checkpoint(POLICY)
@@ -117,37 +152,49 @@ class Run:
     def best_checkpoint(self) -> Checkpoint | None:
         return self._checkpoint(BEST)
 
+    def snapshot_bytes(self) -> bytes:
+        """Empty if there is none."""
+        path = self.folder / SNAPSHOT
+        return read_bytes(path, "trainer's state", 5 * MAX_BYTES) if path.exists() else b""
+
+    def rows(self, query: str, parameters: Any = ()) -> list[sqlite3.Row]:
+        """Of the tables in docs/formats.md."""
+        with self._errors():
+            return self._database.execute(query, parameters).fetchall()
+
     def _checkpoint(self, name: str) -> Checkpoint | None:
         return Checkpoint.read(self.folder / name) if (self.folder / name).exists() else None
 
     def _transition(self, row: sqlite3.Row) -> Transition:
-        before = Observation(self._heightmap(row["before"]), bool(row["was_holding"]))
-        action = Action(
-            Primitive[row["primitive"].upper()], *(row[key] for key in ("x_m", "y_m", "z_m", "yaw_rad", "value"))
-        )
-        outcome = Outcome(bool(row["grasped"]), bool(row["holding"]), row["refusal"])
-        flags = (bool(row[key]) for key in ("succeeded", "changed", "setback", "finished"))
-        after = Observation(self._heightmap(row["after"]), outcome.holding)
-        score = Score(row["reward"], row["progress"], *flags)
+        result = self._result(row)
+        score = result.score
         if row["verdict"] == "success":
             score = replace(score, reward=row["corrected_reward"], succeeded=True, changed=True, setback=False)
         elif row["verdict"] == "failure":
             score = replace(score, reward=0.0, succeeded=False)
-        return Transition(
-            Intent(row["sequence"], row["trial"], before, action),
-            Result(row["sequence"], outcome, after, score, discarded=row["verdict"] == "discard"),
-        )
+        return Transition(self._intent(row), replace(result, score=score, discarded=row["verdict"] == "discard"))
+
+    def _intent(self, row: sqlite3.Row) -> Intent:
+        numbers = (row[key] for key in ("x_m", "y_m", "z_m", "yaw_rad", "value"))
+        before = Observation(self._heightmap(row["before"]), bool(row["was_holding"]))
+        return Intent(row["sequence"], row["trial"], before, Action(Primitive[row["primitive"].upper()], *numbers))
+
+    def _result(self, row: sqlite3.Row) -> Result:
+        outcome = Outcome(bool(row["grasped"]), bool(row["holding"]), row["refusal"])
+        flags = (bool(row[key]) for key in ("succeeded", "changed", "setback", "finished"))
+        after = Observation(self._heightmap(row["after"]), outcome.holding)
+        return Result(row["sequence"], outcome, after, Score(row["reward"], row["progress"], *flags))
 
     def _heightmap(self, digest: str) -> Heightmap:
-        workspace, height, color, background = self._rows(
+        workspace, height, color, background = self.rows(
             """SELECT workspace, (SELECT data FROM images WHERE images.digest = height),
                       (SELECT data FROM images WHERE images.digest = color),
                       (SELECT data FROM images WHERE images.digest = background)
                FROM heightmaps WHERE digest = ?""",
             (digest,),
         )[0]
-        background_m = None if background is None else unpack_heights(background)
-        return Heightmap(Workspace(**json.loads(workspace)), unpack_heights(height), unpack_color(color), background_m)
+        height_m, background_m = unpack_heights(height), None if background is None else unpack_heights(background)
+        return Heightmap(Workspace(**json.loads(workspace)), height_m, unpack_color(color, height_m), background_m)
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         database = sqlite3.connect(
@@ -157,23 +204,32 @@ class Run:
         return database
 
     def _check_format(self) -> int:
-        if self._rows("PRAGMA application_id")[0][0] != APPLICATION_ID:
+        if self.rows("PRAGMA application_id")[0][0] != APPLICATION_ID:
             raise RosRlError(f"'{self.folder / DATABASE}' is not a ros_rl run. Name another folder.")
-        version = self._rows("PRAGMA user_version")[0][0]
+        version = self.rows("PRAGMA user_version")[0][0]
         if not 1 <= version <= FORMAT_VERSION:
             raise RosRlError(f"The run '{self.folder}' has format version {version}. Upgrade ros_rl to open it.")
         return int(version)
 
-    def _rows(self, query: str, parameters: Any = ()) -> list[sqlite3.Row]:
-        with self._errors():
-            return self._database.execute(query, parameters).fetchall()
-
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
-            yield
+            with self._turn:
+                yield
         except (sqlite3.Error, OSError) as error:
+            if (getattr(error, "sqlite_errorcode", 0) & 0xFF) in _STORAGE_CODES:
+                raise StorageError(
+                    f"The disk of the run '{self.folder}' is full or failing ({error}). Nothing is lost; make room."
+                ) from None
             raise RosRlError(
                 f"Cannot use the run '{self.folder}': {error}. Check the path, its permissions and the free space; "
                 "restore a damaged run from a copy."
             ) from None
+
+
+def _trial(row: sqlite3.Row) -> Trial:
+    def verdict(judge: str) -> Verdict:
+        return Verdict(bool(row[f"{judge}_completed"]), row[f"{judge}_lifted"], row[f"{judge}_lost"])
+
+    truth = None if row["true_completed"] is None else verdict("true")
+    return Trial(row["number"], row["actions"], row["ending"], verdict("seen"), truth)

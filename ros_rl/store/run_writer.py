@@ -4,42 +4,51 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 import sqlite3
+import threading
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ros_rl import __version__
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, StorageError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.records import Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
-from ros_rl.perception.pictures import encode_png
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.packing import pack_heights
-from ros_rl.store.run import BEST, DATABASE, POLICY, Run
-from ros_rl.store.schema import CORRECTIONS, SCHEMA, VERDICTS
+from ros_rl.store.packing import pack_color, pack_heights
+from ros_rl.store.provenance import library_versions, named_files
+from ros_rl.store.run import BEST, DATABASE, POLICY, SNAPSHOT, Run
+from ros_rl.store.schema import SCHEMA, TO_VERSION_2, VERDICTS
 from ros_rl.tasks import make_task
 
+_LOSS_EVERY = 10  # actions
 _FIXED_FOR_A_RUN = ("task.name", "run.mode", "run.seed", "run.cell", "workspace.resolution_m")
 
 
 class RunWriter(Run):
     """Opens the run in `settings.run.folder`, making it if need be."""
 
-    def __init__(self, settings: Settings, command: str) -> None:
-        self.folder = Path(settings.run.folder).expanduser()
+    def __init__(self, settings: Settings, command: str, folder: Path | None = None) -> None:
+        self.folder, self._turn = folder or Path(settings.run.folder).expanduser(), threading.RLock()
         self._task = make_task(settings)
-        self._keep_every = settings.learner.checkpoint_actions
+        self._keep_every, self._reserve_mb = settings.learner.checkpoint_actions, settings.run.reserve_mb
         with self._errors():
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.folder, os.O_RDONLY)
             try:
                 self._open(settings, command)
+                self.note("versions", library_versions())
+                self.note("files", named_files(settings))
+                for leftover in (*self.folder.glob(".*.partial"), *self.folder.glob("checkpoints/.*.partial")):
+                    leftover.unlink()
                 latest, best = self.latest_checkpoint(), self.best_checkpoint()
                 self._saved_number = latest.number if latest else 0
                 self._best_rating = sum(best.rating) if best else 0.0
@@ -47,29 +56,47 @@ class RunWriter(Run):
                 os.close(self._lock)
                 raise
 
+    @classmethod
+    def reopened(cls, folder: Path) -> Self:
+        """As it was last started, which is also what its `starts` will go on saying."""
+        with Run(folder) as run:
+            stored, command = run.settings, run.command
+        known = Settings().flat()
+        if stored["task.name"] not in TASKS:
+            raise RosRlError(f"'{folder}' is of a task of your own. Correct it live, with `ros-rl operate`.")
+        return cls(Settings().updated({name: stored[name] for name in stored if name in known}), command, folder)
+
     def close(self) -> None:
-        with suppress(sqlite3.Error):  # without a write-ahead log the run also opens from a read-only disk
+        with self._turn, suppress(sqlite3.Error):  # without a write-ahead log it also opens from a read-only disk
             self._database.execute("PRAGMA busy_timeout = 0")
             self._database.execute("PRAGMA journal_mode = DELETE")
         super().close()
         os.close(self._lock)
 
     def record(self, entry: Intent | Result | Trial, cell: str | None = None) -> None:
-        cell = cell or self.cell
         with self._errors(), self._database:
-            if isinstance(entry, Intent):
-                row = asdict(entry.action) | {"primitive": entry.action.primitive.label, "trial": entry.trial}
-                row |= {"before": self._put_heightmap(entry.before.heightmap), "was_holding": entry.before.holding}
-                self._insert_once("intents", cell, "sequence", entry.sequence, row)
-            elif isinstance(entry, Result):
-                row = asdict(entry.outcome) | asdict(entry.score)
-                row["after"] = self._put_heightmap(entry.after.heightmap)
-                self._insert_once("results", cell, "sequence", entry.sequence, row)
-            else:
-                row = {"actions": entry.actions, "ending": entry.ending}
-                for judge, verdict in (("seen", entry.seen), ("true", entry.truth)):
-                    row |= {f"{judge}_{key}": value for key, value in asdict(verdict).items()} if verdict else {}
-                self._insert_once("trials", cell, "number", entry.number, row)
+            self._insert(entry, cell or self.cell, keep_first=False)
+
+    def record_all(self, entries: Iterable[Intent | Result | Trial]) -> None:
+        """All or none, and much faster than one by one."""
+        with self._errors(), self._database:
+            for entry in entries:
+                self._insert(entry, self.cell, keep_first=False)
+
+    def take(self, transition: Transition, cell: str) -> None:
+        """One from elsewhere. If the run has an action under its key already, that one stays."""
+        with self._errors(), self._database:
+            self._insert(transition.intent, cell, keep_first=True)
+            self._insert(transition.result, cell, keep_first=True)
+
+    def note(self, kind: str, content: object) -> None:
+        """Kept from this point of the log on, unless it is what was last noted of its kind."""
+        text = json.dumps(content)
+        with self._errors(), self._database:
+            last = self.rows("SELECT content FROM notes WHERE kind = ? ORDER BY rowid DESC LIMIT 1", (kind,))
+            if not last or last[0][0] != text:
+                row = time.time(), self.transition_count, kind, text
+                self._database.execute("INSERT INTO notes VALUES (?, ?, ?, ?)", row)
 
     def correct(self, verdict: str, sequence: int = -1, cell: str | None = None) -> tuple[int, Transition]:
         """Sets an operator's verdict on an action, or on the latest. Gives its cursor, and it as it reads now."""
@@ -77,7 +104,7 @@ class RunWriter(Run):
             raise unknown_name("verdict", verdict, VERDICTS)
         cell = cell or self.cell
         query = "SELECT position FROM results WHERE cell = ? AND ? IN (sequence, -1) ORDER BY sequence DESC LIMIT 1"
-        if not (rows := self._rows(query, (cell, sequence))):
+        if not (rows := self.rows(query, (cell, sequence))):
             which = "yet" if sequence == -1 else sequence
             raise RosRlError(f"The cell '{cell}' has no finished action {which}. Name one that the log shows.")
         cursor = rows[0][0] - 1
@@ -88,25 +115,6 @@ class RunWriter(Run):
             self._database.execute("INSERT OR REPLACE INTO corrections VALUES (?, ?, ?, ?, ?)", row)
         return cursor, self.transitions(cursor, 1)[0]
 
-    def take_over(self, other: Run) -> None:
-        """Copies another run's transitions into this one, as a cell of their own, to be learned from."""
-        for name in ("task.name", "workspace.resolution_m"):
-            if other.settings[name] != self.settings[name]:
-                raise RosRlError(
-                    f"The run '{other.folder}' has {name} {other.settings[name]}, not {self.settings[name]}. "
-                    "Learn from a run that matches."
-                )
-        if other.id == self.id:
-            raise RosRlError(f"'{other.folder}' is this run itself. Resume it without --from.")
-        cell = f"from {other.id}"
-        for sequence in range(self.position(cell).finished_actions, other.transition_count):
-            (transition,) = other.transitions(sequence, 1)
-            intent, result = transition.intent, transition.result
-            self.record(Intent(sequence, intent.trial, intent.before, intent.action), cell)
-            self.record(Result(sequence, result.outcome, result.after, result.score), cell)
-            if result.discarded:
-                self.correct("discard", sequence, cell)
-
     def save(self, checkpoint: Checkpoint) -> None:
         data = checkpoint.to_bytes()
         if checkpoint.number // self._keep_every > self._saved_number // self._keep_every:
@@ -116,6 +124,13 @@ class RunWriter(Run):
             self._best_rating = sum(checkpoint.rating)
         write_atomically(self.folder / POLICY, data)
         self._saved_number = checkpoint.number
+        if checkpoint.loss and checkpoint.number % _LOSS_EVERY == 0:
+            with self._errors(), self._database:
+                row = checkpoint.number, time.time(), checkpoint.loss
+                self._database.execute("INSERT OR REPLACE INTO losses VALUES (?, ?, ?)", row)
+
+    def save_snapshot(self, data: bytes) -> None:
+        write_atomically(self.folder / SNAPSHOT, data)
 
     def _open(self, settings: Settings, command: str) -> None:
         try:
@@ -123,11 +138,11 @@ class RunWriter(Run):
         except BlockingIOError:
             raise RosRlError(f"Another process is writing '{self.folder}'. Stop it, or use another folder.") from None
         self._database = self._connect("rwc")
-        if self._rows("SELECT name FROM sqlite_master"):
+        if self.rows("SELECT name FROM sqlite_master"):
             version = self._check_format()
             self._check_resumable(settings)
             if version == 1:
-                self._database.executescript(f"BEGIN; CREATE {CORRECTIONS}; PRAGMA user_version = 2;")
+                self._database.executescript(f"BEGIN; {TO_VERSION_2}")
         else:
             self._database.executescript(SCHEMA)  # leaves its transaction open for the rows below
             self._database.execute("INSERT INTO facts VALUES ('id', ?)", (uuid.uuid4().hex,))
@@ -147,22 +162,46 @@ class RunWriter(Run):
                     f"Resume it as it was begun, or use a folder with no {DATABASE}."
                 )
 
-    def _insert_once(self, table: str, cell: str, key: str, number: int, row: dict[str, Any]) -> None:
-        columns = ", ".join(row)
-        stored = self._rows(f"SELECT {columns} FROM {table} WHERE cell = ? AND {key} = ?", (cell, number))
-        if stored and tuple(stored[0]) != tuple(row.values()):
+    def _insert(self, entry: Intent | Result | Trial, cell: str, keep_first: bool) -> None:
+        table = f"{type(entry).__name__.lower()}s"
+        key, number = ("number", entry.number) if isinstance(entry, Trial) else ("sequence", entry.sequence)
+        where = f"WHERE cell = ? AND {key} = ?"
+        stored = self.rows(f"SELECT * FROM {table} {where}", (cell, number))
+        if stored and keep_first:
+            return
+        if isinstance(entry, Intent) and not stored:
+            self._check_room()
+        if isinstance(entry, Result) and not self.rows(f"SELECT 1 FROM intents {where}", (cell, number)):
+            raise RosRlError(f"The result {number} of the cell '{cell}' has no intent. Record the intent first.")
+        row = self._row(entry)
+        if not stored:
+            self._database.execute(
+                f"INSERT INTO {table} (cell, {key}, time_s, {', '.join(row)}) VALUES (?, ?, ?{', ?' * len(row)})",
+                (cell, number, time.time(), *row.values()),
+            )
+        elif any(stored[0][column] != value for column, value in row.items()):
             raise RosRlError(
                 f"The run's {table} already hold another entry with {key} {number} for the cell '{cell}'. "
                 "Give each coordinator its own run.cell."
             )
-        if table == "results" and not self._rows(
-            "SELECT 1 FROM intents WHERE cell = ? AND sequence = ?", (cell, number)
-        ):
-            raise RosRlError(f"The result {number} of the cell '{cell}' has no intent. Record the intent first.")
-        if not stored:
-            self._database.execute(
-                f"INSERT INTO {table} (cell, {key}, time_s, {columns}) VALUES (?, ?, ?{', ?' * len(row)})",
-                (cell, number, time.time(), *row.values()),
+
+    def _row(self, entry: Intent | Result | Trial) -> dict[str, Any]:
+        if isinstance(entry, Intent):
+            row = asdict(entry.action) | {"primitive": entry.action.primitive.label, "trial": entry.trial}
+            return row | {"before": self._put_heightmap(entry.before.heightmap), "was_holding": entry.before.holding}
+        if isinstance(entry, Result):
+            return asdict(entry.outcome) | asdict(entry.score) | {"after": self._put_heightmap(entry.after.heightmap)}
+        row = {"actions": entry.actions, "ending": entry.ending}
+        for judge, verdict in (("seen", entry.seen), ("true", entry.truth)):
+            row |= {f"{judge}_{key}": value for key, value in asdict(verdict).items()} if verdict else {}
+        return row
+
+    def _check_room(self) -> None:
+        """Before an action, so that its result is sure to fit."""
+        if (free_mb := shutil.disk_usage(self.folder).free // 10**6) < self._reserve_mb:
+            raise StorageError(
+                f"The disk of the run '{self.folder}' is nearly full: {free_mb} MB are free, under run.reserve_mb. "
+                "Nothing is lost; make room."
             )
 
     def _put_heightmap(self, heightmap: Heightmap) -> str:
@@ -170,7 +209,7 @@ class RunWriter(Run):
         row = (
             json.dumps(asdict(heightmap.workspace)),
             self._put_image(pack_heights(heightmap.height_m)),
-            self._put_image(encode_png(heightmap.color)),
+            self._put_image(pack_color(heightmap.color, heightmap.height_m)),
             None if heightmap.background_m is None else self._put_image(pack_heights(heightmap.background_m)),
         )
         digest = _digest(json.dumps(row).encode())

@@ -4,11 +4,16 @@ FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
 # All that version 2 adds. An operator's latest word on an action stands beside its result, which is never changed.
-CORRECTIONS = """TABLE corrections (
+ADDED_TABLES = (
+    """corrections (
     cell TEXT NOT NULL, sequence INTEGER NOT NULL, corrected_s REAL NOT NULL, verdict TEXT NOT NULL,
     corrected_reward REAL NOT NULL,
     PRIMARY KEY (cell, sequence)
-)"""
+)""",
+    "notes (time_s REAL NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL, content TEXT NOT NULL)",
+    "losses (number INTEGER PRIMARY KEY, time_s REAL NOT NULL, loss REAL NOT NULL)",
+)
+TO_VERSION_2 = "".join(f"CREATE TABLE {table};" for table in ADDED_TABLES) + "PRAGMA user_version = 2;"
 VERDICTS = ("success", "failure", "discard")
 
 SCHEMA = f"""
@@ -42,7 +47,6 @@ CREATE TABLE trials (
     true_completed INTEGER, true_lifted INTEGER, true_lost INTEGER,
     PRIMARY KEY (cell, number)
 );
-CREATE {CORRECTIONS};
+{TO_VERSION_2}
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 """

@@ -37,7 +37,7 @@ class Clear(Task):
         if self.settings.run.mode != "train":
             return SceneRequest(self.scene, task.eval_objects, seed, trial, "sealed" if task.eval_packs else "")
         draw = np.random.default_rng([seed, 1]).random()
-        packing = "sealed" if draw < task.train_packs / 2 else "tight" if draw < task.train_packs else ""
+        packing = "sealed" if draw < task.train_packs / 3 else "tight" if draw < task.train_packs else ""
         return SceneRequest(self.scene, task.train_objects, seed, trial, packing)
 
     def action_limit(self, objects: int) -> int:

@@ -1,5 +1,6 @@
 """Training and evaluation with all parts in one process."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,48 +9,95 @@ from pathlib import Path
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.loading import load_policy, starting_checkpoint
 from ros_rl.affordance.policy import AffordancePolicy
-from ros_rl.core.errors import RosRlError
+from ros_rl.cell.local import LocalCell
+from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
 from ros_rl.core.protocols import Cell
 from ros_rl.core.records import Intent, Position, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.run import POLICY, Run, Step
+from ros_rl.store.run import POLICY, Step
 from ros_rl.store.run_writer import RunWriter
+from ros_rl.store.sources import opened_sources, source_paths, take_over
 from ros_rl.training.loop import TrialLoop
 from ros_rl.training.metrics import Summary, summarize
+from ros_rl.training.rewind import DivergedError, Rewind
 from ros_rl.training.trainer import Trainer
+
+_TELL_EVERY = 100
+
+log = logging.getLogger(__name__)
 
 
 def train(
     settings: Settings,
-    cell: Cell,
+    cell: Cell | None,
     command: str = "",
     sources: Sequence[Path] = (),
     after_trial: Callable[[Trial], None] = lambda trial: None,
+    tell: Callable[[str], None] = lambda news: None,
 ) -> Summary:
-    """Begins or resumes the run in `run.folder`, having first learned from the runs in `sources`."""
+    """Begins or resumes the run in `run.folder`, having first learned from the bags and runs in `sources`.
+
+    With no limit of actions or trials it only does that, and needs no cell.
+    """
     settings = settings.updated({"run.mode": "train"})
-    if not settings.run.actions and not settings.run.trials:
-        raise RosRlError("Training needs a number of actions to end at. Ask for 1 or more.")
+    paths = [*sources, *source_paths(settings)]
+    acts = bool(settings.run.actions or settings.run.trials)
+    if not acts and not paths:
+        raise RosRlError("Training needs a number of actions to end at. Ask for 1 or more, or give --from.")
     with ExitStack() as stack:
         # A bad source or policy is refused before a folder is made for the run.
-        others = [stack.enter_context(Run(source)) for source in sources]
+        others = stack.enter_context(opened_sources(paths, settings, tell))
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
             QLearner(settings, starting_checkpoint(settings))
         run = stack.enter_context(RunWriter(settings, command))
         for other in others:
-            run.take_over(other)
+            take_over(run, other, tell)
+        backlog = run.transition_count
 
         def publish(checkpoint: Checkpoint) -> None:
             policy.load(checkpoint)
             run.save(checkpoint)
+            if checkpoint.number <= backlog and (checkpoint.number % _TELL_EVERY == 0 or checkpoint.number == backlog):
+                tell(f"learned from {checkpoint.number} of {backlog} logged actions")
 
-        trainer = Trainer(settings, run.latest_checkpoint(), run.best_checkpoint(), run.transitions, publish, command)
+        latest, best, snapshot = run.latest_checkpoint(), run.best_checkpoint(), run.snapshot_bytes()
+        trainer = Trainer(settings, latest, best, run.transitions, publish, command, snapshot, run.save_snapshot)
+        stack.callback(trainer.close)
         policy = AffordancePolicy.from_checkpoint(settings, trainer.checkpoint())
-        if not 0 < settings.run.actions <= run.position().finished_actions or trainer.learned < run.transition_count:
+        acts = acts and not 0 < settings.run.actions <= run.position().finished_actions
+        if acts or trainer.learned < backlog:
             trainer.catch_up()
-        TrialLoop(settings, cell, policy, run, trainer, after_trial=after_trial).run()
-        return summarize(settings.flat(), run.trials(), run.steps())
+            if acts and cell:
+                _act_and_learn(settings, cell, policy, run, trainer, after_trial)
+            trainer.save()
+        return summarize(settings.flat(), run.trials(), run.steps(), len(run.interrupted()))
+
+
+def _act_and_learn(
+    settings: Settings,
+    cell: Cell,
+    policy: AffordancePolicy,
+    run: RunWriter,
+    trainer: Trainer,
+    after_trial: Callable[[Trial], None],
+) -> None:
+    def between_actions(position: Position) -> bool:
+        policy.reseed(position.next_sequence)
+        if isinstance(cell, LocalCell) and cell.calibration:
+            run.note("calibration", cell.calibration)
+        return False
+
+    if settings.reset.by == "service":
+        rewind = Rewind(run, policy)
+        try:
+            TrialLoop(settings, cell, rewind, rewind, trainer, between_actions, after_trial).run()
+            return
+        except (DivergedError, DisturbedError, MotionError):
+            if not rewind.replaying:
+                raise
+            log.warning("The interrupted trial did not go again as it was logged, so a new one begins.")
+    TrialLoop(settings, cell, policy, run, trainer, between_actions, after_trial).run()
 
 
 def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Summary:
@@ -81,7 +129,8 @@ class _Tally:
         if isinstance(entry, Intent):
             self._intent = entry
         elif isinstance(entry, Result):
-            self.steps.append(Step(self._intent.trial, self._intent.action.primitive, entry.outcome.grasped))
+            intent = self._intent
+            self.steps.append(Step(intent.trial, intent.action.primitive, entry.outcome.grasped, entry.score.succeeded))
             self._newest = Transition(self._intent, entry)
         else:
             self.trials.append(entry)

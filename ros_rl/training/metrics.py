@@ -26,6 +26,7 @@ class Summary:
     pushes: int
     objects_lost: int
     disagreements: int  # trials in which the camera's verdict was not the true one
+    interrupted: int = 0  # actions that were begun, and have no result
 
     def __str__(self) -> str:
         low, high = self.completion_interval
@@ -37,7 +38,9 @@ class Summary:
         )
 
 
-def summarize(settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step]) -> Summary:
+def summarize(
+    settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step], interrupted: int = 0
+) -> Summary:
     """Efficiency is over all actions of the finished trials, the failed ones included."""
     completed = [trial for trial in trials if trial.verdict.completed]
     ideal = 2 * (int(settings.get("task.blocks", 4)) - 1)  # a grasp and a place for every block but one
@@ -54,6 +57,7 @@ def summarize(settings: Mapping[str, Value], trials: Sequence[Trial], steps: Seq
         sum(step.primitive == Primitive.PUSH for step in steps),
         sum(trial.verdict.lost for trial in trials),
         sum(trial.verdict.completed != trial.seen.completed for trial in trials),
+        interrupted,
     )
 
 

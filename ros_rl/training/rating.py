@@ -11,20 +11,20 @@ _SLACK, _SHARES = 0.1, (0.9, 0.6)  # Good Robot's thresholds, for trials and for
 
 class Rating:
     def __init__(self, actions: int) -> None:
-        self._window: deque[tuple[int, bool, bool | None]] = deque(maxlen=actions)
+        self.window: deque[tuple[int, bool, bool | None]] = deque(maxlen=actions)
 
     def add(self, transition: Transition) -> None:
         intent, score = transition.intent, transition.result.score
         succeeded = (
             None if intent.action.primitive == Primitive.PUSH or transition.result.discarded else score.succeeded
         )
-        self._window.append((intent.trial, score.finished and not score.setback, succeeded))
+        self.window.append((intent.trial, score.finished and not score.setback, succeeded))
 
     def shares(self) -> list[float]:
         """Of the window's trials that were completed, and of its grasps and places that succeeded. Empty until full."""
-        if len(self._window) != self._window.maxlen:
+        if len(self.window) != self.window.maxlen:
             return []
-        trials, completions, successes = zip(*self._window, strict=True)
+        trials, completions, successes = zip(*self.window, strict=True)
         ended = len(set(trials)) - (not completions[-1])
         tried = [each for each in successes if each is not None]
         return [sum(completions) / max(ended, 1), sum(tried) / max(len(tried), 1)]

@@ -43,6 +43,9 @@ class Driver(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Whatever it needs to be told on each enabling."""
 
+    def abandon_goals(self) -> None:  # noqa: B027
+        """Those that an executor left behind when it died."""
+
     def _watchdog(self, what: str, duration_s: float, speed: Callable[[], float] = lambda: 1.0) -> Callable[[], None]:
         """Raises on the interlock, on silence (by the monotonic clock) and on lateness (by ROS time).
 

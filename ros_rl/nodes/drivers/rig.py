@@ -1,7 +1,12 @@
 """The arm and the gripper that the settings name, and whether they may be enabled."""
 
 import math
-from typing import TYPE_CHECKING
+import os
+import socket
+import time
+from typing import TYPE_CHECKING, Any
+
+from std_msgs.msg import String
 
 from ros_rl.core.errors import DeadlineError
 from ros_rl.core.findings import Finding
@@ -20,6 +25,7 @@ if TYPE_CHECKING:
 
 STILL_S, STILL_RAD = 0.3, 0.002
 _TF_TOLERANCE_RAD = 0.01
+_CLAIM_S, _LISTEN_S = 0.2, 1.5
 
 
 class Rig:
@@ -40,7 +46,17 @@ class Rig:
 
             self.arm = ur.UrArm(*parts)
             self.gripper = rg2.Rg2(*parts) if node.settings.gripper.model == "rg2" else robotiq.Robotiq(*parts)
-        self.claim_topic = f"{self.arm.command_name}_executors"  # each executor of this arm has a publisher there
+        self._claim_topic, self._claims = f"{self.arm.command_name}_executors", dict[str, float]()
+        self._claim: Any = None
+        node.create_subscription(
+            String, self._claim_topic, lambda name: self._claims.update({name.data: time.monotonic()}), 10
+        )
+
+    def claim(self) -> None:
+        """From now on, tells every other executor of this arm that there is this one."""
+        name = String(data=f"{self._node.get_fully_qualified_name()} (process {os.getpid()} on {socket.gethostname()})")
+        self._claim = self._node.create_publisher(String, self._claim_topic, 1)
+        self._node.every(_CLAIM_S, lambda: self._claim.publish(name))
 
     def findings(self) -> list[Finding]:
         """All must be ready before the arm is enabled. Nothing is sent."""
@@ -57,13 +73,19 @@ class Rig:
         return Finding("time", False, "safety.simulated is set, but time is not. For a real arm, start without it.")
 
     def _executors(self) -> Finding:
-        claims = self._node.get_publishers_info_by_topic(self.claim_topic)
-        names = ", ".join(f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in claims)
-        if len(claims) > 1:
+        """By their voices, since DDS lists a killed process for twenty seconds more."""
+        node, since = self._node, time.monotonic()
+        others = node.count_publishers(self._claim_topic) - bool(self._claim)
+        heard = others > 0 and node.within(lambda: len(self._heard_since(since)) > 1, _LISTEN_S)
+        names = ", ".join(self._heard_since(since - _LISTEN_S))
+        if heard:
             return Finding(
                 "executors", False, f"Another executor commands this arm: there are {names}. Stop all but one."
             )
-        return Finding("executors", True, names or "None runs.")
+        return Finding("executors", True, names or "None is heard.")
+
+    def _heard_since(self, moment: float) -> list[str]:
+        return sorted(name for name, heard_at in list(self._claims.items()) if heard_at > moment)
 
     def _joints(self) -> Finding:
         joints, timeout_s = self.joints, self._node.settings.robot.timeout_s

@@ -1,6 +1,7 @@
 """A UR arm, through ros2_control's trajectory action and the driver's status topics."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from trajectory_msgs.msg import JointTrajectoryPoint
 from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import ContactError, MotionError
+from ros_rl.core.errors import ContactError, DeadlineError, MotionError
 from ros_rl.core.findings import Finding
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode, latched
@@ -36,7 +37,7 @@ class UrArm(Driver):
         robot = node.settings.robot
         advice = "Check that this controller is the active one, and that the External Control program is playing."
         self._goals = Goals(node, FollowJointTrajectory, robot.trajectory_action, robot.timeout_s, advice)
-        self.command_name, self._wrench = self._goals.name, Wrench(node)
+        self.command_name, self._wrench = self._goals.name, Wrench(node, joints)
         self._status: dict[str, Any] = {}
         self._speed = 1.0
         if robot.status_controller:  # these are sent only when they change, so their age says nothing
@@ -60,6 +61,10 @@ class UrArm(Driver):
             fine = f"Running, at {self._speed:.0%} speed." if controller else "Not watched, as for mock hardware."
             findings.append(Finding("robot state", not self._hindrance(), self._hindrance() or fine))
         return [*findings, self._wrench.finding()]
+
+    def abandon_goals(self) -> None:
+        with suppress(DeadlineError):  # a driver that is not up yet has none
+            self._goals.cancel_all()
 
     def joints_rad(self) -> Array:
         return self._joints.positions(self._joints.arm_names)

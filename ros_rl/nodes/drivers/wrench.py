@@ -11,13 +11,14 @@ from rclpy.qos import qos_profile_sensor_data
 from ros_rl.core.errors import ContactError, DeadlineError
 from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.drivers.joints import Joints
 
 _SILENT_S = 1.0
 
 
 class Wrench:
-    def __init__(self, node: BaseNode) -> None:
-        self._node, self._heard_at = node, -math.inf
+    def __init__(self, node: BaseNode, joints: Joints) -> None:
+        self._node, self._joints, self._heard_at = node, joints, -math.inf
         self._force_n = self._tare_n = (0.0, 0.0, 0.0)
         self._peak_n = 0.0
         if topic := node.settings.robot.wrench_topic:
@@ -38,7 +39,7 @@ class Wrench:
         def check() -> None:
             if self._peak_n > limit_n:
                 raise ContactError.at(self._peak_n, limit_n)
-            if time.monotonic() > self._heard_at + _SILENT_S:
+            if self._joints.heard_at > self._heard_at + _SILENT_S:  # if both are silent, the joints' watchdog tells
                 raise DeadlineError("The wrench has fallen silent, so there is no force limit. Check its broadcaster.")
 
         return check

@@ -23,7 +23,7 @@ _ELEMENTS = {
     "set_remap": (("from", "to"), ()),
     "set_parameters_from_file": (("filename",), ()),
     "set_parameter": (("name", "value"), ()),
-    "node": (("pkg", "exec", "on_exit"), ("output",)),
+    "node": (("pkg", "exec"), ("output", "on_exit", "respawn", "respawn_delay")),
     "param": (("name", "value"), ("type",)),
 }
 _CONDITIONS, _MOST_INCLUDES = ("if", "unless"), 8
@@ -39,6 +39,7 @@ class NodeLaunch:
     remaps: list[str]
     parameter_files: list[Path]
     parameters: dict[str, object]
+    respawn_s: float | None  # None if the launch ends with it
 
 
 @dataclass
@@ -91,10 +92,11 @@ class _Reader:
                 self.parameter_files.append(Path(values["filename"]))
             case "set_parameter":
                 self.parameters |= self.parameter(element)
-            case "node" if values["on_exit"] == "shutdown":
+            case "node" if (values.get("on_exit"), values.get("respawn")) in (("shutdown", None), (None, "true")):
                 own = {name: value for child in element for name, value in self.parameter(child).items()}
                 shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
-                self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared))
+                respawn_s = float(values.get("respawn_delay", 0)) if "respawn" in values else None
+                self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared, respawn_s))
             case _:
                 raise self.unsupported(f"this use of <{element.tag}>")
 

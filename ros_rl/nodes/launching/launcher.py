@@ -1,4 +1,4 @@
-"""Starts a launch file's nodes, and ends them all when one ends."""
+"""Starts a launch file's nodes, restarts those that ask for it, and ends them all when another ends."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -37,11 +38,12 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
             stack.enter_context(claimed(domain))
         if ros2 := shutil.which("ros2"):
             words = [f"{key}:={value}" for key, value in arguments.items() if value]
-            return _supervise([[ros2, "launch", "--noninteractive", str(path), *words]], [{}])
+            return _supervise([_Child([ros2, "launch", "--noninteractive", str(path), *words], {})])
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ros_rl-"))
         for index, (node, command) in enumerate(zip(nodes, commands, strict=True)):
             command += _ros_arguments(node, Path(folder, f"{index}.yaml"))
-        return _supervise(commands, [node.environment for node in nodes])
+        pairs = zip(commands, nodes, strict=True)
+        return _supervise([_Child(command, node.environment, node.respawn_s) for command, node in pairs])
 
 
 def _prefixes() -> list[Path]:
@@ -74,19 +76,37 @@ def _ros_arguments(node: NodeLaunch, file: Path) -> list[str]:
     return ["--ros-args", *(word for option in options for word in option)]
 
 
-def _supervise(commands: Sequence[Sequence[str]], environments: Sequence[Mapping[str, str]]) -> int:
+@dataclass
+class _Child:
+    command: list[str]
+    environment: Mapping[str, str]
+    respawn_s: float | None = None
+    process: subprocess.Popen[bytes] | None = None
+    due: float = 0.0
+
+    def tend(self) -> bool:
+        """Starts it when that is due. False once it has ended for good."""
+        if self.process and (status := self.process.poll()) is not None:
+            if self.respawn_s is None:
+                return False
+            if status < 0:
+                print(f"{Path(self.command[1]).name}: killed by signal {-status}; it is restarted.", file=sys.stderr)
+            self.process, self.due = None, time.monotonic() + self.respawn_s
+        if not self.process and time.monotonic() >= self.due:
+            self.process = subprocess.Popen(self.command, env={**os.environ, **self.environment}, stdout=sys.__stderr__)
+        return True
+
+
+def _supervise(children: Sequence[_Child]) -> int:
     """130 after Ctrl-C; otherwise the first exit status that is not 0."""
     signals: list[int] = []
     numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     previous = [signal.signal(number, lambda received, _: signals.append(received)) for number in numbers]
-    processes: list[subprocess.Popen[bytes]] = []
     try:
-        for command, environment in zip(commands, environments, strict=True):
-            processes.append(subprocess.Popen(command, env={**os.environ, **environment}, stdout=sys.__stderr__))
-        while processes and not signals and all(process.poll() is None for process in processes):
+        while children and not signals and all(child.tend() for child in children):
             time.sleep(0.1)
     finally:
-        processes.sort(key=lambda process: process.poll() is None)
+        processes = sorted(filter(None, (child.process for child in children)), key=lambda each: each.poll() is None)
         for process in processes:
             process.send_signal(signal.SIGINT)
         deadline = time.monotonic() + _GRACE_S
@@ -98,5 +118,6 @@ def _supervise(commands: Sequence[Sequence[str]], environments: Sequence[Mapping
                 process.wait()
         for number, handler in zip(numbers, previous, strict=True):
             signal.signal(number, handler)
-    failures = [process.returncode for process in processes if process.returncode]
+    # A node that was only just restarted has no handler yet, and dies of our own signal.
+    failures = [process.returncode for process in processes if process.returncode not in (0, -signal.SIGINT)]
     return 130 if signals else 0 if not failures else failures[0] if failures[0] > 0 else 128 - failures[0]

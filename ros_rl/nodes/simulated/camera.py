@@ -12,10 +12,11 @@ from std_msgs.msg import Header
 from ros_rl.core.arrays import Array
 from ros_rl.core.poses import inverse
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.camera import image_kind, info_topic
+from ros_rl.nodes.camera import image_kind
 from ros_rl.nodes.convert import image_message
 from ros_rl.nodes.simulated.driver import transform
 from ros_rl.sim.camera import LINK_FROM_OPTICAL, SimCamera, is_body_frame
+from ros_rl.wire.topics import info_topic
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class CameraPublisher:
             self._body = camera.named_frame
         elif camera.named_frame:
             self._optical = camera.named_frame
-        topics = [topic for topic in (settings.depth_topic, settings.color_topic) if topic]
+        topics = list(settings.topics.values())
         self._images = [node.create_publisher(image_kind(each), each, 2) for each in topics]
         self._infos = [node.create_publisher(CameraInfo, each, 2) for each in dict.fromkeys(map(info_topic, topics))]
         self.due_s = 0.0

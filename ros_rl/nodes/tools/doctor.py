@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from rclpy.qos import ReliabilityPolicy
@@ -21,8 +20,8 @@ from ros_rl.nodes.camera import RosCamera, image_kind, matching_qos, offers_on
 from ros_rl.nodes.drivers.rig import Rig
 from ros_rl.nodes.transforms import Transforms
 from ros_rl.perception.fusion import fuse
-from ros_rl.perception.projection import check_background, project
-from ros_rl.store.heightmap_file import read_heightmap
+from ros_rl.perception.projection import project
+from ros_rl.store.heightmap_file import read_background
 from ros_rl.wire.stamps import seconds
 
 _LEAST_FRAMES_HZ, _LEAST_JOINTS_HZ = 1.0, 10.0
@@ -47,7 +46,7 @@ class Doctor:
             disagreement = fuse(self._frames, self._settings).disagreement
             yield Finding("agreement", not disagreement, disagreement or "The cameras see the same heights.")
         if path := self._settings.camera.background:
-            yield self._background(Path(path).expanduser())
+            yield self._background(path)
 
     def _reach(self) -> Finding:
         try:
@@ -56,22 +55,21 @@ class Doctor:
             return Finding("reach", False, str(error))
         return Finding("reach", True, "The arm reaches the whole workspace, its home and the drop-off.")
 
-    def _background(self, path: Path) -> Finding:
+    def _background(self, path: str) -> Finding:
         try:
-            check_background(read_heightmap(path), self._settings.workspace)
+            read_background(self._settings)
         except RosRlError as error:
             return Finding("background", False, str(error))
         return Finding("background", True, f"'{path}' fits the workspace.")
 
     def _camera(self, settings: OneCamera) -> Iterator[Finding]:
         node, key, workspace = self._node, settings.key, self._settings.workspace
-        for part, topic in (("depth", settings.depth_topic), ("color", settings.color_topic)):
-            if topic:
-                name = node.resolve_topic_name(topic)
-                stream = Stream(f"{key} {part}", name, f"{key}.{part}_topic", _LEAST_FRAMES_HZ, clock_matters=False)
-                yield from self._heard(stream, image_kind(topic))
-                if part == "depth" and not stream.arrivals_s:
-                    return
+        for part, topic in settings.topics.items():
+            name = node.resolve_topic_name(topic)
+            stream = Stream(f"{key} {part}", name, f"{key}.{part}_topic", _LEAST_FRAMES_HZ, clock_matters=False)
+            yield from self._heard(stream, image_kind(topic))
+            if part == "depth" and not stream.arrivals_s:
+                return
         step = "pose"
         try:
             camera, step = RosCamera(node, settings, self._transforms), "frame"

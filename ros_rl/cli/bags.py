@@ -1,0 +1,136 @@
+"""Commands on bags, and on other programs' logs."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ros_rl.cli.output import action_figures, action_text, progress, show
+from ros_rl.cli.settings import settings_of
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import write_atomically
+from ros_rl.core.settings import Settings
+
+
+def inspect(arguments: Namespace) -> None:
+    """say what a bag holds, and what it is good for"""
+    from ros_rl.store.bags.survey import survey
+    from ros_rl.store.sources import open_bag
+
+    settings = settings_of(arguments, {})
+    with open_bag(arguments.bag, settings, lambda problem: None) as bag:
+        uses = survey(bag, settings)
+    topics = [{"name": name, "type": bag.kinds[name], "messages": count} for name, count in sorted(bag.counts.items())]
+    lines = [f"{arguments.bag}: {bag.counts.total():,} messages in {bag.duration_s:.1f} s, {bag.size / 1e6:,.1f} MB"]
+    lines += ["{messages:>10,}  {name}  ({type})".format(**topic) for topic in topics]
+    lines += [f"{'yes' if each.ready else 'no':3}  {each.name:9}  {each.message}" for each in uses]
+    figures = {"duration": bag.duration_s, "topics": topics, "uses": list(map(asdict, uses)), "problems": bag.problems}
+    show(arguments, figures, "\n".join([*lines, *bag.problems]))
+
+
+def preview(arguments: Namespace) -> None:
+    """draw what a policy would do on a bag's camera frames"""
+    settings = settings_of(arguments, {"run.mode": "eval"})
+    if not 0 <= arguments.every < float("inf"):
+        raise RosRlError(f"--every is {arguments.every:g}. Give it in seconds, or 0 for every frame.")
+
+    from ros_rl.affordance.loading import load_policy
+    from ros_rl.affordance.picture import value_picture
+    from ros_rl.core.actions import Observation
+    from ros_rl.perception.pictures import encode_png
+    from ros_rl.store.bags.cameras import heightmaps
+    from ros_rl.store.heightmap_file import write_heightmap
+    from ros_rl.store.sources import open_bag
+
+    frames, policy = [], load_policy(settings)
+    with open_bag(arguments.bag, settings, progress) as bag:
+        for number, (time_s, heightmap) in enumerate(heightmaps(bag, settings, arguments.every)):
+            decision, file = policy.decide(Observation(heightmap)), arguments.out / f"{number:05d}.png"
+            write_atomically(
+                file, encode_png(value_picture(decision, settings.picture.masks, settings.picture.rotations))
+            )
+            write_heightmap(file.with_suffix(".npz"), heightmap)
+            frames.append({"time": time_s, "picture": str(file)} | action_figures(decision.action))
+            progress(f"{time_s:8.1f} s  {action_text(decision.action)}")
+    show(
+        arguments,
+        {"frames": frames, "problems": bag.problems},
+        f"{arguments.out}: {len(frames)} pictures and heightmaps",
+    )
+
+
+def import_bag(arguments: Namespace) -> None:
+    """recover the grasps and places of a bag that other software recorded, as a run to review"""
+    from ros_rl.core.records import Trial, Verdict
+    from ros_rl.store.bags.recovery import Recovery
+    from ros_rl.store.sources import open_bag
+
+    settings = _as_imported(settings_of(arguments, {}), arguments)
+    actions, lines = list[dict[str, object]](), list[str]()
+
+    def entries(recovery: Recovery) -> Iterable[Any]:
+        steps = 0
+        for transition in recovery.transitions():
+            intent, score = transition.intent, transition.result.score
+            steps = steps + 1 if actions and actions[-1]["trial"] == intent.trial else 1
+            yield from (intent, transition.result)
+            if score.finished:
+                yield Trial(intent.trial, steps, "ruined" if score.setback else "finished", Verdict(not score.setback))
+            facts = {"action": intent.sequence, "trial": intent.trial, "time": recovery.times_s[-1]}
+            actions.append(facts | action_figures(intent.action) | {"succeeded": score.succeeded})
+            how = "succeeded" if score.succeeded else "failed"
+            lines.append(f"{intent.sequence:5}  {facts['time']:8.1f} s  {action_text(intent.action, False)}: {how}")
+
+    with open_bag(arguments.bag, settings, progress) as bag:
+        _write(settings, arguments.command, entries(Recovery(bag, settings)))
+    lines.append(f"{arguments.folder}: look at them with `ros-rl report`, and mend any with `ros-rl correct`.")
+    show(arguments, {"actions": actions, "problems": bag.problems}, "\n".join(lines))
+
+
+def import_good_robot(arguments: Namespace) -> None:
+    """turn a log folder of Good Robot or VPG into a run"""
+    from ros_rl.store.good_robot import UpstreamLog
+
+    log = UpstreamLog(arguments.log)
+    settings = _as_imported(
+        replace(settings_of(arguments, {"task.name": log.task}), workspace=log.workspace), arguments
+    )
+    log.task = settings.task.name
+    actions, trials = _write(settings, arguments.command, log.entries(settings.task.blocks))
+    figures = {
+        "task": log.task,
+        "actions": actions,
+        "trials": trials,
+        "pictured": log.pictured,
+        "problems": log.problems,
+    }
+    text = f"{arguments.folder}: {actions} actions and {trials} finished trials of {log.task}. "
+    text += f"{log.pictured} of the actions have their pictures, and can be learned from."
+    show(arguments, figures, "\n".join([*log.problems[:20], text]))
+
+
+def _as_imported(settings: Settings, arguments: Namespace) -> Settings:
+    return settings.updated({"run.mode": "eval", "run.policy": "imported", "run.folder": arguments.folder})
+
+
+def _write(settings: Settings, command: str, entries: Iterable[Any]) -> tuple[int, int]:
+    """Beside its place, and then moved there, so that a failed import leaves nothing."""
+    from ros_rl.store.run_writer import RunWriter
+
+    folder = Path(settings.run.folder).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise RosRlError(f"'{folder}' exists already, and an import never adds to a run. Name a new folder.")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as scratch:
+            with RunWriter(settings, command, Path(scratch, "run")) as run:
+                run.record_all(entries)
+                position = run.position()
+            if not position.finished_actions:
+                raise RosRlError("No action was found. For a bag, `ros-rl bag inspect` says what it is good for.")
+            Path(scratch, "run").rename(folder)
+    except OSError as error:
+        raise RosRlError(f"Cannot write the run '{folder}': {error.strerror}. Check the path.") from None
+    return position.finished_actions, position.finished_trials

@@ -1,0 +1,113 @@
+"""Commands on a run folder."""
+
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from ros_rl.cli.output import action_text, progress, show
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import check_writable, write_atomically
+
+_FOLLOW_S = 5.0
+
+
+def report(arguments: Namespace) -> None:
+    """write a page on a run or compare several, or with --json give their figures"""
+    folders, page = arguments.runs, arguments.out
+    if not page and (arguments.follow or not arguments.json):
+        page = folders[0] / "report.html" if len(folders) == 1 else Path("report.html")
+    report_runs(arguments, folders, page, arguments.show, arguments.follow)
+
+
+def report_runs(
+    arguments: Namespace, folders: Sequence[Path], page: Path | None, trials: Sequence[int] = (), follow: bool = False
+) -> None:
+    from ros_rl.store.run import Run
+    from ros_rl.training.metrics import summarize
+
+    with ExitStack() as stack:
+        runs = [stack.enter_context(Run(folder)) for folder in folders]
+        if page:
+            from ros_rl.reports.browser import Browser
+            from ros_rl.reports.page import report_page
+
+            _check_output(page, folders)
+            browser = Browser(trials)
+
+            def write(reload_s: float) -> None:
+                write_atomically(page, report_page(runs, browser, reload_s).encode(errors="replace"))
+
+            if follow:
+                _follow(folders, lambda: write(_FOLLOW_S), f"Open {page}. It follows the run until Ctrl-C.")
+            write(0.0)
+        summaries = [summarize(run.settings, run.trials(), run.steps(), len(run.interrupted())) for run in runs]
+    figures = asdict(summaries[0]) if len(runs) == 1 else {"runs": list(map(asdict, summaries))}
+    show(arguments, figures, "\n".join([*map(str, summaries), f"Report: {page}"]))
+
+
+def export(arguments: Namespace) -> None:
+    """write a run as a bag, a CSV of its actions, or TensorBoard scalars"""
+    from ros_rl.reports.exports import Scalars, actions_csv
+    from ros_rl.store.bags.entries import export_bag
+    from ros_rl.store.run import Run
+
+    written = {name: str(path) for name in ("bag", "csv", "tensorboard") if (path := getattr(arguments, name))}
+    if not written or (arguments.follow and arguments.bag):
+        raise RosRlError("Give --bag, --csv or --tensorboard. Only the last two can --follow a run.")
+    with Run(arguments.run) as run, ExitStack() as stack:
+        if arguments.csv:
+            _check_output(arguments.csv, [arguments.run])
+        if arguments.bag:
+            export_bag(run, arguments.bag)
+        scalars = arguments.tensorboard and stack.enter_context(closing(Scalars(arguments.tensorboard)))
+
+        def write() -> None:
+            if scalars:
+                scalars.update(run)
+            if arguments.csv:
+                write_atomically(arguments.csv, actions_csv(run))
+
+        if arguments.follow:
+            _follow([arguments.run], write, "It follows the run until Ctrl-C.")
+        write()
+    show(arguments, written, "\n".join(f"{name}: {path}" for name, path in written.items()))
+
+
+def correct(arguments: Namespace) -> None:
+    """correct or discard an outcome in a run that is not live"""
+    from ros_rl.store.run_writer import RunWriter
+
+    with RunWriter.reopened(arguments.run) as run:
+        _, transition = run.correct(arguments.verdict, arguments.action)
+    sequence = transition.intent.sequence
+    text = f"Action {sequence}, a {action_text(transition.intent.action, False)}: {arguments.verdict}"
+    show(arguments, {"action": sequence, "verdict": arguments.verdict}, text)
+
+
+def _follow(folders: Sequence[Path], write: Callable[[], None], news: str) -> None:
+    """Writes whenever a run's log has changed, until Ctrl-C."""
+    seen = None
+    with suppress(KeyboardInterrupt):
+        while True:
+            now = []
+            for path in (
+                path for folder in folders for path in folder.glob("run.sqlite*") if path.suffix != ".sqlite-shm"
+            ):
+                with suppress(FileNotFoundError):
+                    now.append(path.stat().st_mtime_ns)
+            if now != seen:
+                write()
+                if seen is None:
+                    progress(news)
+            seen = now
+            time.sleep(_FOLLOW_S / 2)
+
+
+def _check_output(path: Path, folders: Sequence[Path]) -> None:
+    check_writable(path)
+    inside = any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
+    if inside and path.exists() and path.suffix not in (".html", ".csv"):
+        raise RosRlError(f"'{path}' is part of the run, and would be lost. Name another file.")

@@ -1,0 +1,78 @@
+"""A run for other tools: a CSV of its actions, and TensorBoard scalars."""
+
+import csv
+import io
+from pathlib import Path
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.reports.curves import learning_curves
+from ros_rl.store.run import Run
+
+_DERIVED = {
+    "time": "strftime('%Y-%m-%dT%H:%M:%fZ', intents.time_s, 'unixepoch')",
+    "interrupted": "after IS NULL",
+    "correction": "verdict",
+    "trial_completed": "coalesce(true_completed, seen_completed)",
+}
+_COLUMNS = (
+    *(
+        "cell",
+        "sequence",
+        "trial",
+        "time",
+        "primitive",
+        "x_m",
+        "y_m",
+        "z_m",
+        "yaw_rad",
+        "value",
+        "interrupted",
+        "grasped",
+    ),
+    *("succeeded", "changed", "setback", "finished", "reward", "progress", "refusal", "correction", "trial_completed"),
+)
+_TABLES = """intents LEFT JOIN results USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)
+    LEFT JOIN (SELECT cell, number AS trial, true_completed, seen_completed FROM trials) USING (cell, trial)"""
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_MOST_POINTS = 5000
+
+
+def actions_csv(run: Run) -> bytes:
+    """One row for each action that was begun. Text that a spreadsheet would run gets an apostrophe before it."""
+    file, columns = io.StringIO(), ", ".join(_DERIVED.get(name, name) for name in _COLUMNS)
+    writer = csv.writer(file)
+    writer.writerow(_COLUMNS)
+    for row in run.rows(f"SELECT {columns} FROM {_TABLES} ORDER BY intents.rowid"):
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row)
+    return file.getvalue().encode(errors="replace")
+
+
+class Scalars:
+    """Each scalar's step is a count of actions. TensorBoard drops what an earlier export wrote to the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        from tensorboardX import SummaryWriter
+
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._writer = SummaryWriter(str(folder.resolve()), purge_step=0, comet_config={"disabled": True})
+        except OSError as error:
+            raise RosRlError(f"Cannot write to '{folder}': {error.strerror}. Name a folder.") from None
+        self._written: dict[str, int] = {}
+
+    def update(self, run: Run) -> None:
+        """Adds what is new since the last call."""
+        series = {"loss": [tuple(row) for row in run.rows("SELECT number, loss FROM losses ORDER BY number")]}
+        for curve in learning_curves(run.trials(), run.steps()):
+            series[curve.name] = [point[:2] for point in curve.points(_MOST_POINTS)]
+        rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (run.cell,))
+        series["reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
+        for name, points in series.items():
+            for step, value in points:
+                if step > self._written.get(name, 0):
+                    self._writer.add_scalar(name, value, step)
+                    self._written[name] = step
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

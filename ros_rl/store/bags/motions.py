@@ -1,0 +1,58 @@
+"""The tool's pose and the fingers' gap, from a bag's joint states and gripper topics."""
+
+import math
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings import Settings
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.gripper import GripperShape, gap_from_knuckle_m
+from ros_rl.store.bags.reader import Bag, Message
+
+
+class BagArm:
+    """Is fed a bag's messages in their order. Both are None until they are known."""
+
+    def __init__(self, bag: Bag, settings: Settings) -> None:
+        robot, self._gripper, self._bag = settings.robot, settings.gripper, bag
+        self._kinematics, self._shape = kinematics_of(robot), GripperShape.of(settings.gripper)
+        self._joint_topic = bag.need(robot.joint_topic, "Give --remap FROM:=TO, or set robot.joint_topic.")
+        own = {
+            "rg2": f"{robot.status_controller}/tool_data",
+            "baxter": f"robot/end_effector/{robot.side}_gripper/state",
+        }
+        self._gripper_topic = bag.need(own.get(self._gripper.model, self._joint_topic), "Check gripper.model.")
+        self.topics = {self._joint_topic, self._gripper_topic}
+        self._joints: dict[str, float] = {}
+        self._posed_rad: Array | None = None
+        self.base_from_tool: Array | None = None
+        self.gap_m: float | None = None
+
+    def feed(self, message: Message) -> None:
+        content, gripper = message.content, self._gripper
+        if message.topic == self._joint_topic:
+            self._joints |= {
+                name: at for name, at in zip(content.name, content.position, strict=False) if math.isfinite(at)
+            }
+            joints_rad = np.array([self._joints.get(name, math.nan) for name in self._kinematics.joint_names])
+            moved = self._posed_rad is None or np.abs(joints_rad - self._posed_rad).max() > 1e-4
+            if np.isfinite(joints_rad).all() and moved:
+                self._posed_rad, self.base_from_tool = joints_rad, self._kinematics.forward(joints_rad)
+            if gripper.model == "robotiq" and gripper.joint in self._joints:
+                self.gap_m = gap_from_knuckle_m(self._joints[gripper.joint])
+        elif gripper.model == "rg2":
+            self.gap_m = self._shape.gap_at_m(
+                (content.analog_input2 - gripper.empty_v) / (gripper.open_v - gripper.empty_v)
+            )
+        elif content.calibrated == 1:
+            self.gap_m = self._shape.gap_at_m(content.position / 100)
+
+    def check_heard(self) -> None:
+        wanted = [*self._kinematics.joint_names, *[self._gripper.joint] * (self._gripper.model == "robotiq")]
+        if missing := [name for name in wanted if name not in self._joints]:
+            raise RosRlError(
+                f"'{self._joint_topic}' of the bag '{self._bag.path}' lacks {', '.join(missing)}. Check robot.model, "
+                f"robot.joint_prefix and gripper.joint. It has: {', '.join(sorted(self._joints)[:40])}."
+            )

@@ -1,0 +1,53 @@
+"""What a bag is good for."""
+
+from collections.abc import Callable
+
+from ros_rl.core.camera_settings import CAMERA_TOPICS
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.findings import Finding
+from ros_rl.core.settings import Settings
+from ros_rl.store.bags.cameras import heightmaps
+from ros_rl.store.bags.entries import read_entries, recorded_settings
+from ros_rl.store.bags.reader import Bag
+from ros_rl.store.bags.recovery import Recovery
+from ros_rl.wire.topics import ENTRIES, SOURCE
+
+
+def survey(bag: Bag, settings: Settings) -> list[Finding]:
+    """Each use is tried, so that what is found holds."""
+
+    def train() -> str:
+        if not bag.find(ENTRIES):
+            count = sum(1 for _ in Recovery(bag, settings).transitions())
+            return _counted(count, "grasps and places are recovered; review them with `ros-rl import bag`")
+        count = sum(bool(entry.result) for entry in read_entries(bag, None))
+        return _counted(
+            count, f"actions of the task {recorded_settings(bag).get('task.name', 'that it does not name')}"
+        )
+
+    def reproject() -> str:
+        bag.need(SOURCE, "Only a bag of record:=true has the frames to project anew.")
+        return _counted(sum(bool(entry.result) for entry in read_entries(bag, settings)), "actions have their frames")
+
+    def preview() -> str:
+        if not (first := next(heightmaps(bag, settings, 1.0), None)):
+            raise RosRlError("No depth image has its CameraInfo. Record both.")
+        return f"A frame covers {(first[1].height_m >= 0).mean():.0%} of the workspace."
+
+    def tried(name: str, attempt: Callable[[], str]) -> Finding:
+        try:
+            return Finding(name, True, attempt())
+        except RosRlError as error:
+            return Finding(name, False, str(error).replace(f" {bag.holdings}", ""))
+
+    findings = [tried("train", train), tried("reproject", reproject), tried("preview", preview)]
+    presets = [name for name, (depth, _) in CAMERA_TOPICS.items() if bag.find(depth)]
+    if presets and not findings[-1].ready and settings.camera.preset not in presets:
+        findings[-1] = Finding("preview", False, f"{findings[-1].message} Its topics fit the preset {presets[0]}.")
+    return findings
+
+
+def _counted(count: int, what: str) -> str:
+    if not count:
+        raise RosRlError(f"No {what.partition(';')[0]}.")
+    return f"{count} {what}."

@@ -1,0 +1,30 @@
+"""Message types, for where ROS is absent."""
+
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+# Those of msg/ that a bag of ours holds. A test keeps the two the same.
+OWN_TYPES = {
+    "Action": "uint8 PUSH=0; uint8 GRASP=1; uint8 PLACE=2; uint8 primitive; float64 x_m; float64 y_m; float64 z_m; "
+    "float64 yaw_rad; float64 value",
+    "Correction": "uint64 sequence; string verdict",
+    "Entry": "string run; string cell; Intent[<=1] intent; Result[<=1] result; Trial[<=1] trial; "
+    "Correction[<=1] correction",
+    "Heightmap": "std_msgs/Header header; float64[6] bounds_m; float64 resolution_m; uint32 rows; uint32 columns; "
+    "float32[] height_m; uint8[] color; float32[] background_m",
+    "Intent": "uint64 sequence; uint64 trial; Observation before; Action action",
+    "Observation": "Heightmap heightmap; bool holding",
+    "Outcome": "bool grasped; bool holding; string refusal",
+    "Result": "uint64 sequence; Outcome outcome; Observation after; Score score; bool discarded",
+    "Score": "float64 reward; float64 progress; bool succeeded; bool changed; bool setback; bool finished",
+    "Trial": "uint64 number; uint32 actions; string ending; Verdict seen; Verdict[<=1] truth",
+    "Verdict": "bool completed; uint32 lifted; uint32 lost",
+}
+
+
+def known_types() -> Typestore:
+    """Jazzy's and ours."""
+    store = get_typestore(Stores.ROS2_JAZZY)
+    for name, fields in OWN_TYPES.items():
+        store.register(get_types_from_msg(fields.replace("; ", "\n"), f"ros_rl/msg/{name}"))
+    return store

@@ -1,0 +1,176 @@
+"""The log folders of Good Robot and VPG."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ros_rl.core.actions import Action, Observation, Outcome, Primitive
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import read_bytes, read_text
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Intent, Result, Score, Trial, Verdict
+from ros_rl.core.workspace import Workspace
+from ros_rl.perception.images import decode_color, decode_depth
+
+_MAX_BYTES = 100_000_000  # of a log, which is a million actions, or an image
+_SIMULATED_M = [-0.724, -0.276, -0.224, 0.224, -0.0001, 0.4]  # the workspace of a folder that names none
+_HEIGHT_STEP_M, _ROTATIONS = 1e-5, 16
+_NOISE_LEVELS = 0.5  # of a stack's height, which is a float on a real cell
+_TASK_FLAGS = {"check_row": "row", "place": "stack"}
+
+
+class UpstreamLog:
+    """It has one action more than outcomes, its last trial is unfinished, and any other file may be absent."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.problems = folder.parent if folder.name == "transitions" else folder, list[str]()
+        self._actions, self._rewards = self._table("executed-action", 4), self._column("reward-value")
+        if not len(self._actions) or not len(self._rewards):
+            raise RosRlError(
+                f"'{folder}' is no log of Good Robot or VPG: it lacks transitions/executed-action.log.txt or "
+                "reward-value.log.txt, or they are empty. Name the folder of one run."
+            )
+        self.count = min(len(self._actions), len(self._rewards))
+        names = "grasp-success", "partial-stack-success", "change-detected", "stack-height", "predicted-value"
+        self._columns = {name: self._column(name) for name in names}
+        self._ends = sorted({int(end) for end in self._column("clearance") if 0 < end <= self.count})
+        self.workspace, self._flags = self._workspace(), self._read_flags()
+        places = (self._actions[:, 0] == Primitive.PLACE).any()
+        named = next(
+            (task for flag, task in _TASK_FLAGS.items() if self._flags.get(flag)), "stack" if places else "clear"
+        )
+        self.task = str(self._flags.get("task_type") or named).replace("vertical_square", "square")
+        self._reactive = self._flags.get("method") == "reactive" or any(self._folder.glob("models/*reactive*"))
+        self.pictured = 0
+
+    def entries(self, blocks: int) -> Iterator[Intent | Result | Trial]:
+        start = 0
+        for trial, end in enumerate([*self._ends, self.count]):
+            results: list[Result] = []
+            for number in range(start, end):
+                intent, result = self._transition(
+                    number, trial, results[-1] if results else None, number == end - 1, blocks
+                )
+                results.append(result)
+                yield from (intent, result)
+            if trial < len(self._ends):
+                last, lifted = results[-1].score, sum(each.outcome.grasped for each in results) * (self.task == "clear")
+                ending = "finished" if last.finished else "setback" if last.setback else "stalled"
+                yield Trial(trial, end - start, ending, Verdict(last.finished, lifted))
+            start = end
+
+    def _transition(
+        self, number: int, trial: int, last: Result | None, final: bool, blocks: int
+    ) -> tuple[Intent, Result]:
+        def logged(name: str, otherwise: float) -> float:
+            values = self._columns[name]
+            return float(values[number]) if number < len(values) and math.isfinite(values[number]) else otherwise
+
+        kind, turn, row, column = self._actions[number]
+        rows, columns = self.workspace.shape
+        if kind not in list(Primitive) or not (0 <= row < rows and 0 <= column < columns and math.isfinite(turn)):
+            raise RosRlError(
+                f"Row {number + 1} of executed-action.log.txt in '{self._folder}' is no action in its "
+                f"{columns} x {rows} cells. Correct it, or info/heightmap-boundaries.txt."
+            )
+        primitive, reward = Primitive(int(kind)), float(np.nan_to_num(self._rewards[number]))
+        if self._reactive:  # there it is a label, and 0 is success
+            reward = float(reward == 0) * (0.5 if primitive == Primitive.PUSH else 1.0)
+        grasped = primitive == Primitive.GRASP and bool(logged("grasp-success", reward >= 0.5))
+        changed = bool(logged("change-detected", reward > 0)) or grasped
+        placed = bool(logged("partial-stack-success", reward > 0))
+        progress = min(max(logged("stack-height", 0.0) / blocks, 0.0), 1.0) * (self.task != "clear")
+        setback = bool(last and progress < last.score.progress - _NOISE_LEVELS / blocks)
+        built = progress > 1 - _NOISE_LEVELS / blocks
+        finished = final and number + 1 in self._ends and (grasped if self.task == "clear" else built)
+        succeeded = (changed and reward > 0, grasped, placed)[primitive] and not setback
+
+        before = self._heightmap(number, 0)
+        after = self._heightmap(number, 2) or (
+            self._heightmap(number + 1, 1) if final else self._heightmap(number + 1, 0)
+        )
+        if before and not after and (finished or not changed):  # nothing is bootstrapped from it then
+            after = before
+        self.pictured += bool(before and after)
+        shape = self.workspace.shape
+        blank = Heightmap(self.workspace, np.full(shape, np.nan, np.float32), np.zeros((*shape, 3), np.uint8))
+        x_m, y_m = np.array([self.workspace.x_min_m, self.workspace.y_min_m]) + self.workspace.resolution_m * np.array(
+            [column + 0.5, row + 0.5]
+        )
+        z_m = (before or blank).surface_z_m(x_m, y_m) if before else self.workspace.z_min_m
+        action = Action(
+            primitive, float(x_m), float(y_m), z_m, float(turn) * math.tau / _ROTATIONS, logged("predicted-value", 0.0)
+        )
+        holding = grasped and self.task != "clear"
+        intent = Intent(number, trial, Observation(before or blank, primitive == Primitive.PLACE), action)
+        score = Score(reward, progress, succeeded, changed, setback, finished)
+        return intent, Result(number, Outcome(grasped, holding), Observation(after or blank, holding), score)
+
+    def _heightmap(self, number: int, moment: int) -> Heightmap | None:
+        depth, color = (
+            self._folder / "data" / f"{kind}-heightmaps" / f"{number:06d}.{moment}.{kind}.png"
+            for kind in ("depth", "color")
+        )
+        if not depth.is_file():
+            return None
+        try:
+            height_m = (decode_depth(read_bytes(depth, "heightmap", _MAX_BYTES), f"'{depth}'") * _HEIGHT_STEP_M).astype(
+                np.float32
+            )
+            if not color.is_file():
+                return Heightmap(self.workspace, height_m, np.zeros((*height_m.shape, 3), np.uint8))
+            rgb = decode_color(read_bytes(color, "heightmap", _MAX_BYTES), f"'{color}'")
+            heightmap = Heightmap(self.workspace, height_m, rgb)
+        except RosRlError:
+            self.problems.append(f"The heightmap {depth.name} is damaged or of another size, and is not used.")
+            return None
+        height_m[(height_m == 0) & ~rgb.any(axis=2)] = np.nan  # upstream writes 0 and black for what it did not see
+        return heightmap
+
+    def _workspace(self) -> Workspace:
+        bounds, resolution = (
+            self._numbers(self._folder / "info" / f"heightmap-{name}.txt") for name in ("boundaries", "resolution")
+        )
+        edges_m = [edge for row in bounds for edge in row] or _SIMULATED_M
+        if len(edges_m) != 6:
+            raise RosRlError(f"info/heightmap-boundaries.txt in '{self._folder}' needs three rows of min and max.")
+        return Workspace.from_bounds(edges_m, resolution[0][0] if resolution else 0.002, "base")
+
+    def _read_flags(self) -> dict[str, object]:
+        with suppress(RosRlError, TypeError, ValueError):
+            return dict(json.loads(read_text(self._folder / "commandline_args.json", "file of flags")))
+        return {}
+
+    def _column(self, name: str) -> Array:
+        return self._table(name, 1)[:, 0]
+
+    def _table(self, name: str, width: int) -> Array:
+        """Up to a last row that was cut off."""
+        paths = [self._folder / "transitions" / f"{name}.log.{ending}" for ending in ("txt", "csv")]
+        path = next(filter(Path.is_file, paths), paths[0])
+        rows = self._numbers(path)
+        if rows and len(rows[-1]) < width:
+            self.problems.append(f"The last row of {path.name} is cut off, and is not used.")
+            rows.pop()
+        if odd := next((at + 1 for at, row in enumerate(rows) if len(row) != width), 0):
+            raise RosRlError(f"Row {odd} of '{path}' does not have {width} numbers. Use the file as it was logged.")
+        return np.array(rows, float).reshape(-1, width)
+
+    def _numbers(self, path: Path) -> list[list[float]]:
+        text = read_text(path, "log", _MAX_BYTES) if path.is_file() else ""
+        lines, rows = [line for line in text.splitlines() if line.partition("#")[0].strip(" \t,;\0")], []
+        for at, line in enumerate(lines, 1):
+            try:
+                rows.append(
+                    [float(word) for word in line.partition("#")[0].replace(",", " ").replace(";", " ").split()]
+                )
+            except ValueError:
+                if at < len(lines) or text.endswith("\n"):
+                    raise RosRlError(f"Row {at} of '{path}' is not numbers. Use the file as it was logged.") from None
+                rows.append([])
+        return rows

@@ -1,0 +1,31 @@
+"""What a run notes beside its settings, so that it can be understood after the machine has changed."""
+
+import os
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import read_text
+from ros_rl.core.settings import Settings
+
+_LIBRARIES = ("torch", "mujoco-core", "numpy", "scipy", "opencv-python-headless", "safetensors", "rclpy", "ros-rclpy")
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "machine": platform.machine()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions | ({"ros": os.environ["ROS_DISTRO"]} if "ROS_DISTRO" in os.environ else {})
+
+
+def named_files(settings: Settings) -> dict[str, str]:
+    """The text of each calibration file that the settings name, where this host has it."""
+    paths = {f"{camera.key}.pose": camera.pose for camera in settings.cameras}
+    files: dict[str, str] = {}
+    for name, path in (paths | {"robot.kinematics": settings.robot.kinematics}).items():
+        with suppress(RosRlError):
+            files |= {name: read_text(Path(path).expanduser(), "calibration file")} if path else {}
+    return files
