@@ -13,5 +13,6 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 
 def test_every_launch_argument_is_documented():
     arguments = re.findall(r'<arg name="(\w+)"', "".join(path.read_text() for path in ROOT.glob("launch/*")))
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("graph.md", "bags.md"))
     assert arguments
-    assert [name for name in arguments if f"`{name}`" not in (ROOT / "docs" / "graph.md").read_text()] == []
+    assert [name for name in arguments if f"`{name}`" not in pages] == []

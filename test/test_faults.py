@@ -1,5 +1,7 @@
 """The fault suite: a whole run over real DDS, on a simulator that misbehaves as real cells do."""
 
+import signal
+
 import pytest
 from graph_tools import ArmWatch, Graph
 from std_srvs.srv import Trigger
@@ -16,7 +18,8 @@ class Cell:
         self.graph, self.arm = graph, ArmWatch(graph)
         self._recorded = graph.listen(msg.Recorded, "logger/recorded", latched(100))
         waits = {"robot__timeout_s": 3, "camera__timeout_s": 3, "safety__heartbeat_s": 10, "camera__latency_s": 0}
-        graph.start(*NODES, run__mode="eval", sim__real_time=False, safety__self_enable=False, **waits)
+        by_hand = {"safety__self_enable": False, "safety__resume_s": 0}
+        graph.start(*NODES, run__mode="eval", sim__real_time=False, **by_hand, **waits)
         graph.until(lambda: set(NODES) <= set(graph.diagnostics))
 
     def numbers(self, kind):
@@ -97,3 +100,25 @@ def test_a_bad_habit_changes_nothing(cell, fault):
     with Run(cell.graph.folder / "run") as run:
         last = run.transitions(run.transition_count - 2)
     assert {each.intent.action.primitive.label for each in last if each.result.score.succeeded} == {"grasp", "place"}
+
+
+def test_a_table_that_changes_while_the_arm_is_parked_pauses_the_run_until_an_operator_confirms(cell):
+    graph, thinker = cell.graph, cell.graph.processes["affordance"]
+    seen = graph.listen(msg.Heightmap, "heightmap/latest", latched())
+    cell.start()
+    cell.go_on()
+    cell.pause()
+    looks, results = len(seen), cell.numbers("result")
+    thinker.send_signal(signal.SIGSTOP)  # so that the change falls between the look and the action
+    try:
+        cell.start()
+        graph.until(lambda: len(seen) > looks)
+        graph.call(Trigger, "simulator/set_table")
+    finally:
+        thinker.send_signal(signal.SIGCONT)
+    graph.until(lambda: "The table has changed" in graph.says("coordinator"))
+    cell.arm.assert_holds()
+    assert cell.numbers("result") == results
+    cell.start()
+    cell.go_on()
+    cell.pause()

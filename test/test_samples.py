@@ -11,6 +11,7 @@ from ros_rl.affordance.networks import restored
 from ros_rl.affordance.policy import valuer_of
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
+from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.heightmap_file import read_heightmap
 from ros_rl.store.run import Run
 from ros_rl.tasks import make_task
@@ -40,3 +41,28 @@ def test_version_1_resumes(version_1, cli):
     assert cli("train", *options, "--actions", 5)[0] == 0
     with Run(version_1 / "run") as run:
         assert run.latest_checkpoint().number == 5
+
+
+@pytest.fixture
+def version_2(tmp_path):
+    """A run with its snapshot and a correction, and the bag of format 1 that was recorded with it."""
+    return shutil.copytree(Path(__file__).parent / "samples" / "v2", tmp_path / "v2")
+
+
+def test_version_2_opens_and_resumes_from_its_snapshot(version_2, cli):
+    with Run(version_2 / "run") as run:
+        assert [each.result.discarded for each in run.transitions()] == [False, True]
+        assert run.notes("calibration")[0]["camera"]["depth"]["intrinsics"]["width"] == 640
+    assert cli("train", "--config", version_2 / "settings.yaml", "--out", version_2 / "run", "--actions", 3)[0] == 0
+    with Run(version_2 / "run") as run:
+        assert run.latest_checkpoint().number == 3
+        assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] >= 2
+
+
+def test_a_bag_of_format_1_is_learned_from_and_projected_anew(version_2, cli):
+    options = "--config", version_2 / "settings.yaml", "--from", version_2 / "run" / "bags", "--reproject"
+    assert cli("train", *options, "--out", version_2 / "anew")[0] == 0
+    with Run(version_2 / "run") as logged, Run(version_2 / "anew") as anew:
+        for was, now in zip(logged.transitions(), anew.transitions(), strict=True):
+            assert (was.intent.action, was.result.score) == (now.intent.action, now.result.score)
+            assert now.result.after.heightmap.top_m == pytest.approx(was.result.after.heightmap.top_m, abs=0.001)

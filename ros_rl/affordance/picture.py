@@ -17,14 +17,14 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
     heightmap, action = decision.grid.heightmap, decision.action
     workspace, scene = heightmap.workspace, top_view(heightmap)
     masks = decision.grid.masks | (not masked)
-    values = np.where(masks[:, None], np.nan_to_num(decision.values()), 0)
-    brightest = max(float(values.max()), 1e-6)
+    values = np.where(masks[:, None], np.nan_to_num(decision.valuer(decision.grid, masks)), 0)
+    brightest, dimmed = max(float(values.max()), 1e-6), cv2.convertScaleAbs(scene, alpha=0.7)
 
     def panel(primitive: int, layer: Array, title: str, chosen: bool) -> Array:
         levels = (np.clip(layer / brightest, 0, 1) * 255).astype(np.uint8)
-        heat = cv2.applyColorMap(to_view(levels, workspace), cv2.COLORMAP_VIRIDIS)[..., ::-1]
+        heat = to_view(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB), workspace)
         allowed = to_view(masks[primitive].astype(np.uint8), workspace)[..., None]
-        view = np.where(allowed, 0.7 * heat + 0.3 * scene, 0.7 * scene).astype(np.uint8)
+        view = np.where(allowed, cv2.addWeighted(heat, 0.7, scene, 0.3, 0), dimmed)
         if action and chosen:
             draw_action(view, action, workspace)
         return captioned(view, f"{title}: up to {layer.max():.2f}")

@@ -32,10 +32,6 @@ class Decision:
     grid: Grid
     valuer: Valuer
 
-    def values(self) -> Array:
-        """Of every primitive, rotation and cell. Choosing needed only those inside the masks."""
-        return self.valuer(self.grid, np.ones_like(self.grid.masks))
-
 
 def valuer_of(network: ValueNetwork) -> Valuer:
     return lambda grid, wanted: network.values(network.encode(grid), wanted)
@@ -99,6 +95,10 @@ class AffordancePolicy:
         candidates.sort(key=lambda index: (values[index], self._rng.random()))
         index = pick(candidates) if pick else candidates[-1]
         return Decision(action_at(index, grid.heightmap, float(values[index])), grid, valuer)
+
+    def in_hindsight(self, observation: Observation, action: Action, step: int) -> Decision:
+        """As if it had chosen that action."""
+        return Decision(action, self._grid(observation.heightmap, step), self._valuer)
 
     def _grid(self, heightmap: Heightmap, step: int) -> Grid:
         if heightmap.workspace.resolution_m != self._settings.workspace.resolution_m:

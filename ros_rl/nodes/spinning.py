@@ -41,4 +41,5 @@ def spin(node: "BaseNode", signals: list[int]) -> None:
         while node.busy and time.monotonic() < deadline:
             node.spin_once(executor)
         node.close()
+        executor.shutdown(timeout_sec=0)
         node.destroy_node()

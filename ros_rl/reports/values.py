@@ -1,6 +1,5 @@
 """Value maps for logged steps. A run does not store them, so they are worked out again from its checkpoints."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from ros_rl.affordance.loading import load_policy
@@ -53,7 +52,7 @@ class ValueMaps:
     def picture(self, intent: Intent, step: int) -> Array | None:
         if not self._policy:
             return None
-        return value_picture(replace(self._policy.decide(intent.before, step=step), action=intent.action))
+        return value_picture(self._policy.in_hindsight(intent.before, intent.action, step))
 
     def _nearest(self, sequence: int) -> Path:
         run = self._run
