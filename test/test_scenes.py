@@ -6,7 +6,7 @@ import math
 import cv2
 import numpy as np
 import pytest
-from scenes import act, configured
+from scenes import configured
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 

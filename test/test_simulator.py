@@ -1,7 +1,7 @@
 import mujoco
 import numpy as np
 import pytest
-from scenes import configured
+from scenes import CUBE, cell_with, configured
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.records import SceneRequest
@@ -83,3 +83,12 @@ def test_sizes_friction_noise_and_the_camera_vary_only_on_request_and_the_height
     assert (conditions() < np.divide(least, 10)).all()
     spreads = {"size_spread": 0.2, "friction_spread": 0.3, "noise_spread": 0.5, "camera_spread_m": 0.08}
     assert (conditions(**{f"sim__{name}": value for name, value in spreads.items()}) > least).all()
+
+
+def test_a_block_that_is_dropped_again_as_it_dozes_off_still_falls():
+    for steps in range(1, 40):
+        world, _ = cell_with((CUBE, 0.5, 0.0, 0))
+        world.advance(0.004 * steps)
+        world.put(0, (0.5, 0.0, 0.4))
+        world.advance(0.1)
+        assert world.block_positions_m[0, 2] < 0.39

@@ -79,7 +79,7 @@ class World:
 
     def put(self, index: int, position_m: Sequence[float]) -> None:
         self.data.qpos[self._robot + 7 * index :][:3] = position_m
-        self.data.qvel[self._robot + 6 * index :][:6] = 0
+        self.data.qvel[self._robot + 6 * index :][:6] = 0, 0, -0.02, 0, 0, 0  # at rest, it may fall asleep in the air
 
     def command_arm(self, trajectory: Trajectory) -> None:
         """Starts a trajectory from the present position, in place of any other."""

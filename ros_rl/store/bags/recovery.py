@@ -109,15 +109,14 @@ class Recovery:
             self._leave_out("the tool did not point down")
         elif len(moves) > 1 and [deed.primitive for deed in moves] != [Primitive.GRASP, Primitive.PLACE]:
             self._leave_out("several objects were moved before the arm left the view")
-        # A cube that is on its way is in neither of its two places.
-        for deed in list(deeds) if before else []:
-            assert before is not None
-            then = after if deed is deeds[-1] or (moves and deed is moves[-1]) else before
-            if len(moves) == 2 and deed is moves[0]:
-                then = Observation(_lower(before.heightmap, after.heightmap), holding=True)
-            yield self._transition(before, deed, then)
-            before = then
-        deeds.clear()
+        else:
+            for deed in deeds:
+                then = after if deed is deeds[-1] or (moves and deed is moves[-1]) else before
+                if len(moves) == 2 and deed is moves[0]:  # an object on its way is in neither of its two places
+                    then = Observation(_lower(before.heightmap, after.heightmap), holding=True)
+                yield self._transition(before, deed, then)
+                before = then
+            deeds.clear()
 
     def _transition(self, before: Observation, deed: _Deed, after: Observation) -> Transition:
         last, (x_m, y_m) = self._last, deed.base_from_tool[:2, 3].tolist()
