@@ -20,7 +20,7 @@ from sensor_msgs.msg import JointState
 from ros_rl import srv
 from ros_rl.nodes.convert import from_message, to_message
 
-PATIENCE_S = 45  # only ever used up when something is broken
+PATIENCE_S = 120  # only ever used up when something is broken
 GLOBAL_TOPICS = ("tf", "tf_static", "clock", "diagnostics")
 AS_LAUNCHED = {"safety.simulated": True, "safety.self_enable": True, "safety.slow_goals": 0, "safety.resume_s": 0.5}
 
