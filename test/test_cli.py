@@ -161,6 +161,7 @@ assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_latency_benchmark_judges_what_it_measured(cli):
     checks = json.loads(cli("bench", "latency", "--json")[1])["checks"]
     assert len(checks) == 5

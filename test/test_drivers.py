@@ -50,6 +50,7 @@ def test_a_grasp_is_judged_by_where_the_fingers_settle(graph, rig):
 
 
 @pytest.mark.parametrize(("rig", "jaws_in_flange"), [("robotiq", [1, 0, 0]), ("baxter", [0, 1, 0])])
+@pytest.mark.slow
 def test_the_jaws_close_along_the_yaw_at_each_of_16_angles(graph, rig, jaws_in_flange):
     near = {"robot__home_x_m": 0.45, "robot__home_y_m": -0.62 if rig == "baxter" else -0.35, "robot__home_z_m": 0.05}
     graph.start("simulator", "executor", **RIGS[rig], **near, sim__real_time=False, safety__look_again=False)
@@ -64,6 +65,7 @@ def test_the_jaws_close_along_the_yaw_at_each_of_16_angles(graph, rig, jaws_in_f
         assert math.dist((lowest.translation.x, lowest.translation.y), (x_m, y_m)) < 0.003
 
 
+@pytest.mark.slow
 def test_baxter_is_streamed_positions_at_100_hz_and_stays_stopped_until_an_operator_acts(graph):
     graph.start("simulator", "executor", robot__model="baxter", safety__look_again=False)
     arm, commands = ArmWatch(graph, "robot/joint_states"), graph.listen(JointCommand, "robot/limb/left/joint_command")

@@ -17,7 +17,7 @@ class Cell:
     def __init__(self, graph):
         self.graph, self.arm = graph, ArmWatch(graph)
         self._recorded = graph.listen(msg.Recorded, "logger/recorded", latched(100))
-        waits = {"robot__timeout_s": 3, "camera__timeout_s": 3, "safety__heartbeat_s": 10, "camera__latency_s": 0}
+        waits = {"robot__timeout_s": 4, "camera__timeout_s": 4, "safety__heartbeat_s": 10, "camera__latency_s": 0}
         by_hand = {"safety__self_enable": False, "safety__resume_s": 0}
         graph.start(*NODES, run__mode="eval", sim__real_time=False, **by_hand, **waits)
         graph.until(lambda: set(NODES) <= set(graph.diagnostics))

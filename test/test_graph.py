@@ -50,6 +50,7 @@ def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_
     assert (folder / "report.html").read_text().count("data:image/gif") == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
     log = tmp_path / "log"
     words = ["launch", "sim", f"run:={tmp_path / 'run'}", f"domain:={free_domain()}", "real_time:=false", "mode:=eval"]
@@ -72,6 +73,7 @@ def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
         assert run.latest_checkpoint() is None
 
 
+@pytest.mark.slow
 def test_start_pause_a_fault_and_stop(graph):
     names = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
     settings = {"run__mode": "eval", "run__policy": "heuristic", "sim__real_time": False, "camera__latency_s": 0}
@@ -118,6 +120,7 @@ def test_start_pause_a_fault_and_stop(graph):
         assert run.transition_count >= results() > 1
 
 
+@pytest.mark.slow
 def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a_camera_that_moves(tmp_path):
     settings = {
         "camera": {"latency_s": 0.0},
@@ -139,6 +142,7 @@ def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a
             assert first.top_m == pytest.approx(0.04, abs=0.003)
 
 
+@pytest.mark.slow
 def test_scene_files_are_cleared_through_the_graph_while_it_learns_within_each_trial(graph):
     (graph.folder / "scene.txt").write_text("4.obj 1 0 0 -0.5 0 0.026 0 0 0\n8.obj 0 1 0 -0.38 0 0.026 0 1.5708 0")
     weights = graph.listen(msg.Weights, "trainer/weights", latched(20))

@@ -49,6 +49,7 @@ def test_it_waits_to_be_enabled_starts_slowly_and_never_resumes_by_itself(graph)
     arm.assert_holds()
 
 
+@pytest.mark.slow
 def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     slow = {"robot__travel_speed_m_s": 0.05, "camera__latency_s": 0}
     graph.start("simulator", "executor", "heightmap", "affordance", "logger", **slow, run__mode="eval")
@@ -61,6 +62,7 @@ def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     arm.assert_holds()
 
 
+@pytest.mark.slow
 def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
     def refusal(**changes):
         graph.start("executor", **AS_ON_A_REAL_ARM, **changes)
@@ -91,6 +93,7 @@ def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
     graph.until(lambda: "Another executor" in enable(graph).message)
 
 
+@pytest.mark.slow
 def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(graph):
     graph.start("simulator", "executor", "heightmap", sim__real_time=False, camera__latency_s=0)
     graph.call(srv.ResetScene, "scene/reset", task="unstack", objects=4, seed=1)
@@ -100,7 +103,7 @@ def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(gr
     home = arm.assert_holds()
 
     assert graph.interrupt("executor") == 0
-    graph.start("executor", safety__look_again=False)
+    graph.start("executor", safety__look_again=False, robot__approach_speed_m_s=0.02)
     graph.until(lambda: graph.says("executor") == "ready")
     row, column = np.argwhere(seen.surface_m > 0.9 * seen.top_m).mean(axis=0)
     onto_tower = act("push", 0.276 + 0.002 * column, -0.224 + 0.002 * row)
@@ -109,6 +112,7 @@ def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(gr
     assert arm.assert_holds()[2:] == pytest.approx(home[2:], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_dry_run_tells_and_cannot_be_enabled(graph):
     graph.start("simulator", "executor", **AS_ON_A_REAL_ARM, safety__dry_run=True)
     arm = ArmWatch(graph)

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import rclpy
 from graph_tools import PATIENCE_S, ArmWatch
 from rclpy.executors import SingleThreadedExecutor
@@ -36,6 +37,7 @@ def child(launch, name):
     return None
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on(tmp_path, pytestconfig):
     domain, folder, rng, context = free_domain(), tmp_path / "run", random.Random(0), rclpy.Context()
     (tmp_path / "cell.yaml").write_text(
@@ -97,6 +99,7 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
         assert (latest.number, latest.total_actions) == (len(results), 2000 + len(results))  # each learned from once
 
 
+@pytest.mark.slow
 def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_waits(graph):
     real = {"safety__self_enable": False, "safety__look_again": False, "robot__travel_speed_m_s": 0.015}
     graph.start("simulator", "executor", **real)
@@ -115,6 +118,7 @@ def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_wait
     assert (knuckle > 0.75, pan < -0.3) == (True, True)  # the push would begin at a pan of 0.13
 
 
+@pytest.mark.slow
 def test_a_full_disk_pauses_the_robot_and_nothing_is_lost(graph):
     fast = {"run__mode": "eval", "run__autostart": True, "sim__real_time": False, "camera__latency_s": 0}
     graph.start("simulator", "heightmap", "affordance", "executor", "logger", "coordinator", **fast)

@@ -31,7 +31,7 @@ def test_arguments_reach_the_nodes_and_paths_stay_text():
     ("body", "named"),
     [
         ("<group/>", "<group>"),
-        ('<node pkg="a" exec="b" on_exit="shutdown" respawn="true"/>', "respawn"),
+        ('<node pkg="a" exec="b" on_exit="shutdown" respawn="true"/>', "<node>"),
         ('<node pkg="a" exec="b" on_exit="shutdown"><remap from="a" to="b"/></node>', "<remap>"),
         ('<set_env name="A" value="$(command ls)"/>', "command ls"),
     ],

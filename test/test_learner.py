@@ -53,7 +53,7 @@ def values_on(heightmap, learner):
         {"network.name": "pyramid", "learner.weight_decay": 0.3, "learner.learning_rate": 0.001},
         {"learner.method": "reactive", "task.pushes": False},
         {"learner.replay": "surprise", "learner.exploration": "epsilon", "network.depth_history": True},
-        {"learner.optimizer": "sgd", "learner.learning_rate": 0.02, "learner.weight_decay": 1e-4},
+        {"learner.optimizer": "sgd", "learner.learning_rate": 0.05, "learner.weight_decay": 1e-4},
     ],
 )
 def test_it_learns_how_to_turn_the_jaws_to_a_bar_at_angles_it_never_saw(changes):

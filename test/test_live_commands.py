@@ -26,6 +26,7 @@ def unready(graph, *words):
     return found
 
 
+@pytest.mark.slow
 def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_tf_says(graph):
     askew = {"sim__pose_error_m": 0.03, "sim__pose_error_deg": 2.0}
     graph.start("simulator", "executor", **FAST, **askew, sim__board="tool")
@@ -55,6 +56,7 @@ def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_t
     np.testing.assert_allclose(tips_m, [0.5, 0, 0.021], atol=0.002)
 
 
+@pytest.mark.slow
 def test_the_doctor_names_each_remedy(graph):
     graph.start("simulator", camera2__preset="kinect")
     graph.fault("stopped_program")
@@ -76,6 +78,7 @@ def test_the_doctor_names_each_remedy(graph):
     assert [name for name in found if remedies[name] not in found[name]] == []
 
 
+@pytest.mark.slow
 def test_an_operator_sets_the_table_confirms_and_corrects_an_outcome(graph):
     names = "simulator", "heightmap", "affordance", "executor", "logger", "trainer", "coordinator"
     graph.start(*names, **FAST, reset__by="operator", run__autostart=True, task__blocks=2, run__policy="bundled")

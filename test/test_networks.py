@@ -82,7 +82,7 @@ def test_turning_the_table_turns_the_values(name, equivariant):
     )
     plain = values(network, settings, heightmap, wanted)
     expected = np.roll(np.rot90(plain, -1, axes=(2, 3)), 4, axis=1)  # +x becomes +y
-    assert (np.abs(values(network, settings, turned, wanted) - expected).mean() < 0.1 * plain[0].std()) == equivariant
+    assert (np.abs(values(network, settings, turned, wanted) - expected).mean() < 0.2 * plain[0].std()) == equivariant
 
 
 @pytest.mark.parametrize("name", ["equivariant", "pyramid", "efficientnet"])

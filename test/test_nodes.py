@@ -240,6 +240,7 @@ class StubbornDriver:
         return GripperCommand.Result(stalled=True)
 
 
+@pytest.mark.slow
 def test_the_executor_survives_controllers_that_reject_abort_lie_or_hang(graph):
     driver = StubbornDriver(graph)
     real = {"use_sim_time": False, "safety__simulated": False, "safety__self_enable": False}

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scenes import act, configured, table, transition
+from test_trainer import QUICK
 
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.loader import Loader
@@ -26,13 +27,14 @@ def outcome(folder):
         return run.latest_checkpoint(), [each.intent.action for each in run.transitions(0, 99)], run.trials()
 
 
-def test_the_same_seed_gives_the_same_weights_whether_it_is_stopped_killed_or_left_alone(cli, tmp_path):
+@pytest.mark.parametrize(("kills", "actions"), [((), 24), pytest.param((24, 33), 40, marks=pytest.mark.slow)])
+def test_the_same_seed_gives_the_same_weights_whether_it_is_stopped_killed_or_left_alone(cli, tmp_path, kills, actions):
     words = ["train", *OPTIONS, "--out"]
-    assert cli(*words, tmp_path / "whole", "--actions", 40)[0] == 0
+    assert cli(*words, tmp_path / "whole", "--actions", actions)[0] == 0
     broken = tmp_path / "broken"
-    assert cli(*words, broken, "--actions", 9)[0] == 0
-    for count in (20, 31):
-        command = [sys.executable, "-m", "ros_rl", *words, broken, "--actions", "40"]
+    assert cli(*words, broken, "--actions", 19)[0] == 0
+    for count in kills:
+        command = [sys.executable, "-m", "ros_rl", *words, broken, "--actions", str(actions)]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 with Run(broken) as run:
@@ -40,11 +42,11 @@ def test_the_same_seed_gives_the_same_weights_whether_it_is_stopped_killed_or_le
                         process.kill()
                 time.sleep(0.02)
         assert process.returncode == -signal.SIGKILL
-    assert cli(*words, broken, "--actions", 40)[0] == 0
-    (weights, actions, trials), (resumed, *log) = outcome(tmp_path / "whole"), outcome(broken)
-    assert log == [actions, trials]
+    assert cli(*words, broken, "--actions", actions)[0] == 0
+    (weights, *whole), (resumed, *log) = outcome(tmp_path / "whole"), outcome(broken)
+    assert log == whole
     np.testing.assert_equal(resumed.tensors, weights.tensors)
-    assert (resumed.number, resumed.total_actions, resumed.loss) == (40, weights.total_actions, weights.loss)
+    assert (resumed.number, resumed.total_actions, resumed.loss) == (actions, weights.total_actions, weights.loss)
 
 
 def test_a_trial_that_cannot_be_played_again_gives_way_to_a_new_one(cli, tmp_path, caplog):
@@ -73,7 +75,7 @@ def test_a_run_notes_its_versions_and_its_calibration_and_survives_the_loss_of_i
 def test_replay_keeps_to_its_capacity_and_old_trials_come_back_whole():
     scene = table((0.5, 0, 0.05))
     log = [transition(scene, act("grasp"), scene, 1.0 + at, at, trial=at // 3) for at in range(120)]
-    settings = configured(run__policy="scratch", learner__replay_capacity=30, learner__updates_per_action=1)
+    settings = configured(run__policy="scratch", learner__replay_capacity=30, **QUICK)
     trainer = Trainer(settings, None, None, lambda cursor: log[cursor : cursor + 2], lambda _: None, "")
     trainer.catch_up()
     trainer.close()

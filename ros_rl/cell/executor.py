@@ -129,7 +129,10 @@ class Executor:
                 self._follow(trajectory, self._settings.safety.force_limit_n)
         except ContactError as contact:
             report("retreat")
-            self._follow(self._planner.back_off(plan, action, self._joints_rad()))
+            try:
+                self._follow(self._planner.back_off(plan, action, self._joints_rad()))
+            except UnsafeMotionError:  # it was bent out of its working posture
+                self.park(keep_grip=True)
             return Outcome(holding=self.holding, refusal=str(contact))
         if action.primitive == Primitive.GRASP:
             report("grip")

@@ -48,8 +48,8 @@ class Board:
     def picture(self, square_px: int) -> Array:
         """Grey, with a white margin of half a square."""
         draw = getattr(self._board, "generateImage", None) or self._board.draw
-        pattern: Array = draw((COLUMNS * square_px, ROWS * square_px))
-        return np.asarray(np.pad(pattern, square_px // 2, constant_values=255))
+        picture: Array = np.pad(draw((COLUMNS * square_px, ROWS * square_px)), square_px // 2, constant_values=255)
+        return picture
 
     def find(self, color: View) -> Sighting | None:
         pixels, numbers = self._corners(cv2.cvtColor(color.image, cv2.COLOR_RGB2GRAY))

@@ -110,7 +110,7 @@ class EquivariantNetwork(ValueNetwork):
         rows, columns = self._rings.shape(state)
         values = np.zeros((len(Primitive), ROTATIONS, rows, columns), np.float32)
         for primitive in np.flatnonzero(wanted.any(axis=(1, 2))).tolist():
-            stride = max(round(_LATTICES_M[primitive] / state.cell_m), 1)
+            stride = max(int(_LATTICES_M[primitive] / state.cell_m + 0.25), 1)
             cells = np.pad(wanted[primitive], ((0, -rows % stride), (0, -columns % stride))).astype(np.uint8)
             near = cv2.dilate(cells, np.ones((stride // 2 * 2 + 1,) * 2, np.uint8))  # all that interpolation draws on
             needed = near.reshape(-1, stride, cells.shape[1] // stride, stride).any(axis=(1, 3))

@@ -25,7 +25,7 @@ from ros_rl.robots.gripper import GripperShape
 _PERIOD_S, _COMMAND_TIMEOUT_S, _REPEAT_S = 0.01, 0.2, 0.1
 _ARRIVED_RAD, _OFF_PATH_RAD = 0.0087, 0.15  # the SDK's half a degree; and how far it may stray, beyond its lag
 _STILL_S, _ENCODER_RAD = 0.2, 0.0004
-_SPEED_RESERVE = 1.3
+_SPEED_RESERVE, _LONGEST_STEP_S = 1.3, 0.06
 _FRESH_S, _CALIBRATION_S, _STROKE_S, _STILL_PERCENT = 1.0, 5.0, 3.0, 1.0
 _FULL_FORCE_N = 35.0
 _YES = EndEffectorState.STATE_TRUE  # its flags have a third value, for unknown
@@ -63,7 +63,8 @@ class BaxterArm(_Bridged):
         self.command_name = node.resolve_topic_name(f"{self._limb}/joint_command")
         self._state: Any = None
         self._heard_at, self._armed = -math.inf, False
-        self._leg: tuple[Trajectory, float] | None = None  # and when it began
+        self._leg: Trajectory | None = None
+        self._elapsed_s = self._streamed_s = 0.0  # of the leg; and ROS time at the last command
         self._commands: Any = None
         node.create_subscription(AssemblyState, "robot/state", self._hear, qos_profile_sensor_data)
         self._timer = node.create_timer(_PERIOD_S, self._stream, autostart=False)
@@ -101,14 +102,13 @@ class BaxterArm(_Bridged):
 
     def _follow_leg(self, leg: Trajectory) -> None:
         names, lag_s = self._joints.arm_names, BaxterKinematics.lag_s
-        watch, began_s = self._watchdog(self.command_name, leg.duration_s + 6 * lag_s), self._node.now_s
+        watch = self._watchdog(self.command_name, leg.duration_s + 6 * lag_s)
         allowed_rad = _OFF_PATH_RAD + 1.5 * lag_s * float(np.abs(leg.velocities_rad_s).max())
-        self._leg = leg, began_s
-        self._node.soon(self._timer.reset)
+        self._node.on_spinner(lambda: self._begin(leg))
 
         def arrived() -> bool:
             watch()
-            elapsed_s = self._node.now_s - began_s
+            elapsed_s = self._elapsed_s
             off_rad = np.abs(self._joints.latest(names) - leg.at(elapsed_s))
             if off_rad.max() > allowed_rad:
                 raise MotionError(
@@ -120,10 +120,16 @@ class BaxterArm(_Bridged):
 
         self._node.wait(arrived, "", math.inf)
 
+    def _begin(self, leg: Trajectory) -> None:
+        self._leg, self._elapsed_s, self._streamed_s = leg, 0.0, self._node.now_s
+        self._timer.reset()
+
     def _stream(self) -> None:
+        """After a hitch the path goes on from where it was. Jumping ahead would leave the path that was checked."""
         if self._leg and not self._interlock.reason:
-            leg, began_s = self._leg
-            self._command(leg.at(self._node.now_s - began_s))
+            passed_s, self._streamed_s = (now_s := self._node.now_s) - self._streamed_s, now_s
+            self._elapsed_s += min(max(passed_s, 0.0), _LONGEST_STEP_S)
+            self._command(self._leg.at(self._elapsed_s))
 
     def _stop(self, hold: bool) -> None:
         self._timer.cancel()
