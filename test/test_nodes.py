@@ -117,6 +117,7 @@ def test_the_affordance_node_takes_new_weights_and_shows_its_choice(graph):
     assert choose().weights == 2
 
 
+@pytest.mark.slow
 def test_the_trainer_resumes_from_its_own_cursor_and_the_logger_keeps_its_weights(graph):
     graph.start("logger", "trainer", run__policy="scratch")
     run = graph.call(srv.DescribeRun, "logger/describe").run

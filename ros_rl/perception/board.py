@@ -38,7 +38,7 @@ class Board:
 
     @property
     def centre_m(self) -> Array:
-        return np.array([COLUMNS, ROWS, 0]) * self.square_m / 2
+        return np.array([COLUMNS * self.square_m / 2, ROWS * self.square_m / 2, 0.0])
 
     @property
     def reach_m(self) -> float:
