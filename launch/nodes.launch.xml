@@ -1,9 +1,10 @@
 <!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set `cell`, `sim`,
      `autostart`, `self_enable` and `run_prefix`. -->
 <launch>
-  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
-  <arg name="mode" default="train" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
-  <arg name="policy" default="bundled" description="bundled, scratch, random, heuristic, a run folder or a checkpoint"/>
+  <arg name="language" default="false" description="If true, wait for commands in words instead of running trials"/>
+  <arg name="task" default="$(if $(var language) shown stack)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
+  <arg name="mode" default="$(if $(var language) eval train)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
+  <arg name="policy" default="$(if $(var language) shown bundled)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
   <arg name="run" default="runs/$(var run_prefix)$(var task)-$(var mode)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
   <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
@@ -49,7 +50,7 @@
     <param name="sim.film" value="$(var film)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="heightmap" output="screen" respawn="true" respawn_delay="2.0"/>
-  <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0">
+  <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0" unless="$(var language)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="executor" output="screen" respawn="true" respawn_delay="2.0">
@@ -65,5 +66,6 @@
   <node pkg="ros_rl" exec="recorder" output="screen" respawn="true" respawn_delay="2.0" if="$(var record)">
     <param name="run.folder" value="$(var run)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0"/>
+  <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0" unless="$(var language)"/>
+  <node pkg="ros_rl" exec="commander" output="screen" respawn="true" respawn_delay="2.0" if="$(var language)"/>
 </launch>

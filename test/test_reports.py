@@ -2,9 +2,7 @@
 
 import csv
 import json
-import os
 import re
-import shutil
 import signal
 import struct
 import subprocess
@@ -14,6 +12,7 @@ from dataclasses import replace
 from html import unescape
 
 import pytest
+from browser import chromium_command
 from graph_tools import PATIENCE_S
 from scenes import act, configured, table, transition
 from tensorboardX.proto.event_pb2 import Event
@@ -49,22 +48,13 @@ def runs(tmp_path_factory):
 
 
 def test_two_runs_are_compared_and_stepped_through_in_a_browser(cli, runs, tmp_path):
-    if not (browser := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
-        pytest.skip("there is no Chromium on the PATH")
+    chromium = chromium_command(tmp_path / "profile")
     page = tmp_path / "page.html"
     assert cli("report", *runs, "--out", page)[0] == 0
     assert not re.search(r"""(src|href)=["'](?!data:)|https?://""", page.read_text())
     assert re.search(r"What differs.*run\.seed</td><td>0</td><td>1<", page.read_text())
     page.write_text(page.read_text() + PROBE)
-    quiet = "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"
-    options = [
-        *quiet,
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    options += ["--no-sandbox"] * (os.geteuid() == 0)  # it does not start as root otherwise
-    command = [browser, "--headless", *options, "--dump-dom", f"{page.as_uri()}#trial=0&step=3"]
+    command = [*chromium, "--dump-dom", f"{page.as_uri()}#trial=0&step=3"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=True).stdout
     found = json.loads(unescape(re.search("<title>(.*?)</title>", dom)[1]))
     assert (found["names"], found["width"], found["bands"] >= 6) == (["first", MARKUP], 3 * 336, True)

@@ -23,6 +23,7 @@ _FINAL_STEP_SHARE = 0.2
 _WARM_UP_ACTIONS = 200  # trained weights would overfit a nearly empty replay at the full step size
 _FORBIDDEN_SHARE = 8  # SPOT-Q adds at most one example for this many
 _COLD_ACTIONS, _COLD_WINDOW, _COLD_SUCCESSES = 60, 10, 2
+_SHOWN_SHARE, _SHOWN_ACTIONS, _SHOWN_UPDATES = 0.4, 400, 3  # of a batch, fading over so many; and a factor
 _COUNTERS = ("total_actions", "loss", "zero_targets", "dropped_updates")
 
 log = logging.getLogger(__name__)
@@ -59,8 +60,14 @@ class QLearner:
             share = annealed(1.0, _FINAL_STEP_SHARE, self.total_actions, learner)
             for group in self._optimizer.param_groups:
                 group["lr"] = learner.learning_rate * share * warmth
-        for number in range(learner.updates_per_action):
-            batch = replay.sample(learner.batch_size, self._rng, fresh=number == 0)
+        # Its own failures are truer than those made up beside a demonstration, and take over from them.
+        fading = min(max(1 - (self.memory.cursor - learner.demonstrations) / _SHOWN_ACTIONS, 0.0), 1.0)
+        shown = int(learner.batch_size * (1 if experience.shown else _SHOWN_SHARE * fading)) * bool(
+            learner.demonstrations
+        )
+        for number in range(learner.updates_per_action * (_SHOWN_UPDATES if experience.shown else 1)):
+            batch = replay.examples(min(shown, learner.batch_size - 1), self._rng) if shown else []
+            batch = replay.sample(learner.batch_size - len(batch), self._rng, fresh=number == 0) + batch
             if batch := [each for each in batch if each.index.primitive not in self._cold and not each.discarded]:
                 self._update(batch)
 

@@ -1,8 +1,11 @@
-"""What `run.policy` names: a bundled policy, a run, a checkpoint, a baseline or fresh weights."""
+"""What `run.policy` names: a bundled policy, a run, a checkpoint, demonstrations, a baseline or fresh weights."""
 
 from pathlib import Path
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
+from ros_rl.affordance.imitation.examples import FORMAT as EXAMPLES
+from ros_rl.affordance.imitation.examples import Examples
+from ros_rl.affordance.imitation.policy import ImitationPolicy
 from ros_rl.affordance.networks import untrained
 from ros_rl.affordance.policy import AffordancePolicy, valuer_of
 from ros_rl.core.errors import RosRlError
@@ -20,6 +23,8 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
         return AffordancePolicy(settings, heuristic_values)
+    if EXAMPLES.holds(path := Path(settings.run.policy).expanduser()):
+        return ImitationPolicy(settings, Examples.read(path))
     checkpoint = _named_checkpoint(settings)
     if checkpoint is None:
         return AffordancePolicy(settings, valuer_of(untrained(settings)))
@@ -36,6 +41,15 @@ def starting_checkpoint(settings: Settings) -> Checkpoint | None:
     if checkpoint:
         task = checkpoint.task if settings.run.mode == "train" else settings.task.name
         checkpoint.check_fits(task, settings.workspace.resolution_m)
+    return checkpoint
+
+
+def checkpoint_named(name: str, settings: Settings) -> Checkpoint:
+    """Of any task."""
+    checkpoint = _named_checkpoint(settings.updated({"run.policy": name, "task.colors": ""}))
+    if checkpoint is None:
+        raise RosRlError("Untrained weights are of no use here. Name a run folder, a checkpoint or bundled:TASK.")
+    checkpoint.check_fits(checkpoint.task, settings.workspace.resolution_m)
     return checkpoint
 
 
@@ -56,6 +70,8 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
         raise RosRlError(
             f"There is no policy '{name}'. Name a run folder, a checkpoint, bundled, scratch, random or heuristic."
         )
+    if EXAMPLES.holds(path):
+        raise RosRlError(f"'{name}' imitates, and has no weights of its own. Evaluate it, or train with --demos.")
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
     if settings.task.colors and not checkpoint.settings.get("task.colors") and settings.run.mode != "train":
         raise RosRlError(f"The policy '{name}' never learned to heed colours. Train one with task.colors set.")

@@ -145,6 +145,7 @@ class Memory:
         before = known or self._state(intent.before, episode.earlier)
         episode.last, episode.earlier = transition, (intent.before.heightmap, *episode.earlier)[:HISTORY]
         experience = Experience(before, index_of(intent.action, intent.before.heightmap.workspace), 0.0, False, None)
+        experience.shown = episode.cursor + len(episode.experiences) < self._settings.learner.demonstrations
         self._assess(experience, transition.result, episode.earlier)
         episode.experiences.append(experience)
         return experience

@@ -72,10 +72,19 @@ class AffordancePolicy:
     ) -> Action | None:
         return self.decide(observation, explore, step, failures).action
 
-    def decide(self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0) -> Decision:
+    def decide(
+        self,
+        observation: Observation,
+        explore: bool = False,
+        step: int = 0,
+        failures: int = 0,
+        within: Array | None = None,
+    ) -> Decision:
+        """`within` (primitives, rows, columns) narrows the masks. Where it is under 1, it also weighs the values."""
         learner, grid = self._settings.learner, self._grid(observation.heightmap, step)
         valuer = heuristic_values if 0 < learner.rescue_after <= failures else self._valuer
         allowed = grid.allowed(observation.holding)
+        allowed = allowed if within is None else allowed & (within > 0)
         values = valuer(grid, allowed)
         temperature, pick = self._exploration() if explore else (0.0, None)
         sigma_cells = learner.tolerance_m / grid.cell_m
@@ -86,6 +95,8 @@ class AffordancePolicy:
             scores = robust(values[primitive], mask, sigma_cells)
             if sigma_cells and self._task.places and primitive != Primitive.PUSH:
                 scores = scores * footing(grid.height_m, grid.cell_m)[mask]
+            if within is not None:
+                scores = scores * within[primitive][mask]
             if failures and learner.retry_temperature:  # the same table would give the same choice again
                 scores, warmth = as_shares(scores, learner.retry_temperature * min(failures, _MOST_RETRIES))
             if cell := draw(scores, mask, temperature + warmth, self._rng):

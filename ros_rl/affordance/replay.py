@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros_rl.affordance.grid import Index
+from ros_rl.affordance.grid import ROTATIONS, Index
 from ros_rl.affordance.networks import Encoding
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
@@ -40,6 +40,7 @@ class Experience:
     after: State | None  # None where nothing more is to be earned through this action
     trial_target: float | None = None  # known once its trial is over, under a reward over the whole trial
     discarded: bool = False  # by an operator
+    shown: bool = False  # it is part of a demonstration
     surprise: float = np.inf  # how far off the network was when it last saw this
 
     def target(self, learner: LearnerSettings) -> float:
@@ -55,20 +56,33 @@ class Replay:
     def __init__(self, learner: LearnerSettings) -> None:
         self._by_surprise = learner.replay == "surprise"
         self._experiences: list[Experience] = []  # the newest is the last
+        self._shown: list[Experience] = []
         self.refreshed = 0
 
     def __len__(self) -> int:
         return len(self._experiences)
 
     def add(self, experience: Experience) -> None:
-        self._experiences.append(experience)
+        self.insert([experience], 0)
 
     def insert(self, experiences: list[Experience], before_last: int) -> None:
         at = len(self) - before_last
         self._experiences[at:at] = experiences
+        self._shown += [each for each in experiences if each.shown]
 
     def drop_oldest(self, count: int) -> None:
+        self._shown = [each for each in self._shown if each not in self._experiences[:count]]
         del self._experiences[:count]
+
+    def examples(self, count: int, rng: np.random.Generator) -> list[Experience]:
+        """Demonstrated successes, and as failures other actions on their tables. Successes alone teach nothing."""
+        shown, examples = [each for each in self._shown if each.succeeded], []
+        for at in rng.integers(len(shown), size=count // 2) if shown else []:
+            state, primitive = shown[at].before, shown[at].index.primitive
+            if len(cells := np.flatnonzero(state.allowed[primitive])):
+                other = Index(primitive, int(rng.integers(ROTATIONS)), *divmod(int(rng.choice(cells)), state.shape[2]))
+                examples += [shown[at], Experience(state, other, 0.0, False, None)]
+        return examples
 
     def sample(self, size: int, rng: np.random.Generator, fresh: bool = True) -> list[Experience]:
         """The newest experience comes first, and several times if it failed. Only a batch of one can do without it."""

@@ -11,6 +11,7 @@ from ros_rl.cli.output import action_figures, action_text, progress, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
+from ros_rl.core.learning_settings import SHOWN
 from ros_rl.core.settings import Settings
 
 
@@ -90,9 +91,17 @@ def import_bag(arguments: Namespace) -> None:
 
 
 def import_good_robot(arguments: Namespace) -> None:
-    """turn a log folder of Good Robot or VPG into a run"""
+    """turn a log folder of Good Robot or VPG, or a folder of its demonstrations, into a run"""
     from ros_rl.store.good_robot import UpstreamLog
+    from ros_rl.store.good_robot_demos import UpstreamDemonstrations
 
+    if UpstreamDemonstrations.are_in(arguments.log):
+        shown = UpstreamDemonstrations(arguments.log)
+        settings = replace(settings_of(arguments, {"task.name": SHOWN}), workspace=shown.workspace)
+        actions, trials = _write(_as_imported(settings, arguments), arguments.command, shown.entries(settings))
+        counts = {"actions": actions, "trials": trials, "pictured": actions, "problems": shown.problems}
+        text = f"{arguments.folder}: {trials} demonstrations of {actions} actions in all, for `ros-rl imitate`."
+        return show(arguments, {"task": settings.task.name, **counts}, "\n".join([*shown.problems[:20], text]))
     log = UpstreamLog(arguments.log)
     settings = _as_imported(
         replace(settings_of(arguments, {"task.name": log.task}), workspace=log.workspace), arguments
@@ -108,7 +117,7 @@ def import_good_robot(arguments: Namespace) -> None:
     }
     text = f"{arguments.folder}: {actions} actions and {trials} finished trials of {log.task}. "
     text += f"{log.pictured} of the actions have their pictures, and can be learned from."
-    show(arguments, figures, "\n".join([*log.problems[:20], text]))
+    return show(arguments, figures, "\n".join([*log.problems[:20], text]))
 
 
 def _as_imported(settings: Settings, arguments: Namespace) -> Settings:

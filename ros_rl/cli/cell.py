@@ -7,12 +7,12 @@ from dataclasses import asdict
 from typing import Any
 
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import settings_of
+from ros_rl.cli.settings import address_of, settings_of
 from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import run_tool
 
 ORDERS = ("enable", "disable", "start", "pause", "stop", "park", "grip", "release", "success", "failure", "discard")
 _BACKGROUND_FRAMES = 9
@@ -29,7 +29,7 @@ def doctor(arguments: Namespace) -> int:
         return lambda: list(findings)
 
     progress("Listening to the cell. Whatever is absent is waited for a few seconds.")
-    findings = run_tool("doctor", settings_of(arguments, {}), _address(arguments), prepare)
+    findings = run_tool("doctor", settings_of(arguments, {}), address_of(arguments), prepare)
     unready, width = sum(not each.ready for each in findings), max(len(each.name) for each in findings)
     lines = [f"{'ok' if each.ready else 'NOT READY':9}  {each.name:{width}}  {each.message}" for each in findings]
     lines.append(f"{unready} of {len(findings)} checks are not ready." if unready else "The cell is ready.")
@@ -49,7 +49,7 @@ def operate(arguments: Namespace) -> None:
 
         return lambda: Operator(node).order(arguments.order, arguments.action)
 
-    answer = run_tool("operate", Settings(), _address(arguments), prepare)
+    answer = run_tool("operate", Settings(), address_of(arguments), prepare)
     show(arguments, {"answer": answer}, answer)
 
 
@@ -93,7 +93,7 @@ def calibrate(arguments: Namespace) -> None:
 
         return gather
 
-    samples, optical_frame = run_tool("calibrate", settings, _address(arguments), prepare)
+    samples, optical_frame = run_tool("calibrate", settings, address_of(arguments), prepare)
     found = hand_eye.calibrate(samples, camera.on_wrist, arguments.most_residual)
     summary = f"{found.poses} poses, residual {found.residual_m * 1000:.2f} mm ({found.residual_px:.2f} px)"
     mount = Mount(found.parent_from_camera, camera.on_wrist, camera_frame=optical_frame)
@@ -119,7 +119,7 @@ def hover(arguments: Namespace) -> None:
         stand = RosStand(node, camera, calibrated=True)
         return lambda: stand.hover(pattern, arguments.height)
 
-    (x_m, y_m, z_m), apart_m = run_tool("hover", settings, _address(arguments), prepare)
+    (x_m, y_m, z_m), apart_m = run_tool("hover", settings, address_of(arguments), prepare)
     text = (
         f"The fingertips should now be {arguments.height * 1000:g} mm over the board's middle, which is at "
         f"({x_m:.4f}, {y_m:.4f}, {z_m:.4f}) m. Measure how far off they are.\n"
@@ -144,7 +144,7 @@ def background(arguments: Namespace) -> None:
         cameras = Cameras(node)
         return lambda: [fuse(cameras.capture(), settings).heightmap for _ in range(_BACKGROUND_FRAMES)]
 
-    table = empty_table(run_tool("background", settings, _address(arguments), prepare))
+    table = empty_table(run_tool("background", settings, address_of(arguments), prepare))
     keep_a_copy(arguments.out)
     write_heightmap(arguments.out, table)
     seen = float((table.height_m >= 0).mean())
@@ -153,10 +153,6 @@ def background(arguments: Namespace) -> None:
         "Name it as camera.background in the cell file, and launch again."
     )
     show(arguments, {"seen": seen, "top": table.top_m}, text)
-
-
-def _address(arguments: Namespace) -> Address:
-    return Address(arguments.sim, arguments.domain, arguments.namespace)
 
 
 def _camera(arguments: Namespace, settings: Settings) -> OneCamera:

@@ -1,12 +1,22 @@
 """Commands that train, measure and report."""
 
+import importlib
 import shlex
 from argparse import Namespace
 from dataclasses import asdict
 
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
-from ros_rl.core.errors import unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name
+
+BENCHMARKS = {
+    "latency": ("latency", "measure_latency"),
+    "language": ("language", "measure_language"),
+    "imitation": ("imitation", "measure_imitation"),
+    "seeding": ("imitation", "measure_seeding"),
+    "soak": ("soak", "measure_soak"),
+    "long-run": ("long_run", "measure_long_run"),
+}
 
 
 def train(arguments: Namespace) -> None:
@@ -18,7 +28,8 @@ def train(arguments: Namespace) -> None:
     from ros_rl.training import in_process
 
     cell = simulated_cell(World(settings)) if settings.run.actions or settings.run.trials else None
-    summary = in_process.train(settings, cell, arguments.command, arguments.sources, progress, progress)
+    sources, demos = arguments.sources, arguments.demos
+    summary = in_process.train(settings, cell, arguments.command, sources, progress, progress, demos)
     text = f"{summary}\nThose count exploration too. " * bool(summary.actions)
     text += (
         f"Judge the result with `ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}`."
@@ -39,13 +50,14 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def bench(arguments: Namespace) -> None:
-    """measure speed against its target"""
-    if arguments.name != "latency":
-        raise unknown_name("benchmark", arguments.name, ["latency"])
-
-    from ros_rl.bench.latency import measure_latency
-
-    result = measure_latency()
+    """measure speed or skill against its target"""
+    if arguments.name not in BENCHMARKS:
+        raise unknown_name("benchmark", arguments.name, BENCHMARKS)
+    if arguments.retrain and arguments.name != "language":
+        raise RosRlError("Only `bench language` has a model to --retrain. Leave the flag out.")
+    module, function = BENCHMARKS[arguments.name]
+    measure = getattr(importlib.import_module(f"ros_rl.bench.{module}"), function)
+    result = measure(progress, retrain=True) if arguments.retrain else measure(progress)
     lines = [
         f"{check['name']}: {check['value']:g} (target {check['target']:g}, {'met' if check['met'] else 'missed'})"
         for check in result["checks"]

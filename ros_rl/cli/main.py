@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs
+from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs, teaching
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import NETWORKS, TASKS
@@ -95,6 +95,12 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         add("--domain", default="", metavar="N", help="its DDS domain (default: ROS_DOMAIN_ID, or 77 with --sim)")
         add("--namespace", default="", metavar="NS", help="its namespace (default: none, or /sim with --sim)")
 
+    def any_cell_options(add: Callable[..., object]) -> None:
+        add("--seed", metavar="S", help="in simulation: seeds the scenes (default: 0)")
+        add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
+        add("--live", action="store_true", help="use a running graph, instead of a simulator in this process")
+        live_options(add)
+
     def board_options(add: Callable[..., object], camera: bool = True) -> None:
         add("--square", type=float, default=0.025, metavar="M", help="the edge of the board's squares (default: 0.025)")
         if camera:
@@ -127,6 +133,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         metavar="PATH",
         help="bags and runs to learn from first",
     )
+    add("--demos", type=Path, nargs="+", default=[], metavar="PATH", help="bags and runs whose successes to favour")
     add("--rescore", action="store_const", const=True, help="work their rewards out anew, for this task and settings")
     add("--reproject", action="store_const", const=True, help="make the bags' heightmaps anew from their frames")
     reading_options(add)
@@ -176,6 +183,56 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
     add("--task", help=f"{_TASK} (default: as the log says)")
     file_options(add)
+
+    add = command("say", teaching.say)
+    add("steps", nargs="+", metavar="STEP", help="such as 'put the red block on the green one'")
+    add("--model", metavar="FILE", help="of `language train`, or random (default: the bundled one)")
+    add("--picture", type=Path, metavar="PNG", help="draw what was understood")
+    add("--heightmap", type=Path, metavar="NPZ", help="only say what one step means on this table")
+    add("--blocks", metavar="LIST", help="in simulation: such as 'red, blue arch' (default: red, green, blue, yellow)")
+    any_cell_options(add)
+
+    add = command("train", teaching.train_language, within=group("language", "the model that understands commands"))
+    add(
+        "--out", type=Path, metavar="FILE", required=True, help="the .safetensors file to write; an earlier one is kept"
+    )
+    add(
+        "--from",
+        dest="sources",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="go on, with your runs and bags",
+    )
+    add("--captions", type=Path, metavar="CSV", help="your own words for the moves of one run: action, command")
+    add("--model", metavar="FILE", help="with --from: the model to go on from (default: the bundled one)")
+    add("--steps", type=int, metavar="N", help="updates (default: 6000, or 600 with --from)")
+    add("--tables", type=int, metavar="N", help="simulated tables (default: 1500, or 200 with --from)")
+    add("--seed", metavar="S", help="(default: 0)")
+    settings_options(add)
+
+    add = command("teach", teaching.teach)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder for the demonstrations")
+    add("--task", help=f"{_TASK} (default: shown, which is whatever you show)")
+    add("--trials", metavar="N", help="end when the run holds this many (default: 2)")
+    add("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: a free one)")
+    any_cell_options(add)
+
+    add = command("imitate", teaching.imitate)
+    add("sources", type=Path, nargs="+", metavar="PATH", help="runs and bags that show the task")
+    add("--out", type=Path, metavar="FILE", required=True, help="the policy to write; an earlier one is kept")
+    add(
+        "--show",
+        type=int,
+        nargs="+",
+        default=[],
+        metavar="TRIAL",
+        help="the trials to imitate (default: the first two)",
+    )
+    add("--with", dest="policies", nargs="+", metavar="P", help="whose embeddings (default: the other building tasks')")
+    settings_options(add, task_required=True)
+    reading_options(add)
 
     add = command("heightmap", frames.heightmap)
     add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")
@@ -234,5 +291,6 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     command("settings", learning.settings_reference, json=False)
 
     add = command("bench", learning.bench)
-    add("name", help="latency")
+    add("name", help=", ".join(learning.BENCHMARKS))
+    add("--retrain", action="store_true", help="for language: train the model anew first")
     return parser, list(commands.choices)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
+from ros_rl.nodes.tools import Address
 
 _FLAGS = {
     "task": "task.name",
@@ -22,6 +23,8 @@ _FLAGS = {
     "reproject": "source.reproject",
     "remap": "source.remap",
     "calibration": "camera.pose",
+    "model": "language.model",
+    "blocks": "sim.blocks",
 }
 
 
@@ -31,3 +34,7 @@ def settings_of(arguments: Namespace, defaults: Mapping[str, object]) -> Setting
     flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
     flags = {name: "\n".join(value) if isinstance(value, list) else value for name, value in flags.items()}
     return Settings().updated({**defaults, **from_file, **parse_assignments(arguments.set), **flags})
+
+
+def address_of(arguments: Namespace) -> Address:
+    return Address(arguments.sim, arguments.domain, arguments.namespace)

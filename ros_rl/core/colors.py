@@ -1,4 +1,6 @@
-"""The colours that a goal can name. The simulator paints its blocks in them."""
+"""The colours and shapes that a goal can name. The simulator's blocks come in them."""
+
+SHAPE_NAMES = ("cube", "cuboid", "plank", "half cube", "cylinder", "half cylinder", "triangle", "arch")
 
 COLORS: dict[str, tuple[float, float, float]] = {
     "red": (0.86, 0.22, 0.2),

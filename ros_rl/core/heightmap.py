@@ -60,3 +60,10 @@ class Heightmap:
     def surface_z_m(self, x_m: float, y_m: float) -> float:
         cell = self.workspace.cell_at(x_m, y_m)
         return float(self.floor_z_m[cell] + self.surface_m[cell])
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledTable:
+    heightmap: Heightmap
+    owners: Array  # for each cell, the number of the block on top, or -1
+    names: list[tuple[str, str] | None]  # each one's colour (empty if it has no name) and shape; None under another

@@ -8,7 +8,9 @@ from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.section import Section, setting
 
-TASKS = ("stack", "row", "square", "unstack", "clear")
+BUILDING = ("stack", "row", "square", "unstack")
+TASKS = (*BUILDING, "clear")
+SHOWN = "shown"  # whatever a user shows or says: it has no goal of its own, and no policy
 NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")
 _SHARE = (0.0, 1.0)
 
@@ -19,7 +21,7 @@ class TaskSettings(Section):
 
     key: ClassVar[str] = "task"
 
-    name: str = setting("stack", f"{', '.join(TASKS)}, or your own as module:Class.")
+    name: str = setting("stack", f"{', '.join(TASKS)}, {SHOWN}, or your own as module:Class.")
     blocks: int = setting(4, "The cubes of a building task. A `square` has four.", within=(2, 6))
     block_size_m: float = setting(
         0.0, "The cubes' edge. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
@@ -45,7 +47,7 @@ class TaskSettings(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.name not in TASKS and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
+        if self.name not in (*TASKS, SHOWN) and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
             raise unknown_name("task.name", self.name, TASKS)
         if 0 < self.block_size_m < 0.025:
             raise RosRlError(
@@ -121,6 +123,9 @@ class LearnerSettings(Section):
     replay: str = setting("uniform", "How old actions are drawn.", choices=("uniform", "surprise"))
     replay_capacity: int = setting(
         10_000, "Actions in memory, 70 kB each; older ones return from disk.", within=(10, 1_000_000)
+    )
+    demonstrations: int = setting(
+        0, "The log's first this many actions are to be imitated; `train --demos` sets it.", within=(0, 10**6)
     )
     cold_start: bool = setting(False, "For 60 actions, a primitive that does not succeed starts afresh every 10.")
     masks: bool = setting(True, "Choose, explore and bootstrap only inside the contact masks.")

@@ -107,6 +107,16 @@ class Position:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """To a command in words."""
+
+    text: str
+    refusal: str = ""  # empty if all was done; or not understood, absent, ambiguous, no room, holding or failed
+    steps_done: int = 0
+    actions: int = 0
+
+
+@dataclass(frozen=True)
 class SceneRequest:
     task: str  # the built-in task whose scene is wanted
     objects: int

@@ -1,5 +1,6 @@
 """Every setting, defined once. ROS parameters, YAML files, flags and the reference page come from here."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar
@@ -7,14 +8,16 @@ from typing import Any, ClassVar
 from ros_rl.core.boxes import parse_boxes
 from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera, SecondCamera, ThirdCamera
 from ros_rl.core.cell_settings import GripperSettings, PrimitiveSettings, ResetSettings, RobotSettings, SafetySettings
+from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
 from ros_rl.core.section import Section, Value, setting
+from ros_rl.core.teaching_settings import ImitationSettings, LanguageSettings
 from ros_rl.core.workspace import Workspace
 
 _COUNT = (0, 2**31 - 1)
-_TRAY_HEIGHT_M = 0.2
+_TRAY_HEIGHT_M, _MOST_NAMED = 0.2, 16
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,37 @@ class SimSettings(Section):
     friction_spread: float = setting(0.0, "Each trial's friction is up to this much off 0.8.", within=(0.0, 0.6))
     noise_spread: float = setting(0.0, "Each trial's noise and holes are up to this share off.", within=(0.0, 1.0))
     camera_spread_m: float = setting(0.0, "Each trial moves the camera up to this far on each axis.", "m", (0.0, 0.2))
+    light_spread: float = setting(
+        0.0, "How much each trial's light varies in side, strength and tint.", within=(0.0, 1.0)
+    )
     pose_error_m: float = setting(0.0, "The first camera is this far from where it is said to be.", "m", (0.0, 0.1))
     pose_error_deg: float = setting(0.0, "And is turned by this much.", "°", (0.0, 20.0))
     board: str = setting("none", "Where the calibration board is.", choices=("none", "tool", "table"))
     board_square_m: float = setting(0.025, "The edge of one of its squares.", "m", (0.01, 0.1))
     parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
     scenes: str = setting("", "VPG scene files or folders of them, one to a line, for `clear` to go round.")
+    blocks: str = setting(
+        "", "Blocks that stand apart in place of the task's own, as 'red, blue arch'; cubes if unsaid."
+    )
     film: str = setting("", "A GIF file in which to film the first trial.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.named_blocks
+
+    @property
+    def named_blocks(self) -> list[tuple[str, str]]:
+        """Each one's colour and shape."""
+        entries = [words for entry in re.split(r"[,;\n]", self.blocks.lower()) if (words := entry.split())]
+        named = [(color, " ".join(shape) or "cube") for color, *shape in entries]
+        for color, shape in named:
+            if color not in COLORS:
+                raise unknown_name("colour", color, COLORS)
+            if shape not in SHAPE_NAMES:
+                raise unknown_name("shape", shape, SHAPE_NAMES)
+        if len(named) > _MOST_NAMED:
+            raise RosRlError(f"sim.blocks names {len(named)} blocks, and the limit is {_MOST_NAMED}. Name fewer.")
+        return named
 
 
 @dataclass(frozen=True)
@@ -101,6 +128,8 @@ class Settings:
     task: TaskSettings = field(default_factory=TaskSettings)
     network: NetworkSettings = field(default_factory=NetworkSettings)
     learner: LearnerSettings = field(default_factory=LearnerSettings)
+    language: LanguageSettings = field(default_factory=LanguageSettings)
+    imitation: ImitationSettings = field(default_factory=ImitationSettings)
     picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
     source: SourceSettings = field(default_factory=SourceSettings)

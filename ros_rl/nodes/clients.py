@@ -69,12 +69,18 @@ class Goals(_Client):
         self._timeout_s, self._if_rejected, self._client = timeout_s, if_rejected, ActionClient(node, kind, name)
         super().__init__(node, node.resolve_topic_name(name), "action", self._client.server_is_ready)
 
-    def run(self, goal: Any, timeout_s: float, watch: Callable[[], None] = lambda: None) -> Any:
+    def run(
+        self,
+        goal: Any,
+        timeout_s: float,
+        watch: Callable[[], None] = lambda: None,
+        on_feedback: Callable[[Any], None] | None = None,
+    ) -> Any:
         """The goal's `status` and `result`. `watch` is called throughout, and raises to give up."""
         node, unsure = self._node, "The arm may still be moving; check it before going on."
         self.await_server(self._timeout_s)
         watch()
-        sent = node.on_spinner(lambda: self._client.send_goal_async(goal))
+        sent = node.on_spinner(lambda: self._client.send_goal_async(goal, on_feedback))
         try:
             node.wait(sent.done, f"'{self.name}' to answer a goal. {unsure}", min(self._timeout_s, _ANSWER_S))
             if not sent.result().accepted:

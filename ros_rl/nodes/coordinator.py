@@ -11,11 +11,11 @@ from std_srvs.srv import Trigger
 from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, MotionError, RosRlError
 from ros_rl.core.records import Position
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.remote import RemoteCell, RemotePolicy, RemoteRecorder
+from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell, RemotePolicy, RemoteRecorder
 from ros_rl.tasks.change import scene_changed
 from ros_rl.training.loop import TrialLoop
 
-_HEARTBEAT_S, _RETRY_S = 0.2, 1.0
+_RETRY_S = 1.0
 _COMMANDS = {
     "start": ("running", "Running."),
     "pause": ("paused", "Pausing once the present action is finished."),
@@ -42,7 +42,7 @@ class CoordinatorNode(BaseNode):
             ask_operator=self._ask_operator,
         )
         heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
-        self.every(_HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
+        self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
         for name in _COMMANDS:
             self.create_service(Trigger, f"coordinator/{name}", partial(self._command, name))
         self.background(self._run)

@@ -19,6 +19,7 @@ from ros_rl.nodes.clients import Goals, Service
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 
 MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
+HEARTBEAT_S = 0.2
 _RELOAD_S = 0.2  # for each logged action: a trainer that has restarted refills its replay before it learns
 BUSY = "It is busy with another goal; wait for that one, or cancel it."
 

@@ -27,6 +27,7 @@ from ros_rl.sim.world import World
 from ros_rl.wire.stamps import stamp_fields
 
 _TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.1
+_IDLE_S = 0.1  # not in real time, an idle arm is published this seldom: its listeners' CPU is what limits the pace
 _FEEL_S = 0.02  # a leap is cut short this soon after the tool meets something
 
 
@@ -51,7 +52,7 @@ class SimulatorNode(BaseNode):
         self.create_service(Trigger, "simulator/set_table", self._set_table)
         self._film: Film | None = None
         self._film_wanted = bool(settings.sim.film)
-        self._leaping, self._ticked_at = False, time.monotonic()
+        self._leaping, self._ticked_at, self._published_s = False, time.monotonic(), -math.inf
         self._publish_static()
         self.every(_BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S, self._tick)
 
@@ -129,8 +130,10 @@ class SimulatorNode(BaseNode):
     def _publish(self) -> None:
         world = self._world
         stamp = Time(**stamp_fields(world.time_s))
-        self._driver.update(stamp)
-        self._clock_publisher.publish(Clock(clock=stamp))
+        if self.settings.sim.real_time or not self._driver.idle or world.time_s >= self._published_s + _IDLE_S:
+            self._published_s = world.time_s
+            self._driver.update(stamp)
+            self._clock_publisher.publish(Clock(clock=stamp))
         self.figures["simulated s"] = round(world.time_s)
         for camera in self._cameras:
             # A real camera's next frame comes within a thirtieth of a second, so a new subscriber gets one at once.

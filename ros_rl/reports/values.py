@@ -7,7 +7,7 @@ from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import NETWORKS, TASKS
+from ros_rl.core.learning_settings import NETWORKS, SHOWN, TASKS
 from ros_rl.core.records import Intent
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -24,7 +24,9 @@ class ValueMaps:
     def begin(self, sequence: int) -> str:
         """Takes the weights nearest to those of this action, and says which they are, or why there are none."""
         self._policy, stored = None, self._stored
-        if stored["task.name"] not in TASKS:  # a run's text must never choose code to import
+        if stored["run.policy"] == SHOWN:
+            return "There are no value maps, since a user chose these actions."
+        if stored["task.name"] not in (*TASKS, SHOWN):  # a run's text must never choose code to import
             return "There are no value maps for a task of your own."
         try:
             known = Settings().flat()

@@ -81,3 +81,15 @@ SHAPES: dict[str, Shape] = {
     "half cylinder": (_prism(_half_circle(-0.0125, 10)),),
     "cylinder": (Piece("cylinder", np.array([0.0224, 0.025])),),
 }
+UP, ON_SIDE, ON_END = (Rotation.from_euler("xy", angles, degrees=True) for angles in ((0, 0), (90, 0), (0, 90)))
+# The poses in which a shape can be told from above. A standing arch looks like a cuboid, and that like a tower.
+RESTING: dict[str, tuple[Rotation, ...]] = {
+    "triangle": (UP, ON_SIDE),
+    "arch": (ON_SIDE,),
+    "half cube": (UP, ON_END),
+    "plank": (UP,),
+    "cube": (UP,),
+    "cuboid": (ON_SIDE,),
+    "half cylinder": (UP, ON_SIDE),
+    "cylinder": (UP,),
+}

@@ -52,7 +52,7 @@ class SimCamera:
         pose = world.base_from_flange @ self.parent_from_camera if self.on_wrist else self.parent_from_camera
         if self.caster is None or not np.array_equal(pose @ self._error, self.caster.base_from_camera):
             self.caster = RayCaster(_LENS, pose @ self._error)
-        depth_m, color = self.caster.render(world.model, world.data)
+        depth_m, color = self.caster.render(world.model, world.data, self._scene.light)
         if sim.board != "none":
             draw_board(world, View(depth_m, _LENS, self.caster.base_from_camera), color, rng)
         edges = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _EDGE_STEP_M

@@ -11,7 +11,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.workspace import Workspace
-from ros_rl.sim.blocks import SHAPES, UNPAINTED, Block, box, radius_m, scaled
+from ros_rl.sim.blocks import RESTING, SHAPES, UNPAINTED, Block, box, radius_m, scaled
 
 _ATTEMPTS = 1000
 _STACK_SLOP_M = 0.003
@@ -28,6 +28,27 @@ def scattered_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.ran
         if len(spots) == count:
             return [_cube(spot, 0, edge_m, workspace, rng) for spot in spots]
     raise RosRlError(f"{count} cubes do not fit the workspace. Make it larger.")
+
+
+def named_blocks(
+    names: Sequence[tuple[str, str]], edge_m: float, workspace: Workspace, rng: np.random.Generator
+) -> list[Block]:
+    """Each of a colour and a shape, scaled as a cube of that edge is, and standing apart."""
+    long = any(radius_m(SHAPES[shape]) > radius_m(SHAPES["cube"]) for _, shape in names)
+    spots = scattered_cubes(len(names), edge_m * (1.6 if long else 1), workspace, rng)
+    return [
+        resting(shape, COLORS[color], edge_m, np.append(spot.position_m[:2], workspace.z_min_m), spot.turn, rng)
+        for (color, shape), spot in zip(names, spots, strict=True)
+    ]
+
+
+def resting(
+    shape: str, rgb: tuple[float, float, float], edge_m: float, foot_m: Array, yaw: Rotation, rng: np.random.Generator
+) -> Block:
+    """With its underside at that point."""
+    pose = RESTING[shape][rng.integers(len(RESTING[shape]))]
+    block = Block(scaled(SHAPES[shape], edge_m / 0.05), rgb, np.zeros(3), yaw * pose)
+    return replace(block, position_m=foot_m - (0, 0, block.corners_m[:, 2].min()))
 
 
 def stacked_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:

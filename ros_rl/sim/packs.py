@@ -9,24 +9,23 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
-from ros_rl.sim.blocks import SHAPES, UNPAINTED, Block
+from ros_rl.sim.blocks import ON_END, ON_SIDE, SHAPES, UNPAINTED, UP, Block
 
 _UNIT_M = 0.025  # every block's sides are whole units, or a little less
 _PITCH_M = _UNIT_M + 0.0002
-_UP, _ON_SIDE, _ON_END = (Rotation.from_euler("xy", angles, degrees=True) for angles in ((0, 0), (90, 0), (0, 90)))
 # Flat-topped, two units high and filling their footprints: among these there is no gap for a finger.
-_SOLID = (("cube", _UP), ("cuboid", _ON_SIDE), ("half cube", _UP), ("plank", _ON_SIDE), ("arch", _UP))
+_SOLID = (("cube", UP), ("cuboid", ON_SIDE), ("half cube", UP), ("plank", ON_SIDE), ("arch", UP))
 _ANY = (
     *_SOLID,
-    ("cuboid", _UP),
-    ("half cube", _ON_END),
-    ("plank", _UP),
-    ("arch", _ON_SIDE),
-    ("triangle", _UP),
-    ("triangle", _ON_SIDE),
-    ("half cylinder", _UP),
-    ("half cylinder", _ON_SIDE),
-    ("cylinder", _UP),
+    ("cuboid", UP),
+    ("half cube", ON_END),
+    ("plank", UP),
+    ("arch", ON_SIDE),
+    ("triangle", UP),
+    ("triangle", ON_SIDE),
+    ("half cylinder", UP),
+    ("half cylinder", ON_SIDE),
+    ("cylinder", UP),
 )
 _ARM_WIDTHS, _ARM_LENGTH = ((2, 2), (2, 3)), 3  # of the cross in a sealed pack, in units
 _CHINK_M = 0.005  # beside each triangle, whose sides are a little shorter than the arms; a finger needs 8 mm
@@ -48,7 +47,7 @@ def sealed_pack(rng: np.random.Generator) -> list[Block]:
     blocks = _tiling(cross, rng)
     for side in itertools.product((-1, 1), repeat=2):
         outwards = np.array(side) / math.sqrt(2)
-        turn = Rotation.from_euler("z", math.atan2(side[1], side[0]) - math.pi / 2) * _ON_SIDE  # its apex points in
+        turn = Rotation.from_euler("z", math.atan2(side[1], side[0]) - math.pi / 2) * ON_SIDE  # its apex points in
         triangle = Block(SHAPES["triangle"], UNPAINTED, np.zeros(3), turn)
         angle_m = (cross.shape + side * widths) / 2 * _PITCH_M
         centre_m = angle_m + np.multiply(side, _CHINK_M) - outwards * (triangle.corners_m[:, :2] @ outwards).min()

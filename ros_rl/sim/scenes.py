@@ -6,12 +6,13 @@ import numpy as np
 
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.learning_settings import SHOWN, TASKS
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.sim import layouts, truth
 from ros_rl.sim.blocks import Block
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
+from ros_rl.sim.raycast import Light
 from ros_rl.sim.scene_files import MAX_OBJECTS, read_scenes
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
@@ -35,7 +36,7 @@ class SimScene:
         self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
         self._toppled = False
         self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
-        self.noise_scale, self.camera_shift_m = 1.0, np.zeros(3)
+        self.noise_scale, self.camera_shift_m, self.light = 1.0, np.zeros(3), Light()
         world.watchers += [self._collect_fallen, self._watch_stack]
 
     def reset(self, request: SceneRequest) -> int:
@@ -51,6 +52,7 @@ class SimScene:
         size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
         self._world.friction = FRICTION + friction * sim.friction_spread
         self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
+        self.light = Light.drawn(sim.light_spread, np.random.default_rng([request.seed, 2]))
         scale = 1 + size * sim.size_spread
         self._world.load(self._blocks(request, scale))
         self.settle()
@@ -88,6 +90,10 @@ class SimScene:
 
     def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
+        named = self._settings.sim.named_blocks
+        if named and request.task != "unstack":
+            self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
+            return layouts.named_blocks(named, self._edge_m, workspace, rng)
         if request.task in _STRUCTURES:
             self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
             lay_out = layouts.stacked_cubes if request.task == "unstack" else layouts.scattered_cubes
@@ -101,7 +107,7 @@ class SimScene:
             blocks = layouts.set_down(pack, scale, workspace, rng)
         else:
             blocks = layouts.falling_heap(request.objects, scale, workspace, rng)
-        return layouts.painted(blocks, task.color_names, rng)
+        return layouts.painted(blocks, list(COLORS) if task.name == SHOWN else task.color_names, rng)  # to be named
 
     def _drop_strays_again(self, scale: float) -> None:
         for _ in range(30):

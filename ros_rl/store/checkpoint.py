@@ -1,7 +1,8 @@
-"""A policy's weights and a trainer's state, as safetensors: tensors and plain data, never code."""
+"""A policy's weights, a trainer's state and other models, as safetensors: tensors and plain data, never code."""
 
 import json
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,43 @@ class Snapshot:
 
     def part(self, prefix: str) -> dict[str, Array]:
         return {name.removeprefix(prefix): each for name, each in self.tensors.items() if name.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class TensorFormat:
+    """A kind of file that holds tensors, and plain data under its own metadata key."""
+
+    what: str
+    key: str
+    made_by: str  # a command
+    version: int = 1
+
+    def holds(self, path: Path) -> bool:
+        """From the header alone."""
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                return self.key in (file.metadata() or {})
+        except (safetensors.SafetensorError, OSError):
+            return False
+
+    def to_bytes(self, tensors: Mapping[str, Array], facts: Mapping[str, Any]) -> bytes:
+        arrays = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
+        return safetensors.numpy.save(arrays, {self.key: json.dumps({"format": self.version, **facts})})
+
+    def read(self, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+        data = read_bytes(path, self.what, MAX_BYTES)
+        try:
+            tensors, facts = safetensors.numpy.load(data), dict(_facts(data, self.key))
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+            raise self.damaged(path) from None
+        if (version := facts.pop("format", None)) != self.version:
+            raise RosRlError(f"The {self.what} '{path}' has format version {version}. Upgrade ros_rl to read it.")
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise self.damaged(path)
+        return tensors, facts
+
+    def damaged(self, path: Path) -> RosRlError:
+        return RosRlError(f"'{path}' is no {self.what}, or is cut off or damaged. Make one with `{self.made_by}`.")
 
 
 def _facts(data: bytes, key: str) -> Any:

@@ -11,24 +11,21 @@ import numpy as np
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import read_bytes, read_text
+from ros_rl.core.files import read_text
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Result, Score, Trial, Verdict
-from ros_rl.core.workspace import Workspace
-from ros_rl.perception.images import decode_color, decode_depth
+from ros_rl.store.good_robot_folder import UpstreamFolder
 
-_MAX_BYTES = 100_000_000  # of a log, which is a million actions, or an image
-_SIMULATED_M = [-0.724, -0.276, -0.224, 0.224, -0.0001, 0.4]  # the workspace of a folder that names none
-_HEIGHT_STEP_M, _ROTATIONS = 1e-5, 16
+_ROTATIONS = 16
 _NOISE_LEVELS = 0.5  # of a stack's height, which is a float on a real cell
 _TASK_FLAGS = {"check_row": "row", "place": "stack"}
 
 
-class UpstreamLog:
+class UpstreamLog(UpstreamFolder):
     """It has one action more than outcomes, its last trial is unfinished, and any other file may be absent."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self.problems = folder.parent if folder.name == "transitions" else folder, list[str]()
+        super().__init__(folder)
         self._actions, self._rewards = self._table("executed-action", 4), self._column("reward-value")
         if not len(self._actions) or not len(self._rewards):
             raise RosRlError(
@@ -39,7 +36,7 @@ class UpstreamLog:
         names = "grasp-success", "partial-stack-success", "change-detected", "stack-height", "predicted-value"
         self._columns = {name: self._column(name) for name in names}
         self._ends = sorted({int(end) for end in self._column("clearance") if 0 < end <= self.count})
-        self.workspace, self._flags = self._workspace(), self._read_flags()
+        self._flags = self._read_flags()
         places = (self._actions[:, 0] == Primitive.PLACE).any()
         named = next(
             (task for flag, task in _TASK_FLAGS.items() if self._flags.get(flag)), "stack" if places else "clear"
@@ -90,10 +87,8 @@ class UpstreamLog:
         finished = final and number + 1 in self._ends and (grasped if self.task == "clear" else built)
         succeeded = (changed and reward > 0, grasped, placed)[primitive] and not setback
 
-        before = self._heightmap(number, 0)
-        after = self._heightmap(number, 2) or (
-            self._heightmap(number + 1, 1) if final else self._heightmap(number + 1, 0)
-        )
+        before = self._heightmap(f"{number:06d}.0")
+        after = self._heightmap(f"{number:06d}.2") or self._heightmap(f"{number + 1:06d}.{int(final)}")
         if before and not after and (finished or not changed):  # nothing is bootstrapped from it then
             after = before
         self.pictured += bool(before and after)
@@ -110,36 +105,6 @@ class UpstreamLog:
         intent = Intent(number, trial, Observation(before or blank, primitive == Primitive.PLACE), action)
         score = Score(reward, progress, succeeded, changed, setback, finished)
         return intent, Result(number, Outcome(grasped, holding), Observation(after or blank, holding), score)
-
-    def _heightmap(self, number: int, moment: int) -> Heightmap | None:
-        depth, color = (
-            self._folder / "data" / f"{kind}-heightmaps" / f"{number:06d}.{moment}.{kind}.png"
-            for kind in ("depth", "color")
-        )
-        if not depth.is_file():
-            return None
-        try:
-            height_m = (decode_depth(read_bytes(depth, "heightmap", _MAX_BYTES), f"'{depth}'") * _HEIGHT_STEP_M).astype(
-                np.float32
-            )
-            if not color.is_file():
-                return Heightmap(self.workspace, height_m, np.zeros((*height_m.shape, 3), np.uint8))
-            rgb = decode_color(read_bytes(color, "heightmap", _MAX_BYTES), f"'{color}'")
-            heightmap = Heightmap(self.workspace, height_m, rgb)
-        except RosRlError:
-            self.problems.append(f"The heightmap {depth.name} is damaged or of another size, and is not used.")
-            return None
-        height_m[(height_m == 0) & ~rgb.any(axis=2)] = np.nan  # upstream writes 0 and black for what it did not see
-        return heightmap
-
-    def _workspace(self) -> Workspace:
-        bounds, resolution = (
-            self._numbers(self._folder / "info" / f"heightmap-{name}.txt") for name in ("boundaries", "resolution")
-        )
-        edges_m = [edge for row in bounds for edge in row] or _SIMULATED_M
-        if len(edges_m) != 6:
-            raise RosRlError(f"info/heightmap-boundaries.txt in '{self._folder}' needs three rows of min and max.")
-        return Workspace.from_bounds(edges_m, resolution[0][0] if resolution else 0.002, "base")
 
     def _read_flags(self) -> dict[str, object]:
         with suppress(RosRlError, TypeError, ValueError):
@@ -160,17 +125,3 @@ class UpstreamLog:
         if odd := next((at + 1 for at, row in enumerate(rows) if len(row) != width), 0):
             raise RosRlError(f"Row {odd} of '{path}' does not have {width} numbers. Use the file as it was logged.")
         return np.array(rows, float).reshape(-1, width)
-
-    def _numbers(self, path: Path) -> list[list[float]]:
-        text = read_text(path, "log", _MAX_BYTES) if path.is_file() else ""
-        lines, rows = [line for line in text.splitlines() if line.partition("#")[0].strip(" \t,;\0")], []
-        for at, line in enumerate(lines, 1):
-            try:
-                rows.append(
-                    [float(word) for word in line.partition("#")[0].replace(",", " ").replace(";", " ").split()]
-                )
-            except ValueError:
-                if at < len(lines) or text.endswith("\n"):
-                    raise RosRlError(f"Row {at} of '{path}' is not numbers. Use the file as it was logged.") from None
-                rows.append([])
-        return rows

@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from ros_rl import __version__
 from ros_rl.core.errors import RosRlError, StorageError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.learning_settings import SHOWN, TASKS
 from ros_rl.core.records import Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -62,7 +63,7 @@ class RunWriter(Run):
         with Run(folder) as run:
             stored, command = run.settings, run.command
         known = Settings().flat()
-        if stored["task.name"] not in TASKS:
+        if stored["task.name"] not in (*TASKS, SHOWN):
             raise RosRlError(f"'{folder}' is of a task of your own. Correct it live, with `ros-rl operate`.")
         return cls(Settings().updated({name: stored[name] for name in stored if name in known}), command, folder)
 
@@ -206,12 +207,7 @@ class RunWriter(Run):
 
     def _put_heightmap(self, heightmap: Heightmap) -> str:
         """Stored by content, so an action's `after` and the next one's `before` are kept once."""
-        row = (
-            json.dumps(asdict(heightmap.workspace)),
-            self._put_image(pack_heights(heightmap.height_m)),
-            self._put_image(pack_color(heightmap.color, heightmap.height_m)),
-            None if heightmap.background_m is None else self._put_image(pack_heights(heightmap.background_m)),
-        )
+        row = json.dumps(asdict(heightmap.workspace)), *(data and self._put_image(data) for data in _packed(heightmap))
         digest = _digest(json.dumps(row).encode())
         self._database.execute("INSERT OR IGNORE INTO heightmaps VALUES (?, ?, ?, ?, ?)", (digest, *row))
         return digest
@@ -220,6 +216,12 @@ class RunWriter(Run):
         digest = _digest(data)
         self._database.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", (digest, data))
         return digest
+
+
+@lru_cache(maxsize=1)  # an action's `after` is the next one's `before`
+def _packed(heightmap: Heightmap) -> tuple[bytes, bytes, bytes | None]:
+    background = None if heightmap.background_m is None else pack_heights(heightmap.background_m)
+    return pack_heights(heightmap.height_m), pack_color(heightmap.color, heightmap.height_m), background
 
 
 def _digest(data: bytes) -> str:

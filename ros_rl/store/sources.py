@@ -1,6 +1,7 @@
 """Bags and other runs as something to learn from."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -65,6 +66,31 @@ def take_over(run: RunWriter, source: Source, tell: Tell) -> None:
             run.take(lesson, cell)
     run.note("source", {"path": str(source.path), "fingerprint": source.fingerprint})
     tell(f"took {run.transition_count - count} new actions from '{source.path}'")
+
+
+def trials_of(sources: Iterable[Source]) -> Iterator[list[Transition]]:
+    """One at a time, each once. An action that an operator called anything but a success counts as discarded."""
+    seen = set()
+    for source in sources:
+        for key, lessons in itertools.groupby(_with_trials(source.lessons()), key=lambda each: each[0]):
+            trial: dict[int, Transition] = {}
+            for _, lesson in lessons:
+                if isinstance(lesson, Transition):
+                    trial[lesson.intent.sequence] = lesson
+                elif was := trial.get(lesson.sequence):
+                    right = lesson.verdict == "success"
+                    result = replace(was.result, score=replace(was.result.score, succeeded=right), discarded=not right)
+                    trial[lesson.sequence] = replace(was, result=result)
+            if trial and key not in seen:
+                seen.add(key)
+                yield list(trial.values())
+
+
+def _with_trials(lessons: Iterable[Lesson]) -> Iterator[tuple[tuple[str, int], Transition | Correction]]:
+    number = 0
+    for cell, lesson in lessons:
+        number = lesson.intent.trial if isinstance(lesson, Transition) else number
+        yield (cell, number), lesson
 
 
 def _expanded(path: Path) -> list[Path]:

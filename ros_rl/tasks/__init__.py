@@ -8,13 +8,21 @@ from ros_rl.core.settings import Settings
 from ros_rl.tasks.base import Reading, Task
 from ros_rl.tasks.clear import Clear
 from ros_rl.tasks.row import Row
+from ros_rl.tasks.shown import Shown
 from ros_rl.tasks.square import Square
 from ros_rl.tasks.stack import Stack
 from ros_rl.tasks.unstack import Unstack
 
 __all__ = ["Reading", "Task", "make_task"]
 
-_TASKS: dict[str, type[Task]] = {"stack": Stack, "row": Row, "square": Square, "unstack": Unstack, "clear": Clear}
+_TASKS: dict[str, type[Task]] = {
+    "stack": Stack,
+    "row": Row,
+    "square": Square,
+    "unstack": Unstack,
+    "clear": Clear,
+    "shown": Shown,
+}
 
 
 def make_task(settings: Settings) -> Task:

@@ -15,9 +15,9 @@ from ros_rl.core.protocols import Cell
 from ros_rl.core.records import Intent, Position, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.run import POLICY, Step
+from ros_rl.store.run import DATABASE, POLICY, Run, Step
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.store.sources import opened_sources, source_paths, take_over
+from ros_rl.store.sources import opened_sources, source_paths, take_over, trials_of
 from ros_rl.training.loop import TrialLoop
 from ros_rl.training.metrics import Summary, summarize
 from ros_rl.training.rewind import DivergedError, Rewind
@@ -35,19 +35,23 @@ def train(
     sources: Sequence[Path] = (),
     after_trial: Callable[[Trial], None] = lambda trial: None,
     tell: Callable[[str], None] = lambda news: None,
+    demonstrations: Sequence[Path] = (),
 ) -> Summary:
     """Begins or resumes the run in `run.folder`, having first learned from the bags and runs in `sources`.
 
-    With no limit of actions or trials it only does that, and needs no cell.
+    With no limit of actions or trials it only does that, and needs no cell. The successes in `demonstrations` come
+    first, and are favoured.
     """
     settings = settings.updated({"run.mode": "train"})
     paths = [*sources, *source_paths(settings)]
     acts = bool(settings.run.actions or settings.run.trials)
-    if not acts and not paths:
+    if not acts and not paths and not demonstrations:
         raise RosRlError("Training needs a number of actions to end at. Ask for 1 or more, or give --from.")
     with ExitStack() as stack:
         # A bad source or policy is refused before a folder is made for the run.
-        others = stack.enter_context(opened_sources(paths, settings, tell))
+        others = stack.enter_context(opened_sources([*demonstrations, *paths], settings, tell))
+        if demonstrations:
+            settings = settings.updated({"learner.demonstrations": _count_shown(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
             QLearner(settings, starting_checkpoint(settings))
         run = stack.enter_context(RunWriter(settings, command))
@@ -72,6 +76,17 @@ def train(
                 _act_and_learn(settings, cell, policy, run, trainer, after_trial)
             trainer.save()
         return summarize(settings.flat(), run.trials(), run.steps(), len(run.interrupted()))
+
+
+def _count_shown(paths: Sequence[Path], settings: Settings) -> int:
+    folder = Path(settings.run.folder).expanduser()
+    with opened_sources(paths, settings, lambda news: None) as sources:
+        count = sum(map(len, trials_of(sources)))
+    if (folder / DATABASE).exists():
+        with Run(folder) as run:
+            if run.transition_count and run.settings.get("learner.demonstrations") != count:
+                raise RosRlError(f"The run '{folder}' was not begun with these --demos. Use --from, or a new folder.")
+    return count
 
 
 def _act_and_learn(
@@ -106,14 +121,14 @@ def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None
     settings = settings.updated({"run.mode": "adapt" if adapting else "eval", "run.actions": 0})
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
-    tally, policy = _Tally(), load_policy(settings)
+    tally, policy = Tally(), load_policy(settings)
     trainer = Trainer(settings, None, None, tally.fetch, policy.load, "") if adapting else None
     TrialLoop(settings, cell, policy, tally, trainer, after_trial=after_trial).run()
     return summarize(settings.flat(), tally.trials, tally.steps)
 
 
 @dataclass
-class _Tally:
+class Tally:
     """A recorder that keeps only what the figures need, and the newest transition."""
 
     trials: list[Trial] = field(default_factory=list)

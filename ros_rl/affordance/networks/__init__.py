@@ -11,11 +11,11 @@ from ros_rl.affordance.networks.equivariant import EquivariantNetwork
 from ros_rl.affordance.networks.pyramid import PyramidNetwork
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import NETWORKS
+from ros_rl.core.learning_settings import NETWORKS, TASKS
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 
-__all__ = ["Encoding", "ValueNetwork", "restored", "seeded", "untrained", "with_design_of"]
+__all__ = ["Encoding", "ValueNetwork", "restored", "seeded", "untrained", "with_design_of", "with_task_of"]
 
 _KINDS = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}
 # The settings that give the weights their meaning, and their values in a checkpoint that does not state them.
@@ -63,6 +63,14 @@ def with_design_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
                 f"The policy has {name} {value}, not {asked[name]}. Leave that setting out, or train from scratch."
             )
     return settings.updated(design)
+
+
+def with_task_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
+    """With the task that it was trained for, whose reading of the table it expects."""
+    if checkpoint.task not in (*TASKS, settings.task.name):  # a file's text must never choose code to import
+        raise RosRlError(f"A policy for the task '{checkpoint.task}' cannot serve here. Use one of a built-in task.")
+    own = {"task.name": checkpoint.task, "task.blocks": checkpoint.settings.get("task.blocks", 4), "task.colors": ""}
+    return settings.updated(own)
 
 
 @contextmanager

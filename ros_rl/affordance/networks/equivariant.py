@@ -52,6 +52,14 @@ class _Branch(nn.Module):
 
     def forward(self, features: Tensor, kernels: Tensor, first_only: bool, kept: Tensor | None = None) -> Tensor:
         """(n, rotations, 2); a symmetric branch gives half of the rotations. `kept` scales the units, for dropout."""
+        outputs: Tensor = self.output(self.activations(features, kernels, first_only, kept)[1])
+        outputs[..., 1] += self.context(features[:, -CONTEXT:])
+        return outputs
+
+    def activations(
+        self, features: Tensor, kernels: Tensor, first_only: bool, kept: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Of the two layers: (n, rotations, units) each."""
         turns = kernels.shape[1]
         lifted = (
             torch.addmm(self.lift.bias.repeat(turns), features, kernels.flatten(1)).relu_().view(-1, turns, _LIFTED)
@@ -64,9 +72,7 @@ class _Branch(nn.Module):
         hidden = self.hidden(turned)
         if self.pooled:  # what the spot is like, whichever way the hand is turned
             hidden += self.pooled(lifted.amax(dim=1, keepdim=True))
-        outputs: Tensor = self.output(hidden.relu_())
-        outputs[..., 1] += self.context(features[:, -CONTEXT:])
-        return outputs
+        return turned, hidden.relu_()
 
 
 class EquivariantNetwork(ValueNetwork):
@@ -120,6 +126,19 @@ class EquivariantNetwork(ValueNetwork):
             for rotation, layer in enumerate(lattice):  # a symmetric branch gives each value for two rotations
                 values[primitive, rotation :: len(lattice)] = cv2.resize(layer, cells.shape[::-1])[:rows, :columns]
         return values
+
+    @torch.inference_mode()
+    def embeddings(self, state: Encoding, primitive: int, poses: Array, all_rotations: bool) -> Array:
+        """(n, rotations, units): all that the output layer could draw on, at poses of row, column and angle.
+
+        The rotations count on from each pose's own. A symmetric branch has half of them.
+        """
+        branch, parts = self._branches[primitive], []
+        kernels = branch.kernels(not all_rotations)
+        for chunk in np.array_split(np.column_stack([poses, np.ones(len(poses))]), len(poses) // _CHUNK + 1):
+            features = self._tensor(self._rings.sample([state], chunk))
+            parts.append(torch.cat(branch.activations(features, kernels, not all_rotations), dim=2))
+        return torch.cat(parts).cpu().numpy()
 
     def _values_at(self, state: Encoding, points: Array, primitive: int) -> Array:
         branch, values = self._branches[primitive], []

@@ -44,6 +44,11 @@ class SimDriver(ABC):
     def pressing(self) -> bool:
         return float(np.linalg.norm(self._world.tool_force_n)) > _PRESSING_N
 
+    @property
+    def idle(self) -> bool:
+        """Whether it is sure that nobody is waiting on the arm or the gripper."""
+        return False
+
     @abstractmethod
     def update(self, stamp: Any) -> None:
         """After each stretch of physics: publishes, and ends what is due."""

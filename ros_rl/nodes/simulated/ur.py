@@ -38,6 +38,11 @@ class SimUr(SimDriver):
             self._tool_data = node.create_publisher(ToolDataMsg, f"{controller}/tool_data", 10)
             node.create_service(SetIO, f"{controller}/set_io", self._set_io)
 
+    @property
+    def idle(self) -> bool:
+        gripping = self._world.time_s < self._gripping_until_s or (self._robotiq and self._robotiq.active)
+        return not (self._arm.active or gripping)
+
     def update(self, stamp: Any) -> None:
         world, faults = self._world, self._faults
         # A protective stop only pauses the program: a goal that is not cancelled goes on once it is cleared.

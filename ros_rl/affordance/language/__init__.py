@@ -1,0 +1,1 @@
+"""From words and a heightmap to a grasp mask and a place mask."""

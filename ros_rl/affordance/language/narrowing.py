@@ -1,0 +1,78 @@
+"""The affordance policies, unchanged, choosing inside a command's masks."""
+
+import numpy as np
+
+from ros_rl.affordance.grid import Grid
+from ros_rl.affordance.language.grounding import Grounding, room_m
+from ros_rl.affordance.language.relations import NEXT_TO, ON
+from ros_rl.affordance.language.things import CELL_M
+from ros_rl.affordance.loading import checkpoint_named
+from ros_rl.affordance.networks import restored, with_task_of
+from ros_rl.affordance.policy import AffordancePolicy, Valuer, valuer_of
+from ros_rl.core.actions import Action, Observation, Primitive
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings import Settings
+from ros_rl.tasks import make_task
+
+_FLOOR = 0.1  # a policy may see no worth in what it is told to do; the mask's middle then wins
+_RAY_STEP_M, _RAY_STEPS, _CROWDED = 0.02, 7, 0.6
+
+
+class NarrowedPolicy:
+    def __init__(self, settings: Settings) -> None:
+        language, settings = settings.language, settings.updated({"learner.masks": False, "learner.rescue_after": 0})
+        self._grasping = _valuer(language.grasp_policy, settings)[1]
+        self._on, self._beside = (self._policy(name, settings) for name in (language.on_policy, language.beside_policy))
+
+    def choose(self, grounding: Grounding, observation: Observation, failures: int) -> Action | None:
+        """A grasp of the thing to be moved; or, holding it, its place. Never a push."""
+        assert grounding.place_mask is not None
+        within = np.zeros((len(Primitive), *grounding.place_mask.shape), np.float32)
+        if observation.holding:
+            within[Primitive.PLACE] = grounding.place_mask * (
+                _openness(grounding) if grounding.relation == NEXT_TO else 1
+            )
+        else:
+            within[Primitive.GRASP] = grounding.moved[0].cells
+        policy = self._on if grounding.relation == ON else self._beside
+        return policy.decide(observation, failures=failures, within=within).action
+
+    def _policy(self, name: str, settings: Settings) -> AffordancePolicy:
+        own, valuer = _valuer(name, settings)
+        if not make_task(own).places:
+            raise RosRlError(f"The policy '{name}' never learned to place. Name one of a building task.")
+
+        def agreed(grid: Grid, wanted: Array) -> Array:
+            values = _shares(valuer(grid, wanted), wanted)
+            return values * _shares(self._grasping(grid, wanted), wanted) if wanted[Primitive.GRASP].any() else values
+
+        return AffordancePolicy(own, agreed)
+
+
+def _valuer(name: str, settings: Settings) -> tuple[Settings, Valuer]:
+    """It reads the table as its own task does."""
+    checkpoint = checkpoint_named(name, settings)
+    own = with_task_of(checkpoint, settings)
+    task, valuer = make_task(own), valuer_of(restored(checkpoint, own))
+    return own, lambda grid, wanted: valuer(Grid(grid.heightmap, task), wanted)
+
+
+def _shares(values: Array, wanted: Array) -> Array:
+    values = np.maximum(values, 0) * wanted[:, None]
+    return np.asarray(_FLOOR + values / max(float(values.max()), 1e-6))
+
+
+def _openness(grounding: Grounding) -> Array:
+    """Where any side will do, the one with the most free table beyond it is worth a little more: a row may go on."""
+    (moved,), (reference,) = grounding.moved, grounding.references
+    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m, 1)
+    cells = np.indices(moved.cells.shape)
+    outwards = cells - reference.centre[:, None, None]
+    outwards /= np.maximum(np.hypot(*outwards), 1e-6)
+    still_free, steps = np.ones(moved.cells.shape, bool), np.zeros(moved.cells.shape)
+    for step in range(1, _RAY_STEPS + 1):
+        row, column = np.rint(cells + outwards * step * _RAY_STEP_M / CELL_M).astype(int) + 1
+        still_free &= free[row.clip(0, free.shape[0] - 1), column.clip(0, free.shape[1] - 1)]
+        steps += still_free
+    return _CROWDED + (1 - _CROWDED) * steps / _RAY_STEPS

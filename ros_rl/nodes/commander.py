@@ -1,0 +1,89 @@
+"""The commander node: carries out commands in words. It stands in the coordinator's place."""
+
+import threading
+from typing import Any
+
+from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from sensor_msgs.msg import Image
+from std_msgs.msg import Empty, Header
+
+import ros_rl.action as action
+from ros_rl.affordance.language.grounding import Grounding
+from ros_rl.affordance.language.picture import grounding_picture
+from ros_rl.core.errors import CancelledError, RosRlError, StorageError
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.convert import image_message
+from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell, RemoteRecorder
+from ros_rl.tasks import make_task
+from ros_rl.training.commands import Commander
+from ros_rl.training.loop import scene_seed
+
+
+class CommanderNode(BaseNode):
+    """Takes one command at a time. Only a simulation that starts by itself has its table set."""
+
+    def __init__(self) -> None:
+        super().__init__("commander", "workspace", "task", "language", "learner", "run", "safety")
+        self._cancelled, self._occupied = threading.Event(), False
+        self._cell = RemoteCell(self, self._watch)
+        self._commander = Commander(self.settings, self._cell, RemoteRecorder(self, _refuse))
+        self._pictures = self.create_publisher(Image, "commander/understood", latched())
+        heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
+        self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
+        self.status = "starting"
+        self.background(self._prepare)
+
+    def _prepare(self) -> None:
+        run = self.settings.run
+        if self.settings.safety.simulated and run.autostart and self.settings.reset.by == "service":
+            self._cell.reset(make_task(self.settings).request(scene_seed("eval", run.seed, 0), 0))
+        self.soon(self._offer)
+
+    def _offer(self) -> None:
+        self.status = "ready"
+        options = {"goal_callback": self._admit, "cancel_callback": self._cancel, "callback_group": self.overlapping}
+        ActionServer(self, action.Follow, "commander/follow", self._follow, **options)
+
+    def _admit(self, _: Any) -> Any:
+        if self._occupied or self.stopping.is_set():
+            return GoalResponse.REJECT
+        self._occupied = True
+        self._cancelled.clear()
+        return GoalResponse.ACCEPT
+
+    def _cancel(self, _: Any) -> Any:
+        self._cancelled.set()
+        return CancelResponse.ACCEPT
+
+    def _watch(self) -> None:
+        if self._cancelled.is_set() or self.stopping.is_set():
+            raise CancelledError(
+                "The command was cancelled; the arm holds where it is. `ros-rl operate park` parks it."
+            )
+
+    async def _follow(self, handle: Any) -> Any:
+        result = action.Follow.Result()
+
+        def show(step: int, grounding: Grounding) -> None:
+            self.status = grounding.answer
+            header = Header(frame_id=grounding.heightmap.workspace.frame)
+            self._pictures.publish(image_message(grounding_picture(grounding), "rgb8", header))
+            self.soon(lambda: handle.publish_feedback(action.Follow.Feedback(step=step, understood=grounding.answer)))
+
+        try:
+            answer = await self.in_worker(lambda: self._commander.follow(list(handle.request.steps), show))
+            result.error, result.refusal = answer.text if answer.refusal else "", answer.refusal
+        except RosRlError as error:
+            result.error = str(error)
+        finally:
+            self._occupied, self.status = False, "ready"
+        result.steps_done, result.actions = self._commander.steps_done, self._commander.actions
+        if not result.error:
+            handle.succeed()
+        else:
+            handle.canceled() if handle.is_cancel_requested else handle.abort()
+        return result
+
+
+def _refuse(reason: str) -> None:
+    raise StorageError(reason)
