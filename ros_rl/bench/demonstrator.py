@@ -56,7 +56,7 @@ class Demonstrator:
 
         base, yaw_rad = max(((at, yaw) for at in range(len(spots_m)) for yaw in self._yaws_rad(at)), key=room_m)
         beside_m = line_m(base, yaw_rad)
-        goals_m = {"stack": [spots_m[base]] * len(beside_m), "row": beside_m}
+        goals_m = {"stack": [spots_m[base]] * len(beside_m), "row": list(beside_m)}
         goals_m["square"] = [beside_m[0], spots_m[base], beside_m[0]]
         cubes = [at for at in range(len(spots_m)) if at != base]
         return [(cube, goal_m, yaw_rad + math.pi / 2) for cube, goal_m in zip(cubes, goals_m[task], strict=True)]

@@ -67,7 +67,7 @@ def understanding(
     for table in tables:
         names = [name for name in table.names if name]
         described = {at: _describe(name, rng) for at, name in enumerate(table.names) if name and name[0]}
-        unique = {at: each for at, each in described.items() if sum(map(each.fits, names)) == 1}
+        unique = {at: each for at, each in described.items() if sum(map(each.fits, names)) == 1 and _in_view(table, at)}
         for a, b in itertools.permutations(unique, 2):
             relation = rng.randrange(len(RELATIONS))
             pair = frozenset((unique[a].color, unique[b].color))
@@ -80,7 +80,7 @@ def understanding(
             continue
         present = rng.choice(list(unique.values()))
         absent = [Description(color, shape) for color in COLORS for shape in ("", "", "", rng.choice(SHAPE_NAMES))]
-        improper = {
+        improper: dict[str, Sequence[Description | str]] = {
             "absent": [each for each in absent if not any(map(each.fits, names))] + [*_STRANGERS],
             "ambiguous": [each for each in described.values() if sum(map(each.fits, names)) > 1],
         }
@@ -131,6 +131,11 @@ def _decision_ms(settings: Settings, grounder: Grounder, tables: Sequence[Labell
     return 1000 * float(np.percentile(times_s, 99))
 
 
+def _in_view(table: LabelledTable, block: int) -> bool:
+    """Half of its top, at least."""
+    return bool(np.isfinite(table.heightmap.height_m)[table.owners == block].sum() > (table.owners == block).sum() / 2)
+
+
 def _describe(name: tuple[str, str], rng: random.Random) -> Description:
     return Description(name[0], name[1] * (rng.random() < 0.4))
 
@@ -148,8 +153,6 @@ def _sentence(
 def _true_place(table: LabelledTable, moved: int, reference: int, relation: int) -> Array:
     layers, square = layers_of(table.heightmap), np.ones((3, 3), np.uint8)
     cores = [cv2.erode((table.owners[::2, ::2] == at).astype(np.uint8), square) > 0 for at in (moved, reference)]
-    if not all(core.any() for core in cores):  # hidden behind a tower
-        return np.zeros(1)
     a, b = (Thing(core, layers) for core in cores)
     region = holding_at(features_about(b, a.radius_m, math.pi / 2))[..., relation]
     return region if relation == ON else np.asarray(region & (room_m(table.heightmap, a) > a.radius_m + 0.006))

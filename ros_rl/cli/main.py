@@ -208,7 +208,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--captions", type=Path, metavar="CSV", help="your own words for the moves of one run: action, command")
     add("--model", metavar="FILE", help="with --from: the model to go on from (default: the bundled one)")
     add("--steps", type=int, metavar="N", help="updates (default: 6000, or 600 with --from)")
-    add("--tables", type=int, metavar="N", help="simulated tables (default: 1500, or 200 with --from)")
+    add("--tables", type=int, metavar="N", help="simulated tables (default: 2400, or 200 with --from)")
     add("--seed", metavar="S", help="(default: 0)")
     settings_options(add)
 

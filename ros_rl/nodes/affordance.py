@@ -26,7 +26,7 @@ class AffordanceNode(BaseNode):
     """Where there is a trainer it acts only on its weights, and offers its service once the first have come."""
 
     def __init__(self) -> None:
-        super().__init__("affordance", "workspace", "task", "network", "learner", "picture", "run")
+        super().__init__("affordance", "workspace", "task", "network", "learner", "imitation", "picture", "run")
         self._pictures = self.create_publisher(Image, "affordance/values", 1)
         self._markers = self.create_publisher(Marker, "affordance/action", latched())
         self._policy: AffordancePolicy | None = None

@@ -34,6 +34,8 @@ def labelled_tables(settings: Settings, seed: int) -> Iterator[LabelledTable]:
     camera, scene.rng = SimCamera(world, scene), rng
     while True:
         blocks, names = _laid_out(settings.workspace, rng)
+        if not blocks:
+            continue
         world.load(blocks)
         scene.light = Light.drawn(1.0, rng)
         heightmap = project(camera.capture(), settings.workspace)

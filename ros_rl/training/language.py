@@ -22,7 +22,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.sim.tabletop import labelled_tables
 
 Tell = Callable[[str], None]
-_BATCH, _SORTED_BATCHES, _OWN_SHARE, _OUTLINED_TABLES, _PLACE_THINGS = 48, 5, 4, 700, 150
+_BATCH, _SORTED_BATCHES, _OWN_SHARE, _OUTLINED_TABLES, _PLACE_THINGS = 48, 5, 4, 1000, 150
 _SCRATCH_RATE, _ONWARD_RATE = 0.006, 0.003
 
 
@@ -32,7 +32,7 @@ class Course:
     steps: int
 
 
-FROM_SCRATCH, ONWARD = Course(1500, 6000), Course(200, 600)
+FROM_SCRATCH, ONWARD = Course(2400, 6000), Course(200, 600)
 
 
 def train_from_scratch(settings: Settings, course: Course, shunned: Collection[str], tell: Tell) -> GroundingModel:

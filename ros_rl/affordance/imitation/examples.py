@@ -78,9 +78,13 @@ class Examples:
                 )
                 for at, (label, progress, move) in enumerate(facts["examples"])
             ]
-            return cls(facts["task"], [Checkpoint.from_bytes(each, f"'{path}'") for each in policies], examples)
+            task = facts["task"]
         except (AttributeError, KeyError, TypeError, ValueError):
             raise FORMAT.damaged(path) from None
+        whole = all(each.scene.shape == (len(policies), len(each.offsets), each.action.shape[-1]) for each in examples)
+        if not whole or {each.primitive for each in examples} != {Primitive.GRASP, Primitive.PLACE}:
+            raise FORMAT.damaged(path)
+        return cls(task, [Checkpoint.from_bytes(each, f"'{path}'") for each in policies], examples)
 
 
 def is_exemplary(transition: Transition) -> bool:

@@ -9,7 +9,7 @@ from ros_rl.affordance.grid import ROTATIONS, Grid
 from ros_rl.affordance.imitation.embedding import STRIDE, Embedders, lattice, points_of
 from ros_rl.affordance.imitation.examples import Example, Examples
 from ros_rl.affordance.policy import AffordancePolicy, Decision
-from ros_rl.core.actions import Observation, Primitive
+from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
@@ -51,10 +51,17 @@ class ImitationPolicy(AffordancePolicy):
         failures: int = 0,
         within: Array | None = None,
     ) -> Decision:
-        self._held = {at: held for at, held in self._held.items() if at < step} | {step: observation.holding}
+        self._note(observation, step)
         if self._counts and self._moves > max(each.move for each in self._examples):
             return Decision(None, self._grid(observation.heightmap, step), self._valuer)
         return super().decide(observation, False, step, failures, within)
+
+    def in_hindsight(self, observation: Observation, action: Action, step: int) -> Decision:
+        self._note(observation, step)
+        return super().in_hindsight(observation, action, step)
+
+    def _note(self, observation: Observation, step: int) -> None:
+        self._held = {at: held for at, held in self._held.items() if at < step} | {step: observation.holding}
 
     @property
     def _moves(self) -> int:

@@ -20,19 +20,19 @@ from ros_rl.core.heightmap import OCCUPIED_M, LabelledTable
 
 Tell = Callable[[str], None]
 _CROP, _CROPS, _PLACES = 24, 16, 1024
+_CONTACT_WEIGHT = 8  # one wrong cell between two blocks makes them one
 _UNLABELLED = -100
 
 
 def outline_examples(table: LabelledTable) -> list[Array]:
-    """A crop about each block that is on top: its layers, then the cells that are well inside a top."""
-    layers, owners = layers_of(table.heightmap), table.owners[::2, ::2]
-    inside = np.zeros(owners.shape, np.float32)
-    tops = [owners == number for number, name in enumerate(table.names) if name]
-    for top in tops:
-        inside += cv2.erode(top.astype(np.uint8), np.ones((3, 3), np.uint8))
-    inside *= pooled(table.heightmap.surface_m) > OCCUPIED_M / 2  # what a taller neighbour hides is nobody's top
-    padded = np.pad(np.concatenate([layers, inside[None]]), ((0,), (_CROP,), (_CROP,))).astype(np.float16)
-    corners = [np.argwhere(top).mean(axis=0).astype(int) + _CROP // 4 for top in tops if top.any()]
+    """A crop about each block that is on top: its layers, the cells that are well inside a top, and their weights."""
+    tops = [(table.owners == number).astype(np.float32) for number, name in enumerate(table.names) if name]
+    inside = np.sum([cv2.erode(top, np.ones((5, 5))) for top in tops], axis=0)
+    inside = pooled(inside * (table.heightmap.surface_m > OCCUPIED_M / 2))  # what a tower hides is nobody's top
+    contacts = pooled(np.sum([cv2.dilate(top, np.ones((7, 7))) for top in tops], axis=0)) > 1
+    layers = [*layers_of(table.heightmap), inside, 1 + _CONTACT_WEIGHT * contacts * (1 - inside)]
+    padded = np.pad(np.stack(layers), ((0,), (_CROP,), (_CROP,))).astype(np.float16)
+    corners = [np.argwhere(pooled(top)).mean(axis=0).astype(int) + _CROP // 4 for top in tops if top.any()]
     return [padded[:, row:, column:][:, : _CROP * 3 // 2, : _CROP * 3 // 2].copy() for row, column in corners]
 
 
@@ -43,13 +43,15 @@ def fit_outliner(
         batch = []
         for at in rng.integers(len(crops), size=_CROPS):
             row, column = rng.integers(_CROP // 2 + 1, size=2)
-            batch.append(np.rot90(crops[at][:, row:, column:][:, :_CROP, :_CROP], rng.integers(4), (1, 2)))
+            batch.append(np.rot90(crops[at][:, row:, column:][:, :_CROP, :_CROP], int(rng.integers(4)), (1, 2)))
         examples = torch.from_numpy(np.stack(batch).astype(np.float32))
         examples[:, :3] = (examples[:, :3] + 0.015 * torch.randn_like(examples[:, :3])).clamp(0, 1) * (
             examples[:, 4:5] > 0
         )
         logits, middle = model.outliner(examples[:, :5]), np.s_[:, 3:-3, 3:-3]
-        return functional.binary_cross_entropy_with_logits(logits[middle], examples[:, 5][middle])
+        return functional.binary_cross_entropy_with_logits(
+            logits[middle], examples[:, 5][middle], examples[:, 6][middle]
+        )
 
     _descend("outlines", model.outliner.parameters(), loss, steps, 0.01, tell)
 
@@ -107,7 +109,7 @@ def _looks(model: GroundingModel, lessons: Sequence[Lesson]) -> Tensor:
     rgb = (rgb * (0.8 + 0.35 * torch.rand(len(rgb), 1)) + 0.01 * torch.randn_like(rgb)).clamp(0, 1)
     patches = patches.flip([axis for axis in (2, 3) if torch.rand(()) < 0.5])
     looks = model.look(rgb, patches + 0.03 * torch.randn_like(patches) * (patches[:, :1] > 0), top_m)
-    return rnn.pad_sequence(list(looks.split([len(each.sights.rgb) for each in lessons])), batch_first=True)
+    return rnn.pad_sequence(list(torch.split(looks, [len(each.sights.rgb) for each in lessons])), batch_first=True)
 
 
 def _descend(

@@ -34,6 +34,7 @@ class Grounding:
     refusal: str = ""  # not understood, absent, ambiguous or no room
     moved: tuple[Thing, ...] = ()
     references: tuple[Thing, ...] = ()
+    others: tuple[Thing, ...] = ()
     relation: int = ON
     place_mask: Array | None = None
 
@@ -80,7 +81,8 @@ class Grounder:
         if (chances[0] > _RIVAL).sum() == 1:  # nothing is put beside itself
             chances[1, chances[0].argmax()] = 0
         moved, references = (tuple(things[at] for at in np.flatnonzero(row > _RIVAL)) for row in chances)
-        found = Grounding(heightmap, "", "", moved, references, sentence.relation)
+        others = tuple(each for each in things if each not in (*moved, *references))
+        found = Grounding(heightmap, "", "", moved, references, others, sentence.relation)
         for row, phrase in zip(chances, sentence.phrases, strict=True):
             if row.max(initial=0) < _SURE:
                 other = " else" * (row is not chances[0] and sentence.phrases[0] == phrase and len(moved) == 1)

@@ -1,5 +1,7 @@
 """The affordance policies, unchanged, choosing inside a command's masks."""
 
+import math
+
 import numpy as np
 
 from ros_rl.affordance.grid import Grid
@@ -16,7 +18,8 @@ from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 
 _FLOOR = 0.1  # a policy may see no worth in what it is told to do; the mask's middle then wins
-_RAY_STEP_M, _RAY_STEPS, _CROWDED = 0.02, 7, 0.6
+_RAY_STEP_M, _RAY_STEPS, _CROWDED, _SPARE_M = 0.02, 8, 0.01, 0.015
+_SNUG, _ADJACENT, _STRAIGHT, _STIFFNESS = 1.22, 1.45, 0.98, 25.0
 
 
 class NarrowedPolicy:
@@ -30,9 +33,8 @@ class NarrowedPolicy:
         assert grounding.place_mask is not None
         within = np.zeros((len(Primitive), *grounding.place_mask.shape), np.float32)
         if observation.holding:
-            within[Primitive.PLACE] = grounding.place_mask * (
-                _openness(grounding) if grounding.relation == NEXT_TO else 1
-            )
+            within[Primitive.PLACE] = grounding.place_mask * _nearness(grounding)
+            within[Primitive.PLACE] *= _preference(grounding) if grounding.relation == NEXT_TO else 1
         else:
             within[Primitive.GRASP] = grounding.moved[0].cells
         policy = self._on if grounding.relation == ON else self._beside
@@ -63,16 +65,29 @@ def _shares(values: Array, wanted: Array) -> Array:
     return np.asarray(_FLOOR + values / max(float(values.max()), 1e-6))
 
 
-def _openness(grounding: Grounding) -> Array:
-    """Where any side will do, the one with the most free table beyond it is worth a little more: a row may go on."""
+def _nearness(grounding: Grounding) -> Array:
+    """Beside a corner, a narrow gap can leave two blocks far apart."""
     (moved,), (reference,) = grounding.moved, grounding.references
-    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m, 1)
+    apart_m = np.hypot(*(np.indices(moved.cells.shape) - reference.centre[:, None, None])) * CELL_M
+    return np.asarray(np.exp(-np.clip(apart_m - _SNUG * (moved.radius_m + reference.radius_m), 0, 0.05) / CELL_M))
+
+
+def _preference(grounding: Grounding) -> Array:
+    """Where any side will do, it is best to go on with a row; or else to leave room for one."""
+    (moved,), (reference,) = grounding.moved, grounding.references
     cells = np.indices(moved.cells.shape)
     outwards = cells - reference.centre[:, None, None]
-    outwards /= np.maximum(np.hypot(*outwards), 1e-6)
+    outwards = outwards / np.maximum(np.hypot(*outwards), 1e-6)
+    for other in sorted(grounding.others, key=lambda each: math.dist(each.centre, reference.centre))[:1]:
+        onwards = reference.centre - other.centre
+        adjacent = np.hypot(*onwards) * CELL_M < _ADJACENT * (reference.radius_m + other.radius_m)
+        cosines = np.tensordot(onwards / np.hypot(*onwards), outwards, 1)
+        if adjacent and cosines[grounding.place_mask].max() > _STRAIGHT:
+            return np.asarray(np.exp(_STIFFNESS * (cosines - 1)))
+    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m + _SPARE_M, 1)
     still_free, steps = np.ones(moved.cells.shape, bool), np.zeros(moved.cells.shape)
     for step in range(1, _RAY_STEPS + 1):
         row, column = np.rint(cells + outwards * step * _RAY_STEP_M / CELL_M).astype(int) + 1
         still_free &= free[row.clip(0, free.shape[0] - 1), column.clip(0, free.shape[1] - 1)]
         steps += still_free
-    return _CROWDED + (1 - _CROWDED) * steps / _RAY_STEPS
+    return np.asarray(_CROWDED ** (1 - steps / _RAY_STEPS))

@@ -14,7 +14,8 @@ from ros_rl.core.files import parse_yaml
 STRANGE = "\N{GREEK SMALL LETTER XI}"  # stands for any word that is not in the vocabulary
 _GRAMMAR = parse_yaml(Path(__file__).with_suffix(".yaml").read_text().replace("?", STRANGE), "The phrasings")
 _CHOICES = {name: [choice.strip() for choice in choices.split("|")] for name, choices in _GRAMMAR.items()}
-_SLIP = 0.06  # the chance that a word of a command's frame is left out or made strange
+_SLIP = 0.06  # the chance that a word of a command's frame is left out or made strange, or is followed by another
+_NEGATIONS = ("not", "dont", "never", "no")  # without which the label would be wrong
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,10 @@ def tagged(frame: str, fillers: Sequence[str], rng: random.Random | None = None)
     for part in re.split(r"(\{\w+\})", frame):
         text, role = slots.get(part, (part, OTHER))
         for word in words_of(text):
-            slip = rng.random() / _SLIP if rng and role == OTHER else 1.0
+            slip = rng.random() / _SLIP if rng and role == OTHER and word not in _NEGATIONS else 1.0
             words += [(word, role)] if slip >= 1 else [(STRANGE, role)] * (slip < 0.7)
+            if rng and role == OTHER and rng.random() < _SLIP:
+                words.append((rng.choice(_CHOICES["idle"]), OTHER))
     return words
 
 

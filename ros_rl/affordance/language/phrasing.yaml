@@ -14,7 +14,8 @@ placed: >-
   put | placed | moved | set | positioned | stacked | located | dropped | sitting | resting | standing | lying | ?
 take: >-
   pick up | pick up | take | grab | lift | get | fetch | grasp | find | pick | lift up | hold | grip | locate |
-  collect | ?
+  collect | ? | get hold of | take hold of | reach for | go get | scoop up | raise | ? up | ? for | go to | start with
+  | use | choose | select
 then: "and | and | and then | , then | then | , | , and | , and then | , now | , after that | and just"
 way: >-
   | | | | | | | | down | over | up | back | across | gently | carefully | neatly | down gently | somewhere | just | ?
@@ -32,9 +33,15 @@ ask: >-
   time to | time to | why dont you | help me | is it possible to | would you be able to | do you think you could | are
   you able to | i was hoping you could | remember to | dont forget to | be sure to | all you have to do is | see if
   you can | any chance you could | use the gripper to | why not | what i want is for you to | id appreciate it if you
-  could | it would be great if you could | ? to | i want to
+  could | it would be great if you could | ? to | i want to | can i ask you to | can i get you to | would it be
+  possible to | do you want to | would you like to | would you be so kind as to | can you manage to | i wonder if you
+  could | i was wondering if you could | im asking you to | id be grateful if you would | you could | we should | feel
+  free to | make sure to | make sure you | what you need to do is | you are going to | please can you | how about you
+  | how about we
 suggest: >-
   would you mind | do you mind | how about | what about | try | start by | finish by | begin by | mind | could you try
+  | help me by | help me out by | ? by | continue by | go on by | what do you think about | do you feel like | can i
+  trouble you with | im thinking of | the next step is | your job is | consider | next up is
 after: >-
   | | | | | | | | | | please | , please | for me | now | thanks | , thanks | , thank you | , ok | , will you | , would
   you | if you can | , if possible | for me , please | next | right now | carefully | gently | when you can | at the
@@ -48,7 +55,9 @@ be: >-
 is: "is | is | sits | ends up | goes | rests | stands | lies | is <placed> | gets <placed> | lands | winds up | ?"
 want: >-
   i want | i need | id like | i would like | i would love | we need | we want | id prefer | i expect | lets have | can
-  i have | could i get | can we have | i want to see | id like to have | id like to see | have | lets get | give me
+  i have | could i get | can we have | i want to see | id like to have | id like to see | have | lets get | give me |
+  the goal is | the result should be | the next move is | i want to end up with | finish with | end with | lets see |
+  i wish to have | my goal is to have | we should have | there should be | can you get | try to get | how about
 sure: >-
   make sure | make sure that | ensure | ensure that | see that | see to it that | make it so | make it so that | be
   sure | arrange things so | arrange the blocks so that | set things up so that | rearrange them so | the goal is that
@@ -64,7 +73,10 @@ act: >-
   it <is> <where> | <put> {a} so its <where> | <put> {a} to <be> <where> | make {a} <be> <where> | <put> {a} <way> to
   the <spot> <where> | <put> {a} in the <spot> <where> | <put> {a} into position <where> | <put> {a} from where it is
   to <where> | <sure> {a} <is> <where> | <put> {a} , <putting> it <where> | <take> the <spot> <where> <then> <put> {a}
-  there | look <where> <then> <put> {a} there
+  there | look <where> <then> <put> {a} there | <take> {a} from its <spot> <then> <put> <it> <where> | <take> {a}
+  <then> <put> it so its <where> | <take> {a} <then> <put> it so that it <is> <where> | <take> {a} <then> make sure it
+  <is> <where> | <put> {a} in such a way that it <is> <where> | find {a} a <spot> <where> | <put> {a} out of the way ,
+  <where> | get {a} <placed> <where> | <take> {a} <then> let it <be> <where>
 
 # Requests for one move.
 command: >-
@@ -79,7 +91,12 @@ command: >-
   <put> {a} | <where> , please <put> {a} | <where> goes {a} | <where> is where {a} <is> | <where> is where {a}
   <should> <be> | <where> is where <want> {a} | <where> , <want> {a} | <where> <should> <be> {a} | in the <spot>
   <where> , <put> {a} | the <spot> <where> is for {a} | <put> <where> {a} | the <spot> <where> is where {a} <is> |
-  <where> , thats where you <put> {a} | what goes <where> is {a}
+  <where> , thats where you <put> {a} | what goes <where> is {a} | <want> {a} <placed> so its <where> | let {a} <be>
+  <where> | {a} would <be> better <where> | {a} <should> <be> <where> , so <put> it there | the ? place for {a} is
+  <where> | {a} is in the wrong place , <put> it <where> | theres a <spot> <where> , <put> {a} there | see the <spot>
+  <where> thats where {a} <is> | <where> is the <spot> for {a} | <where> is a good <spot> for {a} , <put> it there |
+  <want> {a} , and i want it <where> | <take> {a} , i want it <where> | its {a} that <is> <where> | <ask> have {a}
+  <placed> <where>
 
 # What the arm must not act on.
 bad: >-
@@ -89,7 +106,9 @@ bad: >-
 not: >-
   dont | do not | never | please dont | dont ever | you must not | you shouldnt | i dont want you to | try not to |
   lets not | no need to | you dont have to | you cant | be careful not to | make sure you dont | never ever | you may
-  not
+  not | dont you dare | dont ? | dont you ? | do not , ? ? , | whatever you do , dont | id rather you didnt | you
+  should not | you are not allowed to | under no circumstances | i told you not to | could you not | remember not to |
+  we cant | you wont | i never said | no , dont
 wonder: >-
   is | why is | isnt | was | is there | tell me if | tell me whether | check whether | check if | i wonder if | who
   put | why did you <put> | did you <put> | have you <placed> | how far is | do you see | can you see | what if i
@@ -116,6 +135,9 @@ other: >-
   {a} isnt <where> | {a} fell <where> | leave {a} where it is | <act> <then> <act> | <act> <then> {a} <where> | <put>
   {a} and {b} <where> | <put> {a} between {b} and {b} | <put> {a} <where> and <where> | <put> {a} <where> or {b} |
   <put> everything <where> | <put> all the blocks <where>
+
+# Words that may slip in anywhere, and change nothing.
+idle: "? | ? | ? | really | just | now | please | then | also | actually | you | ,"
 
 # Relations.
 near: "| | | | | | right | directly | just | immediately | exactly | straight"
