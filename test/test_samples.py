@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scenes import table
 
 from ros_rl.affordance.grid import Grid
+from ros_rl.affordance.language.grounding import Grounder
+from ros_rl.affordance.loading import load_policy
 from ros_rl.affordance.networks import restored
 from ros_rl.affordance.policy import valuer_of
+from ros_rl.core.actions import Observation
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
 from ros_rl.store.checkpoint import Snapshot
@@ -66,3 +70,13 @@ def test_a_bag_of_format_1_is_learned_from_and_projected_anew(version_2, cli):
         for was, now in zip(logged.transitions(), anew.transitions(), strict=True):
             assert (was.intent.action, was.result.score) == (now.intent.action, now.result.score)
             assert now.result.after.heightmap.top_m == pytest.approx(was.result.after.heightmap.top_m, abs=0.001)
+
+
+def test_a_language_model_and_demonstrations_of_format_1_still_act():
+    folder, scene = Path(__file__).parent / "samples" / "teaching-v1", table((0.4, 0.1, 0.045), (0.6, 0, 0.045))
+    scene.color[:, 112:][scene.height_m[:, 112:] > 0] = 50, 110, 220
+    model, policy = (str(folder / f"{name}.safetensors") for name in ("language", "demonstrations"))
+    settings = Settings().updated({"task.name": "shown", "language.model": model, "run.policy": policy})
+    assert Grounder(settings).ground("put red on blue", scene).moved[0].centre == pytest.approx((80.5, 30.5), abs=1)
+    place = load_policy(settings).choose(Observation(table((0.6, 0, 0.045)), holding=True))
+    assert (place.x_m, place.y_m) == pytest.approx((0.6, 0), abs=0.008)

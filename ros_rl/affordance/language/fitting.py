@@ -1,7 +1,7 @@
 """Supervised training of the grounding model's three parts."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -21,6 +21,7 @@ from ros_rl.core.heightmap import OCCUPIED_M, LabelledTable
 Tell = Callable[[str], None]
 _CROP, _CROPS, _PLACES = 24, 16, 1024
 _CONTACT_WEIGHT = 8  # one wrong cell between two blocks makes them one
+_MEANING_HASTE = 8  # each word is in few of the sentences
 _UNLABELLED = -100
 
 
@@ -53,7 +54,7 @@ def fit_outliner(
             logits[middle], examples[:, 5][middle], examples[:, 6][middle]
         )
 
-    _descend("outlines", model.outliner.parameters(), loss, steps, 0.01, tell)
+    _descend("outlines", {0.01: model.outliner.parameters()}, loss, steps, tell)
 
 
 def fit_places(
@@ -67,12 +68,13 @@ def fit_places(
         labels = torch.from_numpy(holding_at(batch).astype(np.float32))
         return functional.binary_cross_entropy_with_logits(model.places(torch.from_numpy(batch)), labels)
 
-    _descend("places", model.places.parameters(), loss, steps, 0.02, tell)
+    _descend("places", {0.02: model.places.parameters()}, loss, steps, tell)
 
 
 def fit_words(model: GroundingModel, batches: Iterator[list[Lesson]], steps: int, rate: float, tell: Tell) -> None:
-    parameters = [each for name, each in model.named_parameters() if not name.startswith(("outliner", "places"))]
-    _descend("words", parameters, lambda: _word_loss(model, next(batches)), steps, rate, tell)
+    rest = [each for name, each in model.named_parameters() if not name.startswith(("outliner", "places", "meanings"))]
+    groups = {rate: rest, rate * _MEANING_HASTE: [model.meanings.weight]}
+    _descend("words", groups, lambda: _word_loss(model, next(batches)), steps, tell)
 
 
 def _word_loss(model: GroundingModel, lessons: Sequence[Lesson]) -> Tensor:
@@ -113,12 +115,13 @@ def _looks(model: GroundingModel, lessons: Sequence[Lesson]) -> Tensor:
 
 
 def _descend(
-    what: str, parameters: Iterable[nn.Parameter], loss_of: Callable[[], Tensor], steps: int, rate: float, tell: Tell
+    what: str, by_rate: Mapping[float, Iterable[Tensor]], loss_of: Callable[[], Tensor], steps: int, tell: Tell
 ) -> None:
-    weights, recent = list(parameters), []
-    optimizer = torch.optim.AdamW(weights, rate, weight_decay=0.02, fused=True)
+    optimizer = torch.optim.AdamW([{"params": each} for each in by_rate.values()], weight_decay=0.02, fused=True)
+    weights, recent = [each for group in optimizer.param_groups for each in group["params"]], []
     for step in range(1, steps + 1):
-        optimizer.param_groups[0]["lr"] = rate * min(20 * step / steps, 1 - (step - 1) / steps)
+        for group, rate in zip(optimizer.param_groups, by_rate, strict=True):
+            group["lr"] = rate * min(20 * step / steps, 1 - (step - 1) / steps)
         optimizer.zero_grad()
         torch.autograd.backward(loss := loss_of())
         if torch.isfinite(nn.utils.clip_grad_norm_(weights, 1.0)):

@@ -80,9 +80,9 @@ class NamedTable:
     def _describe(self, rng: random.Random) -> Description:
         color, shape = rng.choice(self.names)
         if rng.random() < _ABSENT:
-            color = rng.choice([*COLORS, STRANGE])
+            color = rng.choice([*COLORS, STRANGE, STRANGE])
         if rng.random() < _ABSENT:
-            shape = rng.choice([*SHAPE_NAMES, STRANGE])
+            shape = rng.choice([*SHAPE_NAMES, *[STRANGE] * 3])
         said = rng.random()
         return Description(color * (said < 0.8), shape * (0.45 < said < 0.97))
 

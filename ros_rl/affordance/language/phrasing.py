@@ -15,6 +15,7 @@ STRANGE = "\N{GREEK SMALL LETTER XI}"  # stands for any word that is not in the 
 _GRAMMAR = parse_yaml(Path(__file__).with_suffix(".yaml").read_text().replace("?", STRANGE), "The phrasings")
 _CHOICES = {name: [choice.strip() for choice in choices.split("|")] for name, choices in _GRAMMAR.items()}
 _SLIP = 0.06  # the chance that a word of a command's frame is left out or made strange, or is followed by another
+_HUES = {word for name in COLORS for word in _CHOICES.get(name, [name])}
 _NEGATIONS = ("not", "dont", "never", "no")  # without which the label would be wrong
 
 
@@ -65,7 +66,9 @@ def tagged(frame: str, fillers: Sequence[str], rng: random.Random | None = None)
             words += [(word, role)] if slip >= 1 else [(STRANGE, role)] * (slip < 0.7)
             if rng and role == OTHER and rng.random() < _SLIP:
                 words.append((rng.choice(_CHOICES["idle"]), OTHER))
-    return words
+    # A strange word after a colour may be a noun, as in "the red ball", so it must never be learned as harmless.
+    last = ["", *(word for word, _ in words)]
+    return [each for each, before in zip(words, last, strict=False) if each != (STRANGE, OTHER) or before not in _HUES]
 
 
 def _expanded(text: str, rng: random.Random) -> str:

@@ -100,6 +100,7 @@ command: >-
 
 # What the arm must not act on.
 bad: >-
+  take a picture of | take a look at | look at | think of | imagine |
   throw | smash | break | paint | toss | hide | destroy | hit | spin | shake | crush | glue | draw | count | knock |
   flip | rotate | turn | push | tip | kick | drill | cut | tap | touch | weigh | wave | describe | remove | ignore |
   wash | melt | bang | photograph | squeeze | avoid | show me
