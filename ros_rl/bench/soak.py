@@ -72,14 +72,17 @@ def measure_soak(tell: Callable[[str], None], actions: int = _ACTIONS) -> dict[s
 
 
 def _nodes(group: int) -> dict[str, tuple[int, float]]:
-    """For each node in a process group, its process and its resident megabytes."""
+    """For each node in a process group, its process and its own megabytes.
+
+    Mapped libraries do not count: the kernel drops their idle pages, which would hide a leak.
+    """
     nodes = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             name = re.search(r"/lib/ros_rl/(\w+)\0", (folder / "cmdline").read_text(errors="replace"))
             if name and os.getpgid(pid := int(folder.name)) == group:
-                pages = int((folder / "statm").read_text().split()[1])
-                nodes[name[1]] = pid, pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+                resident, shared = map(int, (folder / "statm").read_text().split()[1:3])
+                nodes[name[1]] = pid, (resident - shared) * os.sysconf("SC_PAGE_SIZE") / 1e6
     return nodes
 
 

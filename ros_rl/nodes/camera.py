@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
@@ -109,7 +110,8 @@ class RosCamera:
     def _match(self, kind: Any, topic: str, callback: Any) -> None:
         key = f"{topic} {callback.args}"
         if key not in self._subscriptions and (qos := matching_qos(self._node, kind, topic)):
-            self._subscriptions[key] = self._node.create_subscription(kind, topic, callback, qos)
+            group = MutuallyExclusiveCallbackGroup()  # rclpy's default one never forgets a destroyed subscription
+            self._subscriptions[key] = self._node.create_subscription(kind, topic, callback, qos, callback_group=group)
 
     def _unsubscribe(self) -> None:
         while self._subscriptions:
