@@ -31,7 +31,7 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- baxter_core_msgs is not released for Jazzy, and only a Baxter needs it: see docs/baxter.md. -->
-  <!-- PyTorch, MuJoCo, safetensors, rosbags, mcap and tensorboardX come from a virtual environment: see docs/install.md. -->
+  <!-- PyTorch, Gymnasium, MuJoCo, safetensors, rosbags, mcap and tensorboardX come from a virtual environment: see docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>

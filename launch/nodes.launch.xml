@@ -2,10 +2,14 @@
      `autostart`, `self_enable` and `run_prefix`. -->
 <launch>
   <arg name="language" default="false" description="If true, wait for commands in words instead of running trials"/>
+  <arg name="skill" default="none" description="Run trials of reach, push-to-goal, pick, bowl, fetch or search instead; with any, wait for goals"/>
+  <let name="no_skill" value="$(equals $(var skill) none)"/>
+  <let name="trial_loop" value="$(if $(var language) false $(var no_skill))"/>
   <arg name="task" default="$(if $(var language) shown stack)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
-  <arg name="mode" default="$(if $(var language) eval train)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
+  <arg name="mode" default="$(if $(var trial_loop) train eval)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <arg name="policy" default="$(if $(var language) shown bundled)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
-  <arg name="run" default="runs/$(var run_prefix)$(var task)-$(var mode)" description="The run folder; an existing run is resumed"/>
+  <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>
+  <arg name="run" default="runs/$(var run_prefix)$(var subject)-$(var mode)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
   <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
   <arg name="actions" default="0" description="End when the run holds this many actions; 0 for no limit"/>
@@ -43,6 +47,7 @@
   <set_parameter name="safety.self_enable" value="$(var self_enable)"/>
   <set_parameter name="safety.dry_run" value="true" if="$(var dry_run)"/>
   <set_parameter name="sim.real_time" value="$(var real_time)"/>
+  <set_parameter name="sim.wrist_down" value="true" if="$(equals $(var skill) search)"/>
 
   <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
@@ -50,7 +55,7 @@
     <param name="sim.film" value="$(var film)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="heightmap" output="screen" respawn="true" respawn_delay="2.0"/>
-  <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0" unless="$(var language)">
+  <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0" if="$(var trial_loop)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="executor" output="screen" respawn="true" respawn_delay="2.0">
@@ -59,13 +64,18 @@
   <node pkg="ros_rl" exec="trainer" output="screen" respawn="true" respawn_delay="2.0" unless="$(equals $(var mode) eval)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0">
+  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0" if="$(var no_skill)">
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
   <node pkg="ros_rl" exec="recorder" output="screen" respawn="true" respawn_delay="2.0" if="$(var record)">
     <param name="run.folder" value="$(var run)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0" unless="$(var language)"/>
+  <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0" if="$(var trial_loop)"/>
   <node pkg="ros_rl" exec="commander" output="screen" respawn="true" respawn_delay="2.0" if="$(var language)"/>
+  <node pkg="ros_rl" exec="skills" output="screen" respawn="true" respawn_delay="2.0" unless="$(var no_skill)">
+    <param name="skills.name" value="$(var skill)" type="str"/>
+    <param name="run.folder" value="$(var run)" type="str"/>
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
 </launch>

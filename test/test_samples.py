@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scenes import table
 
 from ros_rl.affordance.grid import Grid
@@ -15,6 +16,8 @@ from ros_rl.affordance.policy import valuer_of
 from ros_rl.core.actions import Observation
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
+from ros_rl.skills.cloning.clone import Clone
+from ros_rl.skills.cloning.demonstrations import Demonstrations
 from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.heightmap_file import read_heightmap
 from ros_rl.store.run import Run
@@ -80,3 +83,18 @@ def test_a_language_model_and_demonstrations_of_format_1_still_act():
     assert Grounder(settings).ground("put red on blue", scene).moved[0].centre == pytest.approx((80.5, 30.5), abs=1)
     place = load_policy(settings).choose(Observation(table((0.6, 0, 0.045)), holding=True))
     assert (place.x_m, place.y_m) == pytest.approx((0.6, 0), abs=0.008)
+
+
+def test_version_3_opens_and_its_agent_resumes_and_its_skills_still_act(tmp_path, cli):
+    folder = shutil.copytree(Path(__file__).parent / "samples" / "v3", tmp_path / "v3")
+    with Run(folder / "run") as run:
+        before = run.episodes()
+    assert cli("train", "--config", folder / "settings.yaml", "--out", folder / "run", "--actions", 61)[0] == 0
+    with Run(folder / "run") as run:
+        snapshot = Snapshot.from_bytes(run.snapshot_bytes())
+        assert (len(before) > 0, run.episodes(), len(snapshot.tensors["replay.0"]) > 55) == (True, before, True)
+    shown = Demonstrations.read(folder / "demonstrations.safetensors")
+    depth, skill = torch.from_numpy(shown.depth[None, :3, 0]) / 255, torch.from_numpy(shown.skill[2:3])
+    keypoints_m, _ = Clone.load(folder / "cloned.safetensors").network.locate(depth, depth[:, :0], skill)
+    np.testing.assert_allclose(keypoints_m[0, :2], shown.spots_m[2], atol=0.01)
+    assert cli("skill", "plan", "--graph", folder / "fetch.yaml", "--have", "cube_lifted")[1] == "deliver\npark\n"

@@ -45,6 +45,7 @@ class Situation:
     heightmap: Heightmap | None = None
     unseen: tuple[Box, ...] = ()  # table that is not in view now, up to what may stand on it
     contact: tuple[Point, Point] | None = None  # over this line, the fingers and their object are meant to touch
+    touching: bool = False  # they may touch anywhere, under the force limit
     escape: Point | None = None  # over this point, the arm may rise out of the unseen
 
 
@@ -175,7 +176,7 @@ class Collisions:
         if _balls_touch(axis_m, np.array(radius_m), heightmap):
             return True
         low = upright & (tips_m[:, 2] - overhang_m < ceiling_z_m(heightmap).max())
-        meant = _over(tools, situation.contact)
+        meant = _over(tools, situation.contact) | situation.touching
         checked: set[tuple[float, ...]] = set()
         for at in sorted(np.flatnonzero(low), key=lambda at: tips_m[at, 2]):  # of a column of poses, only the lowest
             (x_m, y_m, z_m), yaw_rad = tips_m[at], math.atan2(tools[at, 1, 0], tools[at, 0, 0])

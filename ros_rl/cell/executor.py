@@ -1,7 +1,7 @@
-"""Push, grasp and place, over any Arm and Gripper."""
+"""Push, grasp, place and streamed steps, over any Arm and Gripper."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +13,19 @@ from ros_rl.cell.free_motion import joints_for_flange_rad, plan_free_motion
 from ros_rl.cell.guard import Guard
 from ros_rl.cell.primitives import GRIP_PATCH_M, MAX_OVERHANG_M, Plan, PrimitivePlanner
 from ros_rl.cell.reach import check_reach
+from ros_rl.cell.streaming import Stream
 from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Arm, Gripper
 from ros_rl.core.settings import Settings
+from ros_rl.core.streaming import ArmState, Step
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.core.workspace import Workspace
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.paths import in_working_posture, plan_path, upright_joints_rad
+from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, upright_joints_rad
 
 _LEAST_WIDTH_M = 0.04  # a held object is as wide as the jaws stand, or this
 _LONG_SHARE = 1.6
@@ -45,6 +47,8 @@ class Executor:
         self._planner = PrimitivePlanner(settings, self._guard)
         self._last_grasp: tuple[Action, Workspace, Plan] | None = None
         self._opened = False
+        self._stream: Stream | None = None
+        self._gripped_m = MAX_OVERHANG_M  # in a stream: how high over the table the fingers closed
         self.pace = 1.0  # the share of the planned speed
         self.forget_table()
 
@@ -54,7 +58,7 @@ class Executor:
 
     def forget_table(self) -> None:
         """Until it is seen again, the workspace counts as full to its top."""
-        workspace, tray = self._settings.workspace, self._settings.tray
+        workspace, tray, self._stream = self._settings.workspace, self._settings.tray, None
         self._tops_z_m = {workspace: workspace.z_max_m} | ({tray: tray.z_min_m + _TRAY_LOAD_M} if tray else {})
 
     def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
@@ -152,20 +156,78 @@ class Executor:
             self._follow(plan.return_home)
         return Outcome(grasped, self.holding)
 
-    def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Plan:
-        if not np.isfinite([action.x_m, action.y_m, action.z_m, action.yaw_rad]).all():
+    def enter(
+        self, tool: Array, heightmap: Heightmap | None, report: Report = lambda phase: None, checked: bool = True
+    ) -> ArmState:
+        """Travels to a tool pose, and opens a stream there. Only a simulator in training leaves its steps unchecked."""
+        settings, workspace, start_rad = self._settings, self._settings.workspace, self._joints_rad()
+        self._check_target(tool, heightmap, [workspace])
+        top_z_m = workspace.z_min_m + settings.safety.blind_height_m
+        top_z_m = top_z_m if heightmap is None else float(ceiling_z_m(heightmap).max())
+        if not workspace.z_min_m < tool[2] <= workspace.z_max_m:
+            raise UnsafeMotionError(f"A z of {tool[2]:.3f} m is outside the workspace. Enter inside it.")
+        unseen = self._unseen(workspace) + ((*workspace.bounds_m[:5], top_z_m),) * (heightmap is None)
+        situation = Situation(self._shape.open_gap_m, held := self._held(heightmap), heightmap=heightmap, unseen=unseen)
+        x_m, y_m, z_m, _ = self._kinematics.tool_pose(start_rad)
+        over_z_m = max(top_z_m + (held.overhang_m if held else 0.0) + settings.primitives.hover_m, tool[2])
+        way = [
+            Waypoint(x_m, y_m, max(z_m, over_z_m), None, self._robot.approach_speed_m_s),
+            Waypoint(tool[0], tool[1], over_z_m, tool[3], self._robot.travel_speed_m_s),
+            Waypoint(tool[0], tool[1], tool[2], None, self._robot.approach_speed_m_s),
+        ]
+        path = plan_path(start_rad, way if checked else [], self._robot)
+        if checked:
+            self._guard.check(path, start_rad, situation)
+        self._end_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [path])
+        report("approach")
+        self._tops_z_m[workspace], self._gripped_m = (
+            min(top_z_m + _OBJECT_M, workspace.z_max_m),
+            held.overhang_m if held else 0.0,
+        )
+        if not held:
+            self._set_gap(self._shape.open_gap_m)
+        self._follow(path)
+        guard, situation = self._guard if checked else None, replace(situation, touching=True)
+        self._stream = Stream(self._arm, settings, guard, situation, path.positions_rad[-1], self.pace)
+        return self._state(self._stream, "")
+
+    def step(self, step: Step) -> ArmState:
+        if not (stream := self._stream):
+            raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
+        if step.closed != self._opened:
+            gap_m = self._gripper.gap_m()
+            held = Held(gap_m, max(gap_m, _LEAST_WIDTH_M), self._gripped_m) if self.holding else None
+            return self._state(stream, stream.step(step, gap_m, held))
+        if not (refusal := stream.settle()):
+            self._last_grasp, self._gripped_m = (
+                None,
+                min(stream.tool[2] - self._settings.workspace.z_min_m, MAX_OVERHANG_M),
+            )
+            self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
+        return self._state(stream, refusal)
+
+    def _state(self, stream: Stream, refusal: str) -> ArmState:
+        gap_m = self._gripper.gap_m()
+        return ArmState(stream.tool, stream.rest_rad, gap_m, not self._opened, self.holding, stream.speed_m_s, refusal)
+
+    def _check_target(self, pose: Array, heightmap: Heightmap | None, regions: Collection[Workspace]) -> None:
+        if np.shape(pose) != (4,) or not np.isfinite(pose).all():
             raise UnsafeMotionError("The action holds NaN or an infinity. Send finite coordinates.")
-        if heightmap.workspace not in self._tops_z_m:
+        if heightmap and heightmap.workspace not in regions:
             raise UnsafeMotionError("The heightmap is of another workspace. Give all nodes the same settings.")
-        if (
+        if heightmap and (
             np.isinf(heightmap.height_m).any()
             or not np.isfinite(heightmap.floor_z_m).all()
             or np.isnan(heightmap.height_m).all()
         ):
             raise UnsafeMotionError("The heightmap shows nothing, or an infinite height. Observe again.")
-        if heightmap.workspace.margin_m(action.x_m, action.y_m) < 0:
-            raise UnsafeMotionError(f"({action.x_m:.3f}, {action.y_m:.3f}) m is outside the workspace. Act inside it.")
-        check_sight(heightmap, False, self._settings.safety)
+        if (heightmap.workspace if heightmap else self._settings.workspace).margin_m(*pose[:2]) < 0:
+            raise UnsafeMotionError(f"({pose[0]:.3f}, {pose[1]:.3f}) m is outside the workspace. Act inside it.")
+        if heightmap:
+            check_sight(heightmap, False, self._settings.safety)
+
+    def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Plan:
+        self._check_target(np.array([action.x_m, action.y_m, action.z_m, action.yaw_rad]), heightmap, self._tops_z_m)
         held = self._held(heightmap)
         if held and action.primitive != Primitive.PLACE:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")
@@ -195,12 +257,16 @@ class Executor:
         return Held(width_m, length_m, overhang_m)
 
     def _joints_rad(self) -> Array:
+        """From where a motion is planned, so the last step of a stream is waited for."""
+        if self._stream:
+            self._stream.settle()
         joints_rad = self._arm.joints_rad()
         if not np.isfinite(joints_rad).all():
             raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
         return joints_rad
 
     def _follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+        self._stream = None
         try:
             self._guard.check_start(trajectory, self._arm.joints_rad())
         except UnsafeMotionError as error:

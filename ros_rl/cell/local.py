@@ -8,13 +8,16 @@ from typing import Any
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.executor import Executor
 from ros_rl.core.actions import Action, Outcome
+from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DisturbedError
 from ros_rl.core.frames import calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Camera, Scene
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.core.settings import Settings
+from ros_rl.core.streaming import ArmState, Step
 from ros_rl.perception.fusion import fuse
+from ros_rl.perception.glance import glance
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,15 @@ class LocalCell:
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
         return self.executor.execute(action, heightmap, drop_off)
+
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+        return self.executor.enter(tool, heightmap)
+
+    def step(self, step: Step) -> ArmState:
+        return self.executor.step(step)
+
+    def glance(self, below_z_m: float, moving: bool) -> Heightmap:
+        return glance([each.glimpse() for each in self.cameras.values()], self.settings.workspace, below_z_m)
 
     def judge(self) -> Verdict | None:
         return self.scene.judge()

@@ -5,6 +5,7 @@ import shlex
 from argparse import Namespace
 from dataclasses import asdict
 
+from ros_rl.cli import agents
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError, unknown_name
@@ -14,14 +15,23 @@ BENCHMARKS = {
     "language": ("language", "measure_language"),
     "imitation": ("imitation", "measure_imitation"),
     "seeding": ("imitation", "measure_seeding"),
+    "skills": ("skills", "measure_skills"),
+    "goals": ("goals", "measure_goals"),
+    "planner": ("goals", "measure_planner"),
+    "gym": ("gym", "measure_gym"),
     "soak": ("soak", "measure_soak"),
     "long-run": ("long_run", "measure_long_run"),
 }
+RETRAINED = ("language", "skills", "goals", "planner")
 
 
 def train(arguments: Namespace) -> None:
-    """train in the simulator, or from bags and runs; the same command resumes"""
+    """train in the simulator, from bags and runs, or on a Gymnasium environment; the same command resumes"""
     settings = settings_of(arguments, {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"})
+    if settings.agent.env:
+        return agents.train(arguments)
+    if arguments.algorithm:
+        raise RosRlError("--algorithm is for a Gymnasium environment. Name one with --env.")
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -34,27 +44,29 @@ def train(arguments: Namespace) -> None:
     text += (
         f"Judge the result with `ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}`."
     )
-    show(arguments, asdict(summary), text)
+    return show(arguments, asdict(summary), text)
 
 
 def evaluate(arguments: Namespace) -> None:
     """measure a policy in the simulator"""
     settings = settings_of(arguments, {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {}))
+    if settings.agent.env:
+        return agents.evaluate(arguments)
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
     from ros_rl.training import in_process
 
     summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
-    show(arguments, asdict(summary), str(summary))
+    return show(arguments, asdict(summary), str(summary))
 
 
 def bench(arguments: Namespace) -> None:
     """measure speed or skill against its target"""
     if arguments.name not in BENCHMARKS:
         raise unknown_name("benchmark", arguments.name, BENCHMARKS)
-    if arguments.retrain and arguments.name != "language":
-        raise RosRlError("Only `bench language` has a model to --retrain. Leave the flag out.")
+    if arguments.retrain and arguments.name not in RETRAINED:
+        raise RosRlError(f"Only {', '.join(RETRAINED)} have models to --retrain. Leave the flag out.")
     module, function = BENCHMARKS[arguments.name]
     measure = getattr(importlib.import_module(f"ros_rl.bench.{module}"), function)
     result = measure(progress, retrain=True) if arguments.retrain else measure(progress)

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs, teaching
+from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs, skills, teaching
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import NETWORKS, TASKS
 
 _TASK = f"{', '.join(TASKS)}, or your own as module:Class"
 _NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
+_ENV = "a Gymnasium environment in place of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
 
 
@@ -119,8 +120,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add(
         "--actions",
         metavar="N",
-        help="train until the run holds this many of its own (default: 2000, or 0 with --from)",
+        help="train until the run holds this many of its own (default: 2000; 0 with --from; with --env, as tuned)",
     )
+    add("--env", metavar="ID", help=_ENV)
+    add("--algorithm", help="with --env: dqn or ppo (default: ppo)")
     add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
     add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
     add("--network", help=_NETWORK)
@@ -141,6 +144,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add = command("eval", learning.evaluate)
     simulation_options(add)
     add("--trials", metavar="N", help="(default: 100)")
+    add("--env", metavar="ID", help=_ENV)
     add("--policy", metavar="P", help=_POLICY)
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help="VPG scenes to clear, in turn")
     add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
@@ -234,6 +238,40 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     settings_options(add, task_required=True)
     reading_options(add)
 
+    uses = group("skill", "closed-loop skills, their master and their planner")
+    add = command("run", skills.run, within=uses)
+    add("name", help=skills.NAMES)
+    add("--trials", metavar="N", help="in simulation (default: 100)")
+    add("--out", dest="folder", metavar="RUN", help="in simulation: a run folder to log them in")
+    add("--goal", type=float, nargs="+", default=[], metavar="M", help="on a live graph: x and y, and z for reach")
+    any_cell_options(add)
+    add = command("plan", skills.plan, within=uses)
+    add("--graph", default="bundled", metavar="FILE", help="a skill graph in YAML (default: that of fetch)")
+    add("--have", nargs="+", action="extend", default=[], metavar="FACT", help="repeat a fact to have several")
+    add("--want", nargs="+", action="extend", default=[], metavar="FACT", help="(default: the graph's goal)")
+    add = command("record", skills.record, within=uses)
+    add(
+        "--out", type=Path, metavar="FILE", required=True, help="the .safetensors file to write; an earlier one is kept"
+    )
+    add("--episodes", type=int, default=200, metavar="N", help="(default: 200)")
+    add("--views", type=int, default=2, metavar="N", help="camera poses in each (default: 2)")
+    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar="BAG", help="bags, instead of scripts")
+    add("--skill", default="", metavar="NAME", help="the one that the bags show (default: as skills/active says)")
+    simulation_options(add)
+    reading_options(add)
+    for name, handler in (("clone", skills.clone), ("locate", skills.locate), ("search", skills.search)):
+        add = command(name, handler, within=uses)
+        add("demonstrations", type=Path, metavar="FILE", help="of `skill record`")
+        if name == "clone":
+            add("--out", type=Path, metavar="FILE", required=True, help="the file to write; an earlier one is kept")
+            add("--flat", action="store_true", help="one policy for the whole task, which is told no skill")
+        else:
+            add("--test", type=Path, metavar="FILE", required=True, help="demonstrations from the other sensor")
+        if name == "search":
+            add("--rounds", type=int, default=40, metavar="N", help="pipelines to try (default: 40)")
+        add("--seed", metavar="S", help="(default: 0)")
+        file_options(add)
+
     add = command("heightmap", frames.heightmap)
     add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")
     add("--depth", type=Path, metavar="PNG", required=True, help="16-bit depth")
@@ -292,5 +330,5 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     add = command("bench", learning.bench)
     add("name", help=", ".join(learning.BENCHMARKS))
-    add("--retrain", action="store_true", help="for language: train the model anew first")
+    add("--retrain", action="store_true", help=f"for {', '.join(learning.RETRAINED)}: train the models anew first")
     return parser, list(commands.choices)

@@ -26,7 +26,7 @@ def report_runs(
     arguments: Namespace, folders: Sequence[Path], page: Path | None, trials: Sequence[int] = (), follow: bool = False
 ) -> None:
     from ros_rl.store.run import Run
-    from ros_rl.training.metrics import summarize
+    from ros_rl.training.metrics import summarize_run
 
     with ExitStack() as stack:
         runs = [stack.enter_context(Run(folder)) for folder in folders]
@@ -43,7 +43,7 @@ def report_runs(
             if follow:
                 _follow(folders, lambda: write(_FOLLOW_S), f"Open {page}. It follows the run until Ctrl-C.")
             write(0.0)
-        summaries = [summarize(run.settings, run.trials(), run.steps(), len(run.interrupted())) for run in runs]
+        summaries = list(map(summarize_run, runs))
     figures = asdict(summaries[0]) if len(runs) == 1 else {"runs": list(map(asdict, summaries))}
     show(arguments, figures, "\n".join([*map(str, summaries), f"Report: {page}"]))
 
@@ -60,6 +60,8 @@ def export(arguments: Namespace) -> None:
     with Run(arguments.run) as run, ExitStack() as stack:
         if arguments.csv:
             _check_output(arguments.csv, [arguments.run])
+        if arguments.bag and run.subject:
+            raise RosRlError(f"'{arguments.run}' holds episodes, which a bag has no messages for. Export it as --csv.")
         if arguments.bag:
             export_bag(run, arguments.bag)
         scalars = arguments.tensorboard and stack.enter_context(closing(Scalars(arguments.tensorboard)))

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Mapping
 
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
 from ros_rl.nodes.tools import Address
@@ -25,6 +26,8 @@ _FLAGS = {
     "calibration": "camera.pose",
     "model": "language.model",
     "blocks": "sim.blocks",
+    "env": "agent.env",
+    "algorithm": "agent.algorithm",
 }
 
 
@@ -38,3 +41,9 @@ def settings_of(arguments: Namespace, defaults: Mapping[str, object]) -> Setting
 
 def address_of(arguments: Namespace) -> Address:
     return Address(arguments.sim, arguments.domain, arguments.namespace)
+
+
+def is_live(arguments: Namespace) -> bool:
+    if (arguments.domain or arguments.namespace) and not (arguments.live or arguments.sim):
+        raise RosRlError("--domain and --namespace name a running graph. Add --live for a real arm, or --sim.")
+    return bool(arguments.live or arguments.sim)

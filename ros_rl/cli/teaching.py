@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import address_of, settings_of
+from ros_rl.cli.settings import address_of, is_live, settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
 from ros_rl.core.learning_settings import SHOWN
@@ -31,7 +31,7 @@ def say(arguments: Namespace) -> int:
     pictures: list[Array] = []
     if arguments.picture:
         check_writable(arguments.picture)
-    if _is_live(arguments):
+    if is_live(arguments):
         if arguments.model or arguments.heightmap or arguments.blocks:
             raise RosRlError("A live graph has its own model and table. Leave out --model, --heightmap and --blocks.")
         answer = _say_live(arguments, steps, pictures)
@@ -119,7 +119,7 @@ def teach(arguments: Namespace) -> None:
     from ros_rl.store.run_writer import RunWriter
     from ros_rl.training.loop import TrialLoop
 
-    by_hand = {"reset.by": "operator"} if _is_live(arguments) and not arguments.sim else {}
+    by_hand = {"reset.by": "operator"} if is_live(arguments) and not arguments.sim else {}
     settings = settings_of(arguments, {"task.name": SHOWN, "run.trials": 2, **by_hand})
     settings = settings.updated({"run.mode": "eval", "run.policy": SHOWN, "run.actions": 0})
 
@@ -147,7 +147,7 @@ def teach(arguments: Namespace) -> None:
         cell, watch = borrowed_cell(node)
         return lambda: lesson(cell, watch)
 
-    if _is_live(arguments):
+    if is_live(arguments):
         trials, actions = run_tool("teach", settings, address_of(arguments), prepare)
     else:
         from ros_rl.sim.devices import simulated_cell
@@ -174,9 +174,3 @@ def imitate(arguments: Namespace) -> None:
         f"Try it with `ros-rl eval --task {examples.task} --policy {shlex.quote(str(arguments.out))}`."
     )
     show(arguments, {"actions": count, "policies": tasks, "bytes": len(data)}, text)
-
-
-def _is_live(arguments: Namespace) -> bool:
-    if (arguments.domain or arguments.namespace) and not (arguments.live or arguments.sim):
-        raise RosRlError("--domain and --namespace name a running graph. Add --live for a real arm, or --sim.")
-    return bool(arguments.live or arguments.sim)

@@ -132,6 +132,8 @@ class SafetySettings(Section):
     force_limit_n: float = setting(
         50.0, "A descent or push ends at this rise in force; 0 for never.", "N", (0.0, 500.0)
     )
+    step_speed_m_s: float = setting(0.2, "Top tool speed in a skill's steps.", "m/s", (0.005, 0.5))
+    blind_height_m: float = setting(0.07, "A skill that has not seen the table stays above this.", "m", (0.0, 2.0))
     tall_m: float = setting(0.0, "Anything higher is taken for a hand; 0 for the workspace's top.", "m", (0.0, 2.0))
     shun_shadows: bool = setting(False, "The fingers too stay above all that a shadow could hide.")
     look_again: bool = setting(True, "Before each action, compare its heightmap with a fresh frame.")

@@ -1,5 +1,6 @@
 """The seams between the parts. The simulator and the ROS graph each implement them."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from ros_rl.core.actions import Action, Observation, Outcome
@@ -7,6 +8,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
+from ros_rl.core.streaming import ArmState, Step
 from ros_rl.core.trajectory import Trajectory
 
 
@@ -18,6 +20,12 @@ class Arm(Protocol):
         """Returns once the arm has arrived; raises MotionError if it has not.
 
         With a limit, an arm that can feel stops when the force on its tool has changed by that much: ContactError.
+        """
+
+    def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
+        """Tares the force, and gives what sends one step's trajectory in place of the rest of the last.
+
+        Steps leave a period apart, and never run far ahead of the arm. ContactError may come a step late.
         """
 
 
@@ -32,6 +40,9 @@ class Gripper(Protocol):
 class Camera(Protocol):
     def capture(self) -> Frame:
         """A frame taken after this call began."""
+
+    def glimpse(self) -> Frame:
+        """The same, of which only the pixels of a glance are needed."""
 
 
 class Scene(Protocol):
@@ -61,6 +72,18 @@ class Cell(Protocol):
         """Acts on the heightmap that the action was chosen on. With `drop_off`, a grasp lets go again."""
 
     def judge(self) -> Verdict | None: ...
+
+
+class StreamingCell(Cell, Protocol):
+    """One in which skills can close the loop."""
+
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+        """Takes the tool to that x, y, z and yaw, from where it may step until the next other motion."""
+
+    def step(self, step: Step) -> ArmState: ...
+
+    def glance(self, below_z_m: float, moving: bool) -> Heightmap:
+        """While the arm is moving, the newest frame will do."""
 
 
 class Policy(Protocol):

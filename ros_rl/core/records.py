@@ -1,6 +1,6 @@
 """What is logged of each action and each trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ros_rl.core.actions import Action, Observation, Outcome
@@ -69,6 +69,21 @@ class Trial:
     def __str__(self) -> str:
         how = "completed" if self.verdict.completed else f"not completed ({self.ending})"
         return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}"
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Of an environment, or one trial of a skill."""
+
+    steps: int
+    reward: float
+    success: bool | None = None  # where there is such a thing
+    terms: dict[str, float] = field(default_factory=dict)  # of the reward
+    paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # x and y: of the tool, the cube and the goal
+
+    def __str__(self) -> str:
+        how = "" if self.success is None else ", completed" if self.success else ", not completed"
+        return f"{self.steps} steps, return {self.reward:.4g}{how}"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
+from ros_rl.core.agent_settings import AgentSettings, DqnSettings, PpoSettings
 from ros_rl.core.boxes import parse_boxes
 from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera, SecondCamera, ThirdCamera
 from ros_rl.core.cell_settings import GripperSettings, PrimitiveSettings, ResetSettings, RobotSettings, SafetySettings
@@ -13,6 +14,7 @@ from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
 from ros_rl.core.section import Section, Value, setting
+from ros_rl.core.skill_settings import CloningSettings, SkillSettings
 from ros_rl.core.teaching_settings import ImitationSettings, LanguageSettings
 from ros_rl.core.workspace import Workspace
 
@@ -90,6 +92,10 @@ class SimSettings(Section):
     blocks: str = setting(
         "", "Blocks that stand apart in place of the task's own, as 'red, blue arch'; cubes if unsaid."
     )
+    mishaps: bool = setting(False, "In each trial of `bowl`, the cube is once moved, or dropped on the way.")
+    skill_failures: float = setting(0.0, "The share of a plan's skills that only open the fingers.", within=(0.0, 1.0))
+    wrist_down: bool = setting(False, "The first camera is on the wrist, and looks at the table under the fingers.")
+    driver_lag_s: float = setting(0.0, "On the graph, a UR gets each streamed step this late.", "s", (0.0, 1.0))
     film: str = setting("", "A GIF file in which to film the first trial.")
 
     def __post_init__(self) -> None:
@@ -130,6 +136,11 @@ class Settings:
     learner: LearnerSettings = field(default_factory=LearnerSettings)
     language: LanguageSettings = field(default_factory=LanguageSettings)
     imitation: ImitationSettings = field(default_factory=ImitationSettings)
+    skills: SkillSettings = field(default_factory=SkillSettings)
+    cloning: CloningSettings = field(default_factory=CloningSettings)
+    agent: AgentSettings = field(default_factory=AgentSettings)
+    dqn: DqnSettings = field(default_factory=DqnSettings)
+    ppo: PpoSettings = field(default_factory=PpoSettings)
     picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
     source: SourceSettings = field(default_factory=SourceSettings)

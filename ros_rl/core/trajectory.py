@@ -2,10 +2,8 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
 
 from ros_rl.core.arrays import Array
 
@@ -26,10 +24,28 @@ class Trajectory:
 
     def at(self, times_s: Array | float, derivative: int = 0) -> Array:
         """The positions, or their derivative. It stands still before its first point and after its last."""
-        return np.asarray(self._spline(np.clip(times_s, self.times_s[0], self.duration_s), derivative))
+        knots_s, last = self.times_s, len(self.times_s) - 1
+        times_s = np.clip(times_s, knots_s[0], knots_s[-1])
+        first = np.clip(knots_s.searchsorted(times_s, "right") - 1, 0, max(last - 1, 0))
+        second = np.minimum(first + 1, last)
+        # SciPy's spline takes as long to build as a streamed step takes to simulate.
+        span_s = np.asarray(knots_s[second] - knots_s[first] + (not last))[..., None]
+        share, start = np.asarray(times_s - knots_s[first])[..., None] / span_s, self.positions_rad[first]
+        rise, out, into = (
+            self.positions_rad[second] - start,
+            *(self.velocities_rad_s[at] * span_s for at in (first, second)),
+        )
+        square, cube = 3 * rise - 2 * out - into, out + into - 2 * rise
+        if derivative:
+            return np.asarray((out + share * (2 * square + 3 * share * cube)) / span_s)
+        return np.asarray(start + share * (out + share * (square + share * cube)))
 
     def slowed(self, share: float) -> "Trajectory":
         return Trajectory(self.times_s / share, self.positions_rad, self.velocities_rad_s * share)
+
+    def without_start(self) -> "Trajectory":
+        """For a controller that joins it to whatever the arm is doing."""
+        return Trajectory(self.times_s[1:], self.positions_rad[1:], self.velocities_rad_s[1:])
 
     def legs(self) -> list["Trajectory"]:
         """Its stretches from rest to rest, each timed from 0."""
@@ -41,9 +57,3 @@ class Trajectory:
             )
             for part in parts
         ]
-
-    @cached_property
-    def _spline(self) -> CubicHermiteSpline:
-        points = np.s_[:] if len(self.times_s) > 1 else [0, 0]  # a spline needs two
-        times_s = self.times_s if len(self.times_s) > 1 else self.duration_s + np.arange(2)
-        return CubicHermiteSpline(times_s, self.positions_rad[points], self.velocities_rad_s[points])

@@ -1,5 +1,6 @@
 """The Camera protocol over a ROS driver's topics."""
 
+import math
 import time
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from ros_rl.wire.pairing import FramePairer
 from ros_rl.wire.topics import COMPRESSED, info_topic
 
 _COLOR_PATIENCE_S = 1.0  # after this, depth goes ahead alone
+_LINGER_S = 1.0  # after a glimpse, for the next
 
 
 def image_kind(topic: str) -> Any:
@@ -53,8 +55,8 @@ class RosCamera:
         self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in settings.topics.items()}
         self._infos: dict[str, Any] = {}
         self._subscriptions: dict[str, Any] = {}
-        node.every(0.2, self._subscribe)  # finds a camera that starts during a wait
-        self._pairer: FramePairer | None = None
+        node.every(0.2, self._update_subscriptions)  # finds a camera that starts during a wait
+        self._pairer, self._wanted_until = self._fresh_pairer(), -math.inf
         self.shots: dict[str, Shot] = {}  # of the latest frame
 
     @property
@@ -63,12 +65,22 @@ class RosCamera:
 
     def capture(self, placed: bool = True) -> Frame:
         """Unless it is `placed`, its poses are in the optical frame, which needs no calibration."""
-        mark = self._transforms.mark()
+        return self._frame(placed, fresh=True, linger_s=0.0)
+
+    def glimpse(self, moving: bool) -> Frame:
+        """It stays subscribed for a while. For an arm that is moving, any frame since the last will do."""
+        return self._frame(True, fresh=not moving, linger_s=_LINGER_S)
+
+    def _frame(self, placed: bool, fresh: bool, linger_s: float) -> Frame:
+        mark, lingering, self._wanted_until = self._transforms.mark(), time.monotonic() < self._wanted_until, math.inf
+        if fresh or not lingering:
+            self._pairer = self._fresh_pairer()
         try:
             images = dict(zip(("depth", "color"), self._receive(), strict=True))
         finally:
-            self._pairer = None
-            self._node.on_spinner(self._unsubscribe)
+            self._pairer = FramePairer(0.0, self._settings.pairing_s, kept=2)
+            self._wanted_until = time.monotonic() + linger_s
+            self._node.on_spinner(self._update_subscriptions)
         self.shots = {key: Shot(image, self._infos[key], self._topics[key]) for key, image in images.items() if image}
 
         def look_up(target: str, source: str) -> Array:
@@ -81,9 +93,8 @@ class RosCamera:
         return read_frame(self.shots, self._settings.depth_scale_m, pose_of)
 
     def _receive(self) -> tuple[Any, Any | None]:
-        node, timeout_s = self._node, self._timeout_s
-        pairer = self._pairer = FramePairer(self._settings.latency_s, self._settings.pairing_s)
-        node.soon(self._subscribe)
+        node, timeout_s, pairer = self._node, self._timeout_s, self._pairer
+        node.soon(self._update_subscriptions)
         node.wait(pairer.newest_depth, lambda: self._why_silent(self._topics["depth"], pairer), timeout_s)
         node.wait(
             lambda: "depth" in self._infos, lambda: self._why_silent(info_topic(self._topics["depth"])), timeout_s
@@ -101,21 +112,26 @@ class RosCamera:
         )
         return pairer.newest_depth(), None
 
-    def _subscribe(self) -> None:
-        if pairer := self._pairer:
+    def _fresh_pairer(self) -> FramePairer:
+        return FramePairer(self._settings.latency_s, self._settings.pairing_s)
+
+    def _update_subscriptions(self) -> None:
+        if time.monotonic() < self._wanted_until:
             for stream, topic in self._topics.items():
                 self._match(CameraInfo, info_topic(topic), partial(self._infos.__setitem__, stream))
-                self._match(image_kind(topic), topic, partial(pairer.add, stream))
+                self._match(image_kind(topic), topic, partial(self._hear, stream))
+        else:
+            while self._subscriptions:
+                self._node.destroy_subscription(self._subscriptions.popitem()[1])
+
+    def _hear(self, stream: str, image: Any) -> None:
+        self._pairer.add(stream, image)
 
     def _match(self, kind: Any, topic: str, callback: Any) -> None:
         key = f"{topic} {callback.args}"
         if key not in self._subscriptions and (qos := matching_qos(self._node, kind, topic)):
             group = MutuallyExclusiveCallbackGroup()  # rclpy's default one never forgets a destroyed subscription
             self._subscriptions[key] = self._node.create_subscription(kind, topic, callback, qos, callback_group=group)
-
-    def _unsubscribe(self) -> None:
-        while self._subscriptions:
-            self._node.destroy_subscription(self._subscriptions.popitem()[1])
 
     def _why_silent(self, topic: str, pairer: FramePairer | None = None) -> str:
         if pairer and pairer.has_heard("depth"):
@@ -139,3 +155,6 @@ class Cameras:
 
     def capture(self) -> dict[str, Frame]:
         return {name: camera.capture() for name, camera in self._cameras.items()}
+
+    def glimpse(self, moving: bool) -> dict[str, Frame]:
+        return {name: camera.glimpse(moving) for name, camera in self._cameras.items()}

@@ -9,6 +9,7 @@ from std_msgs.msg import Header
 
 import ros_rl.msg as msg
 from ros_rl.core.arrays import Array
+from ros_rl.core.streaming import ArmState
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.wire.records import read_record, write_record
 
@@ -26,6 +27,21 @@ def optional_message(record: Any) -> list[Any]:
 
 def from_optional(messages: Any) -> Any:
     return from_message(messages[0]) if messages else None
+
+
+def arm_state_message(state: ArmState) -> Any:
+    numbers = {
+        "gap_m": float(state.gap_m),
+        "speed_m_s": float(state.speed_m_s),
+        "joints_rad": state.joints_rad.tolist(),
+    }
+    flags = {"closed": bool(state.closed), "holding": bool(state.holding)}
+    return msg.ArmState(tool=state.tool.tolist(), refusal=state.refusal, **numbers, **flags)
+
+
+def arm_state_of(message: Any) -> ArmState:
+    rest = message.gap_m, message.closed, message.holding, message.speed_m_s, message.refusal
+    return ArmState(np.array(message.tool), np.array(message.joints_rad), *rest)
 
 
 def weights_message(run: str, checkpoint: Checkpoint) -> Any:

@@ -1,4 +1,4 @@
-"""The executor node: push, grasp and place as a cancellable action, once the arm has been enabled."""
+"""The executor node: cancellable primitives and streamed steps, once the arm has been enabled."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from std_msgs.msg import Empty
 from std_srvs.srv import SetBool, Trigger
@@ -17,9 +18,10 @@ from ros_rl.cell.executor import Executor, Report
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import pose_from
+from ros_rl.core.streaming import Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
-from ros_rl.nodes.convert import from_message, to_message
+from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message
 from ros_rl.nodes.drivers.rig import Rig
 from ros_rl.nodes.transforms import Transforms
 
@@ -90,6 +92,22 @@ class ExecutorNode(BaseNode):
 
         return await self._answer(grip, response)
 
+    async def _on_step(self, request: Any, response: Any) -> Any:
+        def step(*_: Any) -> None:
+            state = self._motions.step(Step(np.array(request.velocity), request.closed, request.of_joints))
+            response.state = arm_state_message(state)
+
+        def job() -> str:
+            try:
+                self._guarded(step, None, None, lambda phase: None)
+            except DeadlineError as error:  # unlike a goal's, it has no time before it moves
+                self._interlock.trip(str(error))
+                raise
+            return ""
+
+        response.error = (await self._answer(job, Trigger.Response())).message
+        return response
+
     async def _answer(self, job: Callable[[], str], response: Any) -> Any:
         if self._admit(None) == GoalResponse.REJECT:
             response.message = "The executor is busy. Wait until it has stopped."
@@ -123,7 +141,14 @@ class ExecutorNode(BaseNode):
     def _offer(self) -> None:
         self.status = "dry run" if self._safety.dry_run else "ready"
         self.every(_LOOK_S, self._look)
-        for kind, work in ((action.Execute, self._execute), (action.Park, self._park), (action.Move, self._move)):
+        self.create_service(srv.Step, "executor/step", self._on_step, callback_group=self.overlapping)
+        works = {
+            action.Execute: self._execute,
+            action.Park: self._park,
+            action.Move: self._move,
+            action.Enter: self._enter,
+        }
+        for kind, work in works.items():
             ActionServer(
                 self,
                 kind,
@@ -198,6 +223,16 @@ class ExecutorNode(BaseNode):
         if outcome.refusal:
             self.get_logger().warning(f"The action failed: {outcome.refusal}")
         result.outcome = to_message(outcome)
+
+    def _enter(self, goal: Any, result: Any, report: Report) -> None:
+        heightmap = from_optional(goal.heightmap)
+        try:
+            if heightmap and self._safety.look_again:
+                self._look_again(heightmap)
+            result.state = arm_state_message(self._motions.enter(np.array(goal.tool), heightmap, report))
+        except DisturbedError:
+            result.disturbed = True
+            raise
 
     def _look_again(self, chosen_on: Heightmap) -> None:
         """A heightmap's age cannot be told from a camera's stamp. So it is stale unless a fresh one agrees with it."""

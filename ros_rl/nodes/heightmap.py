@@ -1,6 +1,7 @@
 """The heightmap node: turns fresh camera frames into a heightmap, on request."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import Cameras, image_kind
 from ros_rl.nodes.convert import to_message
 from ros_rl.perception.fusion import fuse
+from ros_rl.perception.glance import glance
 from ros_rl.store.heightmap_file import read_background
 from ros_rl.wire.stamps import seconds
 from ros_rl.wire.topics import SOURCE, info_topic, used_topic
@@ -37,6 +40,8 @@ class HeightmapNode(BaseNode):
         self.serve(srv.Observe, "heightmap/observe", self._observe)
 
     def _observe(self, request: Any, response: Any) -> None:
+        if request.coarse:
+            return self._glance(request, response)
         frames = self._cameras.capture()
         sight = fuse(frames, self.settings, request.tray, self._background)
         response.heightmap, response.too_tall = to_message(sight.heightmap), sight.too_tall
@@ -48,6 +53,17 @@ class HeightmapNode(BaseNode):
         self.warning = sight.disagreement
         if sight.disagreement:
             self.get_logger().warning(sight.disagreement, throttle_duration_sec=60.0)
+        return None
+
+    def _glance(self, request: Any, response: Any) -> None:
+        if not math.isfinite(request.below_z_m):
+            raise RosRlError("below_z_m is not a number. Give it in metres.")
+        frames = self._cameras.glimpse(request.moving)
+        response.heightmap = to_message(
+            heightmap := glance(frames.values(), self.settings.workspace, request.below_z_m)
+        )
+        response.heightmap.header.stamp = self._cameras.shots["camera"]["depth"].image.header.stamp
+        self._publish_source(frames, heightmap)
 
     def _publish_source(self, frames: dict[str, Frame], heightmap: Heightmap) -> None:
         """So that a bag holds the one frame behind each heightmap, instead of the camera's thirty a second."""

@@ -11,12 +11,14 @@ import ros_rl.action as ros_action
 import ros_rl.srv as srv
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.core.actions import Action, Observation, Outcome
+from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, StorageError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Position, Result, SceneRequest, Transition, Trial, Verdict
+from ros_rl.core.streaming import ArmState, Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
-from ros_rl.nodes.convert import from_message, from_optional, to_message
+from ros_rl.nodes.convert import arm_state_of, from_message, from_optional, optional_message, to_message
 
 MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
 HEARTBEAT_S = 0.2
@@ -32,6 +34,8 @@ class RemoteCell:
         self._judge = Service(node, srv.JudgeScene, "scene/judge")
         self._execute = Goals(node, ros_action.Execute, "executor/execute", self._timeout_s, BUSY)
         self._park = Goals(node, ros_action.Park, "executor/park", self._timeout_s, BUSY)
+        self._enter = Goals(node, ros_action.Enter, "executor/enter", self._timeout_s, BUSY)
+        self._step = Service(node, srv.Step, "executor/step", repeatable=False)
 
     def park(self, keep_grip: bool = False) -> bool:
         return bool(self._move(self._park, ros_action.Park.Goal(keep_grip=keep_grip)).holding)
@@ -50,6 +54,22 @@ class RemoteCell:
         goal = ros_action.Execute.Goal(action=to_message(action), heightmap=to_message(heightmap), drop_off=drop_off)
         outcome: Outcome = from_message(self._move(self._execute, goal).outcome)
         return outcome
+
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+        self._step.await_server(self._timeout_s)
+        goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap))
+        return arm_state_of(self._move(self._enter, goal).state)
+
+    def step(self, step: Step) -> ArmState:
+        return arm_state_of(
+            self._step(velocity=step.velocity.tolist(), closed=bool(step.closed), of_joints=step.of_joints).state
+        )
+
+    def glance(self, below_z_m: float, moving: bool) -> Heightmap:
+        heightmap: Heightmap = from_message(
+            self._observe(coarse=True, below_z_m=float(below_z_m), moving=moving).heightmap
+        )
+        return heightmap
 
     def judge(self) -> Verdict | None:
         return from_message(self._judge().verdict) if self._judge.is_ready() else None

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -32,12 +33,7 @@ def fuse(
     """Each cell takes the highest point that any camera sees in it. The frames are keyed by their cameras' names."""
     region = settings.region(tray)
     maps = {name: project(frame, region) for name, frame in frames.items()}
-    fused, *others = maps.values()
-    for other in others:
-        higher = (other.height_m > fused.height_m) | np.isnan(fused.height_m)
-        recolored = (higher | ~fused.color.any(axis=2)) & other.color.any(axis=2)
-        color = np.where(recolored[..., None], other.color, fused.color)
-        fused = Heightmap(region, np.fmax(fused.height_m, other.height_m), color)
+    fused = reduce(higher, maps.values())
     disputes = [
         f"'{a}' and '{b}' differ by over {settings.camera.agreement_m * 1000:g} mm on {area_m2 * 1e4:.0f} cm² of the "
         "table. Calibrate both again."
@@ -49,6 +45,12 @@ def fuse(
         any(_above_m2(frame, region) > _TALL_AREA_M2 for frame in frames.values()),
         " ".join(disputes),
     )
+
+
+def higher(a: Heightmap, b: Heightmap) -> Heightmap:
+    from_b = (b.height_m > a.height_m) | np.isnan(a.height_m)
+    recolored = (from_b | ~a.color.any(axis=2)) & b.color.any(axis=2)
+    return Heightmap(a.workspace, np.fmax(a.height_m, b.height_m), np.where(recolored[..., None], b.color, a.color))
 
 
 def _disputed_m2(a: Heightmap, b: Heightmap, agreement_m: float) -> float:

@@ -19,11 +19,13 @@ _SUSPECT_COVERAGE, _LEAST_COVERAGE = 0.1, 0.01
 _UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001)
 
 
-def project(frame: Frame, workspace: Workspace, background: Heightmap | None = None) -> Heightmap:
+def project(
+    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: bool = True
+) -> Heightmap:
     """The heightmap of a frame, measured from the empty table `background` where one is given."""
     cells, pixels, height_m = _highest_points(frame.depth, workspace)
     size = workspace.shape[0] * workspace.shape[1]
-    if len(cells) < _SUSPECT_COVERAGE * size:
+    if least_coverage and len(cells) < _SUSPECT_COVERAGE * size:
         _explain_poor_view(frame, workspace, len(cells) / size)
 
     heights = np.full(size, np.nan, np.float32)

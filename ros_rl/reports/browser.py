@@ -25,7 +25,7 @@ class Browser:
     """Keeps what it has drawn, for a page that follows a live run."""
 
     def __init__(self, wanted: Sequence[int] = ()) -> None:
-        self._wanted, self._drawn = wanted, dict[tuple[object, ...], Any]()
+        self.wanted, self._drawn = wanted, dict[tuple[object, ...], Any]()
 
     def trials(self, run: Run, trials: Sequence[Trial], runs: int) -> list[Any]:
         query = "SELECT trial, count(*) FROM results JOIN intents USING (cell, sequence) WHERE cell = ? GROUP BY trial"
@@ -42,12 +42,12 @@ class Browser:
 
     def _chosen(self, folder: Path, sizes: dict[int, int], finished: dict[int, Trial], runs: int) -> list[int]:
         """Those asked for; or the latest, the latest failures, and others from all over the run."""
-        if self._wanted:
-            if missing := sorted(set(self._wanted) - set(sizes)):
+        if self.wanted:
+            if missing := sorted(set(self.wanted) - set(sizes)):
                 raise RosRlError(f"The run '{folder}' has no action in trial {missing[0]}. Name one of its trials.")
-            if sum(sizes[number] for number in self._wanted) * runs > MOST_STEPS:
+            if sum(sizes[number] for number in self.wanted) * runs > MOST_STEPS:
                 raise RosRlError(f"Those trials have over {MOST_STEPS:,} steps, the limit for a page. Ask for fewer.")
-            return sorted(set(self._wanted))
+            return sorted(set(self.wanted))
         every = sorted(sizes)
         failed = [number for number in every if number in finished and not finished[number].verdict.completed]
         stride = 2 ** math.ceil(math.log2(max(len(every) / _SHOWN, 1)))  # so that they stay the same as the run grows

@@ -2,10 +2,12 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.reports.curves import learning_curves
+from ros_rl.reports.episodes import episode_curves
 from ros_rl.store.run import Run
 
 _DERIVED = {
@@ -38,13 +40,21 @@ _MOST_POINTS = 5000
 
 
 def actions_csv(run: Run) -> bytes:
-    """One row for each action that was begun. Text that a spreadsheet would run gets an apostrophe before it."""
+    """One row for each action that was begun, or each episode. Text that a spreadsheet would run gets an apostrophe."""
     file, columns = io.StringIO(), ", ".join(_DERIVED.get(name, name) for name in _COLUMNS)
-    writer = csv.writer(file)
-    writer.writerow(_COLUMNS)
-    for row in run.rows(f"SELECT {columns} FROM {_TABLES} ORDER BY intents.rowid"):
+    writer, query = csv.writer(file), f"SELECT {columns} FROM {_TABLES} ORDER BY intents.rowid"
+    for row in _episode_rows(run) if run.subject else [_COLUMNS, *run.rows(query)]:
         writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row)
     return file.getvalue().encode(errors="replace")
+
+
+def _episode_rows(run: Run) -> list[Iterable[object]]:
+    episodes = run.episodes()
+    terms = list(dict.fromkeys(name for each in episodes for name in each.terms))
+    return [["episode", "steps", "return", "completed", *terms]] + [
+        [number, each.steps, each.reward, each.success, *(each.terms.get(name, 0.0) for name in terms)]
+        for number, each in enumerate(episodes)
+    ]
 
 
 class Scalars:
@@ -65,6 +75,9 @@ class Scalars:
         series = {"loss": [tuple(row) for row in run.rows("SELECT number, loss FROM losses ORDER BY number")]}
         for curve in learning_curves(run.trials(), run.steps()):
             series[curve.name] = [point[:2] for point in curve.points(_MOST_POINTS)]
+        if run.subject:
+            curves = episode_curves(run.episodes(), _MOST_POINTS)
+            series |= {name: [point[:2] for point in points] for name, points in curves.items()}
         rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (run.cell,))
         series["reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
         for name, points in series.items():

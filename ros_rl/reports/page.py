@@ -11,10 +11,11 @@ from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
 from ros_rl.reports.browser import Browser
-from ros_rl.reports.charts import COLORS, chart
+from ros_rl.reports.charts import COLORS, POINTS, chart
 from ros_rl.reports.curves import learning_curves
+from ros_rl.reports.episodes import episode_curves, path_plots, title_of
 from ros_rl.store.run import FILM, Run
-from ros_rl.training.metrics import summarize, wilson_interval
+from ros_rl.training.metrics import summarize, summarize_episodes, wilson_interval
 
 _LISTED_TRIALS = 1000
 
@@ -24,10 +25,20 @@ class _Shown:
 
     def __init__(self, run: Run, name: str) -> None:
         self.run, self.name, self.settings = run, name, run.settings
-        self.trials, self.steps = run.trials(), run.steps()
+        self.trials, self.steps, self.episodes = run.trials(), run.steps(), run.episodes()
         self.summary = summarize(self.settings, self.trials, self.steps, len(run.interrupted()))
 
     def figures(self) -> dict[str, str]:
+        return self._episode_figures() if self.run.subject else self._trial_figures()
+
+    def _episode_figures(self) -> dict[str, str]:
+        summary = summarize_episodes(self.run.subject, self.episodes)
+        judged = [each.success for each in self.episodes if each.success is not None]
+        figures = {"task": summary.task, "episodes": f"{summary.trials:,}", "steps": f"{summary.actions:,}"}
+        figures |= {"completion": _share(sum(judged), len(judged)), "mean return": f"{summary.mean_return:.4g}"}
+        return figures | {f"mean {name}": f"{mean:.3g}" for name, mean in summary.terms.items()}
+
+    def _trial_figures(self) -> dict[str, str]:
         summary = self.summary
         completed = sum(trial.verdict.completed for trial in self.trials)
         figures = {"task": summary.task, "trials": f"{summary.trials:,}", "actions": f"{summary.actions:,}"}
@@ -58,17 +69,21 @@ def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) ->
         _Shown(run, name if names.count(name) == 1 else str(run.folder)) for run, name in zip(runs, names, strict=True)
     ]
     header = ["", *(each.name for each in shown)]
-    curves, actions = (
-        [learning_curves(each.trials, each.steps) for each in shown],
-        max(len(each.steps) for each in shown),
-    )
     facts = _rows([each.provenance() for each in shown])
     differing = [row for row in facts if len(set(row[1:])) > 1 and row[0] not in ("command", "run.folder")]
     data = {
         "reload_s": reload_s,
-        "runs": [{"name": each.name, "trials": browser.trials(each.run, each.trials, len(runs))} for each in shown],
+        "runs": [
+            {"name": each.name, "trials": [] if each.run.subject else browser.trials(each.run, each.trials, len(runs))}
+            for each in shown
+        ],
     }
     note = "Each share has its 95% interval in brackets, or as a band."
+    plots = "".join(
+        f'<h2>Paths of {escape(each.name)}: the tool is blue, and the cube orange</h2><div class="paths">{drawn}</div>'
+        for each in shown
+        if each.episodes and (drawn := path_plots(each.run, each.episodes, browser.wanted))
+    )
     if any(each.settings["run.mode"] == "train" for each in shown):
         note += " In training the policy explores, and a setback may end a trial."
     here = Path(__file__)
@@ -77,13 +92,28 @@ def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) ->
         note=note + " This page follows the run." * bool(reload_s),
         figures=_table(header, _rows([each.figures() for each in shown]), colored=True),
         differences=f"<h2>What differs</h2>{_table(header, differing, colored=True)}" if differing else "",
-        charts="".join(chart(kind, actions) for kind in zip(*curves, strict=True)),
+        charts=_charts(shown),
+        plots=plots,
         film=_film(runs[0].folder / FILM),
-        trials="".join(map(_trials, shown)),
+        trials="".join(_trials(each) for each in shown if not each.run.subject),
         settings=_table(header, facts, colored=True),
         data=json.dumps(data).replace("<", "\\u003c"),
         script=here.with_suffix(".js").read_text(),
     )
+
+
+def _charts(shown: Sequence[_Shown]) -> str:
+    actions, steps = (
+        max(len(each.steps) for each in shown),
+        max(sum(one.steps for one in each.episodes) for each in shown),
+    )
+    of_trials = zip(*(learning_curves(each.trials, each.steps) for each in shown), strict=True)
+    charts = [chart(kind[0].title, [curve.points(POINTS) for curve in kind], actions) for kind in of_trials]
+    of_episodes = [episode_curves(each.episodes) for each in shown]
+    for name in dict.fromkeys(name for curves in of_episodes for name in curves):
+        curves = [each.get(name, []) for each in of_episodes]
+        charts.append(chart(title_of(name), curves, max(steps, 1), "steps", shares=name == "completion"))
+    return "".join(charts)
 
 
 def _share(part: int, whole: int) -> str:

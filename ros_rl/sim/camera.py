@@ -11,6 +11,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.poses import inverse, looking_at, pose_from, pose_from_rpy
+from ros_rl.perception.glance import thinned
 from ros_rl.robots.paths import upright_joints_rad
 from ros_rl.sim.props import draw_board
 from ros_rl.sim.raycast import RayCaster
@@ -23,6 +24,7 @@ _LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
 _EDGE_STEP_M, _EDGE_MISSING = 0.01, 0.3  # a depth edge, and the share of its pixels with no reading
 _BEARINGS_RAD = {"camera": 0.0, "camera2": 1.9, "camera3": -0.9, "camera4": 0.9}  # from the side away from the arm
 _BRACKET_M = 0.1  # from the flange to a camera on the wrist
+_BESIDE_M, _BELOW_M = np.array([0, 0.07, -0.1]), np.array([0, 0, 0.08])  # `sim.wrist_down`, in the tool's frame
 _ASKEW = np.ones(3) / math.sqrt(3)  # the direction and the axis of a pose's error
 
 
@@ -32,8 +34,10 @@ class SimCamera:
     def __init__(self, world: World, scene: SimScene, settings: OneCamera | None = None) -> None:
         self._world, self._scene, self.settings = world, scene, settings or world.settings.camera
         self.named_frame = ""  # by its pose file
+        self.shift_m = np.zeros(3)  # of a standing camera, beside the scene's
         self.on_wrist, self._mount = self._mounted()
         self.caster: RayCaster | None = None  # from its true pose, at the latest frame
+        self._casters: dict[Intrinsics, RayCaster] = {}
         sim, first = world.settings.sim, self.settings.key == "camera"
         turn = Rotation.from_rotvec(_ASKEW * math.radians(sim.pose_error_deg) * first)
         self._error = pose_from((_ASKEW * sim.pose_error_m * first).tolist(), turn.as_quat())
@@ -43,24 +47,33 @@ class SimCamera:
         """As it is said to be: in the base's frame or the flange's. The present scene may have moved it."""
         pose = self._mount.copy()
         if not (self.on_wrist or self.settings.pose):
-            pose = self._standing(self._scene.camera_shift_m)
+            pose = self._standing(self._scene.camera_shift_m + self.shift_m)
         return pose
 
     def capture(self) -> Frame:
+        return self._frame(_LENS)
+
+    def glimpse(self) -> Frame:
+        """Each pixel has the same noise as in a whole frame. Edges, where many are missing, are wider."""
+        return self._frame(thinned(_LENS))
+
+    def _frame(self, lens: Intrinsics) -> Frame:
         world, rng, noise = self._world, self._scene.rng, self._scene.noise_scale
         sim = world.settings.sim
         pose = world.base_from_flange @ self.parent_from_camera if self.on_wrist else self.parent_from_camera
-        if self.caster is None or not np.array_equal(pose @ self._error, self.caster.base_from_camera):
-            self.caster = RayCaster(_LENS, pose @ self._error)
+        if lens not in self._casters or not np.array_equal(pose @ self._error, self._casters[lens].base_from_camera):
+            self._casters[lens] = RayCaster(lens, pose @ self._error)
+        self.caster = self._casters[lens]
         depth_m, color = self.caster.render(world.model, world.data, self._scene.light)
         if sim.board != "none":
-            draw_board(world, View(depth_m, _LENS, self.caster.base_from_camera), color, rng)
-        edges = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _EDGE_STEP_M
+            draw_board(world, View(depth_m, lens, self.caster.base_from_camera), color, rng)
+        steps_m = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        edges = steps_m > _EDGE_STEP_M * math.sqrt(_LENS.width / lens.width)  # or a sloping table would be all edge
         chance = rng.random(depth_m.shape, np.float32)
         depth_m += np.float32(sim.depth_noise_m * noise) * rng.standard_normal(depth_m.shape, np.float32)
         depth_m = depth_m.round(3)
         depth_m[(chance < sim.missing_depth * noise) | (edges & (chance < _EDGE_MISSING))] = np.nan
-        return Frame(View(depth_m, _LENS, pose), View(color, _LENS, pose) if self.settings.color_topic else None)
+        return Frame(View(depth_m, lens, pose), View(color, lens, pose) if self.settings.color_topic else None)
 
     def _mounted(self) -> tuple[bool, Array]:
         settings, kinematics = self._world.settings, self._world.kinematics
@@ -70,6 +83,8 @@ class SimCamera:
             if settings.robot.model != "baxter" and mount.parent_frame == f"{settings.robot.joint_prefix}base":
                 pose = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ pose
             return mount.on_wrist, pose @ LINK_FROM_OPTICAL if is_body_frame(mount.camera_frame) else pose
+        if settings.sim.wrist_down and self.settings.key == "camera":
+            return True, kinematics.flange_from_tool @ looking_at(_BESIDE_M, _BELOW_M, np.array([1.0, 0, 0]))
         if not self.settings.on_wrist:
             return False, self._standing(np.zeros(3))
         flange = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])[0, -1]

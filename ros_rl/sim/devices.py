@@ -1,11 +1,15 @@
 """The simulated arm and gripper, behind the same protocols as the real ones."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from ros_rl.cell.executor import Executor
 from ros_rl.cell.local import LocalCell
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import ContactError
+from ros_rl.core.errors import ContactError, MotionError
+from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scenes import SimScene
@@ -30,12 +34,29 @@ class SimArm:
             deadline_s = world.time_s + leg.duration_s + world.settings.robot.timeout_s
             world.advance(0.0 if force_limit_n else world.arm_remaining_s)
             while world.arm_remaining_s > 0 or (lags and not self._settled() and world.time_s < deadline_s):
-                world.advance(_LOOK_S)
-                if 0 < force_limit_n < (force_n := float(np.linalg.norm(world.tool_force_n - tare_n))):
-                    world.hold_arm()
-                    world.advance(_LOOK_S)
-                    raise ContactError.at(force_n, force_limit_n)
+                self._feel(tare_n, force_limit_n)
         world.advance(0.05)
+
+    def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
+        world, tare_n, lags = self._world, self._world.tool_force_n, bool(self._world.kinematics.lag_s)
+
+        def send(step: Trajectory) -> None:
+            world.command_arm(step.without_start(), blend=True)
+            for look in range(1, round(world.settings.robot.timeout_s / _LOOK_S) + 1):
+                self._feel(tare_n, force_limit_n)
+                if look >= round(PERIOD_S / _LOOK_S) and has_caught_up(world.joints_rad, step.positions_rad[-1], lags):
+                    return
+            raise MotionError("The arm does not follow its steps. Check what holds it.")
+
+        return send
+
+    def _feel(self, tare_n: Array, force_limit_n: float) -> None:
+        world = self._world
+        world.advance(_LOOK_S)
+        if 0 < force_limit_n < (force_n := math.dist(world.tool_force_n, tare_n)):
+            world.hold_arm()
+            world.advance(_LOOK_S)
+            raise ContactError.at(force_n, force_limit_n)
 
     def _settled(self) -> bool:
         return bool(np.abs(self._world.joint_speeds_rad_s).max() < SETTLED_RAD_S)

@@ -79,14 +79,14 @@ class RayCaster:
     def _covered_pixels(self, model: mujoco.MjModel, data: mujoco.MjData) -> Array:
         """Those inside the picture of any movable geom's bounding box."""
         covered = np.zeros((self.intrinsics.height, self.intrinsics.width), bool)
-        for geom in np.flatnonzero(model.geom_bodyid > 0):
-            corners_m = model.geom_aabb[geom, :3] + _CORNERS * model.geom_aabb[geom, 3:]
-            corners_m = corners_m @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
-            corners_m = (corners_m - self.base_from_camera[:3, 3]) @ self.base_from_camera[:3, :3]
-            if corners_m[:, 2].max() <= 0:
-                continue
-            corners_m[:, 2] = np.maximum(corners_m[:, 2], 1e-3)
-            pixels = pixels_of(corners_m, self.intrinsics)
-            (left, top), (right, bottom) = np.maximum([pixels.min(axis=0), pixels.max(axis=0) + 1], 0).astype(int)
+        geoms = model.geom_bodyid > 0
+        corners_m = model.geom_aabb[geoms, None, :3] + _CORNERS * model.geom_aabb[geoms, None, 3:]
+        corners_m = corners_m @ data.geom_xmat[geoms].reshape(-1, 3, 3).swapaxes(1, 2) + data.geom_xpos[geoms, None]
+        corners_m = (corners_m - self.base_from_camera[:3, 3]) @ self.base_from_camera[:3, :3]
+        corners_m = corners_m[corners_m[..., 2].max(axis=1) > 0]
+        corners_m[..., 2] = np.maximum(corners_m[..., 2], 1e-3)
+        pixels = pixels_of(corners_m.reshape(-1, 3), self.intrinsics).reshape(-1, 8, 2)
+        boxes = np.hstack([pixels.min(axis=1), pixels.max(axis=1) + 1]).clip(0).astype(int)
+        for left, top, right, bottom in boxes.tolist():
             covered[top:bottom, left:right] = True
         return np.flatnonzero(covered)

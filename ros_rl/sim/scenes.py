@@ -10,6 +10,7 @@ from ros_rl.core.learning_settings import SHOWN, TASKS
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.sim import layouts, truth
 from ros_rl.sim.blocks import Block
+from ros_rl.sim.errands import Errand
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
@@ -17,6 +18,7 @@ from ros_rl.sim.scene_files import MAX_OBJECTS, read_scenes
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 from ros_rl.tasks.clear import mostly_lifted
+from ros_rl.tasks.errands import ERRANDS
 
 _CUBE_EDGES_M = (0.04, 0.05)
 _BIN_RADIUS_M = 0.13
@@ -31,24 +33,29 @@ class SimScene:
         if self._files and self._settings.task.name in _STRUCTURES:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""
+        self._errand: Errand | None = None
         self._edge_m, self._by_hand = 0.0, 0
         self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the drop-off
         self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
         self._toppled = False
         self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
         self.noise_scale, self.camera_shift_m, self.light = 1.0, np.zeros(3), Light()
-        world.watchers += [self._collect_fallen, self._watch_stack]
+        world.watchers += [
+            self._collect_fallen,
+            self._watch_stack,
+            lambda: self._errand.watch() if self._errand else None,
+        ]
 
     def reset(self, request: SceneRequest) -> int:
-        if request.task not in TASKS:
-            raise unknown_name("task", request.task, TASKS)
+        if request.task not in (*TASKS, *ERRANDS):
+            raise unknown_name("task", request.task, (*TASKS, *ERRANDS))
         if request.packing not in _PACKINGS:
             raise unknown_name("packing", request.packing, _PACKINGS)
         if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
             raise RosRlError(f"This scene cannot hold {request.objects} objects. Ask for 1 to {MAX_OBJECTS}.")
         self.rng = np.random.default_rng(request.seed)
         self._task, self._fallen, self._untouched, self._toppled = request.task, {}, set(), False
-        sim = self._settings.sim
+        sim, self._errand = self._settings.sim, None
         size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
         self._world.friction = FRICTION + friction * sim.friction_spread
         self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
@@ -76,6 +83,8 @@ class SimScene:
     def judge(self) -> Verdict:
         """Lets a second pass, so that whatever is going to fall does."""
         self._world.advance(1.0)
+        if self._errand:
+            return self._errand.judge()
         colors = self._settings.task.color_names
         if self._task in _STRUCTURES:
             centres_m = self._world.block_positions_m - (0, 0, self._workspace.z_min_m)
@@ -90,6 +99,9 @@ class SimScene:
 
     def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
+        if request.task in ERRANDS:
+            self._errand = Errand(self._world, request, scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M)), rng)
+            return self._errand.blocks
         named = self._settings.sim.named_blocks
         if named and request.task != "unstack":
             self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))

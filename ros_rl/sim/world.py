@@ -21,6 +21,9 @@ _STALL_WINDOW_S, _STALL_TRAVEL_M = 0.15, 0.0003
 class World:
     """Blocks move by contact and friction alone, except through `load` and `put`."""
 
+    _speeds_rad_s: Array  # of the trajectory that is being followed, at each step of the physics
+    _step: float
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.time_s = 0.0
@@ -81,14 +84,22 @@ class World:
         self.data.qpos[self._robot + 7 * index :][:3] = position_m
         self.data.qvel[self._robot + 6 * index :][:6] = 0, 0, -0.02, 0, 0, 0  # at rest, it may fall asleep in the air
 
-    def command_arm(self, trajectory: Trajectory) -> None:
-        """Starts a trajectory from the present position, in place of any other."""
+    def place_arm(self, joints_rad: Array) -> None:
+        """At once, at rest, and with its fingers open. Training saves the way there."""
+        self.data.qpos[: self._robot], self.data.qvel[: self._robot] = [*joints_rad, *self._parked[-2:]], 0
+        self.data.ctrl[self._joints] = self.gap_m
+        self.hold_arm()
+        self.command_gripper(self.gap_m)
+        mujoco.mj_forward(self.model, self.data)
+
+    def command_arm(self, trajectory: Trajectory, blend: bool = False) -> None:
+        """Starts a trajectory from the present position, in place of any other; to blend, at the present speed."""
         times_s, positions, velocities = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
         if times_s[0] > 0 or len(times_s) == 1:
             times_s = np.append(0.0, np.maximum(times_s, 1e-9))
             positions, velocities = (
-                np.vstack([self.joints_rad, positions]),
-                np.vstack([0 * self.joints_rad, velocities]),
+                np.vstack([self.desired_rad if blend else self.joints_rad, positions]),
+                np.vstack([blend * self._speeds_rad_s[int(self._step)], velocities]),
             )
         trajectory = Trajectory(times_s, positions, velocities)
         steps_s = np.append(np.arange(0, trajectory.duration_s, STEP_S), trajectory.duration_s)

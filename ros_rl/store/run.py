@@ -5,29 +5,29 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.files import read_bytes
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Correction, Entry, Intent, Position, Result, Score, Transition, Trial, Verdict
+from ros_rl.core.records import Correction, Entry, Episode, Intent, Position, Result, Score, Transition, Trial, Verdict
 from ros_rl.core.section import Value
 from ros_rl.core.workspace import Workspace
 from ros_rl.store.checkpoint import MAX_BYTES, Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights
-from ros_rl.store.schema import ADDED_TABLES, APPLICATION_ID, FORMAT_VERSION
+from ros_rl.store.schema import APPLICATION_ID, FORMAT_VERSION, added_tables
 
 DATABASE, POLICY, BEST, SNAPSHOT = "run.sqlite", "policy.safetensors", "best.safetensors", "trainer.safetensors"
+AGENT = "agent.safetensors"  # in place of a policy, where a run is of an environment
 FILM = "film.gif"  # which a report shows, where the folder holds one
 _JOINED = "FROM results JOIN intents USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)"
 _STORAGE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """A finished action, without its heightmaps."""
 
     trial: int
@@ -43,9 +43,8 @@ class Run:
             raise RosRlError(f"'{folder}' is not a run: it holds no {DATABASE}. Name a folder written by ros_rl.")
         with self._errors():
             self._database = self._connect("ro")
-            if self._check_format() == 1:
-                for table in ADDED_TABLES:
-                    self._database.execute(f"CREATE TEMP TABLE {table}")
+            for table in added_tables(self._check_format()):
+                self._database.execute(f"CREATE TEMP TABLE {table}")
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +69,12 @@ class Run:
     def cell(self) -> str:
         """The name of the cell that made this run. Its other cells were taken over from bags and other runs."""
         return str(self.settings["run.cell"])
+
+    @property
+    def subject(self) -> str:
+        """The environment or the skill whose episodes it holds; empty if it holds actions instead."""
+        settings = self.settings
+        return str(settings.get("agent.env") or settings.get("skills.name", ""))
 
     @property
     def command(self) -> str:
@@ -117,6 +122,13 @@ class Run:
 
     def trials(self) -> list[Trial]:
         return [_trial(row) for row in self.rows("SELECT * FROM trials WHERE cell = ? ORDER BY number", (self.cell,))]
+
+    def episodes(self) -> list[Episode]:
+        rows = self.rows("SELECT steps, reward, success, terms, paths FROM episodes ORDER BY number")
+        return [
+            Episode(steps, reward, None if success is None else bool(success), json.loads(terms), json.loads(paths))
+            for steps, reward, success, terms, paths in rows
+        ]
 
     def entries(self) -> Iterator[tuple[float, Entry]]:
         """The whole log as it was written, each entry with its time. Results are without their corrections."""

@@ -21,17 +21,26 @@ from ros_rl.core.errors import RosRlError, StorageError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import SHOWN, TASKS
-from ros_rl.core.records import Intent, Result, Transition, Trial
+from ros_rl.core.records import Episode, Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import pack_color, pack_heights
 from ros_rl.store.provenance import library_versions, named_files
 from ros_rl.store.run import BEST, DATABASE, POLICY, SNAPSHOT, Run
-from ros_rl.store.schema import SCHEMA, TO_VERSION_2, VERDICTS
+from ros_rl.store.schema import FORMAT_VERSION, SCHEMA, VERDICTS, upgrade_from
 from ros_rl.tasks import make_task
 
 _LOSS_EVERY = 10  # actions
-_FIXED_FOR_A_RUN = ("task.name", "run.mode", "run.seed", "run.cell", "workspace.resolution_m")
+_FIXED_FOR_A_RUN = (
+    "task.name",
+    "run.mode",
+    "run.seed",
+    "run.cell",
+    "workspace.resolution_m",
+    "agent.env",
+    "skills.name",
+)
+_FIXED_FOR_AN_AGENT = ("algorithm", "width", "normalize")
 
 
 class RunWriter(Run):
@@ -83,6 +92,14 @@ class RunWriter(Run):
         with self._errors(), self._database:
             for entry in entries:
                 self._insert(entry, self.cell, keep_first=False)
+
+    def record_episodes(self, episodes: Iterable[Episode]) -> None:
+        rows = [
+            (time.time(), each.steps, each.reward, each.success, json.dumps(each.terms), json.dumps(each.paths_m))
+            for each in episodes
+        ]
+        with self._errors(), self._database:
+            self._database.executemany("INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
 
     def take(self, transition: Transition, cell: str) -> None:
         """One from elsewhere. If the run has an action under its key already, that one stays."""
@@ -142,8 +159,8 @@ class RunWriter(Run):
         if self.rows("SELECT name FROM sqlite_master"):
             version = self._check_format()
             self._check_resumable(settings)
-            if version == 1:
-                self._database.executescript(f"BEGIN; {TO_VERSION_2}")
+            if version < FORMAT_VERSION:
+                self._database.executescript(f"BEGIN; {upgrade_from(version)}")
         else:
             self._database.executescript(SCHEMA)  # leaves its transaction open for the rows below
             self._database.execute("INSERT INTO facts VALUES ('id', ?)", (uuid.uuid4().hex,))
@@ -154,9 +171,11 @@ class RunWriter(Run):
             self._database.execute(f"PRAGMA {pragma}")
 
     def _check_resumable(self, settings: Settings) -> None:
-        stored, wanted = self.settings, settings.flat()
+        stored, wanted = Settings().flat() | self.settings, settings.flat()
+        agent = [*(f"agent.{name}" for name in _FIXED_FOR_AN_AGENT), "ppo.recurrent"] * bool(settings.agent.env)
+        skills = [name for name in wanted if name.startswith("skills.")] * bool(settings.skills.name)
         # An evaluation's figures must not mix two policies. Training goes on from its own weights anyway.
-        for name in (*_FIXED_FOR_A_RUN, *(["run.policy"] if settings.run.mode != "train" else [])):
+        for name in (*_FIXED_FOR_A_RUN, *agent, *skills, *(["run.policy"] if settings.run.mode != "train" else [])):
             if stored[name] != wanted[name]:
                 raise RosRlError(
                     f"The run '{self.folder}' has {name} {stored[name]}, not {wanted[name]}. "

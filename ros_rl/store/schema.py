@@ -1,10 +1,10 @@
 """The tables of a run. docs/formats.md describes them."""
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
-# All that version 2 adds. An operator's latest word on an action stands beside its result, which is never changed.
-ADDED_TABLES = (
+# An operator's latest word on an action stands beside its result, which is never changed.
+_OF_VERSION_2 = (
     """corrections (
     cell TEXT NOT NULL, sequence INTEGER NOT NULL, corrected_s REAL NOT NULL, verdict TEXT NOT NULL,
     corrected_reward REAL NOT NULL,
@@ -13,8 +13,24 @@ ADDED_TABLES = (
     "notes (time_s REAL NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL, content TEXT NOT NULL)",
     "losses (number INTEGER PRIMARY KEY, time_s REAL NOT NULL, loss REAL NOT NULL)",
 )
-TO_VERSION_2 = "".join(f"CREATE TABLE {table};" for table in ADDED_TABLES) + "PRAGMA user_version = 2;"
+_OF_VERSION_3 = (
+    """episodes (
+    number INTEGER PRIMARY KEY, time_s REAL NOT NULL, steps INTEGER NOT NULL, reward REAL NOT NULL, success INTEGER,
+    terms TEXT NOT NULL, paths TEXT NOT NULL
+)""",
+)
 VERDICTS = ("success", "failure", "discard")
+
+
+def added_tables(version: int) -> list[str]:
+    """Those that a run of that version lacks. No version has changed a table."""
+    return [table for added in (_OF_VERSION_2, _OF_VERSION_3)[version - 1 :] for table in added]
+
+
+def upgrade_from(version: int) -> str:
+    tables = "".join(f"CREATE TABLE {table};" for table in added_tables(version))
+    return f"{tables} PRAGMA user_version = {FORMAT_VERSION};"
+
 
 SCHEMA = f"""
 BEGIN;
@@ -47,6 +63,6 @@ CREATE TABLE trials (
     true_completed INTEGER, true_lifted INTEGER, true_lost INTEGER,
     PRIMARY KEY (cell, number)
 );
-{TO_VERSION_2}
+{upgrade_from(1)}
 PRAGMA application_id = {APPLICATION_ID};
 """

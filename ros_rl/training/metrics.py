@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ros_rl.core.actions import Primitive
-from ros_rl.core.records import Trial
+from ros_rl.core.records import Episode, Trial
 from ros_rl.core.section import Value
-from ros_rl.store.run import Step
+from ros_rl.store.run import Run, Step
 
 _Z_95 = 1.959964
 
@@ -45,7 +45,8 @@ def summarize(
     completed = [trial for trial in trials if trial.verdict.completed]
     ideal = 2 * (int(settings.get("task.blocks", 4)) - 1)  # a grasp and a place for every block but one
     useful = sum(trial.verdict.lifted or trial.verdict.completed * min(ideal, trial.actions) for trial in trials)
-    grasps = [step.grasped for step in steps if step.primitive == Primitive.GRASP]
+    grasp, push = Primitive.GRASP, Primitive.PUSH  # looked up once, for a long run's sake
+    grasps = [step.grasped for step in steps if step.primitive == grasp]
     return Summary(
         str(settings["task.name"]),
         len(trials),
@@ -54,7 +55,7 @@ def summarize(
         wilson_interval(len(completed), len(trials)),
         _share(useful, sum(trial.actions for trial in trials)),
         _share(sum(grasps), len(grasps)),
-        sum(step.primitive == Primitive.PUSH for step in steps),
+        sum(step.primitive == push for step in steps),
         sum(trial.verdict.lost for trial in trials),
         sum(trial.verdict.completed != trial.seen.completed for trial in trials),
         interrupted,
@@ -71,3 +72,43 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
 
 def _share(part: int, whole: int) -> float:
     return part / whole if whole else 0.0
+
+
+@dataclass(frozen=True)
+class EpisodeSummary:
+    """Of an environment or a skill. Completion is None where there is no such thing as success."""
+
+    task: str
+    trials: int
+    actions: int
+    mean_return: float
+    completion: float | None
+    completion_interval: tuple[float, float]
+    terms: dict[str, float]  # each one's mean
+
+    def __str__(self) -> str:
+        text = f"{self.task}: {self.trials} episodes, {self.actions} steps, mean return {self.mean_return:.4g}"
+        low, high = self.completion_interval
+        if self.completion is None:
+            return text
+        return f"{text}, completion {self.completion:.0%} (95% interval {low:.0%} to {high:.0%})"
+
+
+def summarize_episodes(task: str, episodes: Sequence[Episode]) -> EpisodeSummary:
+    judged, count = [each.success for each in episodes if each.success is not None], max(len(episodes), 1)
+    names = dict.fromkeys(name for each in episodes for name in each.terms)
+    return EpisodeSummary(
+        task,
+        len(episodes),
+        sum(each.steps for each in episodes),
+        sum(each.reward for each in episodes) / count,
+        sum(judged) / len(judged) if judged else None,
+        wilson_interval(sum(judged), len(judged)),
+        {name: sum(each.terms.get(name, 0.0) for each in episodes) / count for name in names},
+    )
+
+
+def summarize_run(run: Run) -> Summary | EpisodeSummary:
+    if subject := run.subject:
+        return summarize_episodes(subject, run.episodes())
+    return summarize(run.settings, run.trials(), run.steps(), len(run.interrupted()))

@@ -13,10 +13,10 @@ class FramePairer:
     before the moment, so any that is stamped `latency_s` after that first one was exposed after it.
     """
 
-    def __init__(self, latency_s: float, pairing_s: float) -> None:
+    def __init__(self, latency_s: float, pairing_s: float, kept: int = 8) -> None:
         self._latency_s, self._pairing_s = latency_s, pairing_s
         self._first_s: dict[str, float] = {}
-        self._fresh: dict[str, deque[Any]] = {"depth": deque(maxlen=8), "color": deque(maxlen=8)}
+        self._fresh: dict[str, deque[Any]] = {"depth": deque(maxlen=kept), "color": deque(maxlen=kept)}
 
     def add(self, stream: str, message: Any) -> None:
         stamp_s = seconds(message.header.stamp)
@@ -35,6 +35,6 @@ class FramePairer:
         def apart_s(pair: tuple[Any, Any]) -> float:
             return abs(seconds(pair[0].header.stamp) - seconds(pair[1].header.stamp))
 
-        depths, colors = list(self._fresh["depth"]), list(self._fresh["color"])
+        depths, colors = list(self._fresh["depth"])[::-1], list(self._fresh["color"])  # of equals, the newest
         closest = min(((depth, color) for depth in depths for color in colors), key=apart_s, default=None)
         return closest if closest and apart_s(closest) <= self._pairing_s else None

@@ -3,6 +3,7 @@
 import re
 
 ENTRIES, SETTINGS, SOURCE = "logger/entries", "logger/settings", "heightmap/source"
+ACTIVE_SKILL = "skills/active"  # its name; empty when it has ended
 COMPRESSED = ("/compressed", "/compressedDepth")
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 
@@ -20,3 +21,8 @@ def used_topic(camera: str, stream: str, image_topic: str) -> str:
     """Where the heightmap node sends on the images that it has used. The name keeps what the original's says."""
     transport = next((ending for ending in COMPRESSED if image_topic.endswith(ending)), "")
     return f"heightmap/{camera}/{stream}/image{'_rect' * is_rectified(image_topic)}{transport}"
+
+
+def trajectory_topic(trajectory_action: str) -> str:
+    """Of the same controller."""
+    return trajectory_action[: trajectory_action.rfind("/") + 1] + "joint_trajectory"

@@ -73,7 +73,7 @@ def fit_places(
 
 def fit_words(model: GroundingModel, batches: Iterator[list[Lesson]], steps: int, rate: float, tell: Tell) -> None:
     rest = [each for name, each in model.named_parameters() if not name.startswith(("outliner", "places", "meanings"))]
-    groups = {rate: rest, rate * _MEANING_HASTE: [model.meanings.weight]}
+    groups: dict[float, Iterable[Tensor]] = {rate: rest, rate * _MEANING_HASTE: [model.meanings.weight]}
     _descend("words", groups, lambda: _word_loss(model, next(batches)), steps, tell)
 
 

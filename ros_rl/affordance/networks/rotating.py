@@ -12,10 +12,10 @@ from torch.nn import functional
 from ros_rl.affordance.grid import POOLING, ROTATION_STEP_RAD, ROTATIONS, Grid, Index
 from ros_rl.affordance.networks import trunks
 from ros_rl.affordance.networks.base import Encoding, ValueNetwork, initialise
-from ros_rl.affordance.networks.foreign import load_part, read_tensors
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
+from ros_rl.store.foreign_weights import load_part, read_tensors
 
 _STEP_M, _ZOOM, _STRIDE, _HIDDEN = 1e-4, 2, 32, 64
 # For red, green, blue and three heights: what turns a stored layer into the input that upstream gives it.

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from ros_rl.affordance.networks.foreign import load_part, read_tensors
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.actions import Primitive
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.foreign_weights import load_part, read_tensors
 from ros_rl.tasks import make_task
 
 _RESOLUTION_M = 0.002

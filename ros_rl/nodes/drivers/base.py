@@ -1,12 +1,15 @@
 """What all drivers share: the interlock that stops them, and the watch that is kept on a motion."""
 
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from ros_rl.core.arrays import Array
 from ros_rl.core.errors import CancelledError, DeadlineError, MotionError
 from ros_rl.core.findings import Finding
+from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.joints import Joints
 
@@ -45,6 +48,18 @@ class Driver(ABC):
 
     def abandon_goals(self) -> None:  # noqa: B027
         """Those that an executor left behind when it died."""
+
+    def _await_turn(self, what: str, sent_s: float, rest_rad: Array, lags: bool, watch: Callable[[], None]) -> None:
+        """Of a stream's next step: a period after the last was sent, and with the arm near where that one ends."""
+        names, on_time = self._joints.arm_names, self._watchdog(what, 2 * PERIOD_S)
+        self._joints.positions(names)
+
+        def due() -> bool:
+            on_time()
+            watch()
+            return self._node.now_s >= sent_s + PERIOD_S and has_caught_up(self._joints.latest(names), rest_rad, lags)
+
+        self._node.wait(due, "", math.inf)
 
     def _watchdog(self, what: str, duration_s: float, speed: Callable[[], float] = lambda: 1.0) -> Callable[[], None]:
         """Raises on the interlock, on silence (by the monotonic clock) and on lateness (by ROS time).

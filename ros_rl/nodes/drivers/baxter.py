@@ -100,6 +100,18 @@ class BaxterArm(_Bridged):
         finally:
             self._node.on_spinner(lambda: self._stop(hold=not arrived))
 
+    def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
+        """Each step ends at rest, and its end is commanded until the next. A silent process lets the command lapse."""
+        sent_s = -math.inf
+
+        def send(step: Trajectory) -> None:
+            nonlocal sent_s
+            self._await_turn(self.command_name, sent_s, step.positions_rad[0], True, lambda: None)
+            sent_s = self._node.now_s
+            self._node.on_spinner(lambda: self._begin(step))
+
+        return send
+
     def _follow_leg(self, leg: Trajectory) -> None:
         names, lag_s = self._joints.arm_names, BaxterKinematics.lag_s
         watch = self._watchdog(self.command_name, leg.duration_s + 6 * lag_s)
@@ -130,6 +142,8 @@ class BaxterArm(_Bridged):
             passed_s, self._streamed_s = (now_s := self._node.now_s) - self._streamed_s, now_s
             self._elapsed_s += min(max(passed_s, 0.0), _LONGEST_STEP_S)
             self._command(self._leg.at(self._elapsed_s))
+        elif self._leg:
+            self._stop(hold=True)
 
     def _stop(self, hold: bool) -> None:
         self._timer.cancel()

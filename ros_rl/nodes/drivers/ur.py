@@ -1,6 +1,7 @@
 """A UR arm, through ros2_control's trajectory action and the driver's status topics."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from control_msgs.action import FollowJointTrajectory
 from control_msgs.msg import JointTolerance
 from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Bool, Float64
-from trajectory_msgs.msg import JointTrajectoryPoint
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 
 from ros_rl.core.arrays import Array
@@ -25,9 +26,10 @@ from ros_rl.nodes.drivers.base import UNSURE, Driver, Interlock
 from ros_rl.nodes.drivers.joints import Joints
 from ros_rl.nodes.drivers.wrench import Wrench
 from ros_rl.wire.stamps import stamp_fields
+from ros_rl.wire.topics import trajectory_topic
 
 _ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
-_STILL_S, _STILL_RAD = 0.1, 0.001
+_STILL_S, _STILL_RAD, _HOLD_S = 0.1, 0.001, 0.05
 _STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
 
 
@@ -38,6 +40,7 @@ class UrArm(Driver):
         advice = "Check that this controller is the active one, and that the External Control program is playing."
         self._goals = Goals(node, FollowJointTrajectory, robot.trajectory_action, robot.timeout_s, advice)
         self.command_name, self._wrench = self._goals.name, Wrench(node, joints)
+        self._steps: Any = None  # their publisher, from the first stream on
         self._status: dict[str, Any] = {}
         self._speed = 1.0
         if robot.status_controller:  # these are sent only when they change, so their age says nothing
@@ -82,9 +85,7 @@ class UrArm(Driver):
             done = self._goals.run(self._goal(trajectory), math.inf, watch)
             watch()  # a stop or a collision explains a result better than its code does
         except ContactError:
-            since_s = self._joints.latest_stamp_s(names[0])
-            what = f"the arm to stop at the force limit. {UNSURE}"
-            self._node.wait(lambda: self._joints.at_rest(names, _STILL_S, _STILL_RAD, since_s), what, self._timeout_s)
+            self._await_rest()
             raise
         # A goal that someone else cancelled also has error code 0.
         if done.status != GoalStatus.STATUS_SUCCEEDED or done.result.error_code:
@@ -98,15 +99,47 @@ class UrArm(Driver):
             self._timeout_s,
         )
 
-    def _goal(self, trajectory: Trajectory) -> Any:
-        names = self._joints.arm_names
-        goal = FollowJointTrajectory.Goal()  # its stamp stays 0, "now", so that no clocks need agree
-        goal.trajectory.joint_names = list(names)
+    def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
+        """On the controller's topic, where a new trajectory takes over from the last. The force limit needs no step."""
+        node, names, sent_s = self._node, self._joints.arm_names, -math.inf
+        topic = trajectory_topic(node.settings.robot.trajectory_action)
+        self._steps = self._steps or node.on_spinner(lambda: node.create_publisher(JointTrajectory, topic, 10))
+        node.wait(self._steps.get_subscription_count, f"the controller to subscribe to '{topic}'.", self._timeout_s)
+
+        def hold() -> None:
+            here_rad = self._joints.latest(names)[None]
+            self._steps.publish(self._message(Trajectory(np.array([_HOLD_S]), here_rad, 0 * here_rad)))
+
+        gently = self._wrench.limit(force_limit_n, hold)
+
+        def send(step: Trajectory) -> None:
+            nonlocal sent_s
+            try:
+                self._await_turn(topic, sent_s, step.positions_rad[0], False, gently)
+            except ContactError:
+                self._await_rest()
+                raise
+            sent_s = node.now_s
+            self._steps.publish(self._message(step.without_start()))
+
+        return send
+
+    def _await_rest(self) -> None:
+        names, what = self._joints.arm_names, f"the arm to stop at the force limit. {UNSURE}"
+        since_s = self._joints.latest_stamp_s(names[0])
+        self._node.wait(lambda: self._joints.at_rest(names, _STILL_S, _STILL_RAD, since_s), what, self._timeout_s)
+
+    def _message(self, trajectory: Trajectory) -> Any:
+        """Its stamp stays 0, "now", so that no clocks need agree."""
         columns = trajectory.times_s.tolist(), trajectory.positions_rad.tolist(), trajectory.velocities_rad_s.tolist()
-        goal.trajectory.points = [
+        points = [
             JointTrajectoryPoint(positions=position, velocities=speed, time_from_start=Duration(**stamp_fields(time_s)))
             for time_s, position, speed in zip(*columns, strict=True)
         ]
+        return JointTrajectory(joint_names=list(self._joints.arm_names), points=points)
+
+    def _goal(self, trajectory: Trajectory) -> Any:
+        names, goal = self._joints.arm_names, FollowJointTrajectory.Goal(trajectory=self._message(trajectory))
         goal.path_tolerance = [JointTolerance(name=name, position=_ON_PATH_RAD) for name in names]
         goal.goal_tolerance = [JointTolerance(name=name, position=_ARRIVED_RAD) for name in names]
         goal.goal_time_tolerance = Duration(sec=1)

@@ -20,7 +20,8 @@ class Wrench:
     def __init__(self, node: BaseNode, joints: Joints) -> None:
         self._node, self._joints, self._heard_at = node, joints, -math.inf
         self._force_n = self._tare_n = (0.0, 0.0, 0.0)
-        self._peak_n = 0.0
+        self._peak_n, self._limit_n = 0.0, math.inf
+        self._on_excess: Callable[[], None] | None = None
         if topic := node.settings.robot.wrench_topic:
             node.create_subscription(WrenchStamped, topic, self._hear, qos_profile_sensor_data)
 
@@ -30,11 +31,16 @@ class Wrench:
             return Finding("force limit", True, f"{limit_n:g} N, on '{topic}'.")
         return Finding("force limit", True, "There is none: no wrench is published, or safety.force_limit_n is 0.")
 
-    def limit(self, limit_n: float) -> Callable[[], None]:
-        """Tares it, and gives a check that raises once the force has been over the limit, or cannot be known."""
+    def limit(self, limit_n: float, on_excess: Callable[[], None] | None = None) -> Callable[[], None]:
+        """Tares it, and gives a check that raises once the force has been over the limit, or cannot be known.
+
+        `on_excess` is called at that very moment, from the spinning thread, until the next limit is set.
+        """
+        self._on_excess = None
         if not limit_n or math.isinf(self._heard_at):
             return lambda: None
         self._tare_n, self._peak_n = self._force_n, 0.0
+        self._limit_n, self._on_excess = limit_n, on_excess
 
         def check() -> None:
             if self._peak_n > limit_n:
@@ -49,3 +55,6 @@ class Wrench:
         if math.isfinite(force.x + force.y + force.z):
             self._heard_at, self._force_n = time.monotonic(), (force.x, force.y, force.z)
             self._peak_n = max(self._peak_n, math.dist(self._force_n, self._tare_n))
+            if self._peak_n > self._limit_n and (stop := self._on_excess):
+                self._on_excess = None
+                stop()

@@ -80,7 +80,8 @@ class SimBaxter(SimDriver):
             topic for topic in self._closed if self._node.count_publishers(self._node.resolve_topic_name(topic))
         ]:
             kind, callback = self._closed.pop(topic)
-            self._node.create_subscription(kind, topic, callback, 10)
+            # Each joint command makes time leap, so a queue of them would add to the arm's lag.
+            self._node.create_subscription(kind, topic, callback, 1 if kind is JointCommand else 10)
 
     def _on_command(self, command: Any) -> None:
         world, given = self._world, dict(zip(command.names, command.command, strict=False))

@@ -1,22 +1,25 @@
 """The simulator's trajectory and gripper controllers, which behave as ros2_control's do."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from typing import Any
 
 import numpy as np
 from control_msgs.action import FollowJointTrajectory, GripperCommand, ParallelGripperCommand
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
+from trajectory_msgs.msg import JointTrajectory
 
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.robots import gripper
 from ros_rl.sim.world import World
 from ros_rl.wire.stamps import seconds
+from ros_rl.wire.topics import trajectory_topic
 
 _Result = FollowJointTrajectory.Result
 _PATH_TOLERANCE_RAD, _GOAL_TOLERANCE_RAD, _STOPPED_RAD_S = 0.2, 0.1, 0.05
-_EARLY_STALL_S = 0.05
+_EARLY_STALL_S, _STREAM_S = 0.05, 0.3
 
 
 class _Controller(ABC):
@@ -86,6 +89,28 @@ class TrajectoryController(_Controller):
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
         super().__init__(node, world, faults, FollowJointTrajectory, node.settings.robot.trajectory_action)
         self._names, self._ends_s = world.kinematics.joint_names, 0.0
+        self._on_their_way, self._streams_until_s = deque[tuple[float, Any]](), 0.0
+        node.create_subscription(
+            JointTrajectory, trajectory_topic(node.settings.robot.trajectory_action), self._hear, 10
+        )
+
+    @property
+    def streaming(self) -> bool:
+        return self._world.time_s < self._streams_until_s
+
+    def update(self) -> None:
+        """What came on the topic replaces any goal."""
+        while self._on_their_way and self._on_their_way[0][0] <= self._world.time_s:
+            goal = FollowJointTrajectory.Goal(trajectory=self._on_their_way.popleft()[1])
+            if self._admit(goal) == GoalResponse.ACCEPT:
+                if self._live:
+                    self._end("abort", self._replaced())
+                self._world.command_arm(self._trajectory(goal), blend=True)
+        super().update()
+
+    def _hear(self, trajectory: Any) -> None:
+        self._on_their_way.append((self._world.time_s + self._node.settings.sim.driver_lag_s, trajectory))
+        self._streams_until_s = self._world.time_s + _STREAM_S
 
     def _fault_in(self, goal: Any) -> str:
         points, stamp_s = goal.trajectory.points, seconds(goal.trajectory.header.stamp)
@@ -105,14 +130,17 @@ class TrajectoryController(_Controller):
         return "it ends in the past" if 0 < stamp_s < self._world.time_s - times_s[-1] else ""
 
     def _start(self, goal: Any) -> None:
+        self._on_their_way.clear()  # sent before it, they would not have come after it
+        self._world.command_arm(self._trajectory(goal))
+        self._ends_s, self._streams_until_s = self._world.time_s, 0.0
+
+    def _trajectory(self, goal: Any) -> Trajectory:
         points, order = goal.trajectory.points, [goal.trajectory.joint_names.index(name) for name in self._names]
-        trajectory = Trajectory(
+        return Trajectory(
             np.array([seconds(point.time_from_start) for point in points]),
             np.array([point.positions for point in points])[:, order],
             np.array([point.velocities or [0.0] * 6 for point in points])[:, order],
         )
-        self._world.command_arm(trajectory)
-        self._ends_s = self._world.time_s
 
     def _judge(self, goal: Any) -> None:
         world = self._world

@@ -41,7 +41,7 @@ class SimUr(SimDriver):
     @property
     def idle(self) -> bool:
         gripping = self._world.time_s < self._gripping_until_s or (self._robotiq and self._robotiq.active)
-        return not (self._arm.active or gripping)
+        return not (self._arm.active or self._arm.streaming or gripping)
 
     def update(self, stamp: Any) -> None:
         world, faults = self._world, self._faults
@@ -68,11 +68,11 @@ class SimUr(SimDriver):
             self._robotiq.update()
 
     def leap_s(self) -> float:
-        """A goal that is overdue or held up gets real time again, and so does a tool that presses on something."""
+        """A goal that is overdue or held up gets real time again, as do a stream and a tool that presses."""
         world = self._world
         if world.time_s < self._gripping_until_s or (self._robotiq and self._robotiq.active):
             return _GRIPPER_LEAP_S
-        if world.arm_remaining_s <= 0 or not world.speed_scaling or self.pressing:
+        if world.arm_remaining_s <= 0 or not world.speed_scaling or self.pressing or self._arm.streaming:
             return 0.0
         return min(world.arm_remaining_s / world.speed_scaling + _GRIPPER_LEAP_S, _ARM_LEAP_S)
 

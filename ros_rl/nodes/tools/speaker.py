@@ -1,4 +1,4 @@
-"""Asking a live graph for something, by words or by example."""
+"""Asking a live graph for something, by words, by example or by a skill's name."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -41,6 +41,19 @@ class Speaker:
     def _see(self, image: Any) -> None:
         self._on_picture(np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3))
         self._pictures += 1
+
+
+def skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], None]], dict[str, Any]]:
+    goals = Goals(node, action.Skill, "skills/run", _FIND_S, BUSY)
+
+    def call(name: str, goal_m: list[float], tell: Callable[[str], None]) -> dict[str, Any]:
+        goal = action.Skill.Goal(name=name, goal_m=goal_m)
+        result = goals.run(goal, math.inf, on_feedback=lambda message: tell(message.feedback.skill)).result
+        if result.error:
+            raise RosRlError(result.error)
+        return {"achieved": result.achieved, "steps": result.steps, "calls": list(result.calls)}
+
+    return call
 
 
 def borrowed_cell(node: BaseNode) -> tuple[RemoteCell, Callable[[], None]]:

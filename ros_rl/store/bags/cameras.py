@@ -88,8 +88,10 @@ class BagCameras:
         return all(self._recent[topic] for topic in (*depths, *map(info_topic, depths)))
 
     def heightmap(self) -> Heightmap:
-        frames = {camera.key: self._frame(camera, placement, topics) for camera, placement, topics in self._cameras}
-        return fuse(frames, self._settings, background=self._background).heightmap
+        return fuse(self.frames(), self._settings, background=self._background).heightmap
+
+    def frames(self) -> dict[str, Frame]:
+        return {camera.key: self._frame(camera, placement, topics) for camera, placement, topics in self._cameras}
 
     def _frame(self, camera: OneCamera, placement: Placement, topics: dict[str, str]) -> Frame:
         def stamp_s(image: Any) -> float:

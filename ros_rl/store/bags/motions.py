@@ -13,7 +13,7 @@ from ros_rl.store.bags.reader import Bag, Message
 
 
 class BagArm:
-    """Is fed a bag's messages in their order. Both are None until they are known."""
+    """Is fed a bag's messages in their order. All three are None until they are known."""
 
     def __init__(self, bag: Bag, settings: Settings) -> None:
         robot, self._gripper, self._bag = settings.robot, settings.gripper, bag
@@ -26,7 +26,7 @@ class BagArm:
         self._gripper_topic = bag.need(own.get(self._gripper.model, self._joint_topic), "Check gripper.model.")
         self.topics = {self._joint_topic, self._gripper_topic}
         self._joints: dict[str, float] = {}
-        self._posed_rad: Array | None = None
+        self.joints_rad: Array | None = None
         self.base_from_tool: Array | None = None
         self.gap_m: float | None = None
 
@@ -37,9 +37,9 @@ class BagArm:
                 name: at for name, at in zip(content.name, content.position, strict=False) if math.isfinite(at)
             }
             joints_rad = np.array([self._joints.get(name, math.nan) for name in self._kinematics.joint_names])
-            moved = self._posed_rad is None or np.abs(joints_rad - self._posed_rad).max() > 1e-4
+            moved = self.joints_rad is None or np.abs(joints_rad - self.joints_rad).max() > 1e-4
             if np.isfinite(joints_rad).all() and moved:
-                self._posed_rad, self.base_from_tool = joints_rad, self._kinematics.forward(joints_rad)
+                self.joints_rad, self.base_from_tool = joints_rad, self._kinematics.forward(joints_rad)
             if gripper.model == "robotiq" and gripper.joint in self._joints:
                 self.gap_m = gap_from_knuckle_m(self._joints[gripper.joint])
         elif gripper.model == "rg2":

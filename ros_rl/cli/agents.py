@@ -1,0 +1,43 @@
+"""`train --env` and `eval --env`."""
+
+import shlex
+from argparse import Namespace
+from dataclasses import asdict
+
+from ros_rl.cli.output import progress, show
+from ros_rl.cli.settings import settings_of
+from ros_rl.core.errors import RosRlError
+
+_OF_TASKS = {
+    "task": "--task",
+    "network": "--network",
+    "sources": "--from",
+    "demos": "--demos",
+    "scenes": "--scene",
+    "mode": "--learn",
+}
+
+
+def train(arguments: Namespace) -> None:
+    from ros_rl.training.agents import train_agent, tuned
+
+    _refuse_others(arguments, _OF_TASKS | {"policy": "--policy"})
+    agent = settings_of(arguments, {}).agent
+    summary = train_agent(settings_of(arguments, tuned(agent.env, agent.algorithm)), arguments.command, progress)
+    command = shlex.join(["ros-rl", "eval", "--env", agent.env, "--policy", arguments.folder])
+    show(arguments, asdict(summary), f"Lately, {summary}\nThose explore too. Judge the result with `{command}`.")
+
+
+def evaluate(arguments: Namespace) -> None:
+    from ros_rl.training.agents import evaluate_agent
+    from ros_rl.training.metrics import summarize_episodes
+
+    _refuse_others(arguments, _OF_TASKS)
+    settings = settings_of(arguments, {"run.trials": 100})
+    summary = summarize_episodes(settings.agent.env, evaluate_agent(settings, progress))
+    show(arguments, asdict(summary), str(summary))
+
+
+def _refuse_others(arguments: Namespace, flags: dict[str, str]) -> None:
+    if given := [flag for name, flag in flags.items() if getattr(arguments, name, None)]:
+        raise RosRlError(f"{given[0]} is for push, grasp and place, and not for --env. Leave one of them out.")

@@ -1,0 +1,16 @@
+"""The simulated cell as Gymnasium environments. Importing this registers them.
+
+Each takes `settings`, as a mapping of names to values. Those of the closed-loop skills also take `draft`.
+"""
+
+import gymnasium
+
+from ros_rl.core.learning_settings import TASKS
+
+_PROBLEMS = ("Reach", "PushToGoal", "Pick", "Bowl", "BowlSkills", "Search")
+IDS = [f"ros_rl/{name}-v0" for name in (*map(str.capitalize, TASKS), *_PROBLEMS)]
+
+for _task in TASKS:
+    gymnasium.register(f"ros_rl/{_task.capitalize()}-v0", "ros_rl.envs.tasks:TaskEnv", kwargs={"task": _task})
+for _name in _PROBLEMS:
+    gymnasium.register(f"ros_rl/{_name}-v0", "ros_rl.envs.problems:problem_env", kwargs={"name": _name})

@@ -1,0 +1,70 @@
+"""The tasks of push, grasp and place."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from ros_rl.affordance.grid import ROTATIONS, pooled
+from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.errors import DisturbedError
+from ros_rl.core.settings import Settings
+from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.world import World
+from ros_rl.tasks import make_task
+
+_STRIDE = 2  # cells of an observation from one place to act on to the next
+
+
+class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
+    """An action is a primitive, a rotation, a row and a column. One that is impossible now does nothing."""
+
+    def __init__(self, task: str, settings: Mapping[str, object] | None = None) -> None:
+        self._settings = Settings().updated({**(settings or {}), "task.name": task})
+        self._cell, self._task = simulated_cell(World(self._settings)), make_task(self._settings)
+        workspace = self._settings.workspace
+        shape = pooled(np.zeros(workspace.shape, np.float32)).shape
+        self._places = [side // _STRIDE for side in shape]
+        self.observation_space = spaces.Dict(
+            height=spaces.Box(0, 1, shape, np.float32),  # a share of the workspace's
+            color=spaces.Box(0, 255, (*shape, 3), np.uint8),
+            holding=spaces.Discrete(2),
+        )
+        self.action_space = spaces.MultiDiscrete([len(Primitive), ROTATIONS, *self._places])
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        super().reset(seed=seed)
+        scene, trial = self.np_random.integers(2**61, size=2).tolist()
+        request = self._task.request(2 * scene + (self._settings.run.mode != "train"), trial)
+        self._left = self._task.action_limit(self._cell.reset(request))
+        self._table, self._holding = self._cell.observe(), False
+        self._task.begin(self._table)
+        return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        (primitive, rotation, row, column), before = map(int, action), self._table
+        x0, x1, y0, y1, _, _ = before.workspace.bounds_m
+        x_m, y_m = x0 + (x1 - x0) * (column + 0.5) / self._places[1], y0 + (y1 - y0) * (row + 0.5) / self._places[0]
+        chosen = Action(Primitive(primitive), x_m, y_m, before.surface_z_m(x_m, y_m), rotation * math.tau / ROTATIONS)
+        outcome, self._left = Outcome(holding=self._holding, refusal="impossible"), self._left - 1
+        try:
+            if chosen.primitive in self._task.primitives(self._holding):
+                outcome = self._cell.execute(chosen, before, not self._task.places)
+                self._table, self._holding = self._cell.observe(), outcome.holding
+        except DisturbedError:
+            return self._observation(), 0.0, False, True, {"is_success": False}
+        score = self._task.score(before, chosen, outcome, self._table)
+        truncated = self._left <= 0 and not score.finished
+        verdict = self._cell.judge() if score.finished or truncated else None
+        info = {"is_success": verdict.completed} if verdict else {}
+        return self._observation(), float(score.reward), bool(score.finished), truncated, info
+
+    def _observation(self) -> dict[str, Any]:
+        workspace = self._table.workspace
+        height = (pooled(self._table.surface_m) / (workspace.z_max_m - workspace.z_min_m)).clip(0, 1)
+        return {"height": height, "color": pooled(self._table.color), "holding": int(self._holding)}

@@ -1,0 +1,145 @@
+"""The skills node: serves each skill as an action, and runs trials. It stands for the coordinator and the logger."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from std_msgs.msg import Empty, String
+from std_srvs.srv import Trigger
+
+import ros_rl.action as action
+from ros_rl.core.errors import CancelledError, RosRlError
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell
+from ros_rl.skills.station import Station
+from ros_rl.store.run_writer import RunWriter
+from ros_rl.training.skill_library import SkillLibrary
+from ros_rl.training.skill_trials import check_has_trials, run_trial
+from ros_rl.wire.topics import ACTIVE_SKILL
+
+_ANY = "any"  # as `skills.name`: no trials, only goals
+
+
+class SkillsNode(BaseNode):
+    """Does one thing at a time. Where nobody sets the table, each start is one trial on the table as it is."""
+
+    def __init__(self) -> None:
+        super().__init__("skills", "workspace", "gripper", "skills", "task", "run", "safety", "reset")
+        self._cancelled, self._occupied, self._handle = threading.Event(), False, list[Any]()
+        self._library, self._run = SkillLibrary(self.settings), None
+        self._station = Station(RemoteCell(self, self._watch), self.settings, self._watch, self._announce)
+        self._active = self.create_publisher(String, ACTIVE_SKILL, latched())
+        if (name := self.settings.skills.name) not in ("", _ANY):
+            check_has_trials(name)
+            self._library.load(name)
+            self._run = RunWriter(self.settings, f"ros2 launch skill:={name}")
+        heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
+        self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
+        options = {"goal_callback": self._admit, "cancel_callback": self._cancel, "callback_group": self.overlapping}
+        ActionServer(self, action.Skill, "skills/run", self._serve, **options)
+        self.create_service(Trigger, "coordinator/start", self._on_start)
+        self.create_service(Trigger, "coordinator/stop", self._on_stop)
+        if self._run and self.settings.run.autostart:
+            self._on_start(None, Trigger.Response())
+
+    def close(self) -> None:
+        super().close()
+        if self._run:
+            self._run.close()
+
+    def _admit(self, _: Any) -> Any:
+        if self._occupied or self.stopping.is_set():
+            return GoalResponse.REJECT
+        self._occupied, self.fault = True, ""
+        self._cancelled.clear()
+        return GoalResponse.ACCEPT
+
+    def _cancel(self, _: Any) -> Any:
+        self._cancelled.set()
+        return CancelResponse.ACCEPT
+
+    def _watch(self) -> None:
+        if self._cancelled.is_set() or self.stopping.is_set():
+            raise CancelledError("The skill was cancelled; the arm holds where it is. `ros-rl operate park` parks it.")
+
+    def _announce(self, name: str) -> None:
+        self.status = name or "ready"
+        self._active.publish(String(data=name))
+        for handle in self._handle * bool(name):
+            self.soon(partial(handle.publish_feedback, action.Skill.Feedback(skill=name)))
+
+    def _on_start(self, _: Any, response: Any) -> Any:
+        if not self._run:
+            response.message = "No trials were asked for. Launch with skill:=NAME, or call `ros-rl skill run`."
+        elif self._admit(None) == GoalResponse.REJECT:
+            response.message = "A skill is running. Wait for it, or stop it."
+        else:
+            response.success, response.message = True, "Running."
+            self.background(self._run_trials)
+        return response
+
+    def _on_stop(self, _: Any, response: Any) -> Any:
+        self._cancelled.set()
+        response.success, response.message = True, "Stopping: the arm holds where it is."
+        return response
+
+    def _run_trials(self) -> None:
+        run, wanted, sets_table = self._run, self.settings.run.trials, self.settings.reset.by == "service"
+        assert run is not None
+        number = len(run.episodes())
+        try:
+            while not 0 < wanted <= number:
+                with self._working():
+                    run.record_episodes([episode := run_trial(self._library, self._station, number, sets_table)])
+                self.get_logger().info(f"trial {number}: {episode}")
+                number += 1
+                if not sets_table:
+                    break
+            self.ended = 0 < wanted <= number
+        except RosRlError as error:
+            if self.settings.run.autostart and not isinstance(error, CancelledError):
+                raise
+            self.fault = f"{error} Then call coordinator/start for a new trial."
+            self.get_logger().error(self.fault)
+        finally:
+            self._occupied = False
+
+    async def _serve(self, handle: Any) -> Any:
+        def work() -> bool:
+            with self._working():
+                self._check_entered()
+                return self._library.run(handle.request.name, self._station, np.array(handle.request.goal_m))
+
+        result, self._handle = action.Skill.Result(), [handle]
+        self._station.begin()
+        try:
+            result.achieved = bool(await self.in_worker(work))
+            handle.succeed()
+        except RosRlError as error:
+            result.error = str(error)
+            handle.canceled() if handle.is_cancel_requested else handle.abort()
+        finally:
+            self._occupied, self._handle = False, []
+        result.steps, result.calls = self._station.steps, self._station.calls
+        return result
+
+    def _check_entered(self) -> None:
+        """A skill goes on from where the last one left the arm, unless someone else has moved it since."""
+        with suppress(RosRlError):
+            if self._station.entered:
+                return self._station.rest()
+        return self._station.forget()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            yield
+        except RosRlError:
+            self._station.forget()
+            raise
+        finally:
+            self._announce("")

@@ -1,0 +1,1 @@
+"""One DQN and one PPO, for any Gymnasium environment."""

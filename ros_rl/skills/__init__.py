@@ -1,0 +1,1 @@
+"""Closed-loop skills, and the master and the planner that choose among them."""

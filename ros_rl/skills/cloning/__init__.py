@@ -1,0 +1,1 @@
+"""Skills cloned from demonstrations (after RLBC: Strudel et al., 2020)."""

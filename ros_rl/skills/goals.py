@@ -1,0 +1,170 @@
+"""Goal-conditioned skills: reaching a point, and pushing the cube to a spot."""
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings import Settings
+from ros_rl.core.streaming import PERIOD_S, Step
+from ros_rl.skills.problem import Problem, near_and_far, numbers, packed
+from ros_rl.skills.station import HOVER_M, SPEED_M_S, Station
+from ros_rl.tasks import errands
+
+_PROGRESS_PER_M, _APPROACH_PER_M = 10.0, 2.0
+_AIM = 0.6  # of the judge's tolerance, since the camera errs
+_DIRECTIONS, _STROKES_M = 8, (0.01, 0.03)
+_PUSHING_M, _START_M, _EDGE_M = 0.015, 0.07, 0.005
+
+
+class GoalProblem(Problem):
+    """Observations follow Gymnasium-Robotics' convention, so that steps can be relabelled in hindsight."""
+
+    limit = 50
+    size: int  # of a goal
+    within_m: float
+
+    def __init__(self, settings: Settings, features: int) -> None:
+        super().__init__(settings)
+        goal = numbers(self.size)
+        self.observations = spaces.Dict(observation=numbers(features), achieved_goal=goal, desired_goal=goal)
+        self._centre_m = np.array([*self.workspace.centre_m, self.workspace.z_min_m])[: self.size]
+        self.info: dict[str, Any] = {}  # of the last step: all that its reward depends on, but for the goal
+
+    def begin(self, station: Station, goal_m: Array) -> None:
+        low_m, high_m = (np.array(self.workspace.bounds_m[side::2][: self.size]) for side in (0, 1))
+        if np.shape(goal_m) != (self.size,) or not ((low_m <= goal_m) & (goal_m <= high_m)).all():
+            raise RosRlError(
+                f"'{self.errand}' needs a goal in the workspace. Give its {', '.join('xyz'[: self.size])} in metres."
+            )
+        super().begin(station, goal_m)
+        station.paths_m["goal"] = [goal_m[:2].round(3).tolist()]
+
+    @abstractmethod
+    def with_goal(self, observation: dict[str, Array], goal: Array) -> dict[str, Array]: ...
+
+    def terms(self, achieved: Array, goal: Array, info: dict[str, Any]) -> dict[str, float]:
+        progress_m = math.dist(info["before"], goal) - math.dist(achieved, goal)
+        return {
+            "progress": _PROGRESS_PER_M * progress_m,
+            "arrival": float(self.is_there(achieved, goal)),
+            **info["others"],
+        }
+
+    def is_there(self, achieved: Array, goal: Array) -> bool:
+        return math.dist(achieved, goal) <= _AIM * self.within_m
+
+    def _scored(self, before_m: Array, after_m: Array, others: dict[str, float]) -> dict[str, float]:
+        self.info = {"before": before_m - self._centre_m, "others": others, "lost": self.lost}
+        self.achieved = self.is_there(after_m, self.goal_m)
+        return self.terms(after_m - self._centre_m, self.goal_m - self._centre_m, self.info)
+
+
+class Reach(GoalProblem):
+    """An action is the tool's velocity."""
+
+    errand, size, within_m = errands.REACH, 3, errands.REACHED_M
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, 6)
+        self.actions = spaces.Box(-1, 1, (3,), np.float32)
+
+    def observe(self) -> dict[str, Array]:
+        tool = packed(self.station.arm.tool[:3] - self._centre_m)
+        return self.with_goal({"achieved_goal": tool}, packed(self.goal_m - self._centre_m))
+
+    def with_goal(self, observation: dict[str, Array], goal: Array) -> dict[str, Array]:
+        features = packed(near_and_far(goal - observation["achieved_goal"]))
+        return observation | {"observation": features, "desired_goal": goal}
+
+    def act(self, action: Array) -> dict[str, float]:
+        before = self.station.arm
+        self.station.step(Step(np.append(SPEED_M_S * np.clip(action, -1, 1), 0), before.closed))
+        return self._scored(before.tool[:3], self.station.arm.tool[:3], {})
+
+    @staticmethod
+    def script(observation: dict[str, Array]) -> Array:
+        way = (observation["desired_goal"] - observation["achieved_goal"]) / (SPEED_M_S * PERIOD_S)
+        return np.asarray(way / max(math.hypot(*way), 1))
+
+
+class Push(GoalProblem):
+    """An action is one of eight directions, counted from that of the cube, and a short or a long stroke.
+
+    What it sees is turned likewise, so that one lesson serves every side of the cube.
+    """
+
+    errand, size, within_m = errands.PUSH, 2, errands.PUSHED_M
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, 10)
+        self.actions = spaces.MultiDiscrete([_DIRECTIONS, len(_STROKES_M)])
+
+    def begin(self, station: Station, goal_m: Array) -> None:
+        """The closed fingers come down behind the cube; in a trial, on any side of it."""
+        super().begin(station, goal_m)
+        self._cube_m, workspace = station.cube_m, self.workspace
+        self.achieved = self.is_there(self._cube_m, goal_m)
+        if self.achieved:
+            return
+        east_m, north_m = self._cube_m - goal_m
+        bearing = station.rng.uniform(0, math.tau) if station.rng else math.atan2(north_m, east_m)
+        spot_m = self._cube_m + _START_M * np.array([math.cos(bearing), math.sin(bearing)])
+        spot_m = spot_m.clip(
+            np.add(workspace.bounds_m[0:4:2], _EDGE_M), np.subtract(workspace.bounds_m[1:4:2], _EDGE_M)
+        )
+        if station.entered:
+            station.go(station.arm.tool[:2], HOVER_M)
+            station.go(spot_m, HOVER_M)
+        else:
+            station.enter(spot_m, HOVER_M)
+        station.rest(closed=True)
+        station.go(spot_m, _PUSHING_M)
+        self._look()
+
+    def observe(self) -> dict[str, Array]:
+        way_m = self._cube_m - self.station.arm.tool[:2]
+        apart_m, cube = math.hypot(*way_m), packed(self._cube_m - self._centre_m)
+        heading = way_m / max(apart_m, 1e-6)
+        features = packed(heading, _turned(cube, heading) / 0.2, min(apart_m / 0.02, 6.0) - 2)
+        return self.with_goal({"observation": features, "achieved_goal": cube}, packed(self.goal_m - self._centre_m))
+
+    def with_goal(self, observation: dict[str, Array], goal: Array) -> dict[str, Array]:
+        own = observation["observation"][:5]
+        way_m = _turned(goal - observation["achieved_goal"], own[:2])
+        features = packed(own, 2 * near_and_far(way_m), min(math.hypot(*way_m) / 0.03, 3.0))
+        return observation | {"observation": features, "desired_goal": goal}
+
+    def act(self, action: Array) -> dict[str, float]:
+        station, cube_m, tool_m = self.station, self._cube_m, self.station.arm.tool[:2]
+        angle = math.atan2(*(cube_m - tool_m)[::-1]) + action[0] * math.tau / _DIRECTIONS
+        station.go(tool_m + _STROKES_M[action[1]] * np.array([math.cos(angle), math.sin(angle)]), _PUSHING_M)
+        self._look()
+        self.lost = self.workspace.margin_m(*self._cube_m) < 0.02
+        nearer_m = math.dist(tool_m, cube_m) - math.dist(station.arm.tool[:2], self._cube_m)
+        return self._scored(cube_m, self._cube_m, {"approach": _APPROACH_PER_M * nearer_m, "loss": -float(self.lost)})
+
+    @staticmethod
+    def script(observation: dict[str, Array]) -> Array:
+        """Gets behind the cube, and pushes."""
+        features = observation["observation"]
+        apart_m, (ahead_m, left_m) = 0.02 * (features[4] + 2), features[5:7] / 10
+        off_rad, side = abs(math.atan2(left_m, ahead_m)), 1 if left_m < 0 else -1
+        if off_rad < 0.45:
+            return np.array([0, int(math.hypot(ahead_m, left_m) + apart_m > 0.07)])
+        direction = 3 if apart_m < 0.04 and off_rad > 0.8 else 1 if apart_m > 0.06 else 2
+        return np.array([side * direction % _DIRECTIONS, int(off_rad > 0.8)])
+
+    def _look(self) -> None:
+        self.station.rest()
+        self._cube_m = self.station.cube_m
+        self.station.paths_m.setdefault("cube", []).append(self._cube_m.round(3).tolist())
+
+
+def _turned(offset: Array, heading: Array) -> Array:
+    """Along the heading, and to its left."""
+    return np.array([offset @ heading, offset[1] * heading[0] - offset[0] * heading[1]])

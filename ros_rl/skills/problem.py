@@ -1,0 +1,57 @@
+"""What an agent sees, does and earns at a station. An environment trains on it, and a skill plays it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.settings import Settings
+from ros_rl.rl.agent import Actor
+from ros_rl.skills.station import Station
+
+_BOUND = 10.0
+
+
+class Problem(ABC):
+    errand: ClassVar[str]  # whose scene and judge it has
+    limit: int  # decisions
+    observations: spaces.Space[Any]
+    actions: spaces.Space[Any]
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.workspace = settings, settings.workspace
+        self.achieved = self.lost = False
+
+    def begin(self, station: Station, goal_m: Array) -> None:
+        """Takes the arm to where it starts. The goal is empty unless the errand has one."""
+        self.station, self.goal_m, self.achieved, self.lost = station, goal_m, False, False
+
+    @abstractmethod
+    def observe(self) -> Any: ...
+
+    @abstractmethod
+    def act(self, action: Any) -> dict[str, float]:
+        """Gives the reward's terms, and notes whether it is achieved or lost."""
+
+    def solve(self, station: Station, goal_m: Array, actor: Actor, most: int = 0) -> bool:
+        self.begin(station, goal_m)
+        for _ in range(most or self.limit):
+            if self.achieved or self.lost:
+                break
+            self.act(actor(self.observe()))
+        return self.achieved
+
+
+def numbers(size: int) -> spaces.Box:
+    return spaces.Box(-_BOUND, _BOUND, (size,), np.float32)
+
+
+def packed(*parts: Any) -> Array:
+    return np.hstack(parts).astype(np.float32).clip(-_BOUND, _BOUND)
+
+
+def near_and_far(offset_m: Array) -> Array:
+    """An offset at two scales, so that millimetres count beside decimetres."""
+    return np.hstack([offset_m / 0.2, offset_m / (np.linalg.norm(offset_m) + 0.02)])

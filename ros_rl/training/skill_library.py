@@ -1,0 +1,160 @@
+"""Every skill by its name, behind one interface, over any cell."""
+
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+
+import numpy as np
+
+from ros_rl.affordance.grid import Grid
+from ros_rl.affordance.loading import load_policy
+from ros_rl.core.actions import Observation, Primitive
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.settings import Settings
+from ros_rl.rl.agent import Actor
+from ros_rl.skills.cloning.dataset import FLAT
+from ros_rl.skills.explorer import Search
+from ros_rl.skills.facts import FACTS
+from ros_rl.skills.goals import Push, Reach
+from ros_rl.skills.loading import load_actor, load_repertoire
+from ros_rl.skills.master import Master, Repertoire
+from ros_rl.skills.planner import Facts, SkillGraph, UnreachableError
+from ros_rl.skills.scripts import drive, time_scales
+from ros_rl.skills.station import HOVER_M, Station
+from ros_rl.tasks import errands, make_task
+
+Skill = Callable[[Station, Array], bool]  # runs to its end, and says whether it achieved its aim as far as it can tell
+_NO_GOAL = np.zeros(0)
+_AIMS = {"approach": "over_cube", "grip": "cube_gripped", "lift": "cube_lifted", "deliver": "cube_in_bowl"}
+_COMPOSITE = (errands.PICK, errands.BOWL, errands.FETCH)
+
+
+class SkillLibrary:
+    """Each is loaded when it is first wanted."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._rng = settings, np.random.default_rng([settings.run.seed, 5])
+        self._makers: dict[str, Callable[[], Skill]] = {
+            errands.REACH: partial(self._goal_skill, Reach, "reacher"),
+            errands.PUSH: partial(self._goal_skill, Push, "pusher"),
+            errands.PICK: lambda: self._pick,
+            errands.BOWL: self._master,
+            errands.FETCH: self._planner,
+            errands.SEARCH: self._explorer,
+            "push-to-pad": lambda: (
+                lambda station, _: self.load(errands.PUSH)(station, np.array(settings.workspace.centre_m))
+            ),
+            "park": lambda: lambda station, _: not station.park(),
+            **{each.label: partial(self._primitive, each) for each in Primitive},
+            **{name: partial(self._cloned, name) for name in self._repertoire.names},
+        }
+        self.load = cache(self._load)
+
+    def run(self, name: str, station: Station, goal_m: Array = _NO_GOAL) -> bool:
+        skill = self.load(name)
+        if len(goal_m) and name not in (errands.REACH, errands.PUSH):
+            raise RosRlError(f"The skill '{name}' takes no goal. Leave it out.")
+        if name not in _COMPOSITE:
+            station.call(name)
+        return skill(station, goal_m)
+
+    def _load(self, name: str) -> Skill:
+        if name not in self._makers:
+            raise unknown_name("skill", name, self._makers)
+        return self._makers[name]()
+
+    @cached_property
+    def _repertoire(self) -> Repertoire:
+        return load_repertoire(self._settings)
+
+    def _cloned(self, name: str) -> Skill:
+        most_steps = time_scales(self._repertoire.names, self._settings.skills.time_scales)[name]
+
+        def run(station: Station, _: Array) -> bool:
+            drive(station, self._repertoire.control(name), most_steps)
+            return name not in _AIMS or FACTS[_AIMS[name]](station)
+
+        return run
+
+    def _pick(self, station: Station, _: Array) -> bool:
+        for _round in range(max(self._settings.skills.calls // 3, 1)):
+            for name in ("approach", "grip", "lift"):
+                self.run(name, station)
+            if station.arm.holding and station.height_m > HOVER_M - 0.01:
+                return True
+        return False
+
+    def _goal_skill(self, kind: type[Reach] | type[Push], role: str) -> Skill:
+        problem = kind(self._settings)
+        new_actor = load_actor(problem, role, {"script": lambda: kind.script, "random": partial(self._random, problem)})
+        return lambda station, goal_m: problem.solve(station, goal_m, new_actor())
+
+    def _explorer(self) -> Skill:
+        search = Search(self._settings)
+        new_actor = load_actor(
+            search, "explorer", {"raster": search.raster, "random": lambda: search.random_walk(self._rng)}
+        )
+        return lambda station, goal_m: search.solve(station, goal_m, new_actor())
+
+    def _master(self) -> Skill:
+        master = Master(self._settings, self._repertoire)
+        if self._repertoire.names == [FLAT]:
+            return lambda station, goal_m: master.solve(station, goal_m, master.in_order())
+        orders = dict.fromkeys(("fixed", "looping"), master.in_order)
+        new_actor = load_actor(master, "master", {**orders, "random": partial(self._random, master)})
+        most = len(self._repertoire.names) * (self._settings.skills.master == "fixed")
+        return lambda station, goal_m: master.solve(station, goal_m, new_actor(), most)
+
+    def _random(self, problem: Reach | Push | Master) -> Actor:
+        problem.actions.seed(int(self._rng.integers(2**31)))
+        return lambda _: problem.actions.sample()
+
+    def _primitive(self, primitive: Primitive) -> Skill:
+        """Where the affordance policy thinks best."""
+        policy, task = load_policy(self._settings), make_task(self._settings)
+
+        def run(station: Station, _: Array) -> bool:
+            holding, table = station.park(), station.look()
+            within = np.zeros(Grid(table, task).masks.shape)
+            within[primitive] = 1
+            if not (action := policy.decide(Observation(table, holding), within=within).action):
+                return False
+            outcome = station.cell.execute(action, table, not task.places)
+            station.forget()
+            return not outcome.refusal and (outcome.grasped or primitive != Primitive.GRASP)
+
+        return run
+
+    def _planner(self) -> Skill:
+        skills, failures = self._settings.skills, self._settings.sim.skill_failures
+        graph = SkillGraph.read(skills.graph)
+        if unknown := sorted(graph.facts - set(FACTS)):
+            raise RosRlError(
+                f"The cell cannot tell the skill graph's fact '{unknown[0]}'. It can tell {', '.join(FACTS)}."
+            )
+        if not graph.goal or set(graph.rules) & {errands.FETCH, errands.REACH, errands.PUSH}:
+            raise RosRlError("To be carried out, a skill graph needs a `goal`, and skills that need none. Correct it.")
+        for name in graph.rules:
+            self.load(name)
+
+        def plan(station: Station) -> list[str]:
+            return graph.plan(Facts(fact for fact in sorted(graph.facts) if FACTS[fact](station)), graph.goal)
+
+        def run(station: Station, _: Array) -> bool:
+            calls = plan(station)
+            for _call in range(skills.calls):
+                if not calls:
+                    break
+                if station.rng and station.rng.random() < failures:
+                    station.call(calls[0])
+                    if station.entered:
+                        station.rest(closed=False)
+                else:
+                    self.run(calls[0], station)
+                try:
+                    calls = plan(station) if skills.replan else calls[1:]
+                except UnreachableError:
+                    return False
+            return all(FACTS[fact](station) for fact in graph.goal)
+
+        return run
