@@ -12,6 +12,8 @@ from scenes import configured
 from ros_rl import envs
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
+from ros_rl.envs.draft import DraftStation
+from ros_rl.perception.tracking import Tracker
 from ros_rl.rl.episodes import play
 from ros_rl.rl.ppo import Ppo
 from ros_rl.sim.devices import simulated_cell
@@ -120,6 +122,14 @@ def test_the_tracker_follows_a_cube_that_is_moved_while_the_arm_is_in_view():
     world.put(0, [*spot_m, 0.03])
     station.rest()
     assert math.dist(station.cube_m, spot_m) < 0.006
+
+
+def test_a_bowl_is_found_wherever_it_stands_and_a_cube_is_not_taken_for_one():
+    station = DraftStation(configured())
+    for errand, seed in [*(("bowl", each) for each in (76, 86, 106, 154, 178)), ("pick", 0), ("pick", 2)]:
+        set_scene(station, errand, seed)
+        bowl_m = Tracker(station.cell.glance(0.3, False)).bowl_m
+        assert bowl_m is None if errand == "pick" else math.dist(bowl_m, station.world.block_positions_m[1, :2]) < 0.008
 
 
 def test_the_primitives_are_skills_and_mistakes_are_named():

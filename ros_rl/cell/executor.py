@@ -258,8 +258,9 @@ class Executor:
 
     def _joints_rad(self) -> Array:
         """From where a motion is planned, so the last step of a stream is waited for."""
-        if self._stream:
-            self._stream.settle()
+        if stream := self._stream:
+            self._stream = None  # first, so that an arm which has left its stream can still be parked
+            stream.settle()
         joints_rad = self._arm.joints_rad()
         if not np.isfinite(joints_rad).all():
             raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")

@@ -32,6 +32,10 @@ class DisturbedError(RosRlError):
     """The table is not as the action's heightmap shows it, or holds something too tall. Nothing has moved."""
 
 
+class NotSeenError(RosRlError):
+    """A skill needs an object that the camera does not see."""
+
+
 class StorageError(RosRlError):
     """An entry could not be written, as on a full disk. All before it is kept, and it may be sent again."""
 

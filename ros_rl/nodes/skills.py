@@ -17,6 +17,7 @@ from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell
 from ros_rl.skills.station import Station
 from ros_rl.store.run_writer import RunWriter
+from ros_rl.tasks.errands import ERRANDS, REACH
 from ros_rl.training.skill_library import SkillLibrary
 from ros_rl.training.skill_trials import check_has_trials, run_trial
 from ros_rl.wire.topics import ACTIVE_SKILL
@@ -111,7 +112,7 @@ class SkillsNode(BaseNode):
     async def _serve(self, handle: Any) -> Any:
         def work() -> bool:
             with self._working():
-                self._check_entered()
+                self._catch_up(handle.request.name)
                 return self._library.run(handle.request.name, self._station, np.array(handle.request.goal_m))
 
         result, self._handle = action.Skill.Result(), [handle]
@@ -127,10 +128,10 @@ class SkillsNode(BaseNode):
         result.steps, result.calls = self._station.steps, self._station.calls
         return result
 
-    def _check_entered(self) -> None:
-        """A skill goes on from where the last one left the arm, unless someone else has moved it since."""
+    def _catch_up(self, name: str) -> None:
+        """A skill goes on from where the last left the arm, if it is still there. A whole task looks anew."""
         with suppress(RosRlError):
-            if self._station.entered:
+            if self._station.entered and (self._station.arm.holding or name == REACH or name not in ERRANDS):
                 return self._station.rest()
         return self._station.forget()
 

@@ -12,7 +12,7 @@ from ros_rl.core.workspace import Workspace
 
 _FREE_M, _TALLEST_M = 0.01, 0.07
 _DRIFT_M, _JUMP_CELLS = 0.012, 8.0  # expected between two glances; and the evidence that a jump takes
-_LEAST_CELLS, _LEAST_RIM = 12, 0.7
+_LEAST_CELLS, _LEAST_RIM = 12, 0.5  # far from the camera, a third of a rim gets no point
 _RADII_M = np.arange(0.05, 0.105, 0.004)
 
 

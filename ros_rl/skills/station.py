@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import NotSeenError
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.protocols import StreamingCell
 from ros_rl.core.settings import Settings
@@ -152,7 +152,7 @@ class Station:
         self.look()
         _ = self.glance
         if self._tracker is None or (spot_m := read(self._tracker)) is None:
-            raise RosRlError(f"The camera sees no {what} on the table. Put one there, clear of the other.")
+            raise NotSeenError(f"The camera sees no {what} on the table. Put one there, clear of the other.")
         return spot_m
 
     def _note(self, arm: ArmState) -> None:

@@ -21,6 +21,8 @@ def judge(station: Station, errand: str, achieved: bool) -> bool:
     """From true poses where they are known. The arm withdraws first, unless its own place is what is asked."""
     if errand in (errands.PUSH, errands.BOWL):
         station.park()
+    elif station.entered:
+        station.rest()  # on the graph, the last step may still be on its way
     verdict = station.cell.judge()
     if verdict is None:
         return achieved

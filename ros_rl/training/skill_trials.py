@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import NotSeenError, RosRlError
 from ros_rl.core.records import Episode
 from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
@@ -28,7 +28,12 @@ def run_trial(library: SkillLibrary, station: Station, number: int, sets_table: 
         goal_m = np.zeros(0) if (drawn_m := errands.goal_of(name, seed, station.workspace)) is None else drawn_m
         station.forget()
         station.begin()
-    achieved = library.run(name, station, goal_m)
+    try:
+        achieved = library.run(name, station, goal_m)
+    except NotSeenError:
+        if not sets_table:
+            raise
+        achieved = False  # it is there, so the failure is the skill's
     calls = {f"calls of {each}": float(station.calls.count(each)) for each in dict.fromkeys(station.calls)}
     success = judge(station, name, achieved) if sets_table else achieved
     return Episode(station.steps, float(success), success, calls | {"seen achieved": float(achieved)}, station.paths_m)

@@ -113,7 +113,10 @@ def _supervise(children: Sequence[_Child]) -> int:
         for process in processes:
             try:
                 process.wait(max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired:
+            except subprocess.TimeoutExpired as late:
+                print(
+                    f"{Path(late.cmd[1]).name}: it did not end within {_GRACE_S:g} s, so it is killed.", file=sys.stderr
+                )
                 process.kill()
                 process.wait()
         for number, handler in zip(numbers, previous, strict=True):
