@@ -93,7 +93,7 @@ def test_a_run_has_one_writer_and_one_task(settings):
 
 
 @pytest.mark.parametrize(
-    ("pragma", "message"), [("user_version = 3", "Upgrade"), ("application_id = 5", "not a ros_rl run")]
+    ("pragma", "message"), [("user_version = 99", "Upgrade"), ("application_id = 5", "not a ros_rl run")]
 )
 def test_a_newer_or_foreign_database_is_refused_untouched(settings, pragma, message):
     RunWriter(settings, "").close()
