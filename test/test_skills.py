@@ -108,7 +108,7 @@ def test_hindsight_with_the_true_goal_gives_what_happened_and_standing_still_ear
         )
     assert env.compute_reward(*goals, {"before": goals[0], "others": {}}) == 0
     (episode,) = play(env, lambda: Push.script, 1, 3)
-    assert (episode.success, set(episode.terms)) == (True, {"progress", "arrival", "approach", "loss"})
+    assert (episode.success, set(episode.terms)) == (True, {"progress", "arrival", "approach", "edge"})
 
 
 def test_the_tracker_follows_a_cube_that_is_moved_while_the_arm_is_in_view():

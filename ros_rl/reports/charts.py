@@ -1,11 +1,12 @@
 """Curves and paths as SVG."""
 
+import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
 COLORS = ("#2563eb", "#c2570c", "#15803d", "#9333ea", "#be185d", "#0e7490", "#854d0e", "#475569")
 POINTS = 200  # of a curve
-_WIDTH, _HEIGHT, _LEFT, _TOP = 420, 170, 42, 8
+_WIDTH, _HEIGHT, _LEFT, _TOP = 420, 170, 52, 8
 _SIDE, _STEP_S = 200, 0.1
 _FOR_EVER = 'calcMode="linear" repeatCount="indefinite"'
 _PATH_COLORS = {"tool": COLORS[0], "cube": COLORS[1]}
@@ -19,13 +20,14 @@ def chart(title: str, curves: Sequence[Points], end: int, unit: str = "actions",
         return ""
     values = [0.0, 1.0] if shares else [value for points in curves for point in points for value in point[1:]]
     least, span = min(values), max(values) - min(values) or 1.0
+    digits = max(1 - math.floor(math.log10(span)), 0)
 
     def at(x: float, value: float) -> str:
         return f"{_LEFT + _WIDTH * x / end:.1f},{_TOP + _HEIGHT * (1 - (value - least) / span):.1f}"
 
     parts = [f'<svg viewBox="0 0 {_WIDTH + _LEFT + 26} {_HEIGHT + _TOP + 24}" role="img" aria-label="{escape(title)}">']
     for share in (0, 0.25, 0.5, 0.75, 1):
-        y, label = _TOP + (1 - share) * _HEIGHT, f"{share:.0%}" if shares else f"{least + share * span:.3g}"
+        y, label = _TOP + (1 - share) * _HEIGHT, f"{share:.0%}" if shares else f"{least + share * span:.{digits}f}"
         parts.append(f'<path d="M{_LEFT} {y}h{_WIDTH}" class="grid"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{label}</text>')
     for share, label in ((0, "0"), (0.5, unit), (1, f"{end:,}")):

@@ -146,7 +146,7 @@ class Push(GoalProblem):
         self._look()
         self.lost = self.workspace.margin_m(*self._cube_m) < 0.02
         nearer_m = math.dist(tool_m, cube_m) - math.dist(station.arm.tool[:2], self._cube_m)
-        return self._scored(cube_m, self._cube_m, {"approach": _APPROACH_PER_M * nearer_m, "loss": -float(self.lost)})
+        return self._scored(cube_m, self._cube_m, {"approach": _APPROACH_PER_M * nearer_m, "edge": -float(self.lost)})
 
     @staticmethod
     def script(observation: dict[str, Array]) -> Array:

@@ -54,6 +54,9 @@ class Station:
         self.calls.append(name)
         self._announce(name)
 
+    def end_call(self) -> None:
+        self._announce("")
+
     @property
     def entered(self) -> bool:
         return bool(self._trail)

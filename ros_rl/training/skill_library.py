@@ -54,6 +54,8 @@ class SkillLibrary:
         skill = self.load(name)
         if len(goal_m) and name not in (errands.REACH, errands.PUSH):
             raise RosRlError(f"The skill '{name}' takes no goal. Leave it out.")
+        if name in self._repertoire.names:
+            _ = station.arm  # entering is no part of a skill that a bag may be made to teach
         if name not in _COMPOSITE:
             station.call(name)
         return skill(station, goal_m)

@@ -34,6 +34,7 @@ def run_trial(library: SkillLibrary, station: Station, number: int, sets_table: 
         if not sets_table:
             raise
         achieved = False  # it is there, so the failure is the skill's
+    station.end_call()  # so that a bag does not take the arm's withdrawal for a part of the skill
     calls = {f"calls of {each}": float(station.calls.count(each)) for each in dict.fromkeys(station.calls)}
     success = judge(station, name, achieved) if sets_table else achieved
     return Episode(station.steps, float(success), success, calls | {"seen achieved": float(achieved)}, station.paths_m)
