@@ -41,6 +41,7 @@ class UrArm(Driver):
         self._goals = Goals(node, FollowJointTrajectory, robot.trajectory_action, robot.timeout_s, advice)
         self.command_name, self._wrench = self._goals.name, Wrench(node, joints)
         self._steps: Any = None  # their publisher, from the first stream on
+        self._steps_end_s = -math.inf
         self._status: dict[str, Any] = {}
         self._speed = 1.0
         if robot.status_controller:  # these are sent only when they change, so their age says nothing
@@ -73,7 +74,11 @@ class UrArm(Driver):
         return self._joints.positions(self._joints.arm_names)
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
-        names = self._joints.arm_names
+        names, free_s, self._steps_end_s = self._joints.arm_names, self._steps_end_s, -math.inf
+        if math.isfinite(free_s):  # a goal can overtake a step, which would then replace it
+            self._node.wait(
+                lambda: self._node.now_s >= free_s, "the last step to end. Check the clock.", self._timeout_s
+            )
         on_time = self._watchdog(self.command_name, trajectory.duration_s, lambda: self._speed)
         gently = self._wrench.limit(force_limit_n)
 
@@ -120,6 +125,7 @@ class UrArm(Driver):
                 self._await_rest()
                 raise
             sent_s = node.now_s
+            self._steps_end_s = sent_s + step.duration_s
             self._steps.publish(self._message(step.without_start()))
 
         return send
