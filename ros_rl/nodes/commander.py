@@ -1,35 +1,31 @@
 """The commander node: carries out commands in words. It stands in the coordinator's place."""
 
-import threading
 from typing import Any
 
-from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from sensor_msgs.msg import Image
-from std_msgs.msg import Empty, Header
+from std_msgs.msg import Header
 
 import ros_rl.action as action
 from ros_rl.affordance.language.grounding import Grounding
 from ros_rl.affordance.language.picture import grounding_picture
-from ros_rl.core.errors import CancelledError, RosRlError, StorageError
-from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.core.errors import RosRlError, StorageError
+from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import image_message
-from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell, RemoteRecorder
+from ros_rl.nodes.director import DirectorNode
+from ros_rl.nodes.remote import RemoteCell, RemoteRecorder
 from ros_rl.tasks import make_task
 from ros_rl.training.commands import Commander
 from ros_rl.training.loop import scene_seed
 
 
-class CommanderNode(BaseNode):
+class CommanderNode(DirectorNode):
     """Takes one command at a time. Only a simulation that starts by itself has its table set."""
 
     def __init__(self) -> None:
-        super().__init__("commander", "workspace", "task", "language", "learner", "run", "safety")
-        self._cancelled, self._occupied = threading.Event(), False
+        super().__init__("commander", "command", "workspace", "task", "language", "learner", "run", "safety")
         self._cell = RemoteCell(self, self._watch)
         self._commander = Commander(self.settings, self._cell, RemoteRecorder(self, _refuse))
         self._pictures = self.create_publisher(Image, "commander/understood", latched())
-        heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
-        self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
         self.status = "starting"
         self.background(self._prepare)
 
@@ -41,25 +37,7 @@ class CommanderNode(BaseNode):
 
     def _offer(self) -> None:
         self.status = "ready"
-        options = {"goal_callback": self._admit, "cancel_callback": self._cancel, "callback_group": self.overlapping}
-        ActionServer(self, action.Follow, "commander/follow", self._follow, **options)
-
-    def _admit(self, _: Any) -> Any:
-        if self._occupied or self.stopping.is_set():
-            return GoalResponse.REJECT
-        self._occupied = True
-        self._cancelled.clear()
-        return GoalResponse.ACCEPT
-
-    def _cancel(self, _: Any) -> Any:
-        self._cancelled.set()
-        return CancelResponse.ACCEPT
-
-    def _watch(self) -> None:
-        if self._cancelled.is_set() or self.stopping.is_set():
-            raise CancelledError(
-                "The command was cancelled; the arm holds where it is. `ros-rl operate park` parks it."
-            )
+        self._offer_action(action.Follow, "commander/follow", self._follow)
 
     async def _follow(self, handle: Any) -> Any:
         result = action.Follow.Result()

@@ -1,20 +1,20 @@
 """The skills node: serves each skill as an action, and runs trials. It stands for the coordinator and the logger."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
-from rclpy.action import ActionServer, CancelResponse, GoalResponse
-from std_msgs.msg import Empty, String
+from rclpy.action import GoalResponse
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 import ros_rl.action as action
 from ros_rl.core.errors import CancelledError, RosRlError
-from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell
+from ros_rl.nodes.base import latched
+from ros_rl.nodes.director import DirectorNode
+from ros_rl.nodes.remote import RemoteCell
 from ros_rl.skills.station import Station
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks.errands import ERRANDS, REACH
@@ -25,12 +25,12 @@ from ros_rl.wire.topics import ACTIVE_SKILL
 _ANY = "any"  # as `skills.name`: no trials, only goals
 
 
-class SkillsNode(BaseNode):
+class SkillsNode(DirectorNode):
     """Does one thing at a time. Where nobody sets the table, each start is one trial on the table as it is."""
 
     def __init__(self) -> None:
-        super().__init__("skills", "workspace", "gripper", "skills", "task", "run", "safety", "reset")
-        self._cancelled, self._occupied, self._handle = threading.Event(), False, list[Any]()
+        super().__init__("skills", "skill", "workspace", "gripper", "skills", "task", "run", "safety", "reset")
+        self._handle: list[Any] = []
         self._library, self._run = SkillLibrary(self.settings), None
         self._station = Station(RemoteCell(self, self._watch), self.settings, self._watch, self._announce)
         self._active = self.create_publisher(String, ACTIVE_SKILL, latched())
@@ -38,10 +38,7 @@ class SkillsNode(BaseNode):
             check_has_trials(name)
             self._library.load(name)
             self._run = RunWriter(self.settings, f"ros2 launch skill:={name}")
-        heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
-        self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
-        options = {"goal_callback": self._admit, "cancel_callback": self._cancel, "callback_group": self.overlapping}
-        ActionServer(self, action.Skill, "skills/run", self._serve, **options)
+        self._offer_action(action.Skill, "skills/run", self._serve)
         self.create_service(Trigger, "coordinator/start", self._on_start)
         self.create_service(Trigger, "coordinator/stop", self._on_stop)
         if self._run and self.settings.run.autostart:
@@ -51,21 +48,6 @@ class SkillsNode(BaseNode):
         super().close()
         if self._run:
             self._run.close()
-
-    def _admit(self, _: Any) -> Any:
-        if self._occupied or self.stopping.is_set():
-            return GoalResponse.REJECT
-        self._occupied, self.fault = True, ""
-        self._cancelled.clear()
-        return GoalResponse.ACCEPT
-
-    def _cancel(self, _: Any) -> Any:
-        self._cancelled.set()
-        return CancelResponse.ACCEPT
-
-    def _watch(self) -> None:
-        if self._cancelled.is_set() or self.stopping.is_set():
-            raise CancelledError("The skill was cancelled; the arm holds where it is. `ros-rl operate park` parks it.")
 
     def _announce(self, name: str) -> None:
         self.status = name or "ready"
