@@ -13,7 +13,7 @@ ament_get_python_install_dir(python_dir)
 install(DIRECTORY ros_rl/ DESTINATION "${python_dir}/${PROJECT_NAME}" PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
-foreach(node affordance commander coordinator executor heightmap keeper logger player recorder simulator skills trainer)
+foreach(node affordance commander coordinator executor foresight heightmap keeper logger player recorder simulator skills trainer)
   configure_file(resource/node.in "nodes/${node}" @ONLY)
   install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/nodes/${node}" DESTINATION lib/${PROJECT_NAME})
 endforeach()

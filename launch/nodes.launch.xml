@@ -2,7 +2,7 @@
      `autostart`, `self_enable` and `run_prefix`. -->
 <launch>
   <arg name="language" default="false" description="If true, wait for commands in words instead of running trials"/>
-  <arg name="skill" default="none" description="Run trials of reach, push-to-goal, pick, bowl, fetch or search instead; with any, wait for goals"/>
+  <arg name="skill" default="none" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search instead; with any, wait for goals"/>
   <let name="no_skill" value="$(equals $(var skill) none)"/>
   <let name="trial_loop" value="$(if $(var language) false $(var no_skill))"/>
   <arg name="task" default="$(if $(var language) shown stack)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
@@ -15,6 +15,7 @@
   <arg name="actions" default="0" description="End when the run holds this many actions; 0 for no limit"/>
   <arg name="reset" default="$(if $(var sim) service arm)" description="Who sets the table: service, arm or operator"/>
   <arg name="record" default="false" description="If true, also write a bag, in the run's folder bags"/>
+  <arg name="foresight" default="none" description="publish: forecasts, previews and surprises; pause: also pause on an alarm"/>
   <arg name="dry_run" default="false" description="If true, plan and check each action, but move nothing"/>
   <arg name="real_time" default="true" description="In simulation: if false, go as fast as possible"/>
   <arg name="film" default="" description="In simulation: a GIF file in which to film the first trial"/>
@@ -48,6 +49,11 @@
   <set_parameter name="safety.dry_run" value="true" if="$(var dry_run)"/>
   <set_parameter name="sim.real_time" value="$(var real_time)"/>
   <set_parameter name="sim.wrist_down" value="true" if="$(equals $(var skill) search)"/>
+  <set_parameter name="dynamics.surprise" value="$(var foresight)" unless="$(equals $(var foresight) none)"/>
+  <!-- A table with a ball on it never stays as it was seen. On a real cell, only its own file may waive that check. -->
+  <let name="rink" value="$(if $(var sim) $(equals $(var skill) intercept) false)"/>
+  <set_parameter name="safety.look_again" value="false" if="$(var rink)"/>
+  <set_parameter name="sim.frame_rate_hz" value="5.0" if="$(var rink)"/>
 
   <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
@@ -68,6 +74,7 @@
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
+  <node pkg="ros_rl" exec="foresight" output="screen" respawn="true" respawn_delay="2.0" unless="$(equals $(var foresight) none)"/>
   <node pkg="ros_rl" exec="recorder" output="screen" respawn="true" respawn_delay="2.0" if="$(var record)">
     <param name="run.folder" value="$(var run)" type="str"/>
   </node>

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.nodes.launching.domains import claimed, domain_is_free, free_domain
+from ros_rl.nodes.launching.launcher import _Child, _supervise
 
 SIM = Path(__file__).parents[1] / "launch" / "sim.launch.xml"
 
@@ -83,3 +85,9 @@ def test_a_real_cell_has_the_simulations_nodes_without_the_driver_and_waits_for_
 def test_a_cell_file_is_rehearsed_in_simulation(cli, robot):
     status, out, _ = cli("eval", "--cell", SIM.parents[1] / "config" / f"{robot}.yaml", "--trials", 1, "--json")
     assert (status, json.loads(out)["completion"]) == (0, 1)
+
+
+def test_a_node_that_spins_while_it_leaves_says_where_and_is_no_failure(capfd):
+    code = "from ros_rl.nodes.spinning import bound_teardown\nbound_teardown(0.1)\nwhile True: pass"
+    assert _supervise([_Child([sys.executable, "-c", code], {})]) == 0
+    assert "line 3" in capfd.readouterr().err

@@ -85,6 +85,14 @@ def actor_of(model: Any) -> Actor:
     return lambda seen: model.predict(normalizer.normalize_obs(seen) if normalizer else seen, deterministic=True)[0]
 
 
+def zoo_return(env: str, algorithm: str, trials: int, scale: float = 1.0) -> float:
+    model, steps = zoo_learner(env, algorithm, 0)
+    model.learn(math.ceil(scale * steps))
+    return float(
+        np.mean([each.reward for each in play(gymnasium.make(env), lambda: actor_of(model), trials, 2 * SEED + 1)])
+    )
+
+
 def rival_completion(env: str, algorithm: str, trials: int, scale: float = 1.0) -> float:
     """With our own steps and settings. Its hindsight cannot redo features that depend on the goal, so it has none."""
     settings = Settings().updated(tuned(env, algorithm))

@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
+from ros_rl.core.agent_settings import LOOKAHEAD
 from ros_rl.core.errors import RosRlError
 
 _OF_TASKS = {
     "task": "--task",
     "network": "--network",
-    "sources": "--from",
     "demos": "--demos",
     "scenes": "--scene",
     "mode": "--learn",
@@ -20,12 +20,22 @@ _OF_TASKS = {
 
 def train(arguments: Namespace) -> None:
     from ros_rl.training.agents import train_agent, tuned
+    from ros_rl.training.lookahead import train_lookahead
 
     _refuse_others(arguments, _OF_TASKS | {"policy": "--policy"})
     agent = settings_of(arguments, {}).agent
-    summary = train_agent(settings_of(arguments, tuned(agent.env, agent.algorithm)), arguments.command, progress)
+    settings = settings_of(
+        arguments, tuned(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
+    )
+    if agent.algorithm == LOOKAHEAD:
+        summary = train_lookahead(settings, arguments.sources, arguments.command, progress)
+    elif arguments.sources:
+        raise RosRlError("--from is not for DQN or PPO, which learn from their own steps. Add --algorithm lookahead.")
+    else:
+        summary = train_agent(settings, arguments.command, progress)
     command = shlex.join(["ros-rl", "eval", "--env", agent.env, "--policy", arguments.folder])
-    show(arguments, asdict(summary), f"Lately, {summary}\nThose explore too. Judge the result with `{command}`.")
+    lately = f"Lately, {summary}\nThose explore too. " * bool(summary.trials)
+    show(arguments, asdict(summary), f"{lately}Judge the result with `{command}`.")
 
 
 def evaluate(arguments: Namespace) -> None:

@@ -19,10 +19,13 @@ BENCHMARKS = {
     "goals": ("goals", "measure_goals"),
     "planner": ("goals", "measure_planner"),
     "gym": ("gym", "measure_gym"),
+    "lookahead": ("lookahead", "measure_lookahead"),
+    "dynamics": ("dynamics", "measure_dynamics"),
+    "imagined": ("imagined", "measure_imagined"),
     "soak": ("soak", "measure_soak"),
     "long-run": ("long_run", "measure_long_run"),
 }
-RETRAINED = ("language", "skills", "goals", "planner")
+RETRAINED = ("language", "skills", "goals", "planner", "lookahead", "dynamics")
 
 
 def train(arguments: Namespace) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import bags, cell, frames, graph, learning, networks, runs, skills, teaching
+from ros_rl.cli import bags, cell, foresight, frames, graph, learning, networks, runs, skills, teaching
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import NETWORKS, TASKS
@@ -123,7 +123,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help="train until the run holds this many of its own (default: 2000; 0 with --from; with --env, as tuned)",
     )
     add("--env", metavar="ID", help=_ENV)
-    add("--algorithm", help="with --env: dqn or ppo (default: ppo)")
+    add("--algorithm", help="with --env: dqn, ppo or lookahead (default: ppo)")
     add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
     add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
     add("--network", help=_NETWORK)
@@ -271,6 +271,36 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
             add("--rounds", type=int, default=40, metavar="N", help="pipelines to try (default: 40)")
         add("--seed", metavar="S", help="(default: 0)")
         file_options(add)
+
+    uses = group("foresight", "predicting what the table will do")
+    add = command("record", foresight.record, within=uses)
+    add("kind", choices=foresight.KINDS)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
+    add("--episodes", type=int, default=200, metavar="N", help="end when it holds this many (default: 200)")
+    simulation_options(add)
+    add = command("train", foresight.train, within=uses)
+    add("--out", type=Path, metavar="FILE", required=True, help="the file to write; an earlier one is kept")
+    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar="PATH", help="runs and bags")
+    add("--start", metavar="FILE", help="a predictor to go on from, or bundled (default: scratch)")
+    add("--partly", action="store_true", help="load what fits of it, and say what did not")
+    add("--actions", dest="with_actions", action="store_true", help="show it an environment's actions too")
+    add("--rgb", action="store_true", help="generate clips in colour")
+    add("--seed", metavar="S", help="(default: 0)")
+    file_options(add)
+    reading_options(add)
+    add = command("preview", foresight.preview, within=uses)
+    add("heightmap", type=Path, metavar="NPZ", help="from `ros-rl heightmap`")
+    add("--push", type=float, nargs=3, metavar=("X", "Y", "YAW"), required=True, help="its start in metres; degrees")
+    add("--out", type=Path, metavar="PNG", required=True, help="the picture to write")
+    file_options(add)
+    add = command("batch", foresight.batch, within=uses)
+    add("sources", type=Path, nargs="+", metavar="PATH", help="runs and bags")
+    add("--out", type=Path, metavar="PNG", required=True, help="the picture to write")
+    add("--chains", type=int, default=6, metavar="N", help="(default: 6)")
+    add("--env", metavar="ID", help="whose steps they are, if lookahead.augment is to move its actions and goals")
+    add("--seed", metavar="S", help="(default: 0)")
+    file_options(add)
+    reading_options(add)
 
     add = command("heightmap", frames.heightmap)
     add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")

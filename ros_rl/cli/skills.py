@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from ros_rl.skills.cloning.network import SkillNetwork
 
 NAMES = (
-    "reach, push-to-goal, pick, bowl, fetch or search; on a live graph also approach, grip, lift, deliver, "
-    "push-to-pad, park, push, grasp or place"
+    "reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search; on a live graph also approach, grip, "
+    "lift, deliver, push-to-pad, park, push, grasp or place"
 )
 _MOST = 100_000
 _MOST_VIEWS = 16

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from ros_rl.core.section import Section, setting
 
-ALGORITHMS = ("dqn", "ppo")
+ALGORITHMS, LOOKAHEAD = ("dqn", "ppo"), "lookahead"
 _SHARE, _STEPS = (0.0, 1.0), (1, 10**8)
 
 
@@ -16,7 +16,7 @@ class AgentSettings(Section):
     key: ClassVar[str] = "agent"
 
     env: str = setting("", "The environment's id; empty for none.")
-    algorithm: str = setting("ppo", "The learner.", choices=ALGORITHMS)
+    algorithm: str = setting("ppo", "The learner.", choices=(*ALGORITHMS, LOOKAHEAD))
     width: int = setting(64, "Units in each of the two hidden layers.", within=(4, 4096))
     discount: float = setting(0.99, "The weight of the next state's value.", within=(0.0, 0.9999))
     learning_rate: float = setting(0.001, "Adam's step size.", within=(1e-7, 0.1))
@@ -25,6 +25,7 @@ class AgentSettings(Section):
     normalize: bool = setting(False, "Standardise vector inputs by their running mean and spread.")
     encoder: str = setting("", "A file of ResNet-18 weights that embeds images, frozen; empty to learn from pixels.")
     save_steps: int = setting(5000, "The learner's whole state is saved this often.", within=_STEPS)
+    log_steps: bool = setting(False, "DQN and PPO keep every step in the run, for a look-ahead planner to learn from.")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class PpoSettings(Section):
     key: ClassVar[str] = "ppo"
 
     envs: int = setting(8, "Copies of the environment.", within=(1, 1024))
+    workers: bool = setting(False, "Each copy runs in a process of its own.")
     horizon: int = setting(128, "Steps of each between two rounds of updates.", within=(2, 100_000))
     epochs: int = setting(10, "Passes over them.", within=(1, 1000))
     gae: float = setting(0.95, "The λ of generalised advantage estimation.", within=_SHARE)

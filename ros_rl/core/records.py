@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ros_rl.core.actions import Action, Observation, Outcome
+from ros_rl.core.arrays import Array
+
+Track = dict[str, Array]  # an episode's signals, each with a row for each time; NaN where there was no reading
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,26 @@ class Episode:
     success: bool | None = None  # where there is such a thing
     terms: dict[str, float] = field(default_factory=dict)  # of the reward
     paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # x and y: of the tool, the cube and the goal
+    track: Track = field(default_factory=dict, compare=False, repr=False)  # its steps, if they were kept
 
     def __str__(self) -> str:
         how = "" if self.success is None else ", completed" if self.success else ", not completed"
         return f"{self.steps} steps, return {self.reward:.4g}{how}"
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """How far the table is from what an action was expected to leave, at the patch where that is worst."""
+
+    error_m: float
+    x_m: float
+    y_m: float
+    alarm: bool
+
+    def __str__(self) -> str:
+        return (
+            f"The table is {self.error_m * 1000:.0f} mm off what was expected, at ({self.x_m:.3f}, {self.y_m:.3f}) m."
+        )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera,
 from ros_rl.core.cell_settings import GripperSettings, PrimitiveSettings, ResetSettings, RobotSettings, SafetySettings
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.foresight_settings import DynamicsSettings, LookaheadSettings, WrapperSettings
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
 from ros_rl.core.section import Section, Value, setting
@@ -141,6 +142,9 @@ class Settings:
     agent: AgentSettings = field(default_factory=AgentSettings)
     dqn: DqnSettings = field(default_factory=DqnSettings)
     ppo: PpoSettings = field(default_factory=PpoSettings)
+    wrappers: WrapperSettings = field(default_factory=WrapperSettings)
+    lookahead: LookaheadSettings = field(default_factory=LookaheadSettings)
+    dynamics: DynamicsSettings = field(default_factory=DynamicsSettings)
     picture: PictureSettings = field(default_factory=PictureSettings)
     run: RunSettings = field(default_factory=RunSettings)
     source: SourceSettings = field(default_factory=SourceSettings)

@@ -12,7 +12,7 @@ from ros_rl.envs.draft import DraftStation
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills.explorer import Search
-from ros_rl.skills.goals import GoalProblem, Push, Reach
+from ros_rl.skills.goals import GoalProblem, Push, PushOnHeightmap, Reach
 from ros_rl.skills.loading import load_repertoire
 from ros_rl.skills.master import Bowl, Master, Pick
 from ros_rl.skills.problem import Problem
@@ -22,6 +22,7 @@ from ros_rl.skills.trials import judge, set_scene
 _PROBLEMS: dict[str, Callable[[Settings], Problem]] = {
     "Reach": Reach,
     "PushToGoal": Push,
+    "PushOnHeightmap": PushOnHeightmap,
     "Pick": Pick,
     "Bowl": Bowl,
     "BowlSkills": lambda settings: Master(settings, load_repertoire(settings)),
@@ -41,6 +42,7 @@ class ProblemEnv(gymnasium.Env[Any, Any]):
         self.problem, self._draft, settings = problem, draft, problem.settings
         self.station = DraftStation(settings) if draft else Station(simulated_cell(World(settings)), settings)
         self.observation_space, self.action_space = problem.observations, problem.actions
+        self.script, self.move_signals = (getattr(problem, name, None) for name in ("script", "move_signals"))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -9,9 +9,11 @@ from std_msgs.msg import Header
 
 import ros_rl.msg as msg
 from ros_rl.core.arrays import Array
+from ros_rl.core.records import Track
 from ros_rl.core.streaming import ArmState
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.wire.records import read_record, write_record
+from ros_rl.wire.tracks import write_signals
 
 from_message = read_record
 
@@ -27,6 +29,10 @@ def optional_message(record: Any) -> list[Any]:
 
 def from_optional(messages: Any) -> Any:
     return from_message(messages[0]) if messages else None
+
+
+def signal_messages(track: Track) -> list[Any]:
+    return write_signals(track, _make)
 
 
 def arm_state_message(state: ArmState) -> Any:

@@ -8,9 +8,13 @@ from typing import Any
 from std_msgs.msg import Empty
 from std_srvs.srv import Trigger
 
+import ros_rl.srv as srv
 from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, MotionError, RosRlError
-from ros_rl.core.records import Position
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Intent, Position
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.clients import Service
+from ros_rl.nodes.convert import from_optional, optional_message, to_message
 from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell, RemotePolicy, RemoteRecorder
 from ros_rl.tasks.change import scene_changed
 from ros_rl.training.loop import TrialLoop
@@ -27,7 +31,7 @@ class CoordinatorNode(BaseNode):
     """Ends when the run does. On a fault it pauses for its operator, or if it started by itself tries again."""
 
     def __init__(self) -> None:
-        super().__init__("coordinator", "workspace", "primitives", "task", "run", "safety", "reset")
+        super().__init__("coordinator", "workspace", "primitives", "task", "run", "safety", "reset", "dynamics")
         self.status = "running" if self.settings.run.autostart else "paused"
         self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteCell(self, self._check_stop)
         self._failing_since = math.inf
@@ -41,6 +45,8 @@ class CoordinatorNode(BaseNode):
             on_disturbance=self._on_disturbance,
             ask_operator=self._ask_operator,
         )
+        if self.settings.dynamics.surprise != "ignore":
+            self._foresight, self._loop.foresee = Service(self, srv.Foresee, "foresight/foresee"), self._foresee
         heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
         self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
         for name in _COMMANDS:
@@ -94,6 +100,14 @@ class CoordinatorNode(BaseNode):
         self.status, self.warning = "paused", f"{request} Then confirm with coordinator/start (`ros-rl operate start`)."
         self.get_logger().warning(self.warning)
         self._hold_while_paused()
+
+    def _foresee(self, intent: Intent, after: Heightmap | None) -> None:
+        before, action = to_message(intent.before.heightmap), to_message(intent.action)
+        surprise = from_optional(self._foresight(before=before, action=action, after=optional_message(after)).surprise)
+        if surprise and surprise.alarm:
+            self.get_logger().warning(f"After action {intent.sequence}: {surprise}")
+            if self.settings.dynamics.surprise == "pause" and self.status == "running":
+                self.status, self.warning = "paused", f"{surprise} Look, then go on with `ros-rl operate start`."
 
     def _on_disturbance(self, error: DisturbedError) -> None:
         resume_s = self.settings.safety.resume_s

@@ -2,10 +2,11 @@
 
 import importlib
 import sys
+from contextlib import ExitStack
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.launching.keeper import keep, tell_keeper
-from ros_rl.nodes.spinning import noted_signals, spin
+from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
 
 
 def main(name: str) -> int:
@@ -13,14 +14,16 @@ def main(name: str) -> int:
         if name == "keeper":
             return keep(signals)
         status = 1
-        try:
-            status = _live(name, signals)
-        finally:
-            tell_keeper(status)
+        with ExitStack() as teardown:
+            try:
+                status = _live(name, signals, teardown)
+            finally:
+                tell_keeper(status)
+                bound_teardown()
         return status
 
 
-def _live(name: str, signals: list[int]) -> int:
+def _live(name: str, signals: list[int], teardown: ExitStack) -> int:
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
@@ -29,8 +32,11 @@ def _live(name: str, signals: list[int]) -> int:
     except RuntimeError as error:
         print(f"{name}: ROS cannot read the arguments or a parameter file. Correct this: {error}", file=sys.stderr)
         return 2
+    teardown.callback(rclpy.shutdown)
     try:
-        spin(getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")(), signals)
+        node = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")()
+        teardown.callback(node.destroy_node)
+        spin(node, signals)
     except ModuleNotFoundError as error:
         remedy = "Activate the environment of docs/install.md, and source the workspace of the arm's driver."
         print(f"{name}: {error} in {sys.executable}. {remedy}", file=sys.stderr)
@@ -38,6 +44,4 @@ def _live(name: str, signals: list[int]) -> int:
     except RosRlError as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2
-    finally:
-        rclpy.shutdown()
     return 0

@@ -14,7 +14,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import image_kind
 from ros_rl.store.bags.writer import BagWriter
-from ros_rl.wire.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, info_topic, used_topic
+from ros_rl.wire.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, TRACKS, info_topic, used_topic
 
 _QUIET_S = 0.5  # before it closes, for what is still on its way
 
@@ -27,6 +27,7 @@ class RecorderNode(BaseNode):
         folder = Path(self.settings.run.folder).expanduser() / "bags" / time.strftime("%Y%m%d-%H%M%S")
         self._bag, self.status = BagWriter(folder), f"writing {folder}"
         kept = {ENTRIES: msg.Entry, SETTINGS: String, SOURCE: String, ACTIVE_SKILL: String, "/tf_static": TFMessage}
+        kept |= {TRACKS: msg.Track}
         passing = {"/tf": TFMessage, self.settings.robot.joint_topic: JointState}
         for camera in self.settings.cameras:
             for used in (used_topic(camera.key, *each) for each in camera.topics.items()):

@@ -11,8 +11,11 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 import ros_rl.action as action
+import ros_rl.msg as msg
 from ros_rl.core.errors import CancelledError, RosRlError
+from ros_rl.foresight.lookahead.planner import Plan
 from ros_rl.nodes.base import latched
+from ros_rl.nodes.convert import signal_messages
 from ros_rl.nodes.director import DirectorNode
 from ros_rl.nodes.remote import RemoteCell
 from ros_rl.skills.station import Station
@@ -20,7 +23,7 @@ from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks.errands import ERRANDS, REACH
 from ros_rl.training.skill_library import SkillLibrary
 from ros_rl.training.skill_trials import check_has_trials, run_trial
-from ros_rl.wire.topics import ACTIVE_SKILL
+from ros_rl.wire.topics import ACTIVE_SKILL, TRACKS
 
 _ANY = "any"  # as `skills.name`: no trials, only goals
 
@@ -29,11 +32,14 @@ class SkillsNode(DirectorNode):
     """Does one thing at a time. Where nobody sets the table, each start is one trial on the table as it is."""
 
     def __init__(self) -> None:
-        super().__init__("skills", "skill", "workspace", "gripper", "skills", "task", "run", "safety", "reset")
+        sections = "workspace", "gripper", "skills", "lookahead", "dynamics", "task", "run", "safety", "reset"
+        super().__init__("skills", "skill", *sections)
         self._handle: list[Any] = []
-        self._library, self._run = SkillLibrary(self.settings), None
+        self._library, self._run = SkillLibrary(self.settings, self._publish_plan), None
         self._station = Station(RemoteCell(self, self._watch), self.settings, self._watch, self._announce)
         self._active = self.create_publisher(String, ACTIVE_SKILL, latched())
+        self._plans = self.create_publisher(msg.Plan, "skills/plan", latched())
+        self._tracks = self.create_publisher(msg.Track, TRACKS, latched(10))
         if (name := self.settings.skills.name) not in ("", _ANY):
             check_has_trials(name)
             self._library.load(name)
@@ -54,6 +60,10 @@ class SkillsNode(DirectorNode):
         self._active.publish(String(data=name))
         for handle in self._handle * bool(name):
             self.soon(partial(handle.publish_feedback, action.Skill.Feedback(skill=name)))
+
+    def _publish_plan(self, plan: Plan) -> None:
+        numbers = {"choices": plan.choices, "rewards": plan.rewards, "endings": plan.endings, "score": plan.score}
+        self._plans.publish(msg.Plan(expected=signal_messages(plan.expected), **numbers))
 
     def _on_start(self, _: Any, response: Any) -> Any:
         if not self._run:
@@ -78,6 +88,8 @@ class SkillsNode(DirectorNode):
             while not 0 < wanted <= number:
                 with self._working():
                     run.record_episodes([episode := run_trial(self._library, self._station, number, sets_table)])
+                if episode.track:
+                    self._tracks.publish(msg.Track(signals=signal_messages(episode.track)))
                 self.get_logger().info(f"trial {number}: {episode}")
                 number += 1
                 if not sets_table:

@@ -1,5 +1,6 @@
 """Spinning a node in one place, and leaving cleanly."""
 
+import faulthandler
 import signal
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
+TEARDOWN_SIGNAL, _TEARDOWN_CPU_S = signal.SIGPROF, 3.0
 _WIND_DOWN_S = 3.0  # ros2 launch escalates after five
 
 
@@ -27,7 +29,10 @@ def noted_signals() -> Iterator[list[int]]:
 
 
 def spin(node: "BaseNode", signals: list[int]) -> None:
-    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down."""
+    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down.
+
+    The caller destroys it.
+    """
     from rclpy.executors import SingleThreadedExecutor
 
     executor = SingleThreadedExecutor()
@@ -42,4 +47,12 @@ def spin(node: "BaseNode", signals: list[int]) -> None:
             node.spin_once(executor)
         node.close()
         executor.shutdown(timeout_sec=0)
-        node.destroy_node()
+
+
+def bound_teardown(cpu_s: float = _TEARDOWN_CPU_S) -> None:
+    """For a process whose work is done and saved. If leaving DDS spins, it says where and dies of `TEARDOWN_SIGNAL`.
+
+    The clock is its own CPU time, so a busy machine cuts nothing short.
+    """
+    faulthandler.register(TEARDOWN_SIGNAL, chain=True)
+    signal.setitimer(signal.ITIMER_PROF, cpu_s)

@@ -29,6 +29,14 @@ def top_view(heightmap: Heightmap) -> Array:
     return to_view(picture, heightmap.workspace)
 
 
+def height_view(heightmap: Heightmap, top_m: float) -> Array:
+    """RGB, of the heights alone."""
+    levels = np.clip(255 * np.nan_to_num(heightmap.height_m) / max(top_m, 0.05), 0, 255).astype(np.uint8)
+    picture = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1].copy()
+    picture[np.isnan(heightmap.height_m)] = _UNSEEN
+    return to_view(picture, heightmap.workspace)
+
+
 def to_view(cells: Array, workspace: Workspace) -> Array:
     """An array over the workspace, at the size and the way up of a top view."""
     rows, columns = workspace.shape

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,7 @@ from ros_rl.core.agent_settings import AgentSettings
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
+from ros_rl.rl.descent import arrays_of
 from ros_rl.rl.encoders import FrozenEncoder, Fusion
 from ros_rl.rl.networks import ActorCritic, QNetwork
 from ros_rl.rl.spaces import Actions, Input, inputs_of
@@ -26,11 +27,29 @@ FORMAT = TensorFormat("agent", "ros_rl agent", "ros-rl train --env")
 
 
 @dataclass(frozen=True)
-class Design:
+class Fit:
+    """What an agent was trained on."""
+
     env: str
-    algorithm: str
     inputs: list[Input]
     actions: Actions
+
+    def check_fits(self, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], use: str) -> None:
+        if (inputs_of(observations), Actions.of(actions)) != (self.inputs, self.actions):
+            raise RosRlError(
+                f"The agent was trained on '{self.env}', whose observations or actions are not those of {use}. "
+                "Train one for it, with the same settings."
+            )
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any]) -> Self:
+        facts = facts | {"inputs": [Input(**each) for each in facts["inputs"]], "actions": Actions(**facts["actions"])}
+        return cls(**{name: fact for name, fact in facts.items() if name != "command"})
+
+
+@dataclass(frozen=True)
+class Design(Fit):
+    algorithm: str
     width: int
     normalize: bool
     recurrent: bool
@@ -40,7 +59,7 @@ class Design:
     def of(cls, env: Env, settings: Settings) -> "Design":
         agent, spaces = settings.agent, (inputs_of(env.observation_space), Actions.of(env.action_space))
         recurrent = settings.ppo.recurrent and agent.algorithm == "ppo"
-        return cls(agent.env, agent.algorithm, *spaces, agent.width, agent.normalize, recurrent, agent.encoder)
+        return cls(agent.env, *spaces, agent.algorithm, agent.width, agent.normalize, recurrent, agent.encoder)
 
 
 class Agent:
@@ -78,16 +97,8 @@ class Agent:
 
         return act
 
-    def check_fits(self, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], use: str) -> None:
-        if (inputs_of(observations), Actions.of(actions)) != (self.design.inputs, self.design.actions):
-            raise RosRlError(
-                f"The agent was trained on '{self.design.env}', whose observations or actions are not those of {use}. "
-                "Train one for it, with the same settings."
-            )
-
     def to_bytes(self, command: str) -> bytes:
-        tensors = {name: tensor.numpy() for name, tensor in self.network.state_dict().items()}
-        return FORMAT.to_bytes(tensors, {"command": command, **asdict(self.design)})
+        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self.design)})
 
     @classmethod
     def load(cls, path: Path, encoder: str = "") -> "Agent":
@@ -95,10 +106,9 @@ class Agent:
         path = path / AGENT if path.is_dir() else path
         tensors, facts = FORMAT.read(path)
         try:
-            facts |= {"inputs": [Input(**each) for each in facts["inputs"]], "actions": Actions(**facts["actions"])}
             facts["encoder"] = facts["encoder"] and (encoder or facts["encoder"])
             AgentSettings(algorithm=facts["algorithm"], width=facts["width"])  # which checks them
-            agent = cls(Design(**{name: fact for name, fact in facts.items() if name != "command"}))
+            agent = cls(Design.from_facts(facts))
             agent.network.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None

@@ -10,8 +10,9 @@ from torch import Tensor
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.rl.agent import Agent, Design, Env, batched
+from ros_rl.rl.descent import arrays_of, tensors_of
 from ros_rl.rl.episodes import OnEpisode, Player
-from ros_rl.rl.learner import Learner, tensors_of
+from ros_rl.rl.learner import Learner
 from ros_rl.rl.networks import QNetwork
 from ros_rl.rl.replay import Move, Replay, has_goals, in_hindsight
 from ros_rl.store.checkpoint import Snapshot
@@ -48,7 +49,7 @@ class Dqn(Learner):
 
     def snapshot(self) -> Snapshot:
         snapshot = super().snapshot()
-        snapshot.tensors.update({f"target.{name}": each.numpy() for name, each in self.target.state_dict().items()})
+        snapshot.tensors.update(arrays_of(self.target, "target."))
         snapshot.tensors.update({f"replay.{name}": each for name, each in self.replay.state().items()})
         return snapshot
 
@@ -89,7 +90,7 @@ class Dqn(Learner):
         before, after = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
         wanted = rewards + weights * self._future(after)
         values = self.online(before).gather(1, choices[:, None])[:, 0]
-        self._descend(torch.nn.functional.smooth_l1_loss(values, wanted), [self._parameters], _MOST_NORM)
+        self._descend(torch.nn.functional.smooth_l1_loss(values, wanted), _MOST_NORM)
 
     @torch.no_grad()
     def _future(self, after: list[Tensor]) -> Tensor:

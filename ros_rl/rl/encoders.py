@@ -28,6 +28,9 @@ class Standardizer(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) * (self.variance + 1e-4).rsqrt()).clamp(-_CLIP, _CLIP)
 
+    def undo(self, values: Tensor) -> Tensor:
+        return values * (self.variance + 1e-4).sqrt() + self.mean
+
     def note(self, values: Tensor) -> None:
         self.count += len(values)
         share, apart = len(values) / self.count, values.mean(0) - self.mean
@@ -35,7 +38,9 @@ class Standardizer(nn.Module):
         self.mean += share * apart
 
 
-class _Pixels(nn.Module):
+class Pixels(nn.Module):
+    size = _WIDTH
+
     def __init__(self, shape: Sequence[int]) -> None:
         super().__init__()
         (channels, *sides), layers = shape, list[nn.Module]()
@@ -59,7 +64,7 @@ class Fusion(nn.Module):
         for each in inputs:
             size, layers = EMBEDDING if embedded and each.kind == "image" else each.size, list[nn.Module]()
             if each.kind == "image" and not embedded:
-                layers, size = [_Pixels(each.image_shape)], _WIDTH
+                layers, size = [Pixels(each.image_shape)], _WIDTH
             elif normalize and each.kind != "choices":
                 layers.append(Standardizer(size))
             if size > _SHORT and len(inputs) > 1 and (embedded or each.kind != "image"):

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Episode
 from ros_rl.rl.agent import Actor, Env
@@ -12,8 +14,13 @@ from ros_rl.rl.agent import Actor, Env
 OnEpisode = Callable[[Episode], None]
 
 
+def training_seed(rng: np.random.Generator) -> int:
+    """Even, since evaluation's are odd."""
+    return 2 * int(rng.integers(2**30))
+
+
 class Player:
-    """Begins each episode itself. Of an `info` it heeds `is_success`, `reward_terms`, and at the end `paths_m`."""
+    """Begins each episode itself. Of an `info` it heeds `reward_terms`; at the end `is_success`, `paths_m`, `track`."""
 
     _steps: int
     _reward: float
@@ -34,7 +41,8 @@ class Player:
         if terminated or truncated:
             success = bool(info["is_success"]) if "is_success" in info else None
             terms = {str(name): float(total) for name, total in self._terms.items()}
-            self._on_episode(Episode(self._steps, self._reward, success, terms, info.get("paths_m", {})))
+            kept = info.get("paths_m", {}), info.get("track", {})
+            self._on_episode(Episode(self._steps, self._reward, success, terms, *kept))
             self._begin(None)
         return after, reward, bool(terminated), bool(truncated), info
 
@@ -44,15 +52,16 @@ class Player:
 
 
 def play(
-    env: Env, new_actor: Callable[[], Actor], count: int, seed: int, tell: OnEpisode | None = None
+    env: Env, new_actor: Callable[[], Actor], count: int, seed: int, tell: OnEpisode | None = None, least_steps: int = 0
 ) -> list[Episode]:
-    """Whole episodes, with no learning."""
+    """Whole episodes, with no learning: that many, and more until they have `least_steps` in all."""
     episodes: list[Episode] = []
     player = Player(env, seed, episodes.append)
-    while (done := len(episodes)) < count:
+    while (done := len(episodes)) < count or least_steps > 0:
         act = new_actor()
         while len(episodes) == done:
             player.step(act(player.observation))
+        least_steps -= episodes[-1].steps
         if tell:
             tell(episodes[-1])
     return episodes

@@ -49,10 +49,15 @@ class Ppo(Learner):
         self.network = self.agent.network
         self._players = [Player(env, self._training_seed(), on_episode) for env in envs]
         self._rows = [self.agent.read(player.observation) for player in self._players]
+        # Environments in processes of their own are all told their actions before any is waited for.
+        self._head_starts = [env.get_wrapper_attr("begin_step") for env in envs if env.has_wrapper_attr("begin_step")]
         self._memories = torch.zeros(2, len(envs), settings.agent.width)
         self._generator = torch.Generator().manual_seed(self._training_seed())
         critic = list(self.network.critic.parameters())
-        self._groups = [critic, [each for each in self._parameters if not any(each is other for other in critic)]]
+        self._groups = [
+            critic,
+            [each for each in self._descent.parameters if not any(each is other for other in critic)],
+        ]
 
     def learn(self, until_steps: int) -> None:
         while self.steps < until_steps:
@@ -75,8 +80,11 @@ class Ppo(Learner):
             values, critic_memory = network.critic(inputs, self._memories[1])
             factors, self._memories = network.draw(outputs, self._generator), torch.stack([actor_memory, critic_memory])
             seen.append((outputs, factors, values[:, 0], *inputs))
-            for at, (player, chosen) in enumerate(zip(self._players, factors.numpy(), strict=True)):
-                after, reward, terminated, truncated, _ = player.step(self.agent.design.actions.from_factors(chosen))
+            actions = [self.agent.design.actions.from_factors(chosen) for chosen in factors.numpy()]
+            for begin_step, action in zip(self._head_starts, actions, strict=False):
+                begin_step(action)
+            for at, (player, action) in enumerate(zip(self._players, actions, strict=True)):
+                after, reward, terminated, truncated, _ = player.step(action)
                 if truncated and not terminated:
                     finals[step, at] = network.critic(batched([self.agent.read(after)]), critic_memory[at, None])[
                         0
@@ -107,7 +115,7 @@ class Ppo(Learner):
                 return
             gain = torch.minimum(ratios * gains, ratios.clamp(1 - ppo.clip, 1 + ppo.clip) * gains).mean()
             error = torch.nn.functional.mse_loss(values[:, 0], rollout.returns[rows])
-            self._descend(error / 2 - gain - ppo.entropy * entropy, self._groups, _MOST_NORM)
+            self._descend(error / 2 - gain - ppo.entropy * entropy, _MOST_NORM, self._groups)
 
     def _batches(self) -> Iterator[tuple[Tensor, Tensor | slice]]:
         """Rows, and their envs. A recurrent network needs each env's steps whole and in order."""

@@ -24,6 +24,11 @@ class Input:
     first: list[int]  # for choices: the lowest of each
 
     @property
+    def name(self) -> str:
+        """Of its signal in a track."""
+        return "/".join(map(str, ["seen", *self.path]))
+
+    @property
     def size(self) -> int:
         return sum(self.shape) if self.kind == "choices" else math.prod(self.shape)
 
@@ -98,9 +103,14 @@ class Actions:
         raise RosRlError(f"The actions, {space}, are neither choices nor a bounded Box. Wrap the environment.")
 
     @property
+    def levels(self) -> list[int]:
+        """Of each factor, where there must be choices: a number is then its lowest, its middle or its highest."""
+        return self.counts or [_LEVELS] * len(self.low)
+
+    @property
     def choices(self) -> int:
-        """Of all factors together. For DQN, a number is its lowest, its middle or its highest."""
-        if (choices := math.prod(self.counts or [_LEVELS] * len(self.low))) > _MOST_CHOICES:
+        """Of all factors together."""
+        if (choices := math.prod(self.levels)) > _MOST_CHOICES:
             raise RosRlError(
                 f"DQN would choose among {choices:,} actions, and the limit is {_MOST_CHOICES:,}. Use PPO."
             )
@@ -109,8 +119,17 @@ class Actions:
     def from_choice(self, choice: int) -> Any:
         if not self.shape and self.counts:
             return choice + int(self.low[0])
-        factors = np.array(np.unravel_index(choice, self.counts or [_LEVELS] * len(self.low)))
+        factors = np.array(np.unravel_index(choice, self.levels))
         return self.from_factors(factors if self.counts else factors - 1.0)
+
+    def nearest_choices(self, actions: Array) -> Array:
+        """Each action's numbers lie along the last axis."""
+        factors = actions - np.array(self.low)
+        if not self.counts:
+            factors *= (_LEVELS - 1) / np.maximum(np.subtract(self.high, self.low), 1e-9)
+        return np.asarray(
+            np.ravel_multi_index(tuple(np.moveaxis(factors.round().astype(int), -1, 0)), self.levels, "clip")
+        )
 
     def from_factors(self, factors: Array) -> Any:
         """Each is a choice's index, or a number that is -1 and 1 at its bounds."""

@@ -12,7 +12,7 @@ from ros_rl.core.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A MuJoCo box or cylinder with its half sizes, or a mesh with its vertices."""
+    """A MuJoCo box, cylinder or sphere with its half sizes, or a mesh with its vertices."""
 
     kind: str
     numbers_m: Array
@@ -46,7 +46,7 @@ def scaled(shape: Shape, factor: float) -> Shape:
 def _corners_m(piece: Piece) -> Array:
     if piece.kind == "mesh":
         return piece.numbers_m
-    half_m = piece.numbers_m if piece.kind == "box" else piece.numbers_m[[0, 0, 1]]
+    half_m = piece.numbers_m[{"box": [0, 1, 2], "cylinder": [0, 0, 1], "sphere": [0, 0, 0]}[piece.kind]]
     return np.array(list(itertools.product(*zip(-half_m, half_m, strict=True))))
 
 

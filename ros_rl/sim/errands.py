@@ -18,6 +18,7 @@ from ros_rl.tasks import errands
 _RADIUS_M, _WALL_M, _RIM_M, _BOTTOM_M, _SIDES = 0.07, 0.008, 0.035, 0.004, 10
 _APART_M = 0.155  # from the bowl's centre to the cube's: room for a finger between them
 _FOUND_M = 0.12
+_BALL_SPEEDS_M_S, _MOST_SLANT_RAD = (0.05, 0.15), math.radians(50)
 
 
 def _bowl() -> Shape:
@@ -35,16 +36,23 @@ def _bowl() -> Shape:
 
 
 class Errand:
-    """The cube is block 0, and the bowl block 1."""
+    """The cube is block 0, and the bowl block 1. To intercept, there are balls instead."""
 
     def __init__(self, world: World, request: SceneRequest, edge_m: float, rng: np.random.Generator) -> None:
         self._world, self._workspace, self._name, self._edge_m = world, world.settings.workspace, request.task, edge_m
         self._goal_m, self._rng = errands.goal_of(request.task, request.seed, self._workspace), rng
-        self.blocks = [] if self._name == errands.REACH else self._laid_out()
+        self.blocks = self._balls(request.objects) if self._name == errands.INTERCEPT else self._laid_out()
         disturbed = world.settings.sim.mishaps and self._name == errands.BOWL
         self._mishap = str(rng.choice(["moved", "dropped"])) if disturbed else ""
         self._trigger_m, self._carried_s = rng.uniform(0.03, 0.12), rng.uniform(0.0, 0.4)
         self._raised_s = math.inf
+
+    def start(self) -> None:
+        """Once all has settled. The first ball runs up and down the table, so that it comes within the arm's reach."""
+        for ball in range(len(self.blocks) * (self._name == errands.INTERCEPT)):
+            angle = self._rng.uniform(-1, 1) * (math.pi if ball else _MOST_SLANT_RAD)
+            speed_m_s = self._rng.uniform(*_BALL_SPEEDS_M_S) * self._rng.choice([-1, 1])
+            self._world.launch(ball, [speed_m_s * math.cos(angle), speed_m_s * math.sin(angle)])
 
     def watch(self) -> None:
         """Once in a trial, the cube is moved as the fingers near it; or it lands on the table while it is carried."""
@@ -72,7 +80,7 @@ class Errand:
         cube_m, over_m = positions_m[0, :2], float(positions_m[0, 2] - self._workspace.z_min_m)
         if self._name == errands.SEARCH:
             return Verdict(math.dist(tool_m[:2], cube_m) < _FOUND_M)
-        if self._name == errands.PICK:
+        if self._name in (errands.PICK, errands.INTERCEPT):
             return Verdict(over_m > errands.RAISED_M)
         return Verdict(
             math.dist(cube_m, positions_m[1, :2]) <= errands.IN_BOWL_M and 0 < over_m < self._edge_m / 2 + 0.015
@@ -80,6 +88,8 @@ class Errand:
 
     def _laid_out(self) -> list[Block]:
         name, goal_m, centre_m = self._name, self._goal_m, self._workspace.centre_m
+        if name == errands.REACH:
+            return []
         if goal_m is not None:
             return [self._cube(self._spot(errands.GOAL_MARGIN_M, lambda at: math.dist(at, goal_m) > 0.08))]
         if name in (errands.PICK, errands.SEARCH):
@@ -91,6 +101,13 @@ class Errand:
             bowl_m = self._spot(0.08, lambda at: math.dist(at, centre_m) > 0.18)
             cube_m = self._spot(0.08, lambda at: math.dist(at, centre_m) > 0.1 and math.dist(at, bowl_m) > 0.22)
         return [self._cube(cube_m), self._block(_bowl(), "blue", [*bowl_m, self._workspace.z_min_m])]
+
+    def _balls(self, count: int) -> list[Block]:
+        spots_m, radius_m = list[Array](), self._edge_m / 2
+        for _ in range(count):
+            spots_m.append(self._spot(0.04, lambda at: all(math.dist(at, each) > 2.4 * radius_m for each in spots_m)))
+        ball = (Piece("sphere", np.array([radius_m])),)
+        return [self._block(ball, "red", [*each, self._workspace.z_min_m + radius_m]) for each in spots_m]
 
     def _cube(self, spot_m: Array) -> Block:
         return self._block(box(*[self._edge_m] * 3), "red", [*spot_m, self._workspace.z_min_m + self._edge_m / 2])

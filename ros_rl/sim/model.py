@@ -1,5 +1,6 @@
 """The MuJoCo model of the cell: a table, an arm built from its kinematic table, a gripper and the blocks."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import mujoco
@@ -22,18 +23,25 @@ _STIFFNESS = (20_000, 2000)  # of the arm's joints, and of the wrist's three
 # The servos are integrated explicitly, which the geared rotors' inertia keeps stable. Integrated implicitly, the arm
 # accelerates less than the contact solver assumes, and a held cube slides a centimetre ahead of the fingers.
 _ROTOR_KG_M2 = (3.0, 0.4)
+_RIM_M, _SPRINGY = 0.03, 'condim="1" solref="-4000 0" solimp="0.99 0.99 0.001"'
 _METAL, _BLUE, _DARK, _WOOD = "0.78 0.8 0.82 1", "0.45 0.65 0.82 1", "0.2 0.21 0.23 1", "0.76 0.7 0.62 1"
 
 
 def build_model(settings: Settings, blocks: Sequence[Block], friction: float) -> mujoco.MjModel:
-    """The coordinates are the arm's joints, the two fingers, then a free joint for each block."""
+    """The coordinates are the arm's joints, the two fingers, then a free joint for each block.
+
+    Where there are balls the table is a rink: they glide as pucks do on air, and bounce off a rim and each other.
+    """
+    balls = [index for index, block in enumerate(blocks) if block.shape[0].kind == "sphere"]
+    pairs = "".join(f'<pair geom1="{a}.0" geom2="{b}.0" {_SPRINGY}/>' for a, b in itertools.combinations(balls, 2))
     kinematics, z0, grip_n = kinematics_of(settings.robot), settings.workspace.z_min_m, settings.gripper.force_n / 2
     servos = "".join(
         f'<position joint="{index}" kp="{kp}" kv="{kp * DAMPING_S}" forcerange="{-limit} {limit}"/>'
         for index, limit in enumerate(kinematics.torque_limits_nm)
         for kp in [_STIFFNESS[_in_wrist(index, kinematics)]]
     )
-    tables = "".join(_table(region) for region in (settings.workspace, settings.tray) if region)
+    tables = "".join(_table(region, bool(balls)) for region in (settings.workspace, settings.tray) if region)
+    tables += _rim(settings.workspace) * bool(balls)
     meshes = "".join(
         f'<mesh name="{index}.{part}" vertex="{_text(piece.numbers_m.flat)}"/>'
         for index, block in enumerate(blocks)
@@ -62,6 +70,7 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
             {_arm(kinematics, _gripper(kinematics.flange_from_tool, GripperShape.of(settings.gripper)))}
             {"".join(_block(index, block) for index, block in enumerate(blocks))}
           </worldbody>
+          <contact>{pairs}</contact>
           <tendon>
             <fixed name="jaws"><joint joint="left" coef="1"/><joint joint="right" coef="1"/></fixed>
           </tendon>
@@ -73,10 +82,24 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
         </mujoco>""")
 
 
-def _table(region: Workspace) -> str:
+def _table(region: Workspace, slick: bool) -> str:
     x0, x1, y0, y1, z0, _ = region.bounds_m
     size = _text([(x1 - x0) / 2 + TABLE_MARGIN_M, (y1 - y0) / 2 + TABLE_MARGIN_M, TABLE_HEIGHT_M / 2])
-    return f'<geom type="box" size="{size}" pos="{_text([*region.centre_m, z0 - TABLE_HEIGHT_M / 2])}" rgba="{_WOOD}"/>'
+    place, surface = _text([*region.centre_m, z0 - TABLE_HEIGHT_M / 2]), 'priority="1" condim="1"' * slick
+    return f'<geom type="box" size="{size}" pos="{place}" rgba="{_WOOD}" {surface}/>'
+
+
+def _rim(region: Workspace) -> str:
+    """Just outside it."""
+    x0, x1, y0, y1, z0, _ = region.bounds_m
+    (x, y), half, out = region.centre_m, _RIM_M / 2, _RIM_M / 2 + 0.005
+    rails = [(at, y, half, (y1 - y0) / 2 + _RIM_M) for at in (x0 - out, x1 + out)]
+    rails += [(x, at, (x1 - x0) / 2 + _RIM_M, half) for at in (y0 - out, y1 + out)]
+    return "".join(
+        f'<geom type="box" pos="{_text([*rail[:2], z0 + half])}" size="{_text([*rail[2:], half])}" rgba="{_METAL}" '
+        f'priority="1" {_SPRINGY}/>'
+        for rail in rails
+    )
 
 
 def _in_wrist(joint: int, kinematics: Kinematics) -> bool:
@@ -127,7 +150,7 @@ def _placed(pose: Array) -> str:
 
 def _block(index: int, block: Block) -> str:
     geoms = "".join(
-        f'<geom type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" '
+        f'<geom name="{index}.{part}" type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" '
         + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.numbers_m)}"/>')
         for part, piece in enumerate(block.shape)
     )

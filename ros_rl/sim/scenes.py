@@ -63,6 +63,8 @@ class SimScene:
         scale = 1 + size * sim.size_spread
         self._world.load(self._blocks(request, scale))
         self.settle()
+        if errand := self._errand:
+            errand.start()
         if request.task == "clear" and not (self._files or request.packing):
             self._drop_strays_again(scale)
         if request.task == "unstack":

@@ -19,7 +19,7 @@ _STALL_WINDOW_S, _STALL_TRAVEL_M = 0.15, 0.0003
 
 
 class World:
-    """Blocks move by contact and friction alone, except through `load` and `put`."""
+    """Blocks move by contact and friction alone, except through `load`, `put` and `launch`."""
 
     _speeds_rad_s: Array  # of the trajectory that is being followed, at each step of the physics
     _step: float
@@ -83,6 +83,9 @@ class World:
     def put(self, index: int, position_m: Sequence[float]) -> None:
         self.data.qpos[self._robot + 7 * index :][:3] = position_m
         self.data.qvel[self._robot + 6 * index :][:6] = 0, 0, -0.02, 0, 0, 0  # at rest, it may fall asleep in the air
+
+    def launch(self, index: int, velocity_m_s: Sequence[float]) -> None:
+        self.data.qvel[self._robot + 6 * index :][:2] = velocity_m_s
 
     def place_arm(self, joints_rad: Array) -> None:
         """At once, at rest, and with its fingers open. Training saves the way there."""

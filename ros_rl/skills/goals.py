@@ -9,8 +9,12 @@ from gymnasium import spaces
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.records import Track
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import PERIOD_S, Step
+from ros_rl.perception.coarse import blob, coarse_region, frame_of, half_sides_m
+from ros_rl.rl.augment import moved
+from ros_rl.rl.tracks import ACTION
 from ros_rl.skills.problem import Problem, near_and_far, numbers, packed
 from ros_rl.skills.station import HOVER_M, SPEED_M_S, Station
 from ros_rl.tasks import errands
@@ -135,9 +139,22 @@ class Push(GoalProblem):
 
     def with_goal(self, observation: dict[str, Array], goal: Array) -> dict[str, Array]:
         own = observation["observation"][:5]
-        way_m = _turned(goal - observation["achieved_goal"], own[:2])
-        features = packed(own, 2 * near_and_far(way_m), min(math.hypot(*way_m) / 0.03, 3.0))
+        features = packed(own, _way_features(goal - observation["achieved_goal"], own[:2]))
         return observation | {"observation": features, "desired_goal": goal}
+
+    def move_signals(self, signals: Track, matrices: Array) -> Track:
+        """Chains as they would be on a table that was turned, mirrored or shifted. A mirror turns left into right."""
+        half_m, features = half_sides_m(self.workspace).astype(np.float32), signals["seen/observation"]
+        cube, goal = (
+            half_m * moved(signals[f"seen/{name}_goal"] / half_m, matrices) for name in ("achieved", "desired")
+        )
+        heading = half_m * moved(features[..., :2] / half_m, matrices * [1, 1, 0])
+        heading /= np.maximum(np.linalg.norm(heading, axis=-1, keepdims=True), 1e-6)
+        parts = heading, _turned(cube, heading) / 0.2, features[..., 4:5], _way_features(goal - cube, heading)
+        actions = signals[ACTION].copy()
+        actions[..., 0] = actions[..., 0] * np.sign(np.linalg.det(matrices[:, :, :2]))[:, None] % _DIRECTIONS
+        seen = {"observation": np.concatenate(parts, -1), "achieved_goal": cube, "desired_goal": goal}
+        return signals | {f"seen/{name}": each for name, each in seen.items()} | {ACTION: actions}
 
     def act(self, action: Array) -> dict[str, float]:
         station, cube_m, tool_m = self.station, self._cube_m, self.station.arm.tool[:2]
@@ -165,6 +182,28 @@ class Push(GoalProblem):
         self.station.paths_m.setdefault("cube", []).append(self._cube_m.round(3).tolist())
 
 
+class PushOnHeightmap(Push):
+    """It is also shown the table: coarse heights, and the goal drawn in a second channel."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        assert isinstance(self.observations, spaces.Dict)
+        self._shape = coarse_region(self.workspace).shape
+        self.observations = spaces.Dict({**self.observations.spaces, "table": spaces.Box(-1, 10, (2, *self._shape))})
+
+    def with_goal(self, observation: dict[str, Array], goal: Array) -> dict[str, Array]:
+        heights = observation["table"][0] if "table" in observation else np.nan_to_num(frame_of(self.station.glance))[0]
+        table = np.array([heights, blob(goal / half_sides_m(self.workspace), self._shape)])
+        return super().with_goal(observation, goal) | {"table": table}
+
+
+def _way_features(way_m: Array, heading: Array) -> Array:
+    turned_m = _turned(way_m, heading)
+    length = np.minimum(np.linalg.norm(turned_m, axis=-1, keepdims=True) / 0.03, 3.0)
+    return np.concatenate([2 * near_and_far(turned_m), length], -1)
+
+
 def _turned(offset: Array, heading: Array) -> Array:
     """Along the heading, and to its left."""
-    return np.array([offset @ heading, offset[1] * heading[0] - offset[0] * heading[1]])
+    left = offset[..., 1] * heading[..., 0] - offset[..., 0] * heading[..., 1]
+    return np.stack([(offset * heading).sum(-1), left], -1)

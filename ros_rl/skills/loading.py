@@ -21,7 +21,7 @@ def load_actor(problem: Problem, role: str, baselines: dict[str, Callable[[], Ac
     if (name := getattr(problem.settings.skills, role)) in baselines:
         return baselines[name]
     agent = Agent.load(_path(problem.settings, role, tuple(baselines)))
-    agent.check_fits(problem.observations, problem.actions, f"skills.{role}")
+    agent.design.check_fits(problem.observations, problem.actions, f"skills.{role}")
     return agent.actor
 
 

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.rl.agent import Actor
+from ros_rl.rl.tracks import Trail
 from ros_rl.skills.station import Station
 
 _BOUND = 10.0
@@ -36,11 +37,15 @@ class Problem(ABC):
         """Gives the reward's terms, and notes whether it is achieved or lost."""
 
     def solve(self, station: Station, goal_m: Array, actor: Actor, most: int = 0) -> bool:
+        """Leaves its steps with the station."""
         self.begin(station, goal_m)
+        trail = Trail(self.observations, observation := self.observe())
         for _ in range(most or self.limit):
             if self.achieved or self.lost:
                 break
-            self.act(actor(self.observe()))
+            reward = sum(self.act(action := actor(observation)).values())
+            trail.add(action, reward, observation := self.observe(), self.achieved or self.lost)
+        station.track = trail.track()
         return self.achieved
 
 
@@ -54,4 +59,4 @@ def packed(*parts: Any) -> Array:
 
 def near_and_far(offset_m: Array) -> Array:
     """An offset at two scales, so that millimetres count beside decimetres."""
-    return np.hstack([offset_m / 0.2, offset_m / (np.linalg.norm(offset_m) + 0.02)])
+    return np.concatenate([offset_m / 0.2, offset_m / (np.linalg.norm(offset_m, axis=-1, keepdims=True) + 0.02)], -1)

@@ -10,6 +10,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import NotSeenError
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.protocols import StreamingCell
+from ros_rl.core.records import Track
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import PERIOD_S, ArmState, Step
 from ros_rl.perception.tracking import Tracker, centres_m
@@ -42,6 +43,7 @@ class Station:
         """Counts from nothing. In a trial, `rng` draws where a skill starts, and which skills are made to fail."""
         self.rng, self.steps, self.calls = rng, 0, list[str]()
         self.paths_m: dict[str, list[list[float]]] = {}
+        self.track: Track = {}  # of the last agent that played
 
     def forget(self) -> None:
         """The table may have changed, and the arm may have been moved."""

@@ -19,7 +19,7 @@ def set_scene(station: Station, errand: str, seed: int) -> Array:
 
 def judge(station: Station, errand: str, achieved: bool) -> bool:
     """From true poses where they are known. The arm withdraws first, unless its own place is what is asked."""
-    if errand in (errands.PUSH, errands.BOWL):
+    if errand in (*errands.PUSHES, errands.BOWL):
         station.park()
     elif station.entered:
         station.rest()  # on the graph, the last step may still be on its way

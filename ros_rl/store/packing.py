@@ -1,13 +1,17 @@
-"""A heightmap's layers as images."""
+"""A heightmap's layers as images, and a track as compressed tensors."""
 
 import cv2
 import numpy as np
+import safetensors.numpy
+import zstandard
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.records import Track
 
 HEIGHT_STEP_M = 0.0005  # a third of a depth camera's noise
 _LOSSLESS_BYTES_PER_CELL = 0.35  # a real camera's grain takes six times that, and would treble a run's size
+_MOST_TRACK_BYTES = 900_000_000  # under what SQLite holds in a row
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 88]
 # Noise and pinholes defeat PNG's filters. Older OpenCVs cannot turn them off.
 _FILTER = getattr(cv2, "IMWRITE_PNG_FILTER", None)
@@ -40,6 +44,26 @@ def unpack_color(data: bytes, height_m: Array) -> Array:
     if not data.startswith(b"\x89PNG"):
         color[np.isnan(height_m)] = 0
     return color
+
+
+def pack_track(track: Track) -> bytes:
+    if (size := sum(each.nbytes for each in track.values())) > _MOST_TRACK_BYTES:
+        raise RosRlError(
+            f"An episode's steps take {size // 10**6} MB, and the limit is {_MOST_TRACK_BYTES // 10**6}. "
+            "Shrink its images with wrappers.side_px, or shorten it."
+        )
+    return zstandard.compress(
+        safetensors.numpy.save({name: np.ascontiguousarray(each) for name, each in track.items()})
+    )
+
+
+def unpack_track(data: bytes) -> Track:
+    try:
+        if zstandard.frame_content_size(data) <= 1.01 * _MOST_TRACK_BYTES:
+            return dict(sorted(safetensors.numpy.load(zstandard.decompress(data)).items()))
+    except (zstandard.ZstdError, safetensors.SafetensorError, KeyError, TypeError):
+        pass
+    raise RosRlError("An episode's steps in the run are damaged. Restore the run from a copy.")
 
 
 def _decoded(data: bytes) -> Array:

@@ -1,11 +1,14 @@
 """Reading a run folder, also while it is being written."""
 
+import itertools
 import json
 import sqlite3
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,17 +16,31 @@ from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.files import read_bytes
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Correction, Entry, Episode, Intent, Position, Result, Score, Transition, Trial, Verdict
+from ros_rl.core.records import (
+    Correction,
+    Entry,
+    Episode,
+    Intent,
+    Position,
+    Result,
+    Score,
+    Track,
+    Transition,
+    Trial,
+    Verdict,
+)
 from ros_rl.core.section import Value
 from ros_rl.core.workspace import Workspace
 from ros_rl.store.checkpoint import MAX_BYTES, Checkpoint
-from ros_rl.store.packing import unpack_color, unpack_heights
+from ros_rl.store.packing import unpack_color, unpack_heights, unpack_track
 from ros_rl.store.schema import APPLICATION_ID, FORMAT_VERSION, added_tables
 
 DATABASE, POLICY, BEST, SNAPSHOT = "run.sqlite", "policy.safetensors", "best.safetensors", "trainer.safetensors"
 AGENT = "agent.safetensors"  # in place of a policy, where a run is of an environment
+PREDICTOR = "predictor.safetensors"  # beside an agent that is shown imagined frames
 FILM = "film.gif"  # which a report shows, where the folder holds one
 _JOINED = "FROM results JOIN intents USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)"
+_KINDS = list(itertools.product(Primitive, (False, True)))
 _STORAGE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -84,6 +101,10 @@ class Run:
     def transition_count(self) -> int:
         return int(self.rows("SELECT coalesce(max(position), 0) FROM results")[0][0])
 
+    @property
+    def track_count(self) -> int:
+        return int(self.rows("SELECT coalesce(max(number), 0) FROM tracks")[0][0])
+
     def position(self, cell: str | None = None) -> Position:
         row = self.rows(
             """SELECT (SELECT coalesce(max(sequence) + 1, 0) FROM intents WHERE cell = :cell),
@@ -120,6 +141,12 @@ class Run:
         primitives = {each.label: each for each in Primitive}
         return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3])) for row in self.rows(query, (self.cell,))]
 
+    def tally(self) -> Counter[tuple[Primitive, bool]]:
+        """The finished actions, by primitive and by whether they grasped. It is much quicker than `steps`."""
+        sums = ", ".join(f"total(primitive = '{each.label}' AND grasped = {held})" for each, held in _KINDS)
+        query = f"SELECT {sums} FROM results CROSS JOIN intents USING (cell, sequence) WHERE +cell = ?"
+        return Counter(dict(zip(_KINDS, map(int, self.rows(query, (self.cell,))[0]), strict=True)))
+
     def trials(self) -> list[Trial]:
         return [_trial(row) for row in self.rows("SELECT * FROM trials WHERE cell = ? ORDER BY number", (self.cell,))]
 
@@ -129,6 +156,12 @@ class Run:
             Episode(steps, reward, None if success is None else bool(success), json.loads(terms), json.loads(paths))
             for steps, reward, success, terms, paths in rows
         ]
+
+    def tracks(self, cursor: int = 0) -> Iterator[Track]:
+        """Its own and those that it took over, in their order, skipping the first `cursor`."""
+        while rows := self.rows("SELECT number, data FROM tracks WHERE number > ? ORDER BY number LIMIT 16", (cursor,)):
+            yield from (unpack_track(row["data"]) for row in rows)
+            cursor = rows[-1]["number"]
 
     def entries(self) -> Iterator[tuple[float, Entry]]:
         """The whole log as it was written, each entry with its time. Results are without their corrections."""
@@ -240,8 +273,11 @@ class Run:
 
 
 def _trial(row: sqlite3.Row) -> Trial:
-    def verdict(judge: str) -> Verdict:
-        return Verdict(bool(row[f"{judge}_completed"]), row[f"{judge}_lifted"], row[f"{judge}_lost"])
+    _, number, _, actions, ending, *verdicts = row
+    truth = None if verdicts[3] is None else _verdict(*verdicts[3:])
+    return Trial(number, actions, ending, _verdict(*verdicts[:3]), truth)
 
-    truth = None if row["true_completed"] is None else verdict("true")
-    return Trial(row["number"], row["actions"], row["ending"], verdict("seen"), truth)
+
+@lru_cache(maxsize=1024)  # a long run has few different ones
+def _verdict(completed: int, lifted: int, lost: int) -> Verdict:
+    return Verdict(bool(completed), lifted, lost)

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
@@ -21,10 +21,10 @@ from ros_rl.core.errors import RosRlError, StorageError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import SHOWN, TASKS
-from ros_rl.core.records import Episode, Intent, Result, Transition, Trial
+from ros_rl.core.records import Episode, Intent, Result, Track, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.packing import pack_color, pack_heights
+from ros_rl.store.packing import pack_color, pack_heights, pack_track
 from ros_rl.store.provenance import library_versions, named_files
 from ros_rl.store.run import BEST, DATABASE, POLICY, SNAPSHOT, Run
 from ros_rl.store.schema import FORMAT_VERSION, SCHEMA, VERDICTS, upgrade_from
@@ -93,13 +93,19 @@ class RunWriter(Run):
             for entry in entries:
                 self._insert(entry, self.cell, keep_first=False)
 
-    def record_episodes(self, episodes: Iterable[Episode]) -> None:
+    def record_episodes(self, episodes: Sequence[Episode]) -> None:
         rows = [
             (time.time(), each.steps, each.reward, each.success, json.dumps(each.terms), json.dumps(each.paths_m))
             for each in episodes
         ]
         with self._errors(), self._database:
             self._database.executemany("INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+            self._put_tracks(each.track for each in episodes if each.track)
+
+    def record_tracks(self, tracks: Iterable[Track]) -> None:
+        """All or none. One that the run has already is not doubled."""
+        with self._errors(), self._database:
+            self._put_tracks(tracks)
 
     def take(self, transition: Transition, cell: str) -> None:
         """One from elsewhere. If the run has an action under its key already, that one stays."""
@@ -230,6 +236,10 @@ class RunWriter(Run):
         digest = _digest(json.dumps(row).encode())
         self._database.execute("INSERT OR IGNORE INTO heightmaps VALUES (?, ?, ?, ?, ?)", (digest, *row))
         return digest
+
+    def _put_tracks(self, tracks: Iterable[Track]) -> None:
+        for data in map(pack_track, tracks):
+            self._database.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?)", (_digest(data), data))
 
     def _put_image(self, data: bytes) -> str:
         digest = _digest(data)

@@ -1,6 +1,6 @@
 """The tables of a run. docs/formats.md describes them."""
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
 # An operator's latest word on an action stands beside its result, which is never changed.
@@ -19,12 +19,13 @@ _OF_VERSION_3 = (
     terms TEXT NOT NULL, paths TEXT NOT NULL
 )""",
 )
+_OF_VERSION_4 = ("tracks (number INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL)",)
 VERDICTS = ("success", "failure", "discard")
 
 
 def added_tables(version: int) -> list[str]:
     """Those that a run of that version lacks. No version has changed a table."""
-    return [table for added in (_OF_VERSION_2, _OF_VERSION_3)[version - 1 :] for table in added]
+    return [table for added in (_OF_VERSION_2, _OF_VERSION_3, _OF_VERSION_4)[version - 1 :] for table in added]
 
 
 def upgrade_from(version: int) -> str:

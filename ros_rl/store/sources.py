@@ -47,7 +47,7 @@ def open_bag(path: Path, settings: Settings, tell: Tell) -> Bag:
 def opened_sources(paths: Sequence[Path], settings: Settings, tell: Tell) -> Iterator[list[Source]]:
     """Whatever can be told from their topics and settings is refused here, before any is read."""
     with ExitStack() as stack:
-        yield [_source(each, settings, tell, stack) for path in paths for each in _expanded(path.expanduser())]
+        yield [_source(each, settings, tell, stack) for path in paths for each in expanded(path.expanduser())]
 
 
 def take_over(run: RunWriter, source: Source, tell: Tell) -> None:
@@ -93,7 +93,7 @@ def _with_trials(lessons: Iterable[Lesson]) -> Iterator[tuple[tuple[str, int], T
         yield (cell, number), lesson
 
 
-def _expanded(path: Path) -> list[Path]:
+def expanded(path: Path) -> list[Path]:
     """A folder that is neither a run nor a bag stands for those in it."""
 
     def is_source(each: Path) -> bool:
@@ -142,13 +142,13 @@ def _checked(
     other_task = recorded.get("task.name", settings.task.name) != settings.task.name
 
     def lessons() -> Iterator[Lesson]:
-        paired = _paired(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
-        return _usable(path, _rescored(paired, settings) if anew else paired, settings)
+        pairs = paired(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
+        return _usable(path, _rescored(pairs, settings) if anew else pairs, settings)
 
     return lessons
 
 
-def _paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[Lesson]:
+def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[Lesson]:
     """An interrupted action has no result, and so gives nothing. An operator's verdict holds for its own task."""
     intents: dict[str, Intent] = {}
     for entry in entries:

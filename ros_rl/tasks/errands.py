@@ -5,7 +5,9 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.workspace import Workspace
 
-REACH, PUSH, PICK, BOWL, FETCH, SEARCH = ERRANDS = "reach", "push-to-goal", "pick", "bowl", "fetch", "search"
+ERRANDS = "reach", "push-to-goal", "pick", "bowl", "fetch", "search", "push-ahead", "intercept"
+REACH, PUSH, PICK, BOWL, FETCH, SEARCH, PUSH_AHEAD, INTERCEPT = ERRANDS
+PUSHES = PUSH, PUSH_AHEAD  # one task, for two skills
 REACHED_M, PUSHED_M, IN_BOWL_M, RAISED_M = 0.015, 0.025, 0.04, 0.08
 PAD_M = 0.05  # `fetch` grips only this near to the workspace's centre
 GOAL_MARGIN_M = 0.08
@@ -16,4 +18,4 @@ def goal_of(errand: str, seed: int, workspace: Workspace) -> Array | None:
     low_m, high_m = np.array(workspace.bounds_m[::2]), np.array(workspace.bounds_m[1::2])
     margin_m = np.minimum([GOAL_MARGIN_M, GOAL_MARGIN_M, 0.03], (high_m - low_m) / 2)
     point_m = np.random.default_rng([seed, 3]).uniform(low_m + margin_m, high_m - margin_m)
-    return {REACH: point_m, PUSH: point_m[:2]}.get(errand)
+    return point_m if errand == REACH else point_m[:2] if errand in PUSHES else None

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros_rl.core.actions import Observation, Outcome, Primitive
 from ros_rl.core.errors import DisturbedError
+from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Cell, Learner, Policy, Recorder
 from ros_rl.core.records import Intent, Position, Result, Score, Trial
 from ros_rl.core.settings import Settings
@@ -38,6 +39,8 @@ class TrialLoop:
     after_trial: Callable[[Trial], None] = lambda trial: None
     on_disturbance: Callable[[DisturbedError], None] = _give_up  # blocks until the table may be looked at again
     ask_operator: Callable[[str], None] | None = None  # blocks until they confirm; with none, the cell's scene serves
+    # Hears of an action before it is taken, and again with the table that it left.
+    foresee: Callable[[Intent, Heightmap | None], None] = lambda intent, after: None
 
     def __post_init__(self) -> None:
         self._task = make_task(self.settings)
@@ -97,6 +100,7 @@ class TrialLoop:
 
     def _act(self, intent: Intent) -> Result | Observation:
         """If someone reached in, the action gets no result and is not learned from: this gives the table afterwards."""
+        self.foresee(intent, None)
         self.recorder.record(intent)
         self._at = replace(self._at, next_sequence=intent.sequence + 1)
         before, outcome = intent.before.heightmap, Outcome(holding=intent.before.holding)
@@ -112,6 +116,8 @@ class TrialLoop:
         self._at = replace(self._at, finished_actions=self._at.finished_actions + 1)
         if self.learner:
             self.learner.catch_up()
+        if not outcome.refusal:
+            self.foresee(intent, after)
         return result
 
     def _undisturbed(self, work: Callable[[], T]) -> T:

@@ -1,6 +1,7 @@
 """The figures by which a policy is judged."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -41,21 +42,26 @@ class Summary:
 def summarize(
     settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step], interrupted: int = 0
 ) -> Summary:
+    return _summary(settings, trials, Counter((step.primitive, step.grasped) for step in steps), interrupted)
+
+
+def _summary(
+    settings: Mapping[str, Value], trials: Sequence[Trial], tally: Counter[tuple[Primitive, bool]], interrupted: int
+) -> Summary:
     """Efficiency is over all actions of the finished trials, the failed ones included."""
     completed = [trial for trial in trials if trial.verdict.completed]
     ideal = 2 * (int(settings.get("task.blocks", 4)) - 1)  # a grasp and a place for every block but one
     useful = sum(trial.verdict.lifted or trial.verdict.completed * min(ideal, trial.actions) for trial in trials)
-    grasp, push = Primitive.GRASP, Primitive.PUSH  # looked up once, for a long run's sake
-    grasps = [step.grasped for step in steps if step.primitive == grasp]
+    missed, grasped = tally[Primitive.GRASP, False], tally[Primitive.GRASP, True]
     return Summary(
         str(settings["task.name"]),
         len(trials),
-        len(steps),
+        tally.total(),
         _share(len(completed), len(trials)),
         wilson_interval(len(completed), len(trials)),
         _share(useful, sum(trial.actions for trial in trials)),
-        _share(sum(grasps), len(grasps)),
-        sum(step.primitive == push for step in steps),
+        _share(grasped, missed + grasped),
+        tally[Primitive.PUSH, False] + tally[Primitive.PUSH, True],
         sum(trial.verdict.lost for trial in trials),
         sum(trial.verdict.completed != trial.seen.completed for trial in trials),
         interrupted,
@@ -111,4 +117,6 @@ def summarize_episodes(task: str, episodes: Sequence[Episode]) -> EpisodeSummary
 def summarize_run(run: Run) -> Summary | EpisodeSummary:
     if subject := run.subject:
         return summarize_episodes(subject, run.episodes())
-    return summarize(run.settings, run.trials(), run.steps(), len(run.interrupted()))
+    tally = run.tally()
+    begun = run.rows("SELECT count(*) FROM intents WHERE cell = ?", (run.cell,))[0][0]
+    return _summary(run.settings, run.trials(), tally, begun - tally.total())

@@ -11,11 +11,16 @@ from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.settings import Settings
+from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
+from ros_rl.foresight.files import model_path
+from ros_rl.foresight.lookahead.model import LatentModel
+from ros_rl.foresight.lookahead.planner import Plan, Planner
 from ros_rl.rl.agent import Actor
 from ros_rl.skills.cloning.dataset import FLAT
 from ros_rl.skills.explorer import Search
 from ros_rl.skills.facts import FACTS
-from ros_rl.skills.goals import Push, Reach
+from ros_rl.skills.goals import Push, PushOnHeightmap, Reach
+from ros_rl.skills.intercept import intercept
 from ros_rl.skills.loading import load_actor, load_repertoire
 from ros_rl.skills.master import Master, Repertoire
 from ros_rl.skills.planner import Facts, SkillGraph, UnreachableError
@@ -26,17 +31,20 @@ from ros_rl.tasks import errands, make_task
 Skill = Callable[[Station, Array], bool]  # runs to its end, and says whether it achieved its aim as far as it can tell
 _NO_GOAL = np.zeros(0)
 _AIMS = {"approach": "over_cube", "grip": "cube_gripped", "lift": "cube_lifted", "deliver": "cube_in_bowl"}
+_WITH_GOALS = (errands.REACH, *errands.PUSHES)
 _COMPOSITE = (errands.PICK, errands.BOWL, errands.FETCH)
 
 
 class SkillLibrary:
-    """Each is loaded when it is first wanted."""
+    """Each is loaded when it is first wanted. `on_plan` hears of each plan of the look-ahead planner."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_plan: Callable[[Plan], None] = lambda plan: None) -> None:
         self._settings, self._rng = settings, np.random.default_rng([settings.run.seed, 5])
         self._makers: dict[str, Callable[[], Skill]] = {
             errands.REACH: partial(self._goal_skill, Reach, "reacher"),
             errands.PUSH: partial(self._goal_skill, Push, "pusher"),
+            errands.PUSH_AHEAD: partial(self._look_ahead, on_plan),
+            errands.INTERCEPT: self._interceptor,
             errands.PICK: lambda: self._pick,
             errands.BOWL: self._master,
             errands.FETCH: self._planner,
@@ -52,7 +60,7 @@ class SkillLibrary:
 
     def run(self, name: str, station: Station, goal_m: Array = _NO_GOAL) -> bool:
         skill = self.load(name)
-        if len(goal_m) and name not in (errands.REACH, errands.PUSH):
+        if len(goal_m) and name not in _WITH_GOALS:
             raise RosRlError(f"The skill '{name}' takes no goal. Leave it out.")
         if name in self._repertoire.names:
             _ = station.arm  # entering is no part of a skill that a bag may be made to teach
@@ -90,6 +98,17 @@ class SkillLibrary:
         problem = kind(self._settings)
         new_actor = load_actor(problem, role, {"script": lambda: kind.script, "random": partial(self._random, problem)})
         return lambda station, goal_m: problem.solve(station, goal_m, new_actor())
+
+    def _look_ahead(self, on_plan: Callable[[Plan], None]) -> Skill:
+        own = self._settings.lookahead
+        model = LatentModel.load(model_path(own.model, "planner", "lookahead.model"))
+        problem, planner = (PushOnHeightmap if model.images else Push)(self._settings), Planner(model, own)
+        model.blueprint.check_fits(problem.observations, problem.actions, errands.PUSH_AHEAD)
+        return lambda station, goal_m: problem.solve(station, goal_m, planner.actor(on_plan))
+
+    def _interceptor(self) -> Skill:
+        predictor = Predictor.of_heightmaps(self._settings.dynamics, "moving")
+        return lambda station, _: intercept(station, Forecaster(predictor))
 
     def _explorer(self) -> Skill:
         search = Search(self._settings)
@@ -134,7 +153,7 @@ class SkillLibrary:
             raise RosRlError(
                 f"The cell cannot tell the skill graph's fact '{unknown[0]}'. It can tell {', '.join(FACTS)}."
             )
-        if not graph.goal or set(graph.rules) & {errands.FETCH, errands.REACH, errands.PUSH}:
+        if not graph.goal or set(graph.rules) & {errands.FETCH, *_WITH_GOALS}:
             raise RosRlError("To be carried out, a skill graph needs a `goal`, and skills that need none. Correct it.")
         for name in graph.rules:
             self.load(name)

@@ -13,6 +13,8 @@ from ros_rl.tasks import errands
 from ros_rl.training.loop import scene_seed
 from ros_rl.training.skill_library import SkillLibrary
 
+_TRACKED = (errands.REACH, *errands.PUSHES)  # whose steps a look-ahead planner can learn from
+
 
 def check_has_trials(name: str) -> None:
     if name not in errands.ERRANDS:
@@ -37,7 +39,8 @@ def run_trial(library: SkillLibrary, station: Station, number: int, sets_table: 
     station.end_call()  # so that a bag does not take the arm's withdrawal for a part of the skill
     calls = {f"calls of {each}": float(station.calls.count(each)) for each in dict.fromkeys(station.calls)}
     success = judge(station, name, achieved) if sets_table else achieved
-    return Episode(station.steps, float(success), success, calls | {"seen achieved": float(achieved)}, station.paths_m)
+    terms, track = calls | {"seen achieved": float(achieved)}, station.track if name in _TRACKED else {}
+    return Episode(station.steps, float(success), success, terms, station.paths_m, track)
 
 
 class SimulatedTrials:

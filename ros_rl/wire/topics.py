@@ -4,6 +4,7 @@ import re
 
 ENTRIES, SETTINGS, SOURCE = "logger/entries", "logger/settings", "heightmap/source"
 ACTIVE_SKILL = "skills/active"  # its name; empty when it has ended
+TRACKS = "skills/tracks"
 COMPRESSED = ("/compressed", "/compressedDepth")
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 

@@ -19,6 +19,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import own_settings, read_settings_file
 from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
 from ros_rl.nodes.launching.domains import claimed
+from ros_rl.nodes.spinning import TEARDOWN_SIGNAL
 
 _GRACE_S = 10.0
 
@@ -122,5 +123,6 @@ def _supervise(children: Sequence[_Child]) -> int:
         for number, handler in zip(numbers, previous, strict=True):
             signal.signal(number, handler)
     # A node that was only just restarted has no handler yet, and dies of our own signal.
-    failures = [process.returncode for process in processes if process.returncode not in (0, -signal.SIGINT)]
+    clean = 0, -signal.SIGINT, -TEARDOWN_SIGNAL
+    failures = [process.returncode for process in processes if process.returncode not in clean]
     return 130 if signals else 0 if not failures else failures[0] if failures[0] > 0 else 128 - failures[0]

@@ -65,7 +65,10 @@ def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable
                     node.ended = True
 
                 node.background(work)
-                spin(node, signals)
+                try:
+                    spin(node, signals)
+                finally:
+                    node.destroy_node()
             finally:
                 rclpy.shutdown()
         except ModuleNotFoundError as error:

@@ -17,6 +17,8 @@ OWN_TYPES = {
     "Outcome": "bool grasped; bool holding; string refusal",
     "Result": "uint64 sequence; Outcome outcome; Observation after; Score score; bool discarded",
     "Score": "float64 reward; float64 progress; bool succeeded; bool changed; bool setback; bool finished",
+    "Signal": "string name; uint32[] shape; float32[] values",
+    "Track": "Signal[] signals",
     "Trial": "uint64 number; uint32 actions; string ending; Verdict seen; Verdict[<=1] truth",
     "Verdict": "bool completed; uint32 lifted; uint32 lost",
 }

@@ -1,0 +1,5 @@
+# How far the table is from what an action was expected to leave.
+float64 error_m  # the mean error of the heights, over the patch where that is worst
+float64 x_m      # of that patch
+float64 y_m
+bool alarm       # the error is over the threshold

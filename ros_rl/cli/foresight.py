@@ -1,0 +1,103 @@
+"""Commands on the predictor of frames, and on sequence replay."""
+
+import math
+from argparse import Namespace
+
+from ros_rl.cli.output import progress, show
+from ros_rl.cli.settings import settings_of
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
+
+KINDS = ("balls", "primitives")
+_MOST_EPISODES, _MOST_CHAINS = 100_000, 64
+
+
+def record(arguments: Namespace) -> None:
+    """log what the simulated table does: balls that bounce, or pushes, grasps and places"""
+    settings = settings_of(arguments, {})
+    if not 1 <= arguments.episodes <= _MOST_EPISODES:
+        raise RosRlError(f"Ask for 1 to {_MOST_EPISODES:,} episodes.")
+
+    from ros_rl.store.run_writer import RunWriter
+    from ros_rl.training.table_logs import ball_clips, primitive_chains
+
+    make = ball_clips if arguments.kind == "balls" else primitive_chains
+    with RunWriter(settings, arguments.command) as run:
+        if run.transition_count or any(kind != arguments.kind for kind in run.notes("recorded")):
+            raise RosRlError(f"The run '{run.folder}' holds something else. Name another folder.")
+        run.note("recorded", arguments.kind)
+        for track in make(settings, range(run.track_count, arguments.episodes)):
+            run.record_tracks([track])
+            progress(f"{run.track_count} of {arguments.episodes} episodes")
+        show(arguments, {"episodes": run.track_count}, f"{run.folder}: {run.track_count} episodes.")
+
+
+def train(arguments: Namespace) -> None:
+    """train a predictor of frames, on generated clips of bouncing shapes or on runs and bags"""
+    settings = settings_of(arguments, {"dynamics.augment": ""} if arguments.with_actions else {})
+    if arguments.with_actions and not arguments.sources:
+        raise RosRlError("Generated clips have no actions. Name an environment's run with --from.")
+    check_writable(arguments.out)
+
+    from ros_rl.foresight.dynamics.predictor import Predictor
+    from ros_rl.foresight.files import model_path
+    from ros_rl.training.dynamics import as_frames, generated_clips, train_predictor
+    from ros_rl.training.track_sources import tracks_in
+
+    start = Predictor.load(model_path(arguments.start, "prior", "--start")) if arguments.start else None
+    logged = (as_frames(each, arguments.with_actions) for each in tracks_in(arguments.sources, settings, progress))
+    tracks = logged if arguments.sources else generated_clips(settings.run.seed, channels=3 if arguments.rgb else 1)
+    predictor, errors = train_predictor(settings, tracks, start, arguments.partly, progress)
+    keep_a_copy(arguments.out)
+    write_atomically(arguments.out, predictor.to_bytes(arguments.command))
+    text = "Too few episodes were held out to judge it."
+    if errors:
+        text = "Its held-out squared error is {error:.3g}, and the last frame's {last_frame_error:.3g}.".format(
+            **errors
+        )
+    show(arguments, errors, f"{arguments.out}: {text}")
+
+
+def preview(arguments: Namespace) -> None:
+    """draw what a push is expected to do to a heightmap"""
+    import numpy as np
+
+    from ros_rl.core.actions import Action, Primitive
+    from ros_rl.foresight.dynamics.primitives import Previewer
+    from ros_rl.perception.coarse import frame_of, heightmap_of
+    from ros_rl.perception.pictures import captioned, draw_action, encode_png, height_view
+    from ros_rl.store.heightmap_file import read_heightmap
+
+    before, (x_m, y_m, yaw_deg) = read_heightmap(arguments.heightmap), arguments.push
+    action = Action(Primitive.PUSH, x_m, y_m, 0.0, math.radians(yaw_deg))
+    expected = Previewer(settings_of(arguments, {})).expected(before, action)
+    views = [height_view(each, before.top_m) for each in (heightmap_of(frame_of(before), before.workspace), expected)]
+    draw_action(views[0], action, before.workspace)
+    write_atomically(arguments.out, encode_png(np.hstack(list(map(captioned, views, ("before", "expected"))))))
+    show(arguments, {"picture": str(arguments.out)}, f"Wrote {arguments.out}.")
+
+
+def batch(arguments: Namespace) -> None:
+    """draw a batch of chains from runs and bags, as a learner would get it"""
+    settings = settings_of(arguments, {})
+    if not 1 <= arguments.chains <= _MOST_CHAINS:
+        raise RosRlError(f"Ask for 1 to {_MOST_CHAINS} chains.")
+
+    import numpy as np
+
+    from ros_rl.core.foresight_settings import augmentations
+    from ros_rl.envs.suites import wrapped_env
+    from ros_rl.perception.pictures import encode_png
+    from ros_rl.reports.chains import chain_picture
+    from ros_rl.rl.augment import augmented
+    from ros_rl.rl.chains import Chains
+    from ros_rl.training.track_sources import tracks_in
+
+    own, rng = settings.lookahead, np.random.default_rng(settings.run.seed)
+    chains = Chains(max(own.history, default=0), own.horizon, own.capacity)
+    for track in tracks_in(arguments.sources, settings, progress):
+        chains.add(track)
+    mover = getattr(wrapped_env(settings, True).unwrapped, "move_signals", None) if settings.agent.env else None
+    chain = augmented(chains.sample(arguments.chains, rng), augmentations(own.augment), rng, mover)
+    write_atomically(arguments.out, encode_png(chain_picture(chain)))
+    show(arguments, {"picture": str(arguments.out), "chains": len(chains)}, f"Wrote {arguments.out}.")

@@ -1,0 +1,1 @@
+"""Predicting frames with a spatial memory, after Du and Narasimhan (2019)."""

@@ -1,0 +1,1 @@
+"""Planning over a menu of action sequences in a learned latent model, after aleju/self-driving-truck."""
