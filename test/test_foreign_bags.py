@@ -13,8 +13,10 @@ from scenes import BOX, CAMERA, CUBE, act, assert_shows_box, cell_with, view_of_
 from test_real_frame import BOUNDS_M, calibration
 
 from ros_rl.core.frames import Intrinsics
+from ros_rl.core.settings import Settings
 from ros_rl.store.heightmap_file import read_heightmap
 from ros_rl.store.run import Run
+from ros_rl.training.track_sources import tracks_in
 
 LENS = Intrinsics(320, 240, 400.0, 400.0, 160.0, 120.0)
 
@@ -170,3 +172,10 @@ def test_grasps_places_and_outcomes_are_recovered_reviewed_and_learned_from(cli,
         with Run(learner) as learned:
             assert learned.latest_checkpoint().number == 5
             assert [each.intent.sequence for each in learned.transitions() if each.result.discarded] == discarded
+
+
+def test_a_cameras_frames_become_clips_of_one_time_step_that_break_at_a_gap(tmp_path):
+    (depth, rgb), times_s = view_of_box(LENS), [*np.arange(9) / 10, *(3 + np.arange(5) / 10)]
+    frames = [each for at in times_s for each in frame_messages(at, millimetres(depth), rgb, LENS)]
+    clips = list(tracks_in([write_mcap(tmp_path / "b.mcap", mount(CAMERA) + frames)], Settings(), print))
+    assert [clip["frame"].shape for clip in clips] == [(5, 1, 32, 32), (3, 1, 32, 32)]

@@ -16,6 +16,7 @@ from ros_rl.affordance.policy import valuer_of
 from ros_rl.core.actions import Observation
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
+from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
 from ros_rl.skills.cloning.clone import Clone
 from ros_rl.skills.cloning.demonstrations import Demonstrations
 from ros_rl.store.checkpoint import Snapshot
@@ -98,3 +99,14 @@ def test_version_3_opens_and_its_agent_resumes_and_its_skills_still_act(tmp_path
     keypoints_m, _ = Clone.load(folder / "cloned.safetensors").network.locate(depth, depth[:, :0], skill)
     np.testing.assert_allclose(keypoints_m[0, :2], shown.spots_m[2], atol=0.01)
     assert cli("skill", "plan", "--graph", folder / "fetch.yaml", "--have", "cube_lifted")[1] == "deliver\npark\n"
+
+
+def test_version_4_opens_and_its_planner_resumes_and_its_predictor_still_predicts(tmp_path, cli):
+    folder = shutil.copytree(Path(__file__).parent / "samples" / "v4", tmp_path / "v4")
+    options = "--config", folder / "settings.yaml", "--out", folder / "run", "--actions", 30
+    assert cli("train", *options, "--set", "lookahead.updates=3")[0] == 0
+    with Run(folder / "run") as run:
+        assert [track["seen"].shape for track in run.tracks()] == [(10, 4), (22, 4)]
+        assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] == 3
+    forecast = Forecaster(Predictor.load(folder / "predictor.safetensors"))
+    assert forecast(np.eye(8, dtype=np.float32)[None], 2).sum() == pytest.approx(25.662, abs=0.01)

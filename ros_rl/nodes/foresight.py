@@ -13,11 +13,11 @@ from ros_rl.foresight.dynamics.primitives import Previewer
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import Cameras
 from ros_rl.nodes.convert import from_message, from_optional, to_message
-from ros_rl.perception.coarse import FRAME_S, frame_of, heightmap_of
+from ros_rl.perception.coarse import FRAME_S, JITTER_S, frame_of, heightmap_of
 from ros_rl.perception.glance import glance
 from ros_rl.wire.stamps import seconds, stamp_fields
 
-_LOOK_S, _EARLY_S, _MOST_GAP_S = 0.02, 0.015, 2 * FRAME_S
+_LOOK_S, _MOST_GAP_S = 0.05, 2 * FRAME_S
 
 
 class ForesightNode(BaseNode):
@@ -61,10 +61,14 @@ class ForesightNode(BaseNode):
             self.warning = str(error)
             return
         workspace, stamp_s = self.settings.workspace, seconds(self._cameras.shots["camera"]["depth"].image.header.stamp)
-        if 0 <= (gap_s := stamp_s - self._stamp_s) < FRAME_S - _EARLY_S:
+        if 0 <= (gap_s := stamp_s - self._stamp_s) < FRAME_S - JITTER_S / 4:
             return
         if not 0 <= gap_s < _MOST_GAP_S:  # it would take a gap for a leap
             self._forecaster = Forecaster(self._moving)
+        elif gap_s > FRAME_S + JITTER_S:
+            self.warning = (
+                f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Set the camera to a multiple of 5 Hz."
+            )
         self._stamp_s, frame = stamp_s, frame_of(glance(frames.values(), workspace, workspace.z_max_m))
         heightmaps = [
             to_message(heightmap_of(each, workspace))

@@ -11,7 +11,7 @@ from ros_rl.core.workspace import Workspace
 
 CELL_M = 0.014
 UNIT_M = 0.05  # the height that is 1 in a frame
-FRAME_S = 0.2  # from one frame to the next, where objects move by themselves
+FRAME_S, JITTER_S = 0.2, 0.04  # from one frame to the next, where objects move by themselves; and its tolerance
 _LEAST_SEEN, _LEAST_PEAK = 0.25, 0.2
 
 

@@ -11,7 +11,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Entry, Track, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.primitives import FRAME, track_of
-from ros_rl.perception.coarse import FRAME_S, frame_of
+from ros_rl.perception.coarse import FRAME_S, JITTER_S, frame_of
 from ros_rl.store.bags.cameras import heightmaps
 from ros_rl.store.bags.entries import read_entries, recorded_settings
 from ros_rl.store.bags.reader import Bag
@@ -20,7 +20,7 @@ from ros_rl.store.sources import expanded, open_bag, paired
 from ros_rl.wire.topics import ENTRIES, TRACKS
 from ros_rl.wire.tracks import read_signals
 
-_JITTER_S, _CLIP_FRAMES = 0.04, 100
+_CLIP_FRAMES = 100
 _PUSH = "primitives.push_length_m"
 
 
@@ -80,8 +80,8 @@ def _of_primitives(entries: Iterable[Entry], push_length_m: float) -> Iterator[T
 def _of_camera(bag: Bag, settings: Settings) -> Iterator[Track]:
     """A clip ends where the frames are not evenly spaced, since a predictor knows one time step."""
     frames, last_s = list[Array](), -np.inf
-    for time_s, heightmap in heightmaps(bag, settings, FRAME_S - _JITTER_S / 4):
-        if frames and (abs(time_s - last_s - FRAME_S) > _JITTER_S or len(frames) == _CLIP_FRAMES):
+    for time_s, heightmap in heightmaps(bag, settings, FRAME_S - JITTER_S / 4):
+        if frames and (abs(time_s - last_s - FRAME_S) > JITTER_S or len(frames) == _CLIP_FRAMES):
             yield from [{FRAME: np.array(frames)}] * (len(frames) > 1)
             frames = []
         frames, last_s = [*frames, frame_of(heightmap)], time_s

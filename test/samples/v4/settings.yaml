@@ -1,0 +1,2 @@
+agent: {env: CartPole-v1, algorithm: lookahead, width: 4}
+lookahead: {updates: 2, bins: 2}
