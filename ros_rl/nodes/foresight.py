@@ -66,9 +66,7 @@ class ForesightNode(BaseNode):
         if not 0 <= gap_s < _MOST_GAP_S:  # it would take a gap for a leap
             self._forecaster = Forecaster(self._moving)
         elif gap_s > FRAME_S + JITTER_S:
-            self.warning = (
-                f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Set the camera to a multiple of 5 Hz."
-            )
+            self.warning = f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Ask the camera for 15 or 30 Hz."
         self._stamp_s, frame = stamp_s, frame_of(glance(frames.values(), workspace, workspace.z_max_m))
         heightmaps = [
             to_message(heightmap_of(each, workspace))
