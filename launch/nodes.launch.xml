@@ -51,7 +51,8 @@
   <set_parameter name="sim.wrist_down" value="true" if="$(equals $(var skill) search)"/>
   <set_parameter name="dynamics.surprise" value="$(var foresight)" unless="$(equals $(var foresight) none)"/>
   <!-- A table with a ball on it never stays as it was seen. On a real cell, only its own file may waive that check. -->
-  <let name="rink" value="$(if $(var sim) $(equals $(var skill) intercept) false)"/>
+  <let name="intercepts" value="$(equals $(var skill) intercept)"/>
+  <let name="rink" value="$(if $(var sim) $(var intercepts) false)"/>
   <set_parameter name="safety.look_again" value="false" if="$(var rink)"/>
   <set_parameter name="sim.frame_rate_hz" value="5.0" if="$(var rink)"/>
   <set_parameter name="sim.frame_rate_hz" value="5.0" unless="$(equals $(var foresight) none)"/>

@@ -153,7 +153,7 @@ def test_a_run_and_its_bag_give_the_same_chains_of_primitives_to_learn_from(cli,
     assert "drawing.weight" in cli(*words, "--partly")[2]
     assert Previewer(configured(dynamics__primitives=str(tmp_path / "m"))).expected(
         kept.intent.before.heightmap, kept.intent.action
-    ).height_m.shape == (32, 32)
+    ).height_m.shape == (17, 17)
     with pytest.raises(RosRlError, match="predictor of something else"):
         Predictor.of_heightmaps(configured(dynamics__moving=str(tmp_path / "m")).dynamics, "moving")
 

@@ -1,6 +1,7 @@
 """The latent model and its planner."""
 
 import json
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -76,12 +77,13 @@ def test_the_menu_is_the_originals():
 
 
 def test_it_learns_the_value_of_the_best_next_action_and_opens_the_lock(lock):
-    (learner, settings), model = lock, lock[0].model
+    model, settings = lock[0].model, lock[1]
     with torch.no_grad():
         values = model.values(model.encode(chain := first_history(model), model.taken(chain)))[0, 0]
     assert values[2] == pytest.approx(0.8**2, abs=0.08)
     assert 0.25 < values[:2].min() <= values[:2].max() < values[2]  # the value of holding any key would be 0
-    assert play(Lock(), Planner(learner.model, settings).actor, 1, 0)[0].steps == 3
+    for horizon in (0, 1, 2):  # no plan of the menu has three different keys
+        assert play(Lock(), Planner(model, replace(settings, horizon=horizon)).actor, 1, 0)[0].steps == 3
 
 
 def test_a_plan_says_what_it_expects_and_is_the_same_each_time(lock):
@@ -99,7 +101,7 @@ def test_the_tree_scores_each_plan_as_if_it_were_imagined_alone(lock):
     model, alone = lock[0].model, []
     state = model.encode(chain := first_history(model), model.taken(chain))[:, 0]
     for plan in menu(3, 3):
-        states = model.imagine(state, torch.eye(3)[plan][None])[0][0]
+        states = model.imagine(state, torch.eye(3)[plan][None])[0]
         rewards, endings = model.expected(states)
         weights = torch.cat([torch.ones(1), (0.8 * (1 - endings)).cumprod(0)])
         alone.append(float(weights @ torch.cat([rewards, model.values(states[-1]).max()[None]])))

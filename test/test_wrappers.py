@@ -175,3 +175,4 @@ def test_dm_control_gives_what_its_space_says_and_ends_with_its_own_episode():
     while not env.step(np.zeros(1))[3]:
         steps += 1
     assert env.unwrapped._env.physics.time() == pytest.approx(10)
+    env.close()

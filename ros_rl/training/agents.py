@@ -10,7 +10,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.foresight.lookahead.model import FORMAT as LOOKAHEAD_FORMAT
 from ros_rl.foresight.lookahead.model import LatentModel
 from ros_rl.foresight.lookahead.planner import Planner
-from ros_rl.rl.agent import Agent, Design, Env
+from ros_rl.rl.agent import Actor, Agent, Design, Env
 from ros_rl.rl.dqn import Dqn
 from ros_rl.rl.episodes import OnEpisode, play
 from ros_rl.rl.learner import Learner
@@ -72,18 +72,23 @@ def train_agent(
 
 def evaluate_agent(settings: Settings, tell: OnEpisode | None = None) -> list[Episode]:
     """`run.trials` episodes of `run.policy`, which takes its best action or its best plan; or of `random`."""
-    seed, path, use = 2 * settings.run.seed + 1, Path(settings.run.policy).expanduser(), f"'{settings.agent.env}'"
+    seed, path = 2 * settings.run.seed + 1, Path(settings.run.policy).expanduser()
     folder = path if (path / DATABASE).is_file() else None
-    env = Environments(with_view_of(folder, settings) if folder else settings, False, folder)()
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
+    with Environments(with_view_of(folder, settings) if folder else settings, False, folder) as envs:
+        (env := envs()).action_space.seed(seed)
+        return play(env, _actors(env, path, settings), settings.run.trials, seed, tell)
+
+
+def _actors(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
+    use = f"'{settings.agent.env}'"
     if settings.run.policy == "random":
-        env.action_space.seed(seed)
-        return play(env, lambda: lambda _: env.action_space.sample(), settings.run.trials, seed, tell)
+        return lambda: lambda _: env.action_space.sample()
     if not path.exists():
         raise RosRlError(f"There is no agent '{path}'. Give --policy a run of `ros-rl train --env`, or random.")
-    if LOOKAHEAD_FORMAT.holds(path / AGENT if folder else path):
+    if LOOKAHEAD_FORMAT.holds(path / AGENT if path.is_dir() else path):
         (model := LatentModel.load(path)).blueprint.check_fits(env.observation_space, env.action_space, use)
-        return play(env, Planner(model, settings.lookahead).actor, settings.run.trials, seed, tell)
+        return Planner(model, settings.lookahead).actor
     (agent := Agent.load(path, settings.agent.encoder)).design.check_fits(env.observation_space, env.action_space, use)
-    return play(env, agent.actor, settings.run.trials, seed, tell)
+    return agent.actor

@@ -109,7 +109,7 @@ def reward_errors(model: LatentModel, chains: Chains) -> list[float]:
     totals = torch.zeros(2, model.blueprint.horizon)
     for chain in chains.sweep(256, _JUDGED):
         taken, steps = model.taken(chain), slice(chain.now, -1)
-        imagined, _ = model.imagine(model.encode(chain, taken)[:, 0], taken[:, steps])
+        imagined = model.imagine(model.encode(chain, taken)[:, 0], taken[:, steps])
         rewards, valid = (each[:, steps] for each in chain.read(REWARD))
         totals += torch.stack([((model.expected(imagined)[0] - rewards).abs() * valid).sum(0), valid.sum(0)])
     return [float(error / count) for error, count in totals.T if count]

@@ -43,7 +43,7 @@ def losses_of(model: LatentModel, target: LatentModel, chain: Chain, gates: Gate
     taken, steps = model.taken(chain), slice(chain.now, -1)
     (rewards, valid), ended = (each[:, steps] for each in chain.read(REWARD)), chain.read(TERMINATED)[0][:, steps]
     real, actions = model.encode(chain, taken, gates.thawed), taken[:, steps]
-    imagined, _ = model.imagine(real[:, 0] if gates.joint else real[:, 0].detach(), actions)
+    imagined = model.imagine(real[:, 0] if gates.joint else real[:, 0].detach(), actions)
     with torch.no_grad():
         picked = model.values(real[:, 1:]).argmax(2, keepdim=True)
         best = target.values(target.encode(chain, taken)[:, 1:]).gather(2, picked)[..., 0]

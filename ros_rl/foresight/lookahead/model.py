@@ -1,6 +1,6 @@
 """The latent model: an encoder, heads that read a state, and a successor that rolls one forward."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -123,11 +123,25 @@ class LatentModel(nn.Module):
         earlier = [each[:, now - offset : end - offset] for offset in self.blueprint.offsets for each in (seen, taken)]
         return self._normalised(self.encoder(torch.cat([seen[:, now:], *earlier], 2)))
 
-    def imagine(self, first: Tensor, actions: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The state after each one-hot action, as a change from the first state; and the memory after the last."""
-        memory = self.opening(first).tanh() if memory is None else memory
-        outputs, _ = self.gru(actions * (not self.blueprint.blind), memory[None])
-        return self._normalised(first[:, None] + self.change(outputs)), outputs[:, -1]
+    def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
+        """The state after each one-hot action, as a change from the first state."""
+        memories, _ = self.gru(actions * (not self.blueprint.blind), self.opening(first).tanh()[None])
+        return self._normalised(first[:, None] + self.change(memories))
+
+    def imagine_tree(self, first: Tensor, levels: Sequence[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
+        """The same from one state, with no gradient. A level gives each node's parent, and its action's number.
+
+        It is the GRU written out, so that siblings share their parent's product with its weights.
+        """
+        ((of_action, of_memory, action_bias, memory_bias),), width = self.gru.all_weights, self.blueprint.width
+        acting, memories = of_action.T * (not self.blueprint.blind) + action_bias, self.opening(first).tanh()
+        for parents, choices in levels:
+            recalled = functional.linear(memories, of_memory, memory_bias).index_select(0, parents)
+            acted = acting.index_select(0, choices)
+            reset, keep = recalled[:, : 2 * width].add_(acted[:, : 2 * width]).sigmoid_().chunk(2, 1)
+            fresh = torch.addcmul(acted[:, 2 * width :], reset, recalled[:, 2 * width :]).tanh_()
+            memories = fresh.lerp_(memories.index_select(0, parents), keep)
+            yield self._normalised(self.change(memories).add_(first))
 
     def values(self, states: Tensor) -> Tensor:
         value, advantages = self.q(states).split([1, self.blueprint.actions.choices], -1)

@@ -51,28 +51,26 @@ class Planner:
         nodes = np.zeros(len(self._plans), int)
         for depth in range(self._horizon):
             keys, nodes = np.unique(nodes * choices + self._plans[:, depth], return_inverse=True)
-            self._levels.append((torch.from_numpy(keys // choices), self._one_hot[keys % choices][:, None]))
+            self._levels.append((torch.from_numpy(keys // choices), torch.from_numpy(keys % choices)))
 
     @torch.inference_mode()
     def scores(self, state: Tensor) -> Tensor:
         """Of each plan: its discounted rewards while the episode lasts, and the best Q where it ends."""
-        model, discount, memory = self.model, self.model.blueprint.discount, None
+        model, discount = self.model, self.model.blueprint.discount
         if not self._horizon:
             return model.values(state)[0]
         earned, weights = torch.zeros(1), torch.ones(1)
-        for parents, actions in self._levels:
-            memory = None if memory is None else memory[parents]
-            states, memory = model.imagine(state.expand(len(parents), -1), actions, memory)
-            rewards, endings = model.expected(states[:, 0])
+        for (parents, _), states in zip(self._levels, model.imagine_tree(state, self._levels), strict=True):
+            rewards, endings = model.expected(states)
             earned, weights = earned[parents] + weights[parents] * rewards, weights[parents] * discount * (1 - endings)
-        return earned * (self._settings.score == "full") + weights * model.values(states[:, 0]).amax(1)
+        return earned * (self._settings.score == "full") + weights * model.values(states).amax(1)
 
     @torch.inference_mode()
     def plan(self, history: Chain) -> Plan:
         model = self.model
         scores = self.scores(state := model.encode(history, model.taken(history))[:, 0])
         choices = self._plans[int(scores.argmax())]
-        states = model.imagine(state, self._one_hot[choices][None])[0][0]
+        states = model.imagine(state, self._one_hot[choices][None])[0]
         rewards, endings = (each.tolist() for each in model.expected(states))
         expected = {name: each.numpy() for name, each in model.seen_in(states).items()}
         return Plan(choices.tolist(), rewards, endings, float(scores.max()), expected)
