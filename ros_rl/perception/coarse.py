@@ -38,7 +38,7 @@ def to_image(points_m: Array, workspace: Workspace) -> Array:
 
 
 def half_sides_m(workspace: Workspace) -> Array:
-    return np.array([workspace.x_max_m - workspace.x_min_m, workspace.y_max_m - workspace.y_min_m]) / 2
+    return np.array([(workspace.x_max_m - workspace.x_min_m) / 2, (workspace.y_max_m - workspace.y_min_m) / 2])
 
 
 def blob(point: Array, shape: tuple[int, ...]) -> Array:
