@@ -11,7 +11,12 @@ from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError, unknown_name
 
 BENCHMARKS = {
+    "heightmap": ("heightmap", "measure_heightmap"),
     "latency": ("latency", "measure_latency"),
+    "graph": ("graph", "measure_graph"),
+    "learn": ("learn", "measure_learn"),
+    "growth": ("growth", "measure_growth"),
+    "device": ("device", "measure_device"),
     "language": ("language", "measure_language"),
     "imitation": ("imitation", "measure_imitation"),
     "seeding": ("imitation", "measure_seeding"),
