@@ -1,2 +1,3 @@
 Intent intent
 Result result
+string cell  # whose action it was

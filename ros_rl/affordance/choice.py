@@ -6,14 +6,24 @@ import numpy as np
 from ros_rl.core.arrays import Array
 
 _STEP_M, _FOOTING_M = 0.015, 0.024
-_TINY = 1e-6
+_TINY, _SIGMAS = 1e-6, 4
 
 
 def robust(values: Array, mask: Array, sigma_cells: float) -> Array:
     """(rotations, cells of the mask): what each action is worth if it lands a little off, and nothing off the mask."""
-    if not sigma_cells:
+    if not sigma_cells or not mask.any():
         return np.asarray(values[:, mask])
-    return np.stack([cv2.GaussianBlur(layer * mask, (0, 0), sigma_cells)[mask] for layer in values])
+    kernel = cv2.getGaussianKernel(2 * round(_SIGMAS * sigma_cells) + 1, sigma_cells, cv2.CV_32F)
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    reach = len(kernel) // 2
+    window = np.s_[max(top - reach, 0) : top + height + reach, max(left - reach, 0) : left + width + reach]
+    weights, cells = mask[window].astype(np.float32), np.flatnonzero(mask[window])
+    half = len(values) // 2
+    twins = 1 + np.array_equal(values[:half], values[half:])  # a half turn of the hand often changes nothing
+    layers = values[: len(values) // twins]
+    return np.array(
+        [cv2.sepFilter2D(each[window] * weights, -1, kernel, kernel).take(cells) for each in layers] * twins
+    )
 
 
 def footing(height_m: Array, cell_m: float) -> Array:
@@ -48,5 +58,5 @@ def draw(scores: Array, mask: Array, temperature: float, rng: np.random.Generato
         ties = np.flatnonzero(scores == best)
         drawn = ties[int(rng.random() * len(ties))]
     rotation, at = divmod(int(drawn), scores.shape[1])
-    row, column = np.argwhere(mask)[at].tolist()
+    row, column = divmod(int(np.flatnonzero(mask)[at]), mask.shape[1])
     return rotation, row, column

@@ -83,7 +83,7 @@ class Grid:
 
     def allowed(self, holding: bool) -> Array:
         """The masks, with those of the primitives that are impossible now left empty."""
-        possible = np.isin(list(Primitive), self.task.primitives(holding))
+        possible = np.array([each in self.task.primitives(holding) for each in Primitive])
         return np.asarray(self.masks & possible[:, None, None])
 
     def _square(self, reach_m: float) -> Array:

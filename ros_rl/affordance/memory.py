@@ -27,9 +27,9 @@ _LONGEST_EPISODE = 200  # above any trial's limit
 
 @dataclass(eq=False)
 class _Episode:
-    """Transitions that follow each other in one trial. Memory takes in and forgets whole ones."""
+    """Transitions that follow each other in one trial of one cell. Memory takes in and forgets whole ones."""
 
-    cursor: int  # of the first, in the run's log
+    cursors: list[int] = field(default_factory=list)  # in the run's log, where other cells' may come between
     experiences: list[Experience] = field(default_factory=list)
     last: Transition | None = None  # until it is over
     earlier: tuple[Heightmap, ...] = ()  # likewise
@@ -41,16 +41,17 @@ class Memory:
         self.replay = Replay(settings.learner)
         self.cursor = 0  # of the next transition
         self._episodes: deque[_Episode] = deque()
+        self._open: dict[str, _Episode] = {}  # by cell
         self._longest = min(_LONGEST_EPISODE, settings.learner.replay_capacity // 2)
 
     def add(self, transition: Transition) -> Experience:
-        episode = self._open
+        episode = self._open.get(transition.cell)
         if episode and episode.last and not _in_order(episode.last, transition):
             self._close(episode)
-        if not (episode := self._open):
-            episode = _Episode(self.cursor)
+        if not (episode := self._open.get(transition.cell)):
+            episode = self._open[transition.cell] = _Episode()
             self._episodes.append(episode)
-        experience = self._extend(episode, transition)
+        experience = self._extend(episode, self.cursor, transition)
         self._evaluate_new(experience)
         self.replay.add(experience)
         self.cursor += 1
@@ -61,21 +62,25 @@ class Memory:
 
     def whole_episode(self, transitions: Iterable[Transition], first: bool) -> Iterator[tuple[int, Transition]]:
         """The first that begins among these, with their places among them. This keeps no state, so a loader may ask."""
-        last, taken = None, 0
+        lasts, cell, taken, taken_at = dict[str, Transition](), "", 0, 0
         for at, transition in enumerate(transitions):
+            if taken and transition.cell != cell:
+                if at > taken_at + self._longest:  # its own cell has fallen silent
+                    return
+                continue
+            last, lasts[transition.cell] = lasts.get(transition.cell), transition
             begins = first if last is None else self._ends(last.result.score) or not _in_order(last, transition)
             if taken and (begins or taken >= self._longest):
                 return
             if taken or begins or at >= self._longest:
-                taken += 1
+                cell, taken, taken_at = transition.cell, taken + 1, at
                 yield at, transition
-            last = transition
 
-    def recall(self, cursor: int, transitions: Iterable[Transition]) -> None:
-        """Takes an old episode back in, at the cost of the oldest that it holds."""
-        episode, growing = _Episode(cursor), self._open
-        for transition in transitions:
-            self._evaluate_new(self._extend(episode, transition))
+    def recall(self, transitions: Iterable[tuple[int, Transition]]) -> None:
+        """Takes an old episode back in, with its cursors, at the cost of the oldest that it holds."""
+        episode, growing = _Episode(), self._episodes[-1] if self._episodes and self._episodes[-1].last else None
+        for cursor, transition in transitions:
+            self._evaluate_new(self._extend(episode, cursor, transition))
         self._close(episode)
         self._episodes.insert(len(self._episodes) - bool(growing), episode)
         self.replay.insert(episode.experiences, len(growing.experiences) if growing else 0)
@@ -84,8 +89,8 @@ class Memory:
     def amend(self, cursor: int, result: Result) -> None:
         """Gives a corrected result to that transition of the log, wherever it is held."""
         for episode in self._episodes:
-            if 0 <= cursor - episode.cursor < len(episode.experiences):
-                experience = episode.experiences[cursor - episode.cursor]
+            if cursor in episode.cursors:
+                experience = episode.experiences[episode.cursors.index(cursor)]
                 self._assess(experience, result, ())
                 self._evaluate_new(experience)
                 if not episode.last:
@@ -93,22 +98,24 @@ class Memory:
 
     def snapshot(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """Which transitions it holds, and all about them that the log does not say."""
-        episodes = [(each.cursor, len(each.experiences), bool(each.last)) for each in self._episodes]
+        episodes = [(each.cursors[0], len(each.cursors), bool(each.last)) for each in self._episodes]
+        cursors = [cursor for episode in self._episodes for cursor in episode.cursors]
         cached = [
             (item.surprise, *_cached(item.before), *_cached(item.after))
             for episode in self._episodes
             for item in episode.experiences
         ]
         tensors = {"episodes": np.array(episodes, np.int64), "cached": np.array(cached, np.float64)}
+        tensors["cursors"] = np.array(cursors, np.int64)
         return tensors, {"cursor": self.cursor, "refreshed": self.replay.refreshed}
 
     def restore(self, tensors: Mapping[str, Array], facts: Mapping[str, Any], log: Iterator[Transition]) -> None:
-        """`log` gives the transitions of the snapshot's episodes, in their order."""
-        rows = iter(tensors["cached"].tolist())
-        for cursor, count, still_open in tensors["episodes"].tolist():
-            episode = _Episode(cursor)
-            for transition, (surprise, *cached) in zip(itertools.islice(log, count), rows, strict=False):
-                experience = self._extend(episode, transition)
+        """`log` gives the transitions at the snapshot's `held_cursors`."""
+        rows = zip(held_cursors(tensors), tensors["cached"].tolist(), strict=True)
+        for _, count, still_open in tensors["episodes"].tolist():
+            episode = _Episode()
+            for transition, (cursor, (surprise, *cached)) in zip(itertools.islice(log, count), rows, strict=False):
+                experience = self._extend(episode, cursor, transition)
                 experience.surprise = surprise
                 for state, (value, grasp_value, *at) in zip(
                     (experience.before, experience.after), (cached[:6], cached[6:]), strict=True
@@ -118,7 +125,9 @@ class Memory:
                         state.forbidden = Index(*map(int, at)) if at[0] >= 0 else None
                 self._evaluate_new(experience)  # what a correction has added since
                 self.replay.add(experience)
-            if not still_open:
+            if still_open and episode.last:
+                self._open[episode.last.cell] = episode
+            else:
                 self._close(episode)
             self._episodes.append(episode)
             self._forget()
@@ -128,25 +137,22 @@ class Memory:
         for state in self.replay.due_for_refresh(self._settings.learner.refreshes_per_action):
             self._evaluate(state)
 
-    @property
-    def _open(self) -> _Episode | None:
-        return self._episodes[-1] if self._episodes and self._episodes[-1].last else None
-
     def _ends(self, score: Score) -> bool:
         return score.finished or (score.setback and removes_situations(self._settings.task))
 
     def _is_whole(self, episode: _Episode) -> bool:
         return len(episode.experiences) >= self._longest or bool(episode.last and self._ends(episode.last.result.score))
 
-    def _extend(self, episode: _Episode, transition: Transition) -> Experience:
+    def _extend(self, episode: _Episode, cursor: int, transition: Transition) -> Experience:
         intent, last = transition.intent, episode.last
         # The table after one action is usually the very one before the next.
         known = episode.experiences[-1].after if last and _same(last.result.after, intent.before) else None
         before = known or self._state(intent.before, episode.earlier)
         episode.last, episode.earlier = transition, (intent.before.heightmap, *episode.earlier)[:HISTORY]
         experience = Experience(before, index_of(intent.action, intent.before.heightmap.workspace), 0.0, False, None)
-        experience.shown = episode.cursor + len(episode.experiences) < self._settings.learner.demonstrations
+        experience.shown = cursor < self._settings.learner.demonstrations
         self._assess(experience, transition.result, episode.earlier)
+        episode.cursors.append(cursor)
         episode.experiences.append(experience)
         return experience
 
@@ -157,6 +163,7 @@ class Memory:
         experience.reward, experience.succeeded, experience.discarded = score.reward, score.succeeded, result.discarded
 
     def _close(self, episode: _Episode) -> None:
+        self._open = {cell: each for cell, each in self._open.items() if each is not episode}
         episode.last, episode.earlier = None, ()
         kept = [each for each in episode.experiences if not each.discarded]
         if kept and (targets := trial_targets([each.reward for each in kept], self._settings)):
@@ -165,7 +172,9 @@ class Memory:
 
     def _forget(self) -> None:
         while len(self.replay) > self._settings.learner.replay_capacity and len(self._episodes) > 1:
-            self.replay.drop_oldest(len(self._episodes.popleft().experiences))
+            if (oldest := self._episodes.popleft()).last:
+                self._close(oldest)
+            self.replay.drop(oldest.experiences)
 
     def _state(self, observation: Observation, earlier: tuple[Heightmap, ...]) -> State:
         grid = Grid(observation.heightmap, self._task, earlier)
@@ -192,6 +201,13 @@ class Memory:
         state.value, state.grasp_value, state.evaluated = float(worth.max()), float(worth[Primitive.GRASP]), True
         best = max(favourites, key=lambda index: values[index], default=None)  # masks not applied
         state.forbidden = best if best and not allowed[best.primitive, best.row, best.column] else None
+
+
+def held_cursors(tensors: Mapping[str, Array]) -> list[int]:
+    """Of a snapshot, episode by episode. One that does not list them has episodes with no gaps."""
+    if "cursors" in tensors:
+        return list(tensors["cursors"].tolist())
+    return [cursor for start, count, _ in tensors["episodes"].tolist() for cursor in range(start, start + count)]
 
 
 def _in_order(a: Transition, b: Transition) -> bool:

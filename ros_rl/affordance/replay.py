@@ -70,9 +70,10 @@ class Replay:
         self._experiences[at:at] = experiences
         self._shown += [each for each in experiences if each.shown]
 
-    def drop_oldest(self, count: int) -> None:
-        self._shown = [each for each in self._shown if each not in self._experiences[:count]]
-        del self._experiences[:count]
+    def drop(self, experiences: list[Experience]) -> None:
+        gone = set(experiences)
+        self._shown = [each for each in self._shown if each not in gone]
+        self._experiences = [each for each in self._experiences if each not in gone]
 
     def examples(self, count: int, rng: np.random.Generator) -> list[Experience]:
         """Demonstrated successes, and as failures other actions on their tables. Successes alone teach nothing."""

@@ -13,6 +13,7 @@ from ros_rl import __version__
 from ros_rl.cli import bags, cell, foresight, frames, graph, learning, networks, runs, skills, teaching
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.heap import keep_freed_memory
 from ros_rl.core.learning_settings import NETWORKS, TASKS
 
 _TASK = f"{', '.join(TASKS)}, or your own as module:Class"
@@ -30,6 +31,7 @@ def main(words: Sequence[str] | None = None) -> int:
     # Small networks gain little from more threads, and several runs often share the cores.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
+    keep_freed_memory()
     words = list(sys.argv[1:] if words is None else words)
     parser, names = _parser()
     try:

@@ -46,6 +46,7 @@ class Result:
 class Transition:
     intent: Intent
     result: Result
+    cell: str = ""  # whose action it was; a log's cells may take turns
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,18 @@ from typing import Any, TypeVar
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
+from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.task import Future as RosFuture
 
 from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
+from ros_rl.core.heap import release_freed_memory
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.parameters import declare_settings
 
 T = TypeVar("T")
+_RELEASE_S = 10.0
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -44,6 +47,7 @@ class BaseNode(Node):  # type: ignore[misc]
         self._spun = threading.Condition()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._publish_diagnostics)
+        self.every(_RELEASE_S, release_freed_memory)
 
     @property
     def busy(self) -> bool:
@@ -53,6 +57,17 @@ class BaseNode(Node):  # type: ignore[misc]
     def now_s(self) -> float:
         """ROS time."""
         return float(self.get_clock().now().nanoseconds * 1e-9)
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        """rclpy's warnings of a mismatch are polled at every wake-up. The subscriber's side gives them too."""
+        unwatched = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **{"event_callbacks": unwatched} | options)
+
+    def create_subscription(self, kind: Any, topic: str, callback: Any, qos: Any, **options: Any) -> Any:
+        """Likewise for one that takes any quality of service."""
+        watched = getattr(qos, "reliability", None) != ReliabilityPolicy.BEST_EFFORT
+        events = SubscriptionEventCallbacks(use_default_callbacks=watched)
+        return super().create_subscription(kind, topic, callback, qos, **{"event_callbacks": events} | options)
 
     def spin_once(self, executor: Any) -> None:
         executor.spin_once(timeout_sec=0.2)
@@ -67,8 +82,8 @@ class BaseNode(Node):  # type: ignore[misc]
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
 
-    def every(self, period_s: float, callback: Callable[[], None]) -> None:
-        self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    def every(self, period_s: float, callback: Callable[[], None]) -> Any:
+        return self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def soon(self, errand: Callable[[], object]) -> None:
         """Has the spinning thread run something. Callable from any thread."""

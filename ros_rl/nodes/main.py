@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.heap import keep_freed_memory
 from ros_rl.nodes.launching.keeper import keep, tell_keeper
 from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
 
@@ -13,6 +14,7 @@ def main(name: str) -> int:
     with noted_signals() as signals:  # before the slow imports
         if name == "keeper":
             return keep(signals)
+        keep_freed_memory()
         status = 1
         with ExitStack() as teardown:
             try:

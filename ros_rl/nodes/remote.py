@@ -116,11 +116,12 @@ class RemoteRecorder:
         self._send(cell=cell, intent=[intent], result=[result], keep_first=True)
 
     def await_trainer(self, most_behind: int = 0) -> None:
-        """Until the weights on disk have learned from all transitions but that many."""
-        node, behind, progressed_at = self._node, 0, time.monotonic()
+        """Until the weights on disk have learned from all but that many of the transitions logged so far."""
+        node, behind, progressed_at, logged = self._node, 0, time.monotonic(), 0
         while not node.stopping.is_set():
             run = self._describe(cell=self._cell)
-            unlearned = run.transitions - (run.weights[0].number if run.weights else 0)
+            logged = logged or run.transitions  # other cells may go on
+            unlearned = logged - (run.weights[0].number if run.weights else 0)
             if unlearned <= most_behind:
                 return
             if unlearned != behind:

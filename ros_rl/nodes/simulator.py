@@ -26,8 +26,9 @@ from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 from ros_rl.wire.stamps import stamp_fields
 
-_TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.1
-_IDLE_S = 0.1  # not in real time, an idle arm is published this seldom: its listeners' CPU is what limits the pace
+_TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.12
+_IDLE_S = 0.1  # an idle arm is published this seldom, since each message costs its listeners' CPU
+_DOZE_S = 5.0  # in real time, only once it has been idle for this long
 _FEEL_S = 0.02  # a leap is cut short this soon after the tool meets something
 
 
@@ -54,7 +55,8 @@ class SimulatorNode(BaseNode):
         self._film_wanted = bool(settings.sim.film)
         self._leaping, self._ticked_at, self._published_s = False, time.monotonic(), -math.inf
         self._publish_static()
-        self.every(_BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S, self._tick)
+        self._tick_s, self._busy_at_s = _BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S, 0.0
+        self._ticker = self.every(self._tick_s, self._tick)
 
     def _make_driver(self) -> SimDriver:
         """A cell has only its own vendors' message packages."""
@@ -111,6 +113,8 @@ class SimulatorNode(BaseNode):
         if not self._leaping:
             self._world.advance(min(steps * STEP_S, _MOST_SLIP_S))  # after a hitch, time slips instead of jumping
             self._publish()
+        dozing = self._world.time_s > self._busy_at_s + _DOZE_S
+        self._ticker.timer_period_ns = round((_IDLE_S if dozing else self._tick_s) * 1e9)
 
     def _hurry(self) -> None:
         """Goes on at once, when not in real time, for as long as the driver allows."""
@@ -134,6 +138,8 @@ class SimulatorNode(BaseNode):
             self._published_s = world.time_s
             self._driver.update(stamp)
             self._clock_publisher.publish(Clock(clock=stamp))
+        if not self._driver.idle or any(camera.watched for camera in self._cameras):
+            self._busy_at_s = world.time_s
         self.figures["simulated s"] = round(world.time_s)
         for camera in self._cameras:
             # A real camera's next frame comes within a thirtieth of a second, so a new subscriber gets one at once.

@@ -14,7 +14,9 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.perception.lens import pixel_rays, pixels_of
 
 _BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower ones are the floor beyond it
-_STEP_M = 1e-6
+_STEP_M, _PIXEL_BITS = 1e-6, (MAX_PIXELS - 1).bit_length()
+_CHUNK = 2**15  # pixels at a time, which keeps the work in the cache
+_RGB = np.dtype("V3")  # a colour as one item, which NumPy scatters several times faster
 _SUSPECT_COVERAGE, _LEAST_COVERAGE = 0.1, 0.01
 _UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001)
 
@@ -30,9 +32,9 @@ def project(
 
     heights = np.full(size, np.nan, np.float32)
     heights[cells] = np.maximum(height_m, 0)
-    colors = np.zeros((size, 3), np.uint8)
+    colors = np.zeros(3 * size, np.uint8)
     if frame.color is not None:
-        colors[cells] = _colors_at(pixels, frame.depth, frame.color)
+        colors.view(_RGB)[cells] = _colors_at(pixels, frame.depth, frame.color).reshape(-1).view(_RGB)
     heightmap = Heightmap(workspace, heights.reshape(workspace.shape), colors.reshape(*workspace.shape, 3))
     return heightmap if background is None else subtracted(heightmap, background)
 
@@ -61,20 +63,22 @@ def _highest_points(depth: View, workspace: Workspace) -> tuple[Array, Array, Ar
     pose = depth.base_from_camera
     corner_m = (workspace.x_min_m, workspace.y_min_m, workspace.z_min_m - _BELOW_TABLE_M)
     steps_m = np.array([[workspace.resolution_m], [workspace.resolution_m], [_STEP_M]])
-    points = (pose[:3, :3] / steps_m).astype(np.float32) @ pixel_rays(depth.intrinsics)
-    points *= depth.image.reshape(-1)
-    points += ((pose[:3, 3] - corner_m)[:, None] / steps_m).astype(np.float32)
-
-    x, y, z = points
-    levels = (workspace.z_max_m - corner_m[2]) / _STEP_M
-    pixels = np.flatnonzero((x >= 0) & (x < columns) & (y >= 0) & (y < rows) & (z >= 0) & (z < levels))
-    # With the height in the high digits and the pixel in the low ones, one scatter finds both, and nothing is sorted.
+    turn = (pose[:3, :3] / steps_m).astype(np.float32)
+    shift = ((pose[:3, 3] - corner_m)[:, None] / steps_m).astype(np.float32)
+    limits = np.array([[columns], [rows], [(workspace.z_max_m - corner_m[2]) / _STEP_M]], np.float32)
+    rays, depth_m = pixel_rays(depth.intrinsics), depth.image.reshape(-1)
     best = np.full(rows * columns, -1, np.int64)
-    cells = y[pixels].astype(np.int64) * columns + x[pixels].astype(np.int64)
-    np.maximum.at(best, cells, z[pixels].astype(np.int64) * MAX_PIXELS + pixels)
+    for start in range(0, len(depth_m), _CHUNK):
+        points = turn @ rays[:, start : start + _CHUNK]
+        points *= depth_m[start : start + _CHUNK]
+        points += shift
+        pixels = np.flatnonzero(((points >= 0) & (points < limits)).all(axis=0))
+        x, y, z = points.take(pixels, axis=1).astype(np.int64)
+        # With the height in the high bits and the pixel in the low ones, one scatter finds both, and nothing is sorted.
+        np.maximum.at(best, y * columns + x, (z << _PIXEL_BITS) + (pixels + start))
     seen = np.flatnonzero(best >= 0)
-    level, pixel = np.divmod(best[seen], MAX_PIXELS)
-    return seen, pixel, level * _STEP_M - _BELOW_TABLE_M
+    best = best[seen]
+    return seen, best & (MAX_PIXELS - 1), (best >> _PIXEL_BITS) * _STEP_M - _BELOW_TABLE_M
 
 
 def _colors_at(pixels: Array, depth: View, color: View) -> Array:

@@ -217,7 +217,8 @@ class Run:
             score = replace(score, reward=row["corrected_reward"], succeeded=True, changed=True, setback=False)
         elif row["verdict"] == "failure":
             score = replace(score, reward=0.0, succeeded=False)
-        return Transition(self._intent(row), replace(result, score=score, discarded=row["verdict"] == "discard"))
+        result = replace(result, score=score, discarded=row["verdict"] == "discard")
+        return Transition(self._intent(row), result, row["cell"])
 
     def _intent(self, row: sqlite3.Row) -> Intent:
         numbers = (row[key] for key in ("x_m", "y_m", "z_m", "yaw_rad", "value"))

@@ -81,9 +81,11 @@ def _measured_edge_m(heightmap: Heightmap) -> float:
     """The widest flat face is about one edge across. Its height, a whole number of edges, is known more exactly."""
     surface_m, resolution_m = heightmap.surface_m, heightmap.workspace.resolution_m
     slope_m = cv2.morphologyEx(cv2.medianBlur(surface_m, 5), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    flat = np.pad((surface_m > OCCUPIED_M) & (slope_m < 0.006), 1).astype(np.uint8)
-    inside = cv2.distanceTransform(flat, cv2.DIST_L2, 5)[1:-1, 1:-1]
-    if not inside.any():
+    flat = ((surface_m > OCCUPIED_M) & (slope_m < 0.006)).view(np.uint8)
+    inside = cv2.distanceTransform(cv2.copyMakeBorder(flat, 1, 1, 1, 1, cv2.BORDER_CONSTANT), cv2.DIST_L2, 5)[
+        1:-1, 1:-1
+    ]
+    if not flat.any():
         return 0.05
     middles = inside > 0.7 * inside.max()
     width_m = (2 * float(inside.max()) + 1) * resolution_m
@@ -103,9 +105,9 @@ def _towers_of(levels: int, heightmap: Heightmap, edge_m: float, higher: list[To
     side = workspace.cells(0.004) * 2 + 1  # opening drops the strips that side faces leave
     count, labels = cv2.connectedComponents(cv2.morphologyEx(level, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)))
     face_cells = (edge_m / cell_m + 0.5) ** 2  # a cell that a face only grazes still takes its height
-    towers = []
+    towers, cells = [], np.flatnonzero(labels > 0)
     for label in range(1, count):
-        rows, columns = np.nonzero(labels == label)
+        rows, columns = np.divmod(cells[labels.take(cells) == label], labels.shape[1])
         if len(rows) < _LEAST_FACE_SHARE * face_cells:
             continue
         points_m = corner_m + (np.column_stack([columns, rows]) + 0.5) * cell_m
@@ -123,10 +125,12 @@ def _split(points_m: Array, count: int) -> list[Array]:
     def distances_m(centres_m: list[Array]) -> Array:
         return np.stack([np.hypot(*(points_m - centre_m).T) for centre_m in centres_m])
 
+    if count == 1:
+        return [np.ones(len(points_m), bool)]
     centres_m = [points_m[distances_m([points_m.mean(axis=0)]).argmax()]]
     while len(centres_m) < count:
         centres_m.append(points_m[distances_m(centres_m).min(axis=0).argmax()])
-    for _ in range(1 if count == 1 else 12):
+    for _ in range(12):
         nearest = distances_m(centres_m).argmin(axis=0)
         parts = [nearest == index for index in np.unique(nearest)]
         centres_m = [points_m[part].mean(axis=0) for part in parts]

@@ -1,6 +1,6 @@
 """Bringing old trials back from the log, once it has outgrown the replay."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -18,6 +18,15 @@ def stream(fetch: Fetch, cursor: int, end: float) -> Iterator[Transition]:
     while cursor < end and (transitions := fetch(cursor)):
         yield from transitions[: int(min(end - cursor, len(transitions)))]
         cursor += len(transitions)
+
+
+def picked(fetch: Fetch, cursors: Iterable[int]) -> Iterator[Transition]:
+    """The transitions at those cursors, for as long as the log holds them."""
+    start, fetched = 0, list[Transition]()
+    for cursor in cursors:
+        if not 0 <= cursor - start < len(fetched):
+            start, fetched = cursor, fetch(cursor)
+        yield from fetched[cursor - start :][:1]
 
 
 class Recall:
@@ -40,7 +49,7 @@ class Recall:
         with loader:
             episode = list(loader)
         if episode:
-            memory.recall(start + episode[0][0], [transition for _, transition in episode])
+            memory.recall((start + at, transition) for at, transition in episode)
         self.owed -= len(episode)
         due = memory.cursor + _EVERY * max(-self.owed // _EVERY + 1, 1)
         self._next = self._begin(memory, due)

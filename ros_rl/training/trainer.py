@@ -1,6 +1,5 @@
 """Learning from a run's log, at the learner's own pace."""
 
-import itertools
 import logging
 import math
 from collections.abc import Callable
@@ -8,12 +7,13 @@ from dataclasses import replace
 
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.loading import starting_checkpoint
+from ros_rl.affordance.memory import held_cursors
 from ros_rl.core.loader import Loader
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 from ros_rl.training.rating import Rating
-from ros_rl.training.recall import Fetch, Recall, stream
+from ros_rl.training.recall import Fetch, Recall, picked, stream
 
 _FALL_BACK_WINDOWS, _FALL_BACK_EVERY = 2, 60  # not before this many ratings' worth of actions, nor more often than this
 
@@ -108,9 +108,7 @@ class Trainer:
 
     def _restore(self, snapshot: Snapshot) -> None:
         facts, learner = snapshot.facts, QLearner(self._settings, self._start)
-        spans = snapshot.tensors["memory.episodes"].tolist()
-        held = itertools.chain.from_iterable(stream(self._fetch, start, start + count) for start, count, _ in spans)
-        with Loader(held) as transitions:
+        with Loader(picked(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
             learner.restore(snapshot, iter(transitions))
         self.learner, self._snapshot, self._cursor, self._refill_to = learner, None, facts["cursor"], 0
         self._rating.window.extend(map(tuple, facts["window"]))

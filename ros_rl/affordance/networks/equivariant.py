@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, Grid, Index
 from ros_rl.affordance.networks.base import Encoding, ValueNetwork, initialise, random_errors
+from ros_rl.affordance.networks.circular import CircularLayer, Orbits
 from ros_rl.affordance.networks.rings import CONTEXT, Rings
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
@@ -50,11 +51,23 @@ class _Branch(nn.Module):
         weights = self.lift.weight.T.contiguous()
         return functional.embedding(self._unturned[:, ::step].to(weights.device), weights)
 
-    def forward(self, features: Tensor, kernels: Tensor, first_only: bool, kept: Tensor | None = None) -> Tensor:
-        """(n, rotations, 2); a symmetric branch gives half of the rotations. `kept` scales the units, for dropout."""
-        outputs: Tensor = self.output(self.activations(features, kernels, first_only, kept)[1])
+    def forward(self, features: Tensor, kept: Tensor) -> Tensor:
+        """(n, 2), at each point's own rotation. `kept` scales the units, for dropout."""
+        outputs: Tensor = self.output(self.activations(features, self.kernels(True), True, kept)[1])
         outputs[..., 1] += self.context(features[:, -CONTEXT:])
-        return outputs
+        return outputs[:, 0]
+
+    def at_all_rotations(self, features: Tensor, lift: CircularLayer) -> Tensor:
+        """The same from (features, n) to (rotations, n, 2), but faster. A symmetric branch has half the rotations."""
+        lifted = lift(features).relu_()
+        turned = lifted[: ROTATIONS // 2] + lifted[ROTATIONS // 2 :] if self._symmetric else lifted
+        hidden = torch.bmm(self.hidden.weight.expand(len(turned), -1, -1), turned)
+        hidden += self.hidden.bias[:, None] + (self.pooled.weight @ lifted.amax(dim=0) if self.pooled else 0)
+        outputs = torch.baddbmm(
+            self.output.bias[:, None], self.output.weight.expand(len(turned), -1, -1), hidden.relu_()
+        )
+        outputs[:, 1:] += self.context.weight @ features[-CONTEXT:]
+        return outputs.mT
 
     def activations(
         self, features: Tensor, kernels: Tensor, first_only: bool, kept: Tensor | None = None
@@ -84,6 +97,7 @@ class EquivariantNetwork(ValueNetwork):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._rings = Rings(self.design)
+        self._orbits = Orbits(self._rings)
         self._branches = [
             _Branch(self._rings, self.design.symmetric_grasps and each != Primitive.PUSH, pools=each == Primitive.PLACE)
             for each in Primitive
@@ -102,13 +116,13 @@ class EquivariantNetwork(ValueNetwork):
         rotation, row, column = (indices[:, 1:] + random_errors(len(actions), rng)).T
         sign = rng.choice((-1, 1), len(actions)) if rng else np.ones(len(actions))
         poses = np.column_stack([row, column, rotation * ROTATION_STEP_RAD, sign])
-        features = self._tensor(self._rings.sample(states, poses))
+        features = self._tensor(self._rings.sample(states, poses).T)
         dropout = _DROPOUT if rng else 0.0
         chances = rng.random((len(actions), _LIFTED)) if rng else np.ones((len(actions), _LIFTED))
         kept, outputs = self._tensor((chances >= dropout) / (1 - dropout)), features.new_zeros(len(actions), 2)
         for primitive in np.unique(indices[:, 0]):
             branch, rows = self._branches[primitive], torch.from_numpy(np.flatnonzero(indices[:, 0] == primitive))
-            outputs[rows] = branch(features[rows], branch.kernels(True), True, kept[rows])[:, 0]
+            outputs[rows] = branch(features[rows], kept[rows])
         return outputs
 
     @torch.inference_mode()
@@ -117,13 +131,15 @@ class EquivariantNetwork(ValueNetwork):
         values = np.zeros((len(Primitive), ROTATIONS, rows, columns), np.float32)
         for primitive in np.flatnonzero(wanted.any(axis=(1, 2))).tolist():
             stride = max(int(_LATTICES_M[primitive] / state.cell_m + 0.25), 1)
-            cells = np.pad(wanted[primitive], ((0, -rows % stride), (0, -columns % stride))).astype(np.uint8)
+            cells = np.zeros((rows + -rows % stride, columns + -columns % stride), np.uint8)
+            cells[:rows, :columns] = wanted[primitive]
             near = cv2.dilate(cells, np.ones((stride // 2 * 2 + 1,) * 2, np.uint8))  # all that interpolation draws on
-            needed = near.reshape(-1, stride, cells.shape[1] // stride, stride).any(axis=(1, 3))
+            needed = cv2.dilate(near, np.ones((stride, stride), np.uint8), anchor=(0, 0))[::stride, ::stride] > 0
             at_points = self._values_at(state, np.argwhere(needed) * stride + (stride - 1) / 2, primitive)
-            lattice = np.zeros((at_points.shape[1], *needed.shape), np.float32)
-            lattice[:, needed] = at_points.T
-            for rotation, layer in enumerate(lattice):  # a symmetric branch gives each value for two rotations
+            lattice = np.zeros((len(at_points), needed.size), np.float32)
+            lattice[:, np.flatnonzero(needed)] = at_points
+            for rotation, layer in enumerate(lattice.reshape(-1, *needed.shape)):
+                # A symmetric branch gives each value for two rotations.
                 values[primitive, rotation :: len(lattice)] = cv2.resize(layer, cells.shape[::-1])[:rows, :columns]
         return values
 
@@ -136,15 +152,16 @@ class EquivariantNetwork(ValueNetwork):
         branch, parts = self._branches[primitive], []
         kernels = branch.kernels(not all_rotations)
         for chunk in np.array_split(np.column_stack([poses, np.ones(len(poses))]), len(poses) // _CHUNK + 1):
-            features = self._tensor(self._rings.sample([state], chunk))
+            features = self._tensor(self._rings.sample([state], chunk).T)
             parts.append(torch.cat(branch.activations(features, kernels, not all_rotations), dim=2))
         return torch.cat(parts).cpu().numpy()
 
     def _values_at(self, state: Encoding, points: Array, primitive: int) -> Array:
+        """(rotations, n)."""
         branch, values = self._branches[primitive], []
-        kernels = branch.kernels(False)
+        lift = CircularLayer(branch.lift, self._orbits)
         poses = np.column_stack([points, np.zeros(len(points)), np.ones(len(points))])
         for start in range(0, len(poses), _CHUNK):
             features = self._tensor(self._rings.sample([state], poses[start : start + _CHUNK]))
-            values.append(self.value(branch(features, kernels, False), primitive))
-        return torch.cat(values).cpu().numpy()
+            values.append(self.value(branch.at_all_rotations(features, lift), primitive))
+        return torch.cat(values, dim=1).cpu().numpy()

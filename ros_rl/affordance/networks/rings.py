@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ _ROOM, _ROOM_M = ((0.0, 1), (0.01, 16)), 0.03  # the distance to the nearest obj
 _MARKS = ((0.0, 1), (0.052, 16), (0.1, 16))
 _CHANGES = ((0.0, 1), (0.045, 16))
 _EDGE_RING, _EDGE_ZONE_M = (0.1, 16), 0.08
-_AT_EDGE = np.s_[:, -_EDGE_RING[1] :]  # the last ring is not read from a layer
+_AT_EDGE = np.s_[-_EDGE_RING[1] :]  # the last ring is not read from a layer
 _BLUR_M = 0.007
 _BELOW, _ABOVE = -1.2, 2.4  # in HEIGHT_UNIT_M from the action's own height: the gripper reaches no further
 _FAR_WEIGHT = 0.5  # what is far off matters less, so weight decay should count it dearer
@@ -42,7 +43,7 @@ class Rings:
             np.float32,
         ).T
         angles = math.tau * self._numbers / self._counts
-        self._along_m, self._across_m = self._radii_m * np.cos(angles), self._radii_m * np.sin(angles)
+        self._along_m, self._across_m = (self._radii_m * np.stack([np.cos(angles), np.sin(angles)]))[..., None]
         # Where the near heights end, and all heights, and the layers that cannot be negative.
         self._near, self._heights, self._signed = np.cumsum([sum(count for _, count in each) for each in layers[:3]])
         self.features = len(self._layers) + CONTEXT
@@ -57,12 +58,14 @@ class Rings:
             return cv2.GaussianBlur(layer, (0, 0), _BLUR_M / grid.cell_m)
 
         def padded(layer: Array, zero: int = 0) -> Array:
-            return np.pad(np.rint(np.clip(layer + zero, 0, 255)).astype(np.uint8), 1, constant_values=zero)
+            stored = np.rint((layer + zero).clip(0, 255)).astype(np.uint8)
+            return cv2.copyMakeBorder(stored, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[zero])
 
         height_m = grid.height_m
         step_m = max(float(height_m.max()) / 255, 0.0005)
         # Opening leaves the shadows, and drops the pinholes, whose number depends on the camera.
-        unseen = cv2.morphologyEx(np.isnan(grid.heightmap.height_m).astype(np.float32), cv2.MORPH_OPEN, np.ones((3, 3)))
+        unseen = cv2.morphologyEx(np.isnan(grid.heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+        unseen = unseen.astype(np.float32)
         layers = [padded(height_m / step_m), padded(blurred(height_m) / step_m), padded(255 * blurred(pooled(unseen)))]
         free = (grid.heightmap.surface_m < OCCUPIED_M).astype(np.uint8)
         room_m = pooled(cv2.distanceTransform(free, cv2.DIST_L2, 5)) * grid.heightmap.workspace.resolution_m
@@ -79,46 +82,55 @@ class Rings:
         return state.layers.shape[0] // self._layer_count - 2, state.layers.shape[1] - 2
 
     def sample(self, states: Sequence[Encoding], poses: Array) -> Array:
-        """Features (n, features) at poses (n, 4): row, column, angle, and -1 to mirror or else 1.
+        """Features (features, n) at poses (n, 4): row, column, angle, and -1 to mirror or else 1.
 
         There is a state for each pose, or one for all.
         """
         facts = [(each.step_m, each.top_m, each.progress, each.size_m) for each in states]
-        step_m, top_m, progress, size_m = np.array(facts, np.float32).T[..., None]
+        step_m, top_m, progress, size_m = np.array(facts, np.float32).T
         samples, margin_m = self._bytes_at(states, poses)
-        features = np.empty((len(poses), self.features), np.float32)
-        rings, heights = features[:, :-CONTEXT], features[:, : self._heights]
+        features = np.empty((self.features, len(poses)), np.float32)
+        rings, heights, signed = features[:-CONTEXT], features[: self._heights], features[self._signed : -CONTEXT]
         rings[:] = samples
         heights *= step_m / HEIGHT_UNIT_M
-        own = heights[:, :1].copy()
+        own = heights[0].copy()
         # Measured from the action's own height, a grasp on top of a heap looks like one on the table.
-        np.clip(heights - own, _BELOW, _ABOVE, out=heights)
-        heights[:, self._near :] *= _FAR_WEIGHT
-        rings[:, self._heights : self._signed] /= 255
-        rings[:, self._signed :] = (rings[:, self._signed :] - 128) / 127
-        rings[_AT_EDGE] = np.clip(1 - margin_m / _EDGE_ZONE_M, 0, 2) / 2
+        heights -= own
+        heights.clip(_BELOW, _ABOVE, out=heights)
+        heights[self._near :] *= _FAR_WEIGHT
+        rings[self._heights : self._signed] /= 255
+        signed -= 128
+        signed /= 127
+        rings[_AT_EDGE] = (1 - margin_m / _EDGE_ZONE_M).clip(0, 2) / 2
         below_top = np.minimum(top_m / HEIGHT_UNIT_M - own, 2)
         size = (size_m > 0) * (size_m - _USUAL_SIZE_M) / _SIZE_UNIT_M
-        features[:, -CONTEXT:] = np.hstack(np.broadcast_arrays(np.minimum(own, 4), below_top, 4 * progress, size))
+        for row, fact in zip(features[-CONTEXT:], (np.minimum(own, 4), below_top, 4 * progress, size), strict=True):
+            row[:] = fact
         return features
 
     def _bytes_at(self, states: Sequence[Encoding], poses: Array) -> tuple[Array, Array]:
         """What the layers hold under every ring, and how far inside the workspace the last ring's points are."""
         facts = [(each.cell_m, *each.layers.shape) for each in states]
-        cell_m, stacked_rows, padded_columns = np.array(facts, np.float32).T[..., None]
+        cell_m, stacked_rows, padded_columns = np.array(facts, np.float32).T
         rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
-        row, column, angle, sign = poses.astype(np.float32).T[..., None]
+        row, column, angle, sign = np.ascontiguousarray(poses.T, np.float32)
         if not angle.any() and (sign == 1).all():
             angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
         cos, sin = np.cos(angle) / cell_m, np.sin(angle) / cell_m
         x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # each layer has a border of one cell
         y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
         margins = x[_AT_EDGE] - 1, columns - x[_AT_EDGE], y[_AT_EDGE] - 1, rows - y[_AT_EDGE]
-        np.clip(y, 0, rows[0, 0] + 1 if len(states) == 1 else rows + 1, out=y)  # a scalar bound is faster
-        y += self._layers * (rows + 2)
-        xs, ys = (each.reshape(len(states), -1, each.shape[1]) for each in (x, y))
-        samples = [
-            cv2.remap(state.layers, own_x, own_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for state, own_x, own_y in zip(states, xs, ys, strict=True)
-        ]
-        return np.concatenate(samples), np.min(margins, axis=0) * cell_m
+        y.clip(0, rows[0] + 1 if len(states) == 1 else rows + 1, out=y)  # a scalar bound is faster
+        y += self._layers[:, None] * (rows + 2)
+        if len(states) == 1:
+            samples = _interpolated(states[0].layers, x, y)
+        else:
+            xs, ys = x.T.copy()[:, None], y.T.copy()[:, None]
+            samples = np.concatenate(
+                [_interpolated(each.layers, *at) for each, *at in zip(states, xs, ys, strict=True)]
+            ).T
+        return samples, reduce(np.minimum, margins) * cell_m
+
+
+def _interpolated(layers: Array, x: Array, y: Array) -> Array:
+    return cv2.remap(layers, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
