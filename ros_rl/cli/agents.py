@@ -16,6 +16,7 @@ _OF_TASKS = {
     "scenes": "--scene",
     "mode": "--learn",
 }
+_ONLY_PPO = "With --env, only PPO's training takes --workers, and nothing takes --ray. Leave them out."
 
 
 def train(arguments: Namespace) -> None:
@@ -27,6 +28,12 @@ def train(arguments: Namespace) -> None:
     settings = settings_of(
         arguments, tuned(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
     )
+    if settings.run.on_workers:
+        if agent.algorithm != "ppo" or settings.run.ray:
+            raise RosRlError(_ONLY_PPO)
+        if (copies := settings_of(arguments, {"ppo.envs": settings.run.workers}).ppo.envs) != settings.run.workers:
+            raise RosRlError(f"--workers is the number of PPO's copies, but ppo.envs is {copies}. Leave one out.")
+        settings = settings.updated({"ppo.envs": copies, "ppo.workers": True})
     if agent.algorithm == LOOKAHEAD:
         summary = train_lookahead(settings, arguments.sources, arguments.command, progress)
     elif arguments.sources:
@@ -44,6 +51,8 @@ def evaluate(arguments: Namespace) -> None:
 
     _refuse_others(arguments, _OF_TASKS)
     settings = settings_of(arguments, {"run.trials": 100})
+    if settings.run.on_workers:
+        raise RosRlError(_ONLY_PPO)
     summary = summarize_episodes(settings.agent.env, evaluate_agent(settings, progress))
     show(arguments, asdict(summary), str(summary))
 

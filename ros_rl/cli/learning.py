@@ -17,6 +17,7 @@ BENCHMARKS = {
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
     "device": ("device", "measure_device"),
+    "workers": ("workers", "measure_workers"),
     "language": ("language", "measure_language"),
     "imitation": ("imitation", "measure_imitation"),
     "seeding": ("imitation", "measure_seeding"),
@@ -60,12 +61,16 @@ def evaluate(arguments: Namespace) -> None:
     settings = settings_of(arguments, {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {}))
     if settings.agent.env:
         return agents.evaluate(arguments)
+    if settings.run.on_workers:  # they need not wait for this process to load PyTorch
+        from ros_rl.training.parallel.trials import evaluate_on_workers
 
-    from ros_rl.sim.devices import simulated_cell
-    from ros_rl.sim.world import World
-    from ros_rl.training import in_process
+        summary = evaluate_on_workers(settings, progress, progress)
+    else:
+        from ros_rl.sim.devices import simulated_cell
+        from ros_rl.sim.world import World
+        from ros_rl.training import in_process
 
-    summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
+        summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
     return show(arguments, asdict(summary), str(summary))
 
 

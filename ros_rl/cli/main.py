@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ros_rl import __version__
-from ros_rl.cli import bags, cell, foresight, frames, graph, learning, networks, runs, skills, teaching
+from ros_rl.cli import bags, cell, foresight, frames, graph, learning, networks, runs, skills, sweeps, teaching
 from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.heap import keep_freed_memory
@@ -91,6 +91,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
         add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
 
+    def worker_options(add: Callable[..., object], what: str) -> None:
+        add("--workers", metavar="N", help=f"{what} side by side (default: 1)")
+        add("--ray", metavar="ADDRESS", help="run them on this Ray cluster: HOST:PORT, or auto")
+
     def live_options(add: Callable[..., object], cell_file: bool = True) -> None:
         if cell_file:
             file_options(add)
@@ -141,6 +145,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--demos", type=Path, nargs="+", default=[], metavar="PATH", help="bags and runs whose successes to favour")
     add("--rescore", action="store_const", const=True, help="work their rewards out anew, for this task and settings")
     add("--reproject", action="store_const", const=True, help="make the bags' heightmaps anew from their frames")
+    worker_options(add, "simulators that act")
     reading_options(add)
 
     add = command("eval", learning.evaluate)
@@ -150,6 +155,19 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("--policy", metavar="P", help=_POLICY)
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help="VPG scenes to clear, in turn")
     add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
+    worker_options(add, "trials to play")
+
+    add = command("sweep", sweeps.sweep)
+    settings_options(add)
+    add("--out", dest="folder", metavar="DIR", required=True, help="the folder for the runs")
+    add("--seeds", nargs="+", default=["0"], metavar="S", help="to train with (default: 0)")
+    add("--vary", nargs="+", action="append", default=[], metavar=("NAME", "VALUE"), help="may be repeated")
+    add("--actions", metavar="N", help="to train each run for (default: 2000)")
+    add("--trials", metavar="N", help="to evaluate each run on (default: 100)")
+    add("--eval-seed", dest="seed", metavar="S", help="seeds those trials, which are the same for all (default: 0)")
+    add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
+    add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
+    worker_options(add, "runs to train")
 
     add = command("report", runs.report)
     add("runs", type=Path, nargs="+", metavar="RUN", help="run folders")

@@ -14,6 +14,8 @@ _FLAGS = {
     "robot": "robot.model",
     "actions": "run.actions",
     "trials": "run.trials",
+    "workers": "run.workers",
+    "ray": "run.ray",
     "folder": "run.folder",
     "policy": "run.policy",
     "mode": "run.mode",

@@ -51,6 +51,21 @@ class RunSettings(Section):
     autostart: bool = setting(False, "Begin without a call to coordinator/start.")
     timeout_s: float = setting(60.0, "How long one node waits for another.", "s", (0.1, 3600.0))
     reserve_mb: int = setting(200, "No action begins with less than this free on the run's disk.", "MB", _COUNT)
+    workers: int = setting(1, "Simulators that `train`, `eval` or `sweep` runs side by side.", within=(1, 256))
+    ray: str = setting("", "The Ray cluster that runs them, as HOST:PORT or auto; empty for this machine.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        found = re.fullmatch(r"|auto|[\w.\[\]:-]+:(\d{1,5})", self.ray)
+        if not found or int(found[1] or 0) > 65535:
+            raise RosRlError(
+                f"run.ray is '{self.ray}', but must be a running cluster's HOST:PORT, or auto. "
+                "For this machine alone, --workers is enough."
+            )
+
+    @property
+    def on_workers(self) -> bool:
+        return self.workers > 1 or bool(self.ray)
 
 
 @dataclass(frozen=True)

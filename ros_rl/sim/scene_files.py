@@ -29,6 +29,10 @@ _FORM = "A line is a mesh such as 4.obj, then r, g, b, x, y, z (metres) and thre
 
 
 def read_scenes(paths: str) -> list[list[Block]]:
+    return [read_scene(file) for file in scene_paths(paths)]
+
+
+def scene_paths(paths: str) -> list[Path]:
     """One path to a line. A folder stands for its .txt files."""
     files = []
     for path in (Path(line).expanduser() for line in paths.splitlines() if line.strip()):
@@ -36,7 +40,7 @@ def read_scenes(paths: str) -> list[list[Block]]:
         if not found:
             raise RosRlError(f"The folder '{path}' holds no scene file. Their names end in .txt.")
         files += found
-    return [read_scene(file) for file in files]
+    return files
 
 
 def read_scene(path: Path) -> list[Block]:

@@ -1,4 +1,4 @@
-"""Training and evaluation with all parts in one process."""
+"""Training and evaluation with all parts in one process, unless the settings ask for workers."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,8 +18,10 @@ from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import DATABASE, POLICY, Run, Step
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.store.sources import opened_sources, source_paths, take_over, trials_of
-from ros_rl.training.loop import TrialLoop
+from ros_rl.training.loop import TrialLoop, evaluating
 from ros_rl.training.metrics import Summary, summarize
+from ros_rl.training.parallel.pool import Pool
+from ros_rl.training.parallel.trials import check_separable, evaluate_on_workers, learn_from_workers
 from ros_rl.training.rewind import DivergedError, Rewind
 from ros_rl.training.trainer import Trainer
 
@@ -40,7 +42,7 @@ def train(
     """Begins or resumes the run in `run.folder`, having first learned from the bags and runs in `sources`.
 
     With no limit of actions or trials it only does that, and needs no cell. The successes in `demonstrations` come
-    first, and are favoured.
+    first, and are favoured. Workers act in simulators of their own, and not in `cell`.
     """
     settings = settings.updated({"run.mode": "train"})
     paths = [*sources, *source_paths(settings)]
@@ -54,6 +56,10 @@ def train(
             settings = settings.updated({"learner.demonstrations": _count_shown(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
             QLearner(settings, starting_checkpoint(settings))
+        pool = None
+        if acts and settings.run.on_workers:
+            check_separable(settings)
+            pool = stack.enter_context(Pool(settings.run, tell))
         run = stack.enter_context(RunWriter(settings, command))
         for other in others:
             take_over(run, other, tell)
@@ -72,7 +78,9 @@ def train(
         acts = acts and not 0 < settings.run.actions <= run.position().finished_actions
         if acts or trainer.learned < backlog:
             trainer.catch_up()
-            if acts and cell:
+            if acts and pool:
+                learn_from_workers(settings, pool, run, trainer, after_trial)
+            elif acts and cell:
                 _act_and_learn(settings, cell, policy, run, trainer, after_trial)
             trainer.save()
         return summarize(settings.flat(), run.trials(), run.steps(), len(run.interrupted()))
@@ -117,13 +125,18 @@ def _act_and_learn(
 
 def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Summary:
     """Runs `run.trials` trials of `run.policy`, without exploring or writing anything. Only the mode `adapt` learns."""
-    adapting = settings.run.mode == "adapt"
-    settings = settings.updated({"run.mode": "adapt" if adapting else "eval", "run.actions": 0})
-    if not settings.run.trials:
-        raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
-    tally, policy = Tally(), load_policy(settings)
+    if settings.run.on_workers:
+        return evaluate_on_workers(settings, after_trial, log.warning)
+    settings = evaluating(settings)
+    tally, policy, adapting = Tally(), load_policy(settings), settings.run.mode == "adapt"
     trainer = Trainer(settings, None, None, tally.fetch, policy.load, "") if adapting else None
-    TrialLoop(settings, cell, policy, tally, trainer, after_trial=after_trial).run()
+
+    def between_trials(trial: Trial) -> None:
+        policy.reseed(trial.number + 1)  # as a worker does, so that no trial depends on the draws of another
+        after_trial(trial)
+
+    policy.reseed(0)
+    TrialLoop(settings, cell, policy, tally, trainer, after_trial=between_trials).run()
     return summarize(settings.flat(), tally.trials, tally.steps)
 
 

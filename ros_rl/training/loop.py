@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ros_rl.core.actions import Observation, Outcome, Primitive
-from ros_rl.core.errors import DisturbedError
+from ros_rl.core.errors import DisturbedError, RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Cell, Learner, Policy, Recorder
 from ros_rl.core.records import Intent, Position, Result, Score, Trial
@@ -22,6 +22,13 @@ T = TypeVar("T")
 def scene_seed(mode: str, seed: int, trial: int) -> int:
     """Odd for evaluation and even for training, so that no choice of seeds lets the two share a scene."""
     return 2 * int(np.random.default_rng([seed, trial]).integers(2**61)) + (mode != "train")
+
+
+def evaluating(settings: Settings) -> Settings:
+    """With a mode that does not explore, and trials as the only limit."""
+    if not settings.run.trials:
+        raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
+    return settings.updated({"run.mode": "adapt" if settings.run.mode == "adapt" else "eval", "run.actions": 0})
 
 
 def _give_up(error: DisturbedError) -> None:

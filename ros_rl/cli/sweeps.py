@@ -1,0 +1,39 @@
+"""`ros-rl sweep`."""
+
+import statistics
+from argparse import Namespace
+from typing import Any
+
+from ros_rl.cli.output import progress, show
+from ros_rl.cli.settings import settings_of
+from ros_rl.core.errors import RosRlError
+
+_SHARES = ("completion", "efficiency", "grasp_success")
+
+
+def sweep(arguments: Namespace) -> int:
+    """train and evaluate for each of several seeds and settings; the same command resumes"""
+    from ros_rl.training.parallel.sweep import sweep as run_sweep
+
+    settings = settings_of(arguments, {"run.actions": 2000, "run.trials": 100, "run.policy": "scratch"})
+    vary = {name: values for name, *values in arguments.vary}
+    if len(vary) < len(arguments.vary) or not all(vary.values()):
+        raise RosRlError("--vary takes a setting, once, and its values. Write it as `--vary learner.discount 0.3 0.5`.")
+    rows, count = run_sweep(settings, arguments.seeds, vary, arguments.command, progress), len(arguments.seeds)
+    lines, medians = [[*vary, "seed", *(name.replace("_", " ") for name in _SHARES)]], []
+    for group in (rows[at : at + count] for at in range(0, len(rows), count)):
+        lines += [_line(row, str(row["seed"])) for row in group]
+        if not any("error" in row for row in group):  # a median of the runs that survived would flatter
+            middle = {name: statistics.median(row[name] for row in group) for name in _SHARES}
+            medians.append({"settings": group[0]["settings"], **middle})
+            lines += [_line(medians[-1], "median")] * (count > 1)
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
+    failures = [f"{row['folder']}: {row['error']}" for row in rows if "error" in row]
+    show(arguments, {"runs": rows, "medians": medians}, "\n".join(text + failures))
+    return 1 if failures else 0
+
+
+def _line(row: dict[str, Any], seed: str) -> list[str]:
+    shares = ("failed" if "error" in row else f"{row[name]:.0%}" for name in _SHARES)
+    return [*map(str, row["settings"].values()), seed, *shares]

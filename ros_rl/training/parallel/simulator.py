@@ -1,0 +1,49 @@
+"""A worker's simulated cell, which plays one trial at a time."""
+
+from dataclasses import dataclass, field
+
+from ros_rl.affordance.loading import load_policy
+from ros_rl.core.records import Intent, Position, Result, Trial
+from ros_rl.core.settings import Settings
+from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.world import World
+from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.training.in_process import Tally
+from ros_rl.training.loop import TrialLoop
+from ros_rl.training.parallel.trials import Played
+from ros_rl.training.trainer import Trainer
+
+
+@dataclass
+class _Notebook(Tally):
+    """Of the present trial, whose actions it numbers from 0."""
+
+    number: int = 0
+    entries: list[Intent | Result | Trial] = field(default_factory=list)
+
+    def position(self) -> Position:
+        return Position(next_trial=self.number)
+
+    def record(self, entry: Intent | Result | Trial) -> None:
+        super().record(entry)
+        self.entries.append(entry)
+
+
+class Simulator:
+    """Reads every file that its settings name at once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._notebook = settings.updated({"run.trials": 1, "run.actions": 0}), _Notebook()
+        self._cell, self._policy = simulated_cell(World(settings)), load_policy(settings)
+        adapting = settings.run.mode == "adapt"
+        self._trainer = Trainer(settings, None, None, self._notebook.fetch, self._policy.load, "") if adapting else None
+
+    def play(self, number: int, weights: Checkpoint | None) -> Played:
+        notebook, earlier = self._notebook, len(self._notebook.steps)
+        notebook.number, notebook.entries = number, []
+        if weights:
+            self._policy.load(weights)
+        self._policy.reseed(number)
+        TrialLoop(self._settings, self._cell, self._policy, notebook, self._trainer).run()
+        entries = notebook.entries if self._settings.run.mode == "train" else []
+        return Played(notebook.trials.pop(), notebook.steps[earlier:], entries, self._cell.calibration)

@@ -1,0 +1,103 @@
+"""Evaluating and training with trials that workers play. Only they need PyTorch."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.records import Intent, Result, Trial
+from ros_rl.core.settings import Settings
+from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.run import Step
+from ros_rl.store.run_writer import RunWriter
+from ros_rl.training.loop import evaluating
+from ros_rl.training.metrics import Summary, summarize
+from ros_rl.training.parallel.parcel import Parcel
+from ros_rl.training.parallel.pool import Pool
+
+if TYPE_CHECKING:
+    from ros_rl.training.parallel.simulator import Simulator
+    from ros_rl.training.trainer import Trainer
+
+_AHEAD_PER_WORKER = 32  # in evaluation, so that one long trial leaves no worker idle
+
+_kept: dict[str, "Simulator"] = {}  # in a worker, by parcel: the first frame of a new one costs a tenth of a trial
+
+
+@dataclass(frozen=True)
+class Played:
+    trial: Trial
+    steps: list[Step]
+    entries: list[Intent | Result | Trial]  # in training
+    calibration: dict[str, Any]
+
+
+def check_separable(settings: Settings) -> None:
+    if settings.reset.by != "service":
+        raise RosRlError(
+            f"With reset.by={settings.reset.by} each trial begins where the last one ended, so workers cannot share "
+            "them. Leave out --workers and --ray, or that setting."
+        )
+
+
+def evaluate_on_workers(
+    settings: Settings, after_trial: Callable[[Trial], None], tell: Callable[[str], None]
+) -> Summary:
+    """The figures are those of one process, since a trial depends on the seed and its number alone."""
+    check_separable(settings := evaluating(settings))
+    parcel, trials, steps = Parcel.of(settings), list[Trial](), list[Step]()
+    jobs = (_job(parcel, number, None) for number in range(settings.run.trials))
+    with Pool(settings.run, tell) as pool:
+        for played in pool.in_order(jobs, _AHEAD_PER_WORKER * settings.run.workers):
+            trials.append(played.trial)
+            steps += played.steps
+            after_trial(played.trial)
+    return summarize(settings.flat(), trials, steps)
+
+
+def learn_from_workers(
+    settings: Settings, pool: Pool, run: RunWriter, trainer: "Trainer", after_trial: Callable[[Trial], None]
+) -> None:
+    """Trials are logged whole and in the order of their numbers, as if one cell had played them.
+
+    The next is handed out just before one is learned from. So the workers play while the trainer learns, and which
+    weights play which trial does not depend on who was quicker, or was lost.
+    """
+    limits, at = settings.run, run.position()
+    parcel = Parcel.of(settings.updated({"run.policy": "scratch", "network.imagenet": ""}))
+    numbers: Iterator[int] = itertools.count(at.next_trial)
+    if limits.trials:
+        numbers = itertools.islice(numbers, max(limits.trials - at.finished_trials, 0))
+    sequence, room = at.next_sequence, limits.actions - at.finished_actions
+    for played in pool.in_order((_job(parcel, each, trainer.checkpoint()) for each in numbers), limits.workers):
+        whole = not limits.actions or played.trial.actions <= room
+        entries = played.entries if whole else played.entries[: 2 * room]  # an intent and a result for each action
+        run.note("calibration", played.calibration)
+        run.record_all(
+            each if isinstance(each, Trial) else replace(each, sequence=sequence + each.sequence) for each in entries
+        )
+        trainer.catch_up()
+        if whole:
+            after_trial(played.trial)
+        sequence, room = sequence + played.trial.actions, room - played.trial.actions
+        if limits.actions and room <= 0:
+            return
+
+
+def _job(parcel: Parcel, number: int, weights: Checkpoint | None) -> tuple[str, Callable[[], Played]]:
+    return f"trial {number}", partial(_play, parcel, number, weights)
+
+
+def _play(parcel: Parcel, number: int, weights: Checkpoint | None) -> Played:
+    from ros_rl.training.parallel.simulator import Simulator
+
+    simulator = _kept.pop(parcel.id, None)  # and not put back after an error, which may leave the arm anywhere
+    _kept.clear()
+    if not simulator:
+        with parcel.unpacked() as settings:
+            simulator = Simulator(settings)
+    played = simulator.play(number, weights)
+    _kept[parcel.id] = simulator
+    return played

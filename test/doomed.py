@@ -1,0 +1,47 @@
+"""Work that ends the worker which does it, as the kernel does when memory runs out."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from ros_rl.core.errors import RosRlError
+
+
+def die_once(token):
+    """If the file is there, which it takes with it."""
+    with suppress(FileNotFoundError):
+        Path(token).unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return os.getpid()
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def __getattr__(name):
+    """The task `doomed:Clear`, loaded late so that the functions above need no NumPy."""
+    if name != "Clear":
+        raise AttributeError(name)
+    from ros_rl.tasks.clear import Clear
+
+    class Doomed(Clear):
+        """Dies in the middle of trial 1 if the file $DOOM is there, and refuses the seed 13."""
+
+        def __init__(self, settings):
+            super().__init__(settings)
+            self.run_seed = settings.run.seed
+
+        def request(self, seed, trial):
+            if self.run_seed == 13:
+                raise RosRlError("Unlucky.")
+            self.trial = trial
+            return super().request(seed, trial)
+
+        def score(self, *arguments):
+            if self.trial == 1:
+                die_once(os.environ["DOOM"])
+            return super().score(*arguments)
+
+    return Doomed
