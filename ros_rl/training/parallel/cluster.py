@@ -12,7 +12,7 @@ from ros_rl.training.parallel.calls import ONE_THREAD, LostError, answer
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _CONNECT_S, _LOOK_S = 5.0, 0.2
-_REMEDY = "Start one with `ray start --head --disable-usage-stats`, and name its HOST:PORT."
+_REMEDY = "Check the address, and that `ray start --head --disable-usage-stats` has been run there."
 
 
 class Cluster:
