@@ -8,7 +8,10 @@
   <arg name="task" default="$(if $(var language) shown stack)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
   <arg name="mode" default="$(if $(var trial_loop) train eval)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <arg name="policy" default="$(if $(var language) shown bundled)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
+  <arg name="name" default="none" description="With a name, the cell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
+  <let name="alone" value="$(equals $(var name) none)"/>
   <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>
+  <let name="run_prefix" value="$(var run_prefix)$(var name)-" unless="$(var alone)"/>
   <arg name="run" default="runs/$(var run_prefix)$(var subject)-$(var mode)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
   <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
@@ -19,17 +22,29 @@
   <arg name="dry_run" default="false" description="If true, plan and check each action, but move nothing"/>
   <arg name="real_time" default="true" description="In simulation: if false, go as fast as possible"/>
   <arg name="film" default="" description="In simulation: a GIF file in which to film the first trial"/>
-  <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own"/>
+  <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own, or a name"/>
 
   <!-- This host, a domain of its own and the namespace /sim: a simulation can never move a real arm. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
   <set_env name="ROS_STATIC_PEERS" value="" if="$(var sim)"/>
   <set_env name="ROS_DOMAIN_ID" value="$(var domain)" if="$(var sim)"/>
-  <push_ros_namespace namespace="/sim" if="$(var sim)"/>
-  <set_remap from="/clock" to="/sim/clock" if="$(var sim)"/>
-  <set_remap from="/tf" to="/sim/tf" if="$(var sim)"/>
-  <set_remap from="/tf_static" to="/sim/tf_static" if="$(var sim)"/>
-  <set_remap from="/diagnostics" to="/sim/diagnostics" if="$(var sim)"/>
+  <let name="root" value="$(if $(var sim) /sim/ /)"/>
+  <let name="namespace" value="/sim"/>
+  <let name="namespace" value="$(var root)$(var name)" unless="$(var alone)"/>
+  <let name="plain" value="$(if $(var sim) false $(var alone))"/>
+  <push_ros_namespace namespace="$(var namespace)" unless="$(var plain)"/>
+  <set_remap from="/clock" to="$(var namespace)/clock" if="$(var sim)"/>
+  <set_remap from="/tf" to="$(var namespace)/tf" if="$(var sim)"/>
+  <set_remap from="/tf_static" to="$(var namespace)/tf_static" if="$(var sim)"/>
+  <set_remap from="/diagnostics" to="$(var namespace)/diagnostics" if="$(var sim)"/>
+
+  <set_parameter name="run.cell" value="$(var name)" unless="$(var alone)"/>
+  <set_remap from="logger/record" to="$(var root)hub/logger/record" unless="$(var alone)"/>
+  <set_remap from="logger/describe" to="$(var root)hub/logger/describe" unless="$(var alone)"/>
+  <set_remap from="logger/entries" to="$(var root)hub/logger/entries" unless="$(var alone)"/>
+  <set_remap from="logger/settings" to="$(var root)hub/logger/settings" unless="$(var alone)"/>
+  <set_remap from="trainer/weights" to="$(var root)hub/trainer/weights" unless="$(var alone)"/>
+  <let name="evaluates" value="$(equals $(var mode) eval)"/>
 
   <!-- The processes share the cores better than their thread pools would. -->
   <set_env name="OMP_NUM_THREADS" value="1"/>
@@ -69,10 +84,10 @@
   <node pkg="ros_rl" exec="executor" output="screen" respawn="true" respawn_delay="2.0">
     <param name="use_sim_time" value="$(var sim)"/>
   </node>
-  <node pkg="ros_rl" exec="trainer" output="screen" respawn="true" respawn_delay="2.0" unless="$(equals $(var mode) eval)">
+  <node pkg="ros_rl" exec="trainer" output="screen" respawn="true" respawn_delay="2.0" unless="$(if $(var alone) $(var evaluates) true)">
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0" if="$(var no_skill)">
+  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0" if="$(if $(var alone) $(var no_skill) false)">
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>

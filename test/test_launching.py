@@ -56,7 +56,7 @@ def test_a_settings_file_that_ros_could_not_read_is_refused_once(cli, tmp_path):
 
 def test_two_launches_cannot_share_a_domain(cli):
     domain = str(free_domain())
-    with claimed(domain):
+    with claimed(domain, "/sim/executor"):
         assert "Another launch" in cli("launch", "sim", f"domain:={domain}")[2]
 
 

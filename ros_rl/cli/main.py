@@ -188,6 +188,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     add("run", type=Path, metavar="RUN", help="a run folder")
     add("action", type=int, metavar="N", help="the action's number")
     add("verdict", help="success, failure or discard")
+    add("--name", default="", help="in a hub's run, the name of the cell")
 
     uses = group("bag", "look into a bag")
     add = command("inspect", bags.inspect, within=uses)

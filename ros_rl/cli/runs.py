@@ -30,6 +30,10 @@ def report_runs(
 
     with ExitStack() as stack:
         runs = [stack.enter_context(Run(folder)) for folder in folders]
+
+        def cells() -> list[Run]:
+            return [cell for run in runs for cell in run.by_cell()]
+
         if page:
             from ros_rl.reports.browser import Browser
             from ros_rl.reports.page import report_page
@@ -38,13 +42,13 @@ def report_runs(
             browser = Browser(trials)
 
             def write(reload_s: float) -> None:
-                write_atomically(page, report_page(runs, browser, reload_s).encode(errors="replace"))
+                write_atomically(page, report_page(cells(), browser, reload_s).encode(errors="replace"))
 
             if follow:
                 _follow(folders, lambda: write(_FOLLOW_S), f"Open {page}. It follows the run until Ctrl-C.")
             write(0.0)
-        summaries = list(map(summarize_run, runs))
-    figures = asdict(summaries[0]) if len(runs) == 1 else {"runs": list(map(asdict, summaries))}
+        summaries = list(map(summarize_run, cells()))
+    figures = asdict(summaries[0]) if len(summaries) == 1 else {"runs": list(map(asdict, summaries))}
     show(arguments, figures, "\n".join([*map(str, summaries), f"Report: {page}"]))
 
 
@@ -83,7 +87,7 @@ def correct(arguments: Namespace) -> None:
     from ros_rl.store.run_writer import RunWriter
 
     with RunWriter.reopened(arguments.run) as run:
-        _, transition = run.correct(arguments.verdict, arguments.action)
+        _, transition = run.correct(arguments.verdict, arguments.action, arguments.name)
     sequence = transition.intent.sequence
     text = f"Action {sequence}, a {action_text(transition.intent.action, False)}: {arguments.verdict}"
     show(arguments, {"action": sequence, "verdict": arguments.verdict}, text)

@@ -32,8 +32,9 @@ class Browser:
         sizes, finished = dict(map(tuple, run.rows(query, (run.cell,)))), {trial.number: trial for trial in trials}
         numbers = self._chosen(run.folder, sizes, finished, runs)
         corrected = tuple(run.rows("SELECT count(*), max(corrected_s) FROM corrections")[0])
-        keys = {(run.folder, number, sizes[number], number in finished, corrected): number for number in numbers}
-        self._drawn = {key: each for key, each in self._drawn.items() if key in keys or key[0] != run.folder}
+        whose = run.folder, run.cell
+        keys = {(whose, number, sizes[number], number in finished, corrected): number for number in numbers}
+        self._drawn = {key: each for key, each in self._drawn.items() if key in keys or key[0] != whose}
         maps = ValueMaps(run)
         for key, number in keys.items():
             if key not in self._drawn:

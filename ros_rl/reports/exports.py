@@ -73,13 +73,15 @@ class Scalars:
     def update(self, run: Run) -> None:
         """Adds what is new since the last call."""
         series = {"loss": [tuple(row) for row in run.rows("SELECT number, loss FROM losses ORDER BY number")]}
-        for curve in learning_curves(run.trials(), run.steps()):
-            series[curve.name] = [point[:2] for point in curve.points(_MOST_POINTS)]
+        for view in run.by_cell():
+            prefix = "" if view.cell == run.cell else f"{view.cell}/"
+            for curve in learning_curves(view.trials(), view.steps()):
+                series[prefix + curve.name] = [point[:2] for point in curve.points(_MOST_POINTS)]
+            rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (view.cell,))
+            series[f"{prefix}reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
         if run.subject:
             curves = episode_curves(run.episodes(), _MOST_POINTS)
             series |= {name: [point[:2] for point in points] for name, points in curves.items()}
-        rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (run.cell,))
-        series["reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
         for name, points in series.items():
             for step, value in points:
                 if step > self._written.get(name, 0):

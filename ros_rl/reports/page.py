@@ -66,7 +66,8 @@ def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) ->
         raise RosRlError(f"A page compares up to {len(COLORS)} runs, not {len(runs)}. Name fewer.")
     names = [run.folder.resolve().name for run in runs]
     shown = [
-        _Shown(run, name if names.count(name) == 1 else str(run.folder)) for run, name in zip(runs, names, strict=True)
+        _Shown(run, name if names.count(name) == 1 else _full_name(run, runs))
+        for run, name in zip(runs, names, strict=True)
     ]
     header = ["", *(each.name for each in shown)]
     facts = _rows([each.provenance() for each in shown])
@@ -100,6 +101,11 @@ def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) ->
         data=json.dumps(data).replace("<", "\\u003c"),
         script=here.with_suffix(".js").read_text(),
     )
+
+
+def _full_name(run: Run, runs: Sequence[Run]) -> str:
+    shares_folder = any(each.folder == run.folder and each.cell != run.cell for each in runs)
+    return f"{run.folder}: {run.cell}" if shares_folder else str(run.folder)
 
 
 def _charts(shown: Sequence[_Shown]) -> str:

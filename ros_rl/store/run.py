@@ -1,5 +1,6 @@
 """Reading a run folder, also while it is being written."""
 
+import copy
 import itertools
 import json
 import sqlite3
@@ -54,6 +55,8 @@ class Step(NamedTuple):
 
 
 class Run:
+    _viewed_cell = ""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self._turn = folder, threading.RLock()  # loaders read it too
         if not (folder / DATABASE).is_file():
@@ -84,8 +87,16 @@ class Run:
 
     @property
     def cell(self) -> str:
-        """The name of the cell that made this run. Its other cells were taken over from bags and other runs."""
-        return str(self.settings["run.cell"])
+        """The name of the cell that made this run. Its other cells are a hub's, or were taken over from elsewhere."""
+        return self._viewed_cell or str(self.settings["run.cell"])
+
+    def by_cell(self) -> list[Self]:
+        """A view for each cell that has finished a trial here, open for as long as this is; at first, itself."""
+        views = []
+        for (cell,) in self.rows("SELECT DISTINCT cell FROM trials ORDER BY cell"):
+            views.append(view := copy.copy(self))
+            view._viewed_cell = cell
+        return views or [self]
 
     @property
     def subject(self) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from ros_rl.store.bags.reader import Bag, bag_files
 from ros_rl.store.bags.recovery import Recovery
 from ros_rl.store.run import DATABASE, Run
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.tasks import make_task
+from ros_rl.tasks import Task, make_task
 from ros_rl.wire.topics import ENTRIES
 
 Lesson = tuple[str, Transition | Correction]  # with the cell that it is filed under
@@ -164,11 +165,12 @@ def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterato
 
 
 def _rescored(lessons: Iterable[Lesson], settings: Settings) -> Iterator[Lesson]:
-    task, trial = make_task(settings), None
+    tasks, trials = defaultdict[str, Task](lambda: make_task(settings)), dict[str, int]()  # a hub's cells take turns
     for cell, lesson in lessons:
         if isinstance(lesson, Transition):
-            intent, result = lesson.intent, lesson.result
-            if trial != (trial := (cell, intent.trial)):
+            intent, result, task = lesson.intent, lesson.result, tasks[cell]
+            if trials.get(cell) != intent.trial:
+                trials[cell] = intent.trial
                 task.begin(intent.before.heightmap)
             score = task.score(intent.before.heightmap, intent.action, result.outcome, result.after.heightmap)
             lesson = Transition(intent, replace(result, score=score))

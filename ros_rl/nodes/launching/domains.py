@@ -1,7 +1,9 @@
 """Finding out which DDS domains are in use on this host."""
 
+import os
 import random
 import socket
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,11 +30,12 @@ def domain_number(domain: str) -> int:
 
 
 @contextmanager
-def claimed(domain: str) -> Iterator[None]:
-    """Keeps a second launch out of a domain, where the two would answer each other's calls. Viewers may join."""
+def claimed(domain: str, node: str) -> Iterator[None]:
+    """Keeps a second node of that full name out of a domain, where the two would answer each other's calls."""
     with socket.socket(socket.AF_UNIX) as claim:
         try:
-            claim.bind(f"\0ros_rl domain {domain_number(domain)}")  # an abstract name goes with its process
+            # An abstract name goes with its process.
+            claim.bind(f"\0ros_rl domain {domain_number(domain)} {zlib.crc32(os.fsencode(node))}")
         except OSError:
             raise RosRlError(f"Another launch is using the DDS domain {domain}. Add domain:={free_domain()}.") from None
         yield

@@ -35,8 +35,9 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
         Settings().updated(changes | own_settings(node.parameters))
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
     with ExitStack() as stack:
-        for domain in {node.environment["ROS_DOMAIN_ID"] for node in nodes if "ROS_DOMAIN_ID" in node.environment}:
-            stack.enter_context(claimed(domain))
+        for claim in {_claim_of(node) for node in nodes if "ROS_DOMAIN_ID" in node.environment}:
+            if not claim[1].endswith("/keeper"):  # which is no ROS node
+                stack.enter_context(claimed(*claim))
         if ros2 := shutil.which("ros2"):
             words = [f"{key}:={value}" for key, value in arguments.items() if value]
             return _supervise([_Child([ros2, "launch", "--noninteractive", str(path), *words], {})])
@@ -45,6 +46,11 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
             command += _ros_arguments(node, Path(folder, f"{index}.yaml"))
         pairs = zip(commands, nodes, strict=True)
         return _supervise([_Child(command, node.environment, node.respawn_s) for command, node in pairs])
+
+
+def _claim_of(node: NodeLaunch) -> tuple[str, str]:
+    namespace = "".join(remap.removeprefix("__ns:=") for remap in node.remaps if remap.startswith("__ns:="))
+    return node.environment["ROS_DOMAIN_ID"], f"{namespace}/{node.executable}"
 
 
 def _prefixes() -> list[Path]:

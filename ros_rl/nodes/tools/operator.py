@@ -32,7 +32,7 @@ class Operator:
         if word == "park":
             holding = self._run(action.Park, "executor/park", action.Park.Goal(keep_grip=True)).holding
             return "Parked, with an object in the gripper." if holding else "Parked."
-        done = self._service(srv.Correct, "logger/correct")(sequence=sequence, verdict=word)
+        done = self._correct(sequence=sequence, verdict=word)
         taken = from_message(done.action)
         what = f"Action {done.sequence}, a {taken.primitive.label} at ({taken.x_m:.3f}, {taken.y_m:.3f}) m,"
         return f"{what} {'is discarded' if word == 'discard' else f'now counts as a {word}'}."
@@ -42,11 +42,24 @@ class Operator:
         goal.position_m, goal.quaternion = base_from_flange[:3, 3].copy(), quaternion_of(base_from_flange)
         self._run(action.Move, "executor/move", goal)
 
+    def _correct(self, **fields: Any) -> Any:
+        """A cell that was launched with a name has no logger but its hub's."""
+        root, _, cell = self._node.get_namespace().rpartition("/")
+        own, hubs = (self._client(srv.Correct, f"{where}logger/correct") for where in ("", f"{root}/hub/"))
+        self._node.within(lambda: own.is_ready() or (cell and hubs.is_ready()), _FIND_S)
+        if cell and hubs.is_ready() and not own.is_ready():
+            return hubs(cell=cell, **fields)
+        own.await_server(1.0)
+        return own(**fields)
+
     def _service(self, kind: Any, name: str) -> Service:
+        (service := self._client(kind, name)).await_server(_FIND_S)
+        return service
+
+    def _client(self, kind: Any, name: str) -> Service:
         if name not in self._clients:
             self._clients[name] = self._node.on_spinner(lambda: Service(self._node, kind, name, repeatable=False))
         service: Service = self._clients[name]
-        service.await_server(_FIND_S)
         return service
 
     def _run(self, kind: Any, name: str, goal: Any) -> Any:

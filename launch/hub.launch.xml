@@ -1,0 +1,37 @@
+<!-- One logger and one trainer for the cells that are launched with a name: see docs/scale.md. It moves no arm. -->
+<launch>
+  <arg name="sim" default="false" description="If true, the hub of simulated cells"/>
+  <arg name="logger" default="true" description="If false, the logger runs on another host"/>
+  <arg name="trainer" default="true" description="If false, the trainer runs on another host"/>
+  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
+  <arg name="policy" default="bundled" description="bundled, scratch, or a run folder or a checkpoint on the trainer's host"/>
+  <arg name="run" default="runs/hub-$(if $(var sim) sim- real-)$(var task)" description="The run folder; an existing run is resumed"/>
+  <arg name="seed" default="0" description="Seeds the weights and replay"/>
+  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <arg name="domain" default="77" description="In simulation: the cells' DDS domain"/>
+  <arg name="peer" default="" description="In simulation: the address of the cells' host, if this is another"/>
+
+  <!-- Weights that were learned in simulation never reach a real arm this way. -->
+  <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
+  <set_env name="ROS_STATIC_PEERS" value="$(var peer)" if="$(var sim)"/>
+  <set_env name="ROS_DOMAIN_ID" value="$(var domain)" if="$(var sim)"/>
+  <push_ros_namespace namespace="$(if $(var sim) /sim/hub /hub)"/>
+  <set_remap from="/diagnostics" to="/sim/hub/diagnostics" if="$(var sim)"/>
+  <set_env name="OMP_NUM_THREADS" value="1"/>
+  <set_env name="OPENBLAS_NUM_THREADS" value="1"/>
+  <set_env name="OPENCV_FOR_THREADS_NUM" value="1"/>
+
+  <set_parameters_from_file filename="$(var config)"/>
+  <set_parameter name="task.name" value="$(var task)"/>
+  <set_parameter name="run.mode" value="train"/>
+  <set_parameter name="run.seed" value="$(var seed)"/>
+
+  <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
+  <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0" if="$(var logger)">
+    <param name="run.folder" value="$(var run)" type="str"/>
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+  <node pkg="ros_rl" exec="trainer" output="screen" respawn="true" respawn_delay="2.0" if="$(var trainer)">
+    <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+</launch>
