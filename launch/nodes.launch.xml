@@ -70,6 +70,7 @@
   <let name="rink" value="$(if $(var sim) $(var intercepts) false)"/>
   <set_parameter name="safety.look_again" value="false" if="$(var rink)"/>
   <set_parameter name="sim.frame_rate_hz" value="5.0" if="$(var rink)"/>
+  <set_parameter name="dynamics.lead_s" value="0.9" if="$(var rink)"/>
   <set_parameter name="sim.frame_rate_hz" value="5.0" unless="$(equals $(var foresight) none)"/>
 
   <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->

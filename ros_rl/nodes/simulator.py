@@ -146,6 +146,11 @@ class SimulatorNode(BaseNode):
             if not camera.watched or "silent_camera" in self._faults:
                 camera.due_s = 0.0
             elif world.time_s >= camera.due_s:
-                camera.due_s = world.time_s + 1 / self.settings.sim.frame_rate_hz
+                period_s = 1 / self.settings.sim.frame_rate_hz
+                camera.due_s = (
+                    max(camera.due_s, world.time_s - self._tick_s) + period_s
+                )  # so that lateness does not add up
+                began = time.monotonic()
                 camera.publish(stamp)
+                self._ticked_at += time.monotonic() - began  # a real camera holds no controller up, so time waits
         self._hurry()

@@ -19,6 +19,7 @@ from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
 from ros_rl.core.findings import Finding
+from ros_rl.core.streaming import PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.clients import Goals
@@ -29,7 +30,7 @@ from ros_rl.wire.stamps import stamp_fields
 from ros_rl.wire.topics import trajectory_topic
 
 _ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
-_STILL_S, _STILL_RAD, _HOLD_S = 0.1, 0.001, 0.05
+_STILL_S, _STILL_RAD, _HOLD_S, _JITTER_S = 0.1, 0.001, 0.05, 0.02
 _STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
 
 
@@ -124,8 +125,8 @@ class UrArm(Driver):
             except ContactError:
                 self._await_rest()
                 raise
-            sent_s = node.now_s
-            self._steps_end_s = sent_s + step.duration_s
+            self._steps_end_s = node.now_s + step.duration_s
+            sent_s = max(sent_s + PERIOD_S, node.now_s - _JITTER_S)  # so that lateness does not add up
             self._steps.publish(self._message(step.without_start()))
 
         return send
