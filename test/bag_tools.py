@@ -14,6 +14,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from sensor_msgs.msg import JointState
 
 from ros_rl.robots.gripper import knuckle_from_gap_rad
+from ros_rl.store.bags.reader import _from_cdr
 
 JAZZY = get_typestore(Stores.ROS2_JAZZY)
 DEPTH, COLOR = "/camera/camera/aligned_depth_to_color", "/camera/camera/color"
@@ -112,7 +113,7 @@ def write_ros1(path, messages):
             kind = kind_of(message)
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=noetic)
-            old = converted(JAZZY.deserialize_cdr(serialize_message(message), kind))
+            old = converted(_from_cdr(JAZZY, serialize_message(message), kind))
             writer.write(connections[topic], nanoseconds(time_s), noetic.serialize_ros1(old, kind))
     return path
 

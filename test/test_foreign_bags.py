@@ -6,7 +6,19 @@ import cv2
 import numpy as np
 import pytest
 import zstandard
-from bag_tools import DEPTH, Bystander, cut, frame_messages, mount, packed, spoilt, write_humble, write_mcap, write_ros1
+from bag_tools import (
+    COLOR,
+    DEPTH,
+    Bystander,
+    cut,
+    frame_messages,
+    mount,
+    packed,
+    spoilt,
+    write_humble,
+    write_mcap,
+    write_ros1,
+)
 from mcap.writer import CompressionType
 from messages import millimetres
 from scenes import BOX, CAMERA, CUBE, act, assert_shows_box, cell_with, view_of_box
@@ -82,6 +94,15 @@ def test_of_what_a_crash_leaves_all_that_is_whole_is_used_and_the_rest_is_named(
     assert len(found["frames"]) in frames
     assert [file.name in problem for problem in found["problems"]] == [True]
     assert file.read_bytes() == before
+
+
+def test_a_topic_of_another_type_than_is_needed_is_named(cli, tmp_path, stream):
+    bag = write_mcap(tmp_path / "b.mcap", stream[:5])
+    remaps = f"{DEPTH}/image_raw:=/unused", f"{COLOR}/camera_info:={DEPTH}/image_raw"
+    status, _, err = cli("bag", "preview", bag, "--out", tmp_path / "out", "--remap", *remaps)
+    assert (status, "has a sensor_msgs/msg/CameraInfo" in err, f"{DEPTH}/image_raw" in err) == (2, True, True)
+    assert "not ros_rl's" in cli("bag", "inspect", bag, "--remap", "tf_static:=logger/entries")[1]
+    assert "begin it with ~/" in cli("bag", "inspect", "~cell-7/bag")[2]
 
 
 def test_a_missing_topic_or_transform_is_named_and_can_be_supplied(cli, tmp_path, stream):

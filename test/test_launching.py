@@ -29,6 +29,16 @@ def test_arguments_reach_the_nodes_and_paths_stay_text():
     assert (nodes["logger"].parameters["run.seed"], nodes["logger"].parameters["run.folder"]) == (4, "$(var 1)")
 
 
+def test_a_file_that_includes_ours_sets_its_arguments_as_under_ros2_launch(tmp_path):
+    path = tmp_path / "x.launch.xml"
+    path.write_text(
+        f'<launch><arg name="task" default="row"/><let name="seed" value="5"/><include file="{SIM}"/></launch>'
+    )
+    for given, task in (({}, "row"), ({"task": "square"}, "square")):
+        parameters = read_launch_file(path, given)[-1].parameters
+        assert (parameters["task.name"], parameters["run.seed"]) == (task, 5)
+
+
 @pytest.mark.parametrize(
     ("body", "named"),
     [

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,14 @@ import yaml
 from ros_rl.core.errors import RosRlError
 
 MAX_TEXT_BYTES = 1_000_000
+_MOST_YAML_VALUES = 100_000  # every setting together is under a thousand
+
+
+def home_expanded(path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        raise RosRlError(f"'{path}' begins with no user's home folder. For your own, begin it with ~/.") from None
 
 
 def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
@@ -40,6 +49,17 @@ def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
 class _TextLoader(yaml.BaseLoader):
     """Builds no objects, and refuses a repeated key, where YAML would silently drop the first."""
 
+    _values = 0
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        self.constructed_objects.pop(node, None)  # so that an alias counts as all that it stands for
+        self._values, line = self._values + 1, node.start_mark.line + 1
+        if self._values > _MOST_YAML_VALUES:
+            raise yaml.YAMLError(f"it passes the limit of {_MOST_YAML_VALUES:,} values on line {line}")
+        if isinstance(node.value, str) and re.search("[\0\ud800-\udfff]", node.value):  # no path can hold one
+            raise yaml.YAMLError(f"a backslash on line {line} stands for no character")
+        return super().construct_object(node, deep)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -54,7 +74,7 @@ def parse_yaml(text: str, source: str) -> Any:
     """Nested dicts and lists whose leaves are all text: their reader knows which are numbers."""
     try:
         return yaml.load(text, Loader=_TextLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, OverflowError, RecursionError, ValueError) as error:
         reason = " ".join(str(error).split())
         raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None
 

@@ -5,6 +5,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, TypeVar
 
 from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.files import home_expanded
 
 Value = bool | int | float | str
 V = TypeVar("V", bool, int, float, str)
@@ -54,6 +55,12 @@ def _checked(name: str, given: object, spec: Field[Any]) -> Value:
     if within and not within[0] <= value <= within[1]:
         hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
         raise RosRlError(f"{name} is {value}, but must be from {valid_values(spec)}.{hint}")
+    if isinstance(value, str) and "~" in value:  # here, where the setting can be named, for all that hold paths
+        try:
+            for line in value.splitlines():
+                home_expanded(line)
+        except RosRlError as error:
+            raise RosRlError(f"{name}: {error}") from None
     return value
 
 

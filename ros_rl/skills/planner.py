@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import parse_yaml, read_text
+from ros_rl.core.files import home_expanded, parse_yaml, read_text
 
 Facts = Counter[str]
 BUNDLED = Path(__file__).parent / "bundled"
@@ -34,7 +34,7 @@ class SkillGraph:
 
     @classmethod
     def read(cls, name: str) -> "SkillGraph":
-        path = BUNDLED / "fetch.yaml" if name == "bundled" else Path(name).expanduser()
+        path = BUNDLED / "fetch.yaml" if name == "bundled" else home_expanded(name)
         where = f"The skill graph '{path}'"
         tree = _mapping(parse_yaml(read_text(path, "skill graph"), where), _KEYS, where)
         if tree.get("version", _VERSION) != _VERSION:

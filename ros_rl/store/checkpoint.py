@@ -19,6 +19,8 @@ from ros_rl.core.section import Value
 FORMAT_VERSION = SNAPSHOT_VERSION = 1
 MAX_BYTES = 1_000_000_000
 _KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
+_FACTS = {"network": str, "task": str, "resolution_m": float, "number": int, "total_actions": int, "settings": dict}
+_MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,10 @@ class Checkpoint:
             if version != FORMAT_VERSION:
                 raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")
             checkpoint = cls(tensors, **facts)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except _MALFORMED:
             raise RosRlError(f"{source} holds another program's tensors. {remedy}") from None
+        if odd := [name for name, kind in _FACTS.items() if not isinstance(getattr(checkpoint, name), kind)]:
+            raise RosRlError(f"{source} is damaged: its '{odd[0]}' is of the wrong type. Copy it again.")
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise RosRlError(f"{source} holds weights that are NaN or infinite. Use an earlier checkpoint.")
         return checkpoint
@@ -89,7 +93,7 @@ class Snapshot:
         remedy = "Delete the run's trainer.safetensors: training then goes on from its weights and its log."
         try:
             tensors, facts = safetensors.numpy.load(data), _facts(data, _SNAPSHOT_KEY)
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        except (safetensors.SafetensorError, *_MALFORMED):
             raise RosRlError(f"The trainer's state is cut off or damaged. {remedy}") from None
         if (version := facts.pop("format", None)) != SNAPSHOT_VERSION:
             raise RosRlError(f"The trainer's state has format version {version}. Upgrade ros_rl.")
@@ -124,7 +128,7 @@ class TensorFormat:
         data = read_bytes(path, self.what, MAX_BYTES)
         try:
             tensors, facts = safetensors.numpy.load(data), dict(_facts(data, self.key))
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        except (safetensors.SafetensorError, *_MALFORMED):
             raise self.damaged(path) from None
         if (version := facts.pop("format", None)) != self.version:
             raise RosRlError(f"The {self.what} '{path}' has format version {version}. Upgrade ros_rl to read it.")

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import read_bytes
+from ros_rl.core.files import home_expanded, read_bytes
 from ros_rl.store.checkpoint import MAX_BYTES
 
 
 def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
     """A state dict from a safetensors file or one of PyTorch's, under today's names for a DenseNet's layers."""
-    data = read_bytes(path.expanduser(), what, MAX_BYTES)
+    data = read_bytes(home_expanded(path), what, MAX_BYTES)
     try:
         if data[8:9] == b"{":
             content = safetensors.torch.load(data)

@@ -35,7 +35,7 @@ class UpstreamLog(UpstreamFolder):
         self.count = min(len(self._actions), len(self._rewards))
         names = "grasp-success", "partial-stack-success", "change-detected", "stack-height", "predicted-value"
         self._columns = {name: self._column(name) for name in names}
-        self._ends = sorted({int(end) for end in self._column("clearance") if 0 < end <= self.count})
+        self._ends = sorted({int(end) for end in self._column("clearance") if 1 <= end <= self.count})
         self._flags = self._read_flags()
         places = (self._actions[:, 0] == Primitive.PLACE).any()
         named = next(
@@ -70,11 +70,13 @@ class UpstreamLog(UpstreamFolder):
 
         kind, turn, row, column = self._actions[number]
         rows, columns = self.workspace.shape
-        if kind not in list(Primitive) or not (0 <= row < rows and 0 <= column < columns and math.isfinite(turn)):
+        if kind not in list(Primitive) or not (0 <= row < rows and 0 <= column < columns and abs(turn) <= 360):
             raise RosRlError(
                 f"Row {number + 1} of executed-action.log.txt in '{self._folder}' is no action in its "
                 f"{columns} x {rows} cells. Correct it, or info/heightmap-boundaries.txt."
             )
+        if np.isinf(self._rewards[number]):
+            raise RosRlError(f"Row {number + 1} of reward-value.log.txt in '{self._folder}' is infinite. Correct it.")
         primitive, reward = Primitive(int(kind)), float(np.nan_to_num(self._rewards[number]))
         if self._reactive:  # there it is a label, and 0 is success
             reward = float(reward == 0) * (0.5 if primitive == Primitive.PUSH else 1.0)
@@ -107,7 +109,7 @@ class UpstreamLog(UpstreamFolder):
         return intent, Result(number, Outcome(grasped, holding), Observation(after or blank, holding), score)
 
     def _read_flags(self) -> dict[str, object]:
-        with suppress(RosRlError, TypeError, ValueError):
+        with suppress(RosRlError, RecursionError, TypeError, ValueError):
             return dict(json.loads(read_text(self._folder / "commandline_args.json", "file of flags")))
         return {}
 

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +55,9 @@ def read_heightmap(path: Path) -> Heightmap:
             workspace = Workspace.from_bounds(arrays["workspace"], arrays["resolution"], str(arrays["frame"]))
             background_m = arrays["floor"].astype(np.float32) - np.float32(workspace.z_min_m)
             height_m, color = arrays["height"].astype(np.float32), arrays["color"].astype(np.uint8)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OSError, TypeError, ValueError):
+    except RosRlError:
+        raise
+    except Exception:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds
         raise RosRlError(
             f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`."
         ) from None

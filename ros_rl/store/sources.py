@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import home_expanded
 from ros_rl.core.records import Correction, Entry, Intent, Transition
 from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
@@ -41,14 +42,14 @@ def source_paths(settings: Settings) -> list[Path]:
 
 
 def open_bag(path: Path, settings: Settings, tell: Tell) -> Bag:
-    return Bag(path.expanduser(), parse_assignments(settings.source.remap.split(), ":="), tell)
+    return Bag(home_expanded(path), parse_assignments(settings.source.remap.split(), ":="), tell)
 
 
 @contextmanager
 def opened_sources(paths: Sequence[Path], settings: Settings, tell: Tell) -> Iterator[list[Source]]:
     """Whatever can be told from their topics and settings is refused here, before any is read."""
     with ExitStack() as stack:
-        yield [_source(each, settings, tell, stack) for path in paths for each in expanded(path.expanduser())]
+        yield [_source(each, settings, tell, stack) for path in paths for each in expanded(home_expanded(path))]
 
 
 def take_over(run: RunWriter, source: Source, tell: Tell) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import home_expanded
 from ros_rl.core.records import Entry, Track, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.primitives import FRAME, track_of
@@ -28,7 +29,7 @@ def tracks_in(paths: Sequence[Path], settings: Settings, tell: Callable[[str], N
     """An agent's or a skill's steps; or chains of primitives; or, from a bag with neither, its camera's frames."""
     for path in paths:
         count = 0
-        for each in expanded(path.expanduser()):
+        for each in expanded(home_expanded(path)):
             for track in _of_run(each) if (each / DATABASE).is_file() else _of_bag(each, settings, tell):
                 count += 1
                 yield track

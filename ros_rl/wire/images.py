@@ -101,5 +101,5 @@ def _decompress_depth(form: str, data: bytes) -> Array:
         raise RosRlError(f"{source} is cut off or damaged ({error}). Check the link, or use the raw topic.") from None
     if not form.startswith("32FC1"):
         return values
-    with np.errstate(divide="ignore", invalid="ignore"):  # float depth travels as quantised inverse depth
+    with np.errstate(all="ignore"):  # float depth travels as quantised inverse depth
         return np.where(values == 0, np.nan, numerator / (values.astype(np.float32) - offset))

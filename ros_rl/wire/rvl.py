@@ -7,7 +7,7 @@ from ros_rl.core.arrays import Array
 
 def decode_rvl(stream: bytes, pixels: int) -> Array:
     """uint16 (pixels,). Raises ValueError if the stream does not hold exactly that many."""
-    numbers = _numbers(stream)
+    numbers = _numbers(stream[: 4 * pixels + 32])  # no image takes more, and decoding needs 50 times the bytes
     counts = numbers.tolist()
     present, is_difference = np.zeros(pixels, bool), np.zeros(len(numbers), bool)
     at = pixel = 0

@@ -1,7 +1,9 @@
 """Reads the few elements of ROS 2's launch XML that this package's files use, and refuses any other."""
 
+import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -26,7 +28,7 @@ _ELEMENTS = {
     "node": (("pkg", "exec"), ("output", "on_exit", "respawn", "respawn_delay")),
     "param": (("name", "value"), ("type",)),
 }
-_CONDITIONS, _MOST_INCLUDES = ("if", "unless"), 8
+_CONDITIONS, _MOST_INCLUDES, _MOST_CHARACTERS = ("if", "unless"), 100, 100_000
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
 _WORD = re.compile(r"\$\([^()]*\)|\S+")
 
@@ -44,10 +46,10 @@ class NodeLaunch:
 
 @dataclass
 class _Reader:
-    given: Mapping[str, str]
+    variables: dict[str, str]
+    includes: int = 0
     including: list[Path] = field(default_factory=list)  # the file that is being read is the last
     arguments: list[str] = field(default_factory=list)
-    variables: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     remaps: list[str] = field(default_factory=list)
     parameter_files: list[Path] = field(default_factory=list)
@@ -77,12 +79,13 @@ class _Reader:
         match element.tag:
             case "let":
                 self.variables[values["name"]] = values["value"]
-            case "include" if len(self.including) < _MOST_INCLUDES:
+            case "include" if self.includes < _MOST_INCLUDES:
+                self.includes += 1
                 self.read_file(Path(values["file"]))
             case "arg":
                 self.arguments.append(values["name"])
-                self.variables[values["name"]] = self.given.get(values["name"], values["default"])
-            case "set_env":
+                self.variables.setdefault(values["name"], values["default"])  # an including file may have set it
+            case "set_env" if re.fullmatch(r"\w+", values["name"]):
                 self.environment[values["name"]] = values["value"]
             case "push_ros_namespace":
                 self.remaps.append(f"__ns:={values['namespace']}")
@@ -91,22 +94,28 @@ class _Reader:
             case "set_parameters_from_file":
                 self.parameter_files.append(Path(values["filename"]))
             case "set_parameter":
-                self.parameters |= self.parameter(element)
+                self.parameters |= self.parameter(element, "set_parameter")
             case "node" if (values.get("on_exit"), values.get("respawn")) in (("shutdown", None), (None, "true")):
-                own = {name: value for child in element for name, value in self.parameter(child).items()}
+                own = {name: value for child in element for name, value in self.parameter(child, "param").items()}
                 shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
-                respawn_s = float(values.get("respawn_delay", 0)) if "respawn" in values else None
+                respawn_s = self.seconds(values.get("respawn_delay", "0")) if "respawn" in values else None
                 self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared, respawn_s))
             case _:
                 raise self.unsupported(f"this use of <{element.tag}>")
 
-    def parameter(self, element: Element) -> dict[str, object]:
+    def seconds(self, text: str) -> float:
+        with suppress(ValueError):
+            if 0 <= float(text) < math.inf:
+                return float(text)
+        raise RosRlError(f"A respawn_delay in '{self.path}' is '{text}'. Give it in seconds, such as 2.0.")
+
+    def parameter(self, element: Element, tag: str) -> dict[str, object]:
         values = self.attributes(element)
-        if element.tag not in ("param", "set_parameter") or values.get("type", "str") != "str":
+        if element.tag != tag or values.get("type", "str") != "str":
             raise self.unsupported(f"this use of <{element.tag}>")
         try:
             value = values["value"] if "type" in values else yaml.safe_load(values["value"])
-        except (yaml.YAMLError, ValueError):
+        except (yaml.YAMLError, AttributeError, KeyError, OverflowError, RecursionError, ValueError):
             value = None
         return {values["name"]: value if isinstance(value, int | float) else values["value"]}
 
@@ -114,16 +123,24 @@ class _Reader:
         if element.tag not in _ELEMENTS or (len(element) and element.tag not in ("launch", "node")):
             raise self.unsupported(f"this <{element.tag}>")
         required, optional = _ELEMENTS[element.tag]
-        if odd := sorted((set(element.attrib) - {*optional, *_CONDITIONS}) ^ set(required)):
+        conditions = () if element.tag == "param" else _CONDITIONS
+        if odd := sorted((set(element.attrib) - {*optional, *conditions}) ^ set(required)):
             raise self.unsupported(f"<{element.tag}> {'with' if odd[0] in element.attrib else 'without'} '{odd[0]}'")
         return {name: self.expand(text) for name, text in element.attrib.items()}
 
     def expand(self, text: str) -> str:
         """One pass: what a user's value holds is never expanded."""
-        return _SUBSTITUTION.sub(lambda found: self.substitute(found[1]), text)
+        parts = _SUBSTITUTION.split(text)
+        if any("$(" in plain for plain in parts[::2]):  # it is not closed, or lies deeper than two
+            raise self.unsupported(text)
+        parts[1::2] = map(self.substitute, parts[1::2])
+        if sum(map(len, parts)) > _MOST_CHARACTERS:
+            raise RosRlError(f"A value in '{self.path}' has over {_MOST_CHARACTERS:,} characters. Shorten it.")
+        return "".join(parts)
 
     def substitute(self, call: str) -> str:
-        match [self.expand(word) for word in _WORD.findall(call)]:
+        quoted = "'" in call or '"' in call
+        match [] if quoted else [self.expand(word) for word in _WORD.findall(call)]:
             case ["var", name] if name in self.variables:
                 return self.variables[name]
             case ["dirname"]:
@@ -145,7 +162,7 @@ def _truth(condition: str) -> bool:
 
 
 def read_launch_file(path: Path, arguments: Mapping[str, str]) -> list[NodeLaunch]:
-    reader = _Reader(arguments)
+    reader = _Reader(dict(arguments))
     reader.read_file(path)
     for name in arguments:
         if name not in reader.arguments:

@@ -33,7 +33,7 @@ from ros_rl.wire.topics import ENTRIES, SETTINGS, SOURCE
 FORMAT_VERSION = 1
 _HELD_BACK = 4  # entries, since a recorder may take a frame in a little after the entry that it belongs to
 _RECENT = 16  # sources, and images of each topic
-_MALFORMED = (KeyError, TypeError, ValueError)
+_MALFORMED = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 def settings_text(run: Run) -> str:
@@ -58,13 +58,15 @@ def export_bag(run: Run, folder: Path) -> int:
 def recorded_settings(bag: Bag) -> dict[str, Value]:
     """Of the run that wrote it; empty if the bag lacks them."""
     for message in bag.messages([bag.find(SETTINGS)] if bag.find(SETTINGS) else []):
-        return dict(_versioned(bag, message, "settings")["settings"])
+        return dict(_versioned(bag, message, "settings", dict)["settings"])
     return {}
 
 
 def read_entries(bag: Bag, projection: Settings | None) -> Iterator[Entry]:
     """With settings, each heightmap is made anew from its frames, and an entry whose frames are missing is left out."""
     topic, frames = bag.need(ENTRIES, "Record it with record:=true."), projection and _Frames(bag, projection)
+    if not bag.kinds[topic].endswith("/Entry"):
+        raise _not_ours(bag, topic)
     waiting = deque[Entry]()
     for message in bag.messages({topic, *(frames.topics if frames else ())}):
         try:
@@ -106,7 +108,7 @@ class _Frames:
         if message.topic in self._names:
             self._images[self._names[message.topic]].append(message.content)
         elif message.topic == self._topic:
-            facts = _versioned(self._bag, message, "digest")
+            facts = _versioned(self._bag, message, "digest", str)
             self._sources = dict(list(self._sources.items())[-_RECENT:]) | {facts["digest"]: _Source(facts)}
 
     def anew(self, entry: Entry) -> list[Entry]:
@@ -150,12 +152,18 @@ class _Frames:
         return Frame(view("depth", depth_m), color, scale_m)
 
 
-def _versioned(bag: Bag, message: Message, needed: str) -> Any:
+def _versioned(bag: Bag, message: Message, needed: str, kind: type) -> Any:
     try:
         facts = json.loads(message.content.data)
-        version, _ = facts["format"], facts[needed]
+        version, sound = facts["format"], isinstance(facts[needed], kind)
     except (AttributeError, *_MALFORMED):
-        raise RosRlError(f"'{message.topic}' of the bag '{bag.path}' is not ros_rl's. Remap it away.") from None
+        sound = False
+    if not sound:
+        raise _not_ours(bag, message.topic)
     if version != FORMAT_VERSION:
         raise RosRlError(f"The bag '{bag.path}' has format version {version}. Upgrade ros_rl to read it.")
     return facts
+
+
+def _not_ours(bag: Bag, topic: str) -> RosRlError:
+    return RosRlError(f"'{topic}' of the bag '{bag.path}' is not ros_rl's. Remap it away.")

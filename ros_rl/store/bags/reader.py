@@ -5,9 +5,9 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
@@ -55,7 +55,7 @@ class Bag:
     def __init__(self, path: Path, remaps: Mapping[str, str], complain: Complain = lambda problem: None) -> None:
         self.path, self.problems, self._tell = path, list[str](), complain
         self._remaps = {_absolute(old): _absolute(new) for old, new in remaps.items()}
-        self._scratch, self._decoders = tempfile.TemporaryDirectory(prefix="ros_rl-"), dict[Channel, Any]()
+        self._scratch = tempfile.TemporaryDirectory(prefix="ros_rl-")
         self.counts, self.kinds, times_ns = Counter[str](), dict[str, str](), []
         try:
             if not (files := bag_files(path)):
@@ -82,8 +82,25 @@ class Bag:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.close()
+        if isinstance(error, AttributeError):
+            with self.reading_fields():
+                raise error
+
+    @contextmanager
+    def reading_fields(self) -> Iterator[None]:
+        """A message that lacks a field is the bag's fault, wherever that is noticed."""
+        try:
+            yield
+        except AttributeError as error:
+            if not (kind := getattr(error.obj, "__msgtype__", "")):
+                raise
+            where = ", ".join(sorted(topic for topic in self.kinds if self.kinds[topic] == kind)[:_MOST_LISTED])
+            raise RosRlError(
+                f"The bag '{self.path}' has a {kind}{where and f' ({where})'} where one with the field '{error.name}' "
+                "is needed. Check --remap and the topics' settings; if they are right, the bag is damaged."
+            ) from None
 
     def close(self) -> None:
         self._scratch.cleanup()
@@ -136,11 +153,9 @@ class Bag:
 
     def _decode(self, channel: Channel, data: bytes) -> Any:
         try:
-            if channel not in self._decoders:
-                self._decoders[channel] = _decoder(channel)
             if data.startswith(_ZSTD) and not channel.ros1:
                 data = zstandard.ZstdDecompressor().stream_reader(data).read(MAX_MESSAGE_BYTES)
-            content = self._decoders[channel](data, channel.kind)
+            content = _decoder(channel)(data, channel.kind)
         except Exception as error:  # the library's own, and whatever bytes that are no message lead to
             raise RosRlError(
                 f"A message on '{channel.topic}' is not a {channel.kind} that can be read ({str(error)[:80]}). "
@@ -151,6 +166,7 @@ class Bag:
         return content
 
 
+@lru_cache(256)  # making one takes tens of milliseconds, and the bags of a folder share theirs
 def _decoder(channel: Channel) -> Any:
     """By the bag's own definition, so that a type may have changed since. With none, by Jazzy's and ours."""
     if not channel.definition:

@@ -17,6 +17,7 @@ from ros_rl.core.errors import RosRlError
 
 MAX_MESSAGE_BYTES = 500_000_000
 _MOST_MISSES = 1000  # rows in a row that a damaged database does not give, before the rest is taken for lost
+_SQLITE_DAMAGE = (sqlite3.Error, MemoryError, TypeError, ValueError)  # a cell may hold any type, and any bytes as text
 
 Complain = Callable[[str], None]
 
@@ -116,10 +117,10 @@ class Mcap(Storage):
 class Sqlite(Storage):
     def contents(self) -> tuple[Counter[Channel], int, int]:
         query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
-        with suppress(sqlite3.Error, KeyError, ValueError), closing(self._connect()) as database:
+        with suppress(KeyError, *_SQLITE_DAMAGE), closing(self._connect()) as database:
             channels, rows = self._read_channels(database), database.execute(query).fetchall()
             counts = Counter({channels[row[0]]: row[1] for row in rows})
-            return counts, min(row[2] for row in rows), max(row[3] for row in rows)
+            return counts, min(int(row[2]) for row in rows), max(int(row[3]) for row in rows)
         return super().contents()
 
     def messages(self, topics: Collection[str] | None) -> Iterator[Raw]:
@@ -127,27 +128,27 @@ class Sqlite(Storage):
         with closing(self._connect()) as database:
             try:
                 channels = self._read_channels(database)
-            except sqlite3.Error as error:
+            except _SQLITE_DAMAGE as error:
                 self._complain(f"'{self._name}' is not used: its list of topics cannot be read ({error}).")
                 return
-            wanted = ", ".join(str(int(at)) for at, each in channels.items() if topics is None or each.topic in topics)
+            wanted = ", ".join(str(at) for at, each in channels.items() if topics is None or each.topic in topics)
             columns = f"id, topic_id, timestamp, CASE WHEN topic_id IN ({wanted}) THEN data END"
+            query = f"SELECT {columns} FROM messages WHERE id > ? ORDER BY id LIMIT 1"
             number = misses = whole = 0
             while misses < _MOST_MISSES:
                 try:
-                    row = database.execute(
-                        f"SELECT {columns} FROM messages WHERE id > ? ORDER BY id LIMIT 1", (number,)
-                    ).fetchone()
-                except sqlite3.Error:
+                    row = database.execute(query, (number,)).fetchone()
+                    if row is None:
+                        return
+                    at, time_ns = int(row[0]), int(row[2])
+                except _SQLITE_DAMAGE:
                     if not misses:
                         self._complain(f"'{self._name}' is cut off or damaged after its message {whole:,}.")
                     number, misses = number + 1, misses + 1
                     continue
-                if row is None:
-                    return
-                number, misses, whole = max(row[0], number + 1), 0, row[0]
-                if isinstance(row[3], bytes):
-                    yield channels[row[1]], row[2], row[3]
+                number, misses, whole = max(at, number + 1), 0, at
+                if isinstance(row[3], bytes) and row[1] in channels:
+                    yield channels[row[1]], time_ns, row[3]
 
     def _connect(self) -> sqlite3.Connection:
         has_log = self._path.with_name(f"{self._path.name}-wal").exists()
@@ -160,12 +161,12 @@ class Sqlite(Storage):
     @staticmethod
     def _read_channels(database: sqlite3.Connection) -> dict[int, Channel]:
         definitions = {}
-        with suppress(sqlite3.Error):  # Humble has none
+        with suppress(*_SQLITE_DAMAGE):  # Humble has none
             definitions = dict(
                 database.execute("SELECT topic_type, encoded_message_definition FROM message_definitions")
             )
         rows = database.execute("SELECT id, name, type FROM topics")
-        return {at: Channel(topic, kind, definitions.get(kind, "")) for at, topic, kind in rows}
+        return {int(at): Channel(str(topic), str(kind), definitions.get(kind, "")) for at, topic, kind in rows}
 
 
 class Ros1(Storage):
@@ -175,7 +176,7 @@ class Ros1(Storage):
                 wanted = [each for each in reader.connections if topics is None or each.topic in topics]
                 for each, time_ns, data in reader.messages(wanted) if wanted else ():
                     yield Channel(each.topic, each.msgtype, each.msgdef.data, ros1=True), time_ns, bytes(data)
-        except rosbag1.ReaderError as error:
+        except Exception as error:  # the library's own, and whatever else damaged bytes lead it to
             raise RosRlError(f"The ROS 1 bag '{self._name}' cannot be read ({error}). Run `rosbag reindex`.") from None
 
 

@@ -36,7 +36,8 @@ def survey(bag: Bag, settings: Settings) -> list[Finding]:
 
     def tried(name: str, attempt: Callable[[], str]) -> Finding:
         try:
-            return Finding(name, True, attempt())
+            with bag.reading_fields():
+                return Finding(name, True, attempt())
         except RosRlError as error:
             return Finding(name, False, str(error).replace(f" {bag.holdings}", ""))
 
