@@ -23,10 +23,11 @@ def demo(arguments: Namespace) -> int:
     """watch a simulated UR5 stack cubes through the ROS graph while it goes on learning"""
     from ros_rl.store.run import FILM, Run
 
+    file = launcher.find_launch_file("sim.launch.xml")  # or, without ROS, its refusal would follow "Starting"
     folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
     options = {"run": folder, "film": folder / FILM, "trials": _DEMO_TRIALS, "domain": free_domain()}
-    status = launcher.launch("sim.launch.xml", {"real_time": "false"} | {key: str(options[key]) for key in options})
+    status = launcher.launch(str(file), {"real_time": "false"} | {key: str(options[key]) for key in options})
     if status:
         return status
     with Run(folder) as run:  # ros2 launch exits with 0 even when a node has failed

@@ -26,7 +26,7 @@ _GRACE_S = 10.0
 
 def launch(name: str, arguments: Mapping[str, str]) -> int:
     """Hands over to `ros2 launch` where there is one. Either way, bad settings are refused once, before any start."""
-    path = _find_launch_file(name)
+    path = find_launch_file(name)
     nodes = read_launch_file(path, arguments)
     for node in nodes:
         changes: dict[str, object] = {}
@@ -66,7 +66,7 @@ def _find_executable(node: NodeLaunch) -> Path:
     )
 
 
-def _find_launch_file(name: str) -> Path:
+def find_launch_file(name: str) -> Path:
     folders = [folder for prefix in _prefixes() if (folder := prefix / "share" / "ros_rl" / "launch").is_dir()]
     if not folders:
         raise RosRlError("The graph needs ROS 2 and the built package. Use ./run in a clone, or source your workspace.")
