@@ -144,8 +144,9 @@ class QLearner:
             part = examples[start : start + network.largest_batch]
             states, actions = [item.before.encoding for item in part], [item.index for item in part]
             truths = torch.tensor([(item.succeeded, item.target(learner)) for item in part], device=device)
-            outputs = network(states, actions, self._rng if learner.augment else None)
-            losses, surprises = network.losses(outputs, *truths.T)
+            with torch.autocast(device.type, torch.bfloat16, learner.mixed_precision):  # its range needs no scaling
+                outputs = network(states, actions, self._rng if learner.augment else None)
+            losses, surprises = network.losses(outputs.float(), *truths.T)
             torch.autograd.backward(share := losses.sum() / len(examples))
             loss += share.item()
             for item, surprise in zip(part, surprises.tolist(), strict=True):

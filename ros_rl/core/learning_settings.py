@@ -117,6 +117,7 @@ class LearnerSettings(Section):
     averaging: float = setting(0.01, "Each update's share in the weights that act.", within=(1e-4, 1.0))
     test_learning_rate: float = setting(1e-5, "Plain SGD's step size in the mode `adapt`.", within=(1e-7, 0.1))
     batch_size: int = setting(128, "Replayed actions in one update.", within=(1, 4096))
+    mixed_precision: bool = setting(False, "Learn in bfloat16 where that is safe. Acting stays in full precision.")
     updates_per_action: int = setting(8, "Updates after each action.", within=(1, 1000))
     refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
     augment: bool = setting(True, "Turn, mirror and shift replayed actions, for the compact networks.")

@@ -122,7 +122,7 @@ class EquivariantNetwork(ValueNetwork):
         kept, outputs = self._tensor((chances >= dropout) / (1 - dropout)), features.new_zeros(len(actions), 2)
         for primitive in np.unique(indices[:, 0]):
             branch, rows = self._branches[primitive], torch.from_numpy(np.flatnonzero(indices[:, 0] == primitive))
-            outputs[rows] = branch(features[rows], kept[rows])
+            outputs[rows] = branch(features[rows], kept[rows]).float()
         return outputs
 
     @torch.inference_mode()
