@@ -19,5 +19,15 @@ foreach(node affordance commander coordinator executor foresight heightmap keepe
 endforeach()
 install(PROGRAMS resource/ros-rl DESTINATION bin)
 
+if(BUILD_TESTING)
+  find_package(ament_cmake_pytest REQUIRED)
+  # Run from the build folder, it imports the installed package. As for the nodes, `python3` is the active environment's.
+  ament_add_pytest_test(installed test/test_installed.py
+    PYTHON_EXECUTABLE python3
+    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+    ENV "ROS_RL_INSTALLED=${CMAKE_INSTALL_PREFIX}" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+    TIMEOUT 1800)
+endif()
+
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()
