@@ -60,6 +60,8 @@ def test_a_pose_as_a_matrix_or_from_easy_handeye2(saved):
         ("", "4 rows of 4"),
         (HANDEYE.replace("w: 0.70710678", "w: 2"), "not rigid"),
         (HANDEYE.replace("eye_on_base", "eye_in_hand"), "on the wrist"),
+        (HANDEYE.replace("eye_on_base", "Eye-in-hand"), "on the wrist"),
+        (HANDEYE.replace("eye_on_base", "eye_in_hnad"), "Did you mean 'eye_in_hand'"),
         (HANDEYE.replace("rotation", "orientation"), "needs transform"),
     ],
 )

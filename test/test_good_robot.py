@@ -76,6 +76,16 @@ def test_without_pictures_it_is_reported_on_but_not_learned_from(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"), [("commandline_args.json", '{"a": 1,}'), ("info/heightmap-boundaries.txt", "")]
+)
+def test_a_file_whose_place_a_guess_takes_is_named(cli, tmp_path, name, text):
+    (vpg(tmp_path / "log", pictures=False) / "info").mkdir()
+    (tmp_path / "log" / name).write_text(text)
+    found = json.loads(cli("import", "good-robot", tmp_path / "log", "--out", tmp_path / "run", "--json")[1])
+    assert [name.rpartition("/")[2] in problem for problem in found["problems"]] == [True]
+
+
+@pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"reward_value": ""}, "is no log of"),

@@ -11,7 +11,7 @@ import yaml
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import OneCamera
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import keep_a_copy, parse_yaml, read_text, write_atomically
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.poses import check_rigid, pose_from, quaternion_of
@@ -19,6 +19,7 @@ from ros_rl.core.settings import Settings
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+_ON_WRIST = {"eye_on_base": False, "eye_to_hand": False, "eye_in_hand": True, "eye_on_hand": True}
 
 
 def read_intrinsics(path: Path, width: int, height: int) -> Intrinsics:
@@ -121,7 +122,10 @@ def _from_camera_yaml(content: Any, source: str) -> Intrinsics:
 def _from_handeye(content: Any, source: str) -> Mount:
     try:
         parameters, transform = content.get("parameters", {}), content["transform"]
-        on_wrist = parameters.get("calibration_type", "").strip() == "eye_in_hand"
+        kind = re.sub(r"\W", "_", parameters.get("calibration_type", "").strip().lower()) or "eye_on_base"
+        if kind not in _ON_WRIST:
+            raise RosRlError(f"{source}: {unknown_name('calibration_type', kind, _ON_WRIST)}")
+        on_wrist = _ON_WRIST[kind]
         parent = parameters.get("robot_effector_frame" if on_wrist else "robot_base_frame", "").strip(" /")
         camera = parameters.get("tracking_base_frame", "").strip(" /")
         translation_m = [float(transform["translation"][axis]) for axis in "xyz"]

@@ -109,8 +109,10 @@ class UpstreamLog(UpstreamFolder):
         return intent, Result(number, Outcome(grasped, holding), Observation(after or blank, holding), score)
 
     def _read_flags(self) -> dict[str, object]:
-        with suppress(RosRlError, RecursionError, TypeError, ValueError):
-            return dict(json.loads(read_text(self._folder / "commandline_args.json", "file of flags")))
+        if (path := self._folder / "commandline_args.json").exists():
+            with suppress(RosRlError, RecursionError, TypeError, ValueError):
+                return dict(json.loads(read_text(path, "file of flags")))
+            self.problems.append(f"{path.name} is damaged, and is not used. If the task is wrong, give --task.")
         return {}
 
     def _column(self, name: str) -> Array:

@@ -41,9 +41,11 @@ class UpstreamFolder:
         return heightmap
 
     def _workspace(self) -> Workspace:
-        bounds, resolution = (
-            self._numbers(self._folder / "info" / f"heightmap-{name}.txt") for name in ("boundaries", "resolution")
-        )
+        paths = [self._folder / "info" / f"heightmap-{name}.txt" for name in ("boundaries", "resolution")]
+        bounds, resolution = tables = [self._numbers(path) for path in paths]
+        for path, rows in zip(paths, tables, strict=True):
+            if path.exists() and not any(rows):
+                self.problems.append(f"{path.name} holds no number, so that of upstream's simulation is taken.")
         edges_m = [edge for row in bounds for edge in row] or _SIMULATED_M
         if len(edges_m) != 6:
             raise RosRlError(f"info/heightmap-boundaries.txt in '{self._folder}' needs three rows of min and max.")
