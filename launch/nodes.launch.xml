@@ -75,9 +75,6 @@
 
   <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
-  <node pkg="ros_rl" exec="simulator" output="screen" respawn="true" respawn_delay="2.0" if="$(var sim)">
-    <param name="sim.film" value="$(var film)" type="str"/>
-  </node>
   <node pkg="ros_rl" exec="heightmap" output="screen" respawn="true" respawn_delay="2.0"/>
   <node pkg="ros_rl" exec="affordance" output="screen" respawn="true" respawn_delay="2.0" if="$(var trial_loop)">
     <param name="run.policy" value="$(var policy)" type="str"/>
@@ -102,5 +99,10 @@
     <param name="skills.name" value="$(var skill)" type="str"/>
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
+  </node>
+  <!-- Last, so that only the node that publishes frames gets the room for them. -->
+  <set_env name="FASTRTPS_DEFAULT_PROFILES_FILE" value="$(dirname)/../config/fastdds.xml" if="$(var sim)"/>
+  <node pkg="ros_rl" exec="simulator" output="screen" respawn="true" respawn_delay="2.0" if="$(var sim)">
+    <param name="sim.film" value="$(var film)" type="str"/>
   </node>
 </launch>

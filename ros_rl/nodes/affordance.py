@@ -65,7 +65,7 @@ class AffordanceNode(BaseNode):
         response.action, response.weights = optional_message(decision.action), self._number
         self.figures["decision ms"] = round((time.monotonic() - began) * 1000)
         header = Header(frame_id=observation.heightmap.workspace.frame)  # stamp 0: shown with the latest tf
-        self.soon(lambda: self.background(lambda: self._show(decision, header)))
+        self.afterwards(lambda: self._show(decision, header))
 
     def _show(self, decision: Decision, header: Any) -> None:
         self._markers.publish(_marker(decision.action, header))

@@ -99,6 +99,10 @@ class BaseNode(Node):  # type: ignore[misc]
 
         self._submit(job, finish)
 
+    def afterwards(self, job: Callable[[], object]) -> None:
+        """From a service's handler: a job that need not hold up the answer."""
+        self.soon(lambda: self.background(job))
+
     async def in_worker(self, job: Callable[[], T]) -> T:
         finished = RosFuture()
         future = self._submit(job, lambda _: finished.set_result(None))

@@ -71,7 +71,12 @@ class RosCamera:
         """It stays subscribed for a while. For an arm that is moving, any frame since the last will do."""
         return self._frame(True, fresh=not moving, linger_s=_LINGER_S)
 
+    def rest(self) -> None:
+        """Unsubscribes now, and not within 0.2 s. That takes milliseconds, so it is best done once the frame is used."""
+        self._node.soon(self._update_subscriptions)
+
     def _frame(self, placed: bool, fresh: bool, linger_s: float) -> Frame:
+        self._node.on_spinner(self._update_subscriptions)  # drops those of the last frame, with all that they queued
         mark, lingering, self._wanted_until = self._transforms.mark(), time.monotonic() < self._wanted_until, math.inf
         if fresh or not lingering:
             self._pairer = self._fresh_pairer()
@@ -80,7 +85,6 @@ class RosCamera:
         finally:
             self._pairer = FramePairer(0.0, self._settings.pairing_s, kept=2)
             self._wanted_until = time.monotonic() + linger_s
-            self._node.on_spinner(self._update_subscriptions)
         self.shots = {key: Shot(image, self._infos[key], self._topics[key]) for key, image in images.items() if image}
 
         def look_up(target: str, source: str) -> Array:
@@ -155,6 +159,10 @@ class Cameras:
 
     def capture(self) -> dict[str, Frame]:
         return {name: camera.capture() for name, camera in self._cameras.items()}
+
+    def rest(self) -> None:
+        for camera in self._cameras.values():
+            camera.rest()
 
     def glimpse(self, moving: bool) -> dict[str, Frame]:
         return {name: camera.glimpse(moving) for name, camera in self._cameras.items()}

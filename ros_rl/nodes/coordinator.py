@@ -15,7 +15,7 @@ from ros_rl.core.records import Intent, Position
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import from_optional, optional_message, to_message
-from ros_rl.nodes.remote import HEARTBEAT_S, RemoteCell, RemotePolicy, RemoteRecorder
+from ros_rl.nodes.remote import HEARTBEAT_S, OverlappingRecorder, RemoteCell, RemotePolicy, RemoteRecorder
 from ros_rl.tasks.change import scene_changed
 from ros_rl.training.loop import TrialLoop
 
@@ -34,12 +34,12 @@ class CoordinatorNode(BaseNode):
         super().__init__("coordinator", "workspace", "primitives", "task", "run", "safety", "reset", "dynamics")
         self.status = "running" if self.settings.run.autostart else "paused"
         self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteCell(self, self._check_stop)
-        self._failing_since = math.inf
+        self._log, self._failing_since = OverlappingRecorder(self._recorder), math.inf
         self._loop = TrialLoop(
             self.settings,
             self._cell,
             RemotePolicy(self),
-            self._recorder,
+            self._log,
             between_actions=self._between_actions,
             after_trial=lambda trial: self.get_logger().info(str(trial)),
             on_disturbance=self._on_disturbance,
@@ -64,7 +64,10 @@ class CoordinatorNode(BaseNode):
         while self.status != "stopped":
             try:
                 self._hold_while_paused()
-                self._loop.run()
+                try:
+                    self._loop.run()
+                finally:
+                    self._log.settle()
                 self.status = "stopped"
             except CancelledError:
                 self.status = "stopped"
@@ -92,6 +95,8 @@ class CoordinatorNode(BaseNode):
     def _between_actions(self, position: Position) -> bool:
         if position.finished_actions != self.figures.get("actions"):
             self._failing_since = math.inf
+        if self.status == "paused":
+            self._log.settle()
         self.figures = {"actions": position.finished_actions, "trials": position.finished_trials}
         return self._hold_while_paused()
 

@@ -49,6 +49,7 @@ class HeightmapNode(BaseNode):
         self._publisher.publish(response.heightmap)
         if not request.glance:
             self._publish_source(frames, sight.heightmap)
+        self.afterwards(self._cameras.rest)
         self.figures["cells seen"] = f"{np.isfinite(sight.heightmap.height_m).mean():.0%}"
         self.warning = sight.disagreement
         if sight.disagreement:

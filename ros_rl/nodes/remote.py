@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
@@ -143,3 +144,28 @@ class RemoteRecorder:
                 return
             except StorageError as error:
                 self._on_full(str(error))
+
+
+class OverlappingRecorder:
+    """Logs a result while the next action is chosen. Whatever is logged next waits for it, so the arm does too."""
+
+    def __init__(self, recorder: RemoteRecorder) -> None:
+        self._recorder, self._thread = recorder, ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def position(self) -> Position:
+        self.settle()
+        return self._recorder.position()
+
+    def record(self, entry: Intent | Result | Trial) -> None:
+        self.settle()
+        if isinstance(entry, Result):
+            self._pending = self._thread.submit(self._recorder.record, entry)
+        else:
+            self._recorder.record(entry)
+
+    def settle(self) -> None:
+        """Until all is on disk. Raises what went wrong with that."""
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()

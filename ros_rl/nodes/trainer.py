@@ -1,6 +1,7 @@
 """The trainer node: learns from the logger's transitions while the arm moves, and publishes weights."""
 
 import array
+import os
 from collections import deque
 from contextlib import closing
 from math import inf
@@ -15,6 +16,8 @@ from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import checkpoint_of, from_message, weights_message
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.training.trainer import Trainer
+
+_NICENESS = 5
 
 
 class TrainerNode(BaseNode):
@@ -39,6 +42,7 @@ class TrainerNode(BaseNode):
             self._corrections.append(announcement.number)
 
     def _train(self) -> None:
+        os.nice(_NICENESS)  # of this thread alone: learning gives way to the nodes that move the arm
         run = self._describe(with_snapshot=True)
         self._run, self._available = run.run, max(self._available, run.transitions)
         latest, best = (checkpoint_of(each[0]) if each else None for each in (run.weights, run.best))

@@ -35,11 +35,12 @@ def decode_depth(data: bytes, source: str) -> Array:
 
 def depth_in_metres(values: Array, scale_m: float) -> Array:
     """float32, with NaN for each of the ways in which drivers say that there is no reading."""
-    depth_m = values.astype(np.float32) * np.float32(scale_m)
-    valid = np.isfinite(depth_m) & (depth_m > 0)
+    depth_m = np.multiply(values, np.float32(scale_m), dtype=np.float32)
+    missing = ~((depth_m > 0) & (depth_m < np.inf))
     if values.dtype.kind == "u":
-        valid &= values != _SATURATED
-    return np.where(valid, depth_m, np.float32(np.nan))
+        missing |= values == _SATURATED
+    np.copyto(depth_m, np.nan, where=missing)
+    return np.asarray(depth_m)
 
 
 def _decode(data: bytes, source: str) -> tuple[Array, str]:

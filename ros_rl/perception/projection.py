@@ -72,10 +72,14 @@ def _highest_points(depth: View, workspace: Workspace) -> tuple[Array, Array, Ar
         points = turn @ rays[:, start : start + _CHUNK]
         points *= depth_m[start : start + _CHUNK]
         points += shift
-        pixels = np.flatnonzero(((points >= 0) & (points < limits)).all(axis=0))
-        x, y, z = points.take(pixels, axis=1).astype(np.int64)
+        # Read as unsigned, floats from 0 up keep their order, and negative ones and NaN lie above them all.
+        pixels = np.flatnonzero((points.view(np.uint32) < limits.view(np.uint32)).all(axis=0))
+        x, y, z = points.take(pixels, axis=1, mode="clip").astype(np.int32)
         # With the height in the high bits and the pixel in the low ones, one scatter finds both, and nothing is sorted.
-        np.maximum.at(best, y * columns + x, (z << _PIXEL_BITS) + (pixels + start))
+        keys = np.left_shift(z, _PIXEL_BITS, dtype=np.int64)
+        keys += pixels
+        keys += start
+        np.maximum.at(best, (y * columns + x).astype(np.intp), keys)
     seen = np.flatnonzero(best >= 0)
     best = best[seen]
     return seen, best & (MAX_PIXELS - 1), (best >> _PIXEL_BITS) * _STEP_M - _BELOW_TABLE_M

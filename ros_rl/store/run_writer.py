@@ -12,7 +12,6 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,6 +48,7 @@ class RunWriter(Run):
     def __init__(self, settings: Settings, command: str, folder: Path | None = None) -> None:
         self.folder, self._turn = folder or Path(settings.run.folder).expanduser(), threading.RLock()
         self._task = make_task(settings)
+        self._last_packed: tuple[object, Sequence[bytes | None]] = None, ()
         self._keep_every, self._reserve_mb = settings.learner.checkpoint_actions, settings.run.reserve_mb
         with self._errors():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -232,7 +232,12 @@ class RunWriter(Run):
 
     def _put_heightmap(self, heightmap: Heightmap) -> str:
         """Stored by content, so an action's `after` and the next one's `before` are kept once."""
-        row = json.dumps(asdict(heightmap.workspace)), *(data and self._put_image(data) for data in _packed(heightmap))
+        layers = heightmap.height_m, heightmap.color, heightmap.background_m
+        content = heightmap.workspace, *(None if each is None else each.tobytes() for each in layers)
+        if content != self._last_packed[0]:
+            self._last_packed = content, _packed(heightmap)
+        images = (data and self._put_image(data) for data in self._last_packed[1])
+        row = json.dumps(asdict(heightmap.workspace)), *images
         digest = _digest(json.dumps(row).encode())
         self._database.execute("INSERT OR IGNORE INTO heightmaps VALUES (?, ?, ?, ?, ?)", (digest, *row))
         return digest
@@ -247,7 +252,6 @@ class RunWriter(Run):
         return digest
 
 
-@lru_cache(maxsize=1)  # an action's `after` is the next one's `before`
 def _packed(heightmap: Heightmap) -> tuple[bytes, bytes, bytes | None]:
     background = None if heightmap.background_m is None else pack_heights(heightmap.background_m)
     return pack_heights(heightmap.height_m), pack_color(heightmap.color, heightmap.height_m), background
