@@ -5,19 +5,24 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from graph_tools import PATIENCE_S
 from PIL import Image
+from scenes import act, table, transition
 from std_srvs.srv import Trigger
 
 from ros_rl import msg
+from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import checkpoint_of
 from ros_rl.nodes.launching.domains import free_domain
+from ros_rl.nodes.remote import OverlappingRecorder
 from ros_rl.store.run import Run
 
 ROS_RL = [sys.executable, "-m", "ros_rl"]  # it hands over to `ros2 launch` wherever that is on the PATH
@@ -71,6 +76,27 @@ def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
     with Run(tmp_path / "run") as run:
         assert run.trials()
         assert run.latest_checkpoint() is None
+
+
+def test_a_result_is_logged_while_the_loop_goes_on_but_before_anything_else():
+    step, logged, release = transition(table(), act("push"), table(), 0.0), [], threading.Event()
+
+    def record(entry):
+        if entry is step.result:
+            assert release.wait(PATIENCE_S)
+        logged.append(entry)
+        if len(logged) == 3:
+            raise RosRlError("no logger")
+
+    log = OverlappingRecorder(SimpleNamespace(record=record))
+    log.record(step.result)
+    threading.Timer(0.1, release.set).start()
+    log.record(step.intent)
+    assert logged == [step.result, step.intent]
+    log.record(step.result)
+    with pytest.raises(RosRlError, match="no logger"):
+        log.record(step.intent)
+    assert len(logged) == 3
 
 
 @pytest.mark.slow

@@ -83,7 +83,7 @@ def test_the_types_are_jazzys_on_the_wire(shared_data):
 @pytest.mark.parametrize("robot", ["ur5", "baxter"])
 def test_a_real_cell_has_the_simulations_nodes_without_the_driver_and_waits_for_its_operator(robot):
     file = SIM.with_name(f"{robot}.launch.xml")
-    (_, *real), (_, driver, *simulated) = read_launch_file(file, {}), read_launch_file(file, {"sim": "true"})
+    (_, *real), (_, *simulated, driver) = read_launch_file(file, {}), read_launch_file(file, {"sim": "true"})
     assert (driver.executable, driver.environment["ROS_DOMAIN_ID"]) == ("simulator", "77")
     assert [node.executable for node in real] == [node.executable for node in simulated]
     for node in real:

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scenes import act, configured, table, transition
 
 from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.policy import AffordancePolicy, valuer_of
 from ros_rl.affordance.replay import Replay
+from ros_rl.bench.device import apart, learned
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.tasks import make_task
@@ -52,6 +54,7 @@ def values_on(heightmap, learner):
         {"learner.augment": False},  # so the other angles can come only from the network's symmetry
         {"network.name": "pyramid", "learner.weight_decay": 0.3, "learner.learning_rate": 0.001},
         {"learner.method": "reactive", "task.pushes": False},
+        {"learner.mixed_precision": True},
         {"learner.replay": "surprise", "learner.exploration": "epsilon", "network.depth_history": True},
         {"learner.optimizer": "sgd", "learner.learning_rate": 0.05, "learner.weight_decay": 1e-4},
     ],
@@ -80,6 +83,16 @@ def test_it_learns_how_to_turn_the_jaws_to_a_bar_at_angles_it_never_saw(changes)
         action = policy.choose(Observation(scene), explore=True) if rng.random() < 0.3 else action
         learner.learn(transition(scene, action, scene, float(works(action, 0.0)), finished=True))
     assert test_score() >= 18
+
+
+@pytest.mark.parametrize(("device", "mixed"), [("cpu", True), ("cuda", False), ("cuda", True)])
+def test_another_device_or_precision_learns_what_the_cpu_does(device, mixed):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    cube = table((0.5, 0.0, 0.05))
+    log = [transition(cube, act("grasp", 0.5 + 0.01 * at), cube, float(at < 2), at, finished=True) for at in range(4)]
+    distance = apart(learned(log, device, mixed, 16)[0], learned(log, "cpu", False, 16)[0])
+    assert 0 < distance < 0.1  # at 0, the setting would have changed nothing
 
 
 def test_it_learns_to_grasp_the_named_colour():

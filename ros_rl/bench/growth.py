@@ -24,7 +24,7 @@ from ros_rl.store.run import Run
 from ros_rl.store.sources import opened_sources
 from ros_rl.training.recall import stream
 
-_TIMES, _ACTIONS, _LEARNED, _REPEATS = 10, 200, 30, 20
+_TIMES, _ACTIONS, _LEARNED, _REPEATS, _READINGS = 10, 200, 30, 20, 5
 _STREAMING = 2.0  # a bag is read in pieces, so its memory should hardly grow at all
 
 Cost = tuple[float, float]  # seconds and megabytes
@@ -67,7 +67,7 @@ def _reading(bag: Path) -> Cost:
         with opened_sources([bag], Settings(), lambda news: None) as (source,):
             return sum(1 for _ in source.lessons())
 
-    return _seconds(read), _peak_mb(read)
+    return float(np.median([_seconds(read) for _ in range(_READINGS)])), _peak_mb(read)
 
 
 def _projecting(times: int) -> Cost:

@@ -72,7 +72,7 @@ class RosCamera:
         return self._frame(True, fresh=not moving, linger_s=_LINGER_S)
 
     def rest(self) -> None:
-        """Unsubscribes now, and not within 0.2 s. That takes milliseconds, so it is best done once the frame is used."""
+        """Unsubscribes now, and not within 0.2 s. That takes milliseconds, so it waits until the frame is used."""
         self._node.soon(self._update_subscriptions)
 
     def _frame(self, placed: bool, fresh: bool, linger_s: float) -> Frame:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from ros_rl import __version__
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.heap import keep_freed_memory
 
 # The workers are what runs side by side. Threads within each would only fight over the same cores.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -27,6 +28,7 @@ def answer(work: Callable[[], Any], version: str) -> Any:
     """What the work gives, or else an error for the caller to raise."""
     if version != __version__:
         return RosRlError(f"A worker has ros_rl {__version__}, not {version}. Install the same on every machine.")
+    keep_freed_memory()
     try:
         return work()
     except RosRlError as error:
