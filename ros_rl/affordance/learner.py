@@ -11,12 +11,13 @@ import numpy as np
 import torch
 
 from ros_rl.affordance.memory import Memory
-from ros_rl.affordance.networks import restored, seeded, untrained, with_design_of
+from ros_rl.affordance.networks import restored, untrained, with_design_of
 from ros_rl.affordance.replay import Experience
 from ros_rl.affordance.schedule import annealed
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
+from ros_rl.rl.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
 _FINAL_STEP_SHARE = 0.2

@@ -1,1 +1,1 @@
-"""One DQN and one PPO, for any Gymnasium environment."""
+"""One DQN and one PPO, for any Gymnasium environment, and what they share with the other learners."""

@@ -14,10 +14,10 @@ from ros_rl.core.agent_settings import AgentSettings
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.rl.descent import arrays_of
 from ros_rl.rl.encoders import FrozenEncoder, Fusion
 from ros_rl.rl.networks import ActorCritic, QNetwork
 from ros_rl.rl.spaces import Actions, Input, inputs_of
+from ros_rl.rl.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.checkpoint import TensorFormat
 from ros_rl.store.run import AGENT
 
@@ -68,8 +68,7 @@ class Agent:
     def __init__(self, design: Design, seed: int = 0) -> None:
         self.design = design
         self._embed = FrozenEncoder(Path(design.encoder).expanduser()) if design.encoder else None
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             fusions = [Fusion(design.inputs, design.normalize, bool(self._embed)) for _ in range(2)]
             if design.algorithm == "dqn":
                 self.network = QNetwork(fusions[0], design.width, design.actions.choices)
@@ -109,7 +108,7 @@ class Agent:
             facts["encoder"] = facts["encoder"] and (encoder or facts["encoder"])
             AgentSettings(algorithm=facts["algorithm"], width=facts["width"])  # which checks them
             agent = cls(Design.from_facts(facts))
-            agent.network.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
+            agent.network.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return agent

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.rl.weights import arrays_of, tensors_of
 from ros_rl.store.checkpoint import Snapshot
 
 _RISING, _LEAST = 0.03, 0.02
@@ -20,8 +21,8 @@ class Descent:
         self.parameters = list(network.parameters())
         self._optimizer = torch.optim.Adam(self.parameters, rate, eps=1e-5, fused=True)
         if snapshot:
-            network.load_state_dict(tensors_of(snapshot, "network."))
-            moments = {at: tensors_of(snapshot, f"optimizer.{at}.") for at in range(len(self.parameters))}
+            network.load_state_dict(tensors_of(snapshot.part("network.")))
+            moments = {at: tensors_of(snapshot.part(f"optimizer.{at}.")) for at in range(len(self.parameters))}
             self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
 
     def step(
@@ -53,11 +54,3 @@ class Descent:
 def rise_and_fall(update: int, updates: int) -> float:
     done = (update + 1) / updates
     return min(done / _RISING, max(1 - done, _LEAST))
-
-
-def arrays_of(network: nn.Module, prefix: str = "") -> dict[str, Array]:
-    return {prefix + name: each.numpy() for name, each in network.state_dict().items()}
-
-
-def tensors_of(snapshot: Snapshot, prefix: str) -> dict[str, Tensor]:
-    return {name: torch.from_numpy(each) for name, each in snapshot.part(prefix).items()}

@@ -10,11 +10,11 @@ from torch import Tensor
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.rl.agent import Agent, Design, Env, batched
-from ros_rl.rl.descent import arrays_of, tensors_of
 from ros_rl.rl.episodes import OnEpisode, Player
 from ros_rl.rl.learner import Learner
 from ros_rl.rl.networks import QNetwork
 from ros_rl.rl.replay import Move, Replay, has_goals, in_hindsight
+from ros_rl.rl.weights import arrays_of, tensors_of
 from ros_rl.store.checkpoint import Snapshot
 
 _MOST_NORM = 10.0
@@ -34,7 +34,7 @@ class Dqn(Learner):
         self._inputs = self.agent.read(self._player.observation)
         self._hindsight = settings.dqn.hindsight if has_goals(env) else 0
         if snapshot:
-            self.target.load_state_dict(tensors_of(snapshot, "target."))
+            self.target.load_state_dict(tensors_of(snapshot.part("target.")))
             self.replay.restore(snapshot.part("replay."))
 
     def learn(self, until_steps: int) -> None:

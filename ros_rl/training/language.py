@@ -13,12 +13,12 @@ from ros_rl.affordance.language.grounding import check_resolution
 from ros_rl.affordance.language.lessons import Lesson, NamedTable, bare, lessons_of_move
 from ros_rl.affordance.language.model import GroundingModel
 from ros_rl.affordance.language.things import layers_of
-from ros_rl.affordance.networks import seeded
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import LabelledTable
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
+from ros_rl.rl.weights import seeded
 from ros_rl.sim.tabletop import labelled_tables
 
 Tell = Callable[[str], None]

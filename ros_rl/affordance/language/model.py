@@ -13,6 +13,7 @@ from torch.nn.utils import rnn
 
 from ros_rl.affordance.language.relations import FEATURES, RELATIONS
 from ros_rl.affordance.language.things import PATCH, Outliner, chroma
+from ros_rl.rl.weights import tensors_of
 from ros_rl.store.checkpoint import TensorFormat
 
 FORMAT = TensorFormat("language model", "ros_rl language", "ros-rl language train")
@@ -100,7 +101,7 @@ class GroundingModel(nn.Module):
         tensors, facts = FORMAT.read(path)
         try:
             model = cls(facts["vocabulary"])
-            model.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
+            model.load_state_dict(tensors_of(tensors))
         except (KeyError, RuntimeError, TypeError):
             raise FORMAT.damaged(path) from None
         return model

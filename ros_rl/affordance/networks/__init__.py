@@ -1,7 +1,5 @@
 """The networks, and making one from settings or from a checkpoint."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -13,9 +11,10 @@ from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import NETWORKS, TASKS
 from ros_rl.core.settings import Settings
+from ros_rl.rl.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
-__all__ = ["Encoding", "ValueNetwork", "restored", "seeded", "untrained", "with_design_of", "with_task_of"]
+__all__ = ["Encoding", "ValueNetwork", "restored", "untrained", "with_design_of", "with_task_of"]
 
 _KINDS = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}
 # The settings that give the weights their meaning, and their values in a checkpoint that does not state them.
@@ -71,14 +70,6 @@ def with_task_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
         raise RosRlError(f"A policy for the task '{checkpoint.task}' cannot serve here. Use one of a built-in task.")
     own = {"task.name": checkpoint.task, "task.blocks": checkpoint.settings.get("task.blocks", 4), "task.colors": ""}
     return settings.updated(own)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Fixes PyTorch's draws on the CPU for a while, and leaves the caller's own as they were."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 def _built(settings: Settings) -> ValueNetwork:

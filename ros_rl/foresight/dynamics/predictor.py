@@ -14,7 +14,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.foresight_settings import DynamicsSettings
 from ros_rl.foresight.dynamics.network import FrameNetwork, Layout
 from ros_rl.foresight.files import model_path
-from ros_rl.rl.descent import arrays_of
+from ros_rl.rl.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.checkpoint import TensorFormat
 
 FORMAT = TensorFormat("predictor", "ros_rl predictor", "ros-rl foresight train")
@@ -28,8 +28,7 @@ class Predictor:
 
     @classmethod
     def untrained(cls, layout: Layout, seed: int) -> "Predictor":
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             return cls(FrameNetwork(layout))
 
     @classmethod
@@ -41,7 +40,7 @@ class Predictor:
             if max(layout.channels, layout.drawn, layout.choices) > _MOST_INPUTS:
                 raise ValueError
             predictor = cls(cls.untrained(layout, 0).network, float(facts["alarm_m"]))
-            predictor.network.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
+            predictor.network.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return predictor

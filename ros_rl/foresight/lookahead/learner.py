@@ -15,8 +15,9 @@ from ros_rl.foresight.lookahead.losses import Gates, Pretext, losses_of, total_o
 from ros_rl.foresight.lookahead.model import Blueprint, LatentModel
 from ros_rl.rl.augment import Mover, augmented
 from ros_rl.rl.chains import Chain, Chains, batches, is_held_out, layout_of
-from ros_rl.rl.descent import Descent, arrays_of, rise_and_fall, tensors_of
+from ros_rl.rl.descent import Descent, rise_and_fall
 from ros_rl.rl.tracks import ACTION, REWARD, TERMINATED
+from ros_rl.rl.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.checkpoint import Snapshot
 
 _MOST_NORM, _FOLLOWING, _SWAPPED, _JUDGED = 10.0, 0.02, 0.2, 4096
@@ -43,8 +44,7 @@ class LookaheadLearner:
                 "lookahead.augment, or give it `move_signals`."
             )
         self.model = LatentModel.untrained(blueprint, settings.run.seed)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.run.seed)
+        with seeded(settings.run.seed):
             self._pretext, self.target = Pretext(self.model), copy.deepcopy(self.model).requires_grad_(False)
         learned = nn.ModuleList([self.model, self._pretext])
         self._descent = Descent(learned, settings.agent.learning_rate, "agent.learning_rate", snapshot)
@@ -52,7 +52,7 @@ class LookaheadLearner:
         self.episodes, self.updates, self._lowest, self._highest = 0, 0, np.inf, -np.inf
         if snapshot:
             self.updates = snapshot.facts["updates"]
-            self.target.load_state_dict(tensors_of(snapshot, "target."))
+            self.target.load_state_dict(tensors_of(snapshot.part("target.")))
 
     def add(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
@@ -67,9 +67,8 @@ class LookaheadLearner:
             return
         self._calibrate()
         seed, own = self._settings.run.seed, self._own
-        with torch.random.fork_rng(devices=[]):
-            for chain in batches(self._batch, seed, range(self.updates, until_updates), own.workers):
-                torch.default_generator.manual_seed(seed * 10**8 + self.updates)
+        for chain in batches(self._batch, seed, range(self.updates, until_updates), own.workers):
+            with seeded(seed * 10**8 + self.updates):
                 self._update(chain)
         self.model.eval()
 

@@ -15,10 +15,10 @@ from ros_rl.core.foresight_settings import LookaheadSettings
 from ros_rl.core.settings import Settings
 from ros_rl.rl.agent import Env, Fit
 from ros_rl.rl.chains import Chain
-from ros_rl.rl.descent import arrays_of
 from ros_rl.rl.encoders import Pixels, Standardizer
 from ros_rl.rl.spaces import Actions, inputs_of
 from ros_rl.rl.tracks import ACTION
+from ros_rl.rl.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.checkpoint import TensorFormat
 from ros_rl.store.run import AGENT
 
@@ -163,8 +163,7 @@ class LatentModel(nn.Module):
 
     @classmethod
     def untrained(cls, blueprint: Blueprint, seed: int) -> "LatentModel":
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             return cls(blueprint).eval()
 
     @classmethod
@@ -176,7 +175,7 @@ class LatentModel(nn.Module):
             AgentSettings(width=blueprint.width, discount=blueprint.discount)  # which check them
             LookaheadSettings(bins=blueprint.bins, horizon=blueprint.horizon, offsets=str(blueprint.offsets))
             model = cls.untrained(blueprint, 0)
-            model.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
+            model.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return model

@@ -11,6 +11,7 @@ from torch import Tensor
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.streaming import Step
+from ros_rl.rl.weights import arrays_of, tensors_of
 from ros_rl.skills.cloning.demonstrations import seen
 from ros_rl.skills.cloning.network import KEYPOINTS, Design, SkillNetwork
 from ros_rl.skills.scripts import Control
@@ -54,15 +55,14 @@ class Clone:
         return 5 * KEYPOINTS * len(self.names)
 
     def to_bytes(self, command: str) -> bytes:
-        tensors = {name: tensor.numpy() for name, tensor in self.network.state_dict().items()}
-        return FORMAT.to_bytes(tensors, {"command": command, **asdict(self._design)})
+        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self._design)})
 
     @classmethod
     def load(cls, path: Path) -> "Clone":
         tensors, facts = FORMAT.read(path)
         try:
             network = SkillNetwork(Design(**{name: fact for name, fact in facts.items() if name != "command"}))
-            network.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
+            network.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return cls(network)

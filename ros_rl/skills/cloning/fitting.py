@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.skill_settings import CloningSettings
+from ros_rl.rl.weights import seeded
 from ros_rl.skills.cloning.augment import Augmentation, augmented, parse_pipeline
 from ros_rl.skills.cloning.dataset import Batch, Dataset
 from ros_rl.skills.cloning.network import LOCATED, Design, SkillNetwork, cell_centres_m
@@ -25,8 +26,7 @@ def untrained(data: Dataset, settings: CloningSettings, seed: int) -> SkillNetwo
         raise RosRlError("Demonstrations from a bag do not say where the objects are. Set cloning.sees to depth.")
     signals = Design.signals_of(shown.signals.shape[1], settings.joints or of_joints)
     sizes = len(data.offsets), data.velocity.shape[1]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         network = SkillNetwork(Design(data.names, settings.sees, settings.frames, signals, of_joints, *sizes))
     network.signal_mean[:] = torch.from_numpy(shown.signals[rows, :signals].mean(0))
     network.signal_spread[:] = torch.from_numpy(shown.signals[rows, :signals].std(0) + 0.002)
