@@ -42,8 +42,8 @@ from ros_rl.store.bags.survey import survey
 from ros_rl.store.calibration import read_pose
 from ros_rl.store.captions import read_captions
 from ros_rl.store.frame_files import read_frame
-from ros_rl.store.good_robot import UpstreamLog
-from ros_rl.store.good_robot_demos import UpstreamDemonstrations
+from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
+from ros_rl.store.good_robot.log import UpstreamLog
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.store.sources import opened_sources

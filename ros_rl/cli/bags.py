@@ -92,8 +92,8 @@ def import_bag(arguments: Namespace) -> None:
 
 def import_good_robot(arguments: Namespace) -> None:
     """turn a log folder of Good Robot or VPG, or a folder of its demonstrations, into a run"""
-    from ros_rl.store.good_robot import UpstreamLog
-    from ros_rl.store.good_robot_demos import UpstreamDemonstrations
+    from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
+    from ros_rl.store.good_robot.log import UpstreamLog
 
     if UpstreamDemonstrations.are_in(arguments.log):
         shown = UpstreamDemonstrations(arguments.log)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.section import Section, setting
-from ros_rl.core.skill_settings import whole_numbers
+from ros_rl.core.section import Section, setting, whole_numbers
 
 AUGMENTATIONS = ("turn", "spin", "warp", "pixels")
 MEMORIES = ("spatial", "convlstm", "bypass")

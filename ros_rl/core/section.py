@@ -43,6 +43,14 @@ def valid_values(spec: Field[Any]) -> str:
     return ", ".join(spec.metadata["choices"])
 
 
+def whole_numbers(name: str, text: str, most: int = 10_000) -> list[int]:
+    """Of a setting that lists them as text."""
+    words = text.strip(" []()").replace(",", " ").split()
+    if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= most for word in words):
+        raise RosRlError(f"{name} is '{text}'. Write whole numbers from 1 to {most:,}, with spaces between them.")
+    return [int(word) for word in words]
+
+
 def _checked(name: str, given: object, spec: Field[Any]) -> Value:
     kind = type(spec.default)
     value = _converted(given, kind)

@@ -4,14 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.section import Section, setting
-
-
-def whole_numbers(name: str, text: str, most: int = 10_000) -> list[int]:
-    words = text.strip(" []()").replace(",", " ").split()
-    if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= most for word in words):
-        raise RosRlError(f"{name} is '{text}'. Write whole numbers from 1 to {most:,}, with spaces between them.")
-    return [int(word) for word in words]
+from ros_rl.core.section import Section, setting, whole_numbers
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from ros_rl.rl.encoders import FrozenEncoder, Fusion
 from ros_rl.rl.networks import ActorCritic, QNetwork
 from ros_rl.rl.spaces import Actions, Input, inputs_of
 from ros_rl.rl.weights import arrays_of, seeded, tensors_of
-from ros_rl.store.checkpoint import TensorFormat
 from ros_rl.store.run import AGENT
+from ros_rl.store.tensor_files import TensorFormat
 
 Env = gymnasium.Env[Any, Any]
 Actor = Callable[[Any], Any]  # from an observation to an action, for the length of one episode

@@ -13,7 +13,7 @@ from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.poses import inverse, looking_at, pose_from, pose_from_rpy
 from ros_rl.perception.glance import thinned
 from ros_rl.robots.paths import upright_joints_rad
-from ros_rl.sim.props import draw_board
+from ros_rl.sim.board import draw_board
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World

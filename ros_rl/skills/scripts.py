@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.skill_settings import whole_numbers
+from ros_rl.core.section import whole_numbers
 from ros_rl.core.streaming import Step
 from ros_rl.skills.station import HOVER_M, SPEED_M_S, Station
 

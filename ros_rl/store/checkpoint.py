@@ -1,8 +1,6 @@
-"""A policy's weights, a trainer's state and other models, as safetensors: tensors and plain data, never code."""
+"""A policy's weights and a trainer's state, as safetensors: tensors and plain data, never code."""
 
 import json
-import struct
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -15,12 +13,11 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
 from ros_rl.core.section import Value
+from ros_rl.store.tensor_files import MALFORMED, MAX_BYTES, facts_in
 
 FORMAT_VERSION = SNAPSHOT_VERSION = 1
-MAX_BYTES = 1_000_000_000
 _KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
 _FACTS = {"network": str, "task": str, "resolution_m": float, "number": int, "total_actions": int, "settings": dict}
-_MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +47,12 @@ class Checkpoint:
         except (safetensors.SafetensorError, KeyError, TypeError) as error:
             raise RosRlError(f"{source} is cut off or damaged ({error}). Copy it again.") from None
         try:
-            facts = _facts(data, _KEY)
+            facts = facts_in(data, _KEY)
             version = facts.pop("format")
             if version != FORMAT_VERSION:
                 raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")
             checkpoint = cls(tensors, **facts)
-        except _MALFORMED:
+        except MALFORMED:
             raise RosRlError(f"{source} holds another program's tensors. {remedy}") from None
         if odd := [name for name, kind in _FACTS.items() if not isinstance(getattr(checkpoint, name), kind)]:
             raise RosRlError(f"{source} is damaged: its '{odd[0]}' is of the wrong type. Copy it again.")
@@ -92,8 +89,8 @@ class Snapshot:
     def from_bytes(cls, data: bytes) -> "Snapshot":
         remedy = "Delete the run's trainer.safetensors: training then goes on from its weights and its log."
         try:
-            tensors, facts = safetensors.numpy.load(data), _facts(data, _SNAPSHOT_KEY)
-        except (safetensors.SafetensorError, *_MALFORMED):
+            tensors, facts = safetensors.numpy.load(data), facts_in(data, _SNAPSHOT_KEY)
+        except (safetensors.SafetensorError, *MALFORMED):
             raise RosRlError(f"The trainer's state is cut off or damaged. {remedy}") from None
         if (version := facts.pop("format", None)) != SNAPSHOT_VERSION:
             raise RosRlError(f"The trainer's state has format version {version}. Upgrade ros_rl.")
@@ -101,45 +98,3 @@ class Snapshot:
 
     def part(self, prefix: str) -> dict[str, Array]:
         return {name.removeprefix(prefix): each for name, each in self.tensors.items() if name.startswith(prefix)}
-
-
-@dataclass(frozen=True)
-class TensorFormat:
-    """A kind of file that holds tensors, and plain data under its own metadata key."""
-
-    what: str
-    key: str
-    made_by: str  # a command
-    version: int = 1
-
-    def holds(self, path: Path) -> bool:
-        """From the header alone."""
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                return self.key in (file.metadata() or {})
-        except (safetensors.SafetensorError, OSError):
-            return False
-
-    def to_bytes(self, tensors: Mapping[str, Array], facts: Mapping[str, Any]) -> bytes:
-        arrays = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
-        return safetensors.numpy.save(arrays, {self.key: json.dumps({"format": self.version, **facts})})
-
-    def read(self, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
-        data = read_bytes(path, self.what, MAX_BYTES)
-        try:
-            tensors, facts = safetensors.numpy.load(data), dict(_facts(data, self.key))
-        except (safetensors.SafetensorError, *_MALFORMED):
-            raise self.damaged(path) from None
-        if (version := facts.pop("format", None)) != self.version:
-            raise RosRlError(f"The {self.what} '{path}' has format version {version}. Upgrade ros_rl to read it.")
-        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-            raise self.damaged(path)
-        return tensors, facts
-
-    def damaged(self, path: Path) -> RosRlError:
-        return RosRlError(f"'{path}' is no {self.what}, or is cut off or damaged. Make one with `{self.made_by}`.")
-
-
-def _facts(data: bytes, key: str) -> Any:
-    (header_size,) = struct.unpack_from("<Q", data)
-    return json.loads(json.loads(data[8 : 8 + header_size])["__metadata__"][key])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded, read_bytes
-from ros_rl.store.checkpoint import MAX_BYTES
+from ros_rl.store.tensor_files import MAX_BYTES
 
 
 def read_tensors(path: Path, what: str) -> dict[str, Tensor]:

@@ -32,9 +32,10 @@ from ros_rl.core.records import (
 )
 from ros_rl.core.section import Value
 from ros_rl.core.workspace import Workspace
-from ros_rl.store.checkpoint import MAX_BYTES, Checkpoint
+from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights, unpack_track
 from ros_rl.store.schema import APPLICATION_ID, FORMAT_VERSION, added_tables
+from ros_rl.store.tensor_files import MAX_BYTES
 
 DATABASE, POLICY, BEST, SNAPSHOT = "run.sqlite", "policy.safetensors", "best.safetensors", "trainer.safetensors"
 AGENT = "agent.safetensors"  # in place of a policy, where a run is of an environment

@@ -13,7 +13,8 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
-from ros_rl.store.checkpoint import Checkpoint, TensorFormat
+from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.tensor_files import TensorFormat
 from ros_rl.tasks import Task, make_task
 
 FORMAT = TensorFormat("file of demonstrations", "ros_rl imitation", "ros-rl imitate")

@@ -14,7 +14,7 @@ from torch.nn.utils import rnn
 from ros_rl.affordance.language.relations import FEATURES, RELATIONS
 from ros_rl.affordance.language.things import PATCH, Outliner, chroma
 from ros_rl.rl.weights import tensors_of
-from ros_rl.store.checkpoint import TensorFormat
+from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("language model", "ros_rl language", "ros-rl language train")
 BUNDLED = Path(__file__).parents[1] / "bundled" / "language.safetensors"

@@ -15,7 +15,7 @@ from ros_rl.core.foresight_settings import DynamicsSettings
 from ros_rl.foresight.dynamics.network import FrameNetwork, Layout
 from ros_rl.foresight.files import model_path
 from ros_rl.rl.weights import arrays_of, seeded, tensors_of
-from ros_rl.store.checkpoint import TensorFormat
+from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("predictor", "ros_rl predictor", "ros-rl foresight train")
 _MOST_INPUTS = 4096

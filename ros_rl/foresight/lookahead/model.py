@@ -19,8 +19,8 @@ from ros_rl.rl.encoders import Pixels, Standardizer
 from ros_rl.rl.spaces import Actions, inputs_of
 from ros_rl.rl.tracks import ACTION
 from ros_rl.rl.weights import arrays_of, seeded, tensors_of
-from ros_rl.store.checkpoint import TensorFormat
 from ros_rl.store.run import AGENT
+from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("look-ahead model", "ros_rl lookahead", "ros-rl train --algorithm lookahead --env")
 _MOST_CHOICES, _NOISE, _SEED_CELLS = 64, 0.005, 8

@@ -16,7 +16,7 @@ from ros_rl.skills.cloning.demonstrations import seen
 from ros_rl.skills.cloning.network import KEYPOINTS, Design, SkillNetwork
 from ros_rl.skills.scripts import Control
 from ros_rl.skills.station import Station
-from ros_rl.store.checkpoint import TensorFormat
+from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("file of cloned skills", "ros_rl cloned skills", "ros-rl skill clone")
 _Sight = dict[str, Array]

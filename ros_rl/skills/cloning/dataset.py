@@ -6,7 +6,8 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.skill_settings import CloningSettings, whole_numbers
+from ros_rl.core.section import whole_numbers
+from ros_rl.core.skill_settings import CloningSettings
 from ros_rl.skills.cloning.demonstrations import Demonstrations
 
 FLAT = "flat"  # the one skill of a policy that is not told which to do

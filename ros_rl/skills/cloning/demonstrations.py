@@ -12,7 +12,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.streaming import ArmState
 from ros_rl.core.workspace import Workspace
-from ros_rl.store.checkpoint import MAX_BYTES, TensorFormat
+from ros_rl.store.tensor_files import MAX_BYTES, TensorFormat
 
 FORMAT = TensorFormat("file of skill demonstrations", "ros_rl skill demonstrations", "ros-rl skill record")
 _TOP_M, _RANGE_M = 0.12, 0.15  # a depth image looks straight down from the first, and as far as the second

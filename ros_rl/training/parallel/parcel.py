@@ -11,8 +11,8 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import MAX_TEXT_BYTES, read_bytes
 from ros_rl.core.settings import Settings
 from ros_rl.sim.scene_files import scene_paths
-from ros_rl.store.checkpoint import MAX_BYTES
 from ros_rl.store.run import POLICY
+from ros_rl.store.tensor_files import MAX_BYTES
 
 _NO_FILES = ("bundled", "scratch", "random", "heuristic")
 

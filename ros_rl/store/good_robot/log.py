@@ -14,7 +14,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_text
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Result, Score, Trial, Verdict
-from ros_rl.store.good_robot_folder import UpstreamFolder
+from ros_rl.store.good_robot.folder import UpstreamFolder
 
 _ROTATIONS = 16
 _NOISE_LEVELS = 0.5  # of a stack's height, which is a float on a real cell
@@ -99,7 +99,7 @@ class UpstreamLog(UpstreamFolder):
         x_m, y_m = np.array([self.workspace.x_min_m, self.workspace.y_min_m]) + self.workspace.resolution_m * np.array(
             [column + 0.5, row + 0.5]
         )
-        z_m = (before or blank).surface_z_m(x_m, y_m) if before else self.workspace.z_min_m
+        z_m = before.surface_z_m(x_m, y_m) if before else self.workspace.z_min_m
         action = Action(
             primitive, float(x_m), float(y_m), z_m, float(turn) * math.tau / _ROTATIONS, logged("predicted-value", 0.0)
         )

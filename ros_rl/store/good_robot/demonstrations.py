@@ -10,7 +10,7 @@ from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
-from ros_rl.store.good_robot_folder import UpstreamFolder
+from ros_rl.store.good_robot.folder import UpstreamFolder
 from ros_rl.tasks import make_task
 
 _TABLE = re.compile(r"executed-actions-(\d{1,9})\.log\.txt")

@@ -1,0 +1,1 @@
+"""Reading what Good Robot and VPG have logged."""
