@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, RosRlError, UnsafeMotionError
 from ros_rl.core.frames import View
 from ros_rl.core.poses import difference, inverse, pose_from, pose_from_rpy
+from ros_rl.core.protocols import Tell
 from ros_rl.core.settings import Settings
 from ros_rl.perception.board import Board
 from ros_rl.robots.arms import kinematics_of
@@ -23,8 +24,6 @@ _TRIES_PER_POSE = 6
 _BOARD_THICKNESS_M = 0.02  # with whatever it lies on
 _STILL_M, _STILL_RAD = 0.001, 0.002
 _NEW_M, _NEW_RAD, _PATIENCE_S = 0.05, math.radians(8), 600.0
-
-Tell = Callable[[str], None]
 
 
 class Stand(Protocol):

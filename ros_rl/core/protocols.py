@@ -11,6 +11,8 @@ from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, V
 from ros_rl.core.streaming import ArmState, Step
 from ros_rl.core.trajectory import Trajectory
 
+Tell = Callable[[str], None]  # hears of progress, in words for the user
+
 
 class Arm(Protocol):
     def joints_rad(self) -> Array:

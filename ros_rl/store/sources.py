@@ -12,6 +12,7 @@ import numpy as np
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Correction, Entry, Intent, Transition
 from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
@@ -25,7 +26,6 @@ from ros_rl.tasks import Task, make_task
 from ros_rl.wire.topics import ENTRIES
 
 Lesson = tuple[str, Transition | Correction]  # with the cell that it is filed under
-Tell = Callable[[str], None]
 _SCORING = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push_reward")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, write_atomically
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Episode
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.lookahead.model import FORMAT as LOOKAHEAD_FORMAT
@@ -41,9 +42,7 @@ def make_learner(
     return kind(envs or Environments(settings, True), settings, on_episode, snapshot)
 
 
-def train_agent(
-    settings: Settings, command: str = "", tell: Callable[[str], None] = lambda news: None
-) -> EpisodeSummary:
+def train_agent(settings: Settings, command: str = "", tell: Tell = lambda news: None) -> EpisodeSummary:
     """Begins or resumes the run in `run.folder`, until it has `run.actions` steps. Sums up its last episodes."""
     settings, fresh = settings.updated({"run.mode": "train"}), list[Episode]()
     if not settings.run.actions:

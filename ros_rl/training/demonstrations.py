@@ -1,7 +1,7 @@
 """From trials in runs and bags to a policy that imitates them."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ros_rl.affordance.imitation.examples import Examples, is_exemplary
@@ -9,6 +9,7 @@ from ros_rl.affordance.loading import checkpoint_named
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import BUILDING, SHOWN
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.sources import Source, opened_sources, trials_of
@@ -18,11 +19,7 @@ _USUAL_TRIALS = 2
 
 
 def examples_from(
-    paths: Sequence[Path],
-    numbers: Sequence[int],
-    policies: Sequence[str],
-    settings: Settings,
-    tell: Callable[[str], None],
+    paths: Sequence[Path], numbers: Sequence[int], policies: Sequence[str], settings: Settings, tell: Tell
 ) -> Examples:
     """Of the trials with those numbers; or with none, of the first two that did the task."""
     if not make_task(settings).places:

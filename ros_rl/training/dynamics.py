@@ -1,10 +1,12 @@
 """Training a predictor of frames, on generated clips or on runs and bags."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.foresight_settings import augmentations
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Track
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.fitting import CHOICE, fit, layout_for
@@ -41,7 +43,7 @@ def train_predictor(
     tracks: Iterable[Track],
     start: Predictor | None = None,
     partly: bool = False,
-    tell: Callable[[str], None] = lambda news: None,
+    tell: Tell = lambda news: None,
 ) -> tuple[Predictor, dict[str, float]]:
     """And its held-out errors. Its layout is what the settings and the tracks call for."""
     first = next(tracks := iter(tracks))
@@ -49,7 +51,7 @@ def train_predictor(
     if CHOICE in first:
         tracks = list(tracks)
         layout = replace(layout, choices=int(max(track[CHOICE][:-1].max() for track in tracks)) + 1)
-        if {"turn", "spin"} & set(settings.dynamics.augment.replace(",", " ").split()):
+        if {"turn", "spin"} & set(augmentations(settings.dynamics.augment)):
             raise RosRlError(
                 "These actions cannot be turned with the image. Leave turn and spin out of dynamics.augment."
             )

@@ -1,10 +1,10 @@
 """The environments of one training or evaluation, with all that the settings put around them."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from ros_rl.core.protocols import Tell
 from ros_rl.core.settings import Settings
 from ros_rl.envs.imagined import Experience, ImaginedFrames, image_shape
 from ros_rl.envs.suites import wrapped_env
@@ -23,11 +23,7 @@ class Environments(ExitStack):
     """Each call makes one, and leaving closes them all. They share one predictor: that of `folder`, if it has one."""
 
     def __init__(
-        self,
-        settings: Settings,
-        training: bool,
-        folder: Path | None = None,
-        tell: Callable[[str], None] = lambda _: None,
+        self, settings: Settings, training: bool, folder: Path | None = None, tell: Tell = lambda _: None
     ) -> None:
         super().__init__()
         self._settings, self._training, view = settings, training, settings.wrappers
@@ -44,7 +40,7 @@ class Environments(ExitStack):
             env = ImaginedFrames(env, self.predictor, settings.wrappers.imagined, self._experience)
         return KeepTrack(env) if self._training and settings.agent.log_steps else env
 
-    def _predictor(self, folder: Path | None, tell: Callable[[str], None]) -> Predictor:
+    def _predictor(self, folder: Path | None, tell: Tell) -> Predictor:
         settings, dynamics, name = self._settings, self._settings.dynamics, self._settings.wrappers.imagine
         if folder and (folder / PREDICTOR).exists():
             return Predictor.load(folder / PREDICTOR)

@@ -11,7 +11,7 @@ from ros_rl.affordance.loading import load_policy, starting_checkpoint
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.cell.local import LocalCell
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
-from ros_rl.core.protocols import Cell
+from ros_rl.core.protocols import Cell, Tell
 from ros_rl.core.records import Intent, Position, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -36,7 +36,7 @@ def train(
     command: str = "",
     sources: Sequence[Path] = (),
     after_trial: Callable[[Trial], None] = lambda trial: None,
-    tell: Callable[[str], None] = lambda news: None,
+    tell: Tell = lambda news: None,
     demonstrations: Sequence[Path] = (),
 ) -> Summary:
     """Begins or resumes the run in `run.folder`, having first learned from the bags and runs in `sources`.

@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +16,12 @@ from ros_rl.affordance.language.things import layers_of
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import LabelledTable
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.rl.weights import seeded
 from ros_rl.sim.tabletop import labelled_tables
 
-Tell = Callable[[str], None]
 _BATCH, _SORTED_BATCHES, _OWN_SHARE, _OUTLINED_TABLES, _PLACE_THINGS = 48, 5, 4, 1000, 150
 _SCRATCH_RATE, _ONWARD_RATE = 0.006, 0.003
 

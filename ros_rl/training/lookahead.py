@@ -1,13 +1,14 @@
 """Logging an environment's steps, and teaching a look-ahead planner from them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Episode, Track
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.lookahead.explorer import explorer
@@ -26,7 +27,7 @@ _RECENT, _SAVE_UPDATES = 100, 1000
 
 
 def train_lookahead(
-    settings: Settings, sources: Sequence[Path] = (), command: str = "", tell: Callable[[str], None] = lambda news: None
+    settings: Settings, sources: Sequence[Path] = (), command: str = "", tell: Tell = lambda news: None
 ) -> EpisodeSummary:
     """Begins or resumes a run, until it has `run.actions` steps of its own and `lookahead.updates` updates.
 
@@ -70,9 +71,7 @@ def train_lookahead(
                 return summarize_episodes(blueprint.env, run.episodes()[-_RECENT:])
 
 
-def _checked(
-    sources: Sequence[Path], settings: Settings, blueprint: Blueprint, tell: Callable[[str], None]
-) -> Iterator[Track]:
+def _checked(sources: Sequence[Path], settings: Settings, blueprint: Blueprint, tell: Tell) -> Iterator[Track]:
     for path in sources:
         for track in tracks_in([path], settings, tell):
             check_track(track, blueprint, f"'{path}'")

@@ -1,6 +1,6 @@
 """Demonstrations of skills: by the scripts in the simulator, or from bags."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.protocols import Tell
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import PERIOD_S, Step
 from ros_rl.envs.draft import DraftStation
@@ -70,7 +71,7 @@ class _Demonstrator:
         return Step(step.velocity + np.append(rng.normal(0, _NOISE_M_S, 3), 0), step.closed)
 
 
-def record_scripts(settings: Settings, episodes: int, views: int, tell: Callable[[str], None]) -> Demonstrations:
+def record_scripts(settings: Settings, episodes: int, views: int, tell: Tell) -> Demonstrations:
     """All but the first view are from a camera that has been shifted at random."""
     demonstrator = _Demonstrator(settings, views)
     for episode in range(episodes):
@@ -81,7 +82,7 @@ def record_scripts(settings: Settings, episodes: int, views: int, tell: Callable
     return _numbered(demonstrator.steps, SCRIPTS)
 
 
-def record_bags(settings: Settings, paths: Sequence[Path], skill: str, tell: Callable[[str], None]) -> Demonstrations:
+def record_bags(settings: Settings, paths: Sequence[Path], skill: str, tell: Tell) -> Demonstrations:
     steps: list[dict[str, Any]] = []
     for path in paths:
         first = {name: steps[-1][name] + 1 if steps else 0 for name in ("call", "episode")}

@@ -1,7 +1,7 @@
 """Episodes, step by step, from runs and bags."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Entry, Track, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.primitives import FRAME, track_of
@@ -25,7 +26,7 @@ _CLIP_FRAMES = 100
 _PUSH = "primitives.push_length_m"
 
 
-def tracks_in(paths: Sequence[Path], settings: Settings, tell: Callable[[str], None]) -> Iterator[Track]:
+def tracks_in(paths: Sequence[Path], settings: Settings, tell: Tell) -> Iterator[Track]:
     """An agent's or a skill's steps; or chains of primitives; or, from a bag with neither, its camera's frames."""
     for path in paths:
         count = 0
@@ -47,7 +48,7 @@ def _of_run(path: Path) -> Iterator[Track]:
         yield from _of_primitives((entry for _, entry in run.entries()), float(run.settings[_PUSH]))
 
 
-def _of_bag(path: Path, settings: Settings, tell: Callable[[str], None]) -> Iterator[Track]:
+def _of_bag(path: Path, settings: Settings, tell: Tell) -> Iterator[Track]:
     with open_bag(path, settings, tell) as bag:
         if topic := bag.find(TRACKS):
             yield from (read_signals(message.content.signals) for message in bag.messages([topic]))

@@ -17,8 +17,8 @@ from ros_rl.affordance.language.relations import features_about, holding_at
 from ros_rl.affordance.language.things import Thing, layers_of
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import OCCUPIED_M, LabelledTable
+from ros_rl.core.protocols import Tell
 
-Tell = Callable[[str], None]
 _CROP, _CROPS, _PLACES = 24, 16, 1024
 _CONTACT_WEIGHT = 8  # one wrong cell between two blocks makes them one
 _MEANING_HASTE = 8  # each word is in few of the sentences

@@ -1,6 +1,6 @@
 """Teaching a predictor from tracks of frames."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.foresight_settings import DynamicsSettings, augmentations
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Track
 from ros_rl.foresight.dynamics.network import FrameNetwork, Layout
 from ros_rl.foresight.dynamics.predictor import Predictor
@@ -71,7 +72,7 @@ class Tuner:
 
 
 def fit(
-    predictor: Predictor, tracks: Iterable[Track], dynamics: DynamicsSettings, seed: int, tell: Callable[[str], None]
+    predictor: Predictor, tracks: Iterable[Track], dynamics: DynamicsSettings, seed: int, tell: Tell
 ) -> dict[str, float]:
     """Gives the squared errors at the horizon in the held-out episodes: its own, and that of the last frame."""
     layout = predictor.network.layout

@@ -1,7 +1,7 @@
 """A network that predicts frames, its file, and its use on a stream of them."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.foresight_settings import DynamicsSettings
+from ros_rl.core.protocols import Tell
 from ros_rl.foresight.dynamics.network import FrameNetwork, Layout
 from ros_rl.foresight.files import model_path
 from ros_rl.rl.weights import arrays_of, seeded, tensors_of
@@ -59,7 +60,7 @@ class Predictor:
         facts = {"command": command, "layout": asdict(self.network.layout), "alarm_m": self.alarm_m}
         return FORMAT.to_bytes(arrays_of(self.network), facts)
 
-    def start_from(self, other: "Predictor", partly: bool, tell: Callable[[str], None]) -> None:
+    def start_from(self, other: "Predictor", partly: bool, tell: Tell) -> None:
         """Takes its weights. Those whose names or shapes differ are an error; with `partly`, left out and told."""
         ours, theirs = self.network.state_dict(), other.network.state_dict()
         shared = {name: each for name, each in theirs.items() if name in ours and each.shape == ours[name].shape}

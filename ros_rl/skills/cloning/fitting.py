@@ -1,12 +1,13 @@
 """Fitting the skill network: to actions, or as a regressor of the cube's and the bowl's places."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.protocols import Tell
 from ros_rl.core.skill_settings import CloningSettings
 from ros_rl.rl.weights import seeded
 from ros_rl.skills.cloning.augment import Augmentation, augmented, parse_pipeline
@@ -39,7 +40,7 @@ def fit(
     data: Dataset,
     settings: CloningSettings,
     seed: int,
-    tell: Callable[[str], None],
+    tell: Tell,
     acts: bool = True,
 ) -> dict[str, float]:
     """Gives the validation's figures. Unless it `acts`, it learns only to locate."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ros_rl import __version__
 from ros_rl.core.errors import CancelledError, RosRlError
+from ros_rl.core.protocols import Tell
 from ros_rl.training.parallel.calls import ONE_THREAD, LostError, answer
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -18,7 +19,7 @@ _REMEDY = "Check the address, and that `ray start --head --disable-usage-stats` 
 class Cluster:
     """Joins a cluster that is running, and never starts one."""
 
-    def __init__(self, address: str, workers: int, tell: Callable[[str], None]) -> None:
+    def __init__(self, address: str, workers: int, tell: Tell) -> None:
         os.environ.update(_NO_REPORTS)
         try:
             import ray

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Self, TypeVar, cast
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.protocols import Tell
 from ros_rl.core.settings import RunSettings
 from ros_rl.training.parallel.calls import Host, LostError
 from ros_rl.training.parallel.cluster import Cluster
@@ -19,7 +20,7 @@ _ATTEMPTS = 3
 class Pool:
     """Work is a function of a module, with its arguments bound. It must bear being done twice."""
 
-    def __init__(self, run: RunSettings, tell: Callable[[str], None]) -> None:
+    def __init__(self, run: RunSettings, tell: Tell) -> None:
         self._host: Host = Cluster(run.ray, run.workers, tell) if run.ray else Processes()
         self._threads, self._tell = ThreadPoolExecutor(run.workers), tell
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 from ros_rl.affordance.loading import starting_checkpoint
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.core.files import read_bytes, read_text, write_atomically
+from ros_rl.core.protocols import Tell
 from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
@@ -51,11 +52,7 @@ class _Point:
 
 
 def sweep(
-    settings: Settings,
-    seeds: Sequence[str],
-    vary: Mapping[str, Sequence[str]],
-    command: str,
-    tell: Callable[[str], None],
+    settings: Settings, seeds: Sequence[str], vary: Mapping[str, Sequence[str]], command: str, tell: Tell
 ) -> list[dict[str, Any]]:
     """A row for each run, with its figures or its `error`. All are evaluated on the scenes of `run.seed`."""
     points = _points(settings, seeds, vary)
@@ -129,7 +126,7 @@ def _store(point: _Point, figures: Figures | None) -> None:
     write_atomically(point.folder / _RECORD, json.dumps(record).encode())
 
 
-def _errand(pool: Pool, point: _Point, command: str, tell: Callable[[str], None]) -> Figures:
+def _errand(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
     """One run's failure is its row's, and the others go on."""
     name, folder = point.folder.name, point.folder
     try:

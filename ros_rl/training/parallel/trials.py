@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.protocols import Tell
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -42,9 +43,7 @@ def check_separable(settings: Settings) -> None:
         )
 
 
-def evaluate_on_workers(
-    settings: Settings, after_trial: Callable[[Trial], None], tell: Callable[[str], None]
-) -> Summary:
+def evaluate_on_workers(settings: Settings, after_trial: Callable[[Trial], None], tell: Tell) -> Summary:
     """The figures are those of one process, since a trial depends on the seed and its number alone."""
     check_separable(settings := evaluating(settings))
     parcel, trials, steps = Parcel.of(settings), list[Trial](), list[Step]()
