@@ -63,9 +63,8 @@ class QLearner:
                 group["lr"] = learner.learning_rate * share * warmth
         # Its own failures are truer than those made up beside a demonstration, and take over from them.
         fading = min(max(1 - (self.memory.cursor - learner.demonstrations) / _SHOWN_ACTIONS, 0.0), 1.0)
-        shown = int(learner.batch_size * (1 if experience.shown else _SHOWN_SHARE * fading)) * bool(
-            learner.demonstrations
-        )
+        shown_share = 1 if experience.shown else _SHOWN_SHARE * fading
+        shown = int(learner.batch_size * shown_share) if learner.demonstrations else 0
         for number in range(learner.updates_per_action * (_SHOWN_UPDATES if experience.shown else 1)):
             batch = replay.examples(min(shown, learner.batch_size - 1), self._rng) if shown else []
             batch = replay.sample(learner.batch_size - len(batch), self._rng, fresh=number == 0) + batch

@@ -180,10 +180,8 @@ class Executor:
             self._guard.check(path, start_rad, situation)
         self._end_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [path])
         report("approach")
-        self._tops_z_m[workspace], self._gripped_m = (
-            min(top_z_m + _OBJECT_M, workspace.z_max_m),
-            held.overhang_m if held else 0.0,
-        )
+        self._tops_z_m[workspace] = min(top_z_m + _OBJECT_M, workspace.z_max_m)
+        self._gripped_m = held.overhang_m if held else 0.0
         if not held:
             self._set_gap(self._shape.open_gap_m)
         self._follow(path)
@@ -199,10 +197,8 @@ class Executor:
             held = Held(gap_m, max(gap_m, _LEAST_WIDTH_M), self._gripped_m) if self.holding else None
             return self._state(stream, stream.step(step, gap_m, held))
         if not (refusal := stream.settle()):
-            self._last_grasp, self._gripped_m = (
-                None,
-                min(stream.tool[2] - self._settings.workspace.z_min_m, MAX_OVERHANG_M),
-            )
+            self._last_grasp = None
+            self._gripped_m = min(stream.tool[2] - self._settings.workspace.z_min_m, MAX_OVERHANG_M)
             self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
         return self._state(stream, refusal)
 

@@ -43,9 +43,8 @@ class Guard:
         frames = self._kinematics.frames(trajectory.positions_rad)
         frames[:, -1] = frames[:, -1] @ self._kinematics.flange_from_tool
         steps = np.diff(frames[:, :, :3], axis=0)
-        travel_m = np.linalg.norm(steps[..., 3], axis=-1) + _LEVER_M * np.linalg.norm(steps[..., :3], axis=-2).max(
-            axis=-1
-        )
+        turns = np.linalg.norm(steps[..., :3], axis=-2).max(axis=-1)
+        travel_m = np.linalg.norm(steps[..., 3], axis=-1) + _LEVER_M * turns
         counts = np.append(0, np.cumsum(np.floor(travel_m.max(axis=1) / STEP_M) + 1))
         return np.interp(np.arange(counts[-1] + 1), counts, trajectory.times_s)
 
@@ -54,10 +53,8 @@ class Guard:
         limits_rad = kinematics.limits_rad.copy()
         limits_rad[-1] = kinematics.wrist_range_rad
         # A joint that was jogged past its range may come back.
-        low, high = (
-            np.minimum(limits_rad[:, 0], joints_rad[0] - 1e-6),
-            np.maximum(limits_rad[:, 1], joints_rad[0] + 1e-6),
-        )
+        low = np.minimum(limits_rad[:, 0], joints_rad[0] - 1e-6)
+        high = np.maximum(limits_rad[:, 1], joints_rad[0] + 1e-6)
         if (beyond := ((joints_rad < low) | (joints_rad > high)).any(axis=0)).any():
             raise UnsafeMotionError(
                 f"The path takes {kinematics.joint_names[beyond.argmax()]} past its limit. "

@@ -126,10 +126,8 @@ class PrimitivePlanner:
             stroke = [Waypoint(*end_m, tip_z_m, None, robot.approach_speed_m_s)]
             contact.append(self._after(contact[0], stroke, replace(approaching, contact=(at_m, end_m))))
         goal_m = robot.drop_off_m if drop_off and action.primitive == Primitive.GRASP else robot.home_m
-        retreat, return_home = (
-            self._after(contact[-1], self.way_to(goal_m, (*end_m, tip_z_m), travel_z_m), leaving),
-            None,
-        )
+        retreat = self._after(contact[-1], self.way_to(goal_m, (*end_m, tip_z_m), travel_z_m), leaving)
+        return_home = None
         if goal_m != robot.home_m:
             return_home = self._after(retreat, self.way_to(robot.home_m, goal_m, travel_z_m), approaching)
         return Plan(travel, tuple(contact), retreat, return_home, approaching, leaving, tip_z_m, travel_z_m)
@@ -140,10 +138,8 @@ class PrimitivePlanner:
         if primitive == Primitive.PUSH:
             wanted_z_m, gaps_m = floor_z_m + _PUSH_HEIGHT_M, (0.0, shape.closed_gap_m)
         elif primitive == Primitive.GRASP:
-            wanted_z_m, gaps_m = (
-                under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M) - sizes.grasp_depth_m,
-                (shape.open_gap_m,) * 2,
-            )
+            wanted_z_m = under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M) - sizes.grasp_depth_m
+            gaps_m = (shape.open_gap_m,) * 2
         else:
             held = held or Held(0.0, 0.0, 0.0)
             sides_m = held.width_m + sizes.clearance_m, held.length_m + sizes.clearance_m

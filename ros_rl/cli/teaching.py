@@ -90,10 +90,8 @@ def train_language(arguments: Namespace) -> None:
     settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True})
     usual = language.ONWARD if arguments.sources else language.FROM_SCRATCH
     course = language.Course(
-        *(
-            getattr(usual, name) if (given := getattr(arguments, name)) is None else given
-            for name in ("tables", "steps")
-        )
+        usual.tables if arguments.tables is None else arguments.tables,
+        usual.steps if arguments.steps is None else arguments.steps,
     )
     if not (1 <= course.steps <= _MOST_STEPS and 1 <= course.tables <= _MOST_TABLES):
         raise RosRlError(f"Ask for 1 to {_MOST_STEPS:,} steps, and 1 to {_MOST_TABLES:,} tables.")

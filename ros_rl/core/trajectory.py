@@ -31,10 +31,8 @@ class Trajectory:
         # SciPy's spline takes as long to build as a streamed step takes to simulate.
         span_s = np.asarray(knots_s[second] - knots_s[first] + (not last))[..., None]
         share, start = np.asarray(times_s - knots_s[first])[..., None] / span_s, self.positions_rad[first]
-        rise, out, into = (
-            self.positions_rad[second] - start,
-            *(self.velocities_rad_s[at] * span_s for at in (first, second)),
-        )
+        rise = self.positions_rad[second] - start
+        out, into = (self.velocities_rad_s[at] * span_s for at in (first, second))
         square, cube = 3 * rise - 2 * out - into, out + into - 2 * rise
         if derivative:
             return np.asarray((out + share * (2 * square + 3 * share * cube)) / span_s)

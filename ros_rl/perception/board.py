@@ -69,10 +69,8 @@ class Board:
     @cached_property
     def _board(self) -> Any:
         aruco: Any = cv2.aruco
-        sizes_m, markers = (
-            (self.square_m, self.square_m * _MARKER_SHARE),
-            aruco.getPredefinedDictionary(aruco.DICT_4X4_50),
-        )
+        sizes_m = (self.square_m, self.square_m * _MARKER_SHARE)
+        markers = aruco.getPredefinedDictionary(aruco.DICT_4X4_50)
         if hasattr(aruco, "CharucoDetector"):
             return aruco.CharucoBoard((COLUMNS, ROWS), *sizes_m, markers)
         return aruco.CharucoBoard_create(COLUMNS, ROWS, *sizes_m, markers)  # OpenCV 4.6, as Jazzy has it

@@ -17,21 +17,9 @@ _DERIVED = {
     "trial_completed": "coalesce(true_completed, seen_completed)",
 }
 _COLUMNS = (
-    *(
-        "cell",
-        "sequence",
-        "trial",
-        "time",
-        "primitive",
-        "x_m",
-        "y_m",
-        "z_m",
-        "yaw_rad",
-        "value",
-        "interrupted",
-        "grasped",
-    ),
-    *("succeeded", "changed", "setback", "finished", "reward", "progress", "refusal", "correction", "trial_completed"),
+    *("cell", "sequence", "trial", "time", "primitive", "x_m", "y_m", "z_m", "yaw_rad", "value", "interrupted"),
+    *("grasped", "succeeded", "changed", "setback", "finished", "reward", "progress", "refusal", "correction"),
+    "trial_completed",
 )
 _TABLES = """intents LEFT JOIN results USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)
     LEFT JOIN (SELECT cell, number AS trial, true_completed, seen_completed FROM trials) USING (cell, trial)"""

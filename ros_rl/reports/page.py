@@ -109,10 +109,8 @@ def _full_name(run: Run, runs: Sequence[Run]) -> str:
 
 
 def _charts(shown: Sequence[_Shown]) -> str:
-    actions, steps = (
-        max(len(each.steps) for each in shown),
-        max(sum(one.steps for one in each.episodes) for each in shown),
-    )
+    actions = max(len(each.steps) for each in shown)
+    steps = max(sum(one.steps for one in each.episodes) for each in shown)
     of_trials = zip(*(learning_curves(each.trials, each.steps) for each in shown), strict=True)
     charts = [chart(kind[0].title, [curve.points(POINTS) for curve in kind], actions) for kind in of_trials]
     of_episodes = [episode_curves(each.episodes) for each in shown]

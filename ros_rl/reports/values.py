@@ -40,10 +40,8 @@ class ValueMaps:
                 policy, by = load_policy(settings), f"the policy '{stored['run.policy']}', as it is now"
             else:
                 checkpoint = Checkpoint.read(self._nearest(sequence))
-                policy, by = (
-                    AffordancePolicy.from_checkpoint(settings, checkpoint),
-                    f"the weights after {checkpoint.number:,} actions",
-                )
+                policy = AffordancePolicy.from_checkpoint(settings, checkpoint)
+                by = f"the weights after {checkpoint.number:,} actions"
         except RosRlError as error:
             return f"There are no value maps. {error}"
         if policy.network_name in NETWORKS[2:]:

@@ -29,11 +29,9 @@ class Tower(nn.Module):
     def __init__(self, fusion: Fusion, width: int, outputs: int, recurrent: bool, gain: float) -> None:
         super().__init__()
         self.fusion, self.gru = fusion, nn.GRUCell(width, width) if recurrent else None
-        self.first, self.second, self.last = (
-            nn.Linear(fusion.size, width),
-            nn.Linear(width, width),
-            nn.Linear(width, outputs),
-        )
+        self.first = nn.Linear(fusion.size, width)
+        self.second = nn.Linear(width, width)
+        self.last = nn.Linear(width, outputs)
         for layer, scale in ((self.first, math.sqrt(2)), (self.second, math.sqrt(2)), (self.last, gain)):
             nn.init.orthogonal_(layer.weight, scale)
             nn.init.zeros_(layer.bias)

@@ -86,9 +86,8 @@ class Ppo(Learner):
             for at, (player, action) in enumerate(zip(self._players, actions, strict=True)):
                 after, reward, terminated, truncated, _ = player.step(action)
                 if truncated and not terminated:
-                    finals[step, at] = network.critic(batched([self.agent.read(after)]), critic_memory[at, None])[
-                        0
-                    ].item()
+                    final, _ = network.critic(batched([self.agent.read(after)]), critic_memory[at, None])
+                    finals[step, at] = final.item()
                 if terminated or truncated:
                     ended[step, at], self._memories[:, at] = True, 0
                 rewards[step, at], self._rows[at] = reward, self.agent.read(player.observation)

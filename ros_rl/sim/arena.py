@@ -32,10 +32,8 @@ class Arena:
         if away_from is not None:
             room = np.minimum(room, np.linalg.norm(spots - away_from, axis=1) / 2)
         angle, speed = self._rng.uniform(0, 2 * np.pi), self._rng.uniform(*_SPEEDS)
-        self.places[body], self.velocities[body] = (
-            spots[room.argmax()],
-            speed * np.array([np.cos(angle), np.sin(angle)]),
-        )
+        self.places[body] = spots[room.argmax()]
+        self.velocities[body] = speed * np.array([np.cos(angle), np.sin(angle)])
 
     def advance(self, time: float = 1.0) -> None:
         radii = self.radii[:, None]

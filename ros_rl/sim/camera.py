@@ -99,10 +99,8 @@ class SimCamera:
     def _standing(self, shift_m: Array) -> Array:
         sim, target_m = self._world.settings.sim, self._target_m()
         east_m, north_m = target_m[:2] - self._world.kinematics.origins[0, :2, 3]
-        tilt, bearing = (
-            math.radians(sim.camera_tilt_deg),
-            math.atan2(north_m, east_m) + _BEARINGS_RAD[self.settings.key],
-        )
+        tilt = math.radians(sim.camera_tilt_deg)
+        bearing = math.atan2(north_m, east_m) + _BEARINGS_RAD[self.settings.key]
         away = np.array([math.sin(tilt) * math.cos(bearing), math.sin(tilt) * math.sin(bearing), math.cos(tilt)])
         right = np.array([-math.sin(bearing), math.cos(bearing), 0])
         return looking_at(target_m + sim.camera_distance_m * away + shift_m, target_m, right)

@@ -100,10 +100,8 @@ class World:
         times_s, positions, velocities = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
         if times_s[0] > 0 or len(times_s) == 1:
             times_s = np.append(0.0, np.maximum(times_s, 1e-9))
-            positions, velocities = (
-                np.vstack([self.desired_rad if blend else self.joints_rad, positions]),
-                np.vstack([blend * self._speeds_rad_s[int(self._step)], velocities]),
-            )
+            positions = np.vstack([self.desired_rad if blend else self.joints_rad, positions])
+            velocities = np.vstack([blend * self._speeds_rad_s[int(self._step)], velocities])
         trajectory = Trajectory(times_s, positions, velocities)
         steps_s = np.append(np.arange(0, trajectory.duration_s, STEP_S), trajectory.duration_s)
         self._desired_rad, self._speeds_rad_s = trajectory.at(steps_s), trajectory.at(steps_s, derivative=1)

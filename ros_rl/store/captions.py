@@ -31,10 +31,8 @@ def _captions(
 ) -> dict[int, str]:
     captions: dict[int, str] = {}
     for line, row in enumerate(rows[first:], first + 1):
-        row = [
-            *row[: len(titles) - 1],
-            f"{delimiter} ".join(row[len(titles) - 1 :]),
-        ]  # an unquoted comma stays in the last
+        last = len(titles) - 1
+        row = [*row[:last], f"{delimiter} ".join(row[last:])]  # an unquoted comma stays in the last
         cells = dict(zip(titles, row, strict=False))
         number, command = cells.get("action", "").strip(), " ".join(cells.get("command", "").split())
         if not re.search(r"\w", command) or (number.lower(), command.lower()) == ("action", "command"):

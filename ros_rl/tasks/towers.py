@@ -65,10 +65,8 @@ def base_centre_m(tower: Tower, towers: Towers, heightmap: Heightmap) -> Array:
     workspace, edge_m = heightmap.workspace, towers.edge_m
     below = (np.abs(heightmap.surface_m / edge_m - (tower.levels - 1)) < _LEVEL_TOLERANCE).astype(np.uint8)
     rows, columns = np.nonzero(cv2.morphologyEx(below, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
-    points_m = (np.column_stack([columns, rows]) + 0.5) * workspace.resolution_m + (
-        workspace.x_min_m,
-        workspace.y_min_m,
-    )
+    corner_m = workspace.x_min_m, workspace.y_min_m
+    points_m = (np.column_stack([columns, rows]) + 0.5) * workspace.resolution_m + corner_m
     own = np.hypot(*(points_m - tower.centre_m).T) < edge_m
     for other in (each for each in towers.all if each is not tower):
         own &= np.hypot(*(points_m - other.centre_m).T) > _LEDGE_REACH * edge_m
@@ -82,9 +80,8 @@ def _measured_edge_m(heightmap: Heightmap) -> float:
     surface_m, resolution_m = heightmap.surface_m, heightmap.workspace.resolution_m
     slope_m = cv2.morphologyEx(cv2.medianBlur(surface_m, 5), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     flat = ((surface_m > OCCUPIED_M) & (slope_m < 0.006)).view(np.uint8)
-    inside = cv2.distanceTransform(cv2.copyMakeBorder(flat, 1, 1, 1, 1, cv2.BORDER_CONSTANT), cv2.DIST_L2, 5)[
-        1:-1, 1:-1
-    ]
+    bordered = cv2.copyMakeBorder(flat, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    inside = cv2.distanceTransform(bordered, cv2.DIST_L2, 5)[1:-1, 1:-1]
     if not flat.any():
         return 0.05
     middles = inside > 0.7 * inside.max()

@@ -112,11 +112,9 @@ class Trainer:
             learner.restore(snapshot, iter(transitions))
         self.learner, self._snapshot, self._cursor, self._refill_to = learner, None, facts["cursor"], 0
         self._rating.window.extend(map(tuple, facts["window"]))
-        self._recall.owed, self._fell_back_at, self.fall_backs = (
-            facts["owed"],
-            facts["fell_back_at"],
-            facts["fall_backs"],
-        )
+        self._recall.owed = facts["owed"]
+        self._fell_back_at = facts["fell_back_at"]
+        self.fall_backs = facts["fall_backs"]
         best = {"tensors": snapshot.part("best."), "number": facts["best_number"], "rating": facts["best"]}
         self._best = replace(self.checkpoint(), **best) if facts["best"] else None
         if self._cursor > self.learned:  # the newest weights never reached the disk

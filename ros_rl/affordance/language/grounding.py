@@ -55,10 +55,8 @@ def load_model(name: str) -> GroundingModel:
 
 class Grounder:
     def __init__(self, settings: Settings, model: GroundingModel | None = None) -> None:
-        self._model, self._facing_rad = (
-            model or load_model(settings.language.model),
-            math.radians(settings.language.viewpoint_deg),
-        )
+        self._model = model or load_model(settings.language.model)
+        self._facing_rad = math.radians(settings.language.viewpoint_deg)
         self._baseline = np.random.default_rng(settings.run.seed) if settings.language.model == "random" else None
         check_resolution(settings.workspace.resolution_m)
 

@@ -117,10 +117,8 @@ class RotatingNetwork(ValueNetwork):
             coarse_marks = functional.adaptive_avg_pool2d(turned[:, 6:], features.shape[2])
             goals = torch.cat([coarse_marks, torch.full_like(coarse_marks, state.progress)], dim=1)
         outputs = _turned(self.heads[Primitive(primitive).label](features, goals), -angle_rad)
-        fine = functional.interpolate(outputs, size=side, mode="bilinear")[
-            0, :, top : top + rows, left : left + columns
-        ]
-        return functional.avg_pool2d(fine, POOLING).permute(1, 2, 0)
+        fine = functional.interpolate(outputs, size=side, mode="bilinear")[0]
+        return functional.avg_pool2d(fine[:, top : top + rows, left : left + columns], POOLING).permute(1, 2, 0)
 
 
 def _turned(images: Tensor, angle_rad: float) -> Tensor:

@@ -71,9 +71,8 @@ def expected_frames(predictor: Predictor, frames: Tensor, primitives: Tensor, st
     total = torch.zeros_like(frames)
     for flips in ([], [-1], [-2], [-1, -2]):
         shown = frames.flip(flips)[:, None].expand(-1, predictor.network.layout.frames, -1, -1, -1)
-        total += predictor.network(shown, None, drawn(primitives, strokes, frames.shape[-2:]).flip(flips))[0].flip(
-            flips
-        )
+        expected, _ = predictor.network(shown, None, drawn(primitives, strokes, frames.shape[-2:]).flip(flips))
+        total += expected.flip(flips)
     return np.asarray((total / 4).clamp(min=0).numpy())
 
 

@@ -67,15 +67,9 @@ def steps_in(bag: Bag, settings: Settings, skill: str = "") -> Iterator[dict[str
 def _ticks(bag: Bag, settings: Settings, skill: str) -> Iterator[_Tick]:
     cameras, arm, shape = BagCameras(bag, settings), BagArm(bag, settings), GripperShape.of(settings.gripper)
     names = {bag.need(ACTIVE_SKILL, "Say which skill it shows, with --skill.")} if not skill else set()
-    kinematics, due_s, gap_m, closed, call, episode, active_s = (
-        kinematics_of(settings.robot),
-        0.0,
-        None,
-        False,
-        0,
-        0,
-        math.inf,
-    )
+    kinematics = kinematics_of(settings.robot)
+    due_s, gap_m, closed = 0.0, None, False
+    call, episode, active_s = 0, 0, math.inf
     for message in bag.messages(cameras.topics | arm.topics | names):
         if message.topic in names:
             episode += not skill and message.time_s > active_s + _PAUSE_S
