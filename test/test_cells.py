@@ -1,5 +1,6 @@
 """Several cells that feed one trainer."""
 
+import itertools
 import json
 import shutil
 import signal
@@ -16,11 +17,13 @@ from graph_tools import PATIENCE_S
 from scenes import act, configured, table, transition
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.records import Trial, Verdict
+from ros_rl.core.records import Correction, Trial, Verdict
 from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
+from ros_rl.store.sources import Source, trials_of
+from ros_rl.training.rating import Rating
 from ros_rl.training.trainer import Trainer
 
 LAUNCH = Path(__file__).parents[1] / "launch"
@@ -84,6 +87,35 @@ def test_a_snapshot_that_lists_no_cursors_gives_the_same_weights():
     ours, theirs = (trained(log, 30, first.checkpoint(), each)[0].checkpoint() for each in (snapshot, older.to_bytes()))
     assert len(older.tensors) < len(whole.tensors)
     assert all(np.array_equal(ours.tensors[name], theirs.tensors[name]) for name in ours.tensors)
+
+
+def test_trials_of_the_same_number_in_two_cells_are_rated_as_two():
+    rating = Rating(8)
+    for number in range(4):
+        for cell, good in zip(CELLS, (False, True), strict=True):
+            rating.add(replace(transition(CUBE, act("grasp"), CUBE, good, trial=number, finished=good), cell=cell))
+    assert rating.shares() == [0.5, 0.5]
+
+
+def test_a_hubs_bag_gives_whole_trials_with_their_corrections():
+    lessons = [(step.cell, step) for step in taking_turns(12)]
+    lessons.insert(7, ("right", Correction(1, "discard")))  # the other cell has begun its next trial
+    source = Source(Path(), "", lambda: iter(lessons))
+    trials = list(trials_of([source, source]))
+    assert [[each.result.score.reward for each in trial] for trial in trials] == [
+        [1, 3, 5],
+        [2, 4, 6],
+        [7, 9, 11],
+        [8, 10, 12],
+    ]
+    assert [each.result.score.reward for trial in trials for each in trial if each.result.discarded] == [4]
+
+
+def test_a_cell_that_has_fallen_silent_holds_no_trial_back():
+    step = taking_turns(1)[0]
+    others = (("right", replace(step, intent=replace(step.intent, trial=number))) for number in range(10_000))
+    assert next(trials_of([Source(Path(), "", lambda: itertools.chain([("left", step)], others))])) == [step]
+    assert next(others, None)
 
 
 def test_a_hubs_run_is_reported_and_corrected_by_cell(cli, tmp_path):

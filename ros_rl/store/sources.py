@@ -1,11 +1,10 @@
 """Bags and other runs as something to learn from."""
 
 import hashlib
-import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +25,7 @@ from ros_rl.tasks import Task, make_task
 from ros_rl.wire.topics import ENTRIES
 
 Lesson = tuple[str, Transition | Correction]  # with the cell that it is filed under
+_SILENCE = 200  # other cells' actions, after which a cell's trial is taken to be over
 _SCORING = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push_reward")
 
 
@@ -74,25 +74,37 @@ def trials_of(sources: Iterable[Source]) -> Iterator[list[Transition]]:
     """One at a time, each once. An action that an operator called anything but a success counts as discarded."""
     seen = set()
     for source in sources:
-        for key, lessons in itertools.groupby(_with_trials(source.lessons()), key=lambda each: each[0]):
-            trial: dict[int, Transition] = {}
-            for _, lesson in lessons:
-                if isinstance(lesson, Transition):
-                    trial[lesson.intent.sequence] = lesson
-                elif was := trial.get(lesson.sequence):
-                    right = lesson.verdict == "success"
-                    result = replace(was.result, score=replace(was.result.score, succeeded=right), discarded=not right)
-                    trial[lesson.sequence] = replace(was, result=result)
-            if trial and key not in seen:
-                seen.add(key)
-                yield list(trial.values())
+        for trial in _gathered(source.lessons()):
+            if (trial.cell, trial.number) not in seen:
+                seen.add((trial.cell, trial.number))
+                yield list(trial.steps.values())
 
 
-def _with_trials(lessons: Iterable[Lesson]) -> Iterator[tuple[tuple[str, int], Transition | Correction]]:
-    number = 0
-    for cell, lesson in lessons:
-        number = lesson.intent.trial if isinstance(lesson, Transition) else number
-        yield (cell, number), lesson
+@dataclass
+class _Gathering:
+    cell: str
+    number: int
+    steps: dict[int, Transition] = field(default_factory=dict)  # by sequence
+    heard_at: int = 0
+
+
+def _gathered(lessons: Iterable[Lesson]) -> Iterator[_Gathering]:
+    """Trials in the order in which they began. A hub's cells take turns, so several may be under way."""
+    begun, latest = deque[_Gathering](), dict[str, _Gathering]()
+    for at, (cell, lesson) in enumerate(lessons):
+        trial = latest.get(cell)
+        if isinstance(lesson, Transition):
+            if not trial or trial.number != lesson.intent.trial:
+                trial = latest[cell] = _Gathering(cell, lesson.intent.trial)
+                begun.append(trial)
+            trial.steps[lesson.intent.sequence], trial.heard_at = lesson, at
+        elif trial and (was := trial.steps.get(lesson.sequence)):
+            right = lesson.verdict == "success"
+            result = replace(was.result, score=replace(was.result.score, succeeded=right), discarded=not right)
+            trial.steps[lesson.sequence] = replace(was, result=result)
+        while begun and (begun[0] is not latest[begun[0].cell] or at > begun[0].heard_at + _SILENCE):
+            yield begun.popleft()
+    yield from begun
 
 
 def expanded(path: Path) -> list[Path]:

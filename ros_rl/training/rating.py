@@ -1,5 +1,6 @@
 """How well training is going lately, and whether it has collapsed."""
 
+import zlib
 from collections import deque
 from collections.abc import Sequence
 
@@ -18,7 +19,8 @@ class Rating:
         succeeded = (
             None if intent.action.primitive == Primitive.PUSH or transition.result.discarded else score.succeeded
         )
-        self.window.append((intent.trial, score.finished and not score.setback, succeeded))
+        trial = zlib.crc32(f"{transition.cell} {intent.trial}".encode())  # each cell counts its own from 0
+        self.window.append((trial, score.finished and not score.setback, succeeded))
 
     def shares(self) -> list[float]:
         """Of the window's trials that were completed, and of its grasps and places that succeeded. Empty until full."""
