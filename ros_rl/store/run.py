@@ -200,7 +200,7 @@ class Run:
                 yield row[time], Entry.of(run, row["cell"], read(row))
 
     def notes(self, kind: str) -> list[Any]:
-        """Oldest first: `versions`, `files`, `calibration` or `source`."""
+        """Oldest first. docs/formats.md lists the kinds."""
         return [json.loads(row[0]) for row in self.rows("SELECT content FROM notes WHERE kind = ?", (kind,))]
 
     def latest_checkpoint(self) -> Checkpoint | None:
