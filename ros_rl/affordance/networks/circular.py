@@ -37,7 +37,7 @@ class CircularLayer:
         weights = layer.weight.T.contiguous()
         cos, sin = self._spectra(weights).view(_PAIRS, 2, -1, layer.out_features).unbind(1)
         self._mixers = torch.cat([torch.cat([cos, -sin], dim=2), torch.cat([sin, cos], dim=2)], dim=1).mT
-        self._mixers[0] = torch.block_diag(cos[0], sin[0]).T
+        self._mixers[0] = torch.block_diag(cos[0], sin[0]).T  # type: ignore[no-untyped-call]
         self._still_weights, self._bias = weights.index_select(0, self._still).T, layer.bias[:, None]
 
     def __call__(self, features: Tensor) -> Tensor:

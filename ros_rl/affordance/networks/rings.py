@@ -59,7 +59,7 @@ class Rings:
 
         def padded(layer: Array, zero: int = 0) -> Array:
             stored = np.rint((layer + zero).clip(0, 255)).astype(np.uint8)
-            return cv2.copyMakeBorder(stored, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[zero])
+            return np.asarray(cv2.copyMakeBorder(stored, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[zero]))
 
         height_m = grid.height_m
         step_m = max(float(height_m.max()) / 255, 0.0005)
