@@ -162,7 +162,10 @@ assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)
 
 
 @pytest.mark.slow
-def test_the_latency_benchmark_judges_what_it_measured(cli):
-    checks = json.loads(cli("bench", "latency", "--json")[1])["checks"]
-    assert len(checks) == 5
+def test_the_latency_benchmark_judges_what_it_measured(cli, monkeypatch):
+    monkeypatch.setattr("ros_rl.bench.latency._densenet_s", lambda: 60.0)  # which takes both cores for minutes
+    *checks, faster = json.loads(cli("bench", "latency", "--json")[1])["checks"]
+    (stack,) = (check["value"] for check in checks if check["name"].startswith("stack"))
+    assert (len(checks), faster["value"]) == (5, round(60_000 / stack))
+    assert faster["met"] == (faster["value"] >= faster["target"])
     assert all(check["met"] == (check["value"] <= check["target"]) and check["value"] > 0 for check in checks)
