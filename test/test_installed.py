@@ -92,7 +92,7 @@ def logged(folder):
     from ros_rl.store.run import Run
 
     with Run(folder / "run") as run:
-        return len(run.trials()), run.transition_count, run.latest_checkpoint().number
+        return sum(len(cell.trials()) for cell in run.by_cell()), run.transition_count, run.latest_checkpoint().number
 
 
 @pytest.mark.slow

@@ -25,10 +25,10 @@ def doctor(arguments: Namespace) -> int:
     def prepare(node: Any) -> Callable[[], list[Any]]:
         from ros_rl.nodes.tools.doctor import Doctor
 
+        progress("Listening to the cell. Whatever is absent is waited for a few seconds.")
         findings = Doctor(node).findings()
         return lambda: list(findings)
 
-    progress("Listening to the cell. Whatever is absent is waited for a few seconds.")
     findings = run_tool("doctor", settings_of(arguments, {}), address_of(arguments), prepare)
     unready, width = sum(not each.ready for each in findings), max(len(each.name) for each in findings)
     lines = [f"{'ok' if each.ready else 'NOT READY':9}  {each.name:{width}}  {each.message}" for each in findings]

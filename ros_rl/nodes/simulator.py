@@ -54,6 +54,7 @@ class SimulatorNode(BaseNode):
         self._film: Film | None = None
         self._film_wanted = bool(settings.sim.film)
         self._leaping, self._ticked_at, self._published_s = False, time.monotonic(), -math.inf
+        self._listeners, self._joined_s = 0, -math.inf
         self._publish_static()
         self._tick_s, self._busy_at_s = _BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S, 0.0
         self._ticker = self.every(self._tick_s, self._tick)
@@ -134,11 +135,14 @@ class SimulatorNode(BaseNode):
     def _publish(self) -> None:
         world = self._world
         stamp = Time(**stamp_fields(world.time_s))
-        if self.settings.sim.real_time or not self._driver.idle or world.time_s >= self._published_s + _IDLE_S:
+        if (listeners := self._driver.listeners) != self._listeners:  # a newcomer, such as the doctor, may time them
+            self._listeners, self._joined_s = listeners, world.time_s
+        heeded = not self._driver.idle or world.time_s < self._joined_s + _DOZE_S
+        if self.settings.sim.real_time or heeded or world.time_s >= self._published_s + _IDLE_S:
             self._published_s = world.time_s
             self._driver.update(stamp)
             self._clock_publisher.publish(Clock(clock=stamp))
-        if not self._driver.idle or any(camera.watched for camera in self._cameras):
+        if heeded or any(camera.watched for camera in self._cameras):
             self._busy_at_s = world.time_s
         self.figures["simulated s"] = round(world.time_s)
         for camera in self._cameras:

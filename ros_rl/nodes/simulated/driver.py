@@ -45,6 +45,10 @@ class SimDriver(ABC):
         return float(np.linalg.norm(self._world.tool_force_n)) > _PRESSING_N
 
     @property
+    def listeners(self) -> int:
+        return int(self._joint_publisher.get_subscription_count())
+
+    @property
     def idle(self) -> bool:
         """Whether it is sure that nobody is waiting on the arm or the gripper."""
         return False
