@@ -13,7 +13,7 @@ from scenes import configured
 from ros_rl.core.errors import RosRlError
 from ros_rl.rl.agent import Agent, Design, batched
 from ros_rl.rl.dqn import Dqn
-from ros_rl.rl.encoders import resnet18
+from ros_rl.rl.encoders import Pixels, resnet18
 from ros_rl.rl.episodes import play
 from ros_rl.rl.ppo import Ppo, advantages_of
 from ros_rl.store.run import Run
@@ -185,6 +185,15 @@ def lit_side():
     return Toy(
         images, spaces.Discrete(2), lambda rng: int(rng.integers(2)), lambda at, a: (at, float(a == at), True), see=see
     )
+
+
+def test_a_new_encoder_already_tells_where_a_small_shape_is():
+    images = torch.zeros(2, 3, 32, 32)
+    images[0, :, 4:7, 4:7] = images[1, :, 20:23, 24:27] = 1
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        first, second = Pixels((3, 32, 32))(images)
+    assert (first - second).norm() > 0.5 * first.norm()
 
 
 def test_images_are_learned_from():

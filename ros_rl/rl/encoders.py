@@ -49,6 +49,10 @@ class Pixels(nn.Module):
             layers += [nn.Conv2d(channels, width, 3, stride, 1), nn.ReLU()]
             channels, sides = width, [-(-side // stride) for side in sides]
         self.layers = nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * sides[0] * sides[1], _WIDTH))
+        for layer in self.layers:  # under PyTorch's own start, the biases drown a few small shapes
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.orthogonal_(layer.weight, nn.init.calculate_gain("relu"))
+                nn.init.zeros_(layer.get_parameter("bias"))
 
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.layers(images / 255 if images.dtype == torch.uint8 else images)

@@ -20,4 +20,4 @@ ros_rl/BowlSkills-v0:
 ros_rl/Search-v0:
   ppo: {run.actions: 100000, agent.discount: 0.9, agent.learning_rate: 0.003, agent.anneal_steps: 100000, agent.batch_size: 256, agent.save_steps: 20000, ppo.recurrent: true, ppo.envs: 16, ppo.horizon: 32, ppo.epochs: 4, ppo.gae: 0.9, ppo.entropy: 0.02}
 ros_rl/ArenaForage-v0:
-  ppo: {run.actions: 20000, agent.discount: 0.9, agent.batch_size: 128, agent.anneal_steps: 20000, ppo.horizon: 64, ppo.epochs: 4, ppo.gae: 0.8, ppo.entropy: 0.01}
+  ppo: {run.actions: 100000, agent.discount: 0.9, agent.batch_size: 128, agent.anneal_steps: 100000, agent.save_steps: 10000, ppo.horizon: 64, ppo.epochs: 4, ppo.gae: 0.8, ppo.entropy: 0.01}
