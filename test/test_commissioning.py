@@ -129,6 +129,12 @@ def test_the_printed_board_is_true_to_size(cli, tmp_path):
     assert "in metres" in cli("board", "--out", tmp_path / "board.pdf", "--square", 25)[2]
 
 
+def test_an_opencv_without_aruco_is_named_with_its_remedy(cli, tmp_path, monkeypatch):
+    monkeypatch.delattr("cv2.aruco")
+    status, _, error = cli("board", "--out", tmp_path / "board.pdf")
+    assert (status, "4.7 or later" in error) == (2, True)
+
+
 def test_the_marker_is_found_by_depth_and_a_wrong_square_shows():
     _, cell = cell_with(sim__board="table")
     frame, workspace = cell.camera.capture(), cell.settings.workspace

@@ -121,7 +121,7 @@ def test_the_reactive_classifier_learns_a_chance_and_ignores_rewards():
 
 def test_spot_q_pulls_a_forbidden_favourite_to_zero():
     learner = constant_learner(0, 1, 0, **{"task.name": "clear"})
-    for _ in range(40):
+    for _ in range(80):
         learner.learn(transition(CUBE, act("grasp"), CUBE, 1.0, finished=True))
     grasps = values_on(CUBE, learner)[Primitive.GRASP, 0]
     assert learner.zero_targets > 0

@@ -90,7 +90,7 @@ class ColorJitter(_Seeded):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = super().reset(seed=seed, options=options)
-        self._draws = self.rng.uniform(-self._strength, self._strength, 4).astype(np.float32)
+        self._draws = self.rng.uniform(-self._strength, self._strength, 4).tolist()
         return _on_images(observation, self._jittered), info
 
     def step(self, action: Any) -> Outcome:
@@ -99,7 +99,7 @@ class ColorJitter(_Seeded):
 
     def _jittered(self, image: Array) -> Array:
         brightness, contrast, saturation, hue = self._draws
-        pixels = image * ((1 + brightness) / np.float32(255))
+        pixels = image.astype(np.float32) * ((1 + brightness) / 255)
         pixels = (pixels + contrast * (pixels - pixels.mean())).clip(0, 1)
         hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
         hsv[..., 0], hsv[..., 1] = (hsv[..., 0] + 180 * hue) % 360, np.minimum(hsv[..., 1] * (1 + saturation), 1)

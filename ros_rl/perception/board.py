@@ -68,6 +68,8 @@ class Board:
 
     @cached_property
     def _board(self) -> Any:
+        if not hasattr(cv2, "aruco"):  # before 4.7, only builds with the contributed modules have it, as Ubuntu's does
+            raise RosRlError("This OpenCV has no ArUco module. Install opencv-python-headless 4.7 or later.")
         aruco: Any = cv2.aruco
         sizes_m = (self.square_m, self.square_m * _MARKER_SHARE)
         markers = aruco.getPredefinedDictionary(aruco.DICT_4X4_50)
@@ -76,14 +78,15 @@ class Board:
         return aruco.CharucoBoard_create(COLUMNS, ROWS, *sizes_m, markers)  # OpenCV 4.6, as Jazzy has it
 
     def _corners(self, grey: Array) -> tuple[Array, Array | None]:
+        board = self._board
         aruco: Any = cv2.aruco
         if hasattr(aruco, "CharucoDetector"):
-            pixels, numbers, _, _ = aruco.CharucoDetector(self._board).detectBoard(grey)
+            pixels, numbers, _, _ = aruco.CharucoDetector(board).detectBoard(grey)
         else:
-            markers, ids, _ = aruco.detectMarkers(grey, self._board.dictionary)
+            markers, ids, _ = aruco.detectMarkers(grey, board.dictionary)
             if ids is None:
                 return np.zeros((0, 2)), None
-            _, pixels, numbers = aruco.interpolateCornersCharuco(markers, ids, grey, self._board)
+            _, pixels, numbers = aruco.interpolateCornersCharuco(markers, ids, grey, board)
         if numbers is None:
             return np.zeros((0, 2)), None
         # OpenCV's versions differ by half a pixel in where they put a corner. This puts it in the pixels' own grid.
