@@ -1,7 +1,9 @@
 """kill -9, and a full disk, in a live graph."""
 
+import mmap
 import os
 import random
+import re
 import resource
 import signal
 import subprocess
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 import rclpy
 from graph_tools import PATIENCE_S, ArmWatch
+from rcl_interfaces.srv import ListParameters
 from rclpy.executors import SingleThreadedExecutor
 from scenes import act, table
 from std_srvs.srv import SetBool, Trigger
@@ -97,6 +100,26 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
         assert sorted(results + run.interrupted()) == list(range(run.position().next_sequence))
         latest = run.latest_checkpoint()
         assert (latest.number, latest.total_actions) == (len(results), 2000 + len(results))  # each learned from once
+
+
+def own_ports(pid):
+    """The shared-memory ports of the domain whose locks it has open."""
+    first = 7400 + 250 * int(os.environ["ROS_DOMAIN_ID"])
+    links = " ".join(os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir())
+    return set(map(int, re.findall(r"_port(\d+)_el", links))) & set(range(first, first + 250))
+
+
+def test_a_restarted_node_keeps_off_a_port_that_a_peer_still_holds_for_the_dead_one(graph):
+    graph.start("heightmap")
+    graph.says("heightmap")
+    (old,) = own_ports(graph.processes["heightmap"].pid)
+    with Path(f"/dev/shm/fastrtps_port{old}").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ):
+        graph.processes["heightmap"].kill()
+        graph.processes["heightmap"].wait()
+        graph.start("heightmap")
+        pid = graph.processes["heightmap"].pid
+        graph.until(lambda: own_ports(pid) and old not in own_ports(pid))
+        assert graph.call(ListParameters, "heightmap/list_parameters").result.names
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heap import keep_freed_memory
+from ros_rl.nodes.dead_ports import dead_ports_shunned
 from ros_rl.nodes.launching.keeper import keep, tell_keeper
 from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
 
@@ -36,7 +37,9 @@ def _live(name: str, signals: list[int], teardown: ExitStack) -> int:
         return 2
     teardown.callback(rclpy.shutdown)
     try:
-        node = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")()
+        kind = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")
+        with dead_ports_shunned(rclpy.get_default_context().get_domain_id()):
+            node = kind()
         teardown.callback(node.destroy_node)
         spin(node, signals)
     except ModuleNotFoundError as error:
