@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 import rclpy
 from graph_tools import PATIENCE_S, ArmWatch
-from rcl_interfaces.srv import ListParameters
 from rclpy.executors import SingleThreadedExecutor
 from scenes import act, table
 from std_srvs.srv import SetBool, Trigger
@@ -109,6 +108,7 @@ def own_ports(pid):
     return set(map(int, re.findall(r"_port(\d+)_el", links))) & set(range(first, first + 250))
 
 
+@pytest.mark.slow
 def test_a_restarted_node_keeps_off_a_port_that_a_peer_still_holds_for_the_dead_one(graph):
     graph.start("heightmap")
     graph.says("heightmap")
@@ -117,9 +117,10 @@ def test_a_restarted_node_keeps_off_a_port_that_a_peer_still_holds_for_the_dead_
         graph.processes["heightmap"].kill()
         graph.processes["heightmap"].wait()
         graph.start("heightmap")
-        pid = graph.processes["heightmap"].pid
-        graph.until(lambda: own_ports(pid) and old not in own_ports(pid))
-        assert graph.call(ListParameters, "heightmap/list_parameters").result.names
+        for _ in range(2):  # the first may be the dead one's
+            graph.says("heightmap")
+        (new,) = own_ports(graph.processes["heightmap"].pid)
+    assert (new != old, graph.interrupt("heightmap")) == (True, 0)
 
 
 @pytest.mark.slow
