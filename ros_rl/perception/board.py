@@ -78,7 +78,7 @@ class Board:
         return aruco.CharucoBoard_create(COLUMNS, ROWS, *sizes_m, markers)  # OpenCV 4.6, as Jazzy has it
 
     def _corners(self, grey: Array) -> tuple[Array, Array | None]:
-        board = self._board
+        board = self._board  # first, since it checks for the module
         aruco: Any = cv2.aruco
         if hasattr(aruco, "CharucoDetector"):
             pixels, numbers, _, _ = aruco.CharucoDetector(board).detectBoard(grey)
