@@ -49,6 +49,17 @@ def test_it_waits_to_be_enabled_starts_slowly_and_never_resumes_by_itself(graph)
     arm.assert_holds()
 
 
+def test_ctrl_c_in_mid_motion_holds_the_arm_and_answers_the_goal(graph):
+    graph.start("simulator", "executor", safety__look_again=False, robot__travel_speed_m_s=0.05)
+    graph.until(lambda: graph.says("executor") == "ready")
+    arm = ArmWatch(graph)
+    pending = begin(graph, arm)
+    assert graph.interrupt("executor") == 0
+    assert "shutting down" in graph.result_of(pending).result.error
+    arm.assert_holds()
+    assert "never awaited" not in graph.output("executor")
+
+
 @pytest.mark.slow
 def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     slow = {"robot__travel_speed_m_s": 0.05, "camera__latency_s": 0}

@@ -69,8 +69,8 @@ class BaseNode(Node):  # type: ignore[misc]
         events = SubscriptionEventCallbacks(use_default_callbacks=watched)
         return super().create_subscription(kind, topic, callback, qos, **{"event_callbacks": events} | options)
 
-    def spin_once(self, executor: Any) -> None:
-        executor.spin_once(timeout_sec=0.2)
+    def spin_once(self, executor: Any, timeout_s: float = 0.2) -> None:
+        executor.spin_once(timeout_sec=timeout_s)
         self._run_errands()  # Fast DDS loses a wake-up that comes just as it clears the last one
         with self._spun:
             self._spun.notify_all()

@@ -49,7 +49,7 @@ class ForesightNode(BaseNode):
         self._surprises.publish(response.surprise[0])
 
     def _watch(self) -> None:
-        if not self.busy and self._forecasts.get_subscription_count():
+        if not (self.busy or self.stopping.is_set()) and self._forecasts.get_subscription_count():
             self.background(self._forecast)
 
     def _forecast(self) -> None:

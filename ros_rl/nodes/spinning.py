@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 TEARDOWN_SIGNAL, _TEARDOWN_CPU_S = signal.SIGPROF, 3.0
 _WIND_DOWN_S = 3.0  # ros2 launch escalates after five
+_ANSWER_CALLBACKS = 50  # rclpy needs a few rounds of all that is ready to send a finished job's answer
 
 
 @contextmanager
@@ -29,7 +30,7 @@ def noted_signals() -> Iterator[list[int]]:
 
 
 def spin(node: "BaseNode", signals: list[int]) -> None:
-    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down.
+    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down and answer.
 
     The caller destroys it.
     """
@@ -43,8 +44,10 @@ def spin(node: "BaseNode", signals: list[int]) -> None:
     finally:
         node.begin_stopping()
         deadline = time.monotonic() + _WIND_DOWN_S
-        while node.busy and time.monotonic() < deadline:
-            node.spin_once(executor)
+        callbacks_left = 0
+        while (node.busy or callbacks_left) and time.monotonic() < deadline:
+            callbacks_left = _ANSWER_CALLBACKS if node.busy else callbacks_left - 1
+            node.spin_once(executor, timeout_s=0.002)
         node.close()
         executor.shutdown(timeout_sec=0)
 
