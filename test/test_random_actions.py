@@ -94,6 +94,9 @@ class Judge:
     def joints_rad(self):
         return self.joints
 
+    def tare(self):
+        assert not self.clashes(self.joints)
+
     def follow(self, trajectory, force_limit_n=0.0):
         times, positions, speeds = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
         assert np.isfinite([*times, *positions.flat, *speeds.flat]).all()

@@ -128,6 +128,7 @@ class Executor:
         if not placing:
             self._set_gap(plan.approaching.gap_m)
         self._follow(plan.travel)
+        self._arm.tare()
         try:
             for trajectory in plan.contact:
                 self._follow(trajectory, self._settings.safety.force_limit_n)
@@ -185,6 +186,7 @@ class Executor:
         if not held:
             self._set_gap(self._shape.open_gap_m)
         self._follow(path)
+        self._arm.tare()
         guard, situation = self._guard if checked else None, replace(situation, touching=True)
         self._stream = Stream(self._arm, settings, guard, situation, path.positions_rad[-1], self.pace)
         return self._state(self._stream, "")

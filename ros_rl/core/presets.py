@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ros_rl.core.camera_settings import CAMERA_TOPICS
 
 _GRIPPERS: dict[str, dict[str, object]] = {
-    "robotiq": {"gripper.open_gap_m": 0.084, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.16},
+    "robotiq": {"gripper.open_gap_m": 0.084, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.174},
     "rg2": {"gripper.open_gap_m": 0.1, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.225},
     "baxter": {"gripper.open_gap_m": 0.075, "gripper.closed_gap_m": 0.033, "robot.tool_length_m": 0.158},
 }

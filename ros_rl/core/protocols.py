@@ -18,14 +18,17 @@ class Arm(Protocol):
     def joints_rad(self) -> Array:
         """The measured angles, in chain order."""
 
+    def tare(self) -> None:
+        """Takes the present force on the tool as zero. The caller makes sure that the tool is at rest in free air."""
+
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         """Returns once the arm has arrived; raises MotionError if it has not.
 
-        With a limit, an arm that can feel stops when the force on its tool has changed by that much: ContactError.
+        With a limit, it stops when the force on the tool differs from the tare by that much: ContactError.
         """
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
-        """Tares the force, and gives what sends one step's trajectory in place of the rest of the last.
+        """Returns a function that sends one step's trajectory in place of the rest of the last, under the limit.
 
         Steps leave a period apart, and never run far ahead of the arm. ContactError may come a step late.
         """

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 from ros_rl.core.agent_settings import AgentSettings, DqnSettings, PpoSettings
 from ros_rl.core.boxes import parse_boxes
 from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera, SecondCamera, ThirdCamera
-from ros_rl.core.cell_settings import GripperSettings, PrimitiveSettings, ResetSettings, RobotSettings, SafetySettings
+from ros_rl.core.cell_settings import GripperSettings, RobotSettings
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.foresight_settings import DynamicsSettings, LookaheadSettings, WrapperSettings
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
+from ros_rl.core.safety_settings import PrimitiveSettings, ResetSettings, SafetySettings
 from ros_rl.core.section import Section, Value, setting
 from ros_rl.core.skill_settings import CloningSettings, SkillSettings
 from ros_rl.core.teaching_settings import ImitationSettings, LanguageSettings

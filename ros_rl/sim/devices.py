@@ -20,40 +20,42 @@ _LOOK_S = 0.02  # between two readings of the force
 
 class SimArm:
     def __init__(self, world: World) -> None:
-        self._world = world
+        self._world, self._tare_n = world, np.zeros(3)
+
+    def tare(self) -> None:
+        self._tare_n = self._world.tool_force_n
 
     def joints_rad(self) -> Array:
         return self._world.joints_rad
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         world, lags = self._world, bool(self._world.kinematics.lag_s)
-        tare_n = world.tool_force_n
         # An arm that lags would cut the corners, so it is waited for at each.
         for leg in trajectory.legs() if lags else [trajectory]:
             world.command_arm(leg)
             deadline_s = world.time_s + leg.duration_s + world.settings.robot.timeout_s
             world.advance(0.0 if force_limit_n else world.arm_remaining_s)
             while world.arm_remaining_s > 0 or (lags and not self._settled() and world.time_s < deadline_s):
-                self._feel(tare_n, force_limit_n)
+                self._feel(force_limit_n)
         world.advance(0.05)
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
-        world, tare_n, lags = self._world, self._world.tool_force_n, bool(self._world.kinematics.lag_s)
+        world, lags = self._world, bool(self._world.kinematics.lag_s)
 
         def send(step: Trajectory) -> None:
             world.command_arm(step.without_start(), blend=True)
             for look in range(1, round(world.settings.robot.timeout_s / _LOOK_S) + 1):
-                self._feel(tare_n, force_limit_n)
+                self._feel(force_limit_n)
                 if look >= round(PERIOD_S / _LOOK_S) and has_caught_up(world.joints_rad, step.positions_rad[-1], lags):
                     return
             raise MotionError("The arm does not follow its steps. Check what holds it.")
 
         return send
 
-    def _feel(self, tare_n: Array, force_limit_n: float) -> None:
+    def _feel(self, force_limit_n: float) -> None:
         world = self._world
         world.advance(_LOOK_S)
-        if 0 < force_limit_n < (force_n := math.dist(world.tool_force_n, tare_n)):
+        if 0 < force_limit_n < (force_n := math.dist(world.tool_force_n, self._tare_n)):
             world.hold_arm()
             world.advance(_LOOK_S)
             raise ContactError.at(force_n, force_limit_n)

@@ -89,6 +89,9 @@ class BaxterArm(_Bridged):
     def joints_rad(self) -> Array:
         return self._joints.positions(self._joints.arm_names)
 
+    def tare(self) -> None:
+        """The bridge has no WrenchStamped."""
+
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         """It lags, and would cut the corners, so it is waited for at each. The bridge has no WrenchStamped."""
         self._interlock.check()

@@ -74,6 +74,9 @@ class UrArm(Driver):
     def joints_rad(self) -> Array:
         return self._joints.positions(self._joints.arm_names)
 
+    def tare(self) -> None:
+        self._wrench.tare()
+
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         names, free_s, self._steps_end_s = self._joints.arm_names, self._steps_end_s, -math.inf
         if math.isfinite(free_s):  # a goal can overtake a step, which would then replace it

@@ -17,13 +17,14 @@ _SILENT_S = 1.0
 
 
 class Wrench:
-    def __init__(self, node: BaseNode, joints: Joints) -> None:
+    def __init__(self, node: BaseNode, joints: Joints, kind: Any = WrenchStamped) -> None:
+        """`kind` is the type of the messages on `robot.wrench_topic`, which must have a field `wrench`."""
         self._node, self._joints, self._heard_at = node, joints, -math.inf
         self._force_n = self._tare_n = (0.0, 0.0, 0.0)
         self._peak_n, self._limit_n = 0.0, math.inf
         self._on_excess: Callable[[], None] | None = None
         if topic := node.settings.robot.wrench_topic:
-            node.create_subscription(WrenchStamped, topic, self._hear, qos_profile_sensor_data)
+            node.create_subscription(kind, topic, self._hear, qos_profile_sensor_data)
 
     def finding(self) -> Finding:
         limit_n, topic = self._node.settings.safety.force_limit_n, self._node.settings.robot.wrench_topic
@@ -31,15 +32,18 @@ class Wrench:
             return Finding("force limit", True, f"{limit_n:g} N, on '{topic}'.")
         return Finding("force limit", True, "There is none: no wrench is published, or safety.force_limit_n is 0.")
 
+    def tare(self) -> None:
+        self._tare_n = self._force_n
+
     def limit(self, limit_n: float, on_excess: Callable[[], None] | None = None) -> Callable[[], None]:
-        """Tares it, and gives a check that raises once the force has been over the limit, or cannot be known.
+        """Returns a check that raises once the force has been over the limit, or cannot be known.
 
         `on_excess` is called at that very moment, from the spinning thread, until the next limit is set.
         """
         self._on_excess = None
         if not limit_n or math.isinf(self._heard_at):
             return lambda: None
-        self._tare_n, self._peak_n = self._force_n, 0.0
+        self._peak_n = 0.0
         self._limit_n, self._on_excess = limit_n, on_excess
 
         def check() -> None:
