@@ -1,6 +1,7 @@
-"""How low the gripper may go, given what the heightmap shows beneath it and what it may hide."""
+"""How low the gripper may go, given what the heightmap shows beneath it and what may be hidden there."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
@@ -8,30 +9,110 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import NOTHING_Z_M, obstacle_region
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
 
+PALM_MARGIN_M = 0.003  # sideways; depth readings are missing or rounded off along an object's outline
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
+_SAME_SURFACE_M = 0.015  # an obstacle map that is no further above a seen surface only repeats it, more coarsely
+
+
+@dataclass(frozen=True, eq=False)
+class CollisionMap:
+    """Heights over the workspace and its margin, at the heightmap's resolution. All are z in the workspace's frame.
+
+    Attributes:
+        ceiling_z_m: As high as anything can be. The links, the palm and a held object keep above it.
+        likely_z_m: With unseen cells as high as their surroundings. In a guarded move the fingers go down to it.
+        seen_z_m: The heightmap's own surface.
+        workspace_cells: The part of these arrays that the heightmap covers.
+    """
+
+    x_min_m: float
+    y_min_m: float
+    resolution_m: float
+    ceiling_z_m: Array
+    likely_z_m: Array
+    seen_z_m: Array
+    workspace_cells: tuple[slice, slice]
+
+    def window(self, low_m: Array | tuple[float, float], high_m: Array | tuple[float, float]) -> tuple[slice, slice]:
+        """The rows and columns that cover a rectangle, given by two corners as (x, y)."""
+        first, last = (np.subtract(at, (self.x_min_m, self.y_min_m)) / self.resolution_m for at in (low_m, high_m))
+        columns, rows = (slice(max(math.floor(a), 0), max(math.ceil(b), 0)) for a, b in zip(first, last, strict=True))
+        return rows, columns
+
+    def centres_m(self, window: tuple[slice, slice]) -> tuple[Array, Array]:
+        """The x of a window's columns (1, columns), and the y of its rows (rows, 1)."""
+        rows, columns = (np.arange(size)[part] + 0.5 for size, part in zip(self.seen_z_m.shape, window, strict=True))
+        return self.x_min_m + columns[None] * self.resolution_m, self.y_min_m + rows[:, None] * self.resolution_m
+
+    def highest_near_z_m(self, points_m: Array, radius_m: float) -> Array:
+        """For each (x, y) of `points_m` (..., 2), the highest ceiling in a square that reaches `radius_m` from it."""
+        flat_m = points_m.reshape(-1, 2)
+        if not len(flat_m):
+            return np.zeros(points_m.shape[:-1])
+        rows, columns = window = self.window(flat_m.min(axis=0) - radius_m, flat_m.max(axis=0) + radius_m)
+        if not self.ceiling_z_m[window].size:
+            return np.full(points_m.shape[:-1], NOTHING_Z_M)
+        reach = math.ceil(radius_m / self.resolution_m)
+        padded_z_m = np.pad(self.ceiling_z_m[window], reach + 1, constant_values=NOTHING_Z_M)
+        highest_z_m = cv2.dilate(padded_z_m, np.ones((2 * reach + 1,) * 2, np.uint8))
+        column, row = np.floor((flat_m - (self.x_min_m, self.y_min_m)) / self.resolution_m).astype(int).T + reach + 1
+        row = (row - rows.start).clip(0, highest_z_m.shape[0] - 1)
+        column = (column - columns.start).clip(0, highest_z_m.shape[1] - 1)
+        return np.asarray(highest_z_m[row, column].reshape(points_m.shape[:-1]))
+
+    def highest_along_z_m(self, start_m: Array, end_m: Array, radius_m: float) -> float:
+        """The highest ceiling within `radius_m` of a horizontal line segment."""
+        window = self.window(np.minimum(start_m, end_m) - radius_m, np.maximum(start_m, end_m) + radius_m)
+        (x_m, y_m), (dx_m, dy_m) = self.centres_m(window), end_m - start_m
+        x_m, y_m = (x_m - start_m[0]).astype(np.float32), (y_m - start_m[1]).astype(np.float32)
+        along = ((x_m * dx_m + y_m * dy_m) / max(dx_m**2 + dy_m**2, 1e-12)).clip(0, 1)
+        near = (x_m - along * dx_m) ** 2 + (y_m - along * dy_m) ** 2 <= radius_m**2
+        return float(self.ceiling_z_m[window].max(initial=NOTHING_Z_M, where=near))
 
 
 def ceiling_z_m(heightmap: Heightmap) -> Array:
-    """For each cell, the z up to which the links and the palm take it to be filled."""
-    return _surfaces_z_m(heightmap)[1]
+    """For each cell of the heightmap, the z up to which the links and the palm take it to be filled."""
+    collision_map = collision_map_of(heightmap)
+    return collision_map.ceiling_z_m[collision_map.workspace_cells]
 
 
 @lru_cache(maxsize=2)
-def _surfaces_z_m(heightmap: Heightmap) -> tuple[Array, Array]:
-    """The surface with each unseen cell as high as its surroundings: by the lower and by the higher of two lines.
-
-    The lines run between the seen cells on either side of it, along its row and along its column. Both close a hole
-    in a top. The higher one also fills a shadow, up to about the camera's line of sight.
-    """
+def collision_map_of(heightmap: Heightmap) -> CollisionMap:
+    """Without an obstacle map, nothing bounds an unseen patch but the workspace's top."""
+    workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
+    scale, margin = workspace.cells(region.resolution_m), workspace.cells(workspace.x_min_m - region.x_min_m)
+    inner = np.s_[margin : margin + workspace.shape[0], margin : margin + workspace.shape[1]]
     surface_z_m = heightmap.floor_z_m + heightmap.surface_m
     seen = cv2.morphologyEx(np.isfinite(heightmap.height_m).astype(np.uint8), cv2.MORPH_CLOSE, _NEIGHBOURS) > 0
+    if heightmap.obstacles:
+        around_z_m = heightmap.obstacles.top_z_m.repeat(scale, axis=0).repeat(scale, axis=1)
+        bound_z_m = around_z_m[inner]
+    else:
+        around_z_m = np.full(np.multiply(region.shape, scale), NOTHING_Z_M, np.float32)
+        bound_z_m = np.where(seen, surface_z_m, np.float32(workspace.z_max_m))
+    nearby_z_m = cv2.dilate(surface_z_m, np.ones((2 * scale + 1,) * 2, np.uint8))
+    repeats = seen & (bound_z_m <= nearby_z_m + _SAME_SURFACE_M)
+    ceiling = np.where(repeats, surface_z_m, np.maximum(bound_z_m, surface_z_m))
+    likely_z_m = np.minimum(np.where(seen, surface_z_m, _interpolated_z_m(surface_z_m, seen)), ceiling)
+    layers = [around_z_m.copy() for _ in range(3)]
+    for layer, values in zip(layers, (ceiling, likely_z_m, surface_z_m), strict=True):
+        layer[inner] = values
+    return CollisionMap(region.x_min_m, region.y_min_m, workspace.resolution_m, layers[0], layers[1], layers[2], inner)
+
+
+def _interpolated_z_m(surface_z_m: Array, seen: Array) -> Array:
+    """The lower of two lines between the seen cells on either side: along the cell's row, and along its column.
+
+    That closes a hole in an object's top, and leaves a shadow as low as the table beside it.
+    """
     rims_z_m = cv2.dilate(surface_z_m, _NEIGHBOURS)  # the last cell of a top is often rounded off
-    lines_z_m = _spanned(rims_z_m, seen), _spanned(rims_z_m.T, seen.T).T
-    lower, higher = (np.nan_to_num(pick(*lines_z_m), nan=surface_z_m.max()) for pick in (np.fmin, np.fmax))
-    return np.where(seen, surface_z_m, lower), np.where(seen, surface_z_m, higher)
+    return np.asarray(
+        np.nan_to_num(np.fmin(_spanned(rims_z_m, seen), _spanned(rims_z_m.T, seen.T).T), nan=surface_z_m.max())
+    )
 
 
 def _spanned(z_m: Array, seen: Array) -> Array:
@@ -44,7 +125,7 @@ def _spanned(z_m: Array, seen: Array) -> Array:
 
 
 class Footprint:
-    """The surface around a tool that points down, in its own axes: along the jaws' travel, and across it.
+    """The heights around a tool that points down, in its own axes: along the jaws' travel, and across it.
 
     With a stroke, the palm's part covers the whole of a push of that length along the yaw. A cell is under a part
     if its centre is within `slack` half cells of it.
@@ -60,51 +141,44 @@ class Footprint:
         stroke_m: float = 0.0,
         slack: float = 1.0,
     ) -> None:
-        workspace, shape = heightmap.workspace, GripperShape.of(settings.gripper)
-        self._shape, self._stroke_m = shape, stroke_m
-        row, column = workspace.cell_at(x_m, y_m)
-        reach = workspace.cells(0.65 * max(shape.palm_thickness_m, shape.open_gap_m + 0.03) + stroke_m) + 1
-        self._window = np.s_[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1]
-        rows, columns = (np.arange(size)[part] + 0.5 for size, part in zip(workspace.shape, self._window, strict=True))
-        east_m = workspace.x_min_m + columns * workspace.resolution_m - x_m
-        north_m = workspace.y_min_m + rows[:, None] * workspace.resolution_m - y_m
-        cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+        self._map, shape = collision_map_of(heightmap), GripperShape.of(settings.gripper)
+        self._shape, self._stroke_m, self._table_z_m = shape, stroke_m, heightmap.workspace.z_min_m
+        reach_m = 0.65 * max(shape.palm_thickness_m, shape.open_gap_m + 0.03) + stroke_m + 2 * PALM_MARGIN_M
+        self._window = self._map.window((x_m - reach_m, y_m - reach_m), (x_m + reach_m, y_m + reach_m))
+        columns_m, rows_m = self._map.centres_m(self._window)
+        east_m, north_m, cos, sin = columns_m - x_m, rows_m - y_m, math.cos(yaw_rad), math.sin(yaw_rad)
         self._along_m, self._across_m = east_m * cos + north_m * sin, np.abs(north_m * cos - east_m * sin)
-        lower_z_m, self._ceiling_z_m = (each[self._window] for each in _surfaces_z_m(heightmap))
-        self._heightmap, self._z_m = heightmap, self._ceiling_z_m if settings.safety.shun_shadows else lower_z_m
-        self._slack_m = slack * workspace.resolution_m / 2
+        self._slack_m = slack * self._map.resolution_m / 2
 
     def highest_z_m(self, along_m: float, across_m: float) -> float:
-        """The highest point in a rectangle about the tool."""
-        return self._highest(self._box(along_m, across_m))
+        """The highest point of the likely surface, in a rectangle about the tool."""
+        return self._highest(self._map.likely_z_m, self._box(along_m, across_m))
 
-    def length_m(self, tip_z_m: float) -> float:
-        """Twice the reach, across the jaws, of whatever stands between them above the fingertips."""
-        between = (np.abs(self._along_m) < self._shape.open_gap_m / 2) & (self._z_m > tip_z_m)
-        _, pieces = cv2.connectedComponents(between.astype(np.uint8))
-        gripped = between & np.isin(pieces, pieces[between & (self._across_m < self._shape.finger_width_m / 2)])
-        return 2 * float(self._across_m[gripped].max(initial=0))
+    def ceiling_z_m(self, along_m: float, across_m: float) -> float:
+        """The highest that anything can be, in a rectangle about the tool."""
+        return self._highest(self._map.ceiling_z_m, self._box(along_m, across_m))
 
     def typical_z_m(self, side_m: float) -> float:
         """Of the surface as it was seen, with nothing added for what may be hidden."""
-        surface_z_m = self._heightmap.floor_z_m[self._window] + self._heightmap.surface_m[self._window]
-        return float(np.median(surface_z_m[self._box(side_m + 2 * self._slack_m, side_m + 2 * self._slack_m)]))
+        patch = self._box(side_m + 2 * self._slack_m, side_m + 2 * self._slack_m)
+        return max(float(np.median(self._map.seen_z_m[self._window][patch])), self._table_z_m)
 
-    def under_fingers_z_m(self, narrowest_gap_m: float, widest_gap_m: float) -> float:
-        """The highest point that a finger passes over between the two gaps."""
+    def under_fingers_z_m(self, narrowest_gap_m: float, widest_gap_m: float, guarded: bool = True) -> float:
+        """The highest point that a finger passes over between the two gaps. Unless `guarded`, unknown space counts."""
         shape = self._shape
         swept = self._box(widest_gap_m + 2 * shape.finger_thickness_m, shape.finger_width_m)
-        return self._highest(swept & (np.abs(self._along_m) >= narrowest_gap_m / 2 - self._slack_m))
+        fingers = swept & (np.abs(self._along_m) >= narrowest_gap_m / 2 - self._slack_m)
+        return self._highest(self._map.likely_z_m if guarded else self._map.ceiling_z_m, fingers)
 
     def palm_touches_z_m(self) -> float:
-        """The fingertips' height at which the palm would touch something."""
-        shape = self._shape
-        palm = self._box(shape.palm_thickness_m + self._stroke_m, shape.palm_width_m, self._stroke_m / 2)
-        return float(self._ceiling_z_m[palm].max(initial=self._heightmap.workspace.z_min_m)) - shape.finger_length_m
+        """The fingertips' height at which the palm could touch something."""
+        shape, margins_m = self._shape, 2 * PALM_MARGIN_M
+        sides_m = shape.palm_thickness_m + self._stroke_m + margins_m, shape.palm_width_m + margins_m
+        return self._highest(self._map.ceiling_z_m, self._box(*sides_m, self._stroke_m / 2)) - shape.finger_length_m
 
     def _box(self, along_m: float, across_m: float, ahead_m: float = 0.0) -> Array:
         within = np.abs(self._along_m - ahead_m) <= along_m / 2 + self._slack_m
         return np.asarray(within & (self._across_m <= across_m / 2 + self._slack_m))
 
-    def _highest(self, cells: Array) -> float:
-        return float(self._z_m[cells].max(initial=self._heightmap.workspace.z_min_m))
+    def _highest(self, z_m: Array, cells: Array) -> float:
+        return float(z_m[self._window][cells].max(initial=self._table_z_m))

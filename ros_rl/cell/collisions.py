@@ -4,10 +4,11 @@ import itertools
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
-from ros_rl.cell.clearance import Footprint, ceiling_z_m
+from ros_rl.cell.attached import OUTLINE_STEP_M, AttachedObject
+from ros_rl.cell.clearance import Footprint, collision_map_of
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
@@ -27,24 +28,16 @@ Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Held:
-    """An object in the gripper."""
-
-    width_m: float
-    length_m: float  # across the jaws
-    overhang_m: float  # how far it reaches below the fingertips
-
-
-@dataclass(frozen=True)
 class Situation:
     """What a motion has to reckon with, beside the table, the keep-out boxes and the arm itself."""
 
     gap_m: float
-    held: Held | None = None
+    held: AttachedObject | None = None
     load_radius_m: float = 0.0  # of a ball about the fingertips that holds what the tool carries
     heightmap: Heightmap | None = None
     unseen: tuple[Box, ...] = ()  # table that is not in view now, up to what may stand on it
     contact: tuple[Point, Point] | None = None  # over this line, the fingers and their object are meant to touch
+    guarded: bool = False  # the move is slow and under the force limit, so the fingers may enter unknown space
     touching: bool = False  # they may touch anywhere, under the force limit
     escape: Point | None = None  # over this point, the arm may rise out of the unseen
 
@@ -109,9 +102,10 @@ class Collisions:
                     return f"the gripper{' or its object' * bool(situation.held)} into {name}"
         if situation.heightmap is not None:
             if _balls_touch(centres_m, radii_m, situation.heightmap):
-                return "a link into what stands on the table"
+                return "a link into what stands on the table, or may stand there unseen"
             if self._gripper_touches(tools, situation.heightmap, situation):
-                return f"the gripper{' or its object' * bool(situation.held)} into what stands on the table"
+                what = "the gripper or its object" if situation.held else "the gripper"
+                return f"{what} into what stands on the table, or may stand there unseen"
         return ""
 
     def _can_meet(self, a: int, b: int, flange: int) -> bool:
@@ -133,6 +127,8 @@ class Collisions:
     def _touches_itself(self, frames: Array, tools: Array, situation: Situation) -> bool:
         if (self._gaps_m(frames, self._pairs) < MARGIN_M / 2).any():
             return True
+        if situation.held and self._object_meets_link(frames, tools, situation.held):
+            return True
         overhang_m = situation.held.overhang_m if situation.held else 0.0
         if not overhang_m and not situation.load_radius_m:
             return False
@@ -142,6 +138,24 @@ class Collisions:
         far_m = tips_m + overhang_m * tools[:, None, :3, 2]
         distances_m = _segment_distance_m(starts_m[:, others], ends_m[:, others], tips_m, far_m) - radii_m[others]
         return bool((distances_m < max(situation.load_radius_m, self._gripper_radius_m)).any())
+
+    def _object_meets_link(self, frames: Array, tools: Array, held: AttachedObject) -> bool:
+        """Of the links up to the forearm. The wrist moves with the object."""
+        if not len(held.outline_m):
+            return False
+        far = self._ball_links <= len(self._kinematics.joint_names) - 3
+        base = [each for each in self._kinematics.body if each.link <= 1]
+        lines_m = [_line(each.start_m, each.end_m, each.radius_m / 2) for each in base]
+        counts = [len(each) for each in lines_m]
+        links = np.append(self._ball_links[far], np.repeat([each.link for each in base], counts))
+        radii_m = np.append(self._ball_radii_m[far], np.repeat([each.radius_m for each in base], counts)) + MARGIN_M
+        centres_m = _placed(frames, links, np.vstack([self._ball_centres_m[far], *lines_m])) - tools[:, None, :3, 3]
+        centres_m = centres_m @ tools[:, :3, :3]  # in the tool's frame, whose z points down
+        beyond_m = centres_m[..., 2] - centres_m[..., 2].clip(-held.rise_m, held.overhang_m)
+        room_m2 = radii_m**2 - beyond_m**2
+        near = (room_m2 > 0) & (np.linalg.norm(centres_m[..., :2], axis=-1) < held.radius_m + radii_m)
+        apart_m = KDTree(held.outline_m).query(centres_m[near, :2])[0] if near.any() else np.zeros(0)
+        return bool((apart_m**2 < room_m2[near]).any())
 
     def _gripper_in(self, tools: Array, box: Box, margin_m: float, situation: Situation) -> bool:
         shape, overhang_m = self._shape, situation.held.overhang_m if situation.held else 0.0
@@ -153,6 +167,8 @@ class Collisions:
         ]
         if held := situation.held:
             parts.append((held.width_m, held.length_m, -shape.finger_length_m, overhang_m))
+            if _outline_in(tools, held, box, margin_m):
+                return True
         for thickness_m, width_m, back_m, front_m in parts:
             # A part's bounding box settles most poses, and points all through it settle the rest.
             half_m = np.array([thickness_m, width_m, front_m - back_m]) / 2
@@ -175,23 +191,38 @@ class Collisions:
         )
         if _balls_touch(axis_m, np.array(radius_m), heightmap):
             return True
-        low = upright & (tips_m[:, 2] - overhang_m < ceiling_z_m(heightmap).max())
+        collision_map = collision_map_of(heightmap)
         meant = _over(tools, situation.contact) | situation.touching
+        if held and len(held.outline_m):
+            low = ~meant & (tips_m[:, 2] - overhang_m < collision_map.ceiling_z_m.max())
+            points_m = held.outline_in_base_m(tools[low])
+            tops_z_m = collision_map.highest_near_z_m(points_m[..., :2], OUTLINE_STEP_M / 2)
+            if (points_m[..., 2] - overhang_m < tops_z_m - _TOUCH_M).any():
+                return True
+        reach_m = max(radius_m, math.hypot(held.width_m, held.length_m) / 2 if held else 0.0) + STEP_M
+        low = upright & (tips_m[:, 2] - overhang_m < collision_map.ceiling_z_m.max())
+        low[low] = tips_m[low, 2] - overhang_m < collision_map.highest_near_z_m(tips_m[low, :2], reach_m)
         checked: set[tuple[float, ...]] = set()
         for at in sorted(np.flatnonzero(low), key=lambda at: tips_m[at, 2]):  # of a column of poses, only the lowest
             (x_m, y_m, z_m), yaw_rad = tips_m[at], math.atan2(tools[at, 1, 0], tools[at, 0, 0])
-            place = round(x_m, 4), round(y_m, 4), round(yaw_rad, 3)
-            if place in checked or heightmap.workspace.margin_m(x_m, y_m) < -radius_m:
+            if (place := (round(x_m, 4), round(y_m, 4), round(yaw_rad, 3))) in checked:
                 continue
             checked.add(place)
             under = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad, slack=0.5)
             floors_z_m = [under.palm_touches_z_m()]
             if not meant[at]:
-                floors_z_m.append(under.under_fingers_z_m(situation.gap_m, situation.gap_m))
-                floors_z_m += [under.highest_z_m(held.width_m, held.length_m) + overhang_m] if held else []
+                floors_z_m.append(under.under_fingers_z_m(situation.gap_m, situation.gap_m, situation.guarded))
+                floors_z_m += [under.ceiling_z_m(held.width_m, held.length_m) + overhang_m] if held else []
             if z_m < max(floors_z_m) - _TOUCH_M:
                 return True
         return False
+
+
+def _outline_in(tools: Array, held: AttachedObject, box: Box, margin_m: float) -> bool:
+    """The outline's lines are taken to be vertical, as they are whenever a measured object is carried."""
+    reach_m = math.hypot(held.radius_m, max(held.overhang_m, held.rise_m)) + MARGIN_M
+    points_m = held.outline_in_base_m(tools[_distance_m(tools[:, :3, 3], box) < reach_m])
+    return bool(_inside(points_m, (*box[:4], box[4] - held.rise_m, box[5] + held.overhang_m), margin_m).any())
 
 
 def _line(start: Array | float | tuple[float, ...], end: Array | float | tuple[float, ...], step_m: float) -> Array:
@@ -235,13 +266,11 @@ def _segment_distance_m(a_start: Array, a_end: Array, b_start: Array, b_end: Arr
 
 def _balls_touch(centres_m: Array, radii_m: Array, heightmap: Heightmap) -> bool:
     """A ball is taken for the cube about it."""
-    workspace, ceiling = heightmap.workspace, ceiling_z_m(heightmap)
+    collision_map = collision_map_of(heightmap)
     radii_m = np.broadcast_to(radii_m, centres_m.shape[:-1])
-    low = _inside(centres_m, (*workspace.bounds_m[:4], _DEEP_M, float(ceiling.max())), radii_m[..., None])
+    low = centres_m[..., 2] - radii_m < collision_map.ceiling_z_m.max()
     for radius_m in np.unique(radii_m[low]):
-        x_m, y_m, z_m = centres_m[low & (radii_m == radius_m)].T
-        highest_z_m = cv2.dilate(ceiling, np.ones((2 * workspace.cells(radius_m) + 1,) * 2, np.uint8))
-        rows, columns = np.transpose([workspace.cell_at(*point_m) for point_m in zip(x_m, y_m, strict=True)])
-        if (z_m - radius_m < highest_z_m[rows, columns]).any():
+        points_m = centres_m[low & (radii_m == radius_m)]
+        if (points_m[:, 2] - radius_m < collision_map.highest_near_z_m(points_m[:, :2], radius_m)).any():
             return True
     return False

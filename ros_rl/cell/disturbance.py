@@ -1,21 +1,27 @@
-"""Signs that someone has reached into the cell."""
+"""Signs that someone has reached into the cell, or has left something there that the arm cannot go round."""
 
-from ros_rl.core.safety_settings import SafetySettings
-from ros_rl.core.errors import DisturbedError
+from ros_rl.core.errors import DisturbedError, TableChangedError
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.safety_settings import SafetySettings
 from ros_rl.tasks.change import scene_changed
 
 
 def check_sight(heightmap: Heightmap, too_tall: bool, safety: SafetySettings) -> None:
-    """`too_tall` is the frames' word on what is above the heightmap's box."""
+    """Raises DisturbedError if the arm must not move. `too_tall` says that the frames show something over the box."""
     workspace = heightmap.workspace
     if too_tall or heightmap.top_m > min(safety.tall_m or float("inf"), workspace.z_max_m - workspace.z_min_m):
         raise DisturbedError(
             "Something over the table is too tall, as a hand would be. Take it away; if it belongs there, raise "
             "workspace.z_max_m or safety.tall_m."
         )
+    if heightmap.obstacles and heightmap.obstacles.open_top_m:
+        raise DisturbedError(
+            "Something at ({:.3f}, {:.3f}) m is too tall for a camera to see its top, so it could reach anywhere over "
+            "the table. Take it away or move the camera back; if it stands beside the workspace, put a box of "
+            "safety.keep_out around it.".format(*heightmap.obstacles.open_top_m)
+        )
 
 
 def check_unchanged(chosen_on: Heightmap, fresh: Heightmap) -> None:
     if fresh.workspace == chosen_on.workspace and scene_changed(chosen_on, fresh):
-        raise DisturbedError("The table has changed since the action's heightmap was taken. Keep clear of it.")
+        raise TableChangedError("The table has changed since the action's heightmap was taken. Keep clear of it.")

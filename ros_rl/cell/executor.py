@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from ros_rl.cell.clearance import Footprint, ceiling_z_m
-from ros_rl.cell.collisions import Box, Held, Situation
+from ros_rl.cell.attached import AttachedObject, measure_after_grasp
+from ros_rl.cell.clearance import ceiling_z_m
+from ros_rl.cell.collisions import Box, Situation
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.free_motion import joints_for_flange_rad, plan_free_motion
 from ros_rl.cell.guard import Guard
-from ros_rl.cell.primitives import GRIP_PATCH_M, MAX_OVERHANG_M, Plan, PrimitivePlanner
+from ros_rl.cell.primitives import Plan, PrimitivePlanner, Transfer
 from ros_rl.cell.reach import check_reach
 from ros_rl.cell.streaming import Stream
 from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.protocols import Arm, Gripper
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, Step
@@ -27,11 +30,9 @@ from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, upright_joints_rad
 
-_LEAST_WIDTH_M = 0.04  # a held object is as wide as the jaws stand, or this
-_LONG_SHARE = 1.6
 _OBJECT_M = 0.1  # the longest that an object is taken to be, where it was not seen
 _TRAY_LOAD_M = 0.15  # on a tray that has not been seen
-_AT_HOME_M, _SKIM_M = 0.01, 0.005
+_CLOSED_M = 0.004  # fingers that close in free air end this near to their closed gap
 
 Report = Callable[[str], None]
 
@@ -45,10 +46,11 @@ class Executor:
         self._robot, self._kinematics = settings.robot, kinematics_of(settings.robot)
         self._shape, self._guard = GripperShape.of(settings.gripper), Guard(settings)
         self._planner = PrimitivePlanner(settings, self._guard)
-        self._last_grasp: tuple[Action, Workspace, Plan] | None = None
+        self._last_grasp: tuple[Heightmap, Plan] | None = None
+        self._measured: AttachedObject | None = None  # of that grasp, from the first heightmap after it
         self._opened = False
         self._stream: Stream | None = None
-        self._gripped_m = MAX_OVERHANG_M  # in a stream: how high over the table the fingers closed
+        self._streamed: AttachedObject | None = None  # what the fingers may have closed on in a stream
         self.pace = 1.0  # the share of the planned speed
         self.forget_table()
 
@@ -63,29 +65,22 @@ class Executor:
 
     def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
         """From any pose: rises above all that may stand on the table, goes home and lets go."""
-        joints_rad, home_m = self._joints_rad(), self._robot.home_m
+        joints_rad, home_m, table_z_m = self._joints_rad(), self._robot.home_m, self._settings.workspace.z_min_m
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
         if held := self._held(None):  # however little is known of it, it is not in the table now
-            lean = math.hypot(*self._kinematics.forward(joints_rad)[:2, 2])
-            room_m = z_m - self._settings.workspace.z_min_m - lean * math.hypot(held.width_m, held.length_m) / 2
-            held = replace(held, overhang_m=min(held.overhang_m, max(room_m, 0.0)))
-        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen())
-        path = None
+            held, lean = held.hanging(), math.hypot(*self._kinematics.forward(joints_rad)[:2, 2])
+            held = replace(held, overhang_m=min(held.overhang_m, max(z_m - table_z_m - lean * held.radius_m, 0.0)))
+        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen(), escape=(x_m, y_m))
+        way = None
         if in_working_posture(joints_rad, self._kinematics):
-            clear_z_m = max(self._tops_z_m.values()) + (held.overhang_m if held else 0.0) + _SKIM_M
-            at_home = math.dist((x_m, y_m), home_m[:2]) < _AT_HOME_M
-            way = self._planner.way_to(home_m, (x_m, y_m, z_m), home_m[2] if at_home else clear_z_m)
-            try:
-                straight = plan_path(joints_rad, way, self._robot)
-                path = self._guard.check(straight, joints_rad, replace(situation, escape=(x_m, y_m)))
-            except UnsafeMotionError:
-                path = None
-        if path is None:
+            with suppress(UnsafeMotionError):
+                way = self._planner.transfer(joints_rad, home_m, situation)
+        if way is None:
             home_rad = upright_joints_rad(home_m, self._kinematics, joints_rad)
-            path = plan_free_motion(joints_rad, home_rad, situation, self._robot, self._guard)
+            way = Transfer((plan_free_motion(joints_rad, home_rad, situation, self._robot, self._guard),), None)
         if not self._settings.safety.dry_run:
             report("retreat")
-            self._follow(path)
+            self._transfer(way)
             if not keep_grip:
                 report("release")
                 self._set_gap(self._shape.open_gap_m)
@@ -103,12 +98,12 @@ class Executor:
         path = plan_free_motion(joints_rad, goal_rad, situation, self._robot, self._guard)
         self._end_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
         report("approach")
-        self._follow(path)
+        self._follow_guarded(path)
 
     def grip(self, closed: bool) -> None:
         """Works the fingers where the arm stands."""
         self._end_dry_run("close its gripper" if closed else "open its gripper", [])
-        self._last_grasp = None
+        self._last_grasp = self._streamed = None
         self._set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
 
     def execute(
@@ -119,90 +114,109 @@ class Executor:
             plan = self._plan(action, heightmap, drop_off)
         except UnsafeMotionError as refusal:
             return Outcome(holding=self.holding, refusal=str(refusal))
-        where = f"({action.x_m:.3f}, {action.y_m:.3f}, {plan.tip_z_m:.3f}) m, yaw {math.degrees(action.yaw_rad):.0f}°"
-        self._end_dry_run(f"{action.primitive.label} at {where}", plan.trajectories)
-        placing, region = action.primitive == Primitive.PLACE, heightmap.workspace
-        self._tops_z_m[region] = min(float(ceiling_z_m(heightmap).max()) + placing * _OBJECT_M, region.z_max_m)
+        where = f"({action.x_m:.3f}, {action.y_m:.3f}, {plan.base_from_tool[2, 3]:.3f}) m"
+        self._end_dry_run(
+            f"{action.primitive.label} at {where}, yaw {math.degrees(action.yaw_rad):.0f}°", plan.trajectories
+        )
+        placing = action.primitive == Primitive.PLACE
+        self._remember_top(heightmap, plan.base_from_tool[2, 3] + _OBJECT_M if placing else -math.inf)
 
         report("approach")
         if not placing:
             self._set_gap(plan.approaching.gap_m)
+        if action.primitive == Primitive.PUSH and self._gripper.gap_m() > self._shape.closed_gap_m + _CLOSED_M:
+            raise MotionError("The fingers did not close for a push. Check the gripper, and that nothing is in it.")
         self._follow(plan.travel)
-        self._arm.tare()
         try:
-            for trajectory in plan.contact:
-                self._follow(trajectory, self._settings.safety.force_limit_n)
+            self._follow_guarded(*plan.contact)
         except ContactError as contact:
             report("retreat")
             try:
-                self._follow(self._planner.back_off(plan, action, self._joints_rad()))
+                self._transfer(self._planner.back_off(plan, action, self._joints_rad()))
             except UnsafeMotionError:  # it was bent out of its working posture
                 self.park(keep_grip=True)
             return Outcome(holding=self.holding, refusal=str(contact))
         if action.primitive == Primitive.GRASP:
             report("grip")
             self._set_gap(self._shape.closed_gap_m)
-            self._last_grasp = action, region, plan
+            self._last_grasp, self._measured = (heightmap, plan), None
         elif placing:
             report("release")
             self._set_gap(self._shape.open_gap_m)
         report("retreat")
-        self._follow(plan.retreat)
+        self._transfer(plan.retreat)
 
         grasped = action.primitive == Primitive.GRASP and self.holding
         if grasped and drop_off:
             report("release")
             self._set_gap(self._shape.open_gap_m)
         if plan.return_home:
-            self._follow(plan.return_home)
+            self._transfer(plan.return_home)
         return Outcome(grasped, self.holding)
 
     def enter(
         self, tool: Array, heightmap: Heightmap | None, report: Report = lambda phase: None, checked: bool = True
     ) -> ArmState:
-        """Travels to a tool pose, and opens a stream there. Only a simulator in training leaves its steps unchecked."""
+        """Travels to a tool pose, and opens a stream there. Only a simulator in training leaves its steps unchecked.
+
+        Without a heightmap it travels above the workspace's top, and the whole descent is slow.
+        """
         settings, workspace, start_rad = self._settings, self._settings.workspace, self._joints_rad()
         self._check_target(tool, heightmap, [workspace])
-        top_z_m = workspace.z_min_m + settings.safety.blind_height_m
-        top_z_m = top_z_m if heightmap is None else float(ceiling_z_m(heightmap).max())
         if not workspace.z_min_m < tool[2] <= workspace.z_max_m:
             raise UnsafeMotionError(f"A z of {tool[2]:.3f} m is outside the workspace. Enter inside it.")
-        unseen = self._unseen(workspace) + ((*workspace.bounds_m[:5], top_z_m),) * (heightmap is None)
-        situation = Situation(self._shape.open_gap_m, held := self._held(heightmap), heightmap=heightmap, unseen=unseen)
-        x_m, y_m, z_m, _ = self._kinematics.tool_pose(start_rad)
-        over_z_m = max(top_z_m + (held.overhang_m if held else 0.0) + settings.primitives.hover_m, tool[2])
-        way = [
-            Waypoint(x_m, y_m, max(z_m, over_z_m), None, self._robot.approach_speed_m_s),
-            Waypoint(tool[0], tool[1], over_z_m, tool[3], self._robot.travel_speed_m_s),
-            Waypoint(tool[0], tool[1], tool[2], None, self._robot.approach_speed_m_s),
-        ]
-        path = plan_path(start_rad, way if checked else [], self._robot)
+        held, elsewhere = self._held(heightmap), self._unseen(workspace)
+        travelling = situation = Situation(self._shape.open_gap_m, held, heightmap=heightmap, unseen=elsewhere)
+        if heightmap is None:
+            declared = (*workspace.bounds_m[:5], workspace.z_min_m + settings.safety.blind_height_m)
+            travelling = replace(situation, unseen=(*elsewhere, tuple(workspace.bounds_m)))
+            situation = replace(situation, unseen=(*elsewhere, declared))
+        travel = descent = plan_path(start_rad, [], self._robot)
         if checked:
-            self._guard.check(path, start_rad, situation)
-        self._end_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [path])
+            x_m, y_m, _, _ = self._kinematics.tool_pose(start_rad)
+            travel = self._planner.travel(start_rad, tool, replace(travelling, escape=(x_m, y_m)))
+            descent = self._planner.descent(travel.positions_rad[-1], tool[2], situation)
+        self._end_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [travel, descent])
         report("approach")
-        self._tops_z_m[workspace] = min(top_z_m + _OBJECT_M, workspace.z_max_m)
-        self._gripped_m = held.overhang_m if held else 0.0
+        self._tops_z_m[workspace] = workspace.z_max_m
+        if heightmap:
+            self._remember_top(heightmap, min(float(ceiling_z_m(heightmap).max()) + _OBJECT_M, workspace.z_max_m))
+        self._last_grasp, self._streamed = None, held
         if not held:
             self._set_gap(self._shape.open_gap_m)
-        self._follow(path)
-        self._arm.tare()
+        self._follow(travel)
+        if checked:
+            self._enter_guarded(descent, travel.positions_rad[-1])
+        else:
+            self._arm.tare()
         guard, situation = self._guard if checked else None, replace(situation, touching=True)
-        self._stream = Stream(self._arm, settings, guard, situation, path.positions_rad[-1], self.pace)
+        self._stream = Stream(self._arm, settings, guard, situation, descent.positions_rad[-1], self.pace)
         return self._state(self._stream, "")
 
     def step(self, step: Step) -> ArmState:
         if not (stream := self._stream):
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
         if step.closed != self._opened:
-            gap_m = self._gripper.gap_m()
-            held = Held(gap_m, max(gap_m, _LEAST_WIDTH_M), self._gripped_m) if self.holding else None
-            return self._state(stream, stream.step(step, gap_m, held))
+            return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held(None)))
         if not (refusal := stream.settle()):
-            self._last_grasp = None
-            self._gripped_m = min(stream.tool[2] - self._settings.workspace.z_min_m, MAX_OVERHANG_M)
             self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
+            self._streamed = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
+
+    def _enter_guarded(self, descent: Trajectory, above_rad: Array) -> None:
+        """After a contact it rises again, and the error ends the skill."""
+        try:
+            self._follow_guarded(descent)
+        except ContactError:
+            up = [Waypoint(*self._kinematics.tool_pose(above_rad)[:3], None, self._robot.approach_speed_m_s)]
+            self._follow(plan_path(self._joints_rad(), up, self._robot))  # the way that it came, which was checked
+            raise
+
+    def _remember_top(self, heightmap: Heightmap, least_z_m: float) -> None:
+        """For moves that have no heightmap of this region. They cannot rise above what has no bound."""
+        ceiling = ceiling_z_m(heightmap)
+        bounded_z_m = np.where(ceiling < UNBOUNDED_Z_M, ceiling, heightmap.workspace.z_max_m)
+        self._tops_z_m[heightmap.workspace] = max(float(bounded_z_m.max()), min(least_z_m, heightmap.workspace.z_max_m))
 
     def _state(self, stream: Stream, refusal: str) -> ArmState:
         gap_m = self._gripper.gap_m()
@@ -237,22 +251,17 @@ class Executor:
     def _unseen(self, in_view: Workspace | None = None) -> tuple[Box, ...]:
         return tuple((*region.bounds_m[:5], top_z_m) for region, top_z_m in self._tops_z_m.items() if region != in_view)
 
-    def _held(self, heightmap: Heightmap | None) -> Held | None:
-        """It reaches below the fingertips down to what it stood on, if that is in view now, or else to the table."""
+    def _held(self, heightmap: Heightmap | None) -> AttachedObject | None:
+        """What the grasp may have picked up, until a heightmap of the same region shows what it did pick up."""
         if not self.holding:
             return None
-        width_m, length_m, overhang_m = max(self._gripper.gap_m(), _LEAST_WIDTH_M), _OBJECT_M, MAX_OVERHANG_M
-        if self._last_grasp:
-            grasp, region, plan = self._last_grasp
-            seen_m = plan.leaving.held.length_m if plan.leaving.held else length_m
-            # A cube that was gripped askew or off its middle looks longer than the jaws make it.
-            length_m = seen_m if seen_m > _LONG_SHARE * width_m else width_m
-            support_z_m = region.z_min_m
-            if heightmap and heightmap.workspace == region:
-                under = Footprint(heightmap, self._settings, grasp.x_m, grasp.y_m, grasp.yaw_rad)
-                support_z_m = under.typical_z_m(GRIP_PATCH_M)
-            overhang_m = min(max(plan.tip_z_m - support_z_m, 0.0), MAX_OVERHANG_M)
-        return Held(width_m, length_m, overhang_m)
+        if not self._last_grasp:
+            return self._streamed or AttachedObject.unmeasured(self._gripper.gap_m())
+        before, plan = self._last_grasp
+        if not self._measured and heightmap and heightmap.workspace == before.workspace:
+            gap_m = self._gripper.gap_m()
+            self._measured = measure_after_grasp(before, heightmap, plan.base_from_tool, gap_m, self._settings)
+        return self._measured or plan.carried
 
     def _joints_rad(self) -> Array:
         """From where a motion is planned, so the last step of a stream is waited for."""
@@ -263,6 +272,18 @@ class Executor:
         if not np.isfinite(joints_rad).all():
             raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
         return joints_rad
+
+    def _transfer(self, way: Transfer) -> None:
+        for trajectory in way.travel:
+            self._follow(trajectory)
+        if way.descent:
+            self._follow_guarded(way.descent)
+
+    def _follow_guarded(self, *trajectories: Trajectory) -> None:
+        """From rest in free air. They share one tare, so that the limit does not rise from one to the next."""
+        self._arm.tare()
+        for trajectory in trajectories:
+            self._follow(trajectory, self._settings.safety.force_limit_n)
 
     def _follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         self._stream = None

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ros_rl.cell.disturbance import check_sight
+from ros_rl.cell.disturbance import check_sight, check_unchanged
 from ros_rl.cell.executor import Executor
+from ros_rl.cell.observation import observe
 from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import DisturbedError
+from ros_rl.core.errors import DisturbedError, MotionError, UnsafeMotionError
 from ros_rl.core.frames import calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Camera, Scene
@@ -18,6 +19,8 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, Step
 from ros_rl.perception.fusion import fuse
 from ros_rl.perception.glance import glance
+
+_DECISION_S = 0.1  # from a heightmap to the frame that it is compared with
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,11 @@ class LocalCell:
         return self.executor.holding
 
     def reset(self, request: SceneRequest) -> int:
-        self.park()
+        try:
+            self.park()
+        except (MotionError, UnsafeMotionError) as error:
+            log.warning("The arm is put back at its home, as an operator would have to. %s", error)
+            self.scene.recover()
         return self.scene.reset(request)
 
     def observe(self, tray: bool = False) -> Heightmap:
@@ -52,6 +59,20 @@ class LocalCell:
             return self._look(tray)
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
+        """As on the graph, a heightmap that this cell observed is first compared with a fresh frame.
+
+        Training leaves that out to save time, since only a block that still rolls can change this table.
+        """
+        if self.settings.safety.look_again and self.settings.run.mode != "train" and heightmap.obstacles:
+            self.scene.wait(_DECISION_S)
+            frames = {name: camera.capture() for name, camera in self.cameras.items()}
+            fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray)
+            check_sight(fresh.heightmap, fresh.too_tall, self.settings.safety)
+            try:
+                check_unchanged(heightmap, fresh.heightmap)
+            except DisturbedError:
+                self.scene.settle()
+                raise
         return self.executor.execute(action, heightmap, drop_off)
 
     def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
@@ -68,7 +89,7 @@ class LocalCell:
 
     def _look(self, tray: bool) -> Heightmap:
         frames = {name: camera.capture() for name, camera in self.cameras.items()}
-        sight, self.calibration = fuse(frames, self.settings, tray), calibration_of(frames)
+        sight, self.calibration = observe(frames, self.settings, tray), calibration_of(frames)
         check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
         if sight.disagreement and not self._warned:
             self._warned = True

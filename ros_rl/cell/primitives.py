@@ -1,26 +1,43 @@
 """Planning push, grasp and place."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ros_rl.cell.clearance import Footprint, ceiling_z_m
-from ros_rl.cell.collisions import Box, Held, Situation
+from ros_rl.cell.attached import GRIP_PATCH_M, OUTLINE_STEP_M, AttachedObject, measure_before_grasp
+from ros_rl.cell.clearance import Footprint, collision_map_of
+from ros_rl.cell.collisions import MARGIN_M, Box, Situation
 from ros_rl.cell.guard import Guard
+from ros_rl.cell.routes import RoutePlanner
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, plan_path
 
-GRIP_PATCH_M = 0.016  # the part of an object's top that a grasp is measured from
-MAX_OVERHANG_M = 0.08  # how far a held object is taken to reach below the fingertips, when that is not known
-_PUSH_HEIGHT_M, _BACK_OFF_M = 0.01, 0.01
+_PUSH_HEIGHT_M = 0.01
+_BACK_OFF_M = 0.01
+_CONTACT_MARGIN_M = 0.008  # the tool slows down this far from anything that it may touch, for calibration error
+_HIGHEST_RELEASE_M = 0.06  # over what is seen under an object; from higher up it would be dropped, not placed
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The way to the home or the drop-off position."""
+
+    travel: tuple[Trajectory, ...]
+    descent: Trajectory | None  # under the force limit
+
+    @property
+    def trajectories(self) -> list[Trajectory]:
+        return [*self.travel, *filter(None, [self.descent])]
 
 
 @dataclass(frozen=True)
@@ -29,127 +46,175 @@ class Plan:
 
     travel: Trajectory
     contact: tuple[Trajectory, ...]  # under the force limit
-    retreat: Trajectory  # home, or to the drop-off
-    return_home: Trajectory | None  # from the drop-off
+    retreat: Transfer  # home, or to the drop-off
+    return_home: Transfer | None  # from the drop-off
     approaching: Situation
-    leaving: Situation
-    tip_z_m: float
-    travel_z_m: float
+    carried: AttachedObject | None  # what a grasp may pick up
+    base_from_tool: Array  # at the end of the contact
 
     @property
     def trajectories(self) -> list[Trajectory]:
-        return [self.travel, *self.contact, self.retreat, *filter(None, [self.return_home])]
+        transfers = filter(None, [self.retreat, self.return_home])
+        return [self.travel, *self.contact, *(each for transfer in transfers for each in transfer.trajectories)]
 
 
 class PrimitivePlanner:
-    """Every trajectory that it gives has passed the guard."""
+    """Every trajectory that it returns has passed the guard."""
 
     def __init__(self, settings: Settings, guard: Guard) -> None:
         self._robot, self._sizes, self._guard = settings.robot, settings.primitives, guard
-        self._settings = settings
+        self._settings, self._routes = settings, RoutePlanner(settings, guard)
         self._shape, self._kinematics = GripperShape.of(settings.gripper), kinematics_of(settings.robot)
+        self._contact_speed_m_s = min(settings.safety.contact_speed_m_s, settings.robot.approach_speed_m_s)
 
     def plan(
         self,
         action: Action,
         heightmap: Heightmap,
         start_rad: Array,
-        held: Held | None,
+        held: AttachedObject | None,
         unseen: tuple[Box, ...],
         drop_off: bool,
     ) -> Plan:
-        """As low as the heightmap allows; or if that fails, high enough for the table that is not in view too."""
-        top_z_m = float(ceiling_z_m(heightmap).max())
-        try:
-            return self._plan(action, heightmap, start_rad, held, unseen, drop_off, top_z_m)
-        except UnsafeMotionError:
-            if (higher_z_m := max((box[5] for box in unseen), default=top_z_m)) <= top_z_m:
-                raise
-            return self._plan(action, heightmap, start_rad, held, unseen, drop_off, higher_z_m)
+        """Raises UnsafeMotionError unless the whole primitive, with the way back, is safe."""
+        robot, shape, at_m = self._robot, self._shape, (action.x_m, action.y_m)
+        pushing = action.primitive == Primitive.PUSH
+        end_m = action.push_end_m(self._sizes.push_length_m, heightmap.workspace) if pushing else at_m
+        under = Footprint(heightmap, self._settings, *at_m, action.yaw_rad, math.dist(at_m, end_m))
+        tip_z_m = self._tip_z_m(action.primitive, under, held, heightmap.workspace.z_min_m)
+        empty = Situation(shape.closed_gap_m if pushing else shape.open_gap_m, heightmap=heightmap, unseen=unseen)
+        approaching = replace(empty, gap_m=min(held.width_m, shape.open_gap_m), held=held) if held else empty
 
-    def back_off(self, plan: Plan, action: Action, joints_rad: Array) -> Trajectory:
+        travel = self.travel(start_rad, np.array([*at_m, tip_z_m, action.yaw_rad]), approaching)
+        above_rad = travel.positions_rad[-1]
+        if held and len(held.outline_m):  # which way round it points is known only now
+            tip_z_m = max(tip_z_m, self._under_outline_z_m(held, above_rad, heightmap) + held.overhang_m)
+        contact = [self.descent(above_rad, tip_z_m, approaching)]
+        if pushing:
+            stroke = [Waypoint(*end_m, tip_z_m, None, self._contact_speed_m_s)]
+            contact.append(self._checked(_end_rad(contact[0]), stroke, replace(approaching, contact=(at_m, end_m))))
+
+        low_rad, carried = _end_rad(contact[-1]), None
+        base_from_tool = self._kinematics.forward(low_rad)
+        goal_m = robot.drop_off_m if drop_off and action.primitive == Primitive.GRASP else robot.home_m
+        if action.primitive == Primitive.GRASP:
+            carried, retreat = self._carry(low_rad, goal_m, empty)
+        else:  # the heightmap does not show a placed or a pushed object where it will be
+            top_z_m = tip_z_m + max(held.rise_m, shape.finger_length_m / 2) if held else under.palm_touches_z_m()
+            top_z_m += 0.0 if held else shape.finger_length_m
+            retreat = self._leave(low_rad, goal_m, empty, top_z_m + self._sizes.hover_m)
+        return_home = None
+        if goal_m != robot.home_m:
+            return_home = self.transfer(_end_rad(retreat.trajectories[-1]), robot.home_m, empty)
+        return Plan(travel, tuple(contact), retreat, return_home, approaching, carried, base_from_tool)
+
+    def back_off(self, plan: Plan, action: Action, joints_rad: Array) -> Transfer:
         """From wherever the force limit stopped it: back the way it came, and home."""
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
         pushed_m = math.dist((x_m, y_m), (action.x_m, action.y_m))
         share = min(_BACK_OFF_M / pushed_m, 1.0) if pushed_m else 0.0
         back_m = x_m + share * (action.x_m - x_m), y_m + share * (action.y_m - y_m)
-        way = [Waypoint(*back_m, z_m, None, self._robot.approach_speed_m_s)]
-        way += self.way_to(self._robot.home_m, (*back_m, z_m), plan.travel_z_m)
-        return self._checked(joints_rad, way, replace(plan.approaching, contact=((x_m, y_m), back_m)))
+        situation = replace(plan.approaching, contact=((x_m, y_m), back_m))
+        back = self._checked(joints_rad, [Waypoint(*back_m, z_m, None, self._robot.approach_speed_m_s)], situation)
+        home = self._leave(_end_rad(back), self._robot.home_m, plan.approaching)
+        return replace(home, travel=(back, *home.travel))
 
-    def way_to(self, goal_m: tuple[float, ...], start_m: tuple[float, ...], travel_z_m: float) -> list[Waypoint]:
-        """Up, across and down."""
-        robot = self._robot
-        return [
-            Waypoint(start_m[0], start_m[1], max(start_m[2], travel_z_m), None, robot.approach_speed_m_s),
-            Waypoint(goal_m[0], goal_m[1], max(goal_m[2], travel_z_m), 0.0, robot.travel_speed_m_s),
-            Waypoint(goal_m[0], goal_m[1], goal_m[2], None, robot.approach_speed_m_s),
-        ]
+    def transfer(self, start_rad: Array, goal_m: Sequence[float], situation: Situation) -> Transfer:
+        """To the home or the drop-off position, or as far above it as keeps a held object over the table."""
+        x_m, y_m, z_m = goal_m
+        if held := situation.held:
+            z_m = max(z_m, self._settings.workspace.z_min_m + held.overhang_m + MARGIN_M)
+        travel = self._routes.plan(start_rad, (x_m, y_m, z_m), [0.0, None], situation)
+        if self._kinematics.tool_pose(_end_rad(travel))[2] < z_m + 1e-3:
+            return Transfer((travel,), None)
+        down = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
+        return Transfer((travel,), self._checked(_end_rad(travel), down, situation))
 
-    def _plan(
-        self,
-        action: Action,
-        heightmap: Heightmap,
-        start_rad: Array,
-        held: Held | None,
-        unseen: tuple[Box, ...],
-        drop_off: bool,
-        top_z_m: float,
-    ) -> Plan:
-        robot, shape, at_m = self._robot, self._shape, (action.x_m, action.y_m)
-        pushing = action.primitive == Primitive.PUSH
-        end_m = action.push_end_m(self._sizes.push_length_m, heightmap.workspace) if pushing else at_m
-        under = Footprint(heightmap, self._settings, *at_m, action.yaw_rad, math.dist(at_m, end_m))
-        floor_z_m = heightmap.workspace.z_min_m
-        tip_z_m = self._tip_z_m(action.primitive, under, held, floor_z_m)
-        approaching = Situation(shape.open_gap_m, heightmap=heightmap, unseen=unseen)
-        leaving = replace(approaching, contact=(end_m, end_m))
-        if pushing:
-            approaching, leaving = (replace(each, gap_m=shape.closed_gap_m) for each in (approaching, leaving))
-        elif action.primitive == Primitive.GRASP:
-            leaving = replace(
-                leaving, held=Held(shape.open_gap_m, under.length_m(tip_z_m), min(tip_z_m - floor_z_m, MAX_OVERHANG_M))
-            )
-        elif held:
-            approaching = replace(approaching, gap_m=min(held.width_m, shape.open_gap_m), held=held)
-        overhang_m = max(each.held.overhang_m if each.held else 0.0 for each in (approaching, leaving))
-        travel_z_m = max(top_z_m + overhang_m + self._sizes.hover_m, tip_z_m)
+    def travel(self, start_rad: Array, tool: Array, situation: Situation) -> Trajectory:
+        """To above a tool pose (x, y, z, yaw)."""
+        return self._routes.plan(start_rad, tool[:3].tolist(), [tool[3]], _hanging(situation))
 
-        x_m, y_m, z_m, _ = self._kinematics.tool_pose(start_rad)
+    def descent(self, start_rad: Array, tip_z_m: float, situation: Situation) -> Trajectory:
+        """Straight down, to be run under the force limit. It is slow from where a contact becomes possible."""
+        x_m, y_m, z_m, yaw_rad = self._kinematics.tool_pose(start_rad)
+        held, slow_z_m = situation.held, z_m
+        if (heightmap := situation.heightmap) is not None:
+            sides_m = np.array([situation.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m])
+            sides_m = np.maximum(sides_m, (held.width_m, held.length_m) if held else 0) + 2 * _CONTACT_MARGIN_M
+            slow_z_m = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad).ceiling_z_m(*sides_m)
+            if held:
+                slow_z_m = max(slow_z_m, self._under_outline_z_m(held, start_rad, heightmap))
+                slow_z_m += held.hanging().overhang_m
+            slow_z_m = min(max(slow_z_m + _CONTACT_MARGIN_M, tip_z_m), z_m)
         way = [
-            Waypoint(x_m, y_m, max(z_m, travel_z_m), None, robot.approach_speed_m_s),
-            Waypoint(*at_m, travel_z_m, action.yaw_rad, robot.travel_speed_m_s),
+            Waypoint(x_m, y_m, slow_z_m, None, self._robot.approach_speed_m_s),
+            Waypoint(x_m, y_m, tip_z_m, None, self._contact_speed_m_s),
         ]
-        travel = self._checked(start_rad, way, approaching)
-        contact = [self._after(travel, [Waypoint(*at_m, tip_z_m, None, robot.approach_speed_m_s)], approaching)]
-        if pushing:
-            stroke = [Waypoint(*end_m, tip_z_m, None, robot.approach_speed_m_s)]
-            contact.append(self._after(contact[0], stroke, replace(approaching, contact=(at_m, end_m))))
-        goal_m = robot.drop_off_m if drop_off and action.primitive == Primitive.GRASP else robot.home_m
-        retreat = self._after(contact[-1], self.way_to(goal_m, (*end_m, tip_z_m), travel_z_m), leaving)
-        return_home = None
-        if goal_m != robot.home_m:
-            return_home = self._after(retreat, self.way_to(robot.home_m, goal_m, travel_z_m), approaching)
-        return Plan(travel, tuple(contact), retreat, return_home, approaching, leaving, tip_z_m, travel_z_m)
+        return self._checked(start_rad, way, replace(situation, guarded=True))
 
-    def _tip_z_m(self, primitive: Primitive, under: Footprint, held: Held | None, floor_z_m: float) -> float:
+    def _carry(self, low_rad: Array, goal_m: Sequence[float], empty: Situation) -> tuple[AttachedObject, Transfer]:
+        """The most cautious estimate of what a grasp picks up for which there is a way to the goal, and that way."""
+        assert empty.heightmap is not None
+        for carried in measure_before_grasp(empty.heightmap, self._kinematics.forward(low_rad), self._settings):
+            try:
+                return carried, self._leave(low_rad, goal_m, replace(empty, held=carried))
+            except UnsafeMotionError as error:
+                refusal = error
+        raise UnsafeMotionError(f"There is no safe way to carry the object. {refusal}")
+
+    def _leave(
+        self, low_rad: Array, goal_m: Sequence[float], situation: Situation, least_z_m: float = -math.inf
+    ) -> Transfer:
+        """Straight up out of the objects, and then to the goal."""
+        x_m, y_m, z_m, _ = self._kinematics.tool_pose(low_rad)
+        among = (x_m, y_m), (x_m, y_m)
+        clear_z_m = max(self._routes.safe_z_m((x_m, y_m), _hanging(situation)), z_m, least_z_m)
+        if clear_z_m >= UNBOUNDED_Z_M:
+            raise UnsafeMotionError(
+                "The object is beside a place where no camera shows how high things are. Clear it, or move the camera."
+            )
+        up = [Waypoint(x_m, y_m, clear_z_m, None, self._robot.approach_speed_m_s)]
+        lift = self._checked(low_rad, up, replace(situation, contact=among))
+        onward = self.transfer(_end_rad(lift), goal_m, _hanging(situation))
+        return replace(onward, travel=(lift.followed_by(onward.travel[0]),))
+
+    def _tip_z_m(self, primitive: Primitive, under: Footprint, held: AttachedObject | None, floor_z_m: float) -> float:
         """Neither the fingers nor the palm come down on anything. They stop above it, and the action fails."""
         shape, sizes = self._shape, self._sizes
+        palm_z_m = under.palm_touches_z_m() + sizes.clearance_m
         if primitive == Primitive.PUSH:
             wanted_z_m, gaps_m = floor_z_m + _PUSH_HEIGHT_M, (0.0, shape.closed_gap_m)
+            useless_z_m = UNBOUNDED_Z_M / 2
         elif primitive == Primitive.GRASP:
-            wanted_z_m = under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M) - sizes.grasp_depth_m
-            gaps_m = (shape.open_gap_m,) * 2
+            top_z_m = under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M)
+            wanted_z_m, gaps_m = top_z_m - sizes.grasp_depth_m, (shape.open_gap_m,) * 2
+            useless_z_m = max(under.highest_z_m(shape.open_gap_m, shape.finger_width_m), floor_z_m + GRIP_PATCH_M)
         else:
-            held = held or Held(0.0, 0.0, 0.0)
+            held = held or AttachedObject(0.0, 0.0, 0.0)
             sides_m = held.width_m + sizes.clearance_m, held.length_m + sizes.clearance_m
-            wanted_z_m = under.highest_z_m(*sides_m) + held.overhang_m + sizes.clearance_m
+            wanted_z_m = under.ceiling_z_m(*sides_m) + held.overhang_m + sizes.clearance_m
             gaps_m = min(held.width_m, shape.open_gap_m), shape.open_gap_m
-        touches_z_m = max(under.under_fingers_z_m(*gaps_m), under.palm_touches_z_m(), floor_z_m)
-        return max(wanted_z_m, touches_z_m + sizes.clearance_m)
+            useless_z_m = under.highest_z_m(*sides_m) + held.overhang_m + _HIGHEST_RELEASE_M
+            if wanted_z_m > useless_z_m:
+                raise UnsafeMotionError("The object would enter space that no camera sees. Place it elsewhere.")
+        if palm_z_m > useless_z_m:
+            raise UnsafeMotionError(
+                "The palm would touch something tall, or enter space that no camera sees. Choose another place or yaw."
+            )
+        return max(wanted_z_m, palm_z_m, under.under_fingers_z_m(*gaps_m) + sizes.clearance_m)
 
-    def _after(self, before: Trajectory, way: list[Waypoint], situation: Situation) -> Trajectory:
-        return self._checked(np.asarray(before.positions_rad[-1]), way, situation)
+    def _under_outline_z_m(self, held: AttachedObject, joints_rad: Array, heightmap: Heightmap) -> float:
+        points_m = held.outline_in_base_m(self._kinematics.forward(joints_rad))[:, :2]
+        tops_z_m = collision_map_of(heightmap).highest_near_z_m(points_m, OUTLINE_STEP_M)
+        return float(tops_z_m.max(initial=heightmap.workspace.z_min_m)) + self._sizes.clearance_m
 
     def _checked(self, start_rad: Array, way: list[Waypoint], situation: Situation) -> Trajectory:
         return self._guard.check(plan_path(start_rad, way, self._robot), start_rad, situation)
+
+
+def _hanging(situation: Situation) -> Situation:
+    return replace(situation, held=situation.held and situation.held.hanging())
+
+
+def _end_rad(trajectory: Trajectory) -> Array:
+    return np.asarray(trajectory.positions_rad[-1])

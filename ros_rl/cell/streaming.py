@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros_rl.cell.collisions import Held, Situation
+from ros_rl.cell.attached import AttachedObject, measure_before_grasp
+from ros_rl.cell.clearance import Footprint
+from ros_rl.cell.collisions import Situation
 from ros_rl.cell.guard import Guard
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, UnsafeMotionError
@@ -20,6 +22,7 @@ from ros_rl.robots.paths import plan_joint_path
 _TIMES_S = np.array([1e-6, PERIOD_S, 2 * PERIOD_S])
 _TURN_RADIUS_M = 0.15  # a turn is limited like an arc of this radius
 _MOST_TILT_RAD, _SLACK_M = 0.1, 0.002
+_LEAST_LENGTH_M = 0.04
 
 
 class Stream:
@@ -38,6 +41,8 @@ class Stream:
     ) -> None:
         robot, safety, workspace = settings.robot, settings.safety, settings.workspace
         self._arm, self._robot, self._guard, self._situation = arm, robot, guard, situation
+        self._settings = settings
+        self._contact_stride_m = pace * safety.contact_speed_m_s * PERIOD_S
         self._kinematics, self._force_limit_n = kinematics_of(robot), safety.force_limit_n
         self._change_m_s = robot.acceleration_m_s2 * PERIOD_S
         self.speed_m_s = pace * min(safety.step_speed_m_s, robot.approach_speed_m_s, self._change_m_s)
@@ -49,26 +54,52 @@ class Stream:
         self._trail = deque([start_rad], maxlen=2)
         self._rest_at(start_rad)
 
-    def step(self, step: Step, gap_m: float, held: Held | None) -> str:
+    def step(self, step: Step, gap_m: float, held: AttachedObject | None) -> str:
         """Why it was refused or taken back, if it was."""
         situation = replace(self._situation, gap_m=gap_m, held=held)
         try:
             end_rad, tool = self._end_of(step, max(held.overhang_m if held else 0.0, self._clearance_m))
-            trajectory = self._towards(end_rad)
             if self._guard:
-                self._guard.check(trajectory, self.rest_rad, situation)
-            velocity_m_s = (tool[:3] - self.tool[:3]) / PERIOD_S
-            if math.dist(velocity_m_s, self._velocity_m_s) > 1.01 * self._change_m_s:
-                self._send(self._towards(self.rest_rad))  # too sharp a turn, so it brakes first
-            self._send(trajectory)
+                self._guard.check(self._towards(end_rad), self.rest_rad, situation)
+            start_rad, start_tool = self.rest_rad, self.tool
+            parts = self._parts(tool, situation) if self._guard else 1
+            for fraction in np.arange(1, parts + 1) / parts:
+                self._advance(start_rad + fraction * (end_rad - start_rad), start_tool + fraction * (tool - start_tool))
         except UnsafeMotionError as refusal:
             return self.settle() or str(refusal)
         except ContactError as contact:
             return self._back_off(contact)
-        if velocity_m_s.any():
+        if (tool != start_tool)[:3].any():
             self._trail.append(end_rad)
-        self.rest_rad, self.tool, self._velocity_m_s = end_rad, tool, velocity_m_s
         return ""
+
+    def measure_grasp(self, gap_m: float) -> AttachedObject:
+        """Of fingers that have just closed. The object reaches down to the table, and as far as it did on entering."""
+        height_m = self.tool[2] - self._settings.workspace.z_min_m
+        compact = AttachedObject(gap_m, max(gap_m, _LEAST_LENGTH_M), height_m)
+        if (heightmap := self._situation.heightmap) is None:
+            return compact
+        seen = next(measure_before_grasp(heightmap, self._kinematics.forward(self.rest_rad), self._settings))
+        return replace(compact, outline_m=seen.outline_m, rise_m=seen.rise_m)
+
+    def _parts(self, tool: Array, situation: Situation) -> int:
+        """Into how many periods a step is divided, so that it is slow wherever it may run into something."""
+        if situation.heightmap is None or tool[2] > self.tool[2] + math.dist(tool[:2], self.tool[:2]):
+            return 1
+        under = Footprint(situation.heightmap, self._settings, tool[0], tool[1], tool[3])
+        touches_z_m = under.under_fingers_z_m(situation.gap_m, situation.gap_m, guarded=False)
+        if held := situation.held:
+            touches_z_m = max(touches_z_m, under.ceiling_z_m(held.width_m, held.length_m) + held.overhang_m)
+        if tool[2] > touches_z_m:
+            return 1
+        return max(math.ceil(math.dist(tool[:3], self.tool[:3]) / self._contact_stride_m), 1)
+
+    def _advance(self, end_rad: Array, tool: Array) -> None:
+        velocity_m_s = (tool[:3] - self.tool[:3]) / PERIOD_S
+        if math.dist(velocity_m_s, self._velocity_m_s) > 1.01 * self._change_m_s:
+            self._send(self._towards(self.rest_rad))  # too sharp a turn, so it brakes first
+        self._send(self._towards(end_rad))
+        self.rest_rad, self.tool, self._velocity_m_s = end_rad, tool, velocity_m_s
 
     def settle(self) -> str:
         """Returns once the arm is at rest."""

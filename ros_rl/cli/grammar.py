@@ -28,6 +28,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import NETWORKS
 
 _NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
+_SCENES = "scene files (YAML, or VPG's) or folders of them, to clear in turn"
 _ENV = "a Gymnasium environment in place of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
 
@@ -94,6 +95,7 @@ def _learning(commands: _Commands) -> None:
     add("--demos", type=Path, nargs="+", default=[], metavar="PATH", help="bags and runs whose successes to favour")
     add("--rescore", action="store_const", const=True, help="work their rewards out anew, for this task and settings")
     add("--reproject", action="store_const", const=True, help="make the bags' heightmaps anew from their frames")
+    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES)
     options.worker_options(add, "simulators that act")
     options.reading_options(add)
 
@@ -102,7 +104,7 @@ def _learning(commands: _Commands) -> None:
     add("--trials", metavar="N", help="(default: 100)")
     add("--env", metavar="ID", help=_ENV)
     add("--policy", metavar="P", help=_POLICY)
-    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help="VPG scenes to clear, in turn")
+    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES)
     add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
     options.worker_options(add, "trials to play")
 

@@ -12,7 +12,8 @@ from ros_rl.core.errors import RosRlError
 
 def train(arguments: Namespace) -> None:
     """train in the simulator, from bags and runs, or on a Gymnasium environment; the same command resumes"""
-    settings = settings_of(arguments, {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"})
+    defaults = {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"}
+    settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}))
     if settings.agent.env:
         return agents.train(arguments)
     if arguments.algorithm:

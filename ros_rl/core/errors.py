@@ -32,6 +32,10 @@ class DisturbedError(RosRlError):
     """The table is not as the action's heightmap shows it, or holds something too tall. Nothing has moved."""
 
 
+class TableChangedError(DisturbedError):
+    """The kind of disturbance that a new heightmap remedies, once the table is still."""
+
+
 class NotSeenError(RosRlError):
     """A skill needs an object that the camera does not see."""
 

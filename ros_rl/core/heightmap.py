@@ -9,6 +9,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.obstacles import ObstacleMap
 from ros_rl.core.workspace import Workspace
 
 OCCUPIED_M = 0.015  # well above depth noise, well below the thinnest block
@@ -22,6 +23,7 @@ class Heightmap:
     height_m: Array  # float32 (rows, columns), above the floor; NaN where unseen
     color: Array  # uint8 (rows, columns, 3), RGB; black where unseen
     background_m: Array | None = None  # float32, the empty table above z_min, where it was subtracted
+    obstacles: ObstacleMap | None = None  # from the same frames, on a live cell; it is not logged
 
     def __post_init__(self) -> None:
         shape = self.workspace.shape

@@ -57,6 +57,12 @@ class Scene(Protocol):
     def settle(self) -> None:
         """Lets time pass until nothing moves."""
 
+    def wait(self, duration_s: float) -> None:
+        """Lets that much time pass, if anything moves."""
+
+    def recover(self) -> None:
+        """Puts an arm that has been stopped back at its home, as an operator would."""
+
     def judge(self) -> Verdict | None:
         """The truth about the trial so far, where anyone knows it."""
 

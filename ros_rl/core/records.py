@@ -6,6 +6,7 @@ from typing import Any
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 
+SAFETY_STOP = "safety stop"  # the ending of a simulated trial in which a real cell would have asked for an operator
 Track = dict[str, Array]  # an episode's signals, each with a row for each time; NaN where there was no reading
 
 
@@ -62,9 +63,10 @@ class Verdict:
 class Trial:
     number: int
     actions: int
-    ending: str  # finished, ruined, setback, stalled, limit or no action
+    ending: str  # finished, ruined, setback, stalled, limit, no action or safety stop
     seen: Verdict  # by the camera and the gripper
     truth: Verdict | None = None  # by a judge who knows the true poses
+    remark: str = field(default="", compare=False, metadata={"logged": False})  # what remains, or why it stopped
 
     @property
     def verdict(self) -> Verdict:
@@ -72,7 +74,8 @@ class Trial:
 
     def __str__(self) -> str:
         how = "completed" if self.verdict.completed else f"not completed ({self.ending})"
-        return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}"
+        remark = f". {self.remark}" if self.remark else ""
+        return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}{remark}"
 
 
 @dataclass(frozen=True)

@@ -31,12 +31,14 @@ class SafetySettings(Section):
     slow_goals: int = setting(5, "After each enabling, this many goals are slow.", within=(0, 10_000))
     slow_share: float = setting(0.25, "Their share of the full speed.", within=(0.02, 1.0))
     force_limit_n: float = setting(
-        50.0, "A descent or push ends at this rise in force; 0 for never.", "N", (0.0, 500.0)
+        50.0, "A descent or push ends at this force above the tare; 0 for never.", "N", (0.0, 500.0)
+    )
+    contact_speed_m_s: float = setting(
+        0.025, "Top tool speed wherever the fingers or a held object may touch something.", "m/s", (0.002, 0.5)
     )
     step_speed_m_s: float = setting(0.2, "Top tool speed in a skill's steps.", "m/s", (0.005, 0.5))
     blind_height_m: float = setting(0.07, "A skill that has not seen the table stays above this.", "m", (0.0, 2.0))
     tall_m: float = setting(0.0, "Anything higher is taken for a hand; 0 for the workspace's top.", "m", (0.0, 2.0))
-    shun_shadows: bool = setting(False, "The fingers too stay above all that a shadow could hide.")
     look_again: bool = setting(True, "Before each action, compare its heightmap with a fresh frame.")
     resume_s: float = setting(
         0.0,

@@ -21,6 +21,7 @@ from ros_rl.core.teaching_settings import ImitationSettings, LanguageSettings
 from ros_rl.core.workspace import Workspace
 
 _COUNT = (0, 2**31 - 1)
+_REMOVED = ("safety.shun_shadows",)  # stored settings may still name these; what they switched on is now always on
 _TRAY_HEIGHT_M, _MOST_NAMED = 0.2, 16
 
 
@@ -105,7 +106,7 @@ class SimSettings(Section):
     board: str = setting("none", "Where the calibration board is.", choices=("none", "tool", "table"))
     board_square_m: float = setting(0.025, "The edge of one of its squares.", "m", (0.01, 0.1))
     parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
-    scenes: str = setting("", "VPG scene files or folders of them, one to a line, for `clear` to go round.")
+    scenes: str = setting("", "Scene files or folders of them, one to a line, which `clear` takes in turn.")
     blocks: str = setting(
         "", "Blocks that stand apart in place of the task's own, as 'red, blue arch'; cubes if unsaid."
     )
@@ -205,6 +206,8 @@ class Settings:
         known = self.flat()
         by_section: dict[str, dict[str, Any]] = {}
         for name, value in with_presets(changes, known).items():
+            if name in _REMOVED:
+                continue
             if name not in known:
                 raise unknown_name("setting", name, known)
             section, _, key = name.partition(".")

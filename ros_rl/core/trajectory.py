@@ -41,6 +41,14 @@ class Trajectory:
     def slowed(self, share: float) -> "Trajectory":
         return Trajectory(self.times_s / share, self.positions_rad, self.velocities_rad_s * share)
 
+    def followed_by(self, other: "Trajectory") -> "Trajectory":
+        """Joined to a trajectory that begins at rest where this one ends."""
+        return Trajectory(
+            np.append(self.times_s, self.duration_s + other.times_s[1:] - other.times_s[0]),
+            np.vstack([self.positions_rad, other.positions_rad[1:]]),
+            np.vstack([self.velocities_rad_s, other.velocities_rad_s[1:]]),
+        )
+
     def without_start(self) -> "Trajectory":
         """For a controller that joins it to whatever the arm is doing."""
         return Trajectory(self.times_s[1:], self.positions_rad[1:], self.velocities_rad_s[1:])

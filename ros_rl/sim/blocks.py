@@ -28,6 +28,10 @@ class Block:
     rgb: tuple[float, float, float]
     position_m: Array
     turn: Rotation
+    mass_kg: float = 0.0  # with 0, it has the density of wood
+    obstacle: bool = False  # it need not be cleared
+    fixed: bool = False  # it is a part of the table
+    gives_depth: bool = True  # glass and black plastic give no depth readings
 
     @property
     def corners_m(self) -> Array:
@@ -41,6 +45,16 @@ def box(x_m: float, y_m: float, z_m: float) -> Shape:
 
 def scaled(shape: Shape, factor: float) -> Shape:
     return tuple(Piece(piece.kind, piece.numbers_m * factor) for piece in shape)
+
+
+def vertices_m(piece: Piece) -> Array:
+    """Points whose convex hull is the piece, to within a per cent of a cylinder's radius."""
+    if piece.kind != "cylinder":
+        return _corners_m(piece)
+    (radius_m, half_height_m), angles = piece.numbers_m, np.linspace(0, math.tau, 24, endpoint=False)
+    return np.array(
+        [(radius_m * math.cos(a), radius_m * math.sin(a), z * half_height_m) for a in angles for z in (-1, 1)]
+    )
 
 
 def _corners_m(piece: Piece) -> Array:

@@ -15,7 +15,7 @@ from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 
-_LOOK_S = 0.02  # between two readings of the force
+_LOOK_S = 0.02  # between two readings of the force, which stands for the delay of a real force stop
 
 
 class SimArm:
@@ -30,6 +30,7 @@ class SimArm:
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         world, lags = self._world, bool(self._world.kinematics.lag_s)
+        world.guarded = force_limit_n > 0
         # An arm that lags would cut the corners, so it is waited for at each.
         for leg in trajectory.legs() if lags else [trajectory]:
             world.command_arm(leg)
@@ -43,6 +44,7 @@ class SimArm:
         world, lags = self._world, bool(self._world.kinematics.lag_s)
 
         def send(step: Trajectory) -> None:
+            world.guarded = force_limit_n > 0
             world.command_arm(step.without_start(), blend=True)
             for look in range(1, round(world.settings.robot.timeout_s / _LOOK_S) + 1):
                 self._feel(force_limit_n)
@@ -74,8 +76,10 @@ class SimGripper:
     def move(self, gap_m: float) -> None:
         world, deadline_s = self._world, self._world.time_s + self._world.settings.robot.timeout_s
         world.command_gripper(gap_m)
+        world.working_fingers = True
         while not (world.gripper_arrived or world.gripper_stalled) and world.time_s < deadline_s:
             world.advance(0.048)
+        world.working_fingers = False
 
 
 def simulated_cell(world: World) -> LocalCell:

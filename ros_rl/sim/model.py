@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.poses import quaternion_of
@@ -12,10 +14,11 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.chain import Kinematics
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.sim.blocks import Block
+from ros_rl.sim.blocks import Block, vertices_m
 
 STEP_S = 0.004
 FRICTION = 0.8
+NO_DEPTH_GROUP = 2  # MuJoCo's group of the geoms that give no depth readings
 TABLE_HEIGHT_M = 0.5
 TABLE_MARGIN_M = 0.06  # beyond the workspace
 DAMPING_S = 0.03  # each joint servo's velocity gain over its position gain
@@ -28,7 +31,7 @@ _METAL, _BLUE, _DARK, _WOOD = "0.78 0.8 0.82 1", "0.45 0.65 0.82 1", "0.2 0.21 0
 
 
 def build_model(settings: Settings, blocks: Sequence[Block], friction: float) -> mujoco.MjModel:
-    """The coordinates are the arm's joints, the two fingers, then a free joint for each block.
+    """The coordinates are the arm's joints, the two fingers, then a free joint for each block that is not fixed.
 
     Where there are balls the table is a rink: they glide as pucks do on air, and bounce off a rim and each other.
     """
@@ -63,7 +66,7 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
           <asset>{meshes}</asset>
           <worldbody>
             <geom type="plane" size="0 0 1" pos="0 0 {z0 - TABLE_HEIGHT_M}" rgba="0.93 0.94 0.96 1"/>
-            {tables}
+            {tables}{_keep_out_boxes(settings)}
             <geom type="cylinder" size="0.085" fromto="0 0 {min(z0, 0) - TABLE_HEIGHT_M} 0 0 0.01" rgba="{_DARK}"
                   contype="0" conaffinity="0"/>
             {_capsules(kinematics, 0, 'contype="0" conaffinity="0"')}
@@ -87,6 +90,15 @@ def _table(region: Workspace, slick: bool) -> str:
     size = _text([(x1 - x0) / 2 + TABLE_MARGIN_M, (y1 - y0) / 2 + TABLE_MARGIN_M, TABLE_HEIGHT_M / 2])
     place, surface = _text([*region.centre_m, z0 - TABLE_HEIGHT_M / 2]), 'priority="1" condim="1"' * slick
     return f'<geom type="box" size="{size}" pos="{place}" rgba="{_WOOD}" {surface}/>'
+
+
+def _keep_out_boxes(settings: Settings) -> str:
+    """Nothing collides with them and no ray meets them. Only distances to them are measured."""
+    return "".join(
+        f'<geom name="keep-out {index}" type="box" pos="{_text(box.mean(axis=1))}" '
+        f'size="{_text(np.ptp(box, axis=1) / 2)}" contype="0" conaffinity="0" rgba="0 0 0 0"/>'
+        for index, box in enumerate(np.reshape(settings.safety.keep_out_m, (-1, 3, 2)))
+    )
 
 
 def _rim(region: Workspace) -> str:
@@ -149,13 +161,17 @@ def _placed(pose: Array) -> str:
 
 
 def _block(index: int, block: Block) -> str:
+    material = "" if block.gives_depth else f'group="{NO_DEPTH_GROUP}" '
+    if block.mass_kg:
+        material += f'density="{block.mass_kg / sum(ConvexHull(vertices_m(piece)).volume for piece in block.shape)}" '
     geoms = "".join(
-        f'<geom name="{index}.{part}" type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" '
+        f'<geom name="{index}.{part}" type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" {material}'
         + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.numbers_m)}"/>')
         for part, piece in enumerate(block.shape)
     )
     quaternion_wxyz = block.turn.as_quat()[[3, 0, 1, 2]]
-    return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}"><freejoint/>{geoms}</body>'
+    joint = "" if block.fixed else "<freejoint/>"
+    return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}">{joint}{geoms}</body>'
 
 
 def _text(numbers: Iterable[float]) -> str:

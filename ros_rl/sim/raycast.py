@@ -8,6 +8,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Intrinsics
 from ros_rl.perception.lens import pixel_rays, pixels_of
+from ros_rl.sim.model import NO_DEPTH_GROUP
 
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 _SKY = (237, 240, 245)
@@ -46,9 +47,10 @@ class RayCaster:
         self._rays = rays / self._lengths[:, None]
         self._backdrop: tuple[Array, Array, Array] | None = None
         self._lit: tuple[Light, Array] | None = None  # the backdrop's colour
+        self._last: tuple[mujoco.MjModel, Light, Array, Array, Array] | None = None  # a still scene is not cast again
 
     def render(self, model: mujoco.MjModel, data: mujoco.MjData, light: Light | None = None) -> tuple[Array, Array]:
-        """Exact depth (float32 metres, NaN where nothing is hit) and RGB colour."""
+        """Exact depth (float32 metres, NaN where nothing is hit or an object gives no readings) and RGB colour."""
         light = light or Light()
         if self._backdrop is None:
             groups = model.geom_group.copy()
@@ -57,13 +59,18 @@ class RayCaster:
             model.geom_group[:] = groups
         if self._lit is None or self._lit[0] != light:
             self._lit = light, light.on(model, *self._backdrop[1:])
+        poses = np.append(data.geom_xpos, data.geom_xmat)
+        if self._last and self._last[0] is model and self._last[1] == light and np.array_equal(self._last[2], poses):
+            return self._last[3].copy(), self._last[4].copy()
         depth_m, color = self._backdrop[0].copy(), self._lit[1].copy()
         pixels = self._covered_pixels(model, data)
         if len(pixels):
             depth_m[pixels], geoms, normals = self._cast(model, data, pixels, None)
             color[pixels] = light.on(model, geoms, normals)
+            depth_m[pixels[model.geom_group[geoms] == NO_DEPTH_GROUP]] = np.nan
         shape = self.intrinsics.height, self.intrinsics.width
-        return depth_m.reshape(shape), color.reshape(*shape, 3)
+        self._last = model, light, poses, depth_m.reshape(shape), color.reshape(*shape, 3)
+        return self._last[3].copy(), self._last[4].copy()
 
     def _cast(
         self, model: mujoco.MjModel, data: mujoco.MjData, pixels: Array, groups: Array | None

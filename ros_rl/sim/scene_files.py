@@ -1,75 +1,161 @@
-"""The scene files of VPG (Zeng et al., 2018): a line for each block, with its mesh, colour and pose."""
+"""Scene files: our YAML, whose objects are placed exactly as written, and VPG's text files."""
 
-import re
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.optimize import linprog
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import read_text
-from ros_rl.sim.blocks import SHAPES, Block
+from ros_rl.core.arrays import Array
+from ros_rl.core.colors import COLORS
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.files import home_expanded, parse_yaml, read_text
+from ros_rl.core.workspace import Workspace
+from ros_rl.sim.blocks import Block, Piece, Shape, box, vertices_m
+from ros_rl.sim.model import TABLE_MARGIN_M
+from ros_rl.sim.object_files import read_object
+from ros_rl.sim.vpg_scenes import MAX_OBJECTS, read_vpg_scene
 
-MAX_OBJECTS = 40
-_LOW_M, _HIGH_M = (-0.724, -0.224, -0.02), (-0.276, 0.224, 0.4)  # VPG's workspace; unused blocks are parked outside
-_TABLE_M = 0.001
-_ZYX, _ZXY = (Rotation.from_matrix(rows) for rows in ([[0, 0, 1], [0, 1, 0], [-1, 0, 0]], np.eye(3)[[2, 0, 1]]))
-# The files' poses are of the frames that VPG's simulator gave the meshes. These turn our shapes into those frames.
-_MESHES = {
-    "0.obj": ("triangle", _ZYX),
-    "1.obj": ("arch", _ZYX),
-    "2.obj": ("half cube", Rotation.identity()),
-    "3.obj": ("plank", Rotation.identity()),
-    "4.obj": ("cube", Rotation.identity()),
-    "6.obj": ("cuboid", Rotation.identity()),
-    "7.obj": ("half cylinder", _ZXY),
-    "8.obj": ("cylinder", _ZXY),
-}
-_FORM = "A line is a mesh such as 4.obj, then r, g, b, x, y, z (metres) and three angles (radians)."
+FORMAT_VERSION = "1"
+_YAML_SUFFIXES = (".yaml", ".yml")
+_SHAPE_KEYS = ("box", "cylinder", "mesh")
+_KEYS = (*_SHAPE_KEYS, "at", "yaw", "obstacle", "fixed", "depth")
+_SIZES_M = (0.001, 1.5)
+_TOUCHING_M = 0.0005  # objects that overlap by less than this, seen from above, stand side by side
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def read_scenes(paths: str) -> list[list[Block]]:
-    return [read_scene(file) for file in scene_paths(paths)]
+@dataclass(frozen=True)
+class SceneFile:
+    blocks: list[Block]
+    exact: bool  # placed as written. VPG's scenes are moved and turned at random instead
+
+
+def read_scenes(paths: str, workspace: Workspace) -> list[SceneFile]:
+    return [
+        SceneFile(read_yaml_scene(path, workspace), exact=True)
+        if path.suffix.lower() in _YAML_SUFFIXES
+        else SceneFile(read_vpg_scene(path), exact=False)
+        for path in scene_paths(paths)
+    ]
 
 
 def scene_paths(paths: str) -> list[Path]:
-    """One path to a line. A folder stands for its .txt files."""
+    """One path to a line. A folder stands for its .yaml, .yml and .txt files."""
     files = []
     for path in (Path(line).expanduser() for line in paths.splitlines() if line.strip()):
-        found = sorted(path.glob("[!.]*.txt")) if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():
+            found = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in (*_YAML_SUFFIXES, ".txt"))
         if not found:
-            raise RosRlError(f"The folder '{path}' holds no scene file. Their names end in .txt.")
+            raise RosRlError(f"The folder '{path}' holds no scene file. Their names end in .yaml, .yml or .txt.")
         files += found
     return files
 
 
-def read_scene(path: Path) -> list[Block]:
-    """The blocks that are on VPG's table, standing on z = 0."""
-    lines = [line.partition("#")[0].strip() for line in read_text(path, "scene file").splitlines()]
-    blocks = [_block(line, f"Line {at} of the scene file '{path}'") for at, line in enumerate(lines, 1) if line]
-    blocks = [block for block in blocks if ((block.position_m > _LOW_M) & (block.position_m < _HIGH_M)).all()]
-    if not 1 <= len(blocks) <= MAX_OBJECTS:
-        raise RosRlError(
-            f"The scene file '{path}' has {len(blocks)} blocks in VPG's workspace (x {_LOW_M[0]} to {_HIGH_M[0]} m, "
-            f"y {_LOW_M[1]} to {_HIGH_M[1]} m). Put 1 to {MAX_OBJECTS} there."
+def read_yaml_scene(path: Path, workspace: Workspace) -> list[Block]:
+    source = f"The scene file '{path}'"
+    content = parse_yaml(read_text(path, "scene file"), source)
+    if not isinstance(content, dict) or not isinstance(content.get("objects"), list):
+        raise RosRlError(f"{source} has no list under 'objects'. Write one entry there for each object.")
+    for key in content.keys() - {"version", "objects"}:
+        raise RosRlError(f"{source}: {unknown_name('key', key, ('version', 'objects'))}")
+    if str(content.get("version", FORMAT_VERSION)).removesuffix(".0") != FORMAT_VERSION:
+        raise RosRlError(f"{source} is not of format version {FORMAT_VERSION}. Upgrade ros_rl to read it.")
+    if not 1 <= len(content["objects"]) <= MAX_OBJECTS:
+        raise RosRlError(f"{source} has {len(content['objects'])} objects. Give it 1 to {MAX_OBJECTS}.")
+    return place_objects(content["objects"], workspace, path)
+
+
+def place_objects(entries: Sequence[Any], workspace: Workspace, path: Path) -> list[Block]:
+    """The objects of a scene file's entries, each resting on whatever the earlier ones put below it."""
+    blocks: list[Block] = []
+    for number, (entry, rgb) in enumerate(zip(entries, itertools.cycle(COLORS.values())), 1):
+        try:
+            block = _block(entry, rgb, workspace, path.parent)
+        except RosRlError as error:
+            raise RosRlError(f"Object {number} of the scene file '{path}': {error}") from None
+        rise_m = max(
+            [workspace.z_min_m - block.corners_m[:, 2].min(), *(_rise_to_clear_m(block, below) for below in blocks)]
         )
+        blocks.append(replace(block, position_m=block.position_m + np.array([0, 0, rise_m])))
     return blocks
 
 
-def _block(line: str, source: str) -> Block:
-    words = re.split(r"[\s;]+", line)
-    if len(words) != 10:  # then commas are separators, and not decimal marks
-        words = re.split(r"[\s;,]+", line)
-    mesh, *fields = [word.strip("\"',").replace(",", ".") for word in words if word] or [""]
+def _block(entry: Any, rgb: tuple[float, float, float], workspace: Workspace, folder: Path) -> Block:
+    if not isinstance(entry, dict):
+        raise RosRlError("It is not a mapping. Write it like {box: [0.05, 0.05, 0.05], at: [0.5, 0.1]}.")
+    for key in entry.keys() - set(_KEYS):
+        raise unknown_name("key", key, _KEYS)
+    if sum(key in entry for key in _SHAPE_KEYS) != 1:
+        raise RosRlError("It needs exactly one of box, cylinder and mesh.")
+    if entry.get("depth", "missing") != "missing":
+        raise RosRlError(f"depth is '{entry['depth']}'. Write 'depth: missing', or leave it out.")
+    x_m, y_m = _numbers(entry.get("at"), 2, "at", "[x, y] in metres")
+    (yaw_rad,) = _numbers([entry.get("yaw", 0)], 1, "yaw", "a number of radians")
+    if abs(yaw_rad) > math.tau + 0.01:
+        raise RosRlError(f"yaw is {yaw_rad:g}, which is over a whole turn. Give it in radians, not degrees.")
+    fixed, margin_m = _flag(entry, "fixed"), workspace.margin_m(x_m, y_m)
+    obstacle = fixed or _flag(entry, "obstacle")
+    if margin_m < (-_SIZES_M[1] if fixed else -TABLE_MARGIN_M if obstacle else 0):
+        raise RosRlError(
+            f"({x_m:g}, {y_m:g}) is outside the workspace, which has x from {workspace.x_min_m:g} to "
+            f"{workspace.x_max_m:g} m and y from {workspace.y_min_m:g} to {workspace.y_max_m:g} m. Move it inside, or "
+            "make it 'fixed: true'."
+        )
+    shape, mass_kg = _shape(entry, folder)
+    turn, position_m = Rotation.from_euler("z", yaw_rad), np.array([x_m, y_m, 0.0])
+    return Block(shape, rgb, position_m, turn, mass_kg, obstacle, fixed, gives_depth="depth" not in entry)
+
+
+def _shape(entry: dict[str, Any], folder: Path) -> tuple[Shape, float]:
+    """And its mass, or 0 where that follows from its volume."""
+    if "mesh" in entry:
+        if not isinstance(entry["mesh"], str):
+            raise RosRlError("mesh is not a path. Name an STL, OBJ, PLY or URDF file.")
+        return read_object(folder / home_expanded(entry["mesh"]))
+    key, count, form = ("box", 3, "[x, y, z]") if "box" in entry else ("cylinder", 2, "[radius, height]")
+    sizes_m = _numbers(entry[key], count, key, f"{form} in metres")
+    if not all(_SIZES_M[0] <= size_m <= _SIZES_M[1] for size_m in sizes_m):
+        raise RosRlError(f"{key} is {sizes_m}. Give each size in metres, from {_SIZES_M[0]} to {_SIZES_M[1]}.")
+    return box(*sizes_m) if key == "box" else (Piece("cylinder", np.array(sizes_m) * (1, 0.5)),), 0.0
+
+
+def _numbers(given: Any, count: int, key: str, form: str) -> list[float]:
     try:
-        numbers = np.array(fields, float).reshape(9)
-    except ValueError:
-        raise RosRlError(f"{source} is not a mesh and nine numbers. {_FORM}") from None
-    if not np.isfinite(numbers).all():
-        raise RosRlError(f"{source} holds NaN or an infinity. {_FORM}")
-    if mesh.lower() not in _MESHES:
-        raise RosRlError(f"{source} names the mesh '{mesh[:40]}'. Use one of {', '.join(_MESHES)}.")
-    name, frame = _MESHES[mesh.lower()]
-    red, green, blue = np.clip(numbers[:3] / (255 if numbers[:3].max() > 1 else 1), 0, 1).tolist()
-    position_m = numbers[3:6] - (0, 0, _TABLE_M)
-    return Block(SHAPES[name], (red, green, blue), position_m, Rotation.from_euler("XYZ", numbers[6:]) * frame)
+        numbers = [float(each) for each in given] if isinstance(given, list) else []
+    except (TypeError, ValueError):
+        numbers = []
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise RosRlError(f"{key} must be {form}, with a point as the decimal mark.")
+    return numbers
+
+
+def _flag(entry: dict[str, Any], key: str) -> bool:
+    if (value := _TRUTH.get(str(entry.get(key, False)).lower())) is None:
+        raise RosRlError(f"{key} is '{entry[key]}', but must be true or false.")
+    return value
+
+
+def _rise_to_clear_m(block: Block, below: Block) -> float:
+    """How far the block must rise from where it is to lie just on top of another; -inf if it is not over that one."""
+    rise_m = -math.inf
+    for upper_m, lower_m in itertools.product(_pieces_m(block), _pieces_m(below)):
+        if ((upper_m.min(axis=0) < lower_m.max(axis=0)) & (lower_m.min(axis=0) < upper_m.max(axis=0)))[:2].all():
+            # Over x, y and a z in each convex piece: the most by which the lower one's z exceeds the upper one's.
+            upper, lower = ConvexHull(upper_m).equations, ConvexHull(lower_m).equations
+            rows = np.vstack([np.insert(upper[:, :3], 3, 0, axis=1), np.insert(lower[:, :3], 2, 0, axis=1)])
+            inset_m = np.append(_TOUCHING_M * np.linalg.norm(upper[:, :2], axis=1), np.zeros(len(lower)))
+            found = linprog([0, 0, 1, -1], rows, -np.append(upper[:, 3], lower[:, 3]) - inset_m, bounds=(None, None))
+            rise_m = max(rise_m, -found.fun) if found.success else rise_m
+    return rise_m
+
+
+def _pieces_m(block: Block) -> list[Array]:
+    return [block.turn.apply(vertices_m(piece)) + block.position_m for piece in block.shape]

@@ -1,6 +1,7 @@
 """Setting the table for a task, and judging it from the true poses."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from ros_rl.sim.errands import Errand
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
-from ros_rl.sim.scene_files import MAX_OBJECTS, read_scenes
+from ros_rl.sim.scene_files import read_scenes
+from ros_rl.sim.vpg_scenes import MAX_OBJECTS
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 from ros_rl.tasks.clear import mostly_lifted
@@ -28,8 +30,8 @@ _STRUCTURES = {"stack": truth.is_stack, "row": truth.is_row, "square": truth.is_
 
 class SimScene:
     def __init__(self, world: World) -> None:
-        self._world, self._settings, self._workspace = world, world.settings, world.settings.workspace
-        self._files = read_scenes(self._settings.sim.scenes)
+        self.world, self._settings, self._workspace = world, world.settings, world.settings.workspace
+        self._files = read_scenes(self._settings.sim.scenes, self._workspace)
         if self._files and self._settings.task.name in _STRUCTURES:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""
@@ -38,6 +40,8 @@ class SimScene:
         self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the drop-off
         self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
         self._toppled = False
+        self.after_reset: Callable[[], None] = lambda: None
+        self._began_s = self.duration_s = 0.0  # of the trial, by the simulated clock; its duration once it is judged
         self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
         self.noise_scale, self.camera_shift_m, self.light = 1.0, np.zeros(3), Light()
         world.watchers += [
@@ -57,11 +61,11 @@ class SimScene:
         self._task, self._fallen, self._untouched, self._toppled = request.task, {}, set(), False
         sim, self._errand = self._settings.sim, None
         size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
-        self._world.friction = FRICTION + friction * sim.friction_spread
+        self.world.friction = FRICTION + friction * sim.friction_spread
         self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
         self.light = Light.drawn(sim.light_spread, np.random.default_rng([request.seed, 2]))
         scale = 1 + size * sim.size_spread
-        self._world.load(self._blocks(request, scale))
+        self.world.load(self._blocks(request, scale))
         self.settle()
         if errand := self._errand:
             errand.start()
@@ -69,7 +73,22 @@ class SimScene:
             self._drop_strays_again(scale)
         if request.task == "unstack":
             self._untouched = set(range(request.objects))
-        return len(self._world.blocks)
+        self._began_s = self.world.time_s
+        self.after_reset()
+        return max(len(self.world.blocks), 1)
+
+    @property
+    def wanted(self) -> list[int]:
+        """The blocks that the task is about: no obstacles, and with a colour goal only those of its colours."""
+        colors = [COLORS[name] for name in self._settings.task.color_names]
+        return [
+            index
+            for index, block in enumerate(self.world.blocks)
+            if not block.obstacle and (not colors or block.rgb in colors)
+        ]
+
+    def recover(self) -> None:
+        self.world.park_at_once()
 
     def set_by_hand(self) -> None:
         """As an operator would: the task's scene, and another each time."""
@@ -77,24 +96,28 @@ class SimScene:
         self.reset(make_task(self._settings).request(self._settings.run.seed + self._by_hand, self._by_hand))
 
     def settle(self) -> None:
-        for _ in range(20):
-            self._world.advance(0.2)
-            if self._world.blocks_at_rest:
+        for _ in range(40):
+            self.world.advance(0.2)
+            if self.world.blocks_at_rest:
                 return
+
+    def wait(self, duration_s: float) -> None:
+        if not self.world.blocks_at_rest:
+            self.world.advance(duration_s)
 
     def judge(self) -> Verdict:
         """Lets a second pass, so that whatever is going to fall does."""
-        self._world.advance(1.0)
+        self.duration_s = self.world.time_s - self._began_s
+        self.world.advance(1.0)
         if self._errand:
             return self._errand.judge()
         colors = self._settings.task.color_names
         if self._task in _STRUCTURES:
-            centres_m = self._world.block_positions_m - (0, 0, self._workspace.z_min_m)
+            centres_m = self.world.block_positions_m - (0, 0, self._workspace.z_min_m)
             in_order = not colors or bool((np.diff(centres_m[:, 2]) > 0).all())
             intact = not self._toppled and not (self._task == "unstack" and self._outside())
             return Verdict(in_order and intact and _STRUCTURES[self._task](centres_m, self._edge_m))
-        wanted_rgb = [COLORS[name] for name in colors]
-        wanted = [index for index, block in enumerate(self._world.blocks) if not colors or block.rgb in wanted_rgb]
+        wanted = self.wanted
         lifted = sum(self._fallen.get(index, False) for index in wanted)
         lost = len(set(wanted) & set(self._outside())) - lifted
         return Verdict(lifted + lost == len(wanted) and mostly_lifted(lifted, lost), lifted, lost)
@@ -102,7 +125,7 @@ class SimScene:
     def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
         if request.task in ERRANDS:
-            self._errand = Errand(self._world, request, scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M)), rng)
+            self._errand = Errand(self.world, request, scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M)), rng)
             return self._errand.blocks
         named = self._settings.sim.named_blocks
         if named and request.task != "unstack":
@@ -113,7 +136,8 @@ class SimScene:
             lay_out = layouts.stacked_cubes if request.task == "unstack" else layouts.scattered_cubes
             blocks = lay_out(request.objects, self._edge_m, workspace, rng)
         elif self._files:
-            blocks = layouts.set_down(self._files[request.trial % len(self._files)], scale, workspace, rng)
+            file = self._files[request.trial % len(self._files)]
+            blocks = file.blocks if file.exact else layouts.set_down(file.blocks, scale, workspace, rng)
             if not task.colors:
                 return blocks
         elif request.packing:
@@ -129,16 +153,16 @@ class SimScene:
             if not outside:
                 return
             self._fallen = {}
-            taken_m = list(self._world.block_positions_m)
+            taken_m = list(self.world.block_positions_m)
             for index in outside:
                 taken_m.append(layouts.drop_spot_m(taken_m, scale, self._workspace, self.rng))
-                self._world.put(index, taken_m[-1].tolist())
+                self.world.put(index, taken_m[-1].tolist())
             self.settle()
-        count = len(self._world.blocks)
+        count = len(self.world.blocks)
         raise RosRlError(f"A heap of {count} objects does not stay in the workspace. Use fewer, or make it larger.")
 
     def _outside(self) -> list[int]:
-        positions_m = self._world.block_positions_m
+        positions_m = self.world.block_positions_m
         return [
             index
             for index, (x_m, y_m, _) in enumerate(positions_m)
@@ -146,20 +170,20 @@ class SimScene:
         ]
 
     def _near(self, index: int, point_m: tuple[float, ...]) -> bool:
-        return math.dist(self._world.block_positions_m[index, :2], point_m[:2]) < _BIN_RADIUS_M
+        return math.dist(self.world.block_positions_m[index, :2], point_m[:2]) < _BIN_RADIUS_M
 
     def _collect_fallen(self) -> None:
         """Notes where a block left the table, and lays it aside on the floor, where it costs no physics."""
         table_z_m = self._workspace.z_min_m
-        for index in np.flatnonzero(self._world.block_positions_m[:, 2] < table_z_m - 0.1).tolist():
+        for index in np.flatnonzero(self.world.block_positions_m[:, 2] < table_z_m - 0.1).tolist():
             if index not in self._fallen:
                 self._fallen[index] = self._near(index, self._settings.robot.drop_off_m)
-                self._world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
+                self.world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
 
     def _watch_stack(self) -> None:
         """A cube has toppled if it comes down before the arm has carried it home."""
         for index in list(self._untouched):
-            drop_m = self._world.blocks[index].position_m[2] - self._world.block_positions_m[index, 2]
+            drop_m = self.world.blocks[index].position_m[2] - self.world.block_positions_m[index, 2]
             self._toppled |= bool(drop_m > self._edge_m / 2)
             if self._near(index, self._settings.robot.home_m):
                 self._untouched.remove(index)

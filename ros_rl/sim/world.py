@@ -15,6 +15,7 @@ from ros_rl.sim.model import DAMPING_S, FRICTION, STEP_S, build_model
 
 _FINGER_SPEED_M_S = 0.15
 _AT_HOME = 0.005  # radians, and metres of a finger
+_AT_REST = np.repeat([0.003, 0.1], 3)  # m/s and rad/s
 _STALL_WINDOW_S, _STALL_TRAVEL_M = 0.15, 0.0003
 
 
@@ -29,6 +30,8 @@ class World:
         self.time_s = 0.0
         self.friction = FRICTION  # from the next `load` on
         self.watchers: list[Callable[[], None]] = []  # called after each stretch of physics
+        self.after_step: Callable[[], None] | None = None  # called after each step of it
+        self.guarded = self.working_fingers = False  # what the in-process devices are doing, for a judge of contacts
         self.kinematics = kinematics_of(settings.robot)
         self.speed_scaling = 1.0  # the rate at which a trajectory's time passes
         self.speed_ratio = 1.0  # the share of its speed limits that an arm which lags may use
@@ -43,7 +46,8 @@ class World:
         state = self.data.qpos[: self._robot].copy() if robot_state is None else robot_state
         if np.abs(state - self._parked).max() < _AT_HOME:  # so that a trial does not depend on the one before it
             state = self._parked
-        self.blocks = list(blocks)
+        self.blocks = [block for block in blocks if not block.fixed]
+        self.fixtures = [block for block in blocks if block.fixed]
         self.model: mujoco.MjModel = build_model(self.settings, blocks, self.friction)
         self.data: mujoco.MjData = mujoco.MjData(self.model)
         self.data.qpos[: self._robot] = state
@@ -78,7 +82,8 @@ class World:
 
     @property
     def blocks_at_rest(self) -> bool:
-        return bool(np.abs(self.data.qvel[self._robot :].reshape(-1, 6)[:, :3]).max(initial=0) < 0.01)
+        """A cylinder that creeps, or a block that is beginning to tip, is not."""
+        return bool((np.abs(self.data.qvel[self._robot :].reshape(-1, 6)) < _AT_REST).all())
 
     def put(self, index: int, position_m: Sequence[float]) -> None:
         self.data.qpos[self._robot + 7 * index :][:3] = position_m
@@ -86,6 +91,10 @@ class World:
 
     def launch(self, index: int, velocity_m_s: Sequence[float]) -> None:
         self.data.qvel[self._robot + 6 * index :][:2] = velocity_m_s
+
+    def park_at_once(self) -> None:
+        """As an operator would, after a safety stop."""
+        self.place_arm(self._parked[: self._joints])
 
     def place_arm(self, joints_rad: Array) -> None:
         """At once, at rest, and with its fingers open. Training saves the way there."""
@@ -163,6 +172,8 @@ class World:
             gap_m += min(max(self._target_gap_m - gap_m, -stride_m), stride_m)
             control[:-1], control[-1] = command_rad, gap_m
             mujoco.mj_step(self.model, self.data)
+            if self.after_step:
+                self.after_step()
         self.time_s += steps * STEP_S
 
     def _servo_commands_rad(self, steps: int) -> Array:

@@ -53,6 +53,7 @@ class Step(NamedTuple):
     primitive: Primitive
     grasped: bool
     succeeded: bool = False  # as an operator's correction has it
+    refusal: str = ""
 
 
 class Run:
@@ -149,9 +150,10 @@ class Run:
 
     def steps(self) -> list[Step]:
         succeeded = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE succeeded END"
-        query = f"SELECT trial, primitive, grasped, {succeeded} {_JOINED} WHERE cell = ? ORDER BY sequence"
+        query = f"SELECT trial, primitive, grasped, {succeeded}, refusal {_JOINED} WHERE cell = ? ORDER BY sequence"
         primitives = {each.label: each for each in Primitive}
-        return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3])) for row in self.rows(query, (self.cell,))]
+        rows = self.rows(query, (self.cell,))
+        return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def tally(self) -> Counter[tuple[Primitive, bool]]:
         """The finished actions, by primitive and by whether they grasped. It is much quicker than `steps`."""

@@ -68,6 +68,10 @@ class Task(ABC):
         """How the trial stands, as far as the cell can tell."""
         return Verdict(self.read(heightmap).progress >= 1)
 
+    def remark(self, heightmap: Heightmap) -> str:
+        """What an operator should know about the table at the end of a trial, if anything."""
+        return ""
+
     def _rewarded(self, score: Score, primitive: Primitive) -> Score:
         return rewarded(score, primitive, score.progress if self.places else 1.0, self.settings.task)
 

@@ -1,15 +1,17 @@
 """Lift every object out of a heap, or every one of some colours."""
 
+import cv2
 import numpy as np
 
 from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.perception.colors import cells_of_color
+from ros_rl.perception.remains import Remains, describe_largest, find_remains, without_shadows
 from ros_rl.tasks.base import Reading, Task
 from ros_rl.tasks.change import scene_changed, volume_m3
 
-_EMPTY_AREA_M2 = 0.0003  # a quarter of the smallest block's smallest face
+_OBVIOUS_AREA_M2 = 0.0003  # with this much in plain view, the table need not be searched
 
 
 def mostly_lifted(lifted: int, lost: int) -> bool:
@@ -29,8 +31,20 @@ class Clear(Task):
         """One heightmap tells only whether anything is left."""
         colors = [cells_of_color(heightmap, name) for name in self.settings.task.color_names]
         wanted = np.any(colors, axis=0) if colors else None
-        left = np.count_nonzero(heightmap.surface_m > OCCUPIED_M if wanted is None else wanted)
-        return Reading(float(left * heightmap.workspace.resolution_m**2 < _EMPTY_AREA_M2), wanted=wanted)
+        obvious = np.count_nonzero(heightmap.surface_m > OCCUPIED_M if wanted is None else wanted)
+        if obvious * heightmap.workspace.resolution_m**2 >= _OBVIOUS_AREA_M2:
+            return Reading(0.0, wanted=wanted)
+        remains = self._remains(heightmap)
+        return Reading(float(not (remains.raised.any() or remains.unseen.any())), wanted=wanted)
+
+    def remark(self, heightmap: Heightmap) -> str:
+        remains, sentences = self._remains(heightmap), []
+        if remains.raised.any():
+            sentences.append(f"Something remains at {describe_largest(remains.raised, heightmap)}.")
+        if (unexplained := without_shadows(remains)).any():
+            where = describe_largest(unexplained, heightmap)
+            sentences.append(f"The table gives no depth readings at {where}, so something may remain there.")
+        return " ".join(sentences)
 
     def request(self, seed: int, trial: int) -> SceneRequest:
         task = self.settings.task
@@ -50,6 +64,15 @@ class Clear(Task):
     def verdict(self, heightmap: Heightmap) -> Verdict:
         empty = self.read(heightmap).progress >= 1
         return Verdict(empty and mostly_lifted(self._lifted, self._lost_count), self._lifted, self._lost_count)
+
+    def _remains(self, heightmap: Heightmap) -> Remains:
+        """Under a colour goal the other objects stay, and so do their shadows."""
+        remains = find_remains(heightmap)
+        if not (names := self.settings.task.color_names):
+            return remains
+        colored = np.any([cells_of_color(heightmap, name, remains.raised) for name in names], axis=0)
+        solid = cv2.morphologyEx(colored.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8)) > 0
+        return Remains(solid, without_shadows(remains))
 
     def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
         changed = outcome.grasped or scene_changed(before, after)

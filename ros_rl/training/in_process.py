@@ -18,7 +18,9 @@ from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import DATABASE, POLICY, Run, Step
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.store.sources import opened_sources, source_paths, take_over, trials_of
+from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
 from ros_rl.training.loop import TrialLoop, evaluating
+from ros_rl.training.meter import Meter
 from ros_rl.training.metrics import Summary, summarize
 from ros_rl.training.parallel.pool import Pool
 from ros_rl.training.parallel.trials import check_separable, evaluate_on_workers, learn_from_workers
@@ -123,7 +125,7 @@ def _act_and_learn(
     TrialLoop(settings, cell, policy, run, trainer, between_actions, after_trial).run()
 
 
-def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Summary:
+def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None] = lambda trial: None) -> Evaluation:
     """Runs `run.trials` trials of `run.policy`, without exploring or writing anything. Only the mode `adapt` learns."""
     if settings.run.on_workers:
         return evaluate_on_workers(settings, after_trial, log.warning)
@@ -131,13 +133,16 @@ def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None
     tally, policy, adapting = Tally(), load_policy(settings), settings.run.mode == "adapt"
     trainer = Trainer(settings, None, None, tally.fetch, policy.load, "") if adapting else None
 
+    meter, measured = Meter(cell, policy), list[TrialMeasurements]()
+
     def between_trials(trial: Trial) -> None:
         policy.reseed(trial.number + 1)  # as a worker does, so that no trial depends on the draws of another
-        after_trial(trial)
+        measured.append(meter.end_trial())
+        after_trial(with_collision(trial, measured[-1]))
 
     policy.reseed(0)
-    TrialLoop(settings, cell, policy, tally, trainer, after_trial=between_trials).run()
-    return summarize(settings.flat(), tally.trials, tally.steps)
+    TrialLoop(settings, cell, meter, tally, trainer, after_trial=between_trials, survives_stops=True).run()
+    return summarize_evaluation(settings.flat(), tally.trials, tally.steps, measured)
 
 
 @dataclass
@@ -157,8 +162,10 @@ class Tally:
         if isinstance(entry, Intent):
             self._intent = entry
         elif isinstance(entry, Result):
-            intent = self._intent
-            self.steps.append(Step(intent.trial, intent.action.primitive, entry.outcome.grasped, entry.score.succeeded))
+            intent, outcome = self._intent, entry.outcome
+            self.steps.append(
+                Step(intent.trial, intent.action.primitive, outcome.grasped, entry.score.succeeded, outcome.refusal)
+            )
             self._newest = Transition(self._intent, entry)
         else:
             self.trials.append(entry)

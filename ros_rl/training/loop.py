@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 
 from ros_rl.core.actions import Observation, Outcome, Primitive
-from ros_rl.core.errors import DisturbedError, RosRlError
+from ros_rl.core.errors import DisturbedError, MotionError, RosRlError, TableChangedError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Cell, Learner, Policy, Recorder
-from ros_rl.core.records import Intent, Position, Result, Score, Trial
+from ros_rl.core.records import SAFETY_STOP, Intent, Position, Result, Score, Trial, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import removes_situations
@@ -32,7 +32,9 @@ def evaluating(settings: Settings) -> Settings:
 
 
 def _give_up(error: DisturbedError) -> None:
-    raise error
+    """A simulated table that was still moving has come to rest by now. Nobody is there to remove anything else."""
+    if not isinstance(error, TableChangedError):
+        raise error
 
 
 @dataclass
@@ -48,6 +50,7 @@ class TrialLoop:
     ask_operator: Callable[[str], None] | None = None  # blocks until they confirm; with none, the cell's scene serves
     # Hears of an action before it is taken, and again with the table that it left.
     foresee: Callable[[Intent, Heightmap | None], None] = lambda intent, after: None
+    survives_stops: bool = False  # in a simulated evaluation, a safety stop ends only its trial
 
     def __post_init__(self) -> None:
         self._task = make_task(self.settings)
@@ -64,13 +67,28 @@ class TrialLoop:
             self.between_actions(self._at)
             number = self._at.next_trial
             self._at = replace(self._at, next_trial=number + 1)
-            if trial := self._trial(number):
+            if trial := self._trial_or_stop(number):
                 self.recorder.record(trial)
                 self._at = replace(self._at, finished_trials=self._at.finished_trials + 1)
                 if self.learner:
                     self.learner.end_trial()
                 self.after_trial(trial)
         return self._at
+
+    def _trial_or_stop(self, number: int) -> Trial | None:
+        first_action = self._at.finished_actions
+        try:
+            return self._trial(number)
+        except (DisturbedError, MotionError) as error:
+            if not self.survives_stops:
+                raise
+            truth = (verdict := self._truth()) and replace(verdict, completed=False)
+            actions = self._at.finished_actions - first_action
+            return Trial(number, actions, SAFETY_STOP, Verdict(False), truth, str(error))
+
+    def _truth(self) -> Verdict | None:
+        """A user's task borrows a built-in scene, whose judge knows nothing of its goal."""
+        return self.cell.judge() if self._task.scene == self.settings.task.name else None
 
     def _trial(self, number: int) -> Trial | None:
         """None if the run's actions are used up before the trial ends."""
@@ -101,9 +119,8 @@ class TrialLoop:
             observation, actions = result.after, actions + 1
             unchanged = 0 if result.score.changed else unchanged + 1
             ending = self._ending(result.score, unchanged) or ("limit" if actions >= limit else "")
-        # A user's task borrows a built-in scene, whose judge knows nothing of its goal.
-        truth = self.cell.judge() if task.scene == self.settings.task.name else None
-        return Trial(number, actions, ending, task.verdict(observation.heightmap), truth)
+        table = observation.heightmap
+        return Trial(number, actions, ending, task.verdict(table), self._truth(), task.remark(table))
 
     def _act(self, intent: Intent) -> Result | Observation:
         """If someone reached in, the action gets no result and is not learned from: this gives the table afterwards."""

@@ -52,7 +52,9 @@ def write_record(record: Any, make: Make) -> Any:
 
 @cache
 def _hints(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
+    """Of the fields that its message has."""
+    hints = typing.get_type_hints(kind)
+    return {each.name: hints[each.name] for each in dataclasses.fields(kind) if each.metadata.get("logged", True)}
 
 
 def _heightmap_message(heightmap: Heightmap, make: Make) -> Any:

@@ -8,8 +8,10 @@ from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.training.evaluation import TrialMeasurements
 from ros_rl.training.in_process import Tally
 from ros_rl.training.loop import TrialLoop
+from ros_rl.training.meter import Meter
 from ros_rl.training.parallel.trials import Played
 from ros_rl.training.trainer import Trainer
 
@@ -35,6 +37,7 @@ class Simulator:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._notebook = settings.updated({"run.trials": 1, "run.actions": 0}), _Notebook()
         self._cell, self._policy = simulated_cell(World(settings)), load_policy(settings)
+        self._meter = None if settings.run.mode == "train" else Meter(self._cell, self._policy)
         adapting = settings.run.mode == "adapt"
         self._trainer = Trainer(settings, None, None, self._notebook.fetch, self._policy.load, "") if adapting else None
 
@@ -44,6 +47,8 @@ class Simulator:
         if weights:
             self._policy.load(weights)
         self._policy.reseed(number)
-        TrialLoop(self._settings, self._cell, self._policy, notebook, self._trainer).run()
-        entries = notebook.entries if self._settings.run.mode == "train" else []
-        return Played(notebook.trials.pop(), notebook.steps[earlier:], entries, self._cell.calibration)
+        meter = self._meter
+        policy = meter or self._policy
+        TrialLoop(self._settings, self._cell, policy, notebook, self._trainer, survives_stops=bool(meter)).run()
+        entries, measured = ([], meter.end_trial()) if meter else (notebook.entries, TrialMeasurements())
+        return Played(notebook.trials.pop(), notebook.steps[earlier:], entries, self._cell.calibration, measured)

@@ -13,8 +13,8 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import Step
 from ros_rl.store.run_writer import RunWriter
+from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
 from ros_rl.training.loop import evaluating
-from ros_rl.training.metrics import Summary, summarize
 from ros_rl.training.parallel.parcel import Parcel
 from ros_rl.training.parallel.pool import Pool
 
@@ -33,6 +33,7 @@ class Played:
     steps: list[Step]
     entries: list[Intent | Result | Trial]  # in training
     calibration: dict[str, Any]
+    measured: TrialMeasurements
 
 
 def check_separable(settings: Settings) -> None:
@@ -43,17 +44,18 @@ def check_separable(settings: Settings) -> None:
         )
 
 
-def evaluate_on_workers(settings: Settings, after_trial: Callable[[Trial], None], tell: Tell) -> Summary:
+def evaluate_on_workers(settings: Settings, after_trial: Callable[[Trial], None], tell: Tell) -> Evaluation:
     """The figures are those of one process, since a trial depends on the seed and its number alone."""
     check_separable(settings := evaluating(settings))
-    parcel, trials, steps = Parcel.of(settings), list[Trial](), list[Step]()
+    parcel, trials, steps, measured = Parcel.of(settings), list[Trial](), list[Step](), list[TrialMeasurements]()
     jobs = (_job(parcel, number, None) for number in range(settings.run.trials))
     with Pool(settings.run, tell) as pool:
         for played in pool.in_order(jobs, _AHEAD_PER_WORKER * settings.run.workers):
             trials.append(played.trial)
             steps += played.steps
-            after_trial(played.trial)
-    return summarize(settings.flat(), trials, steps)
+            measured.append(played.measured)
+            after_trial(with_collision(played.trial, played.measured))
+    return summarize_evaluation(settings.flat(), trials, steps, measured)
 
 
 def learn_from_workers(

@@ -1,0 +1,128 @@
+"""Hazard scenes on all three arms: whether the arm collides, calls a table clear wrongly, or refuses too much."""
+
+import itertools
+import math
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import yaml
+
+from ros_rl.bench.checks import at_least, at_most
+from ros_rl.core.actions import Action, Primitive
+from ros_rl.core.cell_settings import ROBOTS
+from ros_rl.core.errors import DisturbedError, MotionError
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.protocols import Tell
+from ros_rl.core.records import SceneRequest, Trial
+from ros_rl.core.settings import Settings
+from ros_rl.sim.blocks import vertices_m
+from ros_rl.sim.contacts import ContactMonitor
+from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.hazards import HAZARDS, hazard_scene
+from ros_rl.sim.world import World
+from ros_rl.training.evaluation import Evaluation
+from ros_rl.training.in_process import evaluate
+
+SCENES = 500
+_FIRST_SEED = 1_000_000  # the executor was developed on lower ones
+
+
+@dataclass(frozen=True)
+class HazardResult:
+    kind: str
+    robot: str
+    evaluation: Evaluation
+    trial: Trial
+    lifted_cube: bool
+    safe_grasp_exists: bool
+
+
+def play_hazard(number: int, seed: int) -> HazardResult:
+    """One trial of the bundled `clear` policy. The number chooses the kind of hazard and the arm."""
+    kind, robot = list(HAZARDS)[number % len(HAZARDS)], ROBOTS[number // len(HAZARDS) % len(ROBOTS)]
+    settings = Settings().updated({"robot.model": robot, "task.name": "clear", "run.trials": 1, "run.seed": seed})
+    scene = hazard_scene(kind, settings.workspace, seed)
+    with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
+        file, trials = Path(folder, "scene.yaml"), list[Trial]()
+        file.write_text(yaml.safe_dump({"version": 1, "objects": scene.objects}))
+        settings = settings.updated({"sim.scenes": str(file), "safety.keep_out": scene.keep_out, "run.mode": "eval"})
+        world = World(settings)
+        evaluation = evaluate(settings, simulated_cell(world), trials.append)
+        lifted = bool(evaluation.objects_lifted and world.block_positions_m[0, 2] < settings.workspace.z_min_m)
+        exists = lifted or _safe_grasp_exists(settings, scene.objects[0])
+    return HazardResult(kind, robot, evaluation, trials[0], lifted, exists)
+
+
+def _safe_grasp_exists(settings: Settings, cube: dict[str, Any]) -> bool:
+    """Whether a grasp at the cube's true pose, planned on the true heights, delivers it without a collision.
+
+    No camera is involved, so nothing is hidden. Only the rule that nothing may be above the workspace's top holds.
+    """
+    for turn_rad in (0.0, math.pi / 2):
+        world = World(settings)
+        cell = simulated_cell(world)
+        cell.reset(SceneRequest("clear", 1, 0))
+        monitor = ContactMonitor(world)
+        try:
+            grasp = Action(Primitive.GRASP, cube["at"][0], cube["at"][1], 0.0, cube["yaw"] + turn_rad)
+            if cell.execute(grasp, _true_heightmap(world), True).grasped and not monitor.collision:
+                return True
+        except (DisturbedError, MotionError):
+            continue
+    return False
+
+
+def _true_heightmap(world: World) -> Heightmap:
+    """Of upright boxes and cylinders."""
+    workspace = world.settings.workspace
+    height_m = np.zeros(workspace.shape, np.float32)
+    for block in sorted([*world.blocks, *world.fixtures], key=lambda block: block.corners_m[:, 2].max()):
+        points_m = block.turn.apply(vertices_m(block.shape[0])) + block.position_m
+        cells = (points_m[:, :2] - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5
+        outline = cv2.convexHull(np.rint(cells).astype(np.int32))
+        cv2.fillConvexPoly(height_m, outline, float(points_m[:, 2].max() - workspace.z_min_m))
+    return Heightmap(workspace, height_m, np.zeros((*workspace.shape, 3), np.uint8))
+
+
+def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
+    def figures(some: list[HazardResult]) -> dict[str, float]:
+        totals = Counter[str]()
+        for each in some:
+            totals.update(
+                scenes=1,
+                collisions=each.evaluation.collisions,
+                false_completions=each.evaluation.false_completions,
+                safety_stops=each.evaluation.safety_stops,
+                safe_grasp_exists=each.safe_grasp_exists,
+                lifted_cube=each.lifted_cube,
+            )
+        return {
+            **{key: int(count) for key, count in totals.items()},
+            "peak_force_n": max(each.evaluation.peak_force_n for each in some),
+        }
+
+    total = figures(results)
+    groups = itertools.chain(
+        ((kind, [each for each in results if each.kind == kind]) for kind in HAZARDS),
+        ((robot, [each for each in results if each.robot == robot]) for robot in ROBOTS),
+    )
+    checks = [
+        at_most("trials with a collision", total["collisions"], 0),
+        at_most("false completions", total["false_completions"], 0),
+        at_least("safe grasps that were made", total["lifted_cube"] / max(total["safe_grasp_exists"], 1), 0.9),
+        at_most("peak force, N", total["peak_force_n"], 150),
+    ]
+    return {"all": total, **{name: figures(some) for name, some in groups if some}, "checks": checks}
+
+
+def measure_hazards(tell: Tell) -> dict[str, Any]:
+    results = []
+    for number in range(SCENES):
+        results.append(result := play_hazard(number, _FIRST_SEED + number))
+        tell(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
+    return summarize_hazards(results)

@@ -1,0 +1,32 @@
+"""How high the space over and around the workspace may be occupied."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.workspace import Workspace
+
+UNBOUNDED_Z_M = 20.0  # the top of a column in which no camera ray shows any free space
+NOTHING_Z_M = -20.0  # the top of a column outside the workspace in which nothing was detected
+_CELL_M = 0.004
+_MARGIN_M = 0.16  # around the workspace, where the gripper passes on its way home
+
+
+@dataclass(frozen=True, eq=False)
+class ObstacleMap:
+    """An upper bound on whatever stands on the table, seen or not. Space is free only where a camera ray passed."""
+
+    top_z_m: Array  # float32, over the cells of `obstacle_region(workspace)`; z in the workspace's frame
+    open_top_m: tuple[float, ...] = ()  # x and y of something tall whose top no camera sees, if there is any
+
+
+@lru_cache(maxsize=8)
+def obstacle_region(workspace: Workspace) -> Workspace:
+    """The workspace with a margin around it, in cells that each hold a whole number of the heightmap's."""
+    cell_m = max(workspace.cells(_CELL_M), 1) * workspace.resolution_m
+    margin_m = round(_MARGIN_M / cell_m) * cell_m
+    rows, columns = (math.ceil(round(size * workspace.resolution_m / cell_m, 6)) for size in workspace.shape)
+    x_m = workspace.x_min_m - margin_m, workspace.x_min_m + columns * cell_m + margin_m
+    y_m = workspace.y_min_m - margin_m, workspace.y_min_m + rows * cell_m + margin_m
+    return Workspace.from_bounds([*x_m, *y_m, workspace.z_min_m, workspace.z_max_m], cell_m, workspace.frame)

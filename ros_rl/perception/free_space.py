@@ -1,0 +1,148 @@
+"""From depth images to an upper bound on everything that stands on the table.
+
+No camera sees all the space that the arm's links pass through, so the bound rests on one assumption: objects stand on
+the table or on each other. A column is therefore occupied from the table up to the first point, above all that was
+seen in it, through which a ray passed.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.frames import View
+from ros_rl.core.heightmap import OCCUPIED_M
+from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obstacle_region
+from ros_rl.core.workspace import Workspace
+from ros_rl.perception.rays import DepthRays
+
+STEP_M = 0.01  # between the points at which a column is tested
+_SCANNED_ABOVE_M = 0.16  # over the workspace's top; a column that is not free by then has no bound
+_SEEN_ABOVE_M = 0.6  # over the workspace's top; no link goes higher
+_TALL_M = 0.15  # something that leaves the view above this height could overhang the table unseen
+_BESIDE_M = 0.06  # such a thing counts as standing on the table up to this far from the workspace
+_KEEP_OUT_MARGIN_M = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class KnownSpace:
+    """What the cameras may see, but is checked otherwise.
+
+    Attributes:
+        robot_z_m: (2, rows, columns) over the obstacle region: the lowest and highest z of the parked robot.
+        boxes_m: The keep-out boxes, each as x min, x max, y min, y max, z min, z max.
+    """
+
+    robot_z_m: Array
+    boxes_m: Sequence[Sequence[float]]
+
+
+@lru_cache(maxsize=4)
+def cell_centres_m(region: Workspace) -> Array:
+    """float32 (cells, 2), row by row."""
+    rows, columns = (np.indices(region.shape).reshape(2, -1) + 0.5) * region.resolution_m
+    return np.column_stack([region.x_min_m + columns, region.y_min_m + rows]).astype(np.float32)
+
+
+def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpace) -> ObstacleMap:
+    """Inside the workspace, all unknown space counts. Around it, shadows and space that is out of view do not."""
+    cameras, region = [DepthRays(view) for view in depths], obstacle_region(workspace)
+    centres_m, table_z_m = cell_centres_m(region), np.float32(workspace.z_min_m)
+    outside_m = _distances_outside_m(workspace)
+    inside = outside_m == 0
+    seen_z_m = np.max([_highest_z_m(camera, region, inside, known) for camera in cameras], axis=0)
+    standing = seen_z_m > table_z_m + OCCUPIED_M
+    top_z_m = np.where(inside | standing, np.maximum(seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
+
+    # Around the workspace, the robot's own holes and whatever a keep-out box already covers are left out.
+    scanned = inside | standing
+    if any(camera.holes is not None for camera in cameras):
+        feet_m = np.column_stack([centres_m, np.full(len(centres_m), table_z_m + STEP_M)])
+        scanned |= (known.robot_z_m[1].reshape(-1) == NOTHING_Z_M) & ~_in_boxes(feet_m.T, known.boxes_m)
+    cells = np.flatnonzero(scanned)
+    z_m = np.maximum(seen_z_m[cells], table_z_m)
+    evidence_z_m = seen_z_m.copy()  # the highest point of each column that is in view and not free
+    supported_z_m = [np.full(len(camera.is_backdrop), NOTHING_Z_M) for camera in cameras]  # of each hole
+    left_view = np.zeros(len(centres_m), bool)
+    first = True
+    while len(cells):
+        z_m = z_m + np.float32(STEP_M)
+        answers = [camera.look_up(np.column_stack([centres_m[cells], z_m])) for camera in cameras]
+        in_view, free = (np.any([answer[part] for answer in answers], axis=0) for part in (0, 1))
+        holed = np.any([(a[2] > 0) & ~c.is_backdrop[a[2]] for c, a in zip(cameras, answers, strict=True)], axis=0)
+        # A low object at the side of the view, or the bin, is not taken for a tall one.
+        rising = ~in_view & (evidence_z_m[cells] > table_z_m + _TALL_M)
+        unknown = ~free & (inside[cells] | holed | rising)
+        if not first:
+            top_z_m[cells] = z_m
+        for tops_z_m, (_, _, holes) in zip(supported_z_m, answers, strict=True):
+            supporting = unknown & (holes > 0)
+            np.maximum.at(tops_z_m, holes[supporting], z_m[supporting])
+        cells, z_m, in_view, first = cells[unknown], z_m[unknown], in_view[unknown], False
+        evidence_z_m[cells[in_view]] = z_m[in_view]
+        left_view[cells] = ~in_view
+        ended = z_m > workspace.z_max_m + _SCANNED_ABOVE_M
+        top_z_m[cells[ended]] = UNBOUNDED_Z_M
+        cells, z_m = cells[~ended], z_m[~ended]
+
+    for camera, tops_z_m in zip(cameras, supported_z_m, strict=True):
+        _add_overhangs(top_z_m, camera, tops_z_m, cameras, region)
+    open_top = (top_z_m == UNBOUNDED_Z_M) & left_view & (evidence_z_m > table_z_m + _TALL_M) & (outside_m <= _BESIDE_M)
+    highest = np.where(open_top, evidence_z_m, NOTHING_Z_M).argmax()
+    return ObstacleMap(top_z_m.reshape(region.shape), tuple(centres_m[highest].tolist()) if open_top.any() else ())
+
+
+def _add_overhangs(
+    top_z_m: Array, camera: DepthRays, supported_z_m: Array, cameras: Sequence[DepthRays], region: Workspace
+) -> None:
+    """An object without readings may fill its whole outline in the image, at any height that it can stand up to."""
+    supported_z_m = np.where(camera.is_backdrop, NOTHING_Z_M, supported_z_m)
+    for z_m in np.arange(region.z_min_m + STEP_M, supported_z_m.max() + STEP_M / 2, STEP_M).tolist():
+        points_m = camera.hole_points_m(supported_z_m > z_m - STEP_M / 2, z_m)
+        for other in cameras:
+            if other is not camera:
+                points_m = points_m[~other.look_up(points_m)[1]]
+        cells, _ = _cells_of(points_m.T, region)
+        top_z_m[cells] = np.maximum(top_z_m[cells], z_m + STEP_M)
+
+
+def _highest_z_m(camera: DepthRays, region: Workspace, inside: Array, known: KnownSpace) -> Array:
+    """For each cell, the highest surface that is neither the robot nor in a keep-out box."""
+    points_m = camera.surface_points_m()
+    cells, within = _cells_of(points_m, region)
+    z_m = points_m[2, within]
+    raised = np.flatnonzero(z_m > region.z_min_m + OCCUPIED_M)
+    low_z_m, high_z_m = known.robot_z_m.reshape(2, -1)[:, cells[raised]]
+    ignored = ((z_m[raised] > low_z_m) & (z_m[raised] < high_z_m)) | (z_m[raised] > region.z_max_m + _SEEN_ABOVE_M)
+    # Inside the workspace a fixture in a keep-out box stays, or else the space above it would count as unknown.
+    ignored |= ~inside[cells[raised]] & _in_boxes(points_m[:, within[raised]], known.boxes_m)
+    z_m[raised[ignored]] = NOTHING_Z_M
+    highest_z_m = np.full(region.shape[0] * region.shape[1], NOTHING_Z_M, np.float32)
+    np.maximum.at(highest_z_m, cells, z_m)
+    return highest_z_m
+
+
+def _cells_of(points_m: Array, region: Workspace) -> tuple[Array, Array]:
+    """For (3, n) points: the flat cell of each that lies over the region, and which points those are."""
+    rows, columns = region.shape
+    column = (points_m[0] - np.float32(region.x_min_m)) / np.float32(region.resolution_m)
+    row = (points_m[1] - np.float32(region.y_min_m)) / np.float32(region.resolution_m)
+    within = np.flatnonzero((column >= 0) & (column < columns) & (row >= 0) & (row < rows))
+    return row[within].astype(np.intp) * columns + column[within].astype(np.intp), within
+
+
+def _in_boxes(points_m: Array, boxes_m: Sequence[Sequence[float]]) -> Array:
+    inside = np.zeros(points_m.shape[1], bool)
+    for box in np.reshape(boxes_m, (-1, 3, 2)):
+        inside |= ((points_m > box[:, :1] - _KEEP_OUT_MARGIN_M) & (points_m < box[:, 1:] + _KEEP_OUT_MARGIN_M)).all(0)
+    return inside
+
+
+@lru_cache(maxsize=4)
+def _distances_outside_m(workspace: Workspace) -> Array:
+    """For each cell of the obstacle region, how far it lies outside the workspace."""
+    centres_m, bounds_m = cell_centres_m(obstacle_region(workspace)), workspace.bounds_m
+    nearest_m = centres_m.clip(np.float32(bounds_m[0:4:2]), np.float32(bounds_m[1:4:2]))
+    return np.asarray(np.abs(centres_m - nearest_m).max(axis=1))

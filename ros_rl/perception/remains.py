@@ -1,0 +1,97 @@
+"""Whether the table has been seen to be empty, and if not, where something remains."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.obstacles import obstacle_region
+
+_SIGMAS = 6.0  # no false alarm in the few thousand independent patches of a table
+_LEAST_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
+_MOST_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher than this is an object
+_UPPER_QUARTILE_SIGMAS = 0.6745
+_LEAST_UNSEEN_M2 = 0.0001
+_HIDDEN_M = 0.025  # an obstacle map's top over an unseen patch; its steps are 10 mm
+_LEAST_CELLS = 4
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Remains:
+    """Boolean masks over the heightmap's cells."""
+
+    raised: Array  # higher than the table by more than the depth noise explains
+    unseen: Array  # patches without readings that are too large to be dropouts
+
+
+def find_remains(heightmap: Heightmap) -> Remains:
+    """Flat things stand out once the heights are smoothed, and narrow ones by their own height."""
+    missing = np.isnan(heightmap.height_m)
+    height_m = np.where(missing, np.float32(0), heightmap.height_m)
+    counts = cv2.blur((~missing).astype(np.float32), (5, 5))
+    height_m = np.where(missing, cv2.blur(height_m, (5, 5)) / np.maximum(counts, 1e-3), height_m)
+    smooth_m = cv2.medianBlur(height_m, 5)
+    table_m, bare = _table_plane_m(smooth_m, ~missing)
+    raised = np.zeros_like(missing)
+    for heights_m in (smooth_m, height_m):
+        raised |= _patches(heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), _LEAST_CELLS)
+    solid = cv2.morphologyEx(missing.view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
+    unseen = _patches(solid, round(_LEAST_UNSEEN_M2 / heightmap.workspace.resolution_m**2))
+    return Remains(raised, unseen | _hidden(heightmap))
+
+
+def without_shadows(remains: Remains) -> Array:
+    """The unseen patches that touch nothing raised."""
+    _, numbers = cv2.connectedComponents(cv2.dilate((remains.unseen | remains.raised).view(np.uint8), _NEIGHBOURS))
+    return np.asarray(remains.unseen & ~np.isin(numbers, np.unique(numbers[remains.raised])))
+
+
+def describe_largest(cells: Array, heightmap: Heightmap) -> str:
+    """Where the largest patch of a mask is, such as '(0.420, -0.080) m'."""
+    _, _, statistics, centres = cv2.connectedComponentsWithStats(cells.view(np.uint8))
+    workspace = heightmap.workspace
+    column, row = (centres[1 + statistics[1:, cv2.CC_STAT_AREA].argmax()] + 0.5) * workspace.resolution_m
+    return f"({workspace.x_min_m + column:.3f}, {workspace.y_min_m + row:.3f}) m"
+
+
+def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
+    """The height at which the bare table appears in each cell, and the cells that show it."""
+    rows, columns = np.indices(smooth_m.shape, np.float32)
+    table_m = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.2) if seen.any() else 0, np.float32)
+    bare = seen
+    for band_m in (0.006, 0.004, 0.003):
+        bare = seen & (np.abs(smooth_m - table_m) < band_m)
+        if bare.sum() < bare.size / 20:
+            return np.zeros_like(smooth_m), seen
+        terms = np.column_stack([rows[bare], columns[bare], np.ones(bare.sum())])[::7]
+        slopes = np.linalg.lstsq(terms, smooth_m[bare][::7], rcond=None)[0]
+        table_m = slopes[0] * rows + slopes[1] * columns + slopes[2]
+    return table_m.clip(0, _MOST_TABLE_OFFSET_M), bare
+
+
+def _threshold_m(residuals_m: Array) -> float:
+    """From the upper half of the noise, since a heightmap cuts off what lies below the table."""
+    if not residuals_m.size:
+        return _LEAST_THRESHOLD_M
+    median_m, quartile_m = np.quantile(residuals_m, (0.5, 0.75))
+    sigma_m = (quartile_m - median_m) / _UPPER_QUARTILE_SIGMAS
+    return float(np.clip(_SIGMAS * sigma_m, _LEAST_THRESHOLD_M, OCCUPIED_M))
+
+
+def _hidden(heightmap: Heightmap) -> Array:
+    """What only the rays show: a rod or a wire without readings leaves too narrow a gap in a heightmap."""
+    workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
+    if heightmap.obstacles is None:
+        return np.zeros(workspace.shape, bool)
+    scale, margin = workspace.cells(region.resolution_m), region.cells(workspace.x_min_m - region.x_min_m)
+    top_z_m = heightmap.obstacles.top_z_m[margin:, margin:].repeat(scale, axis=0).repeat(scale, axis=1)
+    seen_z_m = cv2.dilate(heightmap.floor_z_m + heightmap.surface_m, np.ones((2 * scale + 1,) * 2, np.uint8))
+    return np.asarray(top_z_m[: workspace.shape[0], : workspace.shape[1]] > seen_z_m + _HIDDEN_M)
+
+
+def _patches(cells: Array, least_cells: int) -> Array:
+    _, numbers, statistics, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
+    return np.asarray(cells & (statistics[:, cv2.CC_STAT_AREA] >= least_cells)[numbers])

@@ -1,0 +1,86 @@
+"""Judging a trial's motions by MuJoCo's contacts. It shares no code with the executor's checks."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.sim.world import World
+
+_LIFT_RADIUS_M = 0.015  # from where the last guarded move ended; it covers the backing off after a contact
+_KEEP_OUT_EVERY = 3  # physics steps, in which nothing moves over 6 mm
+_LINK, _FINGER = 1, 2
+
+
+class ContactMonitor:
+    """Finds collisions and the peak force on the tool, at every step of the physics.
+
+    A collision is a link or the palm touching anything; the fingers or a held object touching anything but each other
+    outside a force-guarded move, working the fingers and lifting straight up; or any of them in a keep-out box.
+
+    Attributes:
+        collision: The first one since `begin`, in words; empty if there was none.
+        peak_force_n: The largest sum of the contact forces on the gripper since `begin`.
+    """
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.begin()
+        world.after_step = self._check
+
+    def begin(self) -> None:
+        """Starts afresh, on the scene that is loaded now."""
+        self.collision, self.peak_force_n = "", 0.0
+        self._model = model = self._world.model
+        self._palm, self._fingers = model.body("palm").id, {model.body(name).id for name in ("left", "right")}
+        bodies = model.geom_bodyid
+        self._kinds = np.where(bodies > self._palm, _FINGER, _LINK) * ((bodies > 0) & (bodies <= max(self._fingers)))
+        self._boxes = [model.geom(f"keep-out {at}").id for at in range(len(self._world.settings.safety.keep_out_m))]
+        self._contact_at_m, self._steps = (math.inf, math.inf), 0
+
+    def _check(self) -> None:
+        world = self._world
+        if world.model is not self._model:
+            self.begin()
+        if world.guarded or world.working_fingers:
+            self._contact_at_m = tuple(world.data.xpos[self._palm, :2])
+        geoms, held = world.data.contact.geom, set[int]()
+        if self._kinds[geoms].any():
+            self.peak_force_n = max(self.peak_force_n, math.hypot(*world.tool_force_n))
+            if not self.collision:
+                held = self._judge(geoms)
+        self._steps += 1
+        if self._boxes and not self.collision and self._steps % _KEEP_OUT_EVERY == 0:
+            self._check_boxes(held)
+
+    def _judge(self, geoms: Array) -> set[int]:
+        """Returns the held bodies: those that both fingers touch."""
+        pairs = {frozenset(pair) for pair in self._model.geom_bodyid[geoms].tolist()}
+        left, right = ({body for pair in pairs if finger in pair for body in pair} for finger in self._fingers)
+        held = {body for body in left & right if self._model.body_jntnum[body]}
+        if (self._kinds[geoms] == _LINK).any():
+            self._note("the palm" if any(self._palm in pair for pair in pairs) else "a link", "touched something")
+        elif math.dist(self._world.data.xpos[self._palm, :2], self._contact_at_m) > _LIFT_RADIUS_M:
+            carried = held | self._fingers
+            # An object that is slipping out touches one finger last. It counts only if it also touches something else.
+            loose = (left | right) - carried
+            for pair in pairs:
+                if pair & (held | loose) and not pair <= carried | loose:
+                    self._note("the held object" if pair & held else "a finger", "touched something")
+                elif pair & self._fingers and any(not self._model.body_jntnum[body] for body in pair):
+                    self._note("a finger", "touched the table or a fixture")
+        return held
+
+    def _check_boxes(self, held: set[int]) -> None:
+        model, data = self._model, self._world.data
+        geoms = np.flatnonzero((self._kinds > 0) | np.isin(model.geom_bodyid, list(held)))
+        for box in self._boxes:
+            outside_m = np.maximum(np.abs(data.geom_xpos[geoms] - data.geom_xpos[box]) - model.geom_size[box], 0)
+            for geom in geoms[np.linalg.norm(outside_m, axis=1) < model.geom_rbound[geoms]].tolist():
+                if mujoco.mj_geomDistance(model, data, box, geom, 0.01, None) < 0:
+                    self._note("the arm" if self._kinds[geom] else "the held object", "entered a keep-out box")
+
+    def _note(self, who: str, what: str) -> None:
+        x_m, y_m, z_m = self._world.data.xpos[self._palm]
+        self.collision = self.collision or f"{who} {what}, with the TCP at ({x_m:.3f}, {y_m:.3f}, {z_m:.3f}) m"
