@@ -1,11 +1,19 @@
 """Drawing a cell and a rotation from one primitive's values."""
 
+import math
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
+from ros_rl.affordance.grid import ROTATIONS, Index
+from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 
 _STEP_M, _FOOTING_M = 0.015, 0.024
+_TRIED_RADIUS_M = 0.035
+_TRIED_ROTATIONS = 2  # either way, so that two grasps at right angles cover every yaw
+_TRIED_FACTOR = 0.05
 _TINY, _SIGMAS = 1e-6, 4
 
 
@@ -34,6 +42,22 @@ def footing(height_m: Array, cell_m: float) -> Array:
     level = cv2.morphologyEx(height_m, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < _STEP_M
     from_step_m = cv2.distanceTransform(level.astype(np.uint8), cv2.DIST_L2, 5) * cell_m
     return np.asarray(0.5 + 0.5 * np.minimum(from_step_m / _FOOTING_M, 1))
+
+
+def discount_tried(values: Array, tried: Sequence[Index], cell_m: float) -> Array:
+    """The values, with those near actions that changed nothing scaled down.
+
+    The network does not know what the executor refuses, or that an object is fixed to the table.
+    """
+    values = values.copy() if tried else values
+    rows, columns = np.indices(values.shape[2:])
+    for index in tried:
+        near = np.hypot(rows - index.row, columns - index.column) * cell_m < _TRIED_RADIUS_M
+        period = ROTATIONS if index.primitive == Primitive.PUSH else ROTATIONS // 2
+        for rotation in range(ROTATIONS):
+            if abs(math.remainder(rotation - index.rotation, period)) <= _TRIED_ROTATIONS:
+                values[index.primitive, rotation, near] *= _TRIED_FACTOR
+    return values
 
 
 def as_shares(scores: Array, temperature: float) -> tuple[Array, float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros_rl.affordance.baselines import heuristic_values
-from ros_rl.affordance.choice import as_shares, draw, footing, robust
+from ros_rl.affordance.choice import as_shares, discount_tried, draw, footing, robust
 from ros_rl.affordance.grid import HISTORY, Grid, Index, action_at
 from ros_rl.affordance.networks import ValueNetwork, restored
 from ros_rl.affordance.schedule import annealed
@@ -17,12 +17,14 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.tasks import make_task
+from ros_rl.tasks.change import scene_changed
 
 Valuer = Callable[[Grid, Array], Array]  # the values on a grid, at least where a mask for each primitive wants them
 
 _WANDER_START, _WANDER_END = 0.2, 0.02  # how often Boltzmann exploration takes the primitive that is valued less
 _PUSH_CHANCE_BUILDING, _PUSH_CHANCE_CLEARING = 0.2, 0.5  # when epsilon exploration picks the primitive
 _MOST_RETRIES = 5  # more failures than this widen the draw no further
+_REMEMBERED = 10  # failed actions
 _UNIFORM = 1e9  # a temperature
 
 
@@ -44,6 +46,7 @@ class AffordancePolicy:
         self._network: ValueNetwork | None = None
         self._total_actions = 0
         self._seen: dict[int, Heightmap] = {}  # by step, so that a request that is sent twice counts once
+        self._chosen: dict[int, tuple[Index, Heightmap]] = {}  # likewise, for the present run of failures
 
     @classmethod
     def from_checkpoint(cls, settings: Settings, checkpoint: Checkpoint) -> "AffordancePolicy":
@@ -86,6 +89,10 @@ class AffordancePolicy:
         allowed = grid.allowed(observation.holding)
         allowed = allowed if within is None else allowed & (within > 0)
         values = valuer(grid, allowed)
+        self._chosen = {at: each for at, each in self._chosen.items() if step - min(failures, _REMEMBERED) <= at < step}
+        if failures > 1 and not explore:
+            in_vain = [index for index, before in self._chosen.values() if not scene_changed(before, grid.heightmap)]
+            values = discount_tried(values, in_vain, grid.cell_m)
         temperature, pick = self._exploration() if explore else (0.0, None)
         sigma_cells = learner.tolerance_m / grid.cell_m
         # Each primitive puts one candidate forward: pushes have far more cells, and would swamp a joint draw.
@@ -105,6 +112,7 @@ class AffordancePolicy:
             return Decision(None, grid, valuer)
         candidates.sort(key=lambda index: (values[index], self._rng.random()))
         index = pick(candidates) if pick else candidates[-1]
+        self._chosen[step] = index, grid.heightmap
         return Decision(action_at(index, grid.heightmap, float(values[index])), grid, valuer)
 
     def in_hindsight(self, observation: Observation, action: Action, step: int) -> Decision:

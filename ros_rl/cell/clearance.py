@@ -98,6 +98,8 @@ def collision_map_of(heightmap: Heightmap) -> CollisionMap:
     repeats = seen & (bound_z_m <= nearby_z_m + _SAME_SURFACE_M)
     ceiling = np.where(repeats, surface_z_m, np.maximum(bound_z_m, surface_z_m))
     likely_z_m = np.minimum(np.where(seen, surface_z_m, _interpolated_z_m(surface_z_m, seen)), ceiling)
+    # A heightmap leaves out what is above the workspace's top, so there it shows a hole or the table.
+    likely_z_m = np.where(ceiling > workspace.z_max_m, ceiling, likely_z_m)
     layers = [around_z_m.copy() for _ in range(3)]
     for layer, values in zip(layers, (ceiling, likely_z_m, surface_z_m), strict=True):
         layer[inner] = values
@@ -153,6 +155,11 @@ class Footprint:
     def highest_z_m(self, along_m: float, across_m: float) -> float:
         """The highest point of the likely surface, in a rectangle about the tool."""
         return self._highest(self._map.likely_z_m, self._box(along_m, across_m))
+
+    def highest_along_stroke_z_m(self) -> float:
+        """Likewise, under the whole of a push."""
+        swept = self._box(self._stroke_m, self._shape.finger_width_m, self._stroke_m / 2)
+        return self._highest(self._map.likely_z_m, swept)
 
     def ceiling_z_m(self, along_m: float, across_m: float) -> float:
         """The highest that anything can be, in a rectangle about the tool."""

@@ -129,6 +129,8 @@ class Executor:
         self._follow(plan.travel)
         try:
             self._follow_guarded(*plan.contact)
+            if plan.retreat.lift:
+                self._pick_up(heightmap, plan, report)
         except ContactError as contact:
             report("retreat")
             try:
@@ -136,18 +138,15 @@ class Executor:
             except UnsafeMotionError:  # it was bent out of its working posture
                 self.park(keep_grip=True)
             return Outcome(holding=self.holding, refusal=str(contact))
-        if action.primitive == Primitive.GRASP:
-            report("grip")
-            self._set_gap(self._shape.closed_gap_m)
-            self._last_grasp, self._measured = (heightmap, plan), None
-        elif placing:
+        if placing:
             report("release")
             self._set_gap(self._shape.open_gap_m)
-        report("retreat")
+        if not plan.retreat.lift:
+            report("retreat")
         self._transfer(plan.retreat)
 
         grasped = action.primitive == Primitive.GRASP and self.holding
-        if grasped and drop_off:
+        if drop_off and plan.carried:  # also after a miss, since the fingers may hold something too thin to feel
             report("release")
             self._set_gap(self._shape.open_gap_m)
         if plan.return_home:
@@ -202,6 +201,19 @@ class Executor:
             self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
             self._streamed = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
+
+    def _pick_up(self, heightmap: Heightmap, plan: Plan, report: Report) -> None:
+        """Under the descent's tare. What does not come up is let go of."""
+        assert plan.retreat.lift is not None
+        report("grip")
+        self._set_gap(self._shape.closed_gap_m)
+        self._last_grasp, self._measured = (heightmap, plan), None
+        report("retreat")
+        try:
+            self._follow(plan.retreat.lift, self._settings.safety.force_limit_n)
+        except ContactError:
+            self._set_gap(self._shape.open_gap_m)
+            raise
 
     def _enter_guarded(self, descent: Trajectory, above_rad: Array) -> None:
         """After a contact it rises again, and the error ends the skill."""

@@ -23,6 +23,7 @@ from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, plan_path
 
 _PUSH_HEIGHT_M = 0.01
+_TIPPING_M = 0.025  # by which the edge of a pushed object can rise towards the palm as it tips over
 _BACK_OFF_M = 0.01
 _CONTACT_MARGIN_M = 0.008  # the tool slows down this far from anything that it may touch, for calibration error
 _HIGHEST_RELEASE_M = 0.06  # over what is seen under an object; from higher up it would be dropped, not placed
@@ -34,10 +35,11 @@ class Transfer:
 
     travel: tuple[Trajectory, ...]
     descent: Trajectory | None  # under the force limit
+    lift: Trajectory | None = None  # of a grasped object, before the travel, and under the force limit
 
     @property
     def trajectories(self) -> list[Trajectory]:
-        return [*self.travel, *filter(None, [self.descent])]
+        return [each for each in (self.lift, *self.travel, self.descent) if each]
 
 
 @dataclass(frozen=True)
@@ -157,13 +159,18 @@ class PrimitivePlanner:
         assert empty.heightmap is not None
         for carried in measure_before_grasp(empty.heightmap, self._kinematics.forward(low_rad), self._settings):
             try:
-                return carried, self._leave(low_rad, goal_m, replace(empty, held=carried))
+                return carried, self._leave(low_rad, goal_m, replace(empty, held=carried), picks_up=True)
             except UnsafeMotionError as error:
                 refusal = error
         raise UnsafeMotionError(f"There is no safe way to carry the object. {refusal}")
 
     def _leave(
-        self, low_rad: Array, goal_m: Sequence[float], situation: Situation, least_z_m: float = -math.inf
+        self,
+        low_rad: Array,
+        goal_m: Sequence[float],
+        situation: Situation,
+        least_z_m: float = -math.inf,
+        picks_up: bool = False,
     ) -> Transfer:
         """Straight up out of the objects, and then to the goal."""
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(low_rad)
@@ -174,8 +181,13 @@ class PrimitivePlanner:
                 "The object is beside a place where no camera shows how high things are. Clear it, or move the camera."
             )
         up = [Waypoint(x_m, y_m, clear_z_m, None, self._robot.approach_speed_m_s)]
+        if picks_up:  # fingers that grip a fixture jam on it, until they have slid off its top
+            slow_z_m = min(z_m + self._sizes.grasp_depth_m, clear_z_m)
+            up.insert(0, Waypoint(x_m, y_m, slow_z_m, None, self._contact_speed_m_s))
         lift = self._checked(low_rad, up, replace(situation, contact=among))
         onward = self.transfer(_end_rad(lift), goal_m, _hanging(situation))
+        if picks_up:
+            return replace(onward, lift=lift)
         return replace(onward, travel=(lift.followed_by(onward.travel[0]),))
 
     def _tip_z_m(self, primitive: Primitive, under: Footprint, held: AttachedObject | None, floor_z_m: float) -> float:
@@ -184,7 +196,8 @@ class PrimitivePlanner:
         palm_z_m = under.palm_touches_z_m() + sizes.clearance_m
         if primitive == Primitive.PUSH:
             wanted_z_m, gaps_m = floor_z_m + _PUSH_HEIGHT_M, (0.0, shape.closed_gap_m)
-            useless_z_m = UNBOUNDED_Z_M / 2
+            palm_z_m = max(palm_z_m, under.palm_touches_z_m() + _TIPPING_M)
+            useless_z_m = under.highest_along_stroke_z_m() + shape.finger_length_m
         elif primitive == Primitive.GRASP:
             top_z_m = under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M)
             wanted_z_m, gaps_m = top_z_m - sizes.grasp_depth_m, (shape.open_gap_m,) * 2

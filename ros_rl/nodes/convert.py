@@ -1,6 +1,7 @@
 """The library's data as rclpy's messages."""
 
 import array
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from std_msgs.msg import Header
 
 import ros_rl.msg as msg
 from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import ObstacleMap, obstacle_region
 from ros_rl.core.records import Track
 from ros_rl.core.streaming import ArmState
 from ros_rl.store.checkpoint import Checkpoint
@@ -29,6 +33,26 @@ def optional_message(record: Any) -> list[Any]:
 
 def from_optional(messages: Any) -> Any:
     return from_message(messages[0]) if messages else None
+
+
+def obstacle_message(heightmap: Heightmap) -> list[Any]:
+    if not (obstacles := heightmap.obstacles):
+        return []
+    region = obstacle_region(heightmap.workspace)
+    fields = {"bounds_m": np.array(region.bounds_m[:4]), "rows": region.shape[0], "columns": region.shape[1]}
+    return [_make("ObstacleMap", fields | {"top_z_m": obstacles.top_z_m, "open_top_m": list(obstacles.open_top_m)})]
+
+
+def observed_heightmap(response: Any) -> Heightmap:
+    """The heightmap in an answer of `heightmap/observe`, with its obstacle map."""
+    heightmap: Heightmap = from_message(response.heightmap)
+    for message in response.obstacles:
+        shape = obstacle_region(heightmap.workspace).shape
+        if (message.rows, message.columns) != shape or len(message.top_z_m) != shape[0] * shape[1]:
+            raise RosRlError("The obstacle map does not fit its heightmap. Run the same release on all nodes.")
+        top_z_m = np.frombuffer(message.top_z_m, np.float32).reshape(shape)
+        heightmap = replace(heightmap, obstacles=ObstacleMap(top_z_m, tuple(message.open_top_m)))
+    return heightmap
 
 
 def signal_messages(track: Track) -> list[Any]:

@@ -10,13 +10,13 @@ from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
+from ros_rl.cell.observation import observe
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import Cameras, image_kind
-from ros_rl.nodes.convert import to_message
-from ros_rl.perception.fusion import fuse
+from ros_rl.nodes.convert import obstacle_message, to_message
 from ros_rl.perception.glance import glance
 from ros_rl.store.heightmap_file import read_background
 from ros_rl.wire.stamps import seconds
@@ -43,9 +43,10 @@ class HeightmapNode(BaseNode):
         if request.coarse:
             return self._glance(request, response)
         frames = self._cameras.capture()
-        sight = fuse(frames, self.settings, request.tray, self._background)
+        sight = observe(frames, self.settings, request.tray, self._background)
         response.heightmap, response.too_tall = to_message(sight.heightmap), sight.too_tall
         response.heightmap.header.stamp = self._cameras.shots["camera"]["depth"].image.header.stamp
+        response.obstacles = obstacle_message(sight.heightmap)
         self._publisher.publish(response.heightmap)
         if not request.glance:
             self._publish_source(frames, sight.heightmap)

@@ -19,7 +19,14 @@ from ros_rl.core.records import Intent, Position, Result, SceneRequest, Transiti
 from ros_rl.core.streaming import ArmState, Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
-from ros_rl.nodes.convert import arm_state_of, from_message, from_optional, optional_message, to_message
+from ros_rl.nodes.convert import (
+    arm_state_of,
+    from_message,
+    from_optional,
+    observed_heightmap,
+    optional_message,
+    to_message,
+)
 
 MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
 HEARTBEAT_S = 0.2
@@ -47,7 +54,7 @@ class RemoteCell:
 
     def observe(self, tray: bool = False) -> Heightmap:
         seen = self._observe(tray=tray)
-        heightmap: Heightmap = from_message(seen.heightmap)
+        heightmap = observed_heightmap(seen)
         check_sight(heightmap, seen.too_tall, self._safety)
         return heightmap
 

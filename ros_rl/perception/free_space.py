@@ -23,6 +23,8 @@ _SCANNED_ABOVE_M = 0.16  # over the workspace's top; a column that is not free b
 _SEEN_ABOVE_M = 0.6  # over the workspace's top; no link goes higher
 _TALL_M = 0.15  # something that leaves the view above this height could overhang the table unseen
 _BESIDE_M = 0.06  # such a thing counts as standing on the table up to this far from the workspace
+_LEANING_M = 0.05  # and only if the view over the workspace ends less than this much higher
+_OBJECT_DEPTH_M = 0.12  # beside the workspace, an object without readings is taken to be no deeper than this
 _KEEP_OUT_MARGIN_M = 0.005
 
 
@@ -46,6 +48,25 @@ def cell_centres_m(region: Workspace) -> Array:
     return np.column_stack([region.x_min_m + columns, region.y_min_m + rows]).astype(np.float32)
 
 
+class _Holes:
+    """What each of one camera's holes can be: an object without readings, which stands where its outline begins.
+
+    Attributes:
+        farthest_m: For each hole, the range from the camera beyond which it is that object's shadow.
+        top_z_m: For each hole, the highest that the object can be.
+    """
+
+    def __init__(self, camera: DepthRays, feet_m: Array) -> None:
+        self.camera, count = camera, len(camera.is_backdrop)
+        self.farthest_m, self.top_z_m = np.full(count, np.inf), np.full(count, NOTHING_Z_M)
+        if camera.holes is not None:
+            np.minimum.at(self.farthest_m, camera.look_up(feet_m)[2], camera.ranges_m(feet_m) + _OBJECT_DEPTH_M)
+        self.farthest_m[camera.is_backdrop] = self.farthest_m[0] = -np.inf
+
+    def may_be_object(self, points_m: Array, numbers: Array) -> Array:
+        return np.asarray(self.camera.ranges_m(points_m) < self.farthest_m[numbers])
+
+
 def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpace) -> ObstacleMap:
     """Inside the workspace, all unknown space counts. Around it, shadows and space that is out of view do not."""
     cameras, region = [DepthRays(view) for view in depths], obstacle_region(workspace)
@@ -53,59 +74,64 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
     outside_m = _distances_outside_m(workspace)
     inside = outside_m == 0
     seen_z_m = np.max([_highest_z_m(camera, region, inside, known) for camera in cameras], axis=0)
-    standing = seen_z_m > table_z_m + OCCUPIED_M
-    top_z_m = np.where(inside | standing, np.maximum(seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
+    scanned = inside | (seen_z_m > table_z_m + OCCUPIED_M)
+    top_z_m = np.where(scanned, np.maximum(seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
 
-    # Around the workspace, the robot's own holes and whatever a keep-out box already covers are left out.
-    scanned = inside | standing
-    if any(camera.holes is not None for camera in cameras):
-        feet_m = np.column_stack([centres_m, np.full(len(centres_m), table_z_m + STEP_M)])
+    feet_m = np.column_stack([centres_m, np.full(len(centres_m), table_z_m + STEP_M)])
+    if any(camera.holes is not None for camera in cameras):  # but not the robot's, or those in a keep-out box
         scanned |= (known.robot_z_m[1].reshape(-1) == NOTHING_Z_M) & ~_in_boxes(feet_m.T, known.boxes_m)
+    holes = [_Holes(camera, feet_m[scanned]) for camera in cameras]
+
+    # Each column is tested upwards from what was seen in it, until a point is free.
     cells = np.flatnonzero(scanned)
     z_m = np.maximum(seen_z_m[cells], table_z_m)
-    evidence_z_m = seen_z_m.copy()  # the highest point of each column that is in view and not free
-    supported_z_m = [np.full(len(camera.is_backdrop), NOTHING_Z_M) for camera in cameras]  # of each hole
+    blocked_z_m = seen_z_m.copy()  # the highest point of each column that is in view and not free
     left_view = np.zeros(len(centres_m), bool)
-    first = True
     while len(cells):
         z_m = z_m + np.float32(STEP_M)
-        answers = [camera.look_up(np.column_stack([centres_m[cells], z_m])) for camera in cameras]
-        in_view, free = (np.any([answer[part] for answer in answers], axis=0) for part in (0, 1))
-        holed = np.any([(a[2] > 0) & ~c.is_backdrop[a[2]] for c, a in zip(cameras, answers, strict=True)], axis=0)
-        # A low object at the side of the view, or the bin, is not taken for a tall one.
-        rising = ~in_view & (evidence_z_m[cells] > table_z_m + _TALL_M)
-        unknown = ~free & (inside[cells] | holed | rising)
-        if not first:
-            top_z_m[cells] = z_m
-        for tops_z_m, (_, _, holes) in zip(supported_z_m, answers, strict=True):
-            supporting = unknown & (holes > 0)
-            np.maximum.at(tops_z_m, holes[supporting], z_m[supporting])
-        cells, z_m, in_view, first = cells[unknown], z_m[unknown], in_view[unknown], False
-        evidence_z_m[cells[in_view]] = z_m[in_view]
-        left_view[cells] = ~in_view
-        ended = z_m > workspace.z_max_m + _SCANNED_ABOVE_M
-        top_z_m[cells[ended]] = UNBOUNDED_Z_M
-        cells, z_m = cells[~ended], z_m[~ended]
+        points_m = np.column_stack([centres_m[cells], z_m])
+        in_view, free, numbers = zip(*(camera.look_up(points_m) for camera in cameras), strict=True)
+        in_any_view, free_in_any = np.any(in_view, axis=0), np.any(free, axis=0)
+        holed = np.any([each.may_be_object(points_m, at) for each, at in zip(holes, numbers, strict=True)], axis=0)
+        # Beside the workspace, a low object at the edge of the view, such as the bin, is not taken for a tall one.
+        rising = ~in_any_view & (blocked_z_m[cells] > table_z_m + _TALL_M)
+        unknown = ~free_in_any & (inside[cells] | holed | rising)
+        for each, at in zip(holes, numbers, strict=True):
+            np.maximum.at(each.top_z_m, at[unknown], z_m[unknown])
+        # A backdrop that is out of range leaves a column without a bound, but is no sign of anything tall.
+        backdrops = [camera.is_backdrop[at] for camera, at in zip(cameras, numbers, strict=True)]
+        blocked = unknown & np.any(np.array(in_view) & ~np.array(backdrops), axis=0)
+        blocked_z_m[cells[blocked]], left_view[cells] = z_m[blocked], ~in_any_view
+        cells, z_m = cells[unknown], z_m[unknown]
+        bounded = z_m <= workspace.z_max_m + _SCANNED_ABOVE_M
+        top_z_m[cells] = np.where(bounded, z_m + STEP_M, UNBOUNDED_Z_M)
+        cells, z_m = cells[bounded], z_m[bounded]
 
-    for camera, tops_z_m in zip(cameras, supported_z_m, strict=True):
-        _add_overhangs(top_z_m, camera, tops_z_m, cameras, region)
-    open_top = (top_z_m == UNBOUNDED_Z_M) & left_view & (evidence_z_m > table_z_m + _TALL_M) & (outside_m <= _BESIDE_M)
-    highest = np.where(open_top, evidence_z_m, NOTHING_Z_M).argmax()
+    for each in holes:
+        _add_overhangs(top_z_m, each, cameras, region, inside)
+    open_top = (top_z_m == UNBOUNDED_Z_M) & left_view & (blocked_z_m > table_z_m + _TALL_M) & (outside_m <= _BESIDE_M)
+    if len(beside := np.flatnonzero(open_top & ~inside)):  # unless it is seen not to lean over the workspace's edge
+        edges_m = centres_m[beside].clip(workspace.bounds_m[0:4:2], workspace.bounds_m[1:4:2])
+        over_edges_m = np.column_stack([edges_m, blocked_z_m[beside] + _LEANING_M])
+        open_top[beside] = ~np.any([camera.look_up(over_edges_m)[0] for camera in cameras], axis=0)
+    highest = np.where(open_top, blocked_z_m, NOTHING_Z_M).argmax()
     return ObstacleMap(top_z_m.reshape(region.shape), tuple(centres_m[highest].tolist()) if open_top.any() else ())
 
 
 def _add_overhangs(
-    top_z_m: Array, camera: DepthRays, supported_z_m: Array, cameras: Sequence[DepthRays], region: Workspace
+    top_z_m: Array, holes: _Holes, cameras: Sequence[DepthRays], region: Workspace, inside: Array
 ) -> None:
     """An object without readings may fill its whole outline in the image, at any height that it can stand up to."""
-    supported_z_m = np.where(camera.is_backdrop, NOTHING_Z_M, supported_z_m)
-    for z_m in np.arange(region.z_min_m + STEP_M, supported_z_m.max() + STEP_M / 2, STEP_M).tolist():
-        points_m = camera.hole_points_m(supported_z_m > z_m - STEP_M / 2, z_m)
+    tops_z_m = np.where(holes.farthest_m > 0, holes.top_z_m, NOTHING_Z_M)
+    for z_m in np.arange(region.z_min_m + STEP_M, tops_z_m.max() + STEP_M / 2, STEP_M).tolist():
+        points_m, numbers = holes.camera.hole_points_m(tops_z_m > z_m - STEP_M / 2, z_m)
+        cells, within = _cells_of(points_m.T, region)
+        points_m = points_m[within]
+        possible = inside[cells] | holes.may_be_object(points_m, numbers[within])
         for other in cameras:
-            if other is not camera:
-                points_m = points_m[~other.look_up(points_m)[1]]
-        cells, _ = _cells_of(points_m.T, region)
-        top_z_m[cells] = np.maximum(top_z_m[cells], z_m + STEP_M)
+            if other is not holes.camera:
+                possible &= ~other.look_up(points_m)[1]
+        top_z_m[cells[possible]] = np.maximum(top_z_m[cells[possible]], z_m + STEP_M)
 
 
 def _highest_z_m(camera: DepthRays, region: Workspace, inside: Array, known: KnownSpace) -> Array:

@@ -1,5 +1,7 @@
 """What the rays of one depth image say about points in space: free, hidden, without a reading or out of view."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -58,20 +60,28 @@ class DepthRays:
         free = in_view & (self.depth_m.take(pixels) > optical_m[:, 2])
         return in_view, free, np.zeros(len(pixels), int) if self.holes is None else self.holes.take(pixels) * in_view
 
+    def ranges_m(self, points_m: Array) -> Array:
+        """The horizontal distance from the camera to each of (n, 2 or 3) points."""
+        return np.asarray(np.linalg.norm(points_m[:, :2] - self._pose[:2, 3], axis=1))
+
     def surface_points_m(self) -> Array:
         """(3, n) in the base frame: the surfaces that the rays ended on."""
         depth_m = self.depth_m[::STRIDE, ::STRIDE].reshape(-1)
-        points_m = self._pose[:3, :3] @ (self._rays() * depth_m) + self._pose[:3, 3:]
+        points_m = self._pose[:3, :3] @ (self._strided_rays * depth_m) + self._pose[:3, 3:]
         return np.asarray(points_m if depth_m.all() else points_m[:, depth_m > 0])
 
-    def hole_points_m(self, wanted: Array, z_m: float) -> Array:
-        """(n, 3): where the rays of the holes that are `wanted` (a flag for each number) cross the plane at `z_m`."""
+    def hole_points_m(self, wanted: Array, z_m: float) -> tuple[Array, Array]:
+        """Where the rays of some holes (a flag for each number) cross the plane at `z_m`: (n, 3), and their holes."""
         assert self.holes is not None
-        directions = (self._pose[:3, :3] @ self._rays()[:, wanted[self.holes[::STRIDE, ::STRIDE].reshape(-1)]]).T
-        directions = directions[directions[:, 2] * (z_m - self._pose[2, 3]) > 1e-9]
-        return np.asarray(self._pose[:3, 3] + directions * ((z_m - self._pose[2, 3]) / directions[:, 2:]))
+        holes = self.holes[::STRIDE, ::STRIDE].reshape(-1)
+        pixels, drop_m = np.flatnonzero(wanted[holes]), z_m - self._pose[2, 3]
+        directions = (self._pose[:3, :3] @ self._strided_rays[:, pixels]).T
+        crossing = directions[:, 2] * drop_m > 1e-9
+        directions = directions[crossing]
+        return self._pose[:3, 3] + directions * (drop_m / directions[:, 2:]), holes[pixels[crossing]]
 
-    def _rays(self) -> Array:
+    @cached_property
+    def _strided_rays(self) -> Array:
         rays = pixel_rays(self._lens).reshape(3, self._lens.height, self._lens.width)
         return rays[:, ::STRIDE, ::STRIDE].reshape(3, -1)
 
