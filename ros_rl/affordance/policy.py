@@ -7,6 +7,7 @@ import numpy as np
 
 from ros_rl.affordance.baselines import heuristic_values
 from ros_rl.affordance.choice import as_shares, discount_tried, draw, footing, robust
+from ros_rl.affordance.feasibility import discount_blocked
 from ros_rl.affordance.grid import HISTORY, Grid, Index, action_at
 from ros_rl.affordance.networks import ValueNetwork, restored
 from ros_rl.affordance.schedule import annealed
@@ -89,6 +90,8 @@ class AffordancePolicy:
         allowed = grid.allowed(observation.holding)
         allowed = allowed if within is None else allowed & (within > 0)
         values = valuer(grid, allowed)
+        if not explore:  # in training the network learns what it can of this from the refusals
+            values = discount_blocked(values, grid, observation.holding, self._settings)
         self._chosen = {at: each for at, each in self._chosen.items() if step - min(failures, _REMEMBERED) <= at < step}
         if failures > 1 and not explore:
             in_vain = [index for index, before in self._chosen.values() if not scene_changed(before, grid.heightmap)]

@@ -1,5 +1,6 @@
 """From the frames of a cell whose arm is parked to the heightmap and the obstacle map that the executor plans on."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -27,7 +28,8 @@ def observe(
 ) -> Sight:
     """As `fuse`, with the heightmap's obstacle map filled in."""
     sight, workspace = fuse(frames, settings, tray, background), settings.region(tray)
-    known = KnownSpace(_parked_robot_z_m(settings.robot, obstacle_region(workspace)), settings.safety.keep_out_m)
+    robot_z_m = _parked_robot_z_m(settings.robot, obstacle_region(workspace))
+    known = KnownSpace(robot_z_m, settings.safety.keep_out_m, None if tray else background)
     obstacles = map_obstacles([frame.depth for frame in frames.values()], workspace, known)
     return replace(sight, heightmap=replace(sight.heightmap, obstacles=obstacles))
 
@@ -48,5 +50,9 @@ def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
         radius_m, pose = capsule.radius_m + _LINK_MARGIN_M, frames[capsule.link]
         for point_m in np.linspace(capsule.start_m, capsule.end_m, 8) @ pose[:3, :3].T + pose[:3, 3]:
             add(point_m, radius_m, point_m[2] - radius_m, point_m[2] + radius_m)
+            if capsule.housing and capsule.link <= 2:  # the shoulder turns in this circle, over its mount and cables
+                axis_m = frames[1, :3, 3]
+                swept_m = math.dist(point_m[:2], axis_m[:2]) + radius_m + capsule.radius_m / 2
+                add(axis_m, swept_m, region.z_min_m, point_m[2] + radius_m)
     add(np.array(robot.home_m), _GRIPPER_RADIUS_M, region.z_min_m, robot.home_z_m + 2 * robot.tool_length_m)
     return spans_z_m.reshape(2, *region.shape)

@@ -26,7 +26,7 @@ _PUSH_HEIGHT_M = 0.01
 _TIPPING_M = 0.025  # by which the edge of a pushed object can rise towards the palm as it tips over
 _BACK_OFF_M = 0.01
 _CONTACT_MARGIN_M = 0.008  # the tool slows down this far from anything that it may touch, for calibration error
-_HIGHEST_RELEASE_M = 0.06  # over what is seen under an object; from higher up it would be dropped, not placed
+HIGHEST_RELEASE_M = 0.06  # over what is seen under an object; from higher up it would be dropped, not placed
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ class PrimitivePlanner:
             sides_m = held.width_m + sizes.clearance_m, held.length_m + sizes.clearance_m
             wanted_z_m = under.ceiling_z_m(*sides_m) + held.overhang_m + sizes.clearance_m
             gaps_m = min(held.width_m, shape.open_gap_m), shape.open_gap_m
-            useless_z_m = under.highest_z_m(*sides_m) + held.overhang_m + _HIGHEST_RELEASE_M
+            useless_z_m = under.highest_z_m(*sides_m) + held.overhang_m + HIGHEST_RELEASE_M
             if wanted_z_m > useless_z_m:
                 raise UnsafeMotionError("The object would enter space that no camera sees. Place it elsewhere.")
         if palm_z_m > useless_z_m:

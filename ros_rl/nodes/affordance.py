@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 from geometry_msgs.msg import Point, Quaternion, Vector3
@@ -17,7 +18,7 @@ from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_of, from_message, image_message, optional_message
+from ros_rl.nodes.convert import checkpoint_of, from_message, image_message, optional_message, with_obstacles
 
 _MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3), Primitive.PLACE: (0.2, 0.5, 1.0)}
 
@@ -61,6 +62,7 @@ class AffordanceNode(BaseNode):
         assert self._policy is not None
         began = time.monotonic()
         observation = from_message(request.observation)
+        observation = replace(observation, heightmap=with_obstacles(observation.heightmap, request.obstacles))
         decision = self._policy.decide(observation, request.explore, request.step, request.failures)
         response.action, response.weights = optional_message(decision.action), self._number
         self.figures["decision ms"] = round((time.monotonic() - began) * 1000)

@@ -43,10 +43,9 @@ def obstacle_message(heightmap: Heightmap) -> list[Any]:
     return [_make("ObstacleMap", fields | {"top_z_m": obstacles.top_z_m, "open_top_m": list(obstacles.open_top_m)})]
 
 
-def observed_heightmap(response: Any) -> Heightmap:
-    """The heightmap in an answer of `heightmap/observe`, with its obstacle map."""
-    heightmap: Heightmap = from_message(response.heightmap)
-    for message in response.obstacles:
+def with_obstacles(heightmap: Heightmap, messages: Any) -> Heightmap:
+    """The heightmap, with the obstacle map of an optional field if that has one."""
+    for message in messages:
         shape = obstacle_region(heightmap.workspace).shape
         if (message.rows, message.columns) != shape or len(message.top_z_m) != shape[0] * shape[1]:
             raise RosRlError("The obstacle map does not fit its heightmap. Run the same release on all nodes.")

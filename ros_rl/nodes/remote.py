@@ -23,9 +23,10 @@ from ros_rl.nodes.convert import (
     arm_state_of,
     from_message,
     from_optional,
-    observed_heightmap,
+    obstacle_message,
     optional_message,
     to_message,
+    with_obstacles,
 )
 
 MOTION_TIMEOUT_S = 600.0  # only for an executor that hangs: it has its own deadlines, and its death is noticed sooner
@@ -54,7 +55,7 @@ class RemoteCell:
 
     def observe(self, tray: bool = False) -> Heightmap:
         seen = self._observe(tray=tray)
-        heightmap = observed_heightmap(seen)
+        heightmap = with_obstacles(from_message(seen.heightmap), seen.obstacles)
         check_sight(heightmap, seen.too_tall, self._safety)
         return heightmap
 
@@ -97,7 +98,8 @@ class RemotePolicy:
     def choose(
         self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
     ) -> Action | None:
-        response = self._choose(observation=to_message(observation), explore=explore, step=step, failures=failures)
+        seen = {"observation": to_message(observation), "obstacles": obstacle_message(observation.heightmap)}
+        response = self._choose(**seen, explore=explore, step=step, failures=failures)
         action: Action | None = from_optional(response.action)
         return action
 

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import View
-from ros_rl.core.heightmap import OCCUPIED_M
+from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obstacle_region
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.rays import DepthRays
@@ -35,10 +36,12 @@ class KnownSpace:
     Attributes:
         robot_z_m: (2, rows, columns) over the obstacle region: the lowest and highest z of the parked robot.
         boxes_m: The keep-out boxes, each as x min, x max, y min, y max, z min, z max.
+        background: The empty table. A tall part of it whose top is out of view counts as high as the workspace.
     """
 
     robot_z_m: Array
     boxes_m: Sequence[Sequence[float]]
+    background: Heightmap | None = None
 
 
 @lru_cache(maxsize=4)
@@ -108,7 +111,13 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
         cells, z_m = cells[bounded], z_m[bounded]
 
     for each in holes:
-        _add_overhangs(top_z_m, each, cameras, region, inside)
+        _add_overhangs(top_z_m, each, cameras, region, inside, scanned)
+    if known.background and (unbounded := top_z_m == UNBOUNDED_Z_M).any():
+        fixtures = unbounded & left_view & _near_fixtures(known.background, region)
+        top_z_m[fixtures] = np.maximum(blocked_z_m[fixtures] + STEP_M, workspace.z_max_m)
+    # Under the parked arm and around its shoulder, only what is seen counts. More would be the arm itself.
+    under_arm = (top_z_m == UNBOUNDED_Z_M) & ~inside & (known.robot_z_m[1].reshape(-1) > NOTHING_Z_M)
+    top_z_m[under_arm] = blocked_z_m[under_arm] + STEP_M
     open_top = (top_z_m == UNBOUNDED_Z_M) & left_view & (blocked_z_m > table_z_m + _TALL_M) & (outside_m <= _BESIDE_M)
     if len(beside := np.flatnonzero(open_top & ~inside)):  # unless it is seen not to lean over the workspace's edge
         edges_m = centres_m[beside].clip(workspace.bounds_m[0:4:2], workspace.bounds_m[1:4:2])
@@ -119,7 +128,7 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
 
 
 def _add_overhangs(
-    top_z_m: Array, holes: _Holes, cameras: Sequence[DepthRays], region: Workspace, inside: Array
+    top_z_m: Array, holes: _Holes, cameras: Sequence[DepthRays], region: Workspace, inside: Array, scanned: Array
 ) -> None:
     """An object without readings may fill its whole outline in the image, at any height that it can stand up to."""
     tops_z_m = np.where(holes.farthest_m > 0, holes.top_z_m, NOTHING_Z_M)
@@ -127,11 +136,20 @@ def _add_overhangs(
         points_m, numbers = holes.camera.hole_points_m(tops_z_m > z_m - STEP_M / 2, z_m)
         cells, within = _cells_of(points_m.T, region)
         points_m = points_m[within]
-        possible = inside[cells] | holes.may_be_object(points_m, numbers[within])
+        possible = inside[cells] | (scanned[cells] & holes.may_be_object(points_m, numbers[within]))
         for other in cameras:
             if other is not holes.camera:
                 possible &= ~other.look_up(points_m)[1]
         top_z_m[cells[possible]] = np.maximum(top_z_m[cells[possible]], z_m + STEP_M)
+
+
+def _near_fixtures(background: Heightmap, region: Workspace) -> Array:
+    """The cells near a tall part of the empty table, such as a tote's wall."""
+    rows, columns = (np.argwhere(background.surface_m > _TALL_M).T + 0.5) * background.workspace.resolution_m
+    corner_m = np.array([[background.workspace.x_min_m], [background.workspace.y_min_m]])
+    tall = np.zeros(region.shape, np.uint8)
+    tall.flat[_cells_of(np.array([columns, rows]) + corner_m, region)[0]] = 1
+    return np.asarray(cv2.dilate(tall, np.ones((2 * region.cells(_BESIDE_M) + 1,) * 2, np.uint8)).reshape(-1) > 0)
 
 
 def _highest_z_m(camera: DepthRays, region: Workspace, inside: Array, known: KnownSpace) -> Array:

@@ -9,7 +9,8 @@ from ros_rl.core.arrays import Array
 from ros_rl.sim.world import World
 
 _LIFT_RADIUS_M = 0.015  # from where the last guarded move ended; it covers the backing off after a contact
-_KEEP_OUT_EVERY = 3  # physics steps, in which nothing moves over 6 mm
+_REGULAR_STEPS = 3  # between checks of a steady force and of the keep-out boxes; nothing moves over 6 mm in them
+_IMPACT_STEPS = 5  # after a contact begins or ends, the force is read at every step for this many
 _LINK, _FINGER = 1, 2
 
 
@@ -37,7 +38,8 @@ class ContactMonitor:
         bodies = model.geom_bodyid
         self._kinds = np.where(bodies > self._palm, _FINGER, _LINK) * ((bodies > 0) & (bodies <= max(self._fingers)))
         self._boxes = [model.geom(f"keep-out {at}").id for at in range(len(self._world.settings.safety.keep_out_m))]
-        self._contact_at_m, self._steps = (math.inf, math.inf), 0
+        self._contact_at_m: tuple[float, ...] = (math.inf, math.inf)
+        self._steps = self._contacts = self._changed_at = 0
 
     def _check(self) -> None:
         world = self._world
@@ -45,32 +47,32 @@ class ContactMonitor:
             self.begin()
         if world.guarded or world.working_fingers:
             self._contact_at_m = tuple(world.data.xpos[self._palm, :2])
-        geoms, held = world.data.contact.geom, set[int]()
-        if self._kinds[geoms].any():
+        geoms, self._steps = world.data.contact.geom, self._steps + 1
+        kinds = self._kinds[geoms]
+        if (count := np.count_nonzero(kinds)) != self._contacts:
+            self._contacts, self._changed_at = count, self._steps
+        regular = self._steps % _REGULAR_STEPS == 0
+        if count and (regular or self._steps <= self._changed_at + _IMPACT_STEPS):
             self.peak_force_n = max(self.peak_force_n, math.hypot(*world.tool_force_n))
-            if not self.collision:
-                held = self._judge(geoms)
-        self._steps += 1
-        if self._boxes and not self.collision and self._steps % _KEEP_OUT_EVERY == 0:
-            self._check_boxes(held)
+        if self.collision:
+            return
+        if count and (kinds == _LINK).any():
+            palm = (self._model.geom_bodyid[geoms] == self._palm).any()
+            self._note("the palm" if palm else "a link", "touched something")
+        travelling = math.dist(world.data.xpos[self._palm, :2], self._contact_at_m) > _LIFT_RADIUS_M
+        carried = self._touching_fingers(geoms) if count and travelling else set()
+        if any(not self._model.body_jntnum[body] for body in carried):
+            self._note("the fingers or their load", "touched something on the table")
+        if self._boxes and regular:
+            self._check_boxes(carried)
 
-    def _judge(self, geoms: Array) -> set[int]:
-        """Returns the held bodies: those that both fingers touch."""
+    def _touching_fingers(self, geoms: Array) -> set[int]:
+        """The bodies that a chain of contacts joins to the fingers. A load in free air leads to no fixed body."""
         pairs = {frozenset(pair) for pair in self._model.geom_bodyid[geoms].tolist()}
-        left, right = ({body for pair in pairs if finger in pair for body in pair} for finger in self._fingers)
-        held = {body for body in left & right if self._model.body_jntnum[body]}
-        if (self._kinds[geoms] == _LINK).any():
-            self._note("the palm" if any(self._palm in pair for pair in pairs) else "a link", "touched something")
-        elif math.dist(self._world.data.xpos[self._palm, :2], self._contact_at_m) > _LIFT_RADIUS_M:
-            carried = held | self._fingers
-            # An object that is slipping out touches one finger last. It counts only if it also touches something else.
-            loose = (left | right) - carried
-            for pair in pairs:
-                if pair & (held | loose) and not pair <= carried | loose:
-                    self._note("the held object" if pair & held else "a finger", "touched something")
-                elif pair & self._fingers and any(not self._model.body_jntnum[body] for body in pair):
-                    self._note("a finger", "touched the table or a fixture")
-        return held
+        bodies = set(self._fingers)
+        while joined := [pair for pair in pairs if len(pair & bodies) == 1]:
+            bodies.update(*joined)
+        return bodies - self._fingers
 
     def _check_boxes(self, held: set[int]) -> None:
         model, data = self._model, self._world.data
