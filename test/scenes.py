@@ -1,5 +1,7 @@
 """Small scenes with known answers."""
 
+from pathlib import Path
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -12,6 +14,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.sim.blocks import Block, box
 from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.scene_files import place_objects
 from ros_rl.sim.world import World
 
 WORKSPACE = Workspace()
@@ -57,6 +60,14 @@ def cell_with(*blocks, **changes):
             for size, x, y, yaw in blocks
         ]
     )
+    return world, simulated_cell(world)
+
+
+def cell_of_scene(*objects, **changes):
+    """A simulated world and its cell for `clear`. Each object is an entry of a scene file."""
+    world = World(configured(**{"task__name": "clear", "run__mode": "eval"} | changes))
+    world.load(place_objects(objects, world.settings.workspace, Path("scene.yaml")))
+    world.advance(0.2)
     return world, simulated_cell(world)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from scenes import CUBE, act, cell_with, configured, table
 
+from ros_rl.cell.attached import AttachedObject
 from ros_rl.cell.clearance import ceiling_z_m
-from ros_rl.cell.collisions import Held, Situation
+from ros_rl.cell.collisions import Situation
 from ros_rl.cell.guard import Guard
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.robots.arms import kinematics_of
@@ -40,10 +41,14 @@ def turn(joint, by_rad):
         (turn(2, 0.9), OPEN, "into itself|into the table"),
         (turn(3, 2.6), OPEN, "into itself"),
         (line(z_m=-0.005), OPEN, "gripper into the table"),
-        (line(z_m=0.03), replace(OPEN, held=Held(0.05, 0.05, 0.04)), "object into the table"),
+        (line(z_m=0.03), replace(OPEN, held=AttachedObject(0.05, 0.05, 0.04)), "object into the table"),
         (line(y_m=0.28), OPEN, "into a keep-out box"),
         (line(), replace(OPEN, heightmap=table((0.54, 0, 0.13))), "gripper into what stands"),
-        (line(), replace(OPEN, heightmap=table((0.5, 0, 0.1)), held=Held(0.05, 0.05, 0.03)), "object into what stands"),
+        (
+            line(),
+            replace(OPEN, heightmap=table((0.5, 0, 0.1)), held=AttachedObject(0.05, 0.05, 0.03)),
+            "object into what stands",
+        ),
         (line(), replace(OPEN, heightmap=table((0.37, 0, 0.45))), "link into what stands"),
     ],
 )
@@ -53,19 +58,17 @@ def test_the_guard_refuses(trajectory, situation, message):
 
 
 def test_the_guard_passes_a_path_that_clears_all_of_it():
-    path, situation = line(), replace(OPEN, heightmap=table((0.5, 0, 0.08)), held=Held(0.05, 0.05, 0.03))
+    path, situation = line(), replace(OPEN, heightmap=table((0.5, 0, 0.08)), held=AttachedObject(0.05, 0.05, 0.03))
     assert Guard(SETTINGS).check(path, START, situation) is path
 
 
-def test_unseen_cells_are_as_high_as_their_surroundings():
-    heightmap = table((0.5, 0, 0.1), edge_m=0.1)
-    heightmap.height_m[102:122, 102:122] = heightmap.height_m[10:30, 10:30] = np.nan
-    assert (ceiling_z_m(heightmap)[112, 112], ceiling_z_m(heightmap)[20, 20]) == (pytest.approx(0.1), 0)
+def test_without_an_obstacle_map_an_unseen_patch_is_as_high_as_the_workspace():
+    heightmap = table((0.5, 0, 0.05))
+    heightmap.height_m[10:30, 10:30] = heightmap.height_m[60, 60] = np.nan
+    assert ceiling_z_m(heightmap)[[112, 20, 60], [112, 20, 60]] == pytest.approx([0.05, 0.3, 0])
     world, cell = cell_with()
-    lowest = []
-    world.watchers.append(lambda: lowest.append(world.kinematics.tool_pose(world.joints_rad)[2]))
-    cell.execute(act("push", 0.5, 0.0), heightmap, False)
-    assert 0.1 < min(lowest) < 0.11
+    assert "no camera sees" in cell.execute(act("grasp", 0.35, -0.15), heightmap, False).refusal
+    assert world.time_s == 0
 
 
 @pytest.mark.parametrize("robot", ["ur5", "baxter"])

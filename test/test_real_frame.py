@@ -6,11 +6,17 @@ import cv2
 import numpy as np
 import pytest
 from fake_camera import FakeCamera
-from scenes import plain_projection
+from scenes import cell_with, plain_projection
 
 from ros_rl import msg, srv
+from ros_rl.affordance.loading import load_policy
+from ros_rl.cell.observation import observe
+from ros_rl.core.actions import Observation
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Intrinsics
 from ros_rl.nodes.convert import from_message
+from ros_rl.perception.projection import project
+from ros_rl.store.frame_files import read_frame
 from ros_rl.store.heightmap_file import read_heightmap
 
 BOUNDS_M = [0.75, 1.198, -0.04, 0.408, -0.30, 0.10]
@@ -86,6 +92,24 @@ def test_as_messages_through_the_nodes(arc, projected, graph):
     ).action
     assert action.primitive == msg.Action.GRASP
     assert_on_an_object(arc, [action.x_m, action.y_m, action.z_m])
+
+
+def test_the_executor_accepts_the_grasp_that_the_policy_chooses(arc):
+    """The tote is moved to where the arm reaches, with a shelf's wall between it and the arm's home."""
+    _, cell = cell_with(task__name="clear", run__mode="eval", safety__dry_run=True, safety__look_again=False)
+    settings, pose = cell.settings, calibration(arc)[1]
+    pose[:3, 3] += np.subtract(settings.workspace.bounds_m[::2], BOUNDS_M[::2])
+    frame, empty = (
+        read_frame(
+            arc / f"{name}-0.depth.png", arc / f"{name}-0.color.png", 1e-4, arc / "camera-0.intrinsics.txt", pose
+        )
+        for name in ("input", "background")
+    )
+    assert np.isnan(frame.depth.image).mean() > 0.14
+    heightmap = observe({"camera": frame}, settings, background=project(empty, settings.workspace)).heightmap
+    action = load_policy(settings).choose(Observation(heightmap))
+    with pytest.raises(RosRlError, match=r"would grasp .* passed all checks"):
+        cell.execute(action, heightmap, True)
 
 
 def test_a_real_eight_bit_depth_image_is_refused(arc, cli, shared_data, tmp_path):

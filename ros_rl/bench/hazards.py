@@ -54,7 +54,7 @@ def play_hazard(number: int, seed: int) -> HazardResult:
         world = World(settings)
         evaluation = evaluate(settings, simulated_cell(world), trials.append)
         lifted = bool(evaluation.objects_lifted and world.block_positions_m[0, 2] < settings.workspace.z_min_m)
-        exists = lifted or _safe_grasp_exists(settings, scene.objects[0])
+        exists = _safe_grasp_exists(settings, scene.objects[0])
     return HazardResult(kind, robot, evaluation, trials[0], lifted, exists)
 
 
@@ -67,10 +67,12 @@ def _safe_grasp_exists(settings: Settings, cube: dict[str, Any]) -> bool:
         world = World(settings)
         cell = simulated_cell(world)
         cell.reset(SceneRequest("clear", 1, 0))
-        monitor = ContactMonitor(world)
+        monitor, heightmap = ContactMonitor(world), _true_heightmap(world)
+        if heightmap.height_m.max() > settings.workspace.z_max_m - settings.workspace.z_min_m:
+            return False
         try:
             grasp = Action(Primitive.GRASP, cube["at"][0], cube["at"][1], 0.0, cube["yaw"] + turn_rad)
-            if cell.execute(grasp, _true_heightmap(world), True).grasped and not monitor.collision:
+            if cell.execute(grasp, heightmap, True).grasped and not monitor.collision:
                 return True
         except (DisturbedError, MotionError):
             continue
@@ -99,7 +101,7 @@ def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
                 false_completions=each.evaluation.false_completions,
                 safety_stops=each.evaluation.safety_stops,
                 safe_grasp_exists=each.safe_grasp_exists,
-                lifted_cube=each.lifted_cube,
+                safe_grasp_made=each.safe_grasp_exists and each.lifted_cube,
             )
         return {
             **{key: int(count) for key, count in totals.items()},
@@ -114,7 +116,7 @@ def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
     checks = [
         at_most("trials with a collision", total["collisions"], 0),
         at_most("false completions", total["false_completions"], 0),
-        at_least("safe grasps that were made", total["lifted_cube"] / max(total["safe_grasp_exists"], 1), 0.9),
+        at_least("safe grasps that were made", total["safe_grasp_made"] / max(total["safe_grasp_exists"], 1), 0.9),
         at_most("peak force, N", total["peak_force_n"], 150),
     ]
     return {"all": total, **{name: figures(some) for name, some in groups if some}, "checks": checks}

@@ -10,6 +10,7 @@ import numpy as np
 from ros_rl.cell.clearance import Footprint, collision_map_of
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
 
@@ -81,7 +82,7 @@ def measure_before_grasp(heightmap: Heightmap, base_from_tool: Array, settings: 
     floor_z_m[collision_map.workspace_cells] = heightmap.floor_z_m
     level_m = float(np.quantile(heightmap.surface_m[::4, ::4], 0.1))  # a table that is seen too high is no object
     floor_z_m += level_m + _ABOVE_TABLE_M
-    occupied = collision_map.ceiling_z_m > floor_z_m
+    occupied = (collision_map.ceiling_z_m > floor_z_m) & (collision_map.ceiling_z_m < UNBOUNDED_Z_M)
     _clear_boxes(occupied, heightmap, settings.safety.keep_out_m)
     tip_z_m = float(base_from_tool[2, 3])
 

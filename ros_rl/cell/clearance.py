@@ -9,7 +9,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.obstacles import NOTHING_Z_M, obstacle_region
+from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, obstacle_region
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
 
@@ -65,19 +65,32 @@ class CollisionMap:
         return np.asarray(highest_z_m[row, column].reshape(points_m.shape[:-1]))
 
     def highest_along_z_m(self, start_m: Array, end_m: Array, radius_m: float) -> float:
-        """The highest ceiling within `radius_m` of a horizontal line segment."""
+        """The highest ceiling within `radius_m` of a horizontal line segment, of those that have a bound."""
         window = self.window(np.minimum(start_m, end_m) - radius_m, np.maximum(start_m, end_m) + radius_m)
         (x_m, y_m), (dx_m, dy_m) = self.centres_m(window), end_m - start_m
         x_m, y_m = (x_m - start_m[0]).astype(np.float32), (y_m - start_m[1]).astype(np.float32)
         along = ((x_m * dx_m + y_m * dy_m) / max(dx_m**2 + dy_m**2, 1e-12)).clip(0, 1)
         near = (x_m - along * dx_m) ** 2 + (y_m - along * dy_m) ** 2 <= radius_m**2
-        return float(self.ceiling_z_m[window].max(initial=NOTHING_Z_M, where=near))
+        ceiling = self.ceiling_z_m[window]
+        return float(ceiling.max(initial=NOTHING_Z_M, where=near & (ceiling < UNBOUNDED_Z_M)))
+
+    def touches_ball(self, centre_m: Array, radius_m: float) -> bool:
+        window = self.window(centre_m[:2] - radius_m, centre_m[:2] + radius_m)
+        x_m, y_m = self.centres_m(window)
+        above_m = np.maximum(centre_m[2] - self.ceiling_z_m[window], 0)
+        return bool(((x_m - centre_m[0]) ** 2 + (y_m - centre_m[1]) ** 2 + above_m**2 < radius_m**2).any())
 
 
 def ceiling_z_m(heightmap: Heightmap) -> Array:
     """For each cell of the heightmap, the z up to which the links and the palm take it to be filled."""
     collision_map = collision_map_of(heightmap)
     return collision_map.ceiling_z_m[collision_map.workspace_cells]
+
+
+def highest_bounded_z_m(heightmap: Heightmap) -> float:
+    """The top of all that may stand in the workspace, apart from columns that no path can go over."""
+    ceiling = ceiling_z_m(heightmap)
+    return float(ceiling.max(initial=heightmap.workspace.z_min_m, where=ceiling < UNBOUNDED_Z_M))
 
 
 @lru_cache(maxsize=2)

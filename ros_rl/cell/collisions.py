@@ -265,12 +265,14 @@ def _segment_distance_m(a_start: Array, a_end: Array, b_start: Array, b_end: Arr
 
 
 def _balls_touch(centres_m: Array, radii_m: Array, heightmap: Heightmap) -> bool:
-    """A ball is taken for the cube about it."""
+    """The cube about each ball settles most of them at once, and the others are tested exactly."""
     collision_map = collision_map_of(heightmap)
     radii_m = np.broadcast_to(radii_m, centres_m.shape[:-1])
     low = centres_m[..., 2] - radii_m < collision_map.ceiling_z_m.max()
     for radius_m in np.unique(radii_m[low]):
         points_m = centres_m[low & (radii_m == radius_m)]
-        if (points_m[:, 2] - radius_m < collision_map.highest_near_z_m(points_m[:, :2], radius_m)).any():
+        depths_m = collision_map.highest_near_z_m(points_m[:, :2], radius_m) - (points_m[:, 2] - radius_m)
+        near_m = points_m[depths_m > 0]
+        if any(collision_map.touches_ball(centre_m, radius_m) for centre_m in np.unique(near_m.round(3), axis=0)):
             return True
     return False

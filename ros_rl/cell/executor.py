@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ros_rl.cell.attached import AttachedObject, measure_after_grasp
-from ros_rl.cell.clearance import ceiling_z_m
+from ros_rl.cell.clearance import ceiling_z_m, highest_bounded_z_m
 from ros_rl.cell.collisions import Box, Situation
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.free_motion import joints_for_flange_rad, plan_free_motion
@@ -20,7 +20,6 @@ from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.protocols import Arm, Gripper
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, Step
@@ -179,7 +178,7 @@ class Executor:
         report("approach")
         self._tops_z_m[workspace] = workspace.z_max_m
         if heightmap:
-            self._remember_top(heightmap, min(float(ceiling_z_m(heightmap).max()) + _OBJECT_M, workspace.z_max_m))
+            self._remember_top(heightmap, highest_bounded_z_m(heightmap) + _OBJECT_M)
         self._last_grasp, self._streamed = None, held
         if not held:
             self._set_gap(self._shape.open_gap_m)
@@ -226,9 +225,10 @@ class Executor:
 
     def _remember_top(self, heightmap: Heightmap, least_z_m: float) -> None:
         """For moves that have no heightmap of this region. They cannot rise above what has no bound."""
-        ceiling = ceiling_z_m(heightmap)
-        bounded_z_m = np.where(ceiling < UNBOUNDED_Z_M, ceiling, heightmap.workspace.z_max_m)
-        self._tops_z_m[heightmap.workspace] = max(float(bounded_z_m.max()), min(least_z_m, heightmap.workspace.z_max_m))
+        top_z_m = min(float(ceiling_z_m(heightmap).max()), heightmap.workspace.z_max_m)
+        self._tops_z_m[heightmap.workspace] = max(
+            highest_bounded_z_m(heightmap), top_z_m, min(least_z_m, heightmap.workspace.z_max_m)
+        )
 
     def _state(self, stream: Stream, refusal: str) -> ArmState:
         gap_m = self._gripper.gap_m()

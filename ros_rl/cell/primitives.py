@@ -175,11 +175,7 @@ class PrimitivePlanner:
         """Straight up out of the objects, and then to the goal."""
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(low_rad)
         among = (x_m, y_m), (x_m, y_m)
-        clear_z_m = max(self._routes.safe_z_m((x_m, y_m), _hanging(situation)), z_m, least_z_m)
-        if clear_z_m >= UNBOUNDED_Z_M:
-            raise UnsafeMotionError(
-                "The object is beside a place where no camera shows how high things are. Clear it, or move the camera."
-            )
+        clear_z_m = max(self._clear_z_m(low_rad, _hanging(situation)), z_m, least_z_m)
         up = [Waypoint(x_m, y_m, clear_z_m, None, self._robot.approach_speed_m_s)]
         if picks_up:  # fingers that grip a fixture jam on it, until they have slid off its top
             slow_z_m = min(z_m + self._sizes.grasp_depth_m, clear_z_m)
@@ -189,6 +185,20 @@ class PrimitivePlanner:
         if picks_up:
             return replace(onward, lift=lift)
         return replace(onward, travel=(lift.followed_by(onward.travel[0]),))
+
+    def _clear_z_m(self, low_rad: Array, situation: Situation) -> float:
+        """The fingertips' height at which the gripper and its object are above all that is straight below them."""
+        assert situation.heightmap is not None
+        x_m, y_m, _, yaw_rad = self._kinematics.tool_pose(low_rad)
+        sides_m = situation.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m
+        if held := situation.held:
+            sides_m = max(sides_m[0], held.width_m), max(sides_m[1], held.length_m)
+        top_z_m = Footprint(situation.heightmap, self._settings, x_m, y_m, yaw_rad).ceiling_z_m(*sides_m)
+        if held:
+            top_z_m = max(top_z_m, self._under_outline_z_m(held, low_rad, situation.heightmap)) + held.overhang_m
+        if top_z_m >= UNBOUNDED_Z_M:
+            raise UnsafeMotionError("No camera shows how high things are beside it. Clear that, or move the camera.")
+        return top_z_m + self._sizes.clearance_m
 
     def _tip_z_m(self, primitive: Primitive, under: Footprint, held: AttachedObject | None, floor_z_m: float) -> float:
         """Neither the fingers nor the palm come down on anything. They stop above it, and the action fails."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ros_rl.cell.clearance import ceiling_z_m, collision_map_of
+from ros_rl.cell.clearance import collision_map_of, highest_bounded_z_m
 from ros_rl.cell.collisions import MARGIN_M, Box, Situation
 from ros_rl.cell.guard import Guard
 from ros_rl.core.arrays import Array
@@ -39,10 +39,6 @@ class RoutePlanner:
         self._kinematics, shape = kinematics_of(settings.robot), GripperShape.of(settings.gripper)
         self._gripper_radius_m = float(np.hypot(shape.palm_thickness_m, shape.palm_width_m)) / 2
 
-    def safe_z_m(self, point_m: Sequence[float], situation: Situation) -> float:
-        """The fingertips' height at which the tool can turn and set off from a point."""
-        return self._leg_z_m(np.array(point_m[:2]), np.array(point_m[:2]), situation, ())
-
     def plan(
         self, start_rad: Array, goal_m: Sequence[float], yaws_rad: Sequence[float | None], situation: Situation
     ) -> Trajectory:
@@ -52,9 +48,17 @@ class RoutePlanner:
             yaws_rad: The acceptable yaws at the goal, the best first. None keeps the present one.
         """
         start_m, refusal, tried = self._kinematics.tool_pose(start_rad)[:3], None, set()
-        routes = self._routes(start_m, np.array(goal_m), situation)
-        for stops_m, yaw_rad in ((stops_m, yaw_rad) for stops_m in routes for yaw_rad in yaws_rad):
-            if (key := (stops_m.round(3).tobytes(), yaw_rad)) in tried or stops_m[:, 2].max() >= UNBOUNDED_Z_M:
+        outline_m = None  # of a held object that is not turned on the way, from the TCP, in the base's axes
+        if situation.held and len(situation.held.outline_m):
+            outline_m = situation.held.outline_in_base_m(self._kinematics.forward(start_rad))[:, :2] - start_m[:2]
+        routes = [
+            self._routes(start_m, np.array(goal_m), situation, None if yaw is not None else outline_m)
+            for yaw in yaws_rad
+        ]
+        for stops_m, yaw_rad in zip(
+            itertools.chain.from_iterable(zip(*routes, strict=True)), itertools.cycle(yaws_rad)
+        ):
+            if (key := (stops_m.round(3).tobytes(), yaw_rad)) in tried:
                 continue
             tried.add(key)
             way = [Waypoint(*stops_m[0], None, self._robot.approach_speed_m_s)]
@@ -63,28 +67,26 @@ class RoutePlanner:
                 return self._guard.check(plan_path(start_rad, way, self._robot), start_rad, situation)
             except UnsafeMotionError as error:
                 refusal = refusal or error
-        raise refusal or UnsafeMotionError(
-            "Every route passes over a place where no camera shows how high things are. Clear that part of the table, "
-            "or move the camera; `ros-rl doctor` says what it covers."
-        )
+        assert refusal is not None
+        raise refusal
 
-    def _routes(self, start_m: Array, goal_m: Array, situation: Situation) -> Iterator[Array]:
+    def _routes(self, start_m: Array, goal_m: Array, situation: Situation, outline_m: Array | None) -> Iterator[Array]:
         """Each is (stops, 3), and begins straight above the start."""
         boxes = (*self._settings.safety.keep_out_m, *situation.unseen)
         straight = [start_m[:2], goal_m[:2]]
         heights = start_m[2], goal_m[2]
         if situation.heightmap is not None:  # above everything on the table, which also suits the links
-            over_z_m = float(ceiling_z_m(situation.heightmap).max()) + self._clearance_m(situation)
+            over_z_m = highest_bounded_z_m(situation.heightmap) + self._clearance_m(situation)
             for over in ((), boxes):
-                yield self._stops_m(straight, heights, situation, over, over_z_m)
+                yield self._stops_m(straight, heights, situation, outline_m, over, over_z_m)
         elif situation.unseen:  # the guard lets the tool rise out of them, but only at its start
-            yield self._stops_m(straight, heights, situation, situation.unseen)
+            yield self._stops_m(straight, heights, situation, outline_m, situation.unseen)
         ahead_m = goal_m[:2] - start_m[:2]
         left = np.array([-ahead_m[1], ahead_m[0]]) / max(float(np.linalg.norm(ahead_m)), 1e-9)
         for via in (None, *_VIA_POINTS):
             line = [start_m[:2], start_m[:2] + via[0] * ahead_m + via[1] * left, goal_m[:2]] if via else straight
             for over in ((), boxes):
-                yield (stops_m := self._stops_m(line, heights, situation, over))
+                yield (stops_m := self._stops_m(line, heights, situation, outline_m, over))
             if not via or not via[1]:
                 yield stops_m + np.array([0, 0, _LINK_LIFT_M])
 
@@ -93,20 +95,30 @@ class RoutePlanner:
         line_m: list[Array],
         end_heights_m: tuple[float, float],
         situation: Situation,
+        outline_m: Array | None,
         boxes: Sequence[Box],
         least_z_m: float = -np.inf,
     ) -> Array:
         """Each stop is as high as the legs on both sides of it need, so a sloping leg is high enough throughout."""
-        legs_z_m = [max(self._leg_z_m(a, b, situation, boxes), least_z_m) for a, b in itertools.pairwise(line_m)]
+        legs_z_m = [
+            max(self._leg_z_m(a, b, situation, outline_m, boxes), least_z_m) for a, b in itertools.pairwise(line_m)
+        ]
         heights_z_m = [max(pair) for pair in itertools.pairwise([end_heights_m[0], *legs_z_m, end_heights_m[1]])]
         return np.column_stack([line_m, heights_z_m])
 
-    def _leg_z_m(self, start_m: Array, end_m: Array, situation: Situation, boxes: Sequence[Box]) -> float:
+    def _leg_z_m(
+        self, start_m: Array, end_m: Array, situation: Situation, outline_m: Array | None, boxes: Sequence[Box]
+    ) -> float:
         held, top_z_m = situation.held, self._settings.workspace.z_min_m
         radius_m = max(self._gripper_radius_m, held.radius_m if held else 0.0) + _SIDE_MARGIN_M
-        if situation.heightmap is not None:
-            top_z_m = max(top_z_m, _highest_along_z_m(situation.heightmap, tuple(start_m), tuple(end_m), radius_m))
-        z_m, points_m = top_z_m + self._clearance_m(situation), np.linspace(start_m, end_m, 40)
+        points_m = np.linspace(start_m, end_m, 40)
+        if (heightmap := situation.heightmap) is not None:
+            swept_m = radius_m if outline_m is None else self._gripper_radius_m + _SIDE_MARGIN_M
+            top_z_m = max(top_z_m, _highest_along_z_m(heightmap, tuple(start_m), tuple(end_m), swept_m))
+            if outline_m is not None:
+                tops_z_m = collision_map_of(heightmap).highest_near_z_m(points_m[:, None] + outline_m, _SIDE_MARGIN_M)
+                top_z_m = float(tops_z_m.max(initial=top_z_m, where=tops_z_m < UNBOUNDED_Z_M))
+        z_m = top_z_m + self._clearance_m(situation)
         for box in sorted(boxes, key=lambda box: box[4]):
             near = np.linalg.norm(points_m - points_m.clip(box[0:4:2], box[1:4:2]), axis=1).min() < radius_m
             if near and box[4] < z_m + self._robot.tool_length_m:  # a higher box is passed underneath

@@ -23,6 +23,7 @@ _TIMES_S = np.array([1e-6, PERIOD_S, 2 * PERIOD_S])
 _TURN_RADIUS_M = 0.15  # a turn is limited like an arc of this radius
 _MOST_TILT_RAD, _SLACK_M = 0.1, 0.002
 _LEAST_LENGTH_M = 0.04
+_TRAIL_STEPS = 32  # more than an arm ever lags behind
 
 
 class Stream:
@@ -51,7 +52,7 @@ class Stream:
         if situation.heightmap is None:
             self._low_m[2] += safety.blind_height_m
         self._clearance_m = settings.primitives.clearance_m
-        self._trail = deque([start_rad], maxlen=2)
+        self._trail = deque([start_rad], maxlen=_TRAIL_STEPS)
         self._rest_at(start_rad)
 
     def step(self, step: Step, gap_m: float, held: AttachedObject | None) -> str:
@@ -147,11 +148,15 @@ class Stream:
 
     def _back_off(self, contact: ContactError) -> str:
         """The way it came, which was checked then."""
-        joints_rad, back_rad = self._arm.joints_rad(), self._trail[0]
+        joints_rad = self._arm.joints_rad()
+        # An arm that lags has not reached the last steps' ends, so going to one of those would press harder.
+        apart_rad = [np.abs(joints_rad - each).max() for each in reversed(self._trail)]
+        for _ in range(min(int(np.argmin(apart_rad)) + 1, len(self._trail) - 1)):
+            self._trail.pop()
+        back_rad = self._trail[-1]
         if not np.abs(joints_rad - back_rad).max() <= 3 * self._stride_rad.max():
             raise MotionError(f"{contact} But it is too far off its path to do so. Check what moved it.")
         self._arm.follow(plan_joint_path([joints_rad, back_rad], self._robot))
-        self._trail.append(back_rad)
         self._rest_at(back_rad)
         return str(contact)
 

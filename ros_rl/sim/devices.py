@@ -12,6 +12,7 @@ from ros_rl.core.errors import ContactError, MotionError
 from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.sim.camera import SimCamera
+from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 
@@ -82,8 +83,9 @@ class SimGripper:
         world.working_fingers = False
 
 
-def simulated_cell(world: World) -> LocalCell:
-    scene, settings = SimScene(world), world.settings
+def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> LocalCell:
+    """`scenes` stands in for the files of `sim.scenes`, on a machine that does not have them."""
+    scene, settings = SimScene(world, scenes), world.settings
     executor = Executor(SimArm(world), SimGripper(world), settings)
     cameras = {camera.key: SimCamera(world, scene, camera) for camera in settings.cameras}
     if settings.reset.by != "service":

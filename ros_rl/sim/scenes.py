@@ -15,7 +15,7 @@ from ros_rl.sim.errands import Errand
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
-from ros_rl.sim.scene_files import read_scenes
+from ros_rl.sim.scene_files import SceneFile, read_scenes
 from ros_rl.sim.vpg_scenes import MAX_OBJECTS
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
@@ -29,9 +29,9 @@ _STRUCTURES = {"stack": truth.is_stack, "row": truth.is_row, "square": truth.is_
 
 
 class SimScene:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, files: list[SceneFile] | None = None) -> None:
         self.world, self._settings, self._workspace = world, world.settings, world.settings.workspace
-        self._files = read_scenes(self._settings.sim.scenes, self._workspace)
+        self._files = files or read_scenes(self._settings.sim.scenes, self._workspace)
         if self._files and self._settings.task.name in _STRUCTURES:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""

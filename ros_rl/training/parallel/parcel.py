@@ -10,7 +10,7 @@ from pathlib import Path
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import MAX_TEXT_BYTES, read_bytes
 from ros_rl.core.settings import Settings
-from ros_rl.sim.scene_files import scene_paths
+from ros_rl.sim.scene_files import SceneFile, read_scenes
 from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import MAX_BYTES
 
@@ -23,6 +23,7 @@ class Parcel:
 
     settings: Settings
     files: dict[str, list[tuple[Path, bytes]]]  # by setting
+    scenes: list[SceneFile]  # as read, since they name further files
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
@@ -35,11 +36,10 @@ class Parcel:
             for name, limit in limits.items()
             if flat[name]
         }
-        files["sim.scenes"] = [_read(path, "scene file", MAX_TEXT_BYTES) for path in scene_paths(settings.sim.scenes)]
         if settings.run.policy not in _NO_FILES and policy.exists():  # or else the worker says what is wrong
             files["run.policy"] = [_read(policy / POLICY if policy.is_dir() else policy, "policy", MAX_BYTES)]
         own = {"run.workers": 1, "run.ray": ""} | ({"network.device": "cpu"} if settings.run.ray else {})
-        return cls(settings.updated(own), files)
+        return cls(settings.updated(own), files, read_scenes(settings.sim.scenes, settings.workspace))
 
     @contextmanager
     def unpacked(self) -> Iterator[Settings]:

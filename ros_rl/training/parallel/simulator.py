@@ -6,6 +6,7 @@ from ros_rl.affordance.loading import load_policy
 from ros_rl.core.records import Intent, Position, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.world import World
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.training.evaluation import TrialMeasurements
@@ -34,9 +35,9 @@ class _Notebook(Tally):
 class Simulator:
     """Reads every file that its settings name at once."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scenes: list[SceneFile]) -> None:
         self._settings, self._notebook = settings.updated({"run.trials": 1, "run.actions": 0}), _Notebook()
-        self._cell, self._policy = simulated_cell(World(settings)), load_policy(settings)
+        self._cell, self._policy = simulated_cell(World(settings), scenes), load_policy(settings)
         self._meter = None if settings.run.mode == "train" else Meter(self._cell, self._policy)
         adapting = settings.run.mode == "adapt"
         self._trainer = Trainer(settings, None, None, self._notebook.fetch, self._policy.load, "") if adapting else None

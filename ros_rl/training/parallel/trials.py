@@ -98,7 +98,7 @@ def _play(parcel: Parcel, number: int, weights: Checkpoint | None) -> Played:
     _kept.clear()
     if not simulator:
         with parcel.unpacked() as settings:
-            simulator = Simulator(settings)
+            simulator = Simulator(settings, parcel.scenes)
     played = simulator.play(number, weights)
     _kept[parcel.id] = simulator
     return played
