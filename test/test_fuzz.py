@@ -35,7 +35,7 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.perception.projection import project
 from ros_rl.robots.ur import JOINT_NAMES, UrKinematics
-from ros_rl.sim.scene_files import read_scene
+from ros_rl.sim.vpg_scenes import read_vpg_scene
 from ros_rl.skills.planner import SkillGraph
 from ros_rl.store.bags.reader import Bag
 from ros_rl.store.bags.survey import survey
@@ -140,7 +140,7 @@ def launch(folder, form):
 @reader(200)
 def scene(folder):
     def read():
-        for block in read_scene(folder / "scene"):
+        for block in read_vpg_scene(folder / "scene"):
             assert np.isfinite([*block.rgb, *block.position_m, *block.turn.as_quat()]).all()
 
     return {"scene": "4.obj 1 0 0 -0.5 0 0.026 0 0 0\n8.obj 0 1 0 -0.38 0 0.026 0 1.5708 0\n"}, as_files(folder, read)

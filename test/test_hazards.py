@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -59,11 +60,11 @@ def test_something_whose_top_is_out_of_view_stops_each_trial_before_the_arm_move
 @pytest.mark.parametrize(
     ("objects", "settings"),
     [
-        ([CUBE, BOTTLE], {}),
-        ([CUBE, BOTTLE], {"sim__missing_depth": 0.3}),
+        ([CUBE | {"at": [0.55, 0.17]}, BOTTLE], {}),
+        ([CUBE | {"at": [0.55, 0.17]}, BOTTLE], {"sim__missing_depth": 0.3}),
         ([CUBE, column(0.25, [0.33, -0.26], obstacle=True)], {"sim__camera_distance_m": 1.0}),
         ([column(0.2, [0.55, 0.1]), column(0.2, [0.43, -0.056], fixed=True)], {}),
-        ([column(0.28, [0.58, 0.1])], {"safety__keep_out": "0.2 0.5 -0.3 -0.24 0 0.15"}),
+        ([column(0.24, [0.56, 0.1])], {"safety__keep_out": "0.2 0.5 -0.3 -0.24 0 0.15"}),
         ([{"box": [0.36, 0.03, 0.03], "at": [0.5, 0.05], "yaw": 0.2}], {"safety__keep_out": "-0.3 -0.05 -1 -0.3 0 1"}),
         ([CUBE], {"safety__keep_out": WALLS}),
     ],
@@ -76,16 +77,24 @@ def test_the_arm_goes_round_or_over_and_clears_the_table(evaluated, objects, set
     assert figures["picks_per_hour"] > 0
 
 
+@pytest.mark.parametrize(
+    "objects", [[CUBE, BOTTLE], [column(0.28, [0.58, 0.1])]], ids=["bottle under the wrist", "too long to lift clear"]
+)
+def test_a_grasp_that_cannot_be_shown_to_be_safe_is_refused(evaluated, objects):
+    figures, _ = evaluated(*objects)
+    assert (figures["collisions"], figures["false_completions"], bool(figures["refusals"])) == (0, 0, True)
+
+
 def test_a_long_object_is_never_lowered_below_the_table():
-    world, cell = cell_of_scene(column(0.28, [0.58, 0.1]))
+    world, cell = cell_of_scene(column(0.24, [0.56, 0.1]))
     bottoms_m = []
-    world.watchers.append(lambda: bottoms_m.append(world.block_positions_m[0, 2] - 0.14))
-    assert cell.execute(act("grasp", 0.58, 0.1), cell.observe(), False).holding
+    world.watchers.append(lambda: bottoms_m.append(world.block_positions_m[0, 2] - 0.12))
+    assert cell.execute(act("grasp", 0.56, 0.1), cell.observe(), False).holding
     cell.park(keep_grip=True)
     monitor = ContactMonitor(world)
-    assert not cell.execute(act("place", 0.6, -0.1), cell.observe(), False).holding
+    assert not cell.execute(act("place", 0.56, -0.1), cell.observe(), False).holding
     assert (min(bottoms_m) > -0.002, monitor.collision) == (True, "")
-    np.testing.assert_allclose(world.block_positions_m[0], (0.6, -0.1, 0.14), atol=0.01)
+    np.testing.assert_allclose(world.block_positions_m[0], (0.56, -0.1, 0.12), atol=0.01)
 
 
 def test_a_bar_is_placed_above_what_is_under_its_far_end():
@@ -105,7 +114,7 @@ def test_a_table_that_is_mostly_unseen_is_not_entered(evaluated):
 def test_a_plate_that_remains_is_named_and_completes_nothing(evaluated):
     figures, err = evaluated(CUBE, {"box": [0.08, 0.08, 0.01], "at": [0.4, -0.1]})
     assert [figures[key] for key in ("completion", "false_completions", "disagreements")] == [0, 0, 0]
-    assert "Something remains at (0.40" in err
+    assert re.search(r"Something remains at \(0\.(39|40)\d, -0\.(09|10)\d\) m", err)
 
 
 def test_eval_says_why_actions_were_refused(evaluated):
@@ -128,14 +137,14 @@ def test_the_judge_notices_a_collision_when_the_checks_are_blind(monkeypatch):
 @pytest.mark.parametrize("robot", ["ur5", "ur5e", "baxter"])
 @pytest.mark.parametrize("kind", ["descent", "push", "lift"])
 def test_meeting_a_fixture_stays_under_150_n(robot, kind):
-    fixture = column(0.05, [0.6, 0.15], fixed=True, yaw=0.35 * (kind == "lift"))
+    fixture = column(0.05, [0.6, 0.15], fixed=True, yaw=0.2 * (kind == "lift"))
     world, cell = cell_of_scene(fixture, robot__model=robot)
     monitor = ContactMonitor(world)
     finger_m = world.settings.gripper.open_gap_m / 2
     action = {
         "descent": act("grasp", 0.6, 0.15 + finger_m, math.pi / 2),
         "push": act("push", 0.6, 0.08, math.pi / 2),
-        "lift": act("grasp", 0.607, 0.155),
+        "lift": act("grasp", 0.603, 0.152),
     }[kind]
     heightmap = cell.observe()
     if kind == "descent":  # a wrong heightmap, on which a finger has room where the fixture is

@@ -13,7 +13,8 @@ from ros_rl.sim.scene_files import read_yaml_scene
 
 CUBE = "{box: [0.05, 0.05, 0.05], at: [0.55, 0.1]}"
 URDF = """<robot name="part"><link name="body"><inertial><mass value="0.3"/></inertial>
-<collision><origin xyz="0 0 0.04"/><geometry><mesh filename="package://parts/cube.stl" scale="0.001 0.001 0.001"/></geometry>
+<collision><origin xyz="0 0 0.04"/>
+<geometry><mesh filename="package://parts/cube.stl" scale="0.001 0.001 0.001"/></geometry>
 </collision><collision><geometry><cylinder radius="0.02" length="0.04"/></geometry></collision></link></robot>"""
 
 

@@ -15,7 +15,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
 from ros_rl.sim import truth
 from ros_rl.sim.devices import simulated_cell
-from ros_rl.sim.scene_files import read_scene
+from ros_rl.sim.vpg_scenes import read_vpg_scene
 from ros_rl.sim.world import World
 
 LINE = "4.obj 0.3 0.6 0.3 -0.5 0.0 0.026 0 0 0.5"
@@ -72,7 +72,7 @@ def test_our_shapes_are_vpgs_meshes_in_the_frames_of_its_poses(shared_data, tmp_
     theirs = np.column_stack([{"x": x, "y": y, "z": z, "-x": -x}[axis] for axis in axes.split()])
     theirs -= (theirs.min(axis=0) + theirs.max(axis=0)) / 2
     (tmp_path / "scene.txt").write_text(f"{mesh}.obj 1 1 1 -0.5 0 0.1 0.3 0.6 0.9")
-    (block,) = read_scene(tmp_path / "scene.txt")
+    (block,) = read_vpg_scene(tmp_path / "scene.txt")
     ours = Rotation.from_euler("XYZ", [0.3, 0.6, 0.9]).inv().apply(block.corners_m - block.position_m)
     for points, hull in ((ours, ConvexHull(theirs)), (theirs, ConvexHull(ours))):
         assert (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max() < 0.0025  # theirs are bevelled
@@ -90,7 +90,7 @@ def test_our_shapes_are_vpgs_meshes_in_the_frames_of_its_poses(shared_data, tmp_
 )
 def test_a_scene_file_is_read_however_it_was_saved(tmp_path, text):
     (tmp_path / "scene.txt").write_text(text)
-    (block,) = read_scene(tmp_path / "scene.txt")
+    (block,) = read_vpg_scene(tmp_path / "scene.txt")
     np.testing.assert_allclose([*block.position_m, *block.turn.as_rotvec()], [-0.5, 0, 0.025, 0, 0, 0.5], atol=1e-9)
 
 
@@ -109,7 +109,7 @@ def test_a_scene_file_is_read_however_it_was_saved(tmp_path, text):
 def test_a_bad_scene_file_is_refused(tmp_path, text, message):
     (tmp_path / "scene.txt").write_text(text)
     with pytest.raises(RosRlError, match=message):
-        read_scene(tmp_path / "scene.txt")
+        read_vpg_scene(tmp_path / "scene.txt")
 
 
 def test_eval_goes_round_the_scene_files_at_random_offsets_and_turns(cli, tmp_path):
