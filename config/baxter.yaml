@@ -13,13 +13,14 @@
     robot:
       model: baxter
       side: left
-      tool_length_m: 0.158  # from left_hand to the fingertips
+      # tool_length_m: 0.158  # measure it, from left_hand to the closed fingertips; a real arm does not enable without it
       home_x_m: 0.3
       home_y_m: 0.7
       home_z_m: 0.08
       drop_off: ""  # "x y z" over the bin; empty for home
       travel_speed_m_s: 0.25
       approach_speed_m_s: 0.08
+      acceleration_m_s2: 0.8
       joint_speed_rad_s: 0.5  # it lags by 0.4 s
     gripper:
       closed_gap_m: 0.033  # as the fingers are mounted
@@ -30,5 +31,6 @@
       pose: ""  # from `ros-rl calibrate`; empty to ask tf
       background: ""  # from `ros-rl background`
     safety:
+      force_limit_n: 50.0  # on the wrench that Baxter estimates from its joint torques
       # x_min x_max y_min y_max z_min z_max, each box ending in a semicolon. This one is the other arm's side.
       keep_out: "-0.5 1.3 -1.3 -0.1 -0.9 1.2;"

@@ -1,5 +1,5 @@
 # Settings for all nodes of launch/sim.launch.xml; docs/settings.md lists the rest.
-# `ros-rl train` and `ros-rl eval` read the same file with --config.
+# `ros-rl train` and `ros-rl eval` read the same file with --config. A real arm refuses it.
 /**:
   ros__parameters:
     version: 1

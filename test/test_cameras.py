@@ -26,7 +26,6 @@ def test_a_second_camera_fills_the_shadows_and_a_wrong_pose_gets_a_warning():
     assert "'camera' and 'camera2' differ" in sight(camera2__preset="kinect", sim__pose_error_m=0.02).disagreement
 
 
-@pytest.mark.slow
 def test_a_wrist_camera_from_a_matrix_file_and_a_compressed_fixed_one_agree_through_the_graph(graph):
     wrist = {"camera__on_wrist": True, "robot__home_z_m": 0.42}
     np.savetxt(graph.folder / "wrist.txt", cell_with(**wrist)[1].camera.parent_from_camera)

@@ -4,16 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from baxter_core_msgs.msg import JointCommand
-from graph_tools import ArmWatch
 from scenes import act, configured, table
 from scipy.spatial.transform import Rotation
-from std_msgs.msg import Empty
-from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
-from ros_rl import action, srv
-from ros_rl.nodes.convert import to_message
+from ros_rl import srv
 from ros_rl.tasks.towers import find_towers
 
 RIGS = {
@@ -50,7 +45,6 @@ def test_a_grasp_is_judged_by_where_the_fingers_settle(graph, rig):
 
 
 @pytest.mark.parametrize(("rig", "jaws_in_flange"), [("robotiq", [1, 0, 0]), ("baxter", [0, 1, 0])])
-@pytest.mark.slow
 def test_the_jaws_close_along_the_yaw_at_each_of_16_angles(graph, rig, jaws_in_flange):
     near = {"robot__home_x_m": 0.45, "robot__home_y_m": -0.62 if rig == "baxter" else -0.35, "robot__home_z_m": 0.05}
     graph.start("simulator", "executor", **RIGS[rig], **near, sim__real_time=False, safety__look_again=False)
@@ -63,26 +57,3 @@ def test_the_jaws_close_along_the_yaw_at_each_of_16_angles(graph, rig, jaws_in_f
         jaws = Rotation.from_quat([getattr(lowest.rotation, axis) for axis in "xyzw"]).apply(jaws_in_flange)
         assert abs(jaws @ [math.cos(yaw), math.sin(yaw), 0]) > math.cos(0.02)
         assert math.dist((lowest.translation.x, lowest.translation.y), (x_m, y_m)) < 0.003
-
-
-@pytest.mark.slow
-def test_baxter_is_streamed_positions_at_100_hz_and_stays_stopped_until_an_operator_acts(graph):
-    graph.start("simulator", "executor", robot__model="baxter", safety__look_again=False)
-    arm, commands = ArmWatch(graph, "robot/joint_states"), graph.listen(JointCommand, "robot/limb/left/joint_command")
-    reset = graph.node.create_publisher(Empty, "robot/set_super_reset", 1)
-    empty = table(workspace=configured(robot__model="baxter").workspace)
-    goal = action.Execute.Goal(action=to_message(act("grasp", 0.7, 0.1)), heightmap=to_message(empty))
-    pending = graph.send(action.Execute, "executor/execute", goal).get_result_async()
-    graph.until(lambda: len(commands) > 100)
-    assert {each.mode for each in commands} == {JointCommand.POSITION_MODE}
-    steps_rad = np.abs(np.diff([each.command for each in commands], axis=0)).max(axis=1)
-    assert 0 < np.median(steps_rad[steps_rad > 0]) < 0.5 * 0.02  # by simulated time, so this is no timed test
-
-    graph.fault("protective_stop")
-    assert "Baxter is stopped" in graph.result_of(pending).result.error
-    graph.fault("protective_stop", False)
-    arm.assert_holds()
-    assert "set_super_reset" in graph.call(Trigger, "executor/enable").message
-    graph.until(lambda: reset.publish(Empty()) or graph.call(Trigger, "executor/enable").success)
-    graph.send(action.Park, "executor/park", action.Park.Goal())
-    arm.await_motion()

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.real_cell import real_cell_settings
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
 from ros_rl.nodes.tools import Address
@@ -38,7 +39,13 @@ def settings_of(arguments: Namespace, defaults: Mapping[str, object]) -> Setting
     from_file = read_settings_file(arguments.config) if arguments.config else {}
     flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
     flags = {name: "\n".join(value) if isinstance(value, list) else value for name, value in flags.items()}
-    return Settings().updated({**defaults, **from_file, **parse_assignments(arguments.set), **flags})
+    given = {**defaults, **from_file, **parse_assignments(arguments.set), **flags}
+    return real_cell_settings(given) if _joins_real_cell(arguments) else Settings().updated(given)
+
+
+def _joins_real_cell(arguments: Namespace) -> bool:
+    """A command that can join a graph has --sim. One that can also simulate in its own process has --live."""
+    return not getattr(arguments, "sim", True) and getattr(arguments, "live", True)
 
 
 def address_of(arguments: Namespace) -> Address:

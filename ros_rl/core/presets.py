@@ -10,6 +10,18 @@ _GRIPPERS: dict[str, dict[str, object]] = {
     "rg2": {"gripper.open_gap_m": 0.1, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.225},
     "baxter": {"gripper.open_gap_m": 0.075, "gripper.closed_gap_m": 0.033, "robot.tool_length_m": 0.158},
 }
+_REAL_ARM: dict[str, object] = {
+    "robot.travel_speed_m_s": 0.25,
+    "robot.approach_speed_m_s": 0.08,
+    "robot.acceleration_m_s2": 0.8,
+}
+# A UR's gripper cable runs outside its wrist. Baxter's joint speed and wrist range are always limited.
+_REAL_UR: dict[str, object] = {"robot.joint_speed_rad_s": 1.0, "robot.wrist_min_rad": -4.8, "robot.wrist_max_rad": 1.6}
+
+
+def real_arm_defaults(model: str) -> dict[str, object]:
+    """Return the cautious limits that a real arm of this model has unless its settings give others."""
+    return _REAL_ARM | ({} if model == "baxter" else _REAL_UR)
 
 
 def with_presets(changes: Mapping[str, object], present: Mapping[str, object]) -> dict[str, object]:
@@ -51,7 +63,8 @@ def _baxter(side: str) -> dict[str, object]:
         "robot.home_z_m": 0.08,
         "robot.joint_speed_rad_s": 0.5,  # it lags by 0.4 s
         "robot.joint_topic": "robot/joint_states",
-        "robot.wrench_topic": "",
+        "robot.wrench_topic": f"robot/limb/{side}/endpoint_state",
         "gripper.model": "baxter",
         "gripper.force_n": 30.0,
+        "gripper.joint": f"{side[0]}_gripper_l_finger_joint",
     }

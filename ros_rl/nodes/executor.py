@@ -18,6 +18,7 @@ from ros_rl.cell.executor import Executor, Report
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import pose_from
+from ros_rl.core.real_cell import cell_file_finding
 from ros_rl.core.streaming import Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
@@ -35,9 +36,12 @@ class ExecutorNode(BaseNode):
 
     def __init__(self) -> None:
         super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
+        if not self.settings.safety.simulated and not (cell_file := cell_file_finding(self.settings)).ready:
+            raise RosRlError(cell_file.message)
         self._rig = Rig(self, Transforms(self))
         self._interlock, self._safety = self._rig.interlock, self.settings.safety
         self._motions = Executor(self._rig.arm, self._rig.gripper, self.settings)
+        self._planned_robot = self.settings.robot
         self._observe = Service(self, srv.Observe, "heightmap/observe")
         self._occupied = self._supervised = False
         self._slow_goals, self._heartbeat_at, self._announced = 0, -math.inf, ""
@@ -69,6 +73,7 @@ class ExecutorNode(BaseNode):
         try:
             if troubles := [each.message for each in self._rig.findings() if not each.ready]:
                 raise RosRlError(" ".join(troubles))
+            self._use_calibrated_geometry()
             self._rig.arm.prepare()
             self._rig.gripper.prepare()
         except RosRlError as error:
@@ -76,6 +81,13 @@ class ExecutorNode(BaseNode):
         self._motions.forget_table()
         self._slow_goals = self._safety.slow_goals
         return self._interlock.reason
+
+    def _use_calibrated_geometry(self) -> None:
+        """Plan with the robot's own geometry, which is not known until its driver runs."""
+        settings = self._rig.calibrated_settings()
+        if settings.robot != self._planned_robot:
+            self._motions = Executor(self._rig.arm, self._rig.gripper, settings)
+            self._planned_robot = settings.robot
 
     async def _on_enable(self, _: Any, response: Any) -> Any:
         def enable() -> str:
@@ -198,12 +210,14 @@ class ExecutorNode(BaseNode):
             moving = True
             report(phase)
 
-        self._motions.pace = self._safety.slow_share if self._slow_goals > 0 else 1.0
         try:
             if self._self_enabling and self._interlock.reason:
                 self._enable()
-            if not self._safety.dry_run:
+            if self._safety.dry_run:
+                self._use_calibrated_geometry()  # a dry run is never enabled
+            else:
                 self._interlock.check()
+            self._motions.pace = self._safety.slow_share if self._slow_goals > 0 else 1.0
             work(goal, result, reporting)
         except (MotionError, DeadlineError, UnsafeMotionError) as error:
             if not moving and not isinstance(error, MotionError):

@@ -5,6 +5,7 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
+from ros_rl.core.real_cell import real_cell_settings
 from ros_rl.core.section import valid_values
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import own_settings
@@ -18,6 +19,9 @@ def declare_settings(node: Any, sections: Collection[str]) -> Settings:
     """
     given = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
     settings = Settings().updated(given)
+    # A cell's launch file tells each node whether the arm is simulated. A hub's or a replay's nodes have no arm.
+    if not settings.safety.simulated and ("safety.simulated" in given or {"robot", "safety"} <= set(sections)):
+        settings = real_cell_settings(given)
     for name in given:
         node.undeclare_parameter(name)
     for name, value, spec in settings.entries():

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from ros_rl.core.cell_settings import RobotSettings
+from ros_rl.core.errors import RosRlError
 from ros_rl.robots.baxter import BaxterKinematics
 from ros_rl.robots.chain import Kinematics
 from ros_rl.robots.ur import UrKinematics
@@ -10,4 +11,8 @@ from ros_rl.robots.ur import UrKinematics
 
 @lru_cache(maxsize=8)
 def kinematics_of(robot: RobotSettings) -> Kinematics:
-    return BaxterKinematics(robot) if robot.model == "baxter" else UrKinematics(robot)
+    if robot.model == "baxter":
+        return BaxterKinematics(robot)
+    if robot.arm_mount:
+        raise RosRlError(f"robot.arm_mount is for Baxter. Leave it empty for a {robot.model}.")
+    return UrKinematics(robot)

@@ -3,14 +3,21 @@
 import math
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.cell_settings import RobotSettings
-from ros_rl.core.poses import pose_from_rpy
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.poses import difference, pose_from_rpy
 from ros_rl.robots.chain import Capsule, Kinematics, elbow_up
+
+FINGER_TRAVEL_M = 0.020833  # of the electric gripper's finger joint, from closed to open
 
 _QUARTER = math.pi / 2
 _MOUNT_M, _MOUNT_YAW_RAD, _HAND_M = (0.024645, 0.219645, 0.118588), 0.7854, 0.11355
+# A mount is measured for each robot at the factory. One that is further than this from the nominal is a mistake.
+_MAX_MOUNT_ERROR_M = 0.05
+_MAX_MOUNT_ERROR_RAD = 0.1
 # Each joint's name, limits and origin.
 _JOINTS = (
     ("s0", (-1.70168, 1.70168), (0.055695, 0, 0.011038), (0, 0, 0)),
@@ -44,14 +51,14 @@ class BaxterKinematics(Kinematics):
     )
 
     def __init__(self, robot: RobotSettings) -> None:
-        sign = 1 if robot.side == "left" else -1
-        self._mount_yaw_rad = sign * _MOUNT_YAW_RAD
+        base_from_mount = mount_pose(robot)
+        self._mount_yaw_rad = math.atan2(base_from_mount[1, 0], base_from_mount[0, 0])
         names, limits_rad, offsets_m, turns_rad = zip(*_JOINTS, strict=True)
         origins = [pose_from_rpy(*origin) for origin in zip(offsets_m, turns_rad, strict=True)]
-        mount_m = np.multiply(_MOUNT_M, (1, sign, 1)).tolist()
-        origins[0] = pose_from_rpy(mount_m, (0, 0, self._mount_yaw_rad)) @ origins[0]
+        origins[0] = base_from_mount @ origins[0]
         origins.append(pose_from_rpy((0, 0, _HAND_M)))
-        super().__init__(robot, [f"{robot.side}_{name}" for name in names], origins, np.array(limits_rad))
+        level = math.hypot(*base_from_mount[:2, 2]) < 1e-9  # the closed form only seeds the solver on a tilted mount
+        super().__init__(robot, [f"{robot.side}_{name}" for name in names], origins, np.array(limits_rad), exact=level)
 
     def flips(self, joints_rad: Array) -> bool:
         return bool(np.ptp(joints_rad[:, 4]) > _QUARTER)
@@ -65,3 +72,40 @@ class BaxterKinematics(Kinematics):
         s1, e1, still = lift - upper_drop, bend + upper_drop - fore_drop, np.zeros_like(x_m)
         w2 = bearing - yaw_rad + math.pi
         return np.column_stack([bearing - self._mount_yaw_rad, s1, still, e1, still, _QUARTER - s1 - e1, w2])
+
+
+def mount_frame(robot: RobotSettings) -> str:
+    """Return the name of the tf frame to which the arm's first joint is fixed."""
+    return f"{robot.side}_arm_mount"
+
+
+def mount_setting(base_from_mount: Array) -> str:
+    """Return a 4 x 4 pose in the form of `robot.arm_mount`."""
+    values = *base_from_mount[:3, 3], *Rotation.from_matrix(base_from_mount[:3, :3]).as_euler("xyz")
+    return " ".join(f"{round(value, 6) + 0.0:.6f}" for value in values)  # adding 0.0 drops the sign of -0.0
+
+
+def mount_pose(robot: RobotSettings) -> Array:
+    """Return base_from_mount as `robot.arm_mount` gives it, or the nominal pose if that is empty."""
+    sign = 1 if robot.side == "left" else -1
+    nominal = pose_from_rpy(np.multiply(_MOUNT_M, (1, sign, 1)).tolist(), (0, 0, sign * _MOUNT_YAW_RAD))
+    if not robot.arm_mount.strip():
+        return nominal
+    try:
+        values = [float(word) for word in robot.arm_mount.strip(" []()").replace(",", " ").split()]
+    except ValueError:
+        values = []
+    if len(values) != 6 or not np.isfinite(values).all():
+        raise RosRlError(
+            f"robot.arm_mount is '{robot.arm_mount}'. Write it as 'x y z roll pitch yaw' in metres and radians, "
+            "or leave it empty."
+        )
+    pose = pose_from_rpy(values[:3], values[3:])
+    error_m, error_rad = difference(pose, nominal)
+    if error_m > _MAX_MOUNT_ERROR_M or error_rad > _MAX_MOUNT_ERROR_RAD:
+        raise RosRlError(
+            f"The arm's mount '{robot.arm_mount}' is {error_m * 1000:.0f} mm and {math.degrees(error_rad):.1f}° from "
+            f"the nominal '{mount_setting(nominal)}'. Check robot.arm_mount and robot.side, and that workspace.frame "
+            "is Baxter's base."
+        )
+    return pose

@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from std_msgs.msg import String
 
-from ros_rl.core.errors import DeadlineError
+from ros_rl.core.errors import DeadlineError, RosRlError
 from ros_rl.core.findings import Finding
 from ros_rl.core.poses import difference
+from ros_rl.core.real_cell import cell_file_finding, tool_length_finding
+from ros_rl.core.settings import Settings
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import Interlock
 from ros_rl.nodes.drivers.joints import Joints
 from ros_rl.nodes.transforms import Transforms
 from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.baxter import mount_frame, mount_setting
 
 if TYPE_CHECKING:
-    from ros_rl.nodes.drivers.baxter import BaxterArm, BaxterGripper
+    from ros_rl.nodes.drivers.baxter import BaxterArm
+    from ros_rl.nodes.drivers.baxter_gripper import BaxterGripper
     from ros_rl.nodes.drivers.rg2 import Rg2
     from ros_rl.nodes.drivers.robotiq import Robotiq
     from ros_rl.nodes.drivers.ur import UrArm
@@ -38,9 +42,10 @@ class Rig:
         parts = node, self.joints, self.interlock
         # A cell has only its own vendors' message packages.
         if node.settings.robot.model == "baxter":
-            from ros_rl.nodes.drivers import baxter
+            from ros_rl.nodes.drivers import baxter, baxter_bridge, baxter_gripper
 
-            self.arm, self.gripper = baxter.BaxterArm(*parts), baxter.BaxterGripper(*parts)
+            bridge = baxter_bridge.Bridge(node)
+            self.arm, self.gripper = baxter.BaxterArm(*parts, bridge), baxter_gripper.BaxterGripper(*parts, bridge)
         else:
             from ros_rl.nodes.drivers import rg2, robotiq, ur
 
@@ -62,7 +67,19 @@ class Rig:
         """All must be ready before the arm is enabled. Nothing is sent."""
         joints = self._joints()
         tool = [self._tool_pose()] if joints.ready else []
-        return [self._time(), self._executors(), joints, *tool, *self.arm.findings(), *self.gripper.findings()]
+        settings = self._node.settings
+        real = [] if settings.safety.simulated else [cell_file_finding(settings), tool_length_finding(settings)]
+        return [*real, self._time(), self._executors(), joints, *tool, *self.arm.findings(), *self.gripper.findings()]
+
+    def calibrated_settings(self) -> Settings:
+        """Return the node's settings with this robot's own geometry: for a Baxter, the arm's mount from tf."""
+        settings = self._node.settings
+        robot = settings.robot
+        if robot.model != "baxter" or robot.arm_mount:
+            return settings
+        what = f"the pose of '{mount_frame(robot)}' on tf, which robot.arm_mount can replace"
+        pose = self._transforms.since({}, settings.workspace.frame, mount_frame(robot), what, robot.timeout_s)
+        return settings.updated({"robot.arm_mount": mount_setting(pose)})
 
     def _time(self) -> Finding:
         simulated_time = self._node.get_parameter("use_sim_time").value
@@ -102,12 +119,13 @@ class Rig:
 
     def _tool_pose(self) -> Finding:
         settings = self._node.settings
-        base, flange, kinematics = settings.workspace.frame, settings.robot.flange_frame, kinematics_of(settings.robot)
+        base, flange = settings.workspace.frame, settings.robot.flange_frame
         try:
+            kinematics = kinematics_of(self.calibrated_settings().robot)
             theirs = self._transforms.since(
                 self._transforms.mark(), base, flange, "the flange's pose on tf", settings.robot.timeout_s
             )
-        except DeadlineError as error:
+        except RosRlError as error:
             return Finding("tool pose", False, str(error))
         ours = kinematics.forward(self.joints.latest(self.joints.arm_names))
         apart_m, apart_rad = difference(ours, theirs @ kinematics.flange_from_tool)
@@ -116,5 +134,8 @@ class Rig:
         )
         if apart_m <= settings.safety.tf_tolerance_m and apart_rad <= _TF_TOLERANCE_RAD:
             return Finding("tool pose", True, message)
-        remedy = "Check robot.model and the two frames, and give robot.kinematics the file that the driver has."
+        if settings.robot.model == "baxter":
+            remedy = "Check robot.side and the two frames, and leave robot.arm_mount empty to take the mount from tf."
+        else:
+            remedy = "Check robot.model and the two frames, and give robot.kinematics the file that the driver has."
         return Finding("tool pose", False, f"{message} {remedy}")

@@ -6,19 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from baxter_core_msgs.msg import AssemblyState, EndEffectorCommand, EndEffectorState, JointCommand
-from std_msgs.msg import Bool, Empty, Float64
+from baxter_core_msgs.msg import AssemblyState, EndEffectorCommand, EndEffectorState, EndpointState, JointCommand
+from geometry_msgs.msg import Vector3
+from std_msgs.msg import Bool, Empty, Float64, Header
+from tf2_msgs.msg import TFMessage
 
-from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.simulated.driver import SimDriver
+from ros_rl.nodes.base import BaseNode, latched
+from ros_rl.nodes.simulated.baxter_bridge import SimBridge
+from ros_rl.nodes.simulated.driver import SimDriver, transform
+from ros_rl.robots.baxter import FINGER_TRAVEL_M, mount_frame, mount_pose
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.sim.world import World
 
-_POLL_S = 1.0  # the bridge looks for new topics this often
 _STATE_PERIOD_S, _CALIBRATION_S, _AFTER_GRIP_S = 0.05, 1.5, 0.3
 _LEAP_S = 0.04
 _GRIPPER_ID, _UNKNOWN = 65538, EndEffectorState.STATE_UNKNOWN
 _ENCODER_RAD = math.tau / 2**14
+_WRENCH_BIAS_N = np.array([3.0, -5.0, 9.0])  # the wrench is estimated from joint torques, and is not zero at rest
 
 
 class SimBaxter(SimDriver):
@@ -32,24 +36,28 @@ class SimBaxter(SimDriver):
         self._shape = GripperShape.of(node.settings.gripper)
         self._state = AssemblyState()
         self._gripper = EndEffectorState(id=_GRIPPER_ID, enabled=1, ready=1, gripping=_UNKNOWN, missed=_UNKNOWN)
-        self._states = node.create_publisher(AssemblyState, "robot/state", 10)
-        self._gripper_states = node.create_publisher(EndEffectorState, f"{hand}/state", 10)
-        self._closed: dict[str, tuple[Any, Callable[[Any], None]]] = {
-            f"{limb}/joint_command": (JointCommand, self._on_command),
-            f"{limb}/set_speed_ratio": (
-                Float64,
-                lambda ratio: setattr(world, "speed_ratio", min(max(ratio.data, 0), 1)),
-            ),
-            f"{limb}/joint_command_timeout": (Float64, lambda timeout: setattr(self, "_timeout_s", timeout.data)),
-            f"{hand}/command": (EndEffectorCommand, self._on_gripper_command),
-            "robot/set_super_enable": (Bool, self._on_enable),
-            "robot/set_super_reset": (Empty, self._on_reset),
-        }
+        self._gripper_topic, self._endpoint_topic = f"{hand}/state", f"{limb}/endpoint_state"
+        self._bridge = bridge = SimBridge(node)
+        bridge.add_state_topic(AssemblyState, "robot/state")
+        bridge.add_state_topic(EndEffectorState, self._gripper_topic)
+        bridge.add_state_topic(EndpointState, self._endpoint_topic)
+        bridge.add_command_topic(Bool, "robot/set_super_enable", self._on_enable, published_in_ros1=True)
+        bridge.add_command_topic(Empty, "robot/set_super_reset", self._on_reset, published_in_ros1=True)
+        bridge.add_command_topic(EndEffectorCommand, f"{hand}/command", self._on_grip, published_in_ros1=True)
+        bridge.add_command_topic(Float64, f"{limb}/set_speed_ratio", self._on_speed_ratio, published_in_ros1=False)
+        bridge.add_command_topic(Float64, f"{limb}/joint_command_timeout", self._on_timeout, published_in_ros1=False)
+        # Each joint command makes time leap, so a queue of them would add to the arm's lag.
+        bridge.add_command_topic(
+            JointCommand, f"{limb}/joint_command", self._on_command, published_in_ros1=False, depth=1
+        )
+        bridge.open(f"{limb}/joint_command")
+        robot = node.settings.robot
+        mount = transform(node.settings.workspace.frame, mount_frame(robot), mount_pose(robot))
+        node.create_publisher(TFMessage, "/tf_static", latched()).publish(TFMessage(transforms=[mount]))
         world.speed_ratio, self._timeout_s = 0.3, 0.2
         self._lapses_s = self._calibrated_s = math.inf
         self._states_at_s = self._gripping_until_s = 0.0
-        self._commanded = False
-        node.every(_POLL_S, self._open_topics)
+        self._commanded = self._fingers_commanded = False
 
     def update(self, stamp: Any) -> None:
         world = self._world
@@ -65,23 +73,22 @@ class SimBaxter(SimDriver):
         others = [f"{other}_{name.rpartition('_')[2]}" for name in joints] + ["head_nod", "head_pan", "torso_t0"]
         self._publish_joints(stamp, joints | dict.fromkeys(others, (0.0, 0.0)))
         self._publish_flange(stamp)
+        self._publish_wrench(stamp)
         if world.time_s >= self._states_at_s + _STATE_PERIOD_S:
             self._states_at_s = world.time_s
-            self._states.publish(self._state)
+            self._bridge.publish("robot/state", self._state)
             self._publish_gripper(stamp)
 
     def leap_s(self) -> float:
-        """One short leap for each command, so that time never outruns whoever streams them."""
+        """Leap once for each command, so that time never outruns their sender, and not at all during a contact."""
         commanded, self._commanded = self._commanded, False
-        return _LEAP_S if commanded or self._world.time_s < self._gripping_until_s else 0.0
+        return _LEAP_S if (commanded or self._world.time_s < self._gripping_until_s) and not self.pressing else 0.0
 
-    def _open_topics(self) -> None:
-        for topic in [
-            topic for topic in self._closed if self._node.count_publishers(self._node.resolve_topic_name(topic))
-        ]:
-            kind, callback = self._closed.pop(topic)
-            # Each joint command makes time leap, so a queue of them would add to the arm's lag.
-            self._node.create_subscription(kind, topic, callback, 1 if kind is JointCommand else 10)
+    def _on_speed_ratio(self, ratio: Any) -> None:
+        self._world.speed_ratio = self._node.figures["speed ratio"] = min(max(ratio.data, 0.0), 1.0)
+
+    def _on_timeout(self, timeout: Any) -> None:
+        self._timeout_s = timeout.data
 
     def _on_command(self, command: Any) -> None:
         world, given = self._world, dict(zip(command.names, command.command, strict=False))
@@ -100,7 +107,7 @@ class SimBaxter(SimDriver):
     def _on_reset(self, _: Any) -> None:
         self._state.stopped = "protective_stop" in self._faults
 
-    def _on_gripper_command(self, command: Any) -> None:
+    def _on_grip(self, command: Any) -> None:
         state, world = self._gripper, self._world
         if command.id != _GRIPPER_ID or (command.sender, command.sequence) == (
             state.command_sender,
@@ -108,8 +115,11 @@ class SimBaxter(SimDriver):
         ):
             return
         state.command, state.command_sender, state.command_sequence = command.command, command.sender, command.sequence
+        if "dead_gripper" in self._faults:  # the robot's computer acknowledges a command, not the gripper
+            return
         if command.command == "calibrate":
             state.calibrated = state.ready = 0
+            self._fingers_commanded = False
             self._calibrated_s = self._gripping_until_s = world.time_s + _CALIBRATION_S
             world.command_gripper(self._shape.open_gap_m)
         elif command.command == "go" and state.calibrated:
@@ -117,16 +127,27 @@ class SimBaxter(SimDriver):
                 world.command_gripper(self._shape.gap_at_m(float(json.loads(command.args)["position"]) / 100))
             except (KeyError, TypeError, ValueError):
                 state.error = 1
-            self._gripping_until_s = world.time_s + _AFTER_GRIP_S
+            self._fingers_commanded, self._gripping_until_s = True, world.time_s + _AFTER_GRIP_S
+
+    def _publish_wrench(self, stamp: Any) -> None:
+        message = EndpointState(header=Header(stamp=stamp))
+        x, y, z = (self._world.base_from_flange[:3, :3].T @ self._world.tool_force_n + _WRENCH_BIAS_N).tolist()
+        message.wrench.force = Vector3(x=x, y=y, z=z)
+        self._bridge.publish(self._endpoint_topic, message)
 
     def _publish_gripper(self, stamp: Any) -> None:
+        """The bridge leaves `position` and `force` at 0. The finger joint comes in a joint state of its own."""
         state, world = self._gripper, self._world
         if world.time_s >= self._calibrated_s:
             state.calibrated, state.ready, self._calibrated_s = 1, 1, math.inf
-        state.timestamp, state.position = stamp, 100.0 * self._shape.share_at(world.gap_m) * state.calibrated
+        state.timestamp = stamp
         state.moving = int(not (world.gripper_arrived or world.gripper_stalled))
         if state.moving:
             self._gripping_until_s = max(self._gripping_until_s, world.time_s + _AFTER_GRIP_S)
         if state.calibrated:
-            state.gripping, state.missed = int(not state.moving and not world.gripper_arrived), int(state.position < 1)
-        self._gripper_states.publish(state)
+            state.gripping = int(not state.moving and not world.gripper_arrived)
+            state.missed = int(self._fingers_commanded and world.gripper_arrived)  # at either end of the stroke
+        self._bridge.publish(self._gripper_topic, state)
+        if joint := self._node.settings.gripper.joint:  # a robot with software 1.0 does not publish it
+            finger_m = FINGER_TRAVEL_M * self._shape.share_at(world.gap_m) * state.calibrated
+            self._publish_joints(stamp, {joint: (finger_m, 0.0)})

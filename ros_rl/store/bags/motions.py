@@ -1,15 +1,24 @@
 """The tool's pose and the fingers' gap, from a bag's joint states and gripper topics."""
 
+import json
 import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.baxter import FINGER_TRAVEL_M, mount_frame, mount_setting
 from ros_rl.robots.gripper import GripperShape, gap_from_knuckle_m
 from ros_rl.store.bags.reader import Bag, Message
+from ros_rl.wire.transforms import TransformTree
+
+_ASSUMED_GRIP = 0.5  # the fraction of the stroke at which Baxter holds an object whose width was not recorded
 
 
 class BagArm:
@@ -17,7 +26,10 @@ class BagArm:
 
     def __init__(self, bag: Bag, settings: Settings) -> None:
         robot, self._gripper, self._bag = settings.robot, settings.gripper, bag
-        self._kinematics, self._shape = kinematics_of(robot), GripperShape.of(settings.gripper)
+        self._kinematics, self._shape = (
+            kinematics_of(_with_recorded_mount(bag, settings)),
+            GripperShape.of(settings.gripper),
+        )
         self._joint_topic = bag.need(robot.joint_topic, "Give --remap FROM:=TO, or set robot.joint_topic.")
         own = {
             "rg2": f"{robot.status_controller}/tool_data",
@@ -25,6 +37,10 @@ class BagArm:
         }
         self._gripper_topic = bag.need(own.get(self._gripper.model, self._joint_topic), "Check gripper.model.")
         self.topics = {self._joint_topic, self._gripper_topic}
+        self._command_topic = bag.find(f"robot/end_effector/{robot.side}_gripper/command")
+        if self._command_topic and self._gripper.model == "baxter":
+            self.topics.add(self._command_topic)
+        self._commanded_percent, self._has_position = 100.0, False
         self._joints: dict[str, float] = {}
         self.joints_rad: Array | None = None
         self.base_from_tool: Array | None = None
@@ -46,8 +62,22 @@ class BagArm:
             self.gap_m = self._shape.gap_at_m(
                 (content.analog_input2 - gripper.empty_v) / (gripper.open_v - gripper.empty_v)
             )
+        elif message.topic == self._command_topic:
+            with suppress(KeyError, TypeError, ValueError):  # only the command `go` has a position
+                if math.isfinite(percent := float(json.loads(content.args)["position"])):
+                    self._commanded_percent = percent
         elif content.calibrated == 1:
-            self.gap_m = self._shape.gap_at_m(content.position / 100)
+            self._feed_baxter_gripper(content)
+
+    def _feed_baxter_gripper(self, state: Any) -> None:
+        """Use the best source that the bag has. One recorded through baxter_bridge has 0 for every `position`."""
+        self._has_position |= state.position > 0
+        if self._has_position:
+            self.gap_m = self._shape.gap_at_m(state.position / 100)
+        elif self._gripper.joint in self._joints:
+            self.gap_m = self._shape.gap_at_m(self._joints[self._gripper.joint] / FINGER_TRAVEL_M)
+        elif state.moving != 1:
+            self.gap_m = self._shape.gap_at_m(_ASSUMED_GRIP if state.gripping == 1 else self._commanded_percent / 100)
 
     def check_heard(self) -> None:
         wanted = [*self._kinematics.joint_names, *[self._gripper.joint] * (self._gripper.model == "robotiq")]
@@ -56,3 +86,15 @@ class BagArm:
                 f"'{self._joint_topic}' of the bag '{self._bag.path}' lacks {', '.join(missing)}. Check robot.model, "
                 f"robot.joint_prefix and gripper.joint. It has: {', '.join(sorted(self._joints)[:40])}."
             )
+
+
+def _with_recorded_mount(bag: Bag, settings: Settings) -> RobotSettings:
+    """Return the robot's settings, with a Baxter's arm mount from the bag's tf unless they give one."""
+    robot, tree = settings.robot, TransformTree()
+    if robot.model == "baxter" and not robot.arm_mount and (topic := bag.find("tf_static")):
+        for message in bag.messages({topic}):
+            tree.add(message.content, static=True)
+            with suppress(RosRlError):  # it may be in a later message
+                pose = tree.lookup(settings.workspace.frame, mount_frame(robot), None)
+                return replace(robot, arm_mount=mount_setting(pose))
+    return robot
