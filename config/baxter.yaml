@@ -3,9 +3,9 @@
 /**:
   ros__parameters:
     version: 1
-    workspace:  # all that the arm can cover with the gripper pointing down
-      x_min_m: 0.385
-      x_max_m: 0.833
+    workspace:  # what the arm covers with the gripper pointing down, even if its mount is 10 mm from the nominal
+      x_min_m: 0.402
+      x_max_m: 0.81
       y_min_m: 0.036
       y_max_m: 0.484
       z_min_m: -0.12  # the table top

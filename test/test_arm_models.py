@@ -16,6 +16,7 @@ from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import difference
 from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.baxter import mount_pose, mount_setting
 from ros_rl.robots.ur import UrKinematics
 
 QUARTER = math.pi / 2
@@ -77,6 +78,35 @@ def test_all_seven_joints_solve_for_a_tilted_pose(offsets_rad):
     seed = arm.inverse(np.array([0.6, 0.26, 0.05, 0]))
     flange = arm.frames(seed + offsets_rad)[:, -1]
     np.testing.assert_allclose(arm.frames(arm.solve(flange, seed))[:, -1], flange, atol=1e-7)
+
+
+@pytest.mark.parametrize("mount", ["0.031 0.212 0.124 0 0 0.8", "[0.031, 0.212, 0.124, 0.012, -0.009, 0.8]"])
+def test_a_baxter_is_solved_for_its_own_arm_mount(mount):
+    robot, nominal_robot = RobotSettings(model="baxter", arm_mount=mount), RobotSettings(model="baxter")
+    arm, pose = kinematics_of(robot), np.array([0.6, 0.1, 0.05, 0.3])
+    joints = arm.inverse(pose)[0]
+    np.testing.assert_allclose(arm.tool_pose(joints), pose, atol=1e-7)
+    assert arm.forward(joints)[2, 2] == pytest.approx(-1)
+    mount_from_tool = np.linalg.inv(mount_pose(nominal_robot)) @ kinematics_of(nominal_robot).forward(joints)
+    np.testing.assert_allclose(arm.forward(joints), mount_pose(robot) @ mount_from_tool, atol=1e-9)
+    np.testing.assert_allclose(np.array(mount_setting(mount_pose(robot)).split(), float)[[0, 5]], [0.031, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("robot", "message"),
+    [
+        ({"arm_mount": "0.02 0.22 0.12"}, "x y z roll pitch yaw"),
+        ({"arm_mount": "0.02 0.22 0.12 0 0 nan"}, "x y z roll pitch yaw"),
+        ({"arm_mount": "from tf"}, "x y z roll pitch yaw"),
+        ({"arm_mount": "24.6 219.6 118.6 0 0 0.785"}, "from the nominal"),
+        ({"arm_mount": "0.025 0.22 0.119 0 0 45"}, "from the nominal"),
+        ({"arm_mount": "0.025 0.22 0.119 0 0 0.785", "side": "right"}, "robot.side"),
+        ({"arm_mount": "0.025 0.22 0.119 0 0 0.785", "model": "ur5"}, "is for Baxter"),
+    ],
+)
+def test_a_malformed_or_implausible_arm_mount_is_refused(robot, message):
+    with pytest.raises(RosRlError, match=message):
+        kinematics_of(RobotSettings(**{"model": "baxter"} | robot))
 
 
 def calibration_file(folder, **links):

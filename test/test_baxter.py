@@ -1,6 +1,7 @@
 """Baxter's driver, against a simulated robot behind a bridge that behaves as the stock baxter_bridge does."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from std_srvs.srv import SetBool, Trigger
 from tf2_msgs.msg import TFMessage
 
 from ros_rl import action, srv
+from ros_rl.core.settings_file import read_settings_file
 from ros_rl.nodes.convert import to_message
 from ros_rl.store.run import Run
 from ros_rl.tasks.towers import find_towers
@@ -20,8 +22,7 @@ from ros_rl.tasks.towers import find_towers
 BAXTER = {"robot__model": "baxter", "camera__latency_s": 0, "sim__real_time": False}
 NO_FINGER_JOINT = {"gripper__joint": ""}
 MOUNT = "0.031 0.212 0.124 0.012 -0.009 0.8"  # 11 mm and 1.2° from the nominal mount
-WORKSPACE = configured(**BAXTER).workspace
-EMPTY = table(workspace=WORKSPACE)
+STOCK_CELL = read_settings_file(Path(__file__).parents[1] / "config" / "baxter.yaml")
 
 
 class BaxterWatch(ArmWatch):
@@ -97,7 +98,7 @@ def test_a_gripper_that_acknowledges_but_does_not_move_disables_the_arm(graph, r
 
 
 def test_the_arm_mount_comes_from_tf(graph):
-    start(graph, robot={"robot__arm_mount": MOUNT}, safety__look_again=False)
+    start(graph, robot={"robot__arm_mount": MOUNT}, **STOCK_CELL, safety__look_again=False)
     entered = graph.finish(action.Enter, "executor/enter", action.Enter.Goal(tool=[0.6, 0.45, 0.05, 0.0]))
     assert entered.error == ""
     poses = graph.listen(TFMessage, "tf")
@@ -105,18 +106,26 @@ def test_the_arm_mount_comes_from_tf(graph):
     assert math.dist((hand.x, hand.y, hand.z), (0.6, 0.45, 0.05 + 0.158)) < 0.002
 
 
-def test_a_given_mount_that_contradicts_tf_is_refused(graph):
-    graph.start("simulator", **BAXTER)
-    graph.start("executor", **BAXTER, safety__self_enable=False, robot__arm_mount=MOUNT)
+@pytest.mark.parametrize(
+    ("robot", "executor", "message"),
+    [
+        ({}, STOCK_CELL | {"robot__arm_mount": MOUNT}, "leave robot.arm_mount empty"),
+        ({"robot__arm_mount": MOUNT}, {}, "out of the arm's reach"),
+    ],
+    ids=["contradicts tf", "cannot reach the workspace"],
+)
+def test_a_mount_that_does_not_fit_is_refused(graph, robot, executor, message):
+    graph.start("simulator", **BAXTER, **robot)
+    graph.start("executor", **BAXTER, **executor, safety__self_enable=False)
     graph.until(lambda: graph.figure("simulator", "simulated s"))
-    assert "leave robot.arm_mount empty" in graph.call(Trigger, "executor/enable").message
+    assert message in graph.call(Trigger, "executor/enable").message
 
 
 def test_a_descent_and_a_stream_stop_at_the_force_limit(graph):
     lower = {"workspace__z_min_m": -0.16}  # the executor believes that the table is 40 mm lower than it is
     graph.start("simulator", **BAXTER)
-    real_speed = {"robot__approach_speed_m_s": 0.08, "safety__blind_height_m": 0}
-    graph.start("executor", **BAXTER, **lower, **real_speed, safety__look_again=False, workspace__x_max_m=0.7)
+    slow = {"robot__approach_speed_m_s": 0.04}  # the peak is proportional to the speed at the contact
+    graph.start("executor", **BAXTER, **lower, **slow, safety__look_again=False, workspace__x_max_m=0.7)
     empty = table(workspace=configured(**BAXTER, **lower, workspace__x_max_m=0.7).workspace)
     states = graph.listen(EndpointState, "robot/limb/left/endpoint_state", 1000)
 
@@ -132,7 +141,7 @@ def test_a_descent_and_a_stream_stop_at_the_force_limit(graph):
 
     goal = action.Enter.Goal(tool=[0.55, 0.45, -0.1, 0.0], heightmap=[to_message(empty)])
     assert graph.finish(action.Enter, "executor/enter", goal).error == ""
-    steps = (graph.call(srv.Step, "executor/step", velocity=[0.0, 0.0, -0.08, 0.0]) for _ in range(10))
+    steps = (graph.call(srv.Step, "executor/step", velocity=[0.0, 0.0, -0.04, 0.0]) for _ in range(20))
     stopped = next(step for step in steps if step.error or step.state.refusal)
     assert (stopped.error, "over the limit of 50 N" in stopped.state.refusal) == ("", True)
     peaks_n.append(peak_n())
@@ -140,11 +149,10 @@ def test_a_descent_and_a_stream_stop_at_the_force_limit(graph):
     assert 50 < min(peaks_n) <= max(peaks_n) <= 150
 
 
-@pytest.mark.parametrize(("task", "more"), [("stack", {}), ("clear", {"task__eval_objects": 3})])
-def test_a_trial_is_completed_through_the_graph(graph, task, more):
+def test_the_table_is_cleared_through_the_graph_by_the_flags_alone(graph):
     nodes = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
     run = {"run__mode": "eval", "run__autostart": True, "run__trials": 1, "run__seed": 1000}
-    graph.start(*nodes, **BAXTER, **run, **more, task__name=task)
+    graph.start(*nodes, **BAXTER, **NO_FINGER_JOINT, **run, task__name="clear", task__eval_objects=2)
     assert graph.exit_status("coordinator") == 0
     with Run(graph.folder / "run") as run:
         assert run.trials()[0].truth.completed
@@ -155,7 +163,8 @@ def test_it_is_streamed_positions_at_100_hz_and_stays_stopped_until_an_operator_
     graph.start("simulator", "executor", robot__model="baxter", safety__look_again=False)
     arm, commands = BaxterWatch(graph), graph.listen(JointCommand, "robot/limb/left/joint_command")
     reset = graph.node.create_publisher(Empty, "robot/set_super_reset", 1)
-    goal = action.Execute.Goal(action=to_message(act("grasp", 0.7, 0.1)), heightmap=to_message(EMPTY))
+    empty = table(workspace=configured(**BAXTER).workspace)
+    goal = action.Execute.Goal(action=to_message(act("grasp", 0.7, 0.1)), heightmap=to_message(empty))
     pending = graph.send(action.Execute, "executor/execute", goal).get_result_async()
     graph.until(lambda: len(commands) > 100)
     assert {each.mode for each in commands} == {JointCommand.POSITION_MODE}

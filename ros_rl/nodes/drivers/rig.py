@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from std_msgs.msg import String
 
+from ros_rl.cell.reach import check_reach
 from ros_rl.core.errors import DeadlineError, RosRlError
 from ros_rl.core.findings import Finding
 from ros_rl.core.poses import difference
@@ -66,8 +67,10 @@ class Rig:
     def findings(self) -> list[Finding]:
         """All must be ready before the arm is enabled. Nothing is sent."""
         joints = self._joints()
-        tool = [self._tool_pose()] if joints.ready else []
         settings = self._node.settings
+        tool = [self._arm_mount()] if joints.ready and settings.robot.model == "baxter" else []
+        if joints.ready and all(each.ready for each in tool):
+            tool.append(self._tool_pose())
         real = [] if settings.safety.simulated else [cell_file_finding(settings), tool_length_finding(settings)]
         return [*real, self._time(), self._executors(), joints, *tool, *self.arm.findings(), *self.gripper.findings()]
 
@@ -117,15 +120,25 @@ class Rig:
         trouble = joints.rival or ("" if at_rest else "The arm is moving. Wait until it stands still.")
         return Finding("joints", not trouble, trouble or f"Fresh on '{joints.topic}', from one source, and at rest.")
 
+    def _arm_mount(self) -> Finding:
+        """The workspace was checked for the nominal mount at the start, and this robot's may reach less of it."""
+        try:
+            settings = self.calibrated_settings()
+            check_reach(settings)
+        except RosRlError as error:
+            return Finding("arm mount", False, str(error))
+        source = "robot.arm_mount" if self._node.settings.robot.arm_mount else "tf"
+        return Finding("arm mount", True, f"'{settings.robot.arm_mount}', from {source}.")
+
     def _tool_pose(self) -> Finding:
         settings = self._node.settings
         base, flange = settings.workspace.frame, settings.robot.flange_frame
+        kinematics = kinematics_of(self.calibrated_settings().robot)
         try:
-            kinematics = kinematics_of(self.calibrated_settings().robot)
             theirs = self._transforms.since(
                 self._transforms.mark(), base, flange, "the flange's pose on tf", settings.robot.timeout_s
             )
-        except RosRlError as error:
+        except DeadlineError as error:
             return Finding("tool pose", False, str(error))
         ours = kinematics.forward(self.joints.latest(self.joints.arm_names))
         apart_m, apart_rad = difference(ours, theirs @ kinematics.flange_from_tool)

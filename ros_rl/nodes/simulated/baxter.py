@@ -73,7 +73,8 @@ class SimBaxter(SimDriver):
         others = [f"{other}_{name.rpartition('_')[2]}" for name in joints] + ["head_nod", "head_pan", "torso_t0"]
         self._publish_joints(stamp, joints | dict.fromkeys(others, (0.0, 0.0)))
         self._publish_flange(stamp)
-        self._publish_wrench(stamp)
+        if "silent_wrench" not in self._faults:
+            self._publish_wrench(stamp)
         if world.time_s >= self._states_at_s + _STATE_PERIOD_S:
             self._states_at_s = world.time_s
             self._bridge.publish("robot/state", self._state)
