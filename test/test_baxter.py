@@ -149,6 +149,16 @@ def test_a_descent_and_a_stream_stop_at_the_force_limit(graph):
     assert 50 < min(peaks_n) <= max(peaks_n) <= 150
 
 
+def test_it_is_not_enabled_while_the_endpoint_state_is_silent(graph):
+    start(graph, robot__timeout_s=3)
+    graph.fault("silent_wrench")
+    refused = graph.call(Trigger, "executor/enable")
+    assert not refused.success
+    assert "robot/limb/left/endpoint_state" in refused.message
+    graph.fault("silent_wrench", False)
+    assert graph.call(Trigger, "executor/enable").success
+
+
 def test_the_table_is_cleared_through_the_graph_by_the_flags_alone(graph):
     nodes = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
     run = {"run__mode": "eval", "run__autostart": True, "run__trials": 1, "run__seed": 1000}
