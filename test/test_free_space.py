@@ -16,7 +16,6 @@ from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.tasks import make_task
 
 
-
 def ceiling_at(heightmap, x_m, y_m, reach_m=0.002):
     return float(collision_map_of(heightmap).highest_near_z_m(np.array([[x_m, y_m]]), reach_m)[0])
 

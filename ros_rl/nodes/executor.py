@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from ros_rl.core.real_cell import cell_file_finding
 from ros_rl.core.streaming import Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
-from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message
+from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message, with_obstacles
 from ros_rl.nodes.drivers.rig import Rig
 from ros_rl.nodes.transforms import Transforms
 
@@ -228,8 +229,7 @@ class ExecutorNode(BaseNode):
     def _execute(self, goal: Any, result: Any, report: Report) -> None:
         heightmap = from_message(goal.heightmap)
         try:
-            if self._safety.look_again:
-                self._look_again(heightmap)
+            heightmap = self._look_again(heightmap)
             outcome = self._motions.execute(from_message(goal.action), heightmap, goal.drop_off, report)
         except DisturbedError:
             result.disturbed = True
@@ -241,19 +241,25 @@ class ExecutorNode(BaseNode):
     def _enter(self, goal: Any, result: Any, report: Report) -> None:
         heightmap = from_optional(goal.heightmap)
         try:
-            if heightmap and self._safety.look_again:
-                self._look_again(heightmap)
+            heightmap = heightmap and self._look_again(heightmap)
             result.state = arm_state_message(self._motions.enter(np.array(goal.tool), heightmap, report))
         except DisturbedError:
             result.disturbed = True
             raise
 
-    def _look_again(self, chosen_on: Heightmap) -> None:
-        """A heightmap's age cannot be told from a camera's stamp. So it is stale unless a fresh one agrees with it."""
+    def _look_again(self, chosen_on: Heightmap) -> Heightmap:
+        """The goal's heightmap, with the obstacle map of a fresh frame.
+
+        A heightmap's age cannot be told from a camera's stamp. So it is stale unless a fresh one agrees with it.
+        """
+        if not (self._safety.look_again or np.isnan(chosen_on.height_m).any()):
+            return chosen_on
         seen = self._observe(tray=chosen_on.workspace == self.settings.tray, glance=True)
-        fresh = from_message(seen.heightmap)
+        fresh = with_obstacles(from_message(seen.heightmap), seen.obstacles)
         check_sight(fresh, seen.too_tall, self._safety)
-        check_unchanged(chosen_on, fresh)
+        if self._safety.look_again:
+            check_unchanged(chosen_on, fresh)
+        return replace(chosen_on, obstacles=fresh.obstacles) if fresh.workspace == chosen_on.workspace else chosen_on
 
     def _park(self, goal: Any, result: Any, report: Report) -> None:
         self._motions.park(report, goal.keep_grip)

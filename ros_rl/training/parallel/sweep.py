@@ -18,6 +18,7 @@ from ros_rl.core.protocols import Tell
 from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.world import World
 from ros_rl.store.run import DATABASE, Run
 from ros_rl.tasks import make_task
@@ -148,18 +149,20 @@ def _errand(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
     return figures
 
 
-def _train_and_evaluate(settings: Settings, test: Mapping[str, Value], command: str, folder: Path) -> Figures:
+def _train_and_evaluate(
+    settings: Settings, test: Mapping[str, Value], command: str, folder: Path, scenes: list[SceneFile] | None = None
+) -> Figures:
     settings = settings.updated({"run.folder": str(folder), "run.workers": 1})
-    train(settings, simulated_cell(World(settings)), command)
+    train(settings, simulated_cell(World(settings), scenes), command)
     settings = settings.updated({**test, "run.mode": "eval", "run.policy": str(folder)})
-    return asdict(evaluate(settings, simulated_cell(World(settings))))
+    return asdict(evaluate(settings, simulated_cell(World(settings), scenes)))
 
 
 def _away(parcel: Parcel, test: Mapping[str, Value], command: str, files: Files) -> tuple[Figures, Files]:
     """On a machine that may not see the sweep's folder, so the run travels there and back."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as name, parcel.unpacked() as settings:
         _put(files, folder := Path(name))
-        return _train_and_evaluate(settings, test, command, folder), _files_of(folder)
+        return _train_and_evaluate(settings, test, command, folder, parcel.scenes), _files_of(folder)
 
 
 def _files_of(folder: Path) -> Files:
