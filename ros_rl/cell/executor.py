@@ -219,7 +219,8 @@ class Executor:
         try:
             self._follow_guarded(descent)
         except ContactError:
-            up = [Waypoint(*self._kinematics.tool_pose(above_rad)[:3], None, self._robot.approach_speed_m_s)]
+            x_m, y_m, z_m, _ = self._kinematics.tool_pose(above_rad)
+            up = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
             self._follow(plan_path(self._joints_rad(), up, self._robot))  # the way that it came, which was checked
             raise
 

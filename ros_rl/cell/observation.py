@@ -39,7 +39,7 @@ def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
     """(2, rows, columns): for each cell, the lowest and the highest z at which a camera may see the parked robot."""
     kinematics, centres_m = kinematics_of(robot), cell_centres_m(region)
     frames = kinematics.frames(upright_joints_rad(robot.home_m, kinematics)[None])[0]
-    spans_z_m = np.tile(np.float32([[-NOTHING_Z_M], [NOTHING_Z_M]]), len(centres_m))
+    spans_z_m = np.tile(np.array([[-NOTHING_Z_M], [NOTHING_Z_M]], np.float32), len(centres_m))
 
     def add(centre_m: Array, radius_m: float, low_z_m: float, high_z_m: float) -> None:
         under = np.linalg.norm(centres_m - centre_m[:2], axis=1) < radius_m

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -61,8 +62,8 @@ class RoutePlanner:
             if (key := (stops_m.round(3).tobytes(), yaw_rad)) in tried:
                 continue
             tried.add(key)
-            way = [Waypoint(*stops_m[0], None, self._robot.approach_speed_m_s)]
-            way += [Waypoint(*stop_m, yaw_rad, self._robot.travel_speed_m_s) for stop_m in stops_m[1:]]
+            way = [Waypoint(x_m, y_m, z_m, yaw_rad, self._robot.travel_speed_m_s) for x_m, y_m, z_m in stops_m]
+            way[0] = replace(way[0], yaw_rad=None, speed_m_s=self._robot.approach_speed_m_s)
             try:
                 return self._guard.check(plan_path(start_rad, way, self._robot), start_rad, situation)
             except UnsafeMotionError as error:

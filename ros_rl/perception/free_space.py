@@ -188,5 +188,5 @@ def _in_boxes(points_m: Array, boxes_m: Sequence[Sequence[float]]) -> Array:
 def _distances_outside_m(workspace: Workspace) -> Array:
     """For each cell of the obstacle region, how far it lies outside the workspace."""
     centres_m, bounds_m = cell_centres_m(obstacle_region(workspace)), workspace.bounds_m
-    nearest_m = centres_m.clip(np.float32(bounds_m[0:4:2]), np.float32(bounds_m[1:4:2]))
+    nearest_m = centres_m.clip(*np.array([bounds_m[0:4:2], bounds_m[1:4:2]], np.float32))
     return np.asarray(np.abs(centres_m - nearest_m).max(axis=1))

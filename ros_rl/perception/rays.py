@@ -96,4 +96,4 @@ def _numbered_holes(missing: Array) -> Array | None:
     large[0] = False
     if not large.any():
         return None
-    return np.asarray(cv2.connectedComponents(cv2.dilate(large[numbers].view(np.uint8), _HOLE_MARGIN))[1])
+    return np.asarray(cv2.connectedComponents(cv2.dilate(large.take(np.asarray(numbers, np.int32)).view(np.uint8), _HOLE_MARGIN))[1])

@@ -59,8 +59,8 @@ def describe_largest(cells: Array, heightmap: Heightmap) -> str:
 
 def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
     """The height at which the bare table appears in each cell, and the cells that show it."""
-    rows, columns = np.indices(smooth_m.shape, np.float32)
-    table_m = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.2) if seen.any() else 0, np.float32)
+    rows, columns = np.mgrid[: smooth_m.shape[0], : smooth_m.shape[1]]
+    table_m: Array = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.2) if seen.any() else 0, np.float32)
     bare = seen
     for band_m in (0.006, 0.004, 0.003):
         bare = seen & (np.abs(smooth_m - table_m) < band_m)
@@ -94,4 +94,4 @@ def _hidden(heightmap: Heightmap) -> Array:
 
 def _patches(cells: Array, least_cells: int) -> Array:
     _, numbers, statistics, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    return np.asarray(cells & (statistics[:, cv2.CC_STAT_AREA] >= least_cells)[numbers])
+    return np.asarray(cells & (statistics[:, cv2.CC_STAT_AREA] >= least_cells).take(np.asarray(numbers, int)))

@@ -49,7 +49,7 @@ class ContactMonitor:
             self._contact_at_m = tuple(world.data.xpos[self._palm, :2])
         geoms, self._steps = world.data.contact.geom, self._steps + 1
         kinds = self._kinds[geoms]
-        if (count := np.count_nonzero(kinds)) != self._contacts:
+        if (count := int(np.count_nonzero(kinds))) != self._contacts:
             self._contacts, self._changed_at = count, self._steps
         regular = self._steps % _REGULAR_STEPS == 0
         if count and (regular or self._steps <= self._changed_at + _IMPACT_STEPS):
