@@ -13,6 +13,7 @@
   <exec_depend>action_msgs</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>control_msgs</exec_depend>
+  <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch_ros</exec_depend>
@@ -31,6 +32,7 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- baxter_core_msgs is not released for Jazzy, and only a Baxter needs it: see docs/baxter.md. -->
+  <!-- robotiq_driver is not released either, and only launch/robotiq.launch.xml needs it: see docs/ur5.md. -->
   <!-- PyTorch, Gymnasium, MuJoCo, safetensors, rosbags, mcap and tensorboardX come from a virtual environment: see docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

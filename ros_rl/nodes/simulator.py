@@ -30,6 +30,7 @@ _TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.12
 _IDLE_S = 0.1  # an idle arm is published this seldom, since each message costs its listeners' CPU
 _DOZE_S = 5.0  # in real time, only once it has been idle for this long
 _FEEL_S = 0.02  # a leap is cut short this soon after the tool meets something
+_FORCE_RISE_N = 10.0
 
 
 class SimulatorNode(BaseNode):
@@ -54,7 +55,7 @@ class SimulatorNode(BaseNode):
         self._film: Film | None = None
         self._film_wanted = bool(settings.sim.film)
         self._leaping, self._ticked_at, self._published_s = False, time.monotonic(), -math.inf
-        self._listeners, self._joined_s = 0, -math.inf
+        self._listeners, self._joined_s, self._clocked_s = 0, -math.inf, -math.inf
         self._publish_static()
         self._tick_s, self._busy_at_s = _BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S, 0.0
         self._ticker = self.every(self._tick_s, self._tick)
@@ -112,10 +113,32 @@ class SimulatorNode(BaseNode):
         steps = int((now - self._ticked_at) / STEP_S)
         self._ticked_at += steps * STEP_S
         if not self._leaping:
-            self._world.advance(min(steps * STEP_S, _MOST_SLIP_S))  # after a hitch, time slips instead of jumping
+            duration_s = min(steps * STEP_S, _MOST_SLIP_S)  # after a hitch, time slips instead of jumping
+            if self._driver.pressing and not self.settings.sim.real_time:
+                self._advance_in_contact(min(duration_s, self._tick_s))
+            else:
+                self._advance_to_contact(duration_s)
             self._publish()
         dozing = self._world.time_s > self._busy_at_s + _DOZE_S
-        self._ticker.timer_period_ns = round((_IDLE_S if dozing else self._tick_s) * 1e9)
+        period_s = STEP_S if "real_rates" in self._faults else _IDLE_S if dozing else self._tick_s
+        self._ticker.timer_period_ns = round(period_s * 1e9)
+
+    def _advance_to_contact(self, duration_s: float) -> None:
+        """Advance by the duration, but stop soon after the tool meets something, so that clients hear of it."""
+        pressed = self._driver.pressing
+        while duration_s > STEP_S / 2:
+            self._world.advance(min(duration_s, _FEEL_S))
+            duration_s -= _FEEL_S
+            if not pressed and self._driver.pressing:
+                break
+
+    def _advance_in_contact(self, duration_s: float) -> None:
+        """Advance by the duration, but stop once the force has risen, so that a client has a tick to react."""
+        most_n = math.hypot(*self._world.tool_force_n) + _FORCE_RISE_N
+        for _ in range(round(duration_s / STEP_S)):
+            self._world.advance(STEP_S)
+            if math.hypot(*self._world.tool_force_n) > most_n:
+                break
 
     def _hurry(self) -> None:
         """Goes on at once, when not in real time, for as long as the driver allows."""
@@ -124,11 +147,7 @@ class SimulatorNode(BaseNode):
             self.soon(lambda: self._leap(leap_s))
 
     def _leap(self, duration_s: float) -> None:
-        world, pressed = self._world, self._driver.pressing
-        for _ in range(max(round(duration_s / _FEEL_S), 1)):
-            world.advance(_FEEL_S)
-            if self._driver.pressing and not pressed:
-                break
+        self._advance_to_contact(max(round(duration_s / _FEEL_S), 1) * _FEEL_S)
         self._leaping = False
         self._publish()
 
@@ -138,10 +157,13 @@ class SimulatorNode(BaseNode):
         if (listeners := self._driver.listeners) != self._listeners:  # a newcomer, such as the doctor, may time them
             self._listeners, self._joined_s = listeners, world.time_s
         heeded = not self._driver.idle or world.time_s < self._joined_s + _DOZE_S
-        if self.settings.sim.real_time or heeded or world.time_s >= self._published_s + _IDLE_S:
+        always = self.settings.sim.real_time or "real_rates" in self._faults
+        if always or heeded or world.time_s >= self._published_s + _IDLE_S:
             self._published_s = world.time_s
             self._driver.update(stamp)
-            self._clock_publisher.publish(Clock(clock=stamp))
+            if "real_rates" not in self._faults or world.time_s >= self._clocked_s + _TICK_S:
+                self._clocked_s = world.time_s  # a faster /clock would be a load that no real cell has
+                self._clock_publisher.publish(Clock(clock=stamp))
         if heeded or any(camera.watched for camera in self._cameras):
             self._busy_at_s = world.time_s
         self.figures["simulated s"] = round(world.time_s)

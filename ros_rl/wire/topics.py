@@ -6,6 +6,7 @@ ENTRIES, SETTINGS, SOURCE = "logger/entries", "logger/settings", "heightmap/sour
 ACTIVE_SKILL = "skills/active"  # its name; empty when it has ended
 TRACKS = "skills/tracks"
 COMPRESSED = ("/compressed", "/compressedDepth")
+_SCALED_CONTROLLER = "scaled_joint_trajectory_controller"
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 
 
@@ -25,5 +26,29 @@ def used_topic(camera: str, stream: str, image_topic: str) -> str:
 
 
 def trajectory_topic(trajectory_action: str) -> str:
-    """Of the same controller."""
+    """Return the topic on which the same controller takes trajectories."""
     return trajectory_action[: trajectory_action.rfind("/") + 1] + "joint_trajectory"
+
+
+def trajectory_actions(trajectory_action: str) -> list[str]:
+    """Return the actions that a value of `robot.trajectory_action` stands for, the preferred one first.
+
+    UR's scaled controller is deprecated in Kilted and gone in Lyrical, so its name also stands for its successor.
+    """
+    if controller_name(trajectory_action) != _SCALED_CONTROLLER:
+        return [trajectory_action]
+    return [trajectory_action, f"{_namespace(trajectory_action)}joint_trajectory_controller/follow_joint_trajectory"]
+
+
+def controller_name(action: str) -> str:
+    """Return the name, without its namespace, of the ros2_control controller that serves an action."""
+    return action.rpartition("/")[0].rpartition("/")[2]
+
+
+def list_controllers_service(action: str) -> str:
+    """Return the service of the controller manager that runs an action's controller. They share a namespace."""
+    return f"{_namespace(action)}controller_manager/list_controllers"
+
+
+def _namespace(action: str) -> str:
+    return action.rpartition("/")[0].removesuffix(controller_name(action))

@@ -12,6 +12,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.simulated.servo import servo_response
 from ros_rl.robots import gripper
 from ros_rl.sim.world import World
 from ros_rl.wire.stamps import seconds
@@ -20,6 +21,7 @@ from ros_rl.wire.topics import trajectory_topic
 _Result = FollowJointTrajectory.Result
 _PATH_TOLERANCE_RAD, _GOAL_TOLERANCE_RAD, _STOPPED_RAD_S = 0.2, 0.1, 0.05
 _EARLY_STALL_S, _STREAM_S = 0.05, 0.3
+_KNUCKLE_TOLERANCE_RAD = 0.01
 
 
 class _Controller(ABC):
@@ -34,18 +36,17 @@ class _Controller(ABC):
             name,
             self._run,
             goal_callback=self._admit,
-            cancel_callback=lambda _: CancelResponse.ACCEPT,
+            cancel_callback=self._cancel,
             callback_group=node.overlapping,
             result_timeout=10,
         )
 
     @property
-    def active(self) -> bool:
+    def has_goal(self) -> bool:
         return self._live is not None
 
     def update(self) -> None:
         if self._live and self._live[0].is_cancel_requested:
-            self._hold()
             self._end("canceled", self._kind.Result())
         elif self._live:
             self._judge(self._live[0].request)
@@ -54,6 +55,12 @@ class _Controller(ABC):
         if fault := self._fault_in(goal):
             self._node.get_logger().error(f"Goal rejected: {fault}.")
         return GoalResponse.REJECT if fault else GoalResponse.ACCEPT
+
+    def _cancel(self, handle: Any) -> Any:
+        """Hold at once, as the real controllers do. The result follows at the next update."""
+        if self._live and self._live[0] is handle:
+            self._hold()
+        return CancelResponse.ACCEPT
 
     async def _run(self, handle: Any) -> Any:
         if self._live:
@@ -86,36 +93,40 @@ class _Controller(ABC):
 
 
 class TrajectoryController(_Controller):
-    def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
-        super().__init__(node, world, faults, FollowJointTrajectory, node.settings.robot.trajectory_action)
+    def __init__(self, node: BaseNode, world: World, faults: set[str], action: str) -> None:
+        super().__init__(node, world, faults, FollowJointTrajectory, action)
+        self.action = action
+        self.active = False  # an inactive controller still serves its action, and rejects every goal
         self._names, self._ends_s = world.kinematics.joint_names, 0.0
         self._on_their_way, self._streams_until_s = deque[tuple[float, Any]](), 0.0
-        node.create_subscription(
-            JointTrajectory, trajectory_topic(node.settings.robot.trajectory_action), self._hear, 10
-        )
+        node.create_subscription(JointTrajectory, trajectory_topic(action), self._hear, 10)
 
     @property
     def streaming(self) -> bool:
         return self._world.time_s < self._streams_until_s
 
     def update(self) -> None:
-        """What came on the topic replaces any goal."""
+        self._start_steps()
+        super().update()
+
+    def _start_steps(self) -> None:
+        """Start the trajectories that have arrived on the topic. They replace any goal."""
         while self._on_their_way and self._on_their_way[0][0] <= self._world.time_s:
             goal = FollowJointTrajectory.Goal(trajectory=self._on_their_way.popleft()[1])
             if self._admit(goal) == GoalResponse.ACCEPT:
                 if self._live:
                     self._end("abort", self._replaced())
-                self._world.command_arm(self._trajectory(goal), blend=True)
-        super().update()
+                self._world.command_arm(servo_response(self._world, self._trajectory(goal)))
 
     def _hear(self, trajectory: Any) -> None:
         self._on_their_way.append((self._world.time_s + self._node.settings.sim.driver_lag_s, trajectory))
         self._streams_until_s = self._world.time_s + _STREAM_S
+        self._start_steps()
 
     def _fault_in(self, goal: Any) -> str:
         points, stamp_s = goal.trajectory.points, seconds(goal.trajectory.header.stamp)
         times_s = [seconds(point.time_from_start) for point in points]
-        if self._faults & {"stopped_program", "rejected_goals"}:
+        if not self.active or "rejected_goals" in self._faults:
             return "the controller is not running"
         if sorted(goal.trajectory.joint_names) != sorted(self._names):
             return "the joints are not the controller's"
@@ -145,7 +156,7 @@ class TrajectoryController(_Controller):
     def _judge(self, goal: Any) -> None:
         world = self._world
         error_rad = np.abs(world.joints_rad - world.desired_rad)
-        if "stopped_program" in self._faults:
+        if not self.active:
             self._abort(_Result.INVALID_GOAL, "the controller was deactivated")
         elif "endless_goals" in self._faults:
             return
@@ -181,6 +192,9 @@ class GripperController(_Controller):
 
     With the plain action's defaults a stall aborts the goal. With the parallel one it succeeds, as Robotiq configures
     it, and since the real driver reports no velocity it comes 50 ms into any motion.
+
+    When the serial link is dead, the real driver only logs it. It goes on publishing the last position, so goals
+    end as stalls, and it sends the latest command once the link is back.
     """
 
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
@@ -189,29 +203,43 @@ class GripperController(_Controller):
         kind = ParallelGripperCommand if self._parallel else GripperCommand
         super().__init__(node, world, faults, kind, node.settings.robot.gripper_action)
         self._began_s = 0.0
+        self.knuckle_rad = self._target_rad = gripper.knuckle_from_gap_rad(world.gap_m)
+        self._link_dead = False
+
+    def read_hardware(self) -> None:
+        """Update `knuckle_rad`, unless the link is dead."""
+        was_dead, self._link_dead = self._link_dead, "dead_gripper" in self._faults
+        if not self._link_dead:
+            self.knuckle_rad = gripper.knuckle_from_gap_rad(self._world.gap_m)
+            if was_dead:
+                self._command(self._target_rad)
+
+    def _command(self, knuckle_rad: float) -> None:
+        self._target_rad = knuckle_rad
+        if "dead_gripper" not in self._faults:
+            self._world.command_gripper(gripper.gap_from_knuckle_m(knuckle_rad))
 
     def _fault_in(self, goal: Any) -> str:
         positions = np.atleast_1d(goal.command.position)
         return "" if len(positions) == 1 and np.isfinite(positions[0]) else "there is not one finite position"
 
     def _start(self, goal: Any) -> None:
-        knuckle_rad = np.clip(np.atleast_1d(goal.command.position)[0], 0, gripper.KNUCKLE_CLOSED_RAD)
-        self._world.command_gripper(gripper.gap_from_knuckle_m(knuckle_rad))
+        self._command(float(np.clip(np.atleast_1d(goal.command.position)[0], 0, gripper.KNUCKLE_CLOSED_RAD)))
         self._began_s = self._world.time_s
 
     def _judge(self, goal: Any) -> None:
         world = self._world
         early = (self._parallel or "early_stall" in self._faults) and world.time_s > self._began_s + _EARLY_STALL_S
-        if (arrived := world.gripper_arrived) or world.gripper_stalled or early:
-            result, position = (
-                self._kind.Result(reached_goal=arrived, stalled=not arrived),
-                gripper.knuckle_from_gap_rad(world.gap_m),
-            )
+        arrived = world.gripper_arrived
+        if self._link_dead:
+            arrived = abs(self.knuckle_rad - self._target_rad) < _KNUCKLE_TOLERANCE_RAD
+        if arrived or world.gripper_stalled or early:
+            result = self._kind.Result(reached_goal=arrived, stalled=not arrived)
             if self._parallel:
-                result.state.position = [position]
+                result.state.position = [self.knuckle_rad]
             else:
-                result.position = position
+                result.position = self.knuckle_rad
             self._end("succeed" if arrived or self._parallel else "abort", result)
 
     def _hold(self) -> None:
-        self._world.command_gripper(self._world.gap_m)
+        self._command(self.knuckle_rad)

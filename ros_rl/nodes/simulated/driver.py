@@ -28,6 +28,13 @@ FAULTS = (
     "lost_transform",
     "shuffled_joints",
     "silent_joints",
+    "unplayed_program",
+    "inactive_controller",
+    "switched_controller",
+    "silent_wrench",
+    "stale_wrench",
+    "dead_gripper",
+    "real_rates",
 )
 _PRESSING_N = 15.0
 _TF_PERIOD_S = 0.05  # robot_state_publisher's
@@ -42,7 +49,9 @@ class SimDriver(ABC):
 
     @property
     def pressing(self) -> bool:
-        return float(np.linalg.norm(self._world.tool_force_n)) > _PRESSING_N
+        """Whether the tool touches something firmly enough that a client may soon stop it."""
+        limit_n = self._node.settings.safety.force_limit_n or math.inf
+        return float(np.linalg.norm(self._world.tool_force_n)) > min(_PRESSING_N, limit_n / 3)
 
     @property
     def listeners(self) -> int:

@@ -3,91 +3,148 @@
 from typing import Any
 
 import numpy as np
+from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Vector3, WrenchStamped
 from std_msgs.msg import Bool, Float64, Header
+from tf2_msgs.msg import TFMessage
 from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 from ur_msgs.msg import ToolDataMsg
 from ur_msgs.srv import SetIO
 
+from ros_rl.core.arrays import Array
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.simulated.controllers import GripperController, TrajectoryController
-from ros_rl.nodes.simulated.driver import SimDriver
-from ros_rl.robots.gripper import GripperShape, knuckle_from_gap_rad
+from ros_rl.nodes.simulated.controller_manager import ControllerManager
+from ros_rl.nodes.simulated.controllers import GripperController
+from ros_rl.nodes.simulated.driver import SimDriver, transform
+from ros_rl.robots.gripper import GripperShape
 from ros_rl.sim.world import World
+from ros_rl.wire.stamps import stamp_fields
 
 _ARM_LEAP_S, _GRIPPER_LEAP_S = 0.4, 0.048
 _AFTER_GRIP_S = 0.4  # in which a client makes sure that the fingers have settled
+_AFTER_GOAL_S = 0.2  # in which a client may tare the force
 _BIAS_N = np.array([12.0, -35.0, 48.0])  # of a sensor that nobody has zeroed
+_NOISE_N = 1.0  # standard deviation on each axis
 _LOW_SPEED = 0.1
+_CYCLE_S = 0.002  # a UR5e's control loop
+_MOST_CYCLES = 60  # published at once, after the simulator was held up
+_BASE_FROM_BASE_LINK = np.diag([-1.0, -1.0, 1.0, 1.0])
+_STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
 
 
 class SimUr(SimDriver):
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
         super().__init__(node, world, faults)
         robot, self._gripper_settings = node.settings.robot, node.settings.gripper
-        controller = robot.status_controller or "io_and_status_controller"
-        self._arm = TrajectoryController(node, world, faults)
+        self._status_controller = robot.status_controller or "io_and_status_controller"
+        self._arm = ControllerManager(node, world, faults)
         self._robotiq = GripperController(node, world, faults) if self._gripper_settings.model == "robotiq" else None
-        kinds = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
-        self._status = [node.create_publisher(kind, f"{controller}/{name}", latched()) for name, kind in kinds.items()]
-        self._sent: list[Any] = [None] * len(kinds)
+        self._status_publishers = {name: self._status_publisher(name) for name in _STATUS}
+        self._sent_status = {name: kind() for name, kind in _STATUS.items()}
+        self._program_was_played = False
         self._speed = robot.speed_scaling_topic and node.create_publisher(Float64, robot.speed_scaling_topic, 10)
         self._wrench = robot.wrench_topic and node.create_publisher(WrenchStamped, robot.wrench_topic, 10)
-        self._gripping_until_s = 0.0
+        self._last_wrench, self._noise = WrenchStamped(), np.random.default_rng(0)
+        self._gripping_until_s = self._taring_until_s = self._updated_s = 0.0
         if not self._robotiq:
-            self._tool_data = node.create_publisher(ToolDataMsg, f"{controller}/tool_data", 10)
-            node.create_service(SetIO, f"{controller}/set_io", self._set_io)
+            self._tool_data = node.create_publisher(ToolDataMsg, f"{self._status_controller}/tool_data", 10)
+            node.create_service(SetIO, f"{self._status_controller}/set_io", self._set_io)
 
     @property
     def idle(self) -> bool:
-        gripping = self._world.time_s < self._gripping_until_s or (self._robotiq and self._robotiq.active)
-        return not (self._arm.active or self._arm.streaming or gripping)
+        taring = self._world.time_s < self._taring_until_s
+        return not (self._arm.has_goal or self._arm.streaming or self._gripping or taring)
+
+    @property
+    def _gripping(self) -> bool:
+        return self._world.time_s < self._gripping_until_s or bool(self._robotiq and self._robotiq.has_goal)
 
     def update(self, stamp: Any) -> None:
         world, faults = self._world, self._faults
         # A protective stop only pauses the program: a goal that is not cancelled goes on once it is cleared.
         world.speed_scaling = 0.0 if "protective_stop" in faults else _LOW_SPEED if "low_speed" in faults else 1.0
         self._publish_status()
-        joints = self._arm_joints()
         if self._robotiq:
-            joints[self._gripper_settings.joint] = knuckle_from_gap_rad(world.gap_m), 0.0
-        else:
-            self._publish_tool_data()
-        self._publish_joints(stamp, joints)
+            self._robotiq.read_hardware()
+        self._publish_cycles(self._cycle_stamps() if "real_rates" in faults else [stamp])
+        self._updated_s = world.time_s
         self._publish_flange(stamp)
-        if self._speed:
-            self._speed.publish(Float64(data=100 * world.speed_scaling))
-        if self._wrench:
-            x, y, z = (world.base_from_flange[:3, :3].T @ world.tool_force_n + _BIAS_N).tolist()
-            message = WrenchStamped(header=Header(stamp=stamp, frame_id="tool0_controller"))
-            message.wrench.force = Vector3(x=x, y=y, z=z)
-            self._wrench.publish(message)
+        if self._arm.has_goal:
+            self._taring_until_s = world.time_s + _AFTER_GOAL_S
         self._arm.update()
-        if self._robotiq and self._robotiq.active:
-            self._gripping_until_s = world.time_s + _AFTER_GRIP_S * (not world.gripper_arrived)
+        if self._robotiq and self._robotiq.has_goal:
+            arrived = world.gripper_arrived and "dead_gripper" not in faults
+            self._gripping_until_s = world.time_s + (0.0 if arrived else _AFTER_GRIP_S)
             self._robotiq.update()
 
     def leap_s(self) -> float:
         """A goal that is overdue or held up gets real time again, as do a stream and a tool that presses."""
         world = self._world
-        if world.time_s < self._gripping_until_s or (self._robotiq and self._robotiq.active):
+        if self.pressing and self._arm.has_goal:
+            return 0.0
+        if self._gripping:
             return _GRIPPER_LEAP_S
         if world.arm_remaining_s <= 0 or not world.speed_scaling or self.pressing or self._arm.streaming:
             return 0.0
         return min(world.arm_remaining_s / world.speed_scaling + _GRIPPER_LEAP_S, _ARM_LEAP_S)
 
+    def _cycle_stamps(self) -> list[Any]:
+        """Return a stamp for each cycle of a UR5e's control loop since the last update."""
+        now_s = self._world.time_s
+        cycles = min(round((now_s - self._updated_s) / _CYCLE_S), _MOST_CYCLES)
+        return [Time(**stamp_fields(now_s - ago * _CYCLE_S)) for ago in reversed(range(cycles))]
+
+    def _publish_cycles(self, stamps: list[Any]) -> None:
+        """Publish what the driver does in each cycle of its control loop, once for each stamp."""
+        world, prefix = self._world, self._node.settings.robot.joint_prefix
+        flange, arm = world.base_from_flange, self._arm_joints()
+        force_n = flange[:3, :3].T @ world.tool_force_n + _BIAS_N
+        knuckle = {self._gripper_settings.joint: (self._robotiq.knuckle_rad, 0.0)} if self._robotiq else {}
+        joint_messages, tcp = [arm | knuckle], None
+        if "real_rates" in self._faults:  # the gripper has a broadcaster of its own, and so has the TCP's pose
+            joint_messages = [arm, knuckle]
+            tcp = transform(f"{prefix}base", f"{prefix}tool0_controller", _BASE_FROM_BASE_LINK @ flange)
+        for stamp in stamps:
+            self._publish_wrench(stamp, force_n + self._noise.normal(0.0, _NOISE_N, 3))
+            for joints in joint_messages:
+                self._publish_joints(stamp, joints)
+            if not self._robotiq:
+                self._publish_tool_data()
+            if self._speed:
+                self._speed.publish(Float64(data=100 * world.speed_scaling))
+            if tcp:
+                tcp.header.stamp = stamp
+                self._tf_publisher.publish(TFMessage(transforms=[tcp]))
+
+    def _publish_wrench(self, stamp: Any, force_n: Array) -> None:
+        if not self._wrench or "silent_wrench" in self._faults:
+            return
+        if "stale_wrench" not in self._faults:
+            x, y, z = force_n.tolist()
+            self._last_wrench.header = Header(stamp=stamp, frame_id="tool0_controller")
+            self._last_wrench.wrench.force = Vector3(x=x, y=y, z=z)
+        self._wrench.publish(self._last_wrench)
+
+    def _status_publisher(self, name: str) -> Any:
+        return self._node.create_publisher(_STATUS[name], f"{self._status_controller}/{name}", latched())
+
     def _publish_status(self) -> None:
-        """Only what has changed."""
-        safety = SafetyMode.PROTECTIVE_STOP if "protective_stop" in self._faults else SafetyMode.NORMAL
-        status = [
-            SafetyMode(mode=safety),
-            RobotMode(mode=RobotMode.RUNNING),
-            Bool(data="stopped_program" not in self._faults),
-        ]
-        for publisher, message, sent in zip(self._status, status, self._sent, strict=True):
-            if message != sent:
-                publisher.publish(message)
-        self._sent = status
+        """Publish only what differs from the last message, or at first from a message of zeros."""
+        faults, program = self._faults, "robot_program_running"
+        if "unplayed_program" in faults and self._program_was_played:  # a new driver has no message to latch
+            self._node.destroy_publisher(self._status_publishers[program])
+            self._status_publishers[program], self._sent_status[program] = self._status_publisher(program), Bool()
+        self._program_was_played = "unplayed_program" not in faults
+        safety = SafetyMode.PROTECTIVE_STOP if "protective_stop" in faults else SafetyMode.NORMAL
+        status = {
+            "safety_mode": SafetyMode(mode=safety),
+            "robot_mode": RobotMode(mode=RobotMode.RUNNING),
+            program: Bool(data=not faults & {"stopped_program", "unplayed_program"}),
+        }
+        for name, message in status.items():
+            if message != self._sent_status[name]:
+                self._status_publishers[name].publish(message)
+        self._sent_status = status
 
     def _publish_tool_data(self) -> None:
         settings = self._gripper_settings
@@ -100,6 +157,7 @@ class SimUr(SimDriver):
         response.success = request.fun == SetIO.Request.FUN_SET_DIGITAL_OUT and 0 <= request.pin <= 17
         if response.success and request.pin == settings.pin:
             closing = bool(request.state) == settings.closes_high
-            self._world.command_gripper(settings.closed_gap_m if closing else settings.open_gap_m)
+            if "dead_gripper" not in self._faults:  # the arm sets its output whether or not the gripper responds
+                self._world.command_gripper(settings.closed_gap_m if closing else settings.open_gap_m)
             self._gripping_until_s = self._world.time_s + settings.travel_s
         return response
