@@ -41,14 +41,20 @@ class RobotSettings(Section):
     joint_speed_rad_s: float = setting(2.0, "A path is slowed until no joint is faster.", "rad/s", (0.05, 3.14))
     joint_topic: str = setting("joint_states", "The states of the arm's joints and the gripper's.")
     trajectory_action: str = setting(
-        "scaled_joint_trajectory_controller/follow_joint_trajectory", "UR: the FollowJointTrajectory action."
+        "scaled_joint_trajectory_controller/follow_joint_trajectory",
+        "UR: the FollowJointTrajectory action. The default also stands for that of joint_trajectory_controller, "
+        "where that is the active controller.",
     )
     gripper_action: str = setting("robotiq_gripper_controller/gripper_cmd", "The Robotiq's action.")
     status_controller: str = setting(
-        "io_and_status_controller", "UR: what publishes the safety mode and sets IO; empty for mock hardware."
+        "io_and_status_controller",
+        "UR: the controller that publishes the safety mode and sets IO; empty for mock hardware, which publishes none.",
     )
     speed_scaling_topic: str = setting("speed_scaling_state_broadcaster/speed_scaling", "UR: the speed in percent.")
-    wrench_topic: str = setting("force_torque_sensor_broadcaster/wrench", "The force on the tool; empty for none.")
+    wrench_topic: str = setting(
+        "force_torque_sensor_broadcaster/wrench",
+        "The wrench on the tool. The arm does not enable while it is silent; empty for an arm that has none.",
+    )
     timeout_s: float = setting(5.0, "How late a controller or joint state may be.", "s", (0.1, 600.0))
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ from rclpy.task import Future as RosFuture
 from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
 from ros_rl.core.heap import release_freed_memory
 from ros_rl.core.settings import Settings
+from ros_rl.nodes.batching import POLL_PERIOD_S, BatchedSubscriptions, MessageCallback
 from ros_rl.nodes.parameters import declare_settings
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class BaseNode(Node):  # type: ignore[misc]
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.settings = settings or declare_settings(self, sections)
         self.overlapping = ReentrantCallbackGroup()  # for callbacks that await
+        self._batched = BatchedSubscriptions()
         self.ended = False
         self.stopping = threading.Event()
         self.status, self.warning, self.fault = "ready", "", ""
@@ -69,8 +71,13 @@ class BaseNode(Node):  # type: ignore[misc]
         events = SubscriptionEventCallbacks(use_default_callbacks=watched)
         return super().create_subscription(kind, topic, callback, qos, **{"event_callbacks": events} | options)
 
+    def subscribe_batched(self, kind: Any, topic: str, callback: MessageCallback, qos: QoSProfile) -> Any:
+        """Subscribe, for the life of the node, to a topic that a driver may publish at its control rate."""
+        return self._batched.subscribe(self, kind, topic, callback, qos)
+
     def spin_once(self, executor: Any, timeout_s: float = 0.2) -> None:
-        executor.spin_once(timeout_sec=timeout_s)
+        executor.spin_once(timeout_sec=min(timeout_s, POLL_PERIOD_S) if self._batched.polling else timeout_s)
+        self._batched.poll()
         self._run_errands()  # Fast DDS loses a wake-up that comes just as it clears the last one
         with self._spun:
             self._spun.notify_all()

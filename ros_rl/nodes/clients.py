@@ -68,6 +68,7 @@ class Goals(_Client):
     def __init__(self, node: BaseNode, kind: Any, name: str, timeout_s: float, if_rejected: str) -> None:
         self._timeout_s, self._if_rejected, self._client = timeout_s, if_rejected, ActionClient(node, kind, name)
         super().__init__(node, node.resolve_topic_name(name), "action", self._client.server_is_ready)
+        self._sent: Any = None  # the future of the running goal's handle
 
     def run(
         self,
@@ -80,7 +81,12 @@ class Goals(_Client):
         node, unsure = self._node, "The arm may still be moving; check it before going on."
         self.await_server(self._timeout_s)
         watch()
-        sent = node.on_spinner(lambda: self._client.send_goal_async(goal, on_feedback))
+
+        def send() -> Any:
+            self._sent = self._client.send_goal_async(goal, on_feedback)
+            return self._sent
+
+        sent = node.on_spinner(send)
         try:
             node.wait(sent.done, f"'{self.name}' to answer a goal. {unsure}", min(self._timeout_s, _ANSWER_S))
             if not sent.result().accepted:
@@ -104,9 +110,21 @@ class Goals(_Client):
         except BaseException:
             self._cancel(sent)
             raise
+        finally:
+            self._sent = None
         if done.status == GoalStatus.STATUS_UNKNOWN:
             raise MotionError(f"'{self.name}' was restarted during a goal. {unsure}")
         return done
+
+    def cancel_now(self) -> None:
+        """From the spinning thread: cancel the running goal, if any, without waiting for the worker to notice."""
+
+        def cancel(answered: Any) -> None:
+            if answered.result().accepted:
+                answered.result().cancel_goal_async()
+
+        if sent := self._sent:
+            cancel(sent) if sent.done() else sent.add_done_callback(cancel)
 
     def cancel_all(self) -> None:
         """Whoever sent them: a request with no goal and no stamp means all."""

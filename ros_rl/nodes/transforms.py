@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from rclpy.qos import QoSProfile
 from tf2_msgs.msg import TFMessage
 
 from ros_rl.core.arrays import Array
@@ -15,7 +16,9 @@ class Transforms:
 
     def __init__(self, node: BaseNode) -> None:
         self._node, self._tree = node, TransformTree()
-        node.create_subscription(TFMessage, "/tf", partial(self._tree.add, static=False), 100)
+        node.subscribe_batched(
+            TFMessage, "/tf", lambda message, _: self._tree.add(message, static=False), QoSProfile(depth=100)
+        )
         node.create_subscription(TFMessage, "/tf_static", partial(self._tree.add, static=True), latched(100))
 
     def mark(self) -> dict[str, float]:

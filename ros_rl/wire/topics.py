@@ -6,6 +6,7 @@ ENTRIES, SETTINGS, SOURCE = "logger/entries", "logger/settings", "heightmap/sour
 ACTIVE_SKILL = "skills/active"  # its name; empty when it has ended
 TRACKS = "skills/tracks"
 COMPRESSED = ("/compressed", "/compressedDepth")
+_PLAIN_CONTROLLER = "joint_trajectory_controller"
 _SCALED_CONTROLLER = "scaled_joint_trajectory_controller"
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 
@@ -37,7 +38,14 @@ def trajectory_actions(trajectory_action: str) -> list[str]:
     """
     if controller_name(trajectory_action) != _SCALED_CONTROLLER:
         return [trajectory_action]
-    return [trajectory_action, f"{_namespace(trajectory_action)}joint_trajectory_controller/follow_joint_trajectory"]
+    return [trajectory_action, f"{_namespace(trajectory_action)}{_PLAIN_CONTROLLER}/follow_joint_trajectory"]
+
+
+def canonical_action(trajectory_action: str) -> str:
+    """Return one name for both of a UR's trajectory actions, so that executors on either know they share an arm."""
+    if controller_name(trajectory_action) != _PLAIN_CONTROLLER:
+        return trajectory_action
+    return f"{_namespace(trajectory_action)}{_SCALED_CONTROLLER}/follow_joint_trajectory"
 
 
 def controller_name(action: str) -> str:

@@ -1,6 +1,7 @@
 """A small tf buffer: transforms at a frame's stamp, interpolated but never extrapolated."""
 
 import bisect
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +46,7 @@ class TransformTree:
             parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
             shift, turn = stamped.transform.translation, stamped.transform.rotation
             sample = (seconds(stamped.header.stamp), shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w)
-            rigid = np.isfinite(sample).all() and abs(np.linalg.norm(sample[4:]) - 1) <= 0.01
+            rigid = all(map(math.isfinite, sample)) and abs(math.hypot(*sample[4:]) - 1) <= 0.01
             if not (rigid and parent and child and parent != child):
                 continue
             link = self._links.get(child)

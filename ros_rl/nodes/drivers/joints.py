@@ -7,16 +7,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
 from ros_rl.core.arrays import Array
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.batching import EVERY_SAMPLE
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.wire.stamps import seconds
 
 _FRESH_S = 1.0
-_RIVAL_WINDOW_S, _RIVAL_STEPS_BACK = 3.0, 3
+_CONFLICT_WINDOW_S = 3.0
+_LEAST_CONFLICTS = 3  # within that window; a restarted driver makes one
+_JUMP_RAD = 0.05  # a joint that moves this much further than it could between two states has jumped
+_FASTEST_RAD_S = 10.0  # over twice the limit of any supported joint
 
 
 class Joints:
@@ -28,10 +31,8 @@ class Joints:
             name: deque(maxlen=1024) for name in (*self.arm_names, settings.gripper.joint)
         }
         self._arrived_at = dict.fromkeys(self._history, -math.inf)
-        self._number, self._steps_back_at = 0, deque[float](maxlen=_RIVAL_STEPS_BACK)
-        self.topic = node.create_subscription(
-            JointState, settings.robot.joint_topic, self._hear, qos_profile_sensor_data
-        ).topic_name
+        self._sequence_number, self._conflicts_at = 0, deque[float](maxlen=_LEAST_CONFLICTS)
+        self.topic = node.subscribe_batched(JointState, settings.robot.joint_topic, self._hear, EVERY_SAMPLE).topic_name
 
     @property
     def heard_at(self) -> float:
@@ -41,8 +42,8 @@ class Joints:
     @property
     def rival(self) -> str:
         """In words, if the arm's joints have a second source."""
-        steps = self._steps_back_at
-        if len(steps) < _RIVAL_STEPS_BACK or steps[0] < time.monotonic() - _RIVAL_WINDOW_S:
+        conflicts_at = self._conflicts_at
+        if len(conflicts_at) < _LEAST_CONFLICTS or conflicts_at[0] < time.monotonic() - _CONFLICT_WINDOW_S:
             return ""
         nodes = ", ".join(sorted(each.node_name for each in self._node.get_publishers_info_by_topic(self.topic)))
         return f"The arm's joints have a second source on '{self.topic}' (among {nodes}). Stop all but the driver."
@@ -80,17 +81,30 @@ class Joints:
 
     def _hear(self, message: Any, info: dict[str, Any]) -> None:
         now, stamp_s = time.monotonic(), seconds(message.header.stamp)
-        for name, position in zip(message.name, message.position, strict=False):
-            if name in self._history and math.isfinite(position):
-                self._history[name].append((stamp_s, position))
+        discontinuous = False
+        for name, position_rad in zip(message.name, message.position, strict=False):
+            if (history := self._history.get(name)) is not None and math.isfinite(position_rad):
+                if history and not discontinuous and name in self.arm_names:
+                    last_s, last_rad = history[-1]
+                    reach_rad = _JUMP_RAD + _FASTEST_RAD_S * (stamp_s - last_s)
+                    discontinuous = stamp_s < last_s or abs(position_rad - last_rad) > reach_rad
+                history.append((stamp_s, position_rad))
                 self._arrived_at[name] = now
-        # rclpy does not say who sent a message. But each sender counts its own, so two make the count jump back.
-        if self.arm_names[0] in message.name and (number := info.get("publication_sequence_number")) is not None:
-            if number <= self._number:
-                self._steps_back_at.append(now)
-                if rival := self.rival:
-                    self._on_rival(rival)
-            self._number = number
+        if self.arm_names[0] in message.name and self._is_conflict(info, discontinuous):
+            self._conflicts_at.append(now)
+            if rival := self.rival:
+                self._on_rival(rival)
+
+    def _is_conflict(self, info: dict[str, Any], discontinuous: bool) -> bool:
+        """Return whether a state of the arm seems to come from another publisher than the one before it.
+
+        rclpy does not say who sent a message, but each publisher numbers its own, so two make the number step back.
+        Cyclone DDS gives no numbers. There, the sign is a stamp that steps back or a joint that jumps.
+        """
+        if (number := info.get("publication_sequence_number")) is None:
+            return discontinuous
+        last, self._sequence_number = self._sequence_number, number
+        return bool(number <= last)
 
 
 def still(samples: Sequence[tuple[float, float]], window_s: float, within: float, since_s: float) -> bool:

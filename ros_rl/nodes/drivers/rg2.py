@@ -5,21 +5,26 @@ import time
 from collections import deque
 from typing import Any
 
-from rclpy.qos import qos_profile_sensor_data
 from ur_msgs.msg import ToolDataMsg
 from ur_msgs.srv import SetIO
 
 from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.batching import NEWEST_SAMPLE
 from ros_rl.nodes.clients import Service
 from ros_rl.nodes.drivers.base import Driver, Interlock
 from ros_rl.nodes.drivers.joints import Joints, still
+from ros_rl.nodes.drivers.strokes import StrokeCheck
+from ros_rl.nodes.drivers.ur_status import STOCK_STATUS_CONTROLLER
 from ros_rl.robots.gripper import GripperShape
 
 _LOW_FORCE_PIN, _HIGH_FORCE_FROM_N = 17, 22.5  # between its two forces, 5 and 40 N
 _VOLTS = 24
 _STILL_S, _STILL_V, _FRESH_S = 0.3, 0.05, 1.0
+_ARRIVED_M = 0.008  # the width is an analog signal, scaled by two voltages that the user has read off
+_LEAST_TRAVEL_M = 0.002  # more than the signal's noise, which _STILL_V bounds
+_REMEDY = "Check its cable, gripper.pin, gripper.closes_high and gripper.open_v, and that nothing blocks the fingers."
 
 
 class Rg2(Driver):
@@ -27,13 +32,14 @@ class Rg2(Driver):
 
     def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
-        controller = node.settings.robot.status_controller or "io_and_status_controller"
+        controller = node.settings.robot.status_controller or STOCK_STATUS_CONTROLLER
         self._settings, self._shape = node.settings.gripper, GripperShape.of(node.settings.gripper)
         self._set_io = Service(node, SetIO, f"{controller}/set_io", timeout_s=self._timeout_s)
         self._readings: deque[tuple[float, float]] = deque(maxlen=1024)
         self._heard_at, self._supply_v = -math.inf, 0
-        self._topic = node.create_subscription(
-            ToolDataMsg, f"{controller}/tool_data", self._hear, qos_profile_sensor_data
+        self._strokes = StrokeCheck(self._shape.open_gap_m, _ARRIVED_M, _LEAST_TRAVEL_M, _REMEDY)
+        self._topic = node.subscribe_batched(
+            ToolDataMsg, f"{controller}/tool_data", self._hear, NEWEST_SAMPLE
         ).topic_name
 
     def findings(self) -> list[Finding]:
@@ -61,19 +67,21 @@ class Rg2(Driver):
     def move(self, gap_m: float) -> None:
         watch = self._watchdog(self._topic, self._settings.travel_s + _STILL_S)
         watch()
-        self._switch(self._settings.pin, (self._shape.share_at(gap_m) < 0.5) == self._settings.closes_high)
+        before_m, closing = self.gap_m(), self._shape.share_at(gap_m) < 0.5
+        self._switch(self._settings.pin, closing == self._settings.closes_high)
         since_s = self._node.now_s + self._settings.travel_s - _STILL_S
 
         def settled() -> bool:
             watch()
             return still(list(self._readings), _STILL_S, _STILL_V, since_s)
 
-        self._node.wait(settled, "", math.inf)
+        self._node.wait(settled, "", math.inf)  # the watchdog holds the deadline
+        self._strokes.check(before_m, self.gap_m(), self._shape.closed_gap_m if closing else self._shape.open_gap_m)
 
     def _switch(self, pin: int, on: bool) -> None:
         if not self._set_io(fun=SetIO.Request.FUN_SET_DIGITAL_OUT, pin=pin, state=float(on)).success:
             raise MotionError(f"'{self._set_io.name}' could not set output {pin}. Check that the arm is powered.")
 
-    def _hear(self, message: Any) -> None:
+    def _hear(self, message: Any, _: dict[str, Any]) -> None:
         self._heard_at, self._supply_v = time.monotonic(), message.tool_output_voltage
         self._readings.append((self._node.now_s, message.analog_input2))

@@ -13,11 +13,15 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals
 from ros_rl.nodes.drivers.base import Driver, Interlock
 from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.strokes import StrokeCheck
 from ros_rl.robots.gripper import gap_from_knuckle_m, knuckle_from_gap_rad
 
 _KINDS = {"plain": GripperCommand, "parallel": ParallelGripperCommand}
 _TRAVEL_S = 5.0
 _STILL_S, _STILL_RAD = 0.3, 0.005  # longer than the fingers take to start; a register step is 0.0035 rad
+_ARRIVED_M = 0.004  # twice the controller's goal tolerance of 0.02 rad
+_LEAST_TRAVEL_M = 0.001  # the reading changes in steps of 0.4 mm
+_REMEDY = "Check its power, its serial link and its driver's log, and that nothing blocks the fingers."
 
 
 class Robotiq(Driver):
@@ -25,6 +29,8 @@ class Robotiq(Driver):
         super().__init__(node, joints, interlock)
         self._settings, self._name = node.settings.gripper, node.resolve_topic_name(node.settings.robot.gripper_action)
         self._clients: dict[Any, Goals] = {}
+        open_gap_m = gap_from_knuckle_m(knuckle_from_gap_rad(self._settings.open_gap_m))
+        self._strokes = StrokeCheck(open_gap_m, _ARRIVED_M, _LEAST_TRAVEL_M, _REMEDY)
 
     def findings(self) -> list[Finding]:
         try:
@@ -43,6 +49,7 @@ class Robotiq(Driver):
 
     def move(self, gap_m: float) -> None:
         kind, joint, knuckle_rad = self._kind(), self._settings.joint, knuckle_from_gap_rad(gap_m)
+        before_m, target_m = self.gap_m(), gap_from_knuckle_m(knuckle_rad)
         goal = kind.Goal()
         if kind is GripperCommand:
             goal.command.position, goal.command.max_effort = knuckle_rad, self._settings.force_n
@@ -55,7 +62,9 @@ class Robotiq(Driver):
         watch = self._watchdog(self._name, _TRAVEL_S)
         done = self._goals(kind).run(goal, math.inf, watch)
         # A good grasp is a stall, which some configurations report as an abort, and while the fingers still move.
-        if done.result.stalled:
+        if not done.result.stalled and done.status != GoalStatus.STATUS_SUCCEEDED:
+            raise MotionError(f"'{self._name}' ended with status {done.status}. Check the gripper.")
+        if done.result.stalled or not self._strokes.arrived(self.gap_m(), target_m):
             since_s = self._joints.latest_stamp_s(joint)
 
             def settled() -> bool:
@@ -63,8 +72,7 @@ class Robotiq(Driver):
                 return self._joints.at_rest([joint], _STILL_S, _STILL_RAD, since_s)
 
             self._node.wait(settled, "the fingers to come to rest. Check the gripper.", _TRAVEL_S + self._timeout_s)
-        elif done.status != GoalStatus.STATUS_SUCCEEDED:
-            raise MotionError(f"'{self._name}' ended with status {done.status}. Check the gripper.")
+        self._strokes.check(before_m, self.gap_m(), target_m)
 
     def _kind(self) -> Any:
         if self._settings.action_type != "auto":

@@ -1,9 +1,9 @@
-"""A UR arm, through ros2_control's trajectory action and the driver's status topics."""
+"""A UR arm, commanded through a ros2_control trajectory controller."""
 
 import math
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,65 +11,46 @@ from action_msgs.msg import GoalStatus
 from builtin_interfaces.msg import Duration
 from control_msgs.action import FollowJointTrajectory
 from control_msgs.msg import JointTolerance
-from rclpy.qos import qos_profile_sensor_data
-from std_msgs.msg import Bool, Float64
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
-from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
 from ros_rl.core.findings import Finding
 from ros_rl.core.streaming import PERIOD_S
 from ros_rl.core.trajectory import Trajectory
-from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.clients import Goals
+from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import UNSURE, Driver, Interlock
 from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.setpoint import SetpointTracker
+from ros_rl.nodes.drivers.trajectory_controller import TrajectoryController
+from ros_rl.nodes.drivers.ur_status import UrStatus
 from ros_rl.nodes.drivers.wrench import Wrench
 from ros_rl.wire.stamps import stamp_fields
-from ros_rl.wire.topics import trajectory_topic
+from ros_rl.wire.topics import canonical_action
 
 _ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
 _STILL_S, _STILL_RAD, _HOLD_S, _JITTER_S = 0.1, 0.001, 0.05, 0.02
-_STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
+_FULL_SPEED = 0.99
 
 
 class UrArm(Driver):
     def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
-        robot = node.settings.robot
-        advice = "Check that this controller is the active one, and that the External Control program is playing."
-        self._goals = Goals(node, FollowJointTrajectory, robot.trajectory_action, robot.timeout_s, advice)
-        self.command_name, self._wrench = self._goals.name, Wrench(node, joints)
-        self._steps: Any = None  # their publisher, from the first stream on
+        self._controller = TrajectoryController(node)
+        self._status, self._wrench = UrStatus(node, interlock), Wrench(node, joints)
+        self.command_name = node.resolve_topic_name(canonical_action(node.settings.robot.trajectory_action))
         self._steps_end_s = -math.inf
-        self._status: dict[str, Any] = {}
-        self._speed = 1.0
-        if robot.status_controller:  # these are sent only when they change, so their age says nothing
-            for name, kind in _STATUS.items():
-                node.create_subscription(
-                    kind, f"{robot.status_controller}/{name}", partial(self._hear, name), latched(10)
-                )
-        if robot.speed_scaling_topic:
-            node.create_subscription(Float64, robot.speed_scaling_topic, self._hear_speed, qos_profile_sensor_data)
 
     def findings(self) -> list[Finding]:
-        node, controller = self._node, self._node.settings.robot.status_controller
-        served = node.within(self._goals.is_ready, self._timeout_s)
-        absent = "is not served. Start the driver, or correct robot.trajectory_action."
-        findings = [Finding("controller", served, f"'{self.command_name}' {'is served.' if served else absent}")]
-        if controller and not node.within(lambda: len(self._status) == len(_STATUS), self._timeout_s):
-            unheard = ", ".join(name for name in _STATUS if name not in self._status)
-            message = f"'{controller}' has not sent {unheard}. Start the driver, or correct robot.status_controller."
-            findings.append(Finding("robot state", False, message))
-        else:
-            fine = f"Running, at {self._speed:.0%} speed." if controller else "Not watched, as for mock hardware."
-            findings.append(Finding("robot state", not self._hindrance(), self._hindrance() or fine))
-        return [*findings, self._wrench.finding()]
+        controller = self._controller.find()
+        if controller.ready and (mismatch := self._speed_mismatch()):
+            controller = Finding(controller.name, False, mismatch)
+        return [controller, self._status.finding(), self._wrench.finding()]
 
     def abandon_goals(self) -> None:
-        with suppress(DeadlineError):  # a driver that is not up yet has none
-            self._goals.cancel_all()
+        if self._controller.find().ready:  # a controller that is absent or inactive has none
+            with suppress(DeadlineError):
+                self._controller.goals.cancel_all()
 
     def joints_rad(self) -> Array:
         return self._joints.positions(self._joints.arm_names)
@@ -83,15 +64,17 @@ class UrArm(Driver):
             self._node.wait(
                 lambda: self._node.now_s >= free_s, "the last step to end. Check the clock.", self._timeout_s
             )
-        on_time = self._watchdog(self.command_name, trajectory.duration_s, lambda: self._speed)
-        gently = self._wrench.limit(force_limit_n)
+        goals = self._controller.goals
+        on_time = self._watchdog(goals.name, trajectory.duration_s, lambda: self._status.speed_scaling)
+        check_force = self._wrench.limit(force_limit_n, goals.cancel_now)
 
         def watch() -> None:
             on_time()
-            gently()
+            self._check_speed()
+            check_force()
 
         try:
-            done = self._goals.run(self._goal(trajectory), math.inf, watch)
+            done = goals.run(self._goal(trajectory), math.inf, watch)  # the watchdog holds the deadline
             watch()  # a stop or a collision explains a result better than its code does
         except ContactError:
             self._await_rest()
@@ -99,7 +82,7 @@ class UrArm(Driver):
         # A goal that someone else cancelled also has error code 0.
         if done.status != GoalStatus.STATUS_SUCCEEDED or done.result.error_code:
             raise MotionError(
-                f"'{self.command_name}' ended with status {done.status} and error code {done.result.error_code} "
+                f"'{goals.name}' ended with status {done.status} and error code {done.result.error_code} "
                 f"({done.result.error_string or 'no reason given'}). Check what stopped the arm."
             )
         self._node.wait(
@@ -109,30 +92,51 @@ class UrArm(Driver):
         )
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
-        """On the controller's topic, where a new trajectory takes over from the last. The force limit needs no step."""
+        """Steps go on the controller's topic, where each replaces the last. The force limit acts between steps too."""
         node, names, sent_s = self._node, self._joints.arm_names, -math.inf
-        topic = trajectory_topic(node.settings.robot.trajectory_action)
-        self._steps = self._steps or node.on_spinner(lambda: node.create_publisher(JointTrajectory, topic, 10))
-        node.wait(self._steps.get_subscription_count, f"the controller to subscribe to '{topic}'.", self._timeout_s)
+        publisher, setpoint = self._controller.publisher(), SetpointTracker()
+        publishing = threading.Lock()  # so that no step follows the hold, which the spinning thread sends
 
         def hold() -> None:
             here_rad = self._joints.latest(names)[None]
-            self._steps.publish(self._message(Trajectory(np.array([_HOLD_S]), here_rad, 0 * here_rad)))
+            with publishing:
+                publisher.publish(self._message(Trajectory(np.array([_HOLD_S]), here_rad, 0 * here_rad)))
 
-        gently = self._wrench.limit(force_limit_n, hold)
+        check_force = self._wrench.limit(force_limit_n, hold)
+
+        def watch() -> None:
+            setpoint.advance(node.now_s, self._status.speed_scaling)
+            self._check_speed()
+            check_force()
 
         def send(step: Trajectory) -> None:
             nonlocal sent_s
             try:
-                self._await_turn(topic, sent_s, step.positions_rad[0], False, gently)
+                self._await_turn(publisher.topic_name, sent_s, step.positions_rad[0], False, watch)
+                message = self._message(setpoint.join(step, self._joints.latest(names)))
+                with publishing:
+                    check_force()
+                    publisher.publish(message)
             except ContactError:
                 self._await_rest()
                 raise
             self._steps_end_s = node.now_s + step.duration_s
             sent_s = max(sent_s + PERIOD_S, node.now_s - _JITTER_S)  # so that lateness does not add up
-            self._steps.publish(self._message(step.without_start()))
 
         return send
+
+    def _speed_mismatch(self) -> str:
+        """Describe the fault if the arm is slowed and its controller is not, since it would leave the checked path."""
+        if self._controller.scales_speed or self._status.speed_scaling >= _FULL_SPEED:
+            return ""
+        return (
+            f"The arm is at {self._status.speed_scaling:.0%} speed, but '{self._controller.goals.name}' has no speed "
+            "scaling. Activate scaled_joint_trajectory_controller instead, or set the speed slider to 100%."
+        )
+
+    def _check_speed(self) -> None:
+        if mismatch := self._speed_mismatch():
+            raise MotionError(mismatch)
 
     def _await_rest(self) -> None:
         names, what = self._joints.arm_names, f"the arm to stop at the force limit. {UNSURE}"
@@ -154,25 +158,3 @@ class UrArm(Driver):
         goal.goal_tolerance = [JointTolerance(name=name, position=_ARRIVED_RAD) for name in names]
         goal.goal_time_tolerance = Duration(sec=1)
         return goal
-
-    def _hindrance(self) -> str:
-        safety, robot, program = (self._status.get(name) for name in _STATUS)
-        if safety and safety.mode not in (SafetyMode.NORMAL, SafetyMode.REDUCED):
-            return f"The arm's safety mode is {_mode_name(safety)}. Remove the cause, and clear it on the pendant."
-        if robot and robot.mode != RobotMode.RUNNING:
-            return f"The arm's mode is {_mode_name(robot)}. Power it on and release its brakes."
-        return "The External Control program has stopped. Play it again." if program and not program.data else ""
-
-    def _hear(self, name: str, message: Any) -> None:
-        self._status[name] = message
-        if hindrance := self._hindrance():
-            self._interlock.trip(hindrance)
-
-    def _hear_speed(self, percent: Any) -> None:
-        if math.isfinite(percent.data):
-            self._speed = min(max(percent.data / 100, 0.0), 1.0)
-
-
-def _mode_name(message: Any) -> str:
-    names = (name for name in dir(message) if name.isupper() and getattr(message, name) == message.mode)
-    return next(names, str(message.mode))

@@ -1,64 +1,124 @@
-"""The force limit, where a wrench is published."""
+"""The force limit, from the wrench on `robot.wrench_topic`."""
 
 import math
 import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import WrenchStamped
-from rclpy.qos import qos_profile_sensor_data
 
 from ros_rl.core.errors import ContactError, DeadlineError
 from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.batching import EVERY_SAMPLE
 from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.wire.stamps import seconds
 
-_SILENT_S = 1.0
+_FRESH_S = 1.0  # the greatest age of a reading, by its arrival and by its stamp, as for the joints
+_DROPOUT_S = 0.2  # a guarded motion stops once joint states have come for this long without a wrench
+_TARE_S = 0.05  # 25 readings of a UR5e, which divide the sensor's noise by five
+_LEAST_TARE_READINGS = 4
+
+_Force = tuple[float, float, float]
 
 
 class Wrench:
+    """Fails closed: unless the topic is empty or the limit is 0, nothing is guarded without fresh readings."""
+
     def __init__(self, node: BaseNode, joints: Joints, kind: Any = WrenchStamped) -> None:
-        """`kind` is the type of the messages on `robot.wrench_topic`, which must have a field `wrench`."""
-        self._node, self._joints, self._heard_at = node, joints, -math.inf
-        self._force_n = self._tare_n = (0.0, 0.0, 0.0)
+        """`kind` is the type of the messages on `robot.wrench_topic`, which must have a `header` and a `wrench`."""
+        self._node, self._joints = node, joints
+        self._heard_at = self._stamp_s = -math.inf  # of the last new reading, by the monotonic clock and by ROS time
+        self._tare_n: _Force = (0.0, 0.0, 0.0)
+        self._tare_readings: list[tuple[float, _Force]] | None = None  # with their ROS times, while a tare is taken
         self._peak_n, self._limit_n = 0.0, math.inf
         self._on_excess: Callable[[], None] | None = None
-        if topic := node.settings.robot.wrench_topic:
-            node.create_subscription(kind, topic, self._hear, qos_profile_sensor_data)
+        self._topic = ""
+        if (topic := node.settings.robot.wrench_topic) and node.settings.safety.force_limit_n:
+            self._topic = node.subscribe_batched(kind, topic, self._hear, EVERY_SAMPLE).topic_name
 
     def finding(self) -> Finding:
-        limit_n, topic = self._node.settings.safety.force_limit_n, self._node.settings.robot.wrench_topic
-        if limit_n and topic and self._node.within(lambda: math.isfinite(self._heard_at), _SILENT_S):
-            return Finding("force limit", True, f"{limit_n:g} N, on '{topic}'.")
-        return Finding("force limit", True, "There is none: no wrench is published, or safety.force_limit_n is 0.")
+        """Report whether the force limit can work. It is ready only if a new reading comes now, or it is off."""
+        node, since = self._node, time.monotonic()
+        if not self._topic:
+            return Finding("force limit", True, "It is off: robot.wrench_topic is empty, or safety.force_limit_n is 0.")
+        if node.within(lambda: self._heard_at > since and not self._is_late(), node.settings.robot.timeout_s):
+            return Finding("force limit", True, f"{node.settings.safety.force_limit_n:g} N, on '{self._topic}'.")
+        return Finding("force limit", False, self._trouble())
 
     def tare(self) -> None:
-        self._tare_n = self._force_n
+        """Take the mean of the next readings as zero. Raises DeadlineError if they do not come."""
+        if not self._topic:
+            return
+        readings: list[tuple[float, _Force]] = []
+
+        def enough() -> bool:
+            return len(readings) >= _LEAST_TARE_READINGS and readings[-1][0] - readings[0][0] >= _TARE_S
+
+        self._tare_readings = readings
+        try:
+            if not self._node.within(enough, self._node.settings.robot.timeout_s) or self._is_late():
+                raise DeadlineError(self._trouble())
+        finally:
+            self._tare_readings = None
+        x_n, y_n, z_n = np.mean([force_n for _, force_n in readings], axis=0).tolist()
+        self._tare_n = x_n, y_n, z_n
 
     def limit(self, limit_n: float, on_excess: Callable[[], None] | None = None) -> Callable[[], None]:
-        """Returns a check that raises once the force has been over the limit, or cannot be known.
+        """Return a check that raises once the force has been over the limit, or cannot be known.
 
         `on_excess` is called at that very moment, from the spinning thread, until the next limit is set.
+        If the force cannot be known now, this raises DeadlineError at once, so that the motion never starts.
         """
         self._on_excess = None
-        if not limit_n or math.isinf(self._heard_at):
+        if not limit_n or not self._topic:
             return lambda: None
         self._peak_n = 0.0
         self._limit_n, self._on_excess = limit_n, on_excess
+        missed_at = -math.inf  # when the first joint state came that no wrench has followed
 
         def check() -> None:
+            nonlocal missed_at
             if self._peak_n > limit_n:
                 raise ContactError.at(self._peak_n, limit_n)
-            if self._joints.heard_at > self._heard_at + _SILENT_S:  # if both are silent, the joints' watchdog tells
-                raise DeadlineError("The wrench has fallen silent, so there is no force limit. Check its broadcaster.")
+            # Silence is measured against the joints, so that a pause of this process does not look like one.
+            # If both are silent, the joints' watchdog reports it.
+            joints_at, wrench_at = self._joints.heard_at, self._heard_at
+            if missed_at <= wrench_at:
+                missed_at = joints_at
+            dropped_out = wrench_at < missed_at < joints_at - _DROPOUT_S
+            if dropped_out or joints_at > wrench_at + _FRESH_S or math.isinf(wrench_at):
+                raise DeadlineError(self._trouble())
 
+        check()
         return check
 
-    def _hear(self, message: Any) -> None:
-        force = message.wrench.force
-        if math.isfinite(force.x + force.y + force.z):
-            self._heard_at, self._force_n = time.monotonic(), (force.x, force.y, force.z)
-            self._peak_n = max(self._peak_n, math.dist(self._force_n, self._tare_n))
-            if self._peak_n > self._limit_n and (stop := self._on_excess):
-                self._on_excess = None
-                stop()
+    def _is_late(self) -> bool:
+        return 0 < self._stamp_s < self._node.now_s - _FRESH_S
+
+    def _trouble(self) -> str:
+        if math.isinf(self._heard_at):
+            return (
+                f"No wrench has come on '{self._topic}', so the force limit cannot work. Start its broadcaster, or "
+                "correct robot.wrench_topic. Only for an arm that has no wrench, set that to ''."
+            )
+        return (
+            f"The wrench on '{self._topic}' is silent or stale, so the force limit cannot work. Check its "
+            "broadcaster, and that the clocks agree."
+        )
+
+    def _hear(self, message: Any, _: dict[str, Any]) -> None:
+        force, stamp_s = message.wrench.force, seconds(message.header.stamp)
+        force_n = force.x, force.y, force.z
+        if not math.isfinite(sum(force_n)):
+            return
+        self._peak_n = max(self._peak_n, math.dist(force_n, self._tare_n))
+        if self._peak_n > self._limit_n and (stop := self._on_excess):
+            self._on_excess = None
+            stop()
+        if stamp_s and stamp_s == self._stamp_s:  # a repeated reading; one with no stamp counts by its arrival
+            return
+        self._heard_at, self._stamp_s = time.monotonic(), stamp_s
+        if (readings := self._tare_readings) is not None:
+            readings.append((stamp_s or self._node.now_s, force_n))

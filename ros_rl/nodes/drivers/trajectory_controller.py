@@ -1,0 +1,87 @@
+"""Finding the active trajectory controller of a ros2_control driver."""
+
+from typing import Any
+
+from control_msgs.action import FollowJointTrajectory
+from controller_manager_msgs.srv import ListControllers
+from trajectory_msgs.msg import JointTrajectory
+
+from ros_rl.core.errors import DeadlineError
+from ros_rl.core.findings import Finding
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.clients import Goals, Service
+from ros_rl.wire.topics import controller_name, list_controllers_service, trajectory_actions, trajectory_topic
+
+_DISCOVERY_S = 1.0  # a controller manager is in the same process as its controllers, so it is found within this
+_IF_REJECTED = "Check that this controller is the active one, and that the External Control program is playing."
+
+
+class TrajectoryController:
+    """The action and the topic of the controller that `find` chose last.
+
+    An inactive controller serves its action too, so only the controller manager can tell which one to use.
+    """
+
+    def __init__(self, node: BaseNode) -> None:
+        robot = node.settings.robot
+        self._node, self._timeout_s = node, robot.timeout_s
+        self._candidates = trajectory_actions(robot.trajectory_action)
+        self._action = self._candidates[0]
+        manager = list_controllers_service(self._action)
+        self._list_controllers = Service(node, ListControllers, manager, timeout_s=robot.timeout_s)
+        self._clients = {self._action: self._client(self._action)}
+        self._publishers: dict[str, Any] = {}
+        self.scales_speed = True  # whether a trajectory's time slows down with the speed slider
+
+    @property
+    def goals(self) -> Goals:
+        return self._clients[self._action]
+
+    def publisher(self) -> Any:
+        """Return the publisher on the controller's trajectory topic, once the controller has subscribed."""
+        node, topic = self._node, trajectory_topic(self._action)
+        if topic not in self._publishers:
+            self._publishers[topic] = node.on_spinner(lambda: node.create_publisher(JointTrajectory, topic, 10))
+        publisher = self._publishers[topic]
+        node.wait(publisher.get_subscription_count, f"the controller to subscribe to '{topic}'.", self._timeout_s)
+        return publisher
+
+    def find(self) -> Finding:
+        """Choose the active one of the controllers that `robot.trajectory_action` stands for. Nothing is commanded."""
+        node = self._node
+        if not node.within(self._served, self._timeout_s):
+            names = " or ".join(f"'{node.resolve_topic_name(action)}'" for action in self._candidates)
+            remedy = "Start the driver, or correct robot.trajectory_action."
+            return Finding("controller", False, f"The action {names} is not served. {remedy}")
+        try:
+            managed = node.within(self._list_controllers.is_ready, _DISCOVERY_S)
+            states = {state.name: state for state in self._list_controllers().controller} if managed else {}
+        except DeadlineError as error:
+            return Finding("controller", False, str(error))
+        loaded = {action: state for action in self._candidates if (state := states.get(controller_name(action)))}
+        if not loaded:  # a server outside ros2_control; if it is not ready, it rejects the first goal
+            self._choose(next(iter(self._served()), self._action), scales_speed=True)
+            return Finding("controller", True, f"'{self.goals.name}' is served, by no controller manager.")
+        for action, state in loaded.items():
+            if state.state == "active":
+                self._choose(action, any("speed_scaling" in name for name in state.required_state_interfaces))
+                return Finding("controller", True, f"'{self.goals.name}' is served, and its controller is active.")
+        name = controller_name(next(iter(loaded)))
+        return Finding(
+            "controller",
+            False,
+            f"The controller '{name}' is not active. Play the External Control program. If that is playing, run "
+            f"`ros2 control switch_controllers --activate {name}`, or correct robot.trajectory_action.",
+        )
+
+    def _served(self) -> list[str]:
+        names = {action: f"{self._node.resolve_topic_name(action)}/_action/send_goal" for action in self._candidates}
+        return [action for action, name in names.items() if self._node.count_services(name)]
+
+    def _choose(self, action: str, scales_speed: bool) -> None:
+        if action not in self._clients:
+            self._clients[action] = self._node.on_spinner(lambda: self._client(action))
+        self._action, self.scales_speed = action, scales_speed
+
+    def _client(self, action: str) -> Goals:
+        return Goals(self._node, FollowJointTrajectory, action, self._timeout_s, _IF_REJECTED)
