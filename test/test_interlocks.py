@@ -60,7 +60,6 @@ def test_ctrl_c_in_mid_motion_holds_the_arm_and_answers_the_goal(graph):
     assert "never awaited" not in graph.output("executor")
 
 
-@pytest.mark.slow
 def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     slow = {"robot__travel_speed_m_s": 0.05, "camera__latency_s": 0}
     graph.start("simulator", "executor", "heightmap", "affordance", "logger", **slow, run__mode="eval")
@@ -73,7 +72,6 @@ def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     arm.assert_holds()
 
 
-@pytest.mark.slow
 def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
     def refusal(**changes):
         graph.start("executor", **AS_ON_A_REAL_ARM, **changes)
@@ -104,7 +102,6 @@ def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
     graph.until(lambda: "Another executor" in enable(graph).message)
 
 
-@pytest.mark.slow
 def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(graph):
     graph.start("simulator", "executor", "heightmap", sim__real_time=False, camera__latency_s=0)
     graph.call(srv.ResetScene, "scene/reset", task="unstack", objects=4, seed=1)
@@ -123,7 +120,6 @@ def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(gr
     assert arm.assert_holds()[2:] == pytest.approx(home[2:], abs=0.01)
 
 
-@pytest.mark.slow
 def test_a_dry_run_tells_and_cannot_be_enabled(graph):
     graph.start("simulator", "executor", **AS_ON_A_REAL_ARM, safety__dry_run=True)
     arm = ArmWatch(graph)

@@ -16,6 +16,7 @@ from ros_rl.wire.images import read_color, read_depth, read_intrinsics
 from ros_rl.wire.pairing import FramePairer
 from ros_rl.wire.rvl import decode_rvl
 from ros_rl.wire.stamps import seconds
+from ros_rl.wire.topics import canonical_action, list_controllers_service, trajectory_actions
 from ros_rl.wire.transforms import TransformTree
 
 MM = np.array([[0, 500, 1000], [750, 0, 1300]], np.uint16)
@@ -160,3 +161,12 @@ def test_transforms_are_chained_and_interpolated_but_not_extrapolated():
         tree.lookup("base", "camera", 13)
     with pytest.raises(RosRlError, match=r"No transform joins 'lost'.*'base'"):
         tree.lookup("base", "lost", 11)
+
+
+def test_the_scaled_controllers_action_also_stands_for_its_successor_in_the_same_namespace():
+    scaled, plain = (f"/left/{name}joint_trajectory_controller/follow_joint_trajectory" for name in ("scaled_", ""))
+    assert trajectory_actions(scaled) == [scaled, plain]
+    assert trajectory_actions(plain) == [plain]
+    assert canonical_action(plain) == canonical_action(scaled) == scaled
+    assert list_controllers_service(plain) == "/left/controller_manager/list_controllers"
+    assert list_controllers_service("arm/follow_joint_trajectory") == "controller_manager/list_controllers"

@@ -11,6 +11,7 @@ BENCHMARKS = {
     "heightmap": ("heightmap", "measure_heightmap"),
     "latency": ("latency", "measure_latency"),
     "graph": ("graph", "measure_graph"),
+    "force-stop": ("force_stop", "measure_force_stop"),
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
     "device": ("device", "measure_device"),

@@ -1,0 +1,85 @@
+"""Times the executor's force stop in a simulated graph, by when DDS says that the messages were sent."""
+
+import random
+import time
+from typing import Any
+
+from action_msgs.msg import GoalStatus, GoalStatusArray
+from geometry_msgs.msg import WrenchStamped
+from rclpy.qos import qos_profile_action_status_default
+
+import ros_rl.action as action
+import ros_rl.srv as srv
+from ros_rl.core.actions import Action
+from ros_rl.core.errors import RosRlError
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.batching import EVERY_SAMPLE
+from ros_rl.nodes.clients import Goals, Service
+from ros_rl.nodes.convert import to_message
+
+_SPIKE_DELAY_S = 0.02, 0.08  # after a trajectory starts, at random; none is shorter than 0.1 s
+_SPIKE_SHARE = 2.0  # of the force limit
+_TIMEOUT_S = 60.0
+
+
+class ForceStopTimer:
+    """Adds one wrench over the limit to each trajectory of an action, until the executor cancels one of them.
+
+    A delay ends when the simulated controller announces the cancel, so it includes that controller's own latency.
+    """
+
+    def __init__(self, node: BaseNode) -> None:
+        robot = node.settings.robot
+        self._node, self._random = node, random.Random(0)
+        self._execute = Goals(node, action.Execute, "executor/execute", _TIMEOUT_S, "The executor is busy.")
+        self._observe = Service(node, srv.Observe, "heightmap/observe", timeout_s=_TIMEOUT_S)
+        self._set_fault = Service(node, srv.SetFault, "simulator/set_fault", timeout_s=_TIMEOUT_S)
+        self._publisher = node.create_publisher(WrenchStamped, robot.wrench_topic, 1)
+        self._timer = node.every(1.0, self._publish_spike)
+        self._timer.cancel()
+        self._heightmap: Any = None
+        self._wrench = WrenchStamped()
+        self._goal_id = b""
+        self._spiked_at: float | None = None
+        self._delay_s: float | None = None
+        self.wrench_count = 0
+        node.subscribe_batched(WrenchStamped, robot.wrench_topic, self._on_wrench, EVERY_SAMPLE)
+        status = f"{robot.trajectory_action}/_action/status"
+        node.create_subscription(GoalStatusArray, status, self._on_status, qos_profile_action_status_default)
+
+    def start(self) -> None:
+        """Observe the table once, and switch the simulator to a UR5e's message rates."""
+        self._execute.await_server(_TIMEOUT_S)
+        self._heightmap = self._observe().heightmap
+        self._set_fault(name="real_rates", active=True)
+
+    def delay_s(self, primitive: Action) -> float | None:
+        """Run one action. Return the time from the wrench to the cancel, or None if nothing was cancelled."""
+        self._delay_s = None
+        goal = action.Execute.Goal(action=to_message(primitive), heightmap=self._heightmap)
+        result = self._execute.run(goal, _TIMEOUT_S).result
+        if result.error or (result.outcome.refusal and self._delay_s is None):
+            raise RosRlError(f"The benchmark's action failed. {result.error or result.outcome.refusal}")
+        return self._delay_s
+
+    def _on_wrench(self, wrench: Any, _: dict[str, Any]) -> None:
+        if wrench.header.frame_id:  # a spike has none
+            self._wrench, self.wrench_count = wrench, self.wrench_count + 1
+
+    def _on_status(self, goals: Any, info: dict[str, Any]) -> None:
+        for goal in goals.status_list:
+            goal_id = bytes(goal.goal_info.goal_id.uuid)
+            if goal.status == GoalStatus.STATUS_EXECUTING and goal_id != self._goal_id and self._delay_s is None:
+                self._goal_id, self._spiked_at = goal_id, None
+                self._timer.timer_period_ns = round(self._random.uniform(*_SPIKE_DELAY_S) * 1e9)
+                self._timer.reset()
+            cancelled = goal.status in (GoalStatus.STATUS_CANCELING, GoalStatus.STATUS_CANCELED)
+            if cancelled and goal_id == self._goal_id and self._spiked_at:
+                self._delay_s, self._spiked_at = info["source_timestamp"] * 1e-9 - self._spiked_at, None
+
+    def _publish_spike(self) -> None:
+        self._timer.cancel()
+        spike = WrenchStamped(wrench=self._wrench.wrench)
+        spike.wrench.force.z += _SPIKE_SHARE * self._node.settings.safety.force_limit_n
+        self._spiked_at = time.time()  # the clock of DDS's source timestamps
+        self._publisher.publish(spike)
