@@ -14,9 +14,10 @@
       model: ur5  # or ur5e
       joint_prefix: ""  # the driver's tf_prefix
       kinematics: ""  # the file of ur_calibration that the driver has
-      trajectory_action: scaled_joint_trajectory_controller/follow_joint_trajectory
+      # trajectory_action: CONTROLLER/follow_joint_trajectory  # left out, whichever of the driver's two is active
       gripper_action: robotiq_gripper_controller/gripper_cmd
-      # tool_length_m: 0.16  # measure it, from the flange to the closed fingertips; left out, the gripper's nominal
+      # A real arm does not enable until this is measured and given: from the flange to the closed fingertips.
+      # tool_length_m: 0.174  # the nominal length of a 2F-85 with its coupling
       tool_yaw_rad: 0.0  # from tool0's x to the line that the jaws close on
       home_x_m: 0.15
       home_y_m: -0.42

@@ -54,9 +54,8 @@ def test_the_remaps_put_the_joint_and_the_action_at_the_default_names(graph):
 
     broadcaster, gripper = controller("joint_state_broadcaster"), controller("robotiq_gripper_controller")
     try:
-        assert (
-            broadcaster.create_publisher(JointState, "joint_states", 1).topic_name == f"/{SETTINGS.robot.joint_topic}"
-        )
+        publisher = broadcaster.create_publisher(JointState, "joint_states", 1)
+        assert publisher.topic_name == f"/{SETTINGS.robot.joint_topic}"
         server = ActionServer(gripper, ParallelGripperCommand, "~/gripper_cmd", lambda _: None)
         client = ActionClient(graph.node, ParallelGripperCommand, f"/{SETTINGS.robot.gripper_action}")
         graph.until(client.server_is_ready)  # which needs all three services and both topics

@@ -42,6 +42,7 @@ class ForceStopTimer:
         self._goal_id = b""
         self._spiked_at: float | None = None
         self._delay_s: float | None = None
+        self._retreat = True
         self.wrench_count = 0
         node.subscribe_batched(WrenchStamped, robot.wrench_topic, self._on_wrench, EVERY_SAMPLE)
         status = f"{robot.trajectory_action}/_action/status"
@@ -53,13 +54,17 @@ class ForceStopTimer:
         self._heightmap = self._observe().heightmap
         self._set_fault(name="real_rates", active=True)
 
-    def delay_s(self, primitive: Action) -> float | None:
-        """Run one action. Return the time from the wrench to the cancel, or None if nothing was cancelled."""
-        self._delay_s = None
+    def delay_s(self, primitive: Action, retreat: bool) -> float | None:
+        """Run one action. Return the time from the wrench to the cancel, or None if nothing was cancelled.
+
+        Without `retreat`, the action is cancelled after its force stop, so that the next starts above its target.
+        """
+        self._delay_s, self._retreat = None, retreat
         goal = action.Execute.Goal(action=to_message(primitive), heightmap=self._heightmap)
-        result = self._execute.run(goal, _TIMEOUT_S).result
-        if result.error or (result.outcome.refusal and self._delay_s is None):
-            raise RosRlError(f"The benchmark's action failed. {result.error or result.outcome.refusal}")
+        done = self._execute.run(goal, _TIMEOUT_S)
+        error = "" if done.status == GoalStatus.STATUS_CANCELED else done.result.error
+        if trouble := error or (done.result.outcome.refusal if self._delay_s is None else ""):
+            raise RosRlError(f"The benchmark's action failed. {trouble}")
         return self._delay_s
 
     def _on_wrench(self, wrench: Any, _: dict[str, Any]) -> None:
@@ -76,6 +81,8 @@ class ForceStopTimer:
             cancelled = goal.status in (GoalStatus.STATUS_CANCELING, GoalStatus.STATUS_CANCELED)
             if cancelled and goal_id == self._goal_id and self._spiked_at:
                 self._delay_s, self._spiked_at = info["source_timestamp"] * 1e-9 - self._spiked_at, None
+                if not self._retreat:
+                    self._execute.cancel_now()
 
     def _publish_spike(self) -> None:
         self._timer.cancel()
