@@ -5,7 +5,9 @@ import time
 from typing import Any
 
 from action_msgs.msg import GoalStatus, GoalStatusArray
-from geometry_msgs.msg import WrenchStamped
+from action_msgs.srv import CancelGoal
+from geometry_msgs.msg import Vector3, WrenchStamped
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.qos import qos_profile_action_status_default
 
 import ros_rl.action as action
@@ -20,12 +22,19 @@ from ros_rl.nodes.convert import to_message
 _SPIKE_DELAY_S = 0.02, 0.08  # after a trajectory starts, at random; none is shorter than 0.1 s
 _SPIKE_SHARE = 2.0  # of the force limit
 _TIMEOUT_S = 60.0
+_CANCELLED = GoalStatus.STATUS_CANCELING, GoalStatus.STATUS_CANCELED
+
+
+class _NeverCalled(MutuallyExclusiveCallbackGroup):  # type: ignore[misc]
+    def can_execute(self, entity: Any) -> bool:
+        return False
 
 
 class ForceStopTimer:
     """Adds one wrench over the limit to each trajectory of an action, until the executor cancels one of them.
 
-    A delay ends when the simulated controller announces the cancel, so it includes that controller's own latency.
+    A delay ends when the executor sends its cancel request. A second server of that service, which never answers,
+    reads the time off the request. The simulated controller's own reaction, which is Python's, is thus left out.
     """
 
     def __init__(self, node: BaseNode) -> None:
@@ -38,11 +47,11 @@ class ForceStopTimer:
         self._timer = node.every(1.0, self._publish_spike)
         self._timer.cancel()
         self._heightmap: Any = None
-        self._wrench = WrenchStamped()
+        self._cancels: Any = None
+        self._force_n = Vector3()
         self._goal_id = b""
-        self._spiked_at: float | None = None
-        self._delay_s: float | None = None
-        self._retreat = True
+        self._spiked_at_s: dict[bytes, float] = {}  # by the trajectory's goal id
+        self._stopped = self._retreat = False
         self.wrench_count = 0
         node.subscribe_batched(WrenchStamped, robot.wrench_topic, self._on_wrench, EVERY_SAMPLE)
         status = f"{robot.trajectory_action}/_action/status"
@@ -50,7 +59,12 @@ class ForceStopTimer:
 
     def start(self) -> None:
         """Observe the table once, and switch the simulator to a UR5e's message rates."""
+        node = self._node
         self._execute.await_server(_TIMEOUT_S)
+        name = f"{node.settings.robot.trajectory_action}/_action/cancel_goal"
+        self._cancels = node.on_spinner(
+            lambda: node.create_service(CancelGoal, name, lambda *_: None, callback_group=_NeverCalled())
+        )
         self._heightmap = self._observe().heightmap
         self._set_fault(name="real_rates", active=True)
 
@@ -59,34 +73,49 @@ class ForceStopTimer:
 
         Without `retreat`, the action is cancelled after its force stop, so that the next starts above its target.
         """
-        self._delay_s, self._retreat = None, retreat
+        self._stopped, self._retreat = False, retreat
         goal = action.Execute.Goal(action=to_message(primitive), heightmap=self._heightmap)
         done = self._execute.run(goal, _TIMEOUT_S)
+        delay_s = self._node.on_spinner(self._take_delay_s)
         error = "" if done.status == GoalStatus.STATUS_CANCELED else done.result.error
-        if trouble := error or (done.result.outcome.refusal if self._delay_s is None else ""):
+        if trouble := error or (done.result.outcome.refusal if delay_s is None else ""):
             raise RosRlError(f"The benchmark's action failed. {trouble}")
-        return self._delay_s
+        return delay_s
 
-    def _on_wrench(self, wrench: Any, _: dict[str, Any]) -> None:
-        if wrench.header.frame_id:  # a spike has none
-            self._wrench, self.wrench_count = wrench, self.wrench_count + 1
+    def _take_delay_s(self) -> float | None:
+        """Empty the queue of cancel requests, and return the delay of the first that followed a spike."""
+        delays_s = []
+        with self._cancels.handle:
+            while (taken := self._cancels.handle.service_take_request(CancelGoal.Request))[1]:
+                request, info = taken
+                if spiked_at_s := self._spiked_at_s.get(bytes(request.goal_info.goal_id.uuid)):
+                    delays_s.append(info.source_timestamp * 1e-9 - spiked_at_s)
+        self._spiked_at_s.clear()
+        return delays_s[0] if delays_s else None
 
-    def _on_status(self, goals: Any, info: dict[str, Any]) -> None:
+    def _on_wrench(self, message: Any, _: dict[str, Any]) -> None:
+        if message.header.frame_id:  # a spike has none
+            self._force_n, self.wrench_count = message.wrench.force, self.wrench_count + 1
+
+    def _on_status(self, goals: Any) -> None:
         for goal in goals.status_list:
             goal_id = bytes(goal.goal_info.goal_id.uuid)
-            if goal.status == GoalStatus.STATUS_EXECUTING and goal_id != self._goal_id and self._delay_s is None:
-                self._goal_id, self._spiked_at = goal_id, None
+            if self._stopped:
+                return
+            if goal.status == GoalStatus.STATUS_EXECUTING and goal_id != self._goal_id:
+                self._goal_id = goal_id
                 self._timer.timer_period_ns = round(self._random.uniform(*_SPIKE_DELAY_S) * 1e9)
                 self._timer.reset()
-            cancelled = goal.status in (GoalStatus.STATUS_CANCELING, GoalStatus.STATUS_CANCELED)
-            if cancelled and goal_id == self._goal_id and self._spiked_at:
-                self._delay_s, self._spiked_at = info["source_timestamp"] * 1e-9 - self._spiked_at, None
+            elif goal.status in _CANCELLED and goal_id in self._spiked_at_s:
+                self._stopped = True
+                self._timer.cancel()
                 if not self._retreat:
                     self._execute.cancel_now()
 
     def _publish_spike(self) -> None:
         self._timer.cancel()
-        spike = WrenchStamped(wrench=self._wrench.wrench)
-        spike.wrench.force.z += _SPIKE_SHARE * self._node.settings.safety.force_limit_n
-        self._spiked_at = time.time()  # the clock of DDS's source timestamps
+        spike, force_n = WrenchStamped(), self._force_n
+        excess_n = _SPIKE_SHARE * self._node.settings.safety.force_limit_n
+        spike.wrench.force = Vector3(x=force_n.x, y=force_n.y, z=force_n.z + excess_n)
+        self._spiked_at_s[self._goal_id] = time.time()  # the clock of DDS's source timestamps
         self._publisher.publish(spike)
