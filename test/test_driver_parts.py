@@ -139,7 +139,7 @@ def test_a_wrench_that_was_never_heard_or_is_old_allows_no_guarded_motion(node):
         wrench.limit(50.0)
     wrench.limit(0.0)()
     publish_repeatedly(node, node.settings.robot.wrench_topic, WrenchStamped, lambda _: wrench_message(0.0, ago_s=5))
-    node.wait(lambda: "stale" in wrench._trouble(), "a wrench", PATIENCE_S)
+    assert not wrench.finding().ready
     with pytest.raises(DeadlineError, match="stale"):
         wrench.tare()
 
