@@ -15,7 +15,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import Address, run_tool
 
-_DURATION_S = 140.0
+_DURATION_S = 130.0
 _WHOLE_ACTIONS_S = 30.0  # the CPU's use is measured over these; later ones are cut short, for more stops
 _WARM_UP_ACTIONS = 4  # while the other nodes finish starting
 _TAIL_MS = 30.0

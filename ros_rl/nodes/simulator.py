@@ -30,7 +30,7 @@ _TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.12
 _IDLE_S = 0.1  # an idle arm is published this seldom, since each message costs its listeners' CPU
 _DOZE_S = 5.0  # in real time, only once it has been idle for this long
 _FEEL_S = 0.02  # a leap is cut short this soon after the tool meets something
-_FORCE_RISE_N = 10.0
+_FORCE_RISE_N = 10.0  # out of real time, a force that has risen this much is published before physics goes on
 
 
 class SimulatorNode(BaseNode):
