@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
+
+# As ros_rl/nodes/launching/distro.py. On these, `ros2 launch` could not even parse the launch files.
+if("$ENV{ROS_DISTRO}" MATCHES "^(ardent|bouncy|crystal|dashing|eloquent|foxy|galactic|humble|iron)$")
+  message(FATAL_ERROR "ROS_DISTRO is '$ENV{ROS_DISTRO}', but ros_rl needs ROS 2 Jazzy or later. Source Jazzy.")
+endif()
+
 project(ros_rl)
 
 find_package(ament_cmake REQUIRED)

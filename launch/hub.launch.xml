@@ -1,15 +1,19 @@
 <!-- One logger and one trainer for the cells that are launched with a name: see docs/scale.md. It moves no arm. -->
 <launch>
-  <arg name="sim" default="false" description="If true, the hub of simulated cells"/>
+  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
+  <set_env name="ROS_RL_SETTINGS_FILE" value="$(var config)"/>
+  <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
+  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the hub of simulated cells"/>
   <arg name="logger" default="true" description="If false, the logger runs on another host"/>
   <arg name="trainer" default="true" description="If false, the trainer runs on another host"/>
-  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
-  <arg name="policy" default="bundled" description="bundled, scratch, or a run folder or a checkpoint on the trainer's host"/>
-  <arg name="run" default="runs/hub-$(if $(var sim) sim- real-)$(var task)" description="The run folder; an existing run is resumed"/>
-  <arg name="seed" default="0" description="Seeds the weights and replay"/>
-  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <arg name="task" default="$(command '$(var query) setting task.name stack' warn)" description="stack, row, square, unstack, clear, or module:Class"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy bundled' warn)" description="bundled, scratch, or a run folder or a checkpoint on the trainer's host"/>
+  <let name="kind" value="$(if $(var sim) sim real)"/>
+  <arg name="run" default="$(command '$(var query) setting run.folder runs/hub-$(var kind)-$(var task)' warn)" description="The run folder; an existing run is resumed"/>
+  <arg name="seed" default="$(command '$(var query) setting run.seed 0' warn)" description="Seeds the weights and replay"/>
   <arg name="domain" default="77" description="In simulation: the cells' DDS domain"/>
-  <arg name="peer" default="" description="In simulation: the address of the cells' host, if this is another"/>
+  <arg name="peer" default="127.0.0.1" description="In simulation: the address of the cells' host, if this is another"/>
 
   <!-- Weights that were learned in simulation never reach a real arm this way. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
@@ -26,6 +30,12 @@
   <set_parameter name="run.mode" value="train"/>
   <set_parameter name="run.seed" value="$(var seed)"/>
 
+  <!-- The keeper refuses a second launch of the claimed nodes, and every node ends with its launcher. -->
+  <let name="claims" value=""/>
+  <let name="claims" value="logger" if="$(var logger)"/>
+  <let name="claims" value="$(var claims) trainer" if="$(var trainer)"/>
+  <set_env name="ROS_RL_CLAIMS" value="$(var claims)"/>
+  <set_env name="ROS_RL_LAUNCHER_PIDS" value="$(command '$(var query) launchers' warn)"/>
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
   <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0" if="$(var logger)">
     <param name="run.folder" value="$(var run)" type="str"/>

@@ -1,32 +1,40 @@
 <!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set `cell`, `sim`,
-     `autostart`, `self_enable` and `run_prefix`. -->
+     `autostart`, `self_enable`, `run_prefix` and `query`. `setting NAME DEFAULT` gives the cell file's value of NAME, or
+     DEFAULT if the file has none. -->
 <launch>
   <arg name="language" default="false" description="If true, wait for commands in words instead of running trials"/>
-  <arg name="skill" default="none" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search instead; with any, wait for goals"/>
+  <let name="default_skill" value="$(command '$(var query) setting skills.name none' warn)"/>
+  <arg name="skill" default="$(if $(var language) none $(var default_skill))" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search instead; with any, wait for goals"/>
   <let name="no_skill" value="$(equals $(var skill) none)"/>
   <let name="trial_loop" value="$(if $(var language) false $(var no_skill))"/>
-  <arg name="task" default="$(if $(var language) shown stack)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
-  <arg name="mode" default="$(if $(var trial_loop) train eval)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
-  <arg name="policy" default="$(if $(var language) shown bundled)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
+  <let name="default_task" value="$(if $(var language) shown stack)"/>
+  <arg name="task" default="$(command '$(var query) setting task.name $(var default_task)' warn)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
+  <let name="default_mode" value="$(if $(var trial_loop) train eval)"/>
+  <arg name="mode" default="$(command '$(var query) setting run.mode $(var default_mode)' warn)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
+  <let name="default_policy" value="$(if $(var language) shown bundled)"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
   <arg name="name" default="none" description="With a name, the cell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
   <let name="alone" value="$(equals $(var name) none)"/>
   <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>
   <let name="run_prefix" value="$(var run_prefix)$(var name)-" unless="$(var alone)"/>
-  <arg name="run" default="runs/$(var run_prefix)$(var subject)-$(var mode)" description="The run folder; an existing run is resumed"/>
-  <arg name="seed" default="0" description="Seeds the scenes, the weights and exploration"/>
-  <arg name="trials" default="0" description="End when the run holds this many trials; 0 for no limit"/>
-  <arg name="actions" default="0" description="End when the run holds this many actions; 0 for no limit"/>
-  <arg name="reset" default="$(if $(var sim) service arm)" description="Who sets the table: service, arm or operator"/>
+  <arg name="run" default="$(command '$(var query) setting run.folder runs/$(var run_prefix)$(var subject)-$(var mode)' warn)" description="The run folder; an existing run is resumed"/>
+  <arg name="seed" default="$(command '$(var query) setting run.seed 0' warn)" description="Seeds the scenes, the weights and exploration"/>
+  <arg name="trials" default="$(command '$(var query) setting run.trials 0' warn)" description="End when the run holds this many trials; 0 for no limit"/>
+  <arg name="actions" default="$(command '$(var query) setting run.actions 0' warn)" description="End when the run holds this many actions; 0 for no limit"/>
+  <let name="default_reset" value="$(if $(var sim) service arm)"/>
+  <arg name="reset" default="$(command '$(var query) setting reset.by $(var default_reset)' warn)" description="Who sets the table: service, arm or operator"/>
   <arg name="record" default="false" description="If true, also write a bag, in the run's folder bags"/>
-  <arg name="foresight" default="none" description="publish: forecasts, previews and surprises; pause: also pause on an alarm"/>
-  <arg name="dry_run" default="false" description="If true, plan and check each action, but move nothing"/>
-  <arg name="real_time" default="true" description="In simulation: if false, go as fast as possible"/>
-  <arg name="film" default="" description="In simulation: a GIF file in which to film the first trial"/>
+  <arg name="foresight" default="$(command '$(var query) setting dynamics.surprise none' warn)" description="publish: forecasts, previews and surprises; pause: also pause on an alarm"/>
+  <arg name="dry_run" default="$(command '$(var query) setting safety.dry_run false' warn)" description="If true, plan and check each action, but move nothing"/>
+  <arg name="real_time" default="$(command '$(var query) setting sim.real_time true' warn)" description="In simulation: if false, go as fast as possible"/>
+  <arg name="film" default="$(command '$(var query) setting sim.film' warn)" description="In simulation: a GIF file in which to film the first trial"/>
   <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own, or a name"/>
 
   <!-- This host, a domain of its own and the namespace /sim: a simulation can never move a real arm. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
   <set_env name="ROS_STATIC_PEERS" value="" if="$(var sim)"/>
+  <!-- Having a peer makes a named cell listen on every interface, for a hub's trainer on another host. -->
+  <set_env name="ROS_STATIC_PEERS" value="127.0.0.1" unless="$(if $(var sim) $(var alone) true)"/>
   <set_env name="ROS_DOMAIN_ID" value="$(var domain)" if="$(var sim)"/>
   <let name="root" value="$(if $(var sim) /sim/ /)"/>
   <let name="namespace" value="/sim"/>
@@ -61,18 +69,26 @@
   <set_parameter name="run.autostart" value="$(var autostart)"/>
   <set_parameter name="safety.simulated" value="$(var sim)"/>
   <set_parameter name="safety.self_enable" value="$(var self_enable)"/>
-  <set_parameter name="safety.dry_run" value="true" if="$(var dry_run)"/>
+  <set_parameter name="safety.dry_run" value="$(if $(var dry_run) true false)"/>
+  <!-- A run that has started by itself has no operator to confirm that a disturbance is over. -->
+  <set_parameter name="safety.resume_s" value="$(command '$(var query) setting safety.resume_s 0.5' warn)" if="$(var autostart)"/>
   <set_parameter name="sim.real_time" value="$(var real_time)"/>
-  <set_parameter name="sim.wrist_down" value="true" if="$(equals $(var skill) search)"/>
-  <set_parameter name="dynamics.surprise" value="$(var foresight)" unless="$(equals $(var foresight) none)"/>
+  <set_parameter name="sim.wrist_down" value="$(command '$(var query) setting sim.wrist_down true' warn)" if="$(equals $(var skill) search)"/>
+  <let name="surprise" value="$(var foresight)"/>
+  <let name="surprise" value="ignore" if="$(equals $(var foresight) none)"/>
+  <let name="no_foresight" value="$(equals $(var surprise) ignore)"/>
+  <set_parameter name="dynamics.surprise" value="$(var surprise)"/>
   <!-- A table with a ball on it never stays as it was seen. On a real cell, only its own file may waive that check. -->
   <let name="intercepts" value="$(equals $(var skill) intercept)"/>
   <let name="rink" value="$(if $(var sim) $(var intercepts) false)"/>
-  <set_parameter name="safety.look_again" value="false" if="$(var rink)"/>
-  <set_parameter name="sim.frame_rate_hz" value="5.0" if="$(var rink)"/>
-  <set_parameter name="dynamics.lead_s" value="0.9" if="$(var rink)"/>
-  <set_parameter name="sim.frame_rate_hz" value="5.0" unless="$(equals $(var foresight) none)"/>
+  <set_parameter name="safety.look_again" value="$(command '$(var query) setting safety.look_again false' warn)" if="$(var rink)"/>
+  <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" if="$(var rink)"/>
+  <set_parameter name="dynamics.lead_s" value="$(command '$(var query) setting dynamics.lead_s 0.9' warn)" if="$(var rink)"/>
+  <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" unless="$(var no_foresight)"/>
 
+  <!-- The keeper refuses a second launch of the claimed nodes, and every node ends with its launcher. -->
+  <set_env name="ROS_RL_CLAIMS" value="executor"/>
+  <set_env name="ROS_RL_LAUNCHER_PIDS" value="$(command '$(var query) launchers' warn)"/>
   <!-- A node that is killed is restarted. One that ends by itself tells the keeper, with which the launch ends. -->
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
   <node pkg="ros_rl" exec="heightmap" output="screen" respawn="true" respawn_delay="2.0"/>
@@ -89,7 +105,7 @@
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <node pkg="ros_rl" exec="foresight" output="screen" respawn="true" respawn_delay="2.0" unless="$(equals $(var foresight) none)"/>
+  <node pkg="ros_rl" exec="foresight" output="screen" respawn="true" respawn_delay="2.0" unless="$(var no_foresight)"/>
   <node pkg="ros_rl" exec="recorder" output="screen" respawn="true" respawn_delay="2.0" if="$(var record)">
     <param name="run.folder" value="$(var run)" type="str"/>
   </node>
@@ -100,8 +116,6 @@
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>
   </node>
-  <!-- Last, so that only the node that publishes frames gets the room for them. -->
-  <set_env name="FASTRTPS_DEFAULT_PROFILES_FILE" value="$(dirname)/../config/fastdds.xml" if="$(var sim)"/>
   <node pkg="ros_rl" exec="simulator" output="screen" respawn="true" respawn_delay="2.0" if="$(var sim)">
     <param name="sim.film" value="$(var film)" type="str"/>
   </node>

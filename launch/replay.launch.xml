@@ -1,14 +1,17 @@
 <!-- Learns from bags and runs through the graph, at the trainer's own pace: see docs/bags.md. It starts no executor. -->
 <launch>
-  <arg name="bag" default="" description="A bag, a run, or a folder of them"/>
-  <arg name="task" default="stack" description="stack, row, square, unstack, clear, or module:Class"/>
-  <arg name="policy" default="scratch" description="bundled, scratch, a run folder or a checkpoint"/>
-  <arg name="run" default="runs/replay-$(var task)" description="The run folder; an existing run is resumed"/>
-  <arg name="seed" default="0" description="Seeds the weights and replay"/>
-  <arg name="rescore" default="false" description="If true, work each reward out anew"/>
-  <arg name="reproject" default="false" description="If true, make each heightmap anew from the bag's frames"/>
-  <arg name="record" default="false" description="If true, also write what is learned from as a bag, in the run's folder bags"/>
   <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
+  <set_env name="ROS_RL_SETTINGS_FILE" value="$(var config)"/>
+  <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
+  <arg name="bag" default="$(command '$(var query) setting source.paths' warn)" description="A bag, a run, or a folder of them"/>
+  <arg name="task" default="$(command '$(var query) setting task.name stack' warn)" description="stack, row, square, unstack, clear, or module:Class"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy scratch' warn)" description="bundled, scratch, a run folder or a checkpoint"/>
+  <arg name="run" default="$(command '$(var query) setting run.folder runs/replay-$(var task)' warn)" description="The run folder; an existing run is resumed"/>
+  <arg name="seed" default="$(command '$(var query) setting run.seed 0' warn)" description="Seeds the weights and replay"/>
+  <arg name="rescore" default="$(command '$(var query) setting source.rescore false' warn)" description="If true, work each reward out anew"/>
+  <arg name="reproject" default="$(command '$(var query) setting source.reproject false' warn)" description="If true, make each heightmap anew from the bag's frames"/>
+  <arg name="record" default="false" description="If true, also write what is learned from as a bag, in the run's folder bags"/>
   <arg name="domain" default="78" description="The DDS domain; each replay on a host needs its own"/>
 
   <!-- This host, a domain of its own and the namespace /replay: no live robot hears any of it. -->
@@ -28,6 +31,9 @@
   <set_parameter name="source.rescore" value="$(var rescore)"/>
   <set_parameter name="source.reproject" value="$(var reproject)"/>
 
+  <!-- The keeper refuses a second launch of the claimed nodes, and every node ends with its launcher. -->
+  <set_env name="ROS_RL_CLAIMS" value="logger"/>
+  <set_env name="ROS_RL_LAUNCHER_PIDS" value="$(command '$(var query) launchers' warn)"/>
   <node pkg="ros_rl" exec="keeper" output="screen" on_exit="shutdown"/>
   <node pkg="ros_rl" exec="logger" output="screen" respawn="true" respawn_delay="2.0">
     <param name="run.folder" value="$(var run)" type="str"/>

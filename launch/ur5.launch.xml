@@ -1,9 +1,13 @@
 <!-- A UR5 or UR5e, beside its driver, its gripper's and the camera's: see docs/ur5.md. -->
 <launch>
   <arg name="cell" default="$(dirname)/../config/ur5.yaml" description="The cell file"/>
-  <arg name="sim" default="false" description="If true, the simulator stands where the drivers do"/>
-  <arg name="autostart" default="$(var sim)" description="In simulation: if false, wait to be enabled and started, as a real arm always does"/>
+  <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
+  <set_env name="ROS_RL_SETTINGS_FILE" value="$(var cell)"/>
+  <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
+  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the simulator stands where the drivers do"/>
+  <arg name="autostart" default="$(command '$(var query) setting run.autostart $(var sim)' warn)" description="In simulation: if false, wait to be enabled and started, as a real arm always does"/>
   <let name="self_enable" value="$(var autostart)"/>
+  <let name="self_enable" value="$(command '$(var query) setting safety.self_enable $(var self_enable)' warn)" if="$(var sim)"/>
   <let name="run_prefix" value="$(if $(var sim) ur5-sim- ur5-)"/>
   <include file="$(dirname)/nodes.launch.xml"/>
 </launch>

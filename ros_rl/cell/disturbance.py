@@ -1,8 +1,8 @@
 """Signs that someone has reached into the cell."""
 
-from ros_rl.core.safety_settings import SafetySettings
 from ros_rl.core.errors import DisturbedError
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.safety_settings import SafetySettings
 from ros_rl.tasks.change import scene_changed
 
 

@@ -14,7 +14,8 @@ from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
 
-ORDERS = ("enable", "disable", "start", "pause", "stop", "park", "grip", "release", "success", "failure", "discard")
+_VERDICTS = ("success", "failure", "discard")
+ORDERS = ("status", "enable", "disable", "start", "pause", "stop", "park", "grip", "release", *_VERDICTS)
 _BACKGROUND_FRAMES = 9
 _MOST_POSES = 200
 
@@ -38,11 +39,16 @@ def doctor(arguments: Namespace) -> int:
 
 
 def operate(arguments: Namespace) -> None:
-    """enable the arm, start or pause the run, or correct an outcome"""
+    """show the cell's state, enable the arm, start or pause the run, or correct an outcome"""
     if arguments.order not in ORDERS:
         raise unknown_name("order", arguments.order, ORDERS)
     if not -1 <= arguments.action < 2**63:
         raise RosRlError(f"There is no action {arguments.action}. They are numbered from 0.")
+    if arguments.action >= 0 and arguments.order not in _VERDICTS:
+        raise RosRlError(f"--action has no effect on '{arguments.order}'. Use it with {', '.join(_VERDICTS)}.")
+    if arguments.order == "status":
+        _show_status(arguments)
+        return
 
     def prepare(node: Any) -> Callable[[], str]:
         from ros_rl.nodes.tools.operator import Operator
@@ -51,6 +57,16 @@ def operate(arguments: Namespace) -> None:
 
     answer = run_tool("operate", Settings(), address_of(arguments), prepare)
     show(arguments, {"answer": answer}, answer)
+
+
+def _show_status(arguments: Namespace) -> None:
+    def prepare(node: Any) -> Callable[[], Any]:
+        from ros_rl.nodes.tools.status import StatusListener
+
+        return StatusListener(node).status
+
+    status = run_tool("operate", Settings(), address_of(arguments), prepare)
+    show(arguments, asdict(status), str(status))
 
 
 def board(arguments: Namespace) -> None:
@@ -140,9 +156,19 @@ def background(arguments: Namespace) -> None:
 
     def prepare(node: Any) -> Callable[[], list[Heightmap]]:
         from ros_rl.nodes.camera import Cameras
+        from ros_rl.nodes.tools.parked import ParkedCheck
 
-        cameras = Cameras(node)
-        return lambda: [fuse(cameras.capture(), settings).heightmap for _ in range(_BACKGROUND_FRAMES)]
+        cameras, parked = Cameras(node), ParkedCheck(node)
+
+        def capture() -> list[Heightmap]:
+            parked.require()
+            heightmaps = []
+            for _ in range(_BACKGROUND_FRAMES):
+                heightmaps.append(fuse(cameras.capture(), settings).heightmap)
+                parked.require()  # A run may be under way.
+            return heightmaps
+
+        return capture
 
     table = empty_table(run_tool("background", settings, address_of(arguments), prepare))
     keep_a_copy(arguments.out)

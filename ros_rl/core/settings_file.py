@@ -7,33 +7,95 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, read_text
 
 FORMAT_VERSION = 1
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+_ALL_NODES = "/**"
+_PARAMETERS = "ros__parameters"
+_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")
+_ROS_PREFIX = "qos_overrides./"  # A topic's name follows.
 
 
 def read_settings_file(path: Path, for_nodes: bool = False) -> dict[str, object]:
-    """The changes that a file asks for, by dotted name."""
-    content = parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'") or {}
-    if isinstance(content, dict) and list(content) == ["/**"] and isinstance(content["/**"], dict):
-        content = content["/**"].get("ros__parameters", content["/**"]) or {}
+    """Return the settings that a file gives, by dotted name. A key that would have no effect is an error.
+
+    Args:
+        path: A YAML file.
+        for_nodes: Whether ROS will read the file too, which needs the two outer keys.
+    """
+    content = _read_mapping(path)
+    if _ALL_NODES in content:
+        _refuse_other_keys(path, content, _ALL_NODES)
+        content = content[_ALL_NODES] or {}
     elif for_nodes:
-        raise RosRlError(f"ROS needs the settings in '{path}' under /** and ros__parameters, as in config/sim.yaml.")
+        raise _needs_outer_keys(path)
+    if isinstance(content, dict) and _PARAMETERS in content:
+        _refuse_other_keys(path, content, _PARAMETERS)
+        content = content[_PARAMETERS] or {}
+    elif for_nodes:
+        raise _needs_outer_keys(path)
     if not isinstance(content, dict):
-        raise RosRlError(f"The settings file '{path}' holds no sections. Lay it out like config/sim.yaml.")
-    flat: dict[str, object] = {}
-    for key, value in content.items():
-        if isinstance(value, dict):
-            flat.update({f"{key}.{name}": leaf for name, leaf in value.items()})
-        else:
-            flat[key] = value
-    return own_settings(flat)
+        raise _no_sections(path)
+    return own_settings(_flattened(path, content))
+
+
+def read_parameter_file(path: Path) -> dict[str, object]:
+    """Return what a ROS parameter file gives to all nodes. Unlike a settings file, it may address single nodes too."""
+    shared: dict[str, object] = {}
+    for node_name, section in _read_mapping(path).items():
+        if isinstance(section, dict) and isinstance(section.get(_PARAMETERS), dict):
+            _refuse_other_keys(path, section, _PARAMETERS)
+            parameters = _flattened(path, section[_PARAMETERS])
+            if node_name == _ALL_NODES:
+                shared = parameters
+    return own_settings(shared)
 
 
 def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
-    """Leaves out ROS's built-in parameters, and the format version once it is checked."""
+    """Leave out ROS's built-in parameters, and the format version once it is checked."""
     version = parameters.get("version", FORMAT_VERSION)
     if not isinstance(version, int | float | str) or str(version).removesuffix(".0") != str(FORMAT_VERSION):
         raise RosRlError(f"These settings are not of format version {FORMAT_VERSION}. Upgrade ros_rl to read them.")
-    return {name: value for name, value in parameters.items() if name != "version" and not name.startswith(_ROS_OWN)}
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name not in ("version", *_ROS_PARAMETERS) and not name.startswith(_ROS_PREFIX)
+    }
+
+
+def _read_mapping(path: Path) -> dict[str, object]:
+    content = parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'") or {}
+    if not isinstance(content, dict):
+        raise _no_sections(path)
+    return content
+
+
+def _refuse_other_keys(path: Path, mapping: Mapping[str, object], only_key: str) -> None:
+    for key in mapping:
+        if key != only_key:
+            raise RosRlError(
+                f"In '{path}', '{key}' stands beside '{only_key}', where it would have no effect. Indent its settings "
+                f"under {_ALL_NODES} and {_PARAMETERS}, as in config/sim.yaml."
+            )
+
+
+def _flattened(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for key, value in sections.items():
+        entries = {f"{key}.{name}": leaf for name, leaf in value.items()} if isinstance(value, dict) else {key: value}
+        if repeated := sorted(entries.keys() & flat.keys()):
+            raise RosRlError(
+                f"In '{path}', {repeated[0]} is given twice: in its section and by its full name. Keep one."
+            )
+        flat |= entries
+    return flat
+
+
+def _needs_outer_keys(path: Path) -> RosRlError:
+    return RosRlError(
+        f"ROS needs the settings in '{path}' under {_ALL_NODES} and {_PARAMETERS}, as in config/sim.yaml."
+    )
+
+
+def _no_sections(path: Path) -> RosRlError:
+    return RosRlError(f"The settings file '{path}' holds no sections. Lay it out like config/sim.yaml.")
 
 
 def parse_assignments(assignments: Iterable[str], separator: str = "=") -> dict[str, str]:

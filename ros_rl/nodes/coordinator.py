@@ -16,6 +16,7 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import from_optional, optional_message, to_message
 from ros_rl.nodes.remote import HEARTBEAT_S, OverlappingRecorder, RemoteCell, RemotePolicy, RemoteRecorder
+from ros_rl.nodes.start_check import why_not_start
 from ros_rl.tasks.change import scene_changed
 from ros_rl.training.loop import TrialLoop
 
@@ -28,11 +29,18 @@ _COMMANDS = {
 
 
 class CoordinatorNode(BaseNode):
-    """Ends when the run does. On a fault it pauses for its operator, or if it started by itself tries again."""
+    """Runs the trials, and ends when the run does.
+
+    A run that an operator started pauses on a fault, and waits for that operator without a limit. A run that started by
+    itself may have no operator. It tries again after a fault, and ends with an error once a fault, a disturbance or a
+    pause that nobody asked for has lasted for `run.timeout_s`.
+    """
 
     def __init__(self) -> None:
         super().__init__("coordinator", "workspace", "primitives", "task", "run", "safety", "reset", "dynamics")
-        self.status = "running" if self.settings.run.autostart else "paused"
+        self._set_state("running" if self.settings.run.autostart else "paused")
+        self._pause_deadline = math.inf
+        self._halts = 0  # How many pause and stop commands have come.
         self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteCell(self, self._check_stop)
         self._log, self._failing_since = OverlappingRecorder(self._recorder), math.inf
         self._loop = TrialLoop(
@@ -50,13 +58,26 @@ class CoordinatorNode(BaseNode):
         heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
         self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
         for name in _COMMANDS:
-            self.create_service(Trigger, f"coordinator/{name}", partial(self._command, name))
+            self.create_service(
+                Trigger, f"coordinator/{name}", partial(self._command, name), callback_group=self.overlapping
+            )
         self.background(self._run)
 
-    def _command(self, name: str, _: Any, response: Any) -> Any:
-        response.success, response.message = self.status != "stopped", "The run has ended. Launch it again to resume."
+    def _set_state(self, state: str) -> None:
+        self.status = self.figures["state"] = state
+
+    async def _command(self, name: str, _: Any, response: Any) -> Any:
+        self._halts += name != "start"
+        halts = self._halts
+        refusal = await why_not_start(self) if name == "start" else ""
+        if self.status == "stopped":
+            refusal = "The run has ended. Launch it again to resume."
+        elif self._halts != halts:
+            refusal = "Not started, because a later command has paused the run. Start it again."
+        response.success, response.message = not refusal, refusal or _COMMANDS[name][1]
         if response.success:
-            self.status, response.message = _COMMANDS[name]
+            self._pause_deadline = self._failing_since = math.inf
+            self._set_state(_COMMANDS[name][0])
             self.fault = self.warning = ""
         return response
 
@@ -68,9 +89,9 @@ class CoordinatorNode(BaseNode):
                     self._loop.run()
                 finally:
                     self._log.settle()
-                self.status = "stopped"
+                self._set_state("stopped")
             except CancelledError:
-                self.status = "stopped"
+                self._set_state("stopped")
             except RosRlError as error:
                 self._after_fault(error)
         if self.settings.run.mode != "eval":
@@ -80,9 +101,10 @@ class CoordinatorNode(BaseNode):
 
     def _after_fault(self, error: RosRlError) -> None:
         if self.status == "stopped" or self.stopping.is_set():
-            self.status = "stopped"
+            self._set_state("stopped")
         elif not self.settings.run.autostart:
-            self.status, self.fault = "paused", f"{error} Then call coordinator/start for a new trial."
+            self._set_state("paused")
+            self.fault = f"{error} Then call coordinator/start for a new trial."
             self.get_logger().error(self.fault)
         else:
             self._failing_since = min(self._failing_since, time.monotonic())
@@ -97,14 +119,21 @@ class CoordinatorNode(BaseNode):
             self._failing_since = math.inf
         if self.status == "paused":
             self._log.settle()
-        self.figures = {"actions": position.finished_actions, "trials": position.finished_trials}
+        self.figures |= {"actions": position.finished_actions, "trials": position.finished_trials}
         return self._hold_while_paused()
 
     def _ask_operator(self, request: str) -> None:
         self._check_stop()
-        self.status, self.warning = "paused", f"{request} Then confirm with coordinator/start (`ros-rl operate start`)."
+        self._pause(f"{request} Then confirm with coordinator/start (`ros-rl operate start`).")
         self.get_logger().warning(self.warning)
         self._hold_while_paused()
+
+    def _pause(self, reason: str) -> None:
+        run = self.settings.run
+        if run.autostart and self.status == "running":
+            self._pause_deadline = time.monotonic() + run.timeout_s
+        self._set_state("paused")
+        self.warning = reason
 
     def _foresee(self, intent: Intent, after: Heightmap | None) -> None:
         before, action = to_message(intent.before.heightmap), to_message(intent.action)
@@ -112,12 +141,13 @@ class CoordinatorNode(BaseNode):
         if surprise and surprise.alarm:
             self.get_logger().warning(f"After action {intent.sequence}: {surprise}")
             if self.settings.dynamics.surprise == "pause" and self.status == "running":
-                self.status, self.warning = "paused", f"{surprise} Look, then go on with `ros-rl operate start`."
+                self._pause(f"{surprise} Look, then go on with `ros-rl operate start`.")
 
     def _on_disturbance(self, error: DisturbedError) -> None:
         resume_s = self.settings.safety.resume_s
         if not resume_s:
             return self._ask_operator(str(error))
+        self._check_disturbance_timeout(error)
         self.warning = f"{error} The run goes on once the table has been still for {resume_s:g} s."
         self.get_logger().warning(self.warning)
         before, since = None, time.monotonic()
@@ -125,18 +155,34 @@ class CoordinatorNode(BaseNode):
             self._check_stop()
             try:
                 now = self._cell.observe()
-                if before is None or scene_changed(before, now):
-                    before, since = now, time.monotonic()
-            except DisturbedError:
+            except DisturbedError as latest:
+                self._check_disturbance_timeout(latest)
                 before = None
+                continue
+            if before is None or scene_changed(before, now):
+                self._check_disturbance_timeout(error)
+                before, since = now, time.monotonic()
         self.warning = ""
         return None
+
+    def _check_disturbance_timeout(self, error: DisturbedError) -> None:
+        """The time runs until an action is finished, so it also covers a disturbance that keeps coming back."""
+        run = self.settings.run
+        if run.autostart and self.status == "running":
+            self._failing_since = min(self._failing_since, time.monotonic())
+            if time.monotonic() > self._failing_since + run.timeout_s:
+                raise RosRlError(f"The table has been disturbed for {run.timeout_s:g} s (run.timeout_s). {error}")
 
     def _hold_while_paused(self) -> bool:
         paused = self.status == "paused"
         self.figures["holding still"] = paused
-        self.wait(lambda: self.status != "paused", "coordinator/start", float("inf"))
+        self.wait(lambda: self.status != "paused" or time.monotonic() > self._pause_deadline, "", math.inf)
         self.figures["holding still"] = False
+        if self.status == "paused" and time.monotonic() > self._pause_deadline:
+            raise RosRlError(
+                f"No operator answered within {self.settings.run.timeout_s:g} s (run.timeout_s). The request was: "
+                f"{self.warning} Launch with autostart:=false to wait without a limit."
+            )
         self._check_stop()
         return paused
 

@@ -1,52 +1,78 @@
-"""The life of a node's process."""
+"""The entry point of every node's process."""
 
 import importlib
+import os
 import sys
 from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heap import keep_freed_memory
-from ros_rl.nodes.dead_ports import dead_ports_shunned
-from ros_rl.nodes.launching.keeper import keep, tell_keeper
+from ros_rl.core.settings_file import read_parameter_file
+from ros_rl.nodes.launching.distro import distro_error
+from ros_rl.nodes.launching.keeper import await_keeper, keep, tell_keeper
+from ros_rl.nodes.launching.watchdog import watch_launchers
+from ros_rl.nodes.network.transport import configured_transport
 from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
 
 
 def main(name: str) -> int:
-    with noted_signals() as signals:  # before the slow imports
-        if name == "keeper":
-            return keep(signals)
-        keep_freed_memory()
+    """Run the named node, or the keeper, and return the process's exit status."""
+    with noted_signals() as signals, ExitStack() as teardown:  # Signals are caught before the slow imports.
+        watch_launchers()
         status = 1
-        with ExitStack() as teardown:
-            try:
-                status = _live(name, signals, teardown)
-            finally:
-                tell_keeper(status)
-                bound_teardown()
+        try:
+            status = _run_keeper(signals) if name == "keeper" else _run_node(name, signals, teardown)
+        except ModuleNotFoundError as error:
+            remedy = "Activate the environment of docs/install.md, and source the workspace of the arm's driver."
+            print(f"{name}: {error} in {sys.executable}. {remedy}", file=sys.stderr)
+            status = 2
+        except RosRlError as error:
+            print(f"{name}: {error}", file=sys.stderr)
+            status = 2
+        finally:
+            tell_keeper(status)
+            bound_teardown()
         return status
 
 
-def _live(name: str, signals: list[int], teardown: ExitStack) -> int:
-    import rclpy
-    from rclpy.signals import SignalHandlerOptions
+def _run_keeper(signals: list[int]) -> int:
+    _check_distro()
+    from ros_rl.nodes.launching.claims import claimed
 
-    try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        print(f"{name}: ROS cannot read the arguments or a parameter file. Correct this: {error}", file=sys.stderr)
-        return 2
-    teardown.callback(rclpy.shutdown)
-    try:
-        kind = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")
-        with dead_ports_shunned(rclpy.get_default_context().get_domain_id()):
-            node = kind()
+    namespace = next((word.removeprefix("__ns:=") for word in sys.argv if word.startswith("__ns:=")), "/")
+    with claimed(os.environ, namespace, _read_parameter_files()):
+        return keep(signals)
+
+
+def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
+    await_keeper(signals)
+    if signals:
+        return 0
+    _check_distro()
+    _read_parameter_files()  # ROS's own reader silently keeps only the last of two equal keys.
+    keep_freed_memory()
+    with configured_transport():
+        import rclpy
+        from rclpy.signals import SignalHandlerOptions
+
+        try:
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise RosRlError(f"ROS cannot read the arguments or a parameter file. Correct this: {error}") from None
+        teardown.callback(rclpy.shutdown)
+        node = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")()
         teardown.callback(node.destroy_node)
-        spin(node, signals)
-    except ModuleNotFoundError as error:
-        remedy = "Activate the environment of docs/install.md, and source the workspace of the arm's driver."
-        print(f"{name}: {error} in {sys.executable}. {remedy}", file=sys.stderr)
-        return 2
-    except RosRlError as error:
-        print(f"{name}: {error}", file=sys.stderr)
-        return 2
+    spin(node, signals)
     return 0
+
+
+def _check_distro() -> None:
+    if error := distro_error():
+        raise RosRlError(error)
+
+
+def _read_parameter_files() -> dict[str, object]:
+    paths = [Path(value) for option, value in pairwise(sys.argv) if option == "--params-file"]
+    return {name: value for path in paths for name, value in read_parameter_file(path).items()}

@@ -1,1 +1,1 @@
-"""Running launch files where `ros2 launch` is absent. Nothing here imports ROS."""
+"""What launch files need, and a launcher for hosts without `ros2 launch`. Nothing here imports ROS."""

@@ -1,6 +1,7 @@
 """Reads the few elements of ROS 2's launch XML that this package's files use, and refuses any other."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ import yaml
 
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import read_text
+from ros_rl.nodes.launching import query
 
 # For each element: the attributes that it must have, and those that it may have.
 _ELEMENTS = {
@@ -30,6 +32,7 @@ _ELEMENTS = {
 }
 _CONDITIONS, _MOST_INCLUDES, _MOST_CHARACTERS = ("if", "unless"), 100, 100_000
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
+_COMMAND = re.compile(r"""command '([^'"]*)' warn""")
 _WORD = re.compile(r"\$\([^()]*\)|\S+")
 
 
@@ -42,6 +45,10 @@ class NodeLaunch:
     parameter_files: list[Path]
     parameters: dict[str, object]
     respawn_s: float | None  # None if the launch ends with it
+
+    @property
+    def namespace(self) -> str:
+        return next((remap.removeprefix("__ns:=") for remap in self.remaps if remap.startswith("__ns:=")), "/")
 
 
 @dataclass
@@ -139,6 +146,10 @@ class _Reader:
         return "".join(parts)
 
     def substitute(self, call: str) -> str:
+        if command := _COMMAND.fullmatch(call):
+            words = self.expand(command[1]).split()
+            if tuple(words[: len(query.COMMAND)]) == query.COMMAND:
+                return query.answer(words[len(query.COMMAND) :], self.environment, os.getpid())
         quoted = "'" in call or '"' in call
         match [] if quoted else [self.expand(word) for word in _WORD.findall(call)]:
             case ["var", name] if name in self.variables:

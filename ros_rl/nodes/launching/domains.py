@@ -1,11 +1,8 @@
 """Finding out which DDS domains are in use on this host."""
 
-import os
 import random
 import socket
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from ros_rl.core.errors import RosRlError
 
@@ -29,16 +26,9 @@ def domain_number(domain: str) -> int:
     return int(domain)
 
 
-@contextmanager
-def claimed(domain: str, node: str) -> Iterator[None]:
-    """Keeps a second node of that full name out of a domain, where the two would answer each other's calls."""
-    with socket.socket(socket.AF_UNIX) as claim:
-        try:
-            # An abstract name goes with its process.
-            claim.bind(f"\0ros_rl domain {domain_number(domain)} {zlib.crc32(os.fsencode(node))}")
-        except OSError:
-            raise RosRlError(f"Another launch is using the DDS domain {domain}. Add domain:={free_domain()}.") from None
-        yield
+def current_domain(environment: Mapping[str, str]) -> int:
+    """Return the domain that a process with this environment joins."""
+    return domain_number(environment.get("ROS_DOMAIN_ID") or "0")
 
 
 def free_domain() -> int:

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,40 +16,44 @@ import yaml
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import own_settings, read_settings_file
+from ros_rl.nodes.launching.claims import claimed
 from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
-from ros_rl.nodes.launching.domains import claimed
+from ros_rl.nodes.launching.distro import distro_error
+from ros_rl.nodes.launching.watchdog import LAUNCHERS_VARIABLE, STOP_TIMEOUT_S
+from ros_rl.nodes.network.discovery import chosen_discovery
 from ros_rl.nodes.spinning import TEARDOWN_SIGNAL
-
-_GRACE_S = 10.0
 
 
 def launch(name: str, arguments: Mapping[str, str]) -> int:
-    """Hands over to `ros2 launch` where there is one. Either way, bad settings are refused once, before any start."""
+    """Run a launch file, with `ros2 launch` where that exists, and return the exit status."""
+    if error := distro_error():
+        raise RosRlError(error)
     path = find_launch_file(name)
     nodes = read_launch_file(path, arguments)
     for node in nodes:
-        changes: dict[str, object] = {}
-        for file in node.parameter_files:
-            changes |= read_settings_file(file, for_nodes=True)
-        Settings().updated(changes | own_settings(node.parameters))
+        _check(node)
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
-    with ExitStack() as stack:
-        for claim in {_claim_of(node) for node in nodes if "ROS_DOMAIN_ID" in node.environment}:
-            if not claim[1].endswith("/keeper"):  # which is no ROS node
-                stack.enter_context(claimed(*claim))
-        if ros2 := shutil.which("ros2"):
-            words = [f"{key}:={value}" for key, value in arguments.items() if value]
-            return _supervise([_Child([ros2, "launch", "--noninteractive", str(path), *words], {})])
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ros_rl-"))
+    if ros2 := shutil.which("ros2"):
+        words = [f"{key}:={value}" for key, value in arguments.items() if value]
+        return _supervise([_Child([ros2, "launch", "--noninteractive", str(path), *words], {})])
+    with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
         for index, (node, command) in enumerate(zip(nodes, commands, strict=True)):
             command += _ros_arguments(node, Path(folder, f"{index}.yaml"))
         pairs = zip(commands, nodes, strict=True)
         return _supervise([_Child(command, node.environment, node.respawn_s) for command, node in pairs])
 
 
-def _claim_of(node: NodeLaunch) -> tuple[str, str]:
-    namespace = "".join(remap.removeprefix("__ns:=") for remap in node.remaps if remap.startswith("__ns:="))
-    return node.environment["ROS_DOMAIN_ID"], f"{namespace}/{node.executable}"
+def _check(node: NodeLaunch) -> None:
+    """Raise what the node or the keeper would, so that it is said once, with status 2 under either launcher."""
+    parameters: dict[str, object] = {}
+    for file in node.parameter_files:
+        parameters |= read_settings_file(file, for_nodes=True)
+    parameters |= own_settings(node.parameters)
+    Settings().updated(parameters)
+    environment = {**os.environ, **node.environment}
+    chosen_discovery(environment)
+    with claimed(environment, node.namespace, parameters):
+        pass
 
 
 def _prefixes() -> list[Path]:
@@ -100,7 +103,8 @@ class _Child:
                 print(f"{Path(self.command[1]).name}: killed by signal {-status}; it is restarted.", file=sys.stderr)
             self.process, self.due = None, time.monotonic() + self.respawn_s
         if not self.process and time.monotonic() >= self.due:
-            self.process = subprocess.Popen(self.command, env={**os.environ, **self.environment}, stdout=sys.__stderr__)
+            environment = {**os.environ, LAUNCHERS_VARIABLE: str(os.getpid()), **self.environment}
+            self.process = subprocess.Popen(self.command, env=environment, stdout=sys.__stderr__)
         return True
 
 
@@ -116,13 +120,14 @@ def _supervise(children: Sequence[_Child]) -> int:
         processes = sorted(filter(None, (child.process for child in children)), key=lambda each: each.poll() is None)
         for process in processes:
             process.send_signal(signal.SIGINT)
-        deadline = time.monotonic() + _GRACE_S
+        deadline = time.monotonic() + STOP_TIMEOUT_S
         for process in processes:
             try:
                 process.wait(max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired as late:
                 print(
-                    f"{Path(late.cmd[1]).name}: it did not end within {_GRACE_S:g} s, so it is killed.", file=sys.stderr
+                    f"{Path(late.cmd[1]).name}: it did not end within {STOP_TIMEOUT_S:g} s, so it is killed.",
+                    file=sys.stderr,
                 )
                 process.kill()
                 process.wait()

@@ -3,18 +3,22 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
+from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.domains import domain_number
+from ros_rl.nodes.network.transport import configured_transport
 from ros_rl.nodes.spinning import noted_signals, spin
 
 if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
 
 T = TypeVar("T")
+TOOL_PREFIX = "ros_rl_"  # of the node name of every live command
 _SIM_DOMAIN, _SIM_NAMESPACE = "77", "/sim"  # as launch/nodes.launch.xml has them
 _GLOBAL_TOPICS = ("/clock", "/tf", "/tf_static", "/diagnostics")
 
@@ -47,30 +51,29 @@ def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable
     """`prepare` subscribes to what it needs before the node spins, and gives the job for the worker thread."""
     results: list[T] = []
     arguments = address.enter()
-    with noted_signals() as signals:
+    if problem := distro_error():
+        raise RosRlError(problem)
+    safety = {"safety.simulated": address.simulated, "safety.self_enable": False}
+    with noted_signals() as signals, ExitStack() as teardown:
         try:
-            import rclpy
-            from rclpy.signals import SignalHandlerOptions
+            with configured_transport():
+                import rclpy
+                from rclpy.signals import SignalHandlerOptions
 
-            from ros_rl.nodes.base import BaseNode
+                from ros_rl.nodes.base import BaseNode
 
-            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-            try:
-                safety = {"safety.simulated": address.simulated, "safety.self_enable": False}
-                node = BaseNode(f"ros_rl_{name}_{os.getpid()}", settings=settings.updated(safety))
-                job = prepare(node)
+                rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+                teardown.callback(rclpy.shutdown)
+                node = BaseNode(f"{TOOL_PREFIX}{name}_{os.getpid()}", settings=settings.updated(safety))
+                teardown.callback(node.destroy_node)
+            job = prepare(node)
 
-                def work() -> None:
-                    results.append(job())
-                    node.ended = True
+            def work() -> None:
+                results.append(job())
+                node.ended = True
 
-                node.background(work)
-                try:
-                    spin(node, signals)
-                finally:
-                    node.destroy_node()
-            finally:
-                rclpy.shutdown()
+            node.background(work)
+            spin(node, signals)
         except ModuleNotFoundError as error:
             raise RosRlError(
                 f"{error}. This command needs ROS 2, the built package and the arm's messages: use ./run in a clone, "

@@ -1,5 +1,6 @@
 """What is ready in a live cell and what is not. It only listens."""
 
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +19,9 @@ from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.camera import RosCamera, image_kind, matching_qos, offers_on
 from ros_rl.nodes.drivers.rig import Rig
+from ros_rl.nodes.network.discovery import chosen_discovery
+from ros_rl.nodes.network.exposure import network_finding
+from ros_rl.nodes.network.sockets import dds_sockets
 from ros_rl.nodes.transforms import Transforms
 from ros_rl.perception.fusion import fuse
 from ros_rl.perception.projection import project
@@ -37,6 +41,7 @@ class Doctor:
     def findings(self) -> Iterator[Finding]:
         """What depends on something that is not ready is left out."""
         yield self._reach()
+        yield network_finding(chosen_discovery(os.environ), dds_sockets(self._node.context.get_domain_id()))
         joints = Stream("joints", self._rig.joints.topic, "robot.joint_topic", _LEAST_JOINTS_HZ, clock_matters=True)
         yield from self._heard(joints, JointState)
         yield from self._rig.findings()

@@ -1,0 +1,72 @@
+"""Reads the state of a live cell from its nodes' diagnostics."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+
+from ros_rl.core.errors import RosRlError
+from ros_rl.nodes.base import BaseNode
+from ros_rl.nodes.tools import TOOL_PREFIX
+
+_FIND_S = 10.0
+_LISTEN_S = 2.5  # Every node reports once a second, but the nodes are not all discovered at once.
+_LEVELS = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    level: str  # ok, warning or error
+    message: str
+    values: dict[str, str]
+
+
+@dataclass(frozen=True)
+class CellStatus:
+    """What is unknown, because its node does not run or has not said it yet, is None."""
+
+    enabled: bool | None
+    run: str | None  # running, paused or stopped
+    actions: int | None
+    trials: int | None
+    nodes: dict[str, NodeStatus]
+
+    def __str__(self) -> str:
+        arm = {True: "enabled", False: "disabled", None: "unknown"}[self.enabled]
+        counts = "" if self.actions is None else f", after {self.actions} actions and {self.trials} trials"
+        width = max(map(len, self.nodes))
+        rows = [f"{each.level:7}  {name:{width}}  {each.message}" for name, each in self.nodes.items()]
+        return "\n".join([f"Arm: {arm}", *([f"Run: {self.run}{counts}"] if self.run else []), *rows])
+
+
+class StatusListener:
+    """Hears the nodes of its own namespace."""
+
+    def __init__(self, node: BaseNode) -> None:
+        self._node = node
+        self._nodes: dict[str, NodeStatus] = {}
+        node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
+
+    def status(self) -> CellStatus:
+        node = self._node
+        if not node.within(lambda: self._nodes, _FIND_S):
+            raise RosRlError(
+                f"No node was heard in the namespace '{node.get_namespace()}' of the DDS domain "
+                f"{node.context.get_domain_id()} within {_FIND_S:g} s. Launch the cell, or find it with --sim, "
+                "--domain and --namespace."
+            )
+        node.within(lambda: False, _LISTEN_S)
+        nodes = dict(sorted(self._nodes.copy().items()))
+        executor, run = (nodes[name].values if name in nodes else {} for name in ("executor", "coordinator"))
+        actions, trials = (int(run[key]) if key in run else None for key in ("actions", "trials"))
+        enabled = executor["enabled"] == "True" if "enabled" in executor else None
+        return CellStatus(enabled, run.get("state"), actions, trials, nodes)
+
+    def _on_diagnostics(self, message: Any) -> None:
+        for status in message.status:
+            # Ours are named by their node's full name. Drivers name theirs "node: task".
+            namespace, slash, name = status.name.rpartition("/")
+            is_ours = slash and name.isidentifier() and not name.startswith(TOOL_PREFIX)
+            if is_ours and namespace == self._node.get_namespace().rstrip("/"):
+                values = {each.key: each.value for each in status.values}
+                self._nodes[name] = NodeStatus(_LEVELS.get(status.level, "error"), status.message, values)
