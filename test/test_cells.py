@@ -165,7 +165,6 @@ def hosts():
         yield enter
 
 
-@pytest.mark.slow
 def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_path):
     (robots, workstation), launches, folder = hosts, [], tmp_path / "run"
 

@@ -105,7 +105,6 @@ def test_a_poor_calibration_is_refused(gathered):
     ("changes", "message"),
     [({"sim__board": "none"}, "never saw the board"), ({"safety__keep_out": "0.4 0.6 -0.1 0.1 0 1"}, "keep-out box")],
 )
-@pytest.mark.slow
 def test_a_board_that_cannot_be_shown_is_said_so(changes, message):
     with pytest.raises(RosRlError, match=message):
         SimStand(**changes).gather()

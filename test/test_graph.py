@@ -55,7 +55,33 @@ def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_
     assert (folder / "report.html").read_text().count("data:image/gif") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("task", ["stack", "clear"])
+@pytest.mark.parametrize("robot", ["sim", "ur5", "baxter"])
+def test_every_robots_launch_file_runs_to_its_end_with_its_stock_cell_file(tmp_path, robot, task):
+    words = [f"task:={task}", "mode:=eval", "actions:=3", "seed:=1", "real_time:=false", f"domain:={free_domain()}"]
+    words += [] if robot == "sim" else ["sim:=true"]
+    status, _, err = run_to_the_end("launch", robot, *words, "run:=run", cwd=tmp_path)
+    assert status == 0, err
+    with Run(tmp_path / "run") as run:
+        assert run.transition_count == 3
+
+
+def test_a_run_that_started_by_itself_never_waits_for_good(graph):
+    settings = {"run__mode": "eval", "run__policy": "heuristic", "sim__real_time": False, "camera__latency_s": 0}
+    names = "simulator", "heightmap", "affordance", "executor", "logger"
+    graph.start(*names, **settings)
+    graph.until(lambda: set(names) <= set(graph.diagnostics) and graph.figure("executor", "enabled") == "True")
+    too_tall = {"safety__tall_m": 0.02}  # lower than a cube
+    for changes, causes in (
+        (too_tall, ["disturbed for 8 s", "too tall"]),
+        (too_tall | {"safety__resume_s": 0}, ["No operator answered within 8 s", "too tall"]),
+        ({"reset__by": "operator"}, ["No operator answered within 8 s", "Set the table"]),
+    ):
+        graph.start("coordinator", **settings, **changes, run__autostart=True, run__timeout_s=8)
+        assert graph.exit_status("coordinator") == 2
+        assert [cause for cause in causes if cause not in graph.output("coordinator").splitlines()[-1]] == []
+
+
 def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
     log = tmp_path / "log"
     words = ["launch", "sim", f"run:={tmp_path / 'run'}", f"domain:={free_domain()}", "real_time:=false", "mode:=eval"]
@@ -99,7 +125,6 @@ def test_a_result_is_logged_while_the_loop_goes_on_but_before_anything_else():
     assert len(logged) == 3
 
 
-@pytest.mark.slow
 def test_start_pause_a_fault_and_stop(graph):
     names = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
     settings = {"run__mode": "eval", "run__policy": "heuristic", "sim__real_time": False, "camera__latency_s": 0}
@@ -146,7 +171,6 @@ def test_start_pause_a_fault_and_stop(graph):
         assert run.transition_count >= results() > 1
 
 
-@pytest.mark.slow
 def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a_camera_that_moves(tmp_path):
     settings = {
         "camera": {"latency_s": 0.0},
@@ -168,7 +192,6 @@ def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a
             assert first.top_m == pytest.approx(0.04, abs=0.003)
 
 
-@pytest.mark.slow
 def test_scene_files_are_cleared_through_the_graph_while_it_learns_within_each_trial(graph):
     (graph.folder / "scene.txt").write_text("4.obj 1 0 0 -0.5 0 0.026 0 0 0\n8.obj 0 1 0 -0.38 0 0.026 0 1.5708 0")
     weights = graph.listen(msg.Weights, "trainer/weights", latched(20))

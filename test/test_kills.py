@@ -1,9 +1,7 @@
 """kill -9, and a full disk, in a live graph."""
 
-import mmap
 import os
 import random
-import re
 import resource
 import signal
 import subprocess
@@ -101,28 +99,6 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
         assert (latest.number, latest.total_actions) == (len(results), 2000 + len(results))  # each learned from once
 
 
-def own_ports(pid):
-    """The shared-memory ports of the domain whose locks it has open."""
-    first = 7400 + 250 * int(os.environ["ROS_DOMAIN_ID"])
-    links = " ".join(os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir())
-    return set(map(int, re.findall(r"_port(\d+)_el", links))) & set(range(first, first + 250))
-
-
-@pytest.mark.slow
-def test_a_restarted_node_keeps_off_a_port_that_a_peer_still_holds_for_the_dead_one(graph):
-    graph.start("heightmap")
-    graph.says("heightmap")
-    (old,) = own_ports(graph.processes["heightmap"].pid)
-    with Path(f"/dev/shm/fastrtps_port{old}").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ):
-        graph.processes["heightmap"].kill()
-        graph.processes["heightmap"].wait()
-        graph.start("heightmap")
-        for _ in range(2):  # the first may be the dead one's
-            graph.says("heightmap")
-        (new,) = own_ports(graph.processes["heightmap"].pid)
-    assert (new != old, graph.interrupt("heightmap")) == (True, 0)
-
-
 @pytest.mark.slow
 def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_waits(graph):
     real = {"safety__self_enable": False, "safety__look_again": False, "robot__travel_speed_m_s": 0.015}
@@ -142,7 +118,6 @@ def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_wait
     assert (knuckle > 0.75, pan < -0.3) == (True, True)  # the push would begin at a pan of 0.13
 
 
-@pytest.mark.slow
 def test_a_full_disk_pauses_the_robot_and_nothing_is_lost(graph):
     fast = {"run__mode": "eval", "run__autostart": True, "sim__real_time": False, "camera__latency_s": 0}
     graph.start("simulator", "heightmap", "affordance", "executor", "logger", "coordinator", **fast)

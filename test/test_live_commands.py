@@ -26,7 +26,6 @@ def unready(graph, *words):
     return found
 
 
-@pytest.mark.slow
 def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_tf_says(graph):
     askew = {"sim__pose_error_m": 0.03, "sim__pose_error_deg": 2.0}
     graph.start("simulator", "executor", **FAST, **askew, sim__board="tool")
@@ -55,8 +54,39 @@ def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_t
     tips_m = flange.x, flange.y, flange.z - world.settings.robot.tool_length_m
     np.testing.assert_allclose(tips_m, [0.5, 0, 0.021], atol=0.002)
 
+    status, _, err = graph.tool("background", "--out", graph.folder / "arm.npz", *calibrated, *NO_LATENCY)
+    assert (status, "not parked" in err, (graph.folder / "arm.npz").exists()) == (2, True, False)
 
-@pytest.mark.slow
+
+def test_start_is_refused_until_the_arm_is_enabled_and_status_shows_both(graph):
+    def cell_status():
+        status, out, err = graph.tool("operate", "status", "--json")
+        assert status == 0, err
+        return json.loads(out)
+
+    names = "simulator", "executor", "logger", "coordinator"
+    graph.start(*names, **FAST, safety__self_enable=False, reset__by="operator", run__mode="eval")
+    graph.until(lambda: set(names) <= set(graph.diagnostics) and graph.figure("executor", "enabled"))
+    status, out, err = graph.tool("operate", "start")
+    assert (status, out, "ros-rl operate enable" in err) == (2, "", True)
+    found = cell_status()
+    assert (found["enabled"], found["run"], set(found["nodes"])) == (False, "paused", set(names))
+    assert found["nodes"]["executor"]["level"] == "warning"
+
+    graph.until(lambda: graph.call(Trigger, "executor/enable").success)
+    assert graph.call(Trigger, "coordinator/start").success  # at once, before the executor's next diagnostics
+    graph.until(lambda: "Set the table" in graph.says("coordinator"))
+    status, out, _ = graph.tool("operate", "status")
+    assert (status, out.splitlines()[:2]) == (0, ["Arm: enabled", "Run: paused, after 0 actions and 0 trials"])
+    assert graph.call(Trigger, "executor/disable").success
+    assert not graph.call(Trigger, "coordinator/start").success
+
+
+def test_status_says_where_it_looked_if_no_cell_runs(graph):
+    status, out, err = graph.tool("operate", "status", "--json")
+    assert (status, out, f"No node was heard in the namespace '{graph.namespace}'" in err) == (2, "", True)
+
+
 def test_the_doctor_names_each_remedy(graph):
     graph.start("simulator", camera2__preset="kinect")
     graph.fault("stopped_program")
@@ -78,10 +108,10 @@ def test_the_doctor_names_each_remedy(graph):
     assert [name for name in found if remedies[name] not in found[name]] == []
 
 
-@pytest.mark.slow
 def test_an_operator_sets_the_table_confirms_and_corrects_an_outcome(graph):
     names = "simulator", "heightmap", "affordance", "executor", "logger", "trainer", "coordinator"
-    graph.start(*names, **FAST, reset__by="operator", run__autostart=True, task__blocks=2, run__policy="bundled")
+    settings = {"reset__by": "operator", "run__autostart": True, "run__timeout_s": 600, "task__blocks": 2}
+    graph.start(*names, **FAST, **settings, run__policy="bundled")
     recorded = graph.listen(msg.Recorded, "logger/recorded", latched(100))
     graph.until(lambda: "Set the table for 'stack'" in graph.says("coordinator"))
     assert graph.node.count_services(f"{graph.namespace}/scene/reset") == 0
@@ -105,6 +135,7 @@ def test_an_operator_sets_the_table_confirms_and_corrects_an_outcome(graph):
     ("words", "message"),
     [
         (["operate", "enabel"], "Did you mean 'enable'"),
+        (["operate", "status", "--action", "3"], "no effect on 'status'"),
         (["doctor", "--sim", "--domain", "x"], "no DDS domain"),
         (["doctor", "--sim", "--namespace", "a b"], "no ROS namespace"),
         (["calibrate", "--out", "."], "Cannot write"),
