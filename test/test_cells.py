@@ -188,6 +188,10 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
     def link(how):
         subprocess.check_call([*workstation, "ip", "link", "set", "cable", how])
 
+    def order_all(order):
+        for cell in CELLS:
+            subprocess.check_call([*robots, *ROS_RL, "operate", order, "--sim", "--namespace", f"/sim/{cell}"])
+
     try:
         start(*robots, *ROS_RL, "launch", "hub", "sim:=true", "trainer:=false", f"run:={folder}")
         hidden = 'mount -t tmpfs none "$PWD" && mount -t tmpfs none /dev/shm && cd "$PWD" && exec "$@"'
@@ -202,7 +206,14 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
         time.sleep(2)
         stale, *before = state()
         mended_at = time.monotonic() + 70  # past DDS's lease, and the nodes' patience
-        learned, *after = until(lambda _, *now: time.monotonic() > mended_at and min(np.subtract(now, before)) >= 6)
+        until(lambda _, *now: min(np.subtract(now, before)) >= 1)
+        order_all("pause")  # which spares the cores until the time is up
+        until(lambda *_: time.monotonic() > mended_at)
+        _, *paused = state()
+        order_all("start")
+        learned, *after = until(
+            lambda _, *now: min(np.subtract(now, paused)) >= 2 and min(np.subtract(now, before)) >= 6
+        )
         assert learned == stale
         link("up")
         until(lambda learned, *_: learned >= sum(after))

@@ -3,6 +3,7 @@
 import array
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -99,12 +100,8 @@ def test_a_misspelt_range_is_refused():
 @pytest.mark.parametrize("variable", PROFILE_VARIABLES)
 def test_a_named_peer_is_contacted_without_multicast(variable):
     profile = profile_xml(Discovery(peers=("127.0.0.2",)), variable)
-    assert [each in profile for each in ("127.0.0.1", "127.0.0.2", "239.255", "WhiteList")] == [
-        True,
-        True,
-        False,
-        False,
-    ]
+    assert re.findall(r"<address>(.*?)</address>", profile) == ["127.0.0.1", "127.0.0.2"]
+    assert ("metatrafficUnicast" in profile, "WhiteList" in profile) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -116,9 +113,8 @@ def test_a_real_cells_command_finds_a_driver_that_is_open_to_the_subnet_and_says
     """It runs in a network namespace that has only a loopback interface."""
     if not all(map(shutil.which, ("ip", "unshare"))) or subprocess.call(["unshare", "-n", "true"]):
         pytest.skip("it needs iproute2, and the right to make namespaces")
-    script = (
-        f'ip link set lo up && mkfifo "$0" && ({RANGE_VARIABLE}=SUBNET "$1" -c "$2" <"$0" &) && "$1" -c "$3" 3>"$0"'
-    )
+    driver = f'({RANGE_VARIABLE}=SUBNET "$1" -c "$2" <"$0" &)'  # It ends when the command closes the pipe.
+    script = f'ip link set lo up && mkfifo "$0" && {driver} && "$1" -c "$3" 3>"$0"'
     unset = {name: value for name, value in os.environ.items() if name not in (RANGE_VARIABLE, "ROS_DISTRO")}
     with tempfile.TemporaryDirectory() as folder:
         command = ["unshare", "-n", "sh", "-c", script, f"{folder}/pipe", sys.executable, DRIVER, TOOL + INSPECTOR]
@@ -144,18 +140,19 @@ def test_a_node_listens_on_loopback_alone_and_shares_no_memory_that_a_kill_could
     assert (graph.interrupt("heightmap"), graph.output("heightmap")) == (0, "")
 
 
-def received_bytes(graph, meanwhile):
+def received_bytes(graph):
     command = [sys.executable, "-c", STOCK_BUFFERS + TOOL + RECEIVER, graph.namespace]
     with (graph.folder / "receiver.log").open("w") as log:
-        receiver = graph.processes["receiver"] = subprocess.Popen(command, stdout=log)
-    graph.until(lambda: meanwhile() or receiver.poll() is not None)
+        graph.processes["receiver"] = subprocess.Popen(command, stdout=log)
+    assert graph.exit_status("receiver") == 0
     return int(graph.output("receiver"))
 
 
 def test_the_largest_camera_frame_arrives_from_a_stock_driver_through_a_stock_socket_buffer(graph):
     frame = Image(data=array.array("B", bytes(2048 * 1536 * 4)))  # the Azure Kinect's colour image
     publisher = graph.node.create_publisher(Image, "large", latched(5))
-    assert received_bytes(graph, lambda: publisher.publish(frame)) == len(frame.data)
+    graph.node.create_timer(0.2, lambda: publisher.publish(frame))
+    assert received_bytes(graph) == len(frame.data)
 
 
 def test_one_large_message_arrives_from_a_node_of_ours_through_a_stock_socket_buffer(graph):
@@ -163,4 +160,4 @@ def test_one_large_message_arrives_from_a_node_of_ours_through_a_stock_socket_bu
     with (graph.folder / "sender.log").open("w") as log:
         command = [sys.executable, "-c", TOOL + SENDER, graph.namespace, str(size_bytes)]
         graph.processes["sender"] = subprocess.Popen(command, stderr=log)
-    assert received_bytes(graph, lambda: None) == size_bytes
+    assert received_bytes(graph) == size_bytes

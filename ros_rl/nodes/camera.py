@@ -142,7 +142,10 @@ class RosCamera:
             return f"a fresh frame on '{topic}': its stamps have stopped advancing. Check the camera's driver."
         if not (offers := "; ".join(offers_on(self._node, topic))):
             return f"'{topic}', which nobody publishes. Start the camera, or correct {self._settings.key}.depth_topic."
-        return f"a message on '{topic}', whose publisher offers: {offers}. Check that the camera is streaming."
+        return (
+            f"a message on '{topic}', whose publisher offers: {offers}. Check that the camera is streaming. If its "
+            "frames are very large, lower their size or raise net.core.rmem_max."
+        )
 
 
 class Cameras:

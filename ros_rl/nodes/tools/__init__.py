@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
 
 T = TypeVar("T")
-TOOL_PREFIX = "ros_rl_"  # of the node name of every live command
 _SIM_DOMAIN, _SIM_NAMESPACE = "77", "/sim"  # as launch/nodes.launch.xml has them
 _GLOBAL_TOPICS = ("/clock", "/tf", "/tf_static", "/diagnostics")
 
@@ -64,7 +63,7 @@ def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable
 
                 rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
                 teardown.callback(rclpy.shutdown)
-                node = BaseNode(f"{TOOL_PREFIX}{name}_{os.getpid()}", settings=settings.updated(safety))
+                node = BaseNode(f"ros_rl_{name}_{os.getpid()}", settings=settings.updated(safety))
                 teardown.callback(node.destroy_node)
             job = prepare(node)
 

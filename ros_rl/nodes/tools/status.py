@@ -7,10 +7,14 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.tools import TOOL_PREFIX
 
 _FIND_S = 10.0
 _LISTEN_S = 2.5  # Every node reports once a second, but the nodes are not all discovered at once.
+# Drivers and live commands publish diagnostics too.
+_NODE_NAMES = (
+    *("affordance", "commander", "coordinator", "executor", "foresight", "heightmap"),
+    *("logger", "player", "recorder", "simulator", "skills", "trainer"),
+)
 _LEVELS = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
 
 
@@ -56,17 +60,22 @@ class StatusListener:
                 "--domain and --namespace."
             )
         node.within(lambda: False, _LISTEN_S)
-        nodes = dict(sorted(self._nodes.copy().items()))
+        node.within(lambda: not self._unheard(), _FIND_S)
+        silent = NodeStatus("error", "It is on the graph but silent. It may hang, or have been killed just now.", {})
+        nodes = dict(sorted((dict.fromkeys(self._unheard(), silent) | self._nodes).items()))
         executor, run = (nodes[name].values if name in nodes else {} for name in ("executor", "coordinator"))
         actions, trials = (int(run[key]) if key in run else None for key in ("actions", "trials"))
         enabled = executor["enabled"] == "True" if "enabled" in executor else None
         return CellStatus(enabled, run.get("state"), actions, trials, nodes)
 
+    def _unheard(self) -> set[str]:
+        on_graph = self._node.get_node_names_and_namespaces()
+        names = {name for name, namespace in on_graph if namespace == self._node.get_namespace()}
+        return names.intersection(_NODE_NAMES).difference(self._nodes)
+
     def _on_diagnostics(self, message: Any) -> None:
         for status in message.status:
-            # Ours are named by their node's full name. Drivers name theirs "node: task".
-            namespace, slash, name = status.name.rpartition("/")
-            is_ours = slash and name.isidentifier() and not name.startswith(TOOL_PREFIX)
-            if is_ours and namespace == self._node.get_namespace().rstrip("/"):
+            namespace, _, name = status.name.rpartition("/")
+            if name in _NODE_NAMES and namespace == self._node.get_namespace().rstrip("/"):
                 values = {each.key: each.value for each in status.values}
                 self._nodes[name] = NodeStatus(_LEVELS.get(status.level, "error"), status.message, values)
