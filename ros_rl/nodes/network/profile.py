@@ -15,6 +15,10 @@ _PARTICIPANTS_PER_HOST = 64  # Unicast discovery tries this many ports of each h
 # writer's next heartbeat. Fast DDS's own period is 3 s. Heartbeats are sent only while data is unacknowledged.
 _HEARTBEAT_PERIOD_NS = 20_000_000
 
+# A new participant announces itself before it begins to receive, so on a busy host it can miss the replies. It then
+# finds the others only by their periodic announcements, which Fast DDS sends every 3 s.
+_ANNOUNCEMENT_PERIOD_S = 1
+
 _PROFILE = Template("""<?xml version="1.0" encoding="UTF-8"?>
 <profiles xmlns="http://www.eprosima.com">
   <transport_descriptors>
@@ -30,7 +34,11 @@ _PROFILE = Template("""<?xml version="1.0" encoding="UTF-8"?>
     <rtps>
       <userTransports><transport_id>udp</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
-      <builtin>$listening<initialPeersList>$peers</initialPeersList></builtin>
+      <builtin>
+        <discovery_config><leaseAnnouncement><sec>$announcement_period_s</sec></leaseAnnouncement></discovery_config>
+        $listening
+        <initialPeersList>$peers</initialPeersList>
+      </builtin>
     </rtps>
   </participant>
   <data_writer profile_name="ros_rl" is_default_profile="true">
@@ -73,6 +81,7 @@ def profile_xml(discovery: Discovery, variable: str) -> str:
         receive_buffer_bytes=_RECEIVE_BUFFER_BYTES,
         participants=_PARTICIPANTS_PER_HOST,
         heartbeat_period_ns=_HEARTBEAT_PERIOD_NS,
+        announcement_period_s=_ANNOUNCEMENT_PERIOD_S,
         interfaces=_LOOPBACK_ONLY if discovery.is_loopback_only else "",
         listening="" if discovery.uses_multicast else _UNICAST_ONLY,
         peers="".join(locators),
