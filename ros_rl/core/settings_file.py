@@ -52,7 +52,10 @@ def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
     """Leave out ROS's built-in parameters, and the format version once it is checked."""
     version = parameters.get("version", FORMAT_VERSION)
     if not isinstance(version, int | float | str) or str(version).removesuffix(".0") != str(FORMAT_VERSION):
-        raise RosRlError(f"These settings are not of format version {FORMAT_VERSION}. Upgrade ros_rl to read them.")
+        raise RosRlError(
+            f"These settings give '{version!s:.20}' as their format version, and this ros_rl reads {FORMAT_VERSION}. "
+            "Upgrade ros_rl if they are newer, or else correct the version."
+        )
     return {
         name: value
         for name, value in parameters.items()
