@@ -34,16 +34,16 @@ def configured_transport() -> Iterator[None]:
         with _environment({RANGE_VARIABLE: discovery.range}):
             yield
         return
-    variables = {
-        RANGE_VARIABLE: "SYSTEM_DEFAULT",
-        LOCALHOST_ONLY_VARIABLE: "",
-        "SKIP_DEFAULT_XML_FILE": "1",  # A profile in the working directory would replace ours.
-    }
-    with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
-        for variable in PROFILE_VARIABLES:
-            path = Path(folder, f"{variable}.xml")
-            path.write_text(profile_xml(discovery, variable))
-            variables[variable] = str(path)
+    variable = _profile_variable()
+    with tempfile.NamedTemporaryFile("w", prefix="ros_rl-", suffix=".xml") as profile:
+        profile.write(profile_xml(discovery, variable))
+        profile.flush()
+        variables = {
+            variable: profile.name,
+            RANGE_VARIABLE: "SYSTEM_DEFAULT",
+            LOCALHOST_ONLY_VARIABLE: "",
+            "SKIP_DEFAULT_XML_FILE": "1",  # A profile in the working directory would replace ours.
+        }
         with _environment(variables):
             yield
     if discovery.is_loopback_only:
@@ -59,13 +59,19 @@ def _can_use_profile() -> bool:
     return str(get_rmw_implementation_identifier()).startswith("rmw_fastrtps")
 
 
+def _profile_variable() -> str:
+    """Version 3 renamed the library, which asking for the rmw's identifier has loaded. ROS_DISTRO may be unset."""
+    version_2, version_3 = PROFILE_VARIABLES
+    return version_3 if b"/libfastdds" in Path("/proc/self/maps").read_bytes() else version_2
+
+
 def _check_loopback_only(domain: int) -> None:
     """Fast DDS falls back to the whole subnet if it cannot read a profile, so the result is checked."""
     ours = socket_inodes(os.getpid())
     if any(each.inode in ours and not each.address.is_loopback for each in dds_sockets(domain)):
         raise RosRlError(
             "This version of Fast DDS did not apply the profile that keeps ros_rl on this host. Name a profile of "
-            f"your own in {PROFILE_VARIABLES[-1]}, or choose another RMW_IMPLEMENTATION."
+            f"your own in {_profile_variable()}, or choose another RMW_IMPLEMENTATION."
         )
 
 
