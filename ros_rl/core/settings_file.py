@@ -21,18 +21,14 @@ def read_settings_file(path: Path, for_nodes: bool = False) -> dict[str, object]
         for_nodes: Whether ROS will read the file too, which needs the two outer keys.
     """
     content = _read_mapping(path)
-    if _ALL_NODES in content:
-        _refuse_other_keys(path, content, _ALL_NODES)
-        content = content[_ALL_NODES] or {}
-    elif for_nodes:
-        raise _needs_outer_keys(path)
-    if isinstance(content, dict) and _PARAMETERS in content:
-        _refuse_other_keys(path, content, _PARAMETERS)
-        content = content[_PARAMETERS] or {}
-    elif for_nodes:
-        raise _needs_outer_keys(path)
-    if not isinstance(content, dict):
-        raise _no_sections(path)
+    for outer_key in (_ALL_NODES, _PARAMETERS):
+        if outer_key in content:
+            _refuse_other_keys(path, content, outer_key)
+            content = _as_mapping(path, content[outer_key])
+        elif for_nodes:
+            raise RosRlError(
+                f"ROS needs the settings in '{path}' under {_ALL_NODES} and {_PARAMETERS}, as in config/sim.yaml."
+            )
     return own_settings(_flattened(path, content))
 
 
@@ -64,10 +60,15 @@ def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
 
 
 def _read_mapping(path: Path) -> dict[str, object]:
-    content = parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'") or {}
-    if not isinstance(content, dict):
-        raise _no_sections(path)
-    return content
+    return _as_mapping(path, parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'"))
+
+
+def _as_mapping(path: Path, content: object) -> dict[str, object]:
+    if isinstance(content, dict):
+        return content
+    if content:
+        raise RosRlError(f"The settings file '{path}' holds no sections. Lay it out like config/sim.yaml.")
+    return {}
 
 
 def _refuse_other_keys(path: Path, mapping: Mapping[str, object], only_key: str) -> None:
@@ -89,16 +90,6 @@ def _flattened(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
             )
         flat |= entries
     return flat
-
-
-def _needs_outer_keys(path: Path) -> RosRlError:
-    return RosRlError(
-        f"ROS needs the settings in '{path}' under {_ALL_NODES} and {_PARAMETERS}, as in config/sim.yaml."
-    )
-
-
-def _no_sections(path: Path) -> RosRlError:
-    return RosRlError(f"The settings file '{path}' holds no sections. Lay it out like config/sim.yaml.")
 
 
 def parse_assignments(assignments: Iterable[str], separator: str = "=") -> dict[str, str]:
