@@ -215,6 +215,7 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
             lambda _, *now: min(np.subtract(now, paused)) >= 2 and min(np.subtract(now, before)) >= 6
         )
         assert learned == stale
+        order_all("pause")  # The trainer has the lowest priority, and would fall further behind.
         link("up")
         until(lambda learned, *_: learned >= sum(after))
         for cell in CELLS:
