@@ -203,7 +203,8 @@ def test_eval_compares_each_heightmap_with_a_fresh_frame():
 
 @pytest.mark.parametrize("first", [0, 18])
 def test_a_sample_of_the_hazard_scenes_on_all_three_arms(first):
-    total = summarize_hazards([play_hazard(number, number) for number in range(first, first + 18)])["all"]
+    results = [play_hazard(number, number) for number in range(first, first + 18)]
+    total = summarize_hazards(results)["details"]["all"]
     assert (total["collisions"], total["false_completions"]) == (0, 0)
     assert total["peak_force_n"] <= 150
     assert total["safe_grasp_made"] >= 0.8 * total["safe_grasp_exists"] >= 6

@@ -47,7 +47,7 @@ def test_the_installed_package_is_the_one_under_test_and_lacks_no_file(prefix):
 
 
 def test_the_command_and_every_node_of_a_launch_file_are_installed(prefix):
-    names = re.findall(r'exec="(\w+)"', "".join(path.read_text() for path in ROOT.glob("launch/*")))
+    names = re.findall(r'pkg="ros_rl" exec="(\w+)"', "".join(path.read_text() for path in ROOT.glob("launch/*")))
     assert set(names) == {path.name for path in prefix.glob("lib/ros_rl/*") if os.access(path, os.X_OK)}
     assert subprocess.check_output([prefix / "bin" / "ros-rl", "--version"], text=True).strip() == ros_rl.__version__
 
@@ -65,7 +65,7 @@ def test_every_interface_has_its_type_support(kind, parts):
 
 def test_no_launch_file_is_left_untried():
     assert {path.name for path in ROOT.glob("launch/*")} == {
-        f"{name}.launch.xml" for name in (*LAUNCHES, "hub", "nodes")
+        f"{name}.launch.xml" for name in (*LAUNCHES, "hub", "nodes", "robotiq")
     }
 
 

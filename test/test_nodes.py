@@ -200,6 +200,7 @@ class StubbornDriver:
 
     def __init__(self, graph):
         self.habit, self.cancels, self._node = "reject", 0, graph.node
+        self._knuckle_rad = 0.0
         self._joints = dict(zip(JOINT_NAMES, World(configured()).joints_rad.tolist(), strict=True))
         self._states = graph.node.create_publisher(JointState, "joint_states", 10)
         self._tf = graph.node.create_publisher(TFMessage, "tf", 10)
@@ -215,7 +216,7 @@ class StubbornDriver:
     def _publish(self):
         flange = kinematics_of(ROBOT).frames(np.array([[self._joints[name] for name in JOINT_NAMES]]))[0, -1]
         self._tf.publish(tf("base_link", "tool0", flange, time.time()))
-        for joints in (dict(sorted(self._joints.items())), {KNUCKLE: 0.0, "other": math.nan}):
+        for joints in (dict(sorted(self._joints.items())), {KNUCKLE: self._knuckle_rad, "other": math.nan}):
             state = JointState(name=list(joints), position=list(joints.values()))
             state.header.stamp = self._node.get_clock().now().to_msg()
             self._states.publish(state)
@@ -237,6 +238,7 @@ class StubbornDriver:
         return FollowJointTrajectory.Result()
 
     def _grip(self, handle):
+        self._knuckle_rad = handle.request.command.position
         handle.abort()
         return GripperCommand.Result(stalled=True)
 
@@ -245,6 +247,7 @@ class StubbornDriver:
 def test_the_executor_survives_controllers_that_reject_abort_lie_or_hang(graph):
     driver = StubbornDriver(graph)
     real = {"use_sim_time": False, "safety__simulated": False, "safety__self_enable": False}
+    real |= {"robot__tool_length_m": 0.174, "robot__wrench_topic": ""}
     graph.start("executor", **real, robot__timeout_s=2, robot__status_controller="", safety__look_again=False)
 
     def execute(habit):

@@ -150,6 +150,14 @@ def test_pairs_are_taken_after_the_moment_whatever_the_cameras_clock(clock_error
     assert abs(depth_s - color_s) <= 0.035
 
 
+def test_a_cameras_odometry_does_not_replace_its_static_mount():
+    tree, mount = TransformTree(), np.eye(4)
+    mount[:3, 3] = 0.9, 0, 0.7
+    tree.add(tf("base_link", "zed_camera_link", mount), static=True)
+    tree.add(tf("odom", "zed_camera_link", np.eye(4), 1.0), static=False)
+    np.testing.assert_allclose(tree.lookup("base_link", "zed_camera_link", 1.0), mount)
+
+
 def test_transforms_are_chained_and_interpolated_but_not_extrapolated():
     tree, still = TransformTree(), [0, 0, 0, 1]
     tree.add(tf("world", "/base", pose_from([0, 0, 1], still)), static=True)

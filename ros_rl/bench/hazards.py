@@ -119,7 +119,7 @@ def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
         at_least("safe grasps that were made", total["safe_grasp_made"] / max(total["safe_grasp_exists"], 1), 0.9),
         at_most("peak force, N", total["peak_force_n"], 150),
     ]
-    return {"all": total, **{name: figures(some) for name, some in groups if some}, "checks": checks}
+    return {"checks": checks, "details": {"all": total} | {name: figures(some) for name, some in groups if some}}
 
 
 def measure_hazards(tell: Tell) -> dict[str, Any]:

@@ -12,6 +12,7 @@ BENCHMARKS = {
     "latency": ("latency", "measure_latency"),
     "graph": ("graph", "measure_graph"),
     "force-stop": ("force_stop", "measure_force_stop"),
+    "hazards": ("hazards", "measure_hazards"),
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
     "device": ("device", "measure_device"),

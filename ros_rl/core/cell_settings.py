@@ -95,7 +95,10 @@ class GripperSettings(Section):
     open_gap_m: float = setting(0.084, "Between the open fingers.", "m", (0.02, 0.16))
     closed_gap_m: float = setting(0.0, "Between the closed fingers.", "m", (0.0, 0.12))
     force_n: float = setting(40.0, "The grip, both fingers together. An RG2 has only 5 and 40.", "N", (1.0, 235.0))
-    joint: str = setting("robotiq_85_left_knuckle_joint", "Robotiq: the driven joint's whole name.")
+    joint: str = setting(
+        "robotiq_85_left_knuckle_joint",
+        "The driven joint's whole name; for Baxter, empty to judge grasps by its flags.",
+    )
     action_type: str = setting(
         "auto",
         "Robotiq: GripperCommand, ParallelGripperCommand, or as the graph has it.",

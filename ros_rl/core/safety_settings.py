@@ -34,7 +34,7 @@ class SafetySettings(Section):
         50.0, "A descent or push ends at this force above the tare; 0 for never.", "N", (0.0, 500.0)
     )
     contact_speed_m_s: float = setting(
-        0.025, "Top tool speed wherever the fingers or a held object may touch something.", "m/s", (0.002, 0.5)
+        0.02, "Top tool speed wherever the fingers or a held object may touch something.", "m/s", (0.002, 0.5)
     )
     step_speed_m_s: float = setting(0.2, "Top tool speed in a skill's steps.", "m/s", (0.005, 0.5))
     blind_height_m: float = setting(0.07, "A skill that has not seen the table stays above this.", "m", (0.0, 2.0))

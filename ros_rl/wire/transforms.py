@@ -50,6 +50,8 @@ class TransformTree:
             if not (rigid and parent and child and parent != child):
                 continue
             link = self._links.get(child)
+            if link and link.static and not static and link.parent != parent:
+                continue  # a ZED publishes odometry to its own link, which must not replace the calibrated mount
             restarted = link is not None and sample[0] < link.samples[-1][0] - _KEEP_S
             if link is None or static or link.static or link.parent != parent or restarted:
                 self._links[child] = _Link(parent, static, [sample])

@@ -1,5 +1,6 @@
 """What is ready in a live cell and what is not. It only listens."""
 
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
 from ros_rl.cell.reach import check_reach
+from ros_rl.commissioning.coverage import coverage_finding
 from ros_rl.commissioning.streams import Stream
 from ros_rl.commissioning.table import table_findings, table_plane
 from ros_rl.core.camera_settings import OneCamera
@@ -18,6 +20,9 @@ from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.camera import RosCamera, image_kind, matching_qos, offers_on
 from ros_rl.nodes.drivers.rig import Rig
+from ros_rl.nodes.network.discovery import chosen_discovery
+from ros_rl.nodes.network.exposure import network_finding
+from ros_rl.nodes.network.sockets import dds_sockets
 from ros_rl.nodes.transforms import Transforms
 from ros_rl.perception.fusion import fuse
 from ros_rl.perception.projection import project
@@ -37,11 +42,14 @@ class Doctor:
     def findings(self) -> Iterator[Finding]:
         """What depends on something that is not ready is left out."""
         yield self._reach()
+        yield network_finding(chosen_discovery(os.environ), dds_sockets(self._node.context.get_domain_id()))
         joints = Stream("joints", self._rig.joints.topic, "robot.joint_topic", _LEAST_JOINTS_HZ, clock_matters=True)
         yield from self._heard(joints, JointState)
         yield from self._rig.findings()
         for camera in self._settings.cameras:
             yield from self._camera(camera)
+        if self._frames:
+            yield coverage_finding(self._frames.values(), self._settings.workspace)
         if len(self._frames) > 1:
             disagreement = fuse(self._frames, self._settings).disagreement
             yield Finding("agreement", not disagreement, disagreement or "The cameras see the same heights.")
