@@ -18,6 +18,7 @@ from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import signal_messages
 from ros_rl.nodes.director import DirectorNode
 from ros_rl.nodes.remote import RemoteCell
+from ros_rl.nodes.start_check import why_not_start
 from ros_rl.skills.station import Station
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks.errands import ERRANDS, REACH
@@ -45,7 +46,7 @@ class SkillsNode(DirectorNode):
             self._library.load(name)
             self._run = RunWriter(self.settings, f"ros2 launch skill:={name}")
         self._offer_action(action.Skill, "skills/run", self._serve)
-        self.create_service(Trigger, "coordinator/start", self._on_start)
+        self.create_service(Trigger, "coordinator/start", self._on_start_request, callback_group=self.overlapping)
         self.create_service(Trigger, "coordinator/stop", self._on_stop)
         if self._run and self.settings.run.autostart:
             self._on_start(None, Trigger.Response())
@@ -64,6 +65,10 @@ class SkillsNode(DirectorNode):
     def _publish_plan(self, plan: Plan) -> None:
         numbers = {"choices": plan.choices, "rewards": plan.rewards, "endings": plan.endings, "score": plan.score}
         self._plans.publish(msg.Plan(expected=signal_messages(plan.expected), **numbers))
+
+    async def _on_start_request(self, request: Any, response: Any) -> Any:
+        response.message = await why_not_start(self)
+        return response if response.message else self._on_start(request, response)
 
     def _on_start(self, _: Any, response: Any) -> Any:
         if not self._run:
