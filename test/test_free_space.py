@@ -12,6 +12,7 @@ from ros_rl.cell.clearance import collision_map_of
 from ros_rl.cell.observation import observe
 from ros_rl.commissioning.coverage import coverage_finding
 from ros_rl.core.errors import DisturbedError
+from ros_rl.core.frames import Frame
 from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.tasks import make_task
 
@@ -115,6 +116,20 @@ def test_the_detection_threshold_follows_the_noise():
 
     assert not is_clear(0.001, {"box": [0.05, 0.05, 0.003], "at": [0.6, 0.0]})
     assert is_clear(0.005)  # where the noise is higher than that plate
+
+
+def test_a_plate_is_found_on_a_table_that_appears_too_low():
+    for objects, progress in (([], 1), ([{"box": [0.1, 0.1, 0.004], "at": [0.5, 0.0]}], 0)):
+        world, cell = cell_of_scene(*objects)
+        frame = cell.camera.capture()
+        pose = frame.depth.base_from_camera - np.outer([0, 0, 0.0048, 0], [0, 0, 0, 1])
+        frames = {"camera": Frame(replace(frame.depth, base_from_camera=pose))}
+        assert make_task(world.settings).read(observe(frames, world.settings).heightmap).progress == progress
+
+
+def test_a_sheet_that_covers_most_of_the_table_is_not_taken_for_it():
+    world, cell = cell_of_scene({"box": [0.39, 0.448, 0.008], "at": [0.471, 0.0]})
+    assert make_task(world.settings).read(cell.observe()).progress == 0
 
 
 def test_stored_settings_that_name_shun_shadows_still_open():

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -182,6 +183,43 @@ def test_a_skill_that_keeps_pressing_stays_under_150_n(robot):
     states = [cell.step(Step(np.array([0, 0, -0.2, 0]), False)) for _ in range(12)]
     assert sum("over the limit" in state.refusal for state in states) >= 2
     assert monitor.peak_force_n <= 150
+
+
+def test_parking_goes_over_what_was_seen_beside_the_workspace():
+    post = column(0.27, [0.3, -0.31], fixed=True)
+    world, cell = cell_of_scene(post, sim__camera_distance_m=1.1)
+    cell.enter(np.array([0.45, -0.18, 0.1, 0.0]), cell.observe())
+    monitor = ContactMonitor(world)
+    cell.park()
+    assert (monitor.collision, monitor.peak_force_n) == ("", 0)
+
+
+def test_parking_with_a_fixture_in_the_grip_stays_under_150_n():
+    world, cell = cell_of_scene(column(0.06, [0.6, 0.15], fixed=True, yaw=0.3))
+    cell.enter(np.array([0.604, 0.152, 0.03, 0.0]), cell.observe())
+    cell.executor.grip(closed=True)
+    monitor = ContactMonitor(world)
+    with suppress(ContactError):
+        cell.park()
+    assert 10 < monitor.peak_force_n <= 150
+
+
+def test_without_a_force_limit_the_fingers_keep_out_of_a_shadow():
+    def lowest_z_m(limit_n):
+        world, cell = cell_of_scene(column(0.12, [0.5, 0.0]), safety__force_limit_n=limit_n)
+        heights_m = []
+        world.watchers.append(lambda: heights_m.append(world.kinematics.tool_pose(world.joints_rad)[2]))
+        cell.execute(act("grasp", 0.5, 0.0), cell.observe(), False)
+        return min(heights_m)
+
+    assert lowest_z_m(0) > lowest_z_m(50) + 0.01
+
+
+def test_a_bar_that_is_gripped_askew_at_its_end_is_carried_as_it_will_hang():
+    world, cell = cell_of_scene({"box": [0.3, 0.033, 0.033], "at": [0.5, 0.05]}, robot__model="ur5e")
+    monitor = ContactMonitor(world)
+    outcome = cell.execute(act("grasp", 0.365, 0.05, math.pi / 2 + 0.45), cell.observe(), True)
+    assert (outcome.refusal, monitor.collision) == ("", "")
 
 
 def test_a_push_is_not_made_with_fingers_that_did_not_close(monkeypatch):

@@ -30,14 +30,15 @@ def discount_blocked(values: Array, grid: Grid, holding: bool, settings: Setting
     left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
     reach = math.ceil(math.hypot(shape.palm_thickness_m, shape.palm_width_m) / grid.cell_m / 2) + 2
     starts = (
-        part.start + POOLING * (first - reach)
-        for part, first in zip(collision_map.workspace_cells, (top, left), strict=True)
+        part.start + POOLING * first for part, first in zip(collision_map.workspace_cells, (top, left), strict=True)
     )
     window = tuple(
         slice(start, start + POOLING * (size + 2 * reach)) for start, size in zip(starts, (height, width), strict=True)
     )
-    ceiling_z_m = _pooled_highest(collision_map.ceiling_z_m[window])
-    surface_z_m = _pooled_highest(collision_map.likely_z_m[window])[reach:-reach, reach:-reach]
+    ceiling_z_m = _pooled_highest(np.pad(collision_map.ceiling_z_m, POOLING * reach, "edge")[window])
+    surface_z_m = _pooled_highest(np.pad(collision_map.likely_z_m, POOLING * reach, "edge")[window])[
+        reach:-reach, reach:-reach
+    ]
 
     def highest_z_m(along_m: float, across_m: float, rotation: int) -> Array:
         kernel = _rectangle(along_m / grid.cell_m, across_m / grid.cell_m, rotation)

@@ -27,6 +27,7 @@ _STEP_M = 0.012  # between cells that are two apart; a steeper slope divides two
 _HUE_STEP = 25  # of the chroma channels' 255, between cells that are two apart
 _GRASP_CENTRE_M = 0.02  # in a heap, the gripped object comes this near to the TCP
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
+_LONG_RATIO = 2.5  # of length to width
 _COMPACT_RATIO = 0.95  # a cube that was gripped askew or off its centre reaches this many widths from the TCP
 
 
@@ -87,15 +88,15 @@ def measure_before_grasp(heightmap: Heightmap, base_from_tool: Array, settings: 
     tip_z_m = float(base_from_tool[2, 3])
 
     def measured(points_m: Array, cells: tuple[Array, Array]) -> AttachedObject:
-        # Only what reaches above the fingertips, in line with the pads, can turn about the line between them.
-        gripped = np.zeros_like(occupied)
-        gripped[cells] = (np.abs(points_m[:, 0]) < shape.open_gap_m / 2) & (collision_map.likely_z_m[cells] > tip_z_m)
+        gripped = np.zeros_like(occupied)  # only what reaches above the fingertips can turn between the pads
+        gripped[cells] = collision_map.likely_z_m[cells] > tip_z_m
+        gripped_m = _attached_cells(gripped, heightmap, base_from_tool, shape)[0]
         return AttachedObject(
             shape.open_gap_m,
             shape.finger_width_m,
             tip_z_m - heightmap.workspace.z_min_m,
-            _thinned(points_m),
-            float(np.abs(_attached_cells(gripped, heightmap, base_from_tool, shape)[0][:, 1]).max(initial=0)),
+            _thinned(np.vstack([points_m, _aligned_by_jaws(gripped_m)])),
+            float(np.linalg.norm(gripped_m, axis=1).max(initial=0)),
             float(collision_map.likely_z_m[cells].max(initial=tip_z_m)) - tip_z_m,
         )
 
@@ -128,8 +129,8 @@ def measure_after_grasp(
         width_m,
         width_m,
         max(tip_z_m - support_z_m, 0.0),
-        _thinned(points_m),
-        float(np.abs(points_m[:, 1]).max()),
+        _thinned(np.vstack([points_m, _aligned_by_jaws(points_m)])),
+        float(np.linalg.norm(points_m, axis=1).max()),
         rise_m,
     )
 
@@ -148,6 +149,17 @@ def _attached_cells(
     between = (np.abs(points_m) < (min(shape.open_gap_m / 2, within_m), shape.finger_width_m / 2)).all(axis=1)
     attached = np.isin(numbers, np.unique(numbers[between]))
     return points_m[attached], (rows[attached], columns[attached])
+
+
+def _aligned_by_jaws(points_m: Array) -> Array:
+    """Where a long object's (n, 2) points come to lie once the closing jaws have turned it square to them."""
+    if len(points_m) < 3:
+        return points_m
+    variances_m2, axes = np.linalg.eigh(np.cov(points_m.T))
+    if variances_m2[1] < _LONG_RATIO**2 * variances_m2[0]:
+        return points_m
+    along, across = axes[:, 1] * math.copysign(1, axes[1, 1])
+    return np.asarray(points_m @ np.array([[across, along], [-along, across]]))
 
 
 def _color_edges(heightmap: Heightmap) -> Array:

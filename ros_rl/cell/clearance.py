@@ -9,7 +9,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, obstacle_region
+from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obstacle_region
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
 
@@ -91,6 +91,17 @@ def highest_bounded_z_m(heightmap: Heightmap) -> float:
     """The top of all that may stand in the workspace, apart from columns that no path can go over."""
     ceiling = ceiling_z_m(heightmap)
     return float(ceiling.max(initial=heightmap.workspace.z_min_m, where=ceiling < UNBOUNDED_Z_M))
+
+
+def surroundings_of(heightmap: Heightmap) -> Heightmap | None:
+    """A bare workspace with the same obstacles around it; None if there are none. The arm does not move those."""
+    assert heightmap.obstacles is not None
+    workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
+    margin, top_z_m = region.cells(workspace.x_min_m - region.x_min_m), heightmap.obstacles.top_z_m.copy()
+    top_z_m[margin:-margin, margin:-margin] = NOTHING_Z_M
+    if top_z_m.max() == NOTHING_Z_M:
+        return None
+    return Heightmap(workspace, np.zeros_like(heightmap.height_m), heightmap.color, obstacles=ObstacleMap(top_z_m))
 
 
 @lru_cache(maxsize=2)

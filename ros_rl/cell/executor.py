@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ros_rl.cell.attached import AttachedObject, measure_after_grasp
-from ros_rl.cell.clearance import ceiling_z_m, highest_bounded_z_m
+from ros_rl.cell.clearance import ceiling_z_m, highest_bounded_z_m, surroundings_of
 from ros_rl.cell.collisions import Box, Situation
 from ros_rl.cell.disturbance import check_sight
 from ros_rl.cell.free_motion import joints_for_flange_rad, plan_free_motion
@@ -50,6 +50,7 @@ class Executor:
         self._opened = False
         self._stream: Stream | None = None
         self._streamed: AttachedObject | None = None  # what the fingers may have closed on in a stream
+        self._surroundings: Heightmap | None = None  # what was last seen around the workspace
         self.pace = 1.0  # the share of the planned speed
         self.forget_table()
 
@@ -64,21 +65,23 @@ class Executor:
 
     def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
         """From any pose: rises above all that may stand on the table, goes home and lets go."""
-        joints_rad, home_m, table_z_m = self._joints_rad(), self._robot.home_m, self._settings.workspace.z_min_m
-        x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
-        if held := self._held(None):  # however little is known of it, it is not in the table now
-            held, lean = held.hanging(), math.hypot(*self._kinematics.forward(joints_rad)[:2, 2])
-            held = replace(held, overhang_m=min(held.overhang_m, max(z_m - table_z_m - lean * held.radius_m, 0.0)))
-        situation = Situation(self._shape.open_gap_m, held, unseen=self._unseen(), escape=(x_m, y_m))
+        joints_rad, home_m = self._joints_rad(), self._robot.home_m
+        x_m, y_m, _, _ = self._kinematics.tool_pose(joints_rad)
+        situation = Situation(
+            self._shape.open_gap_m, self._held(None), 0.0, self._surroundings, self._unseen(), escape=(x_m, y_m)
+        )
         way = None
         if in_working_posture(joints_rad, self._kinematics):
             with suppress(UnsafeMotionError):
-                way = self._planner.transfer(joints_rad, home_m, situation)
+                way = self._planner.withdraw(joints_rad, situation)
         if way is None:
             home_rad = upright_joints_rad(home_m, self._kinematics, joints_rad)
+            situation = self._planner.as_lifted_so_far(joints_rad, situation)
             way = Transfer((plan_free_motion(joints_rad, home_rad, situation, self._robot, self._guard),), None)
         if not self._settings.safety.dry_run:
             report("retreat")
+            if way.lift:
+                self._follow_guarded(way.lift)
             self._transfer(way)
             if not keep_grip:
                 report("release")
@@ -92,7 +95,7 @@ class Executor:
             raise UnsafeMotionError("A load's size is negative or not a number. Give it in metres.")
         joints_rad = self._joints_rad()
         unseen = tuple((*region.bounds_m[:5], region.z_min_m + table_load_m) for region in self._tops_z_m)
-        situation = Situation(self._shape.open_gap_m, load_radius_m=load_radius_m, unseen=unseen)
+        situation = Situation(self._shape.open_gap_m, None, load_radius_m, self._surroundings, unseen)
         goal_rad = joints_for_flange_rad(base_from_flange, joints_rad, self._robot)
         path = plan_free_motion(joints_rad, goal_rad, situation, self._robot, self._guard)
         self._end_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
@@ -167,7 +170,9 @@ class Executor:
         travelling = situation = Situation(self._shape.open_gap_m, held, heightmap=heightmap, unseen=elsewhere)
         if heightmap is None:
             declared = (*workspace.bounds_m[:5], workspace.z_min_m + settings.safety.blind_height_m)
-            travelling = replace(situation, unseen=(*elsewhere, tuple(workspace.bounds_m)))
+            travelling = replace(
+                situation, heightmap=self._surroundings, unseen=(*elsewhere, tuple(workspace.bounds_m))
+            )
             situation = replace(situation, unseen=(*elsewhere, declared))
         travel = descent = plan_path(start_rad, [], self._robot)
         if checked:
@@ -226,6 +231,8 @@ class Executor:
 
     def _remember_top(self, heightmap: Heightmap, least_z_m: float) -> None:
         """For moves that have no heightmap of this region. They cannot rise above what has no bound."""
+        if heightmap.workspace == self._settings.workspace and heightmap.obstacles:
+            self._surroundings = surroundings_of(heightmap)
         top_z_m = min(float(ceiling_z_m(heightmap).max()), heightmap.workspace.z_max_m)
         self._tops_z_m[heightmap.workspace] = max(
             highest_bounded_z_m(heightmap), top_z_m, min(least_z_m, heightmap.workspace.z_max_m)

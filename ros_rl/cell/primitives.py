@@ -67,6 +67,7 @@ class PrimitivePlanner:
         self._robot, self._sizes, self._guard = settings.robot, settings.primitives, guard
         self._settings, self._routes = settings, RoutePlanner(settings, guard)
         self._shape, self._kinematics = GripperShape.of(settings.gripper), kinematics_of(settings.robot)
+        self._guarded = bool(settings.safety.force_limit_n and settings.robot.wrench_topic)
         self._contact_speed_m_s = min(settings.safety.contact_speed_m_s, settings.robot.approach_speed_m_s)
 
     def plan(
@@ -121,6 +122,32 @@ class PrimitivePlanner:
         home = self._leave(_end_rad(back), self._robot.home_m, plan.approaching)
         return replace(home, travel=(back, *home.travel))
 
+    def withdraw(self, start_rad: Array, situation: Situation) -> Transfer:
+        """Home, from wherever an action was interrupted. A held object that is still over the table is lifted first."""
+        x_m, y_m, z_m, _ = self._kinematics.tool_pose(start_rad)
+        workspace, lift = self._settings.workspace, None
+        regions = filter(None, (workspace, self._settings.tray))
+        if situation.held and any(region.margin_m(x_m, y_m) > 0 and z_m < region.z_max_m for region in regions):
+            slow_z_m = z_m + self._sizes.grasp_depth_m
+            free_z_m = max(workspace.z_min_m + situation.held.hanging().overhang_m + MARGIN_M, slow_z_m)
+            up = [
+                Waypoint(x_m, y_m, slow_z_m, None, self._contact_speed_m_s),
+                Waypoint(x_m, y_m, free_z_m, None, self._robot.approach_speed_m_s),
+            ]
+            lift = self._checked(start_rad, up, self.as_lifted_so_far(start_rad, situation))
+            start_rad, situation = _end_rad(lift), _hanging(situation)
+        else:
+            situation = self.as_lifted_so_far(start_rad, situation)
+        return replace(self.transfer(start_rad, self._robot.home_m, situation), lift=lift)
+
+    def as_lifted_so_far(self, joints_rad: Array, situation: Situation) -> Situation:
+        """However little is known of a held object, it is not in the table now."""
+        if not (held := _hanging(situation).held):
+            return situation
+        tool = self._kinematics.forward(joints_rad)
+        room_m = tool[2, 3] - self._settings.workspace.z_min_m - math.hypot(*tool[:2, 2]) * held.radius_m
+        return replace(situation, held=replace(held, overhang_m=min(held.overhang_m, max(room_m, 0.0))))
+
     def transfer(self, start_rad: Array, goal_m: Sequence[float], situation: Situation) -> Transfer:
         """To the home or the drop-off position, or as far above it as keeps a held object over the table."""
         x_m, y_m, z_m = goal_m
@@ -152,7 +179,7 @@ class PrimitivePlanner:
             Waypoint(x_m, y_m, slow_z_m, None, self._robot.approach_speed_m_s),
             Waypoint(x_m, y_m, tip_z_m, None, self._contact_speed_m_s),
         ]
-        return self._checked(start_rad, way, replace(situation, guarded=True))
+        return self._checked(start_rad, way, replace(situation, guarded=self._guarded))
 
     def _carry(self, low_rad: Array, goal_m: Sequence[float], empty: Situation) -> tuple[AttachedObject, Transfer]:
         """The most cautious estimate of what a grasp picks up for which there is a way to the goal, and that way."""
@@ -224,7 +251,7 @@ class PrimitivePlanner:
             raise UnsafeMotionError(
                 "The palm would touch something tall, or enter space that no camera sees. Choose another place or yaw."
             )
-        return max(wanted_z_m, palm_z_m, under.under_fingers_z_m(*gaps_m) + sizes.clearance_m)
+        return max(wanted_z_m, palm_z_m, under.under_fingers_z_m(*gaps_m, self._guarded) + sizes.clearance_m)
 
     def _under_outline_z_m(self, held: AttachedObject, joints_rad: Array, heightmap: Heightmap) -> float:
         points_m = held.outline_in_base_m(self._kinematics.forward(joints_rad))[:, :2]

@@ -78,7 +78,7 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
     inside = outside_m == 0
     seen_z_m = np.max([_highest_z_m(camera, region, inside, known) for camera in cameras], axis=0)
     scanned = inside | (seen_z_m > table_z_m + OCCUPIED_M)
-    top_z_m = np.where(scanned, np.maximum(seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
+    top_z_m = np.where(scanned, np.where(seen_z_m > NOTHING_Z_M, seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
 
     feet_m = np.column_stack([centres_m, np.full(len(centres_m), table_z_m + STEP_M)])
     if any(camera.holes is not None for camera in cameras):  # but not the robot's, or those in a keep-out box

@@ -15,7 +15,8 @@ _MOST_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher
 _UPPER_QUARTILE_SIGMAS = 0.6745
 _LEAST_UNSEEN_M2 = 0.0001
 _HIDDEN_M = 0.025  # an obstacle map's top over an unseen patch; its steps are 10 mm
-_LEAST_CELLS = 4
+_LEAST_RAISED_M2 = 0.000016
+_MOST_DRIFT_M = 0.003  # of the table since its background was captured
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -29,17 +30,22 @@ class Remains:
 
 def find_remains(heightmap: Heightmap) -> Remains:
     """Flat things stand out once the heights are smoothed, and narrow ones by their own height."""
-    missing = np.isnan(heightmap.height_m)
-    height_m = np.where(missing, np.float32(0), heightmap.height_m)
+    height_m = _signed_heights_m(heightmap)
+    missing = np.isnan(height_m)
+    height_m = np.where(missing, np.float32(0), height_m)
+    resolution_m = heightmap.workspace.resolution_m
     counts = cv2.blur((~missing).astype(np.float32), (5, 5))
     height_m = np.where(missing, cv2.blur(height_m, (5, 5)) / np.maximum(counts, 1e-3), height_m)
     smooth_m = cv2.medianBlur(height_m, 5)
     table_m, bare = _table_plane_m(smooth_m, ~missing)
+    table_m = np.minimum(table_m, _MOST_TABLE_OFFSET_M if heightmap.background_m is None else _MOST_DRIFT_M)
     raised = np.zeros_like(missing)
     for heights_m in (smooth_m, height_m):
-        raised |= _patches(heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), _LEAST_CELLS)
-    solid = cv2.morphologyEx(missing.view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
-    unseen = _patches(solid, round(_LEAST_UNSEEN_M2 / heightmap.workspace.resolution_m**2))
+        raised |= _patches(
+            heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), round(_LEAST_RAISED_M2 / resolution_m**2)
+        )
+    solid = cv2.morphologyEx(np.isnan(heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
+    unseen = _patches(solid, round(_LEAST_UNSEEN_M2 / resolution_m**2))
     return Remains(raised, unseen | _hidden(heightmap))
 
 
@@ -57,10 +63,29 @@ def describe_largest(cells: Array, heightmap: Heightmap) -> str:
     return f"({workspace.x_min_m + column:.3f}, {workspace.y_min_m + row:.3f}) m"
 
 
+def _signed_heights_m(heightmap: Heightmap) -> Array:
+    """A heightmap cuts off what lies below z_min, which would hide a plate on a table that appears too low."""
+    seen_m = heightmap.height_m[np.isfinite(heightmap.height_m)]
+    if heightmap.obstacles is None or not seen_m.size or np.mean(seen_m == 0) < 0.5:
+        return heightmap.height_m
+    height_m = _obstacle_tops_z_m(heightmap) - heightmap.floor_z_m
+    height_m[(height_m == 0) | np.isnan(heightmap.height_m)] = np.nan  # exactly 0 where no ray ended in a cell
+    return np.asarray(np.where(heightmap.height_m > OCCUPIED_M, heightmap.height_m, height_m), np.float32)
+
+
+def _obstacle_tops_z_m(heightmap: Heightmap) -> Array:
+    """For each cell of the heightmap."""
+    assert heightmap.obstacles is not None
+    workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
+    scale, margin = workspace.cells(region.resolution_m), region.cells(workspace.x_min_m - region.x_min_m)
+    top_z_m = heightmap.obstacles.top_z_m[margin:, margin:].repeat(scale, axis=0).repeat(scale, axis=1)
+    return np.asarray(top_z_m[: workspace.shape[0], : workspace.shape[1]])
+
+
 def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
     """The height at which the bare table appears in each cell, and the cells that show it."""
     rows, columns = np.mgrid[: smooth_m.shape[0], : smooth_m.shape[1]]
-    table_m: Array = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.2) if seen.any() else 0, np.float32)
+    table_m: Array = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.05) if seen.any() else 0, np.float32)
     bare = seen
     for band_m in (0.006, 0.004, 0.003):
         bare = seen & (np.abs(smooth_m - table_m) < band_m)
@@ -69,7 +94,7 @@ def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
         terms = np.column_stack([rows[bare], columns[bare], np.ones(bare.sum())])[::7]
         slopes = np.linalg.lstsq(terms, smooth_m[bare][::7], rcond=None)[0]
         table_m = slopes[0] * rows + slopes[1] * columns + slopes[2]
-    return table_m.clip(0, _MOST_TABLE_OFFSET_M), bare
+    return table_m, bare
 
 
 def _threshold_m(residuals_m: Array) -> float:
@@ -86,10 +111,9 @@ def _hidden(heightmap: Heightmap) -> Array:
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     if heightmap.obstacles is None:
         return np.zeros(workspace.shape, bool)
-    scale, margin = workspace.cells(region.resolution_m), region.cells(workspace.x_min_m - region.x_min_m)
-    top_z_m = heightmap.obstacles.top_z_m[margin:, margin:].repeat(scale, axis=0).repeat(scale, axis=1)
-    seen_z_m = cv2.dilate(heightmap.floor_z_m + heightmap.surface_m, np.ones((2 * scale + 1,) * 2, np.uint8))
-    return np.asarray(top_z_m[: workspace.shape[0], : workspace.shape[1]] > seen_z_m + _HIDDEN_M)
+    side = 2 * workspace.cells(region.resolution_m) + 1
+    seen_z_m = cv2.dilate(heightmap.floor_z_m + heightmap.surface_m, np.ones((side, side), np.uint8))
+    return np.asarray(_obstacle_tops_z_m(heightmap) > seen_z_m + _HIDDEN_M)
 
 
 def _patches(cells: Array, least_cells: int) -> Array:
