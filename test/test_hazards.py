@@ -222,6 +222,21 @@ def test_a_bar_that_is_gripped_askew_at_its_end_is_carried_as_it_will_hang():
     assert (outcome.refusal, monitor.collision) == ("", "")
 
 
+def test_a_tall_object_is_not_pushed_over():
+    world, cell = cell_of_scene({"box": [0.096, 0.096, 0.235], "at": [0.558, 0.168], "obstacle": True})
+    began_s = world.time_s
+    assert "palm" in cell.execute(act("push", 0.63, 0.102, 2.356), cell.observe(), False).refusal
+    assert world.time_s == began_s
+
+
+def test_an_arm_that_a_contact_has_bent_straightens_and_goes_home():
+    world, cell = cell_of_scene(column(0.05, [0.5, 0.4], fixed=True), robot__model="baxter", safety__force_limit_n=41)
+    monitor = ContactMonitor(world)
+    assert "over the limit" in cell.execute(act("push", 0.567, 0.425, 3.534), cell.observe(), False).refusal
+    np.testing.assert_allclose(world.kinematics.tool_pose(world.joints_rad)[:3], (0.3, 0.7, 0.08), atol=0.005)
+    assert (monitor.collision, monitor.peak_force_n <= 150) == ("", True)
+
+
 def test_a_push_is_not_made_with_fingers_that_did_not_close(monkeypatch):
     world, cell = cell_of_scene(CUBE)
     monkeypatch.setattr(SimGripper, "move", lambda *_: None)

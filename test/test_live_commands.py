@@ -99,6 +99,7 @@ def test_the_doctor_names_each_remedy(graph):
     found = unready(graph, *(word for each in (*wrong, "robot.timeout_s=3") for word in ("--set", each)))
     remedies = {
         "reach": "out of the arm's reach",
+        "controller": "Play the External Control program",
         "robot state": "Play it again",
         "gripper": "correct robot.gripper_action",
         "camera depth units": "Try a depth scale of 0.001",

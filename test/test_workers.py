@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -98,13 +99,18 @@ with Pool(RunSettings(), print) as pool:
     wait_until(lambda: not is_running(pid))
 
 
+def untimed(text):
+    """Without picks per hour, the one figure that counts this computer's own time."""
+    return re.sub(r', "picks_per_hour": [\d.]+', "", text)
+
+
 def test_two_workers_give_the_figures_of_one_though_one_is_killed(cli, doom):
     words = "eval", *DOOMED, "--policy", "random", "--trials", 3, "--seed", 5, "--json"
     _, alone, trials = cli(*words)
     doom.touch()
     status, together, err = cli(*words, "--workers", 2)
     lost = "A worker was lost (signal 9) during trial 1, which another now takes over.\n"
-    assert (status, together, err.replace(lost, ""), lost in err) == (0, alone, trials, True)
+    assert (status, untimed(together), err.replace(lost, ""), lost in err) == (0, untimed(alone), trials, True)
 
 
 def test_workers_feed_one_run_to_its_exact_limit_and_one_process_goes_on_with_it(cli, tmp_path, caplog):
@@ -164,8 +170,8 @@ def test_workers_also_agree_when_learning_on_another_arm_and_on_scene_files(cli,
     Path("scenes/a.txt").write_text(SCENE)
     Path("scenes/b.txt").write_text(SCENE + SCENE.replace("-0.5", "-0.4"))
     words = "eval", *words.split(), *FEW, *QUICK, "--trials", 4, "--json"
-    alone = cli(*words)
-    assert (alone[0], cli(*words, "--workers", 2)) == (0, alone)
+    (status, out, err), (_, shared_out, shared_err) = cli(*words), cli(*words, "--workers", 2)
+    assert (status, untimed(shared_out), shared_err) == (0, untimed(out), err)
 
 
 @pytest.mark.slow
@@ -229,7 +235,7 @@ def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli,
     alone = tmp_path / "alone"
     assert cli("train", *DOOMED, "--set", "learner.discount=0.6", "--seed", 2, "--actions", 8, "--out", alone)[0] == 0
     np.testing.assert_equal(logged(Path(rows[3]["folder"]))[2].tensors, logged(alone)[2].tensors)
-    figures = json.loads(cli("eval", *DOOMED, "--policy", alone, "--trials", 2, "--seed", 4, "--json")[1])
+    figures = json.loads(untimed(cli("eval", *DOOMED, "--policy", alone, "--trials", 2, "--seed", 4, "--json")[1]))
     assert figures.items() <= rows[3].items()
 
     assert cli(*words, 8, "--seeds", 1, 2, "--json") == (0, out, "")

@@ -180,11 +180,6 @@ class Footprint:
         """The highest point of the likely surface, in a rectangle about the tool."""
         return self._highest(self._map.likely_z_m, self._box(along_m, across_m))
 
-    def highest_along_stroke_z_m(self) -> float:
-        """Likewise, under the whole of a push."""
-        swept = self._box(self._stroke_m, self._shape.finger_width_m, self._stroke_m / 2)
-        return self._highest(self._map.likely_z_m, swept)
-
     def ceiling_z_m(self, along_m: float, across_m: float) -> float:
         """The highest that anything can be, in a rectangle about the tool."""
         return self._highest(self._map.ceiling_z_m, self._box(along_m, across_m))

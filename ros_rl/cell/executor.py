@@ -135,10 +135,7 @@ class Executor:
                 self._pick_up(heightmap, plan, report)
         except ContactError as contact:
             report("retreat")
-            try:
-                self._transfer(self._planner.back_off(plan, action, self._joints_rad()))
-            except UnsafeMotionError:  # it was bent out of its working posture
-                self.park(keep_grip=True)
+            self._back_off(plan, action)
             return Outcome(holding=self.holding, refusal=str(contact))
         if placing:
             report("release")
@@ -218,6 +215,19 @@ class Executor:
         except ContactError:
             self._set_gap(self._shape.open_gap_m)
             raise
+
+    def _back_off(self, plan: Plan, action: Action) -> None:
+        """Home, after a contact. The arm has moved, so a refusal now is a fault."""
+        if not in_working_posture(self._joints_rad(), self._kinematics):
+            self._follow(self._planner.straighten(plan, self._joints_rad()))
+        try:
+            try:
+                way = self._planner.back_off(plan, action, self._joints_rad())
+            except UnsafeMotionError:
+                return self.park(keep_grip=True)
+        except UnsafeMotionError as refusal:
+            raise MotionError(f"The arm stopped at the force limit, and finds no safe way home. {refusal}") from None
+        return self._transfer(way)
 
     def _enter_guarded(self, descent: Trajectory, above_rad: Array) -> None:
         """After a contact it rises again, and the error ends the skill."""

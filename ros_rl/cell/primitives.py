@@ -20,7 +20,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.paths import Waypoint, plan_path
+from ros_rl.robots.paths import Waypoint, plan_joint_path, plan_path
 
 _PUSH_HEIGHT_M = 0.01
 _TIPPING_M = 0.025  # by which the edge of a pushed object can rise towards the palm as it tips over
@@ -121,6 +121,13 @@ class PrimitivePlanner:
         back = self._checked(joints_rad, [Waypoint(*back_m, z_m, None, self._robot.approach_speed_m_s)], situation)
         home = self._leave(_end_rad(back), self._robot.home_m, plan.approaching)
         return replace(home, travel=(back, *home.travel))
+
+    def straighten(self, plan: Plan, joints_rad: Array) -> Trajectory:
+        """After a contact has bent a compliant arm: to the checked pose that puts the fingertips nearest."""
+        passed_rad = np.vstack([each.positions_rad for each in plan.contact])
+        tips_m = (self._kinematics.frames(passed_rad)[:, -1] @ self._kinematics.flange_from_tool)[:, :3, 3]
+        nearest = np.linalg.norm(tips_m - self._kinematics.forward(joints_rad)[:3, 3], axis=1).argmin()
+        return plan_joint_path([joints_rad, passed_rad[nearest]], self._robot)
 
     def withdraw(self, start_rad: Array, situation: Situation) -> Transfer:
         """Home, from wherever an action was interrupted. A held object that is still over the table is lifted first."""
@@ -234,7 +241,8 @@ class PrimitivePlanner:
         if primitive == Primitive.PUSH:
             wanted_z_m, gaps_m = floor_z_m + _PUSH_HEIGHT_M, (0.0, shape.closed_gap_m)
             palm_z_m = max(palm_z_m, under.palm_touches_z_m() + _TIPPING_M)
-            useless_z_m = under.highest_along_stroke_z_m() + shape.finger_length_m
+            # Pushed any higher above where it stands, an object would be toppled.
+            useless_z_m = under.under_fingers_z_m(*gaps_m) + shape.finger_length_m
         elif primitive == Primitive.GRASP:
             top_z_m = under.highest_z_m(GRIP_PATCH_M, GRIP_PATCH_M)
             wanted_z_m, gaps_m = top_z_m - sizes.grasp_depth_m, (shape.open_gap_m,) * 2
