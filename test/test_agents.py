@@ -170,7 +170,6 @@ class Bits(Toy):
         return float(self.compute_terminated(achieved, goal, info))
 
 
-@pytest.mark.slow
 def test_bits_are_flipped_only_with_hindsight():
     options = {"agent__width": 128, "agent__learning_rate": 0.002, "agent__discount": 0.7, "dqn__target_every": 100}
     assert mean_return(learned(Bits, "dqn", 5000, **options), Bits) > 0.8

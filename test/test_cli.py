@@ -161,7 +161,6 @@ assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-@pytest.mark.slow
 def test_the_latency_benchmark_judges_what_it_measured(cli, monkeypatch):
     monkeypatch.setattr("ros_rl.bench.latency._densenet_s", lambda: 60.0)  # which takes both cores for minutes
     *checks, faster = json.loads(cli("bench", "latency", "--json")[1])["checks"]

@@ -129,7 +129,6 @@ def test_skills_are_recorded_cloned_in_colour_and_by_joints_and_run(cli, tmp_pat
     assert json.loads(cli("skill", "run", "bowl", "--trials", 1, *brief, "--json")[1])["actions"] == 4
 
 
-@pytest.mark.slow
 def test_the_regressor_and_its_search_run(cli, tmp_path):
     (path := tmp_path / "demos.safetensors").write_bytes(toy().to_bytes(""))
     options = path, "--test", path, "--set", "cloning.updates=100", "--json"

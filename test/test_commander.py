@@ -8,7 +8,6 @@ import urllib.request
 from pathlib import Path
 
 import cv2
-import pytest
 from action_msgs.msg import GoalStatus
 from graph_tools import PATIENCE_S, ArmWatch
 from ros_rl.action import Follow
@@ -37,7 +36,6 @@ def test_a_command_is_refused_with_the_arm_still_or_carried_out_and_logged(graph
         assert (run.transition_count, len(run.trials())) == (json.loads(out)["actions"], 1)
 
 
-@pytest.mark.slow
 def test_a_command_can_be_cancelled_and_the_next_one_is_taken(graph):
     graph.start("simulator", "heightmap", "executor", "logger", "commander", **SHOWN, robot__travel_speed_m_s=0.1)
     arm, goal = ArmWatch(graph), Follow.Goal(steps=["move blue next to yellow"])
@@ -51,7 +49,6 @@ def test_a_command_can_be_cancelled_and_the_next_one_is_taken(graph):
     assert graph.finish(Follow, "commander/follow", Follow.Goal(steps=["hello"])).refusal == "not understood"
 
 
-@pytest.mark.slow
 def test_a_click_moves_the_arm_of_a_live_graph(graph):
     graph.start("simulator", "heightmap", "executor", camera__latency_s=0, sim__real_time=False)
     words = "teach", "--trials", "1", "--out", graph.folder / "shown", "--sim", "--namespace", graph.namespace

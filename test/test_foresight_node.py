@@ -16,7 +16,6 @@ from ros_rl.wire.stamps import seconds
 QUICK = {"camera__latency_s": 0, "sim__real_time": False}
 
 
-@pytest.mark.slow
 def test_a_forecast_is_stamped_with_its_time_and_has_the_ball_where_it_will_be(graph):
     graph.start("simulator", "foresight", **QUICK, sim__frame_rate_hz=5)
     assert graph.call(srv.ResetScene, "scene/reset", task="intercept", objects=1, seed=1).error == ""
@@ -53,7 +52,6 @@ def test_the_coordinator_pauses_on_an_alarm_and_goes_on_when_told(graph):
         assert run.transition_count == 2
 
 
-@pytest.mark.slow
 def test_the_planner_publishes_its_plans_and_its_steps_reach_the_run_and_the_bag_alike(graph):
     trial = {"skills__name": "push-ahead", "run__autostart": True, "run__trials": 1, "run__mode": "eval"}
     plans = graph.listen(msg.Plan, "skills/plan")

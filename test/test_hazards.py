@@ -254,6 +254,13 @@ def test_eval_compares_each_heightmap_with_a_fresh_frame():
         cell.execute(act("grasp", 0.55, 0.1), heightmap, True)
 
 
+def test_the_eval_command_makes_that_comparison_and_goes_on_after_a_change(evaluated, monkeypatch):
+    changes = [True, False]
+    monkeypatch.setattr("ros_rl.cell.disturbance.scene_changed", lambda *_: changes.pop(0))
+    figures, _ = evaluated(CUBE)
+    assert (changes, figures["completion"], figures["actions"]) == ([], 1, 1)
+
+
 @pytest.mark.parametrize("first", [0, 18])
 def test_a_sample_of_the_hazard_scenes_on_all_three_arms(first):
     results = [play_hazard(number, number) for number in range(first, first + 18)]

@@ -117,7 +117,6 @@ def test_the_affordance_node_takes_new_weights_and_shows_its_choice(graph):
     assert choose().weights == 2
 
 
-@pytest.mark.slow
 def test_the_trainer_resumes_from_its_own_cursor_and_the_logger_keeps_its_weights(graph):
     graph.start("logger", "trainer", run__policy="scratch")
     run = graph.call(srv.DescribeRun, "logger/describe").run
@@ -243,7 +242,6 @@ class StubbornDriver:
         return GripperCommand.Result(stalled=True)
 
 
-@pytest.mark.slow
 def test_the_executor_survives_controllers_that_reject_abort_lie_or_hang(graph):
     driver = StubbornDriver(graph)
     real = {"use_sim_time": False, "safety__simulated": False, "safety__self_enable": False}

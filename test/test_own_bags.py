@@ -92,7 +92,6 @@ def test_a_bag_teaches_what_its_run_does_and_a_mix_doubles_nothing(cli, source, 
     assert 4 < learned(cli, tmp_path / "crashed", "--from", crashed)[0].number < 8
 
 
-@pytest.mark.slow
 def test_it_learns_from_a_bag_where_no_ros_can_be_imported(source, tmp_path):
     code = """
 import sys
@@ -119,7 +118,6 @@ def test_rewards_are_worked_out_anew_for_another_schedule_or_task(cli, source, t
     assert len(cleared) < 9
 
 
-@pytest.mark.slow
 def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
     replay = Path(__file__).parents[1] / "launch" / "replay.launch.xml"
     nodes = read_launch_file(replay, {})
@@ -139,7 +137,6 @@ def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
             assert got.result.discarded == wanted.result.discarded
 
 
-@pytest.mark.slow
 def test_a_recorded_run_is_projected_anew_with_a_corrected_calibration(cli, tmp_path):
     settings = {"camera": {"latency_s": 0.0}, "sim": ASKEW, "safety": {"slow_goals": 0}}
     (tmp_path / "cell.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": settings}}))

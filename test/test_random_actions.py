@@ -202,7 +202,6 @@ def test_no_unsafe_trajectory_is_sent(robot, pytestconfig):
 
 
 @pytest.mark.parametrize("robot", CELLS)
-@pytest.mark.slow
 def test_the_judge_notices_when_the_guard_is_blind(robot, monkeypatch):
     monkeypatch.setattr(Collisions, "first", lambda *_: "")
     with pytest.raises(AssertionError, match="a collision was sent"):

@@ -68,7 +68,6 @@ def test_two_runs_are_compared_and_stepped_through_in_a_browser(cli, runs, tmp_p
     assert (len(set(sizes)), places[-1]) == (5, "#run=1&trial=0&step=1")
 
 
-@pytest.mark.slow
 def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
     page, scene = tmp_path / "report.html", table((0.5, 0, 0.05))
 

@@ -34,7 +34,6 @@ def test_the_master_puts_the_cube_into_the_bowl_and_its_trial_is_logged(graph):
         assert [(each.success, each.terms["calls of grip"] >= 1) for each in run.episodes()] == [(True, True)]
 
 
-@pytest.mark.slow
 def test_a_skill_can_be_cancelled_and_the_next_ones_go_on_from_each_other(graph):
     graph.start(*NODES, **LAGGING, safety__step_speed_m_s=0.05)
     set_table(graph, "bowl")
@@ -54,7 +53,6 @@ def test_a_skill_can_be_cancelled_and_the_next_ones_go_on_from_each_other(graph)
     assert (status, json.loads(out)["calls"]) == (0, ["lift"])
 
 
-@pytest.mark.slow
 def test_a_stream_stops_by_itself_at_the_force_limit_and_on_a_protective_stop(graph):
     graph.start("simulator", "heightmap", "executor", **LAGGING)
     set_table(graph, "pick")
@@ -74,7 +72,6 @@ def test_a_stream_stops_by_itself_at_the_force_limit_and_on_a_protective_stop(gr
     assert "PROTECTIVE_STOP" in graph.until(lambda: step(0, 0, 0.02).error)
 
 
-@pytest.mark.slow
 def test_baxter_streams_too(graph):
     baxter = {"robot__model": "baxter", "camera__latency_s": 0, "sim__real_time": False}
     graph.start(*NODES, **baxter, skills__name="reach", run__autostart=True, run__trials=1, run__mode="eval")

@@ -162,7 +162,6 @@ def test_a_mistake_gets_one_message_and_makes_no_folder(cli, tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("words", ["--learn --task clear", "--robot baxter --policy heuristic", "--scene scenes"])
 def test_workers_also_agree_when_learning_on_another_arm_and_on_scene_files(cli, tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
@@ -174,14 +173,12 @@ def test_workers_also_agree_when_learning_on_another_arm_and_on_scene_files(cli,
     assert (status, untimed(shared_out), shared_err) == (0, untimed(out), err)
 
 
-@pytest.mark.slow
 def test_a_workers_complaint_names_the_users_own_file(cli, tmp_path):
     (path := tmp_path / "policy.safetensors").write_text("no weights")
     alone = cli("eval", "--policy", path)
     assert (alone[0], cli("eval", "--policy", path, "--workers", 2)) == (2, alone)
 
 
-@pytest.mark.slow
 def test_a_killed_worker_changes_nothing_in_what_is_learned(cli, tmp_path, doom):
     words = "train", *DOOMED, "--workers", 2, "--actions", 16, "--out"
     assert cli(*words, tmp_path / "calm")[0] == 0
@@ -197,7 +194,6 @@ def test_a_killed_worker_changes_nothing_in_what_is_learned(cli, tmp_path, doom)
     assert (len(trials), [each[0] for each in actions]) == (len(calm[1]) + 2, list(range(len(actions))))
 
 
-@pytest.mark.slow
 def test_workers_play_with_the_weights_that_were_learned_meanwhile(cli, tmp_path):
     values = []
     for rate in (1e-7, 0.01):
@@ -209,14 +205,12 @@ def test_workers_play_with_the_weights_that_were_learned_meanwhile(cli, tmp_path
     assert [slow == fast for slow, fast in zip(*values, strict=True)] == [True, True, True, False]
 
 
-@pytest.mark.slow
 def test_workers_are_the_copies_of_ppo(cli, tmp_path):
     assert cli("train", "--env", "CartPole-v1", "--actions", 100, "--workers", 2, "--out", tmp_path)[0] == 0
     with Run(tmp_path) as run:
         assert (run.settings["ppo.envs"], run.settings["ppo.workers"]) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli, tmp_path, doom):
     words = "sweep", *DOOMED, "--vary", "learner.discount", "0.3", "0.6", "--trials", 2, "--eval-seed", 4
     words = *words, "--out", tmp_path / "sweep", "--workers", 2, "--actions"
@@ -246,7 +240,6 @@ def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli,
     assert logged(Path(rows[0]["folder"]))[2].number == 9
 
 
-@pytest.mark.slow
 def test_the_benchmark_compares_the_same_trials():
     from ros_rl.bench.workers import measure_workers
 

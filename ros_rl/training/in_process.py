@@ -130,6 +130,8 @@ def evaluate(settings: Settings, cell: Cell, after_trial: Callable[[Trial], None
     if settings.run.on_workers:
         return evaluate_on_workers(settings, after_trial, log.warning)
     settings = evaluating(settings)
+    if isinstance(cell, LocalCell):  # it may have been made for training, in which it skips a check
+        cell.settings = cell.settings.updated({"run.mode": settings.run.mode})
     tally, policy, adapting = Tally(), load_policy(settings), settings.run.mode == "adapt"
     trainer = Trainer(settings, None, None, tally.fetch, policy.load, "") if adapting else None
 
