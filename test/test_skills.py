@@ -25,7 +25,7 @@ from ros_rl.skills.trials import set_scene
 from ros_rl.training.skill_library import SkillLibrary
 from ros_rl.training.skill_trials import SimulatedTrials
 
-QUICK = ("ros_rl/Stack-v0", "ros_rl/Reach-v0", "ros_rl/PushToGoal-v0")
+
 UNLUCKY = 1  # a trial in which a mishap and a failed skill both come at a bad time
 
 
@@ -37,9 +37,7 @@ def master_env(**settings):
     return gymnasium.make("ros_rl/BowlSkills-v0", settings=configured(**settings).flat(), draft=True).unwrapped
 
 
-@pytest.mark.parametrize(
-    "name", [each if each in QUICK else pytest.param(each, marks=pytest.mark.slow) for each in envs.IDS]
-)
+@pytest.mark.parametrize("name", envs.IDS)
 def test_an_environment_passes_the_checker(name):
     check_env(env := gymnasium.make(name).unwrapped)
     assert env.reset(seed=1)[0] in env.observation_space
@@ -60,7 +58,6 @@ def test_planning_again_makes_good_a_failed_skill():
     assert [each.success for each in results] == [True, False]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"robot__model": "baxter"}, {"robot__approach_speed_m_s": 0.08}])
 def test_a_slower_arm_takes_the_same_way(changes):
     assert trial("bowl", **changes).success
