@@ -2,6 +2,7 @@
 
 import random
 import time
+from dataclasses import replace
 from typing import Any
 
 from action_msgs.msg import GoalStatus, GoalStatusArray
@@ -17,7 +18,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import EVERY_SAMPLE
 from ros_rl.nodes.clients import Goals, Service
-from ros_rl.nodes.convert import to_message
+from ros_rl.nodes.convert import from_message, to_message
 
 _SPIKE_DELAY_S = 0.02, 0.08  # after a trajectory starts, at random; none is shorter than 0.1 s
 _SPIKE_SHARE = 2.0  # of the force limit
@@ -65,7 +66,9 @@ class ForceStopTimer:
         self._cancels = node.on_spinner(
             lambda: node.create_service(CancelGoal, name, lambda *_: None, callback_group=_NeverCalled())
         )
-        self._heightmap = self._observe().heightmap
+        # For a heightmap with unseen cells the executor takes a fresh frame, which would show the arm over the table.
+        seen = from_message(self._observe().heightmap)
+        self._heightmap = to_message(replace(seen, height_m=seen.surface_m))
         self._set_fault(name="real_rates", active=True)
 
     def delay_s(self, primitive: Action, retreat: bool) -> float | None:
