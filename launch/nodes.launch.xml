@@ -1,4 +1,4 @@
-<!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set `cell`, `sim`,
+<!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set the settings file, `sim`,
      `autostart`, `self_enable`, `run_prefix` and `query`. `setting NAME DEFAULT` gives the cell file's value of NAME, or
      DEFAULT if the file has none. -->
 <launch>
@@ -59,7 +59,7 @@
   <set_env name="OPENBLAS_NUM_THREADS" value="1"/>
   <set_env name="OPENCV_FOR_THREADS_NUM" value="1"/>
 
-  <set_parameters_from_file filename="$(var cell)"/>
+  <!-- Each node reads the settings file itself, since ROS's own reader refuses nested lists and nulls. These win over it. -->
   <set_parameter name="task.name" value="$(var task)"/>
   <set_parameter name="reset.by" value="$(var reset)"/>
   <set_parameter name="run.mode" value="$(var mode)"/>

@@ -24,7 +24,7 @@
   <set_env name="OPENBLAS_NUM_THREADS" value="1"/>
   <set_env name="OPENCV_FOR_THREADS_NUM" value="1"/>
 
-  <set_parameters_from_file filename="$(var config)"/>
+  <!-- Each node reads the settings file itself, since ROS's own reader refuses nested lists and nulls. These win over it. -->
   <set_parameter name="task.name" value="$(var task)"/>
   <set_parameter name="run.mode" value="train"/>
   <set_parameter name="run.seed" value="$(var seed)"/>

@@ -3,6 +3,7 @@
   <arg name="cell" default="$(dirname)/../config/ur5.yaml" description="The cell file"/>
   <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
   <set_env name="ROS_RL_SETTINGS_FILE" value="$(var cell)"/>
+  <set_env name="ROS_RL_ROBOTS" value="ur5 ur5e"/>
   <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
   <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the simulator stands where the drivers do"/>
   <arg name="autostart" default="$(command '$(var query) setting run.autostart $(var sim)' warn)" description="In simulation: if false, wait to be enabled and started, as a real arm always does"/>

@@ -11,7 +11,19 @@ from ros_rl.nodes.base import latched
 
 
 class FakeCamera:
-    def __init__(self, graph, depth, rgb, lens, pose, best_effort=False, clock_error_s=0.0, color_lag_s=0.0):
+    def __init__(
+        self,
+        graph,
+        depth,
+        rgb,
+        lens,
+        pose,
+        best_effort=False,
+        clock_error_s=0.0,
+        color_lag_s=0.0,
+        frames=("optical", "optical"),
+    ):
+        self._depth_frame, self._color_frame = frames
         self.depth, self.rgb, self.encoding, self.paused = depth, rgb, "16UC1", False
         self._node, self._lens, self._clock_error_s, self._color_lag_s = graph.node, lens, clock_error_s, color_lag_s
         reliability = ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE
@@ -34,6 +46,6 @@ class FakeCamera:
         stamp_s = time.time() + self._clock_error_s
         for publisher in self._infos:
             publisher.publish(camera_info(self._lens))
-        self._depth.publish(image(self.depth, self.encoding, stamp_s=stamp_s))
+        self._depth.publish(image(self.depth, self.encoding, stamp_s=stamp_s, frame=self._depth_frame))
         if self.rgb is not None:
-            self._color.publish(image(self.rgb, "rgb8", stamp_s=stamp_s + self._color_lag_s))
+            self._color.publish(image(self.rgb, "rgb8", stamp_s=stamp_s + self._color_lag_s, frame=self._color_frame))

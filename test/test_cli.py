@@ -4,14 +4,17 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from messages import millimetres
 from PIL import Image
 from scenes import BOX, CAMERA, assert_shows_box, view_of_box
 
+from ros_rl.core.poses import BODY_FROM_OPTICAL
 from ros_rl.store.heightmap_file import read_heightmap
 
 
@@ -30,9 +33,16 @@ def frame_files(tmp_path, monkeypatch):
     np.savetxt("k.txt", [[618.62, 0, 320], [0, 618.62, 240], [0, 0, 1]])
     np.savetxt("pose.txt", CAMERA)
     np.savetxt("inverse.txt", np.linalg.inv(CAMERA))
+    np.savetxt("link.txt", CAMERA @ BODY_FROM_OPTICAL.T)
+    np.save("objects.npy", np.array([{"depth": 1}]))
     words = "heightmap --color color.png --depth depth.png --depth-scale 0.001 --intrinsics k.txt --pose pose.txt "
     words += "--workspace 0.276 0.724 -0.224 0.224 -1e-4 0.3 --out map.npz"
     return words.split()
+
+
+def with_flag(words, flag, *values):
+    at = words.index(flag) if flag in words else len(words)
+    return [*words[:at], flag, *values, *words[at + 1 + len(values) :]]
 
 
 def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
@@ -54,6 +64,28 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     assert cv2.imread("rotations=true.png").shape == (4 * 362, 4 * 336, 3)
 
 
+DEPTH_FILES = {
+    "metres.npy": lambda path, depth: np.save(path, depth),
+    "millimetres.npy": lambda path, depth: np.save(path, np.asfortranarray(depth * 1000, ">f4")[..., None]),
+    "alone.npz": lambda path, depth: np.savez(path, depth),
+    "named.npz": lambda path, depth: np.savez_compressed(path, rgb=np.zeros(3), depth_image=depth),
+    "single.tif": lambda path, depth: cv2.imwrite(path, depth.astype("f4")),
+    "double.tif": lambda path, depth: cv2.imwrite(path, depth.astype("f8") * 1000),
+    "half.tif": lambda path, depth: tifffile.imwrite(path, depth.astype("f2")),
+    "big.tif": lambda path, depth: tifffile.imwrite(
+        path, depth, bigtiff=True, byteorder=">", tile=(64, 64), compression="zlib"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DEPTH_FILES)
+def test_float_depth_in_any_ordinary_file_needs_no_scale(cli, frame_files, name):
+    DEPTH_FILES[name](name, view_of_box()[0])
+    words = [word for word in with_flag(frame_files, "--depth", name) if word not in ("--depth-scale", "0.001")]
+    assert cli(*words)[::2] == (0, "")
+    assert_shows_box(read_heightmap(Path("map.npz")))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -68,6 +100,9 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
         ("--depth-scale 1", "depth scale of 0.001"),
         ("--depth-scale -1", "metres in one step"),
         ("--pose inverse.txt", "inverse"),
+        ("--pose link.txt", "camera_link"),
+        ("--depth objects.npy", "Python objects"),
+        ("--workspace 0.276 0.724 0.4 0.848 0 0.3", "out of view"),
         ("--pose color.png", "not a text file"),
         ("--workspace 276 724 -224 224 0 300", "not millimetres"),
         ("--workspace 0.7 0.3 -0.2 0.2 0 0.3", "lower edge first"),
@@ -76,7 +111,7 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     ],
 )
 def test_a_bad_frame_gets_one_message_and_writes_nothing(cli, frame_files, tmp_path, change, message):
-    status, out, err = cli(*frame_files, *change.split())
+    status, out, err = cli(*with_flag(frame_files, *change.split()))
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
     assert not list(tmp_path.rglob("*.npz*"))
@@ -115,7 +150,10 @@ def test_a_bad_frame_gets_one_message_and_writes_nothing(cli, frame_files, tmp_p
         ("report .", "not a run"),
         ("infer nowhere.npz --task clear", "No such file"),
         ("bench latnecy", "Did you mean 'latency'"),
-        ("launch simulation", "Did you mean 'sim.launch.xml'"),
+        ("launch simm", "Did you mean 'sim.launch.xml'"),
+        ("eval --robot xarm6", "'xarm6'. Choose from: ur5"),
+        ("eval --set robot.payload_kg=2", "'robot.payload_kg'. `ros-rl settings` lists"),
+        ("eval --set robot.keep_out=0", "Did you mean 'safety.keep_out'"),
         ("launch sim.launch.xml tsak:=clear", "Did you mean 'task'"),
         ("launch sim.launch.xml task:=claer", "Did you mean 'clear'"),
         ("launch sim.launch.xml task=clear", "name:=value"),

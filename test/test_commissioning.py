@@ -15,7 +15,7 @@ from ros_rl.commissioning.table import empty_table, marker_m, table_findings, ta
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import difference, pose_from_rpy
 from ros_rl.perception.board import Board
-from ros_rl.store.calibration import Mount, read_mount, write_mount
+from ros_rl.store.pose_files import Mount, read_mount, write_mount
 
 WRIST = {"camera__on_wrist": True, "robot__home_z_m": 0.42, "sim__board": "table", "sim__board_square_m": 0.04}
 

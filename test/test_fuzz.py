@@ -39,12 +39,12 @@ from ros_rl.sim.vpg_scenes import read_vpg_scene
 from ros_rl.skills.planner import SkillGraph
 from ros_rl.store.bags.reader import Bag
 from ros_rl.store.bags.survey import survey
-from ros_rl.store.calibration import read_pose
 from ros_rl.store.captions import read_captions
 from ros_rl.store.frame_files import read_frame
 from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
 from ros_rl.store.good_robot.log import UpstreamLog
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
+from ros_rl.store.pose_files import read_pose
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.store.sources import opened_sources
 from ros_rl.wire.images import read_color, read_depth
@@ -87,7 +87,7 @@ def codecs(folder):
         for name, data in parts.items():
             message = compressed(messages[name].format, data)
             if name in DEPTH_FORMS:
-                assert not (read_depth(message, 0.001)[0] <= 0).any()
+                assert not (read_depth(message, Settings().camera)[0] <= 0).any()
             else:
                 assert read_color(message).shape[2] == 3
 

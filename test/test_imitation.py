@@ -119,6 +119,10 @@ def test_upstreams_demonstrations_are_read_each_action_with_its_own_picture(cli,
     for read, written in zip(seen, pictures, strict=True):
         np.testing.assert_allclose(read.heightmap.height_m, written.heightmap.height_m, atol=0.0003)
     assert cli("imitate", tmp_path / "run", "--task", "shown", "--with", "bundled:row", "--out", tmp_path / "f")[0] == 0
+    for point, fault in ((f"{A[0]} {A[1]} 0.76", "at z = 0.76 m"), ("0.7 0.2 0.02", "the table is bare")):
+        (tmp_path / "demos/transitions/executed-actions-0.log.txt").write_text(f"{point} 0 1\n{B[0]} {B[1]} 0.04 0 2\n")
+        status, _, err = cli("import", "good-robot", tmp_path / "demos", "--out", tmp_path / "other")
+        assert (status, fault in err, (tmp_path / "other").exists()) == (2, True, False)
 
 
 def test_demonstrations_teach_where_to_place_and_plain_successes_do_not():

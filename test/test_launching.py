@@ -199,7 +199,7 @@ def test_a_real_cell_has_the_simulations_nodes_without_the_driver_and_waits_for_
     assert (driver.executable, driver.environment["ROS_DOMAIN_ID"]) == ("simulator", "77")
     assert [node.executable for node in real] == [node.executable for node in simulated]
     for node in real:
-        assert (node.remaps, node.parameter_files[0].name) == ([], f"{robot}.yaml")
+        assert (node.remaps, Path(node.environment[query.SETTINGS_FILE_VARIABLE]).name) == ([], f"{robot}.yaml")
         assert not any(node.parameters.get(name) for name in ("run.autostart", "safety.self_enable", "use_sim_time"))
 
 

@@ -12,7 +12,7 @@ from tf2_msgs.msg import TFMessage
 from ros_rl import msg
 from ros_rl.core.poses import difference
 from ros_rl.nodes.base import latched
-from ros_rl.store.calibration import read_mount
+from ros_rl.store.pose_files import read_mount
 from ros_rl.store.run import Run
 
 FAST = {"sim__real_time": False, "camera__latency_s": 0}

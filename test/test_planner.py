@@ -43,6 +43,8 @@ def test_an_unreachable_goal_is_refused_by_name(tmp_path):
     [
         ("skills: {a: {consumes: y, obtains: x}, b: {requires: x, obtains: y}}", "a needs b needs a"),
         ("skills: {a: {obtain: x}}", "Did you mean 'obtains'"),
+        ("fleeting: [parkd]\nskills: {a: {obtains: parked}}", "Did you mean 'parked'"),
+        ("goal: [parkd]\nskills: {a: {obtains: parked}}", "Did you mean 'parked'"),
         ("skills: {a: {obtains: {x: many}}}", "cannot be read"),
         ("skills: {a: {obtains: [[x]]}}", "cannot be read"),
         ("version: 2\nskills: {a: {}}", "Upgrade"),
@@ -50,7 +52,7 @@ def test_an_unreachable_goal_is_refused_by_name(tmp_path):
         ("", "not a mapping"),
         ("skills:\n" + "".join(f"  s{n}: {{consumes: f{n + 1}, obtains: f{n}}}\n" for n in range(900)), "chain"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_graph_is_refused(tmp_path, text, complaint):
     with pytest.raises(RosRlError, match=complaint):

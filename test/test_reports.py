@@ -123,3 +123,14 @@ def test_tensorboard_gets_the_curves_the_rewards_and_the_loss(cli, runs, tmp_pat
             [each.result.score.reward for each in run.transitions(0, 99)]
         )
         assert scalars["loss"][20] == pytest.approx(run.latest_checkpoint().loss)
+
+
+def test_grasp_success_is_the_same_in_the_summary_and_on_the_page(cli, tmp_path):
+    scene = table((0.5, 0, 0.05))
+    with RunWriter(configured(run__folder=str(tmp_path)), "") as run:
+        for at in range(4):  # Each lifts a cube, but the task rewards only the first.
+            step = transition(scene, act("grasp"), scene, float(at == 0), at)
+            run.record_all([step.intent, replace(step.result, outcome=Outcome(grasped=True, holding=True))])
+    assert cli("correct", tmp_path, 3, "failure")[0] == 0
+    assert "grasp success 75%" in cli("report", tmp_path)[1]
+    assert "<td>grasp success</td><td>75% " in (tmp_path / "report.html").read_text()

@@ -49,6 +49,22 @@ def test_the_same_seed_gives_the_same_weights_whether_it_is_stopped_killed_or_le
     assert (resumed.number, resumed.total_actions, resumed.loss) == (actions, weights.total_actions, weights.loss)
 
 
+def test_a_run_that_dies_before_its_first_regular_snapshot_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
+    words, save = ["train", *OPTIONS, "--actions", 5, "--out"], RunWriter.save
+
+    def dying(run, checkpoint):
+        save(run, checkpoint)
+        if checkpoint.number == 3:
+            raise KeyboardInterrupt
+
+    assert cli(*words, tmp_path / "whole")[0] == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(RunWriter, "save", dying)
+        assert cli(*words, tmp_path / "broken")[0] == 130
+    assert cli(*words, tmp_path / "broken")[0] == 0
+    np.testing.assert_equal(outcome(tmp_path / "broken")[0].tensors, outcome(tmp_path / "whole")[0].tensors)
+
+
 def test_a_trial_that_cannot_be_played_again_gives_way_to_a_new_one(cli, tmp_path, caplog):
     assert cli("train", *OPTIONS, "--out", tmp_path, "--actions", 2)[0] == 0
     assert cli("train", *OPTIONS, "--out", tmp_path, "--actions", 4, "--set", "task.block_size_m=0.06")[0] == 0

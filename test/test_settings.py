@@ -67,5 +67,5 @@ def test_bad_settings_are_refused_with_a_remedy(tmp_path, text, message):
 
 
 def test_the_upstream_settings_are_valid_for_the_nodes():
-    changes = read_settings_file(Path(__file__).parents[1] / "config" / "upstream.yaml", for_nodes=True)
+    changes = read_settings_file(Path(__file__).parents[1] / "config" / "upstream.yaml")
     assert Settings().updated(changes).network.name == "densenet"

@@ -11,6 +11,9 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_parameter_file, read_settings_file
 from ros_rl.nodes.launching import query
+from ros_rl.nodes.launching.domains import free_domain
+from ros_rl.nodes.launching.preflight import ROBOTS_VARIABLE
+from ros_rl.store.run import Run
 
 BOX = '"0.276 0.724 -0.224 0.224 0 0.3;"'
 HEAD = "/**:\n  ros__parameters:\n    version: 1\n"
@@ -63,3 +66,61 @@ def test_a_node_that_is_started_by_hand_refuses_it(tmp_path, mistake):
 def test_a_node_accepts_a_parameter_file_that_also_addresses_other_nodes(tmp_path):
     path = written(tmp_path, f"{HEAD}{SAFETY}controller_manager:\n  ros__parameters:\n    update_rate: 500\n")
     assert read_parameter_file(path) == {"safety.keep_out": BOX.strip('"')}
+
+
+LISTS = """
+task:
+  name: clear
+  colors: [red, blue]
+robot:
+  drop_off: [0.2, -0.4, 0]
+  wrench_topic: null
+  tool_length_m:
+gripper:
+  # force_n: 20
+camera: {color_topic: ~}
+safety:
+  keep_out:
+    - [-1, -0.45, -1, 1, 0, 1.5]
+    - 1 2 -1 1 0 1
+reset: {tray: [0.3, 0.5, 0.25, 0.4]}
+"""
+
+
+def test_lists_nulls_and_empty_sections_mean_what_they_say(tmp_path):
+    settings = Settings().updated(read_settings_file(written(tmp_path, LISTS)))
+    assert (settings.task.color_names, settings.robot.drop_off_m) == (["red", "blue"], (0.2, -0.4, 0))
+    assert settings.safety.keep_out_m == [(-1, -0.45, -1, 1, 0, 1.5), (1, 2, -1, 1, 0, 1)]
+    assert (settings.tray.bounds_m[:4], settings.camera.color_topic) == ([0.3, 0.5, 0.25, 0.4], "")
+    assert (settings.robot.wrench_topic, settings.gripper) == (Settings().robot.wrench_topic, Settings().gripper)
+    assert "robot.tool_length_m" not in read_settings_file(tmp_path / "cell.yaml")
+
+
+def test_a_launch_gives_its_nodes_the_same_settings(cli, tmp_path):
+    text = "task: {name: clear, eval_objects: 2}\ngripper:\n  # none\nrun: {cell: no}\n"
+    text += "camera: {latency_s: 0, pose: null}\n"
+    text += "safety: {keep_out: [[-1, -0.45, -1, 1, 0, 1.5]], slow_goals: 0}\nstart_type_description_service: false\n"
+    (tmp_path / "cell.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    arguments = f"config:={tmp_path / 'cell.yaml'}", f"run:={tmp_path / 'run'}", f"domain:={free_domain()}"
+    assert cli("launch", "sim", *arguments, "mode:=eval", "actions:=1", "real_time:=false")[0] == 0
+    in_file = read_settings_file(tmp_path / "cell.yaml")
+    with Run(tmp_path / "run") as run:
+        expected = Settings().updated(in_file).flat()
+        assert ({name: run.settings[name] for name in in_file}, run.transition_count) == (
+            {name: expected[name] for name in in_file},
+            1,
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("camera: {pose: absent.txt}", "Cannot read the pose file"),
+        ("robot: {model: baxter}", "this launch file is for ur5"),
+    ],
+)
+def test_the_keeper_for_which_all_nodes_wait_checks_the_file(tmp_path, text, message):
+    environment = os.environ | {query.SETTINGS_FILE_VARIABLE: str(written(tmp_path, text)), ROBOTS_VARIABLE: "ur5 ur5e"}
+    command = [sys.executable, executable("keeper"), "--ros-args", "-p", "safety.simulated:=True"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert (done.returncode, message in done.stderr) == (2, True)

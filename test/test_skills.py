@@ -25,7 +25,6 @@ from ros_rl.skills.trials import set_scene
 from ros_rl.training.skill_library import SkillLibrary
 from ros_rl.training.skill_trials import SimulatedTrials
 
-
 UNLUCKY = 1  # a trial in which a mishap and a failed skill both come at a bad time
 
 

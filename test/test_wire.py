@@ -12,6 +12,7 @@ from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.poses import pose_from
+from ros_rl.core.settings import Settings
 from ros_rl.wire.images import read_color, read_depth, read_intrinsics
 from ros_rl.wire.pairing import FramePairer
 from ros_rl.wire.rvl import decode_rvl
@@ -73,7 +74,7 @@ COLOR_FORMS = {
 
 @pytest.mark.parametrize("form", DEPTH_FORMS)
 def test_every_form_of_depth_gives_the_same_metres(form):
-    np.testing.assert_allclose(read_depth(DEPTH_FORMS[form], 0.001)[0], METRES, atol=1e-4)
+    np.testing.assert_allclose(read_depth(DEPTH_FORMS[form], Settings().camera)[0], METRES, atol=1e-4)
 
 
 @pytest.mark.parametrize("form", COLOR_FORMS)
@@ -107,7 +108,7 @@ def test_cv_bridge_reads_the_same_colours():
 )
 def test_what_cannot_be_depth_is_refused(message, complaint):
     with pytest.raises(RosRlError, match=complaint):
-        read_depth(message, 0.001)
+        read_depth(message, Settings().camera)
 
 
 def test_rvl_reads_a_vector_worked_by_hand():

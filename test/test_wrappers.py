@@ -176,3 +176,20 @@ def test_dm_control_gives_what_its_space_says_and_ends_with_its_own_episode():
         steps += 1
     assert env.unwrapped._env.physics.time() == pytest.approx(10)
     env.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "actions"),
+    [
+        ("Stack", [[1, 0, 999, 0], [1, 0, -1, 0], [1, 0.5, 0, 0], [1, 0, 0]]),
+        ("Reach", [[0, 0, 5], [0, 0, float("nan")], [0, 0], "up"]),
+        ("ArenaGoal", [4, -1, 1.5, None]),
+    ],
+)
+def test_an_action_outside_the_space_is_refused(name, actions):
+    env = gymnasium.make(f"ros_rl.envs:ros_rl/{name}-v0", disable_env_checker=True)
+    env.reset(seed=0)
+    for action in actions:
+        with pytest.raises(ValueError, match="not in the action space"):
+            env.step(action)
+    assert env.step(env.action_space.sample().tolist())[0] in env.observation_space

@@ -31,6 +31,7 @@ class LocalCell:
     cameras: Mapping[str, Camera]
     scene: Scene
     settings: Settings
+    background: Heightmap | None = None
     calibration: dict[str, Any] = field(default_factory=dict)  # of the latest frames
     _warned: bool = False
 
@@ -66,7 +67,7 @@ class LocalCell:
         if self.settings.safety.look_again and self.settings.run.mode != "train" and heightmap.obstacles:
             self.scene.wait(_DECISION_S)
             frames = {name: camera.capture() for name, camera in self.cameras.items()}
-            fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray)
+            fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray, self.background)
             check_sight(fresh.heightmap, fresh.too_tall, self.settings.safety)
             try:
                 check_unchanged(heightmap, fresh.heightmap)
@@ -89,7 +90,7 @@ class LocalCell:
 
     def _look(self, tray: bool) -> Heightmap:
         frames = {name: camera.capture() for name, camera in self.cameras.items()}
-        sight, self.calibration = observe(frames, self.settings, tray), calibration_of(frames)
+        sight, self.calibration = observe(frames, self.settings, tray, self.background), calibration_of(frames)
         check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
         if sight.disagreement and not self._warned:
             self._warned = True

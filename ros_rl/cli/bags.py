@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import action_figures, action_text, progress, show
-from ros_rl.cli.settings import settings_of
+from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.settings import policy_settings, settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
 from ros_rl.core.learning_settings import SHOWN
@@ -20,7 +22,7 @@ def inspect(arguments: Namespace) -> None:
     from ros_rl.store.bags.survey import survey
     from ros_rl.store.sources import open_bag
 
-    settings = settings_of(arguments, {})
+    settings = settings_of(arguments, {}, effects.BAG)
     with open_bag(arguments.bag, settings, lambda problem: None) as bag:
         uses = survey(bag, settings)
     topics = [{"name": name, "type": bag.kinds[name], "messages": count} for name, count in sorted(bag.counts.items())]
@@ -33,7 +35,10 @@ def inspect(arguments: Namespace) -> None:
 
 def preview(arguments: Namespace) -> None:
     """draw what a policy would do on a bag's camera frames"""
-    settings = settings_of(arguments, {"run.mode": "eval"})
+    scope = f"{effects.POLICY} {effects.CAMERA_BAG} picture.*"
+    settings = policy_settings(
+        arguments, {"run.mode": "eval"}, lambda own: scope + effects.new_network(own), scene=False
+    )
     if not 0 <= arguments.every < float("inf"):
         raise RosRlError(f"--every is {arguments.every:g}. Give it in seconds, or 0 for every frame.")
 
@@ -45,14 +50,15 @@ def preview(arguments: Namespace) -> None:
     from ros_rl.store.heightmap_file import write_heightmap
     from ros_rl.store.sources import open_bag
 
+    _check_preview_folder(arguments, settings)
     frames, policy = [], load_policy(settings)
     with open_bag(arguments.bag, settings, progress) as bag:
         for number, (time_s, heightmap) in enumerate(heightmaps(bag, settings, arguments.every)):
             decision, file = policy.decide(Observation(heightmap)), arguments.out / f"{number:05d}.png"
+            write_heightmap(file.with_suffix(".npz"), heightmap)
             write_atomically(
                 file, encode_png(value_picture(decision, settings.picture.masks, settings.picture.rotations))
             )
-            write_heightmap(file.with_suffix(".npz"), heightmap)
             frames.append({"time": time_s, "picture": str(file)} | action_figures(decision.action))
             progress(f"{time_s:8.1f} s  {action_text(decision.action)}")
     show(
@@ -62,13 +68,27 @@ def preview(arguments: Namespace) -> None:
     )
 
 
+def _check_preview_folder(arguments: Namespace, settings: Settings) -> None:
+    """Numbered images are replaced only beside the heightmaps of an earlier preview. Others may be a dataset's."""
+    from ros_rl.store.outputs import HEIGHTMAP, PICTURE, check_output
+
+    background = Path(settings.camera.background).expanduser()
+    for path in [arguments.out / "00000.npz", *arguments.out.glob("[0-9]" * 5 + "*.[pn][np][gz]")]:
+        if not path.stem.isdecimal():
+            continue
+        check_flag_output(arguments, "out", PICTURE if path.suffix == ".png" else HEIGHTMAP, path)
+        check_output(path.with_suffix(".npz"), HEIGHTMAP, [background])
+        if path.suffix == ".png" and not path.with_suffix(".npz").exists():
+            raise RosRlError(f"'{path}' is not of an earlier preview, and would be lost. Name another folder.")
+
+
 def import_bag(arguments: Namespace) -> None:
     """recover the grasps and places of a bag that other software recorded, as a run to review"""
     from ros_rl.core.records import Trial, Verdict
     from ros_rl.store.bags.recovery import Recovery
     from ros_rl.store.sources import open_bag
 
-    settings = _as_imported(settings_of(arguments, {}), arguments)
+    settings = _as_imported(settings_of(arguments, {}, f"{effects.BAG} {effects.RUN}"), arguments)
     actions, lines = list[dict[str, object]](), list[str]()
 
     def entries(recovery: Recovery) -> Iterable[Any]:
@@ -95,16 +115,17 @@ def import_good_robot(arguments: Namespace) -> None:
     from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
     from ros_rl.store.good_robot.log import UpstreamLog
 
+    scope = f"task.* {effects.RUN}"
     if UpstreamDemonstrations.are_in(arguments.log):
         shown = UpstreamDemonstrations(arguments.log)
-        settings = replace(settings_of(arguments, {"task.name": SHOWN}), workspace=shown.workspace)
+        settings = replace(settings_of(arguments, {"task.name": SHOWN}, scope), workspace=shown.workspace)
         actions, trials = _write(_as_imported(settings, arguments), arguments.command, shown.entries(settings))
         counts = {"actions": actions, "trials": trials, "pictured": actions, "problems": shown.problems}
         text = f"{arguments.folder}: {trials} demonstrations of {actions} actions in all, for `ros-rl imitate`."
         return show(arguments, {"task": settings.task.name, **counts}, "\n".join([*shown.problems[:20], text]))
     log = UpstreamLog(arguments.log)
     settings = _as_imported(
-        replace(settings_of(arguments, {"task.name": log.task}), workspace=log.workspace), arguments
+        replace(settings_of(arguments, {"task.name": log.task}, scope), workspace=log.workspace), arguments
     )
     log.task = settings.task.name
     actions, trials = _write(settings, arguments.command, log.entries(settings.task.blocks))

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
+from ros_rl.cli.outputs import check_flag_output
 from ros_rl.cli.settings import address_of, settings_of
 from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
+from ros_rl.core.files import keep_a_copy, write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
 
@@ -30,7 +32,7 @@ def doctor(arguments: Namespace) -> int:
         findings = Doctor(node).findings()
         return lambda: list(findings)
 
-    findings = run_tool("doctor", settings_of(arguments, {}), address_of(arguments), prepare)
+    findings = run_tool("doctor", settings_of(arguments, {}, effects.LIVE), address_of(arguments), prepare)
     unready, width = sum(not each.ready for each in findings), max(len(each.name) for each in findings)
     lines = [f"{'ok' if each.ready else 'NOT READY':9}  {each.name:{width}}  {each.message}" for each in findings]
     lines.append(f"{unready} of {len(findings)} checks are not ready." if unready else "The cell is ready.")
@@ -73,7 +75,9 @@ def board(arguments: Namespace) -> None:
     """write the calibration board as a PDF"""
     from ros_rl.commissioning.printing import board_pdf
     from ros_rl.perception.board import Board
+    from ros_rl.store.outputs import PDF
 
+    check_flag_output(arguments, "out", PDF)
     write_atomically(arguments.out, board_pdf(Board(arguments.square)))
     text = f"{arguments.out}: print it at 100 %, glue it to something flat, and measure a square for --square."
     show(arguments, {"square": arguments.square}, text)
@@ -83,15 +87,16 @@ def calibrate(arguments: Namespace) -> None:
     """find a camera's pose from views of the board; this moves the arm unless it is guided by hand"""
     from ros_rl.commissioning import hand_eye, posing
     from ros_rl.perception.board import Board
-    from ros_rl.store.calibration import Mount, write_mount
+    from ros_rl.store.outputs import POSE
+    from ros_rl.store.pose_files import Mount, write_mount
 
-    settings, pattern, count = settings_of(arguments, {}), Board(arguments.square), arguments.poses
+    settings, pattern, count = settings_of(arguments, {}, effects.LIVE), Board(arguments.square), arguments.poses
     camera = _camera(arguments, settings)
     if not hand_eye.LEAST_POSES <= count <= _MOST_POSES:
         raise RosRlError(f"--poses is {count}. Ask for {hand_eye.LEAST_POSES} to {_MOST_POSES}.")
     if not 0 < arguments.most_residual <= 0.05:
         raise RosRlError(f"--most-residual is {arguments.most_residual:g}. Give it in metres, up to 0.05.")
-    check_writable(arguments.out)
+    check_flag_output(arguments, "out", POSE)
 
     def prepare(node: Any) -> Callable[[], tuple[list[hand_eye.Sample], str]]:
         from ros_rl.nodes.tools.stand import RosStand
@@ -124,7 +129,7 @@ def hover(arguments: Namespace) -> None:
     """check the calibration: take the fingertips over the middle of the board, which lies on the table"""
     from ros_rl.perception.board import Board
 
-    settings, pattern = settings_of(arguments, {}), Board(arguments.square)
+    settings, pattern = settings_of(arguments, {}, effects.LIVE), Board(arguments.square)
     camera = _camera(arguments, settings)
     if not 0.005 <= arguments.height <= 0.2:
         raise RosRlError(f"--height is {arguments.height:g}. Give it in metres, from 0.005 to 0.2.")
@@ -150,9 +155,10 @@ def background(arguments: Namespace) -> None:
     from ros_rl.core.heightmap import Heightmap
     from ros_rl.perception.fusion import fuse
     from ros_rl.store.heightmap_file import write_heightmap
+    from ros_rl.store.outputs import HEIGHTMAP
 
-    settings = settings_of(arguments, {})
-    check_writable(arguments.out)
+    settings = settings_of(arguments, {}, effects.LIVE)
+    check_flag_output(arguments, "out", HEIGHTMAP)
 
     def prepare(node: Any) -> Callable[[], list[Heightmap]]:
         from ros_rl.nodes.camera import Cameras

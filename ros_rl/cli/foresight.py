@@ -3,18 +3,22 @@
 import math
 from argparse import Namespace
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
+from ros_rl.cli.outputs import check_flag_output, check_model_output
+from ros_rl.cli.parser import refuse_flags
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
+from ros_rl.core.files import keep_a_copy, write_atomically
 
 KINDS = ("balls", "primitives")
 _MOST_EPISODES, _MOST_CHAINS = 100_000, 64
+_TRAINING = "dynamics.* -dynamics.moving -dynamics.primitives -dynamics.surprise -dynamics.alarm_m -dynamics.lead_s"
 
 
 def record(arguments: Namespace) -> None:
     """log what the simulated table does: balls that bounce, or pushes, grasps and places"""
-    settings = settings_of(arguments, {})
+    settings = settings_of(arguments, {}, f"{effects.POLICY} {effects.SIMULATOR} {effects.RUN}")
     if not 1 <= arguments.episodes <= _MOST_EPISODES:
         raise RosRlError(f"Ask for 1 to {_MOST_EPISODES:,} episodes.")
 
@@ -34,16 +38,21 @@ def record(arguments: Namespace) -> None:
 
 def train(arguments: Namespace) -> None:
     """train a predictor of frames, on generated clips of bouncing shapes or on runs and bags"""
-    settings = settings_of(arguments, {"dynamics.augment": ""} if arguments.with_actions else {})
+    scope = f"{_TRAINING} run.seed" + f" {effects.SOURCES}" * bool(arguments.sources)
+    settings = settings_of(arguments, {"dynamics.augment": ""} if arguments.with_actions else {}, scope)
+    if arguments.sources:
+        refuse_flags(arguments, "rgb", "with --from, whose frames keep their own channels")
+    if not arguments.start:
+        refuse_flags(arguments, "partly", "without --start")
     if arguments.with_actions and not arguments.sources:
         raise RosRlError("Generated clips have no actions. Name an environment's run with --from.")
-    check_writable(arguments.out)
 
-    from ros_rl.foresight.dynamics.predictor import Predictor
+    from ros_rl.foresight.dynamics.predictor import FORMAT, Predictor
     from ros_rl.foresight.files import model_path
     from ros_rl.training.dynamics import as_frames, generated_clips, train_predictor
     from ros_rl.training.track_sources import tracks_in
 
+    check_model_output(arguments, FORMAT)
     start = Predictor.load(model_path(arguments.start, "prior", "--start")) if arguments.start else None
     logged = (as_frames(each, arguments.with_actions) for each in tracks_in(arguments.sources, settings, progress))
     tracks = logged if arguments.sources else generated_clips(settings.run.seed, channels=3 if arguments.rgb else 1)
@@ -67,10 +76,13 @@ def preview(arguments: Namespace) -> None:
     from ros_rl.perception.coarse import frame_of, heightmap_of
     from ros_rl.perception.pictures import captioned, draw_action, encode_png, height_view
     from ros_rl.store.heightmap_file import read_heightmap
+    from ros_rl.store.outputs import PICTURE
 
+    check_flag_output(arguments, "out", PICTURE)
+    settings = settings_of(arguments, {}, "dynamics.primitives primitives.* gripper.*_gap_m")
     before, (x_m, y_m, yaw_deg) = read_heightmap(arguments.heightmap), arguments.push
     action = Action(Primitive.PUSH, x_m, y_m, 0.0, math.radians(yaw_deg))
-    expected = Previewer(settings_of(arguments, {})).expected(before, action)
+    expected = Previewer(settings).expected(before, action)
     views = [height_view(each, before.top_m) for each in (heightmap_of(frame_of(before), before.workspace), expected)]
     draw_action(views[0], action, before.workspace)
     write_atomically(arguments.out, encode_png(np.hstack(list(map(captioned, views, ("before", "expected"))))))
@@ -79,7 +91,7 @@ def preview(arguments: Namespace) -> None:
 
 def batch(arguments: Namespace) -> None:
     """draw a batch of chains from runs and bags, as a learner would get it"""
-    settings = settings_of(arguments, {})
+    settings = settings_of(arguments, {}, f"{effects.SOURCES} lookahead.* wrappers.* agent.env run.seed")
     if not 1 <= arguments.chains <= _MOST_CHAINS:
         raise RosRlError(f"Ask for 1 to {_MOST_CHAINS} chains.")
 
@@ -91,8 +103,10 @@ def batch(arguments: Namespace) -> None:
     from ros_rl.reports.chains import chain_picture
     from ros_rl.rl.augment import augmented
     from ros_rl.rl.chains import Chains
+    from ros_rl.store.outputs import PICTURE
     from ros_rl.training.track_sources import tracks_in
 
+    check_flag_output(arguments, "out", PICTURE)
     own, rng = settings.lookahead, np.random.default_rng(settings.run.seed)
     chains = Chains(max(own.history, default=0), own.horizon, own.capacity)
     for track in tracks_in(arguments.sources, settings, progress):

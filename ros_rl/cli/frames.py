@@ -3,8 +3,10 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import action_figures, action_text, show
-from ros_rl.cli.settings import settings_of
+from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.settings import policy_settings
 from ros_rl.core.files import write_atomically
 from ros_rl.core.workspace import Workspace
 
@@ -12,10 +14,12 @@ from ros_rl.core.workspace import Workspace
 def heightmap(arguments: Namespace) -> None:
     """project a saved RGB-D frame to a heightmap"""
     from ros_rl.perception.projection import project
-    from ros_rl.store.calibration import read_pose
     from ros_rl.store.frame_files import read_frame
     from ros_rl.store.heightmap_file import write_heightmap
+    from ros_rl.store.outputs import HEIGHTMAP
+    from ros_rl.store.pose_files import read_pose
 
+    check_flag_output(arguments, "out", HEIGHTMAP)
     pose, frame = read_pose(arguments.pose)
     workspace = Workspace.from_bounds(arguments.workspace, arguments.resolution, frame or Workspace().frame)
     camera = arguments.depth_scale, arguments.intrinsics, pose
@@ -30,8 +34,13 @@ def heightmap(arguments: Namespace) -> None:
 def infer(arguments: Namespace) -> None:
     """choose an action on a heightmap"""
     from ros_rl.store.heightmap_file import read_heightmap
+    from ros_rl.store.outputs import PICTURE
 
-    settings = settings_of(arguments, {"run.mode": "eval"})
+    scope = f"{effects.POLICY} -workspace.*{' picture.*' * bool(arguments.picture)}"  # The heightmap has a workspace.
+    settings = policy_settings(
+        arguments, {"run.mode": "eval"}, lambda own: scope + effects.new_network(own), scene=False
+    )
+    check_flag_output(arguments, "picture", PICTURE)
     scene = read_heightmap(arguments.heightmap)
 
     from ros_rl.affordance.loading import load_policy

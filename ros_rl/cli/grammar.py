@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ros_rl import __version__
 from ros_rl.cli import (
@@ -23,19 +23,14 @@ from ros_rl.cli import (
     sweeps,
     teaching,
 )
+from ros_rl.cli.parser import Parser
 from ros_rl.core.cell_settings import ROBOTS
-from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import NETWORKS
 
 _NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
 _SCENES = "scene files (YAML, or VPG's) or folders of them, to clear in turn"
 _ENV = "a Gymnasium environment in place of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise RosRlError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ class _Commands:
 
 def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     """And the commands' names."""
-    parser = _Parser(prog="ros-rl", description="An arm that teaches itself to push, grasp and place.")
+    parser = Parser(prog="ros-rl", description="An arm that teaches itself to push, grasp and place.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = _Commands(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
     subjects = _graph, _learning, _runs, _bags, _teaching, _skills, _foresight, _frames, _networks, _cell, _others
@@ -276,13 +271,13 @@ def _foresight(commands: _Commands) -> None:
 def _frames(commands: _Commands) -> None:
     add = commands.command("heightmap", frames.heightmap)
     add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")
-    add("--depth", type=Path, metavar="PNG", required=True, help="16-bit depth")
-    add("--depth-scale", type=float, metavar="M", required=True, help="metres in one step of depth")
-    add("--intrinsics", type=Path, metavar="FILE", required=True, help="a 3 x 3 matrix or a ROS camera YAML")
-    add("--pose", type=Path, metavar="FILE", required=True, help="camera to base: 4 x 4, or an easy_handeye2 file")
+    add("--depth", type=Path, metavar="FILE", required=True, help="16-bit PNG, float TIFF, .npy or .npz")
+    add("--depth-scale", type=float, metavar="M", help="metres in one step of depth; float depth needs none")
+    add("--intrinsics", type=Path, metavar="FILE", required=True, help="a 3 x 3 matrix, or YAML, JSON or XML")
+    add("--pose", type=Path, metavar="FILE", required=True, help="camera to base: a matrix, or a calibration's file")
     add("--workspace", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), required=True, help="metres")
     add("--resolution", type=float, metavar="M", default=0.002, help="the edge of a cell (default: 0.002)")
-    add("--background", type=Path, metavar="DEPTH_PNG", help="depth of the empty table, to be subtracted")
+    add("--background", type=Path, metavar="FILE", help="depth of the empty table, to be subtracted")
     add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write")
 
     add = commands.command("infer", frames.infer)

@@ -3,21 +3,32 @@
 import shlex
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 
-from ros_rl.cli import agents
+from ros_rl.cli import agents, effects
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import settings_of
+from ros_rl.cli.settings import given_settings, policy_settings, settings_of, typed_settings
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings import Settings
 
 
 def train(arguments: Namespace) -> None:
     """train in the simulator, from bags and runs, or on a Gymnasium environment; the same command resumes"""
     defaults = {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"}
-    settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}))
-    if settings.agent.env:
+    if given_settings(arguments).get("agent.env"):
         return agents.train(arguments)
     if arguments.algorithm:
         raise RosRlError("--algorithm is for a Gymnasium environment. Name one with --env.")
+
+    def scope(settings: Settings) -> str:
+        acts = bool(settings.run.actions or settings.run.trials)
+        reads = bool(arguments.sources or arguments.demos or settings.source.paths)
+        own = f"{effects.LEARNER} -imitation.* {effects.RUN} run.actions run.trials"
+        return own + f" {effects.SIMULATOR} {effects.WORKERS}" * acts + f" {effects.SOURCES}" * reads
+
+    settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
+    if "run.policy" in typed_settings(arguments):
+        _check_starting_policy(settings)
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -33,11 +44,26 @@ def train(arguments: Namespace) -> None:
     return show(arguments, asdict(summary), text)
 
 
+def _check_starting_policy(settings: Settings) -> None:
+    """The run checks any other itself, but cannot tell whether `bundled` or `scratch` was asked for or is a default."""
+    from ros_rl.store.run import DATABASE, Run
+
+    if ((folder := Path(settings.run.folder).expanduser()) / DATABASE).is_file():
+        with Run(folder) as run:
+            run.check_begun_from(settings.run.policy)
+
+
 def evaluate(arguments: Namespace) -> None:
     """measure a policy in the simulator"""
-    settings = settings_of(arguments, {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {}))
-    if settings.agent.env:
+    if given_settings(arguments).get("agent.env"):
         return agents.evaluate(arguments)
+
+    def scope(settings: Settings) -> str:
+        own = f"{effects.POLICY} {effects.SIMULATOR} {effects.WORKERS} run.trials run.mode -task.train_*"
+        return own + (" learner.*" if settings.run.mode == "adapt" else "") + effects.new_network(settings)
+
+    defaults = {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {})
+    settings = policy_settings(arguments, defaults, scope, scene=True)
     if settings.run.on_workers:  # they need not wait for this process to load PyTorch
         from ros_rl.training.parallel.trials import evaluate_on_workers
 

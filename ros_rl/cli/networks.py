@@ -3,14 +3,16 @@
 from argparse import Namespace
 
 from ros_rl.cli.output import show
+from ros_rl.cli.outputs import check_flag_output
 from ros_rl.cli.settings import settings_of
-from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
+
+_SCOPE = "workspace.* task.* network.* learner.method run.policy"
 
 
 def network(arguments: Namespace) -> None:
     """count a network's parameters and operations"""
-    settings = settings_of(arguments, {"run.policy": "scratch"})
+    settings = settings_of(arguments, {"run.policy": "scratch"}, _SCOPE)
 
     from ros_rl.affordance.loading import starting_checkpoint
     from ros_rl.affordance.networks import restored, untrained
@@ -28,12 +30,13 @@ def network(arguments: Namespace) -> None:
 
 def convert(arguments: Namespace) -> None:
     """turn a DenseNet snapshot of VPG or Good Robot into a checkpoint"""
-    settings = settings_of(arguments, {})
-    if arguments.out.exists() and arguments.snapshot.exists() and arguments.out.samefile(arguments.snapshot):
-        raise RosRlError(f"'{arguments.out}' is the snapshot itself, which would be lost. Give --out another file.")
+    settings = settings_of(arguments, {}, f"{_SCOPE} learner.* -run.policy")
 
     from ros_rl.affordance.networks.snapshots import converted_snapshot
+    from ros_rl.store.checkpoint import METADATA_KEY
+    from ros_rl.store.outputs import tensor_kind
 
+    check_flag_output(arguments, "out", tensor_kind("a checkpoint", METADATA_KEY))
     checkpoint = converted_snapshot(arguments.snapshot, settings, arguments.command)
     write_atomically(arguments.out, checkpoint.to_bytes())
     method = checkpoint.settings["learner.method"]

@@ -8,8 +8,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ros_rl.cli.output import action_text, progress, show
+from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.parser import refuse_flags
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import check_writable, write_atomically
+from ros_rl.core.files import write_atomically
 
 _FOLLOW_S = 5.0
 
@@ -19,6 +21,8 @@ def report(arguments: Namespace) -> None:
     folders, page = arguments.runs, arguments.out
     if not page and (arguments.follow or not arguments.json):
         page = folders[0] / "report.html" if len(folders) == 1 else Path("report.html")
+    if not page:
+        refuse_flags(arguments, "show", "with --json and no --out, which write no page")
     report_runs(arguments, folders, page, arguments.show, arguments.follow)
 
 
@@ -37,8 +41,9 @@ def report_runs(
         if page:
             from ros_rl.reports.browser import Browser
             from ros_rl.reports.page import report_page
+            from ros_rl.store.outputs import HTML
 
-            _check_output(page, folders)
+            check_flag_output(arguments, "out", HTML, page)
             browser = Browser(trials)
 
             def write(reload_s: float) -> None:
@@ -56,14 +61,14 @@ def export(arguments: Namespace) -> None:
     """write a run as a bag, a CSV of its actions, or TensorBoard scalars"""
     from ros_rl.reports.exports import Scalars, actions_csv
     from ros_rl.store.bags.entries import export_bag
+    from ros_rl.store.outputs import ACTION_TABLE
     from ros_rl.store.run import Run
 
     written = {name: str(path) for name in ("bag", "csv", "tensorboard") if (path := getattr(arguments, name))}
     if not written or (arguments.follow and arguments.bag):
         raise RosRlError("Give --bag, --csv or --tensorboard. Only the last two can --follow a run.")
     with Run(arguments.run) as run, ExitStack() as stack:
-        if arguments.csv:
-            _check_output(arguments.csv, [arguments.run])
+        check_flag_output(arguments, "csv", ACTION_TABLE)
         if arguments.bag and run.subject:
             raise RosRlError(f"'{arguments.run}' holds episodes, which a bag has no messages for. Export it as --csv.")
         if arguments.bag:
@@ -110,10 +115,3 @@ def _follow(folders: Sequence[Path], write: Callable[[], None], news: str) -> No
                     progress(news)
             seen = now
             time.sleep(_FOLLOW_S / 2)
-
-
-def _check_output(path: Path, folders: Sequence[Path]) -> None:
-    check_writable(path)
-    inside = any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
-    if inside and path.exists() and path.suffix not in (".html", ".csv"):
-        raise RosRlError(f"'{path}' is part of the run, and would be lost. Name another file.")

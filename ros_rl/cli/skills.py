@@ -7,10 +7,13 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
+from ros_rl.cli.outputs import check_model_output
+from ros_rl.cli.parser import refuse_flags
 from ros_rl.cli.settings import address_of, is_live, settings_of
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
+from ros_rl.core.files import keep_a_copy, write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
 
@@ -24,6 +27,7 @@ NAMES = (
 )
 _MOST = 100_000
 _MOST_VIEWS = 16
+_CLONING = "cloning.* run.seed"
 
 
 def run(arguments: Namespace) -> int:
@@ -32,7 +36,11 @@ def run(arguments: Namespace) -> int:
         return _call(arguments)
     if arguments.goal:
         raise RosRlError("In the simulator each trial draws its own goal. Leave out --goal, or add --live or --sim.")
-    settings = settings_of(arguments, {"run.trials": 100}).updated({"skills.name": arguments.name, "run.mode": "eval"})
+    scope = f"{effects.POLICY} {effects.SIMULATOR} {effects.SKILLS} lookahead.* dynamics.* run.trials"
+    own = {"skills.name": arguments.name, "run.mode": "eval"}
+    settings = settings_of(
+        arguments, {"run.trials": 100, **own}, scope + f" {effects.RUN}" * bool(arguments.folder)
+    ).updated(own)
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
 
@@ -57,6 +65,7 @@ def run(arguments: Namespace) -> int:
 def _call(arguments: Namespace) -> int:
     if arguments.trials or arguments.folder or arguments.set:
         raise RosRlError("A live graph has its own settings and run. Leave out --trials, --out and --set.")
+    refuse_flags(arguments, "config seed robot", "on a live graph, which has its own settings")
 
     def prepare(node: Any) -> Callable[[], dict[str, Any]]:
         from ros_rl.nodes.tools.speaker import skill_caller
@@ -82,14 +91,18 @@ def plan(arguments: Namespace) -> None:
 
 def record(arguments: Namespace) -> None:
     """make demonstrations of skills, by scripts in the simulator or from bags"""
+    from ros_rl.skills.cloning.demonstrations import FORMAT
     from ros_rl.training.recording import record_bags, record_scripts
 
-    settings = settings_of(arguments, {"sim.mishaps": True})
+    if arguments.sources:
+        refuse_flags(arguments, "episodes views", "with --from, which takes what the bags hold")
+    scope = effects.BAG if arguments.sources else f"{effects.SIMULATOR} {effects.SKILLS}"
+    settings = settings_of(arguments, {"sim.mishaps": True}, f"{scope} -task.name cloning.sees")
     if not (1 <= arguments.episodes <= _MOST and 1 <= arguments.views <= _MOST_VIEWS):
         raise RosRlError(f"Ask for 1 to {_MOST:,} episodes, and 1 to {_MOST_VIEWS} views.")
     if arguments.skill and not arguments.sources:
         raise RosRlError("--skill names what a bag shows. Give the bag with --from.")
-    check_writable(arguments.out)
+    check_model_output(arguments, FORMAT)
     if arguments.sources:
         shown = record_bags(settings, arguments.sources, arguments.skill, progress)
     else:
@@ -103,13 +116,13 @@ def record(arguments: Namespace) -> None:
 
 def clone(arguments: Namespace) -> None:
     """train one network for all the skills of some demonstrations"""
-    from ros_rl.skills.cloning.clone import Clone
+    from ros_rl.skills.cloning.clone import FORMAT, Clone
     from ros_rl.skills.cloning.dataset import Dataset
     from ros_rl.skills.cloning.demonstrations import Demonstrations
     from ros_rl.skills.cloning.fitting import fit, untrained
 
-    settings = settings_of(arguments, {})
-    check_writable(arguments.out)
+    settings = settings_of(arguments, {}, _CLONING)
+    check_model_output(arguments, FORMAT)
     cloning, seed = settings.cloning, settings.run.seed
     data = Dataset(Demonstrations.read(arguments.demonstrations), cloning, arguments.flat, seed)
     figures = fit(network := untrained(data, cloning, seed), data, cloning, seed, progress)
@@ -158,7 +171,7 @@ def _regressor(arguments: Namespace) -> "tuple[Settings, SkillNetwork, Dataset, 
     from ros_rl.skills.cloning.demonstrations import Demonstrations
     from ros_rl.skills.cloning.fitting import fit, untrained
 
-    settings = settings_of(arguments, {"cloning.updates": 1000}).updated(
+    settings = settings_of(arguments, {"cloning.updates": 1000}, f"{_CLONING} -cloning.sees -cloning.held_out").updated(
         {"cloning.sees": "depth", "cloning.held_out": 0}
     )
     cloning, seed = settings.cloning, settings.run.seed

@@ -4,6 +4,7 @@ import statistics
 from argparse import Namespace
 from typing import Any
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError
@@ -15,10 +16,17 @@ def sweep(arguments: Namespace) -> int:
     """train and evaluate for each of several seeds and settings; the same command resumes"""
     from ros_rl.training.parallel.sweep import sweep as run_sweep
 
-    settings = settings_of(arguments, {"run.actions": 2000, "run.trials": 100, "run.policy": "scratch"})
+    scope = f"{effects.LEARNER} {effects.SIMULATOR} {effects.RUN} {effects.WORKERS} run.actions run.trials"
+    settings = settings_of(arguments, {"run.actions": 2000, "run.trials": 100, "run.policy": "scratch"}, scope)
     vary = {name: values for name, *values in arguments.vary}
     if len(vary) < len(arguments.vary) or not all(vary.values()):
         raise RosRlError("--vary takes a setting, once, and its values. Write it as `--vary learner.discount 0.3 0.5`.")
+    for name in vary.keys() & settings.flat().keys():
+        # Where several are varied, one may give another its effect.
+        if not effects.in_scope(name, f"{scope} run.mode") or (len(vary) == 1 and effects.ruled_out(name, settings)):
+            raise RosRlError(
+                f"{name} has no effect on this sweep, so its runs would be the same. Vary another setting."
+            )
     rows, count = run_sweep(settings, arguments.seeds, vary, arguments.command, progress), len(arguments.seeds)
     lines, medians = [[*vary, "seed", *(name.replace("_", " ") for name in _SHARES)]], []
     for group in (rows[at : at + count] for at in range(0, len(rows), count)):

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
+from ros_rl.cli.outputs import check_flag_output, check_model_output
+from ros_rl.cli.parser import refuse_flags
 from ros_rl.cli.settings import address_of, is_live, settings_of
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import check_writable, keep_a_copy, write_atomically
+from ros_rl.core.files import keep_a_copy, write_atomically
 from ros_rl.core.learning_settings import SHOWN
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
@@ -25,15 +28,21 @@ _MOST_STEPS, _MOST_TABLES = 1_000_000, 100_000
 def say(arguments: Namespace) -> int:
     """have the arm move blocks as you say, in the simulator or on a live graph"""
     from ros_rl.perception.pictures import encode_png
+    from ros_rl.store.outputs import PICTURE
 
-    settings = settings_of(arguments, {"task.name": SHOWN, "run.mode": "eval"})
+    scope = (
+        "language.* run.seed" if arguments.heightmap else f"{effects.POLICY} -run.policy {effects.SIMULATOR} language.*"
+    )
+    settings = settings_of(arguments, {"task.name": SHOWN, "run.mode": "eval"}, f"{scope} gripper.*_gap_m")
     steps = [step.strip() for text in arguments.steps for step in text.replace("\n", ";").split(";") if step.strip()]
     pictures: list[Array] = []
-    if arguments.picture:
-        check_writable(arguments.picture)
+    check_flag_output(arguments, "picture", PICTURE)
     if is_live(arguments):
-        if arguments.model or arguments.heightmap or arguments.blocks:
-            raise RosRlError("A live graph has its own model and table. Leave out --model, --heightmap and --blocks.")
+        if arguments.model or arguments.heightmap or arguments.blocks or arguments.set:
+            raise RosRlError(
+                "A live graph has its own settings and table. Leave out --model, --heightmap, --blocks and --set."
+            )
+        refuse_flags(arguments, "config seed robot", "on a live graph, which has its own settings")
         answer = _say_live(arguments, steps, pictures)
     else:
         answer = _say_here(arguments, settings, steps, pictures)
@@ -82,12 +91,16 @@ def _say_here(arguments: Namespace, settings: Settings, steps: list[str], pictur
 def train_language(arguments: Namespace) -> None:
     """train the grounding model on simulated tables, or go on from one with your own runs"""
     from ros_rl.affordance.language.grounding import MAX_CHARACTERS, load_model
+    from ros_rl.affordance.language.model import FORMAT
     from ros_rl.bench.phrasings import NOT_COMMANDS, PATTERNS
     from ros_rl.store.captions import read_captions
     from ros_rl.store.sources import opened_sources, trials_of
     from ros_rl.training import language
 
-    settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True})
+    scope = f"{effects.SIMULATOR} -task.name language.* network.device" + f" {effects.SOURCES}" * bool(
+        arguments.sources
+    )
+    settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True}, scope)
     usual = language.ONWARD if arguments.sources else language.FROM_SCRATCH
     course = language.Course(
         usual.tables if arguments.tables is None else arguments.tables,
@@ -97,7 +110,7 @@ def train_language(arguments: Namespace) -> None:
         raise RosRlError(f"Ask for 1 to {_MOST_STEPS:,} steps, and 1 to {_MOST_TABLES:,} tables.")
     if (arguments.captions and len(arguments.sources) != 1) or (arguments.model and not arguments.sources):
         raise RosRlError("--model needs --from. So does --captions, with the one run whose actions it numbers.")
-    check_writable(arguments.out)
+    check_model_output(arguments, FORMAT)
     if arguments.sources:
         captions = read_captions(arguments.captions, MAX_CHARACTERS) if arguments.captions else {}
         with opened_sources(arguments.sources, settings, progress) as sources:
@@ -118,7 +131,8 @@ def teach(arguments: Namespace) -> None:
     from ros_rl.training.loop import TrialLoop
 
     by_hand = {"reset.by": "operator"} if is_live(arguments) and not arguments.sim else {}
-    settings = settings_of(arguments, {"task.name": SHOWN, "run.trials": 2, **by_hand})
+    scope = f"{effects.LIVE if is_live(arguments) else effects.SIMULATOR} {effects.RUN} task.* run.trials run.seed"
+    settings = settings_of(arguments, {"task.name": SHOWN, "run.trials": 2, **by_hand}, scope)
     settings = settings.updated({"run.mode": "eval", "run.policy": SHOWN, "run.actions": 0})
 
     def lesson(cell: "Cell", watch: Callable[[], None]) -> tuple[int, int]:
@@ -159,10 +173,11 @@ def teach(arguments: Namespace) -> None:
 
 def imitate(arguments: Namespace) -> None:
     """make a policy from one or two demonstrations, with no training"""
+    from ros_rl.affordance.imitation.examples import FORMAT
     from ros_rl.training.demonstrations import examples_from
 
-    settings = settings_of(arguments, {"run.mode": "eval"})
-    check_writable(arguments.out)
+    settings = settings_of(arguments, {"run.mode": "eval"}, f"{effects.SOURCES} network.device")
+    check_model_output(arguments, FORMAT)
     examples = examples_from(arguments.sources, arguments.show, arguments.policies or [], settings, progress)
     keep_a_copy(arguments.out)
     write_atomically(arguments.out, data := examples.to_bytes(arguments.command))

@@ -23,10 +23,13 @@ class OneCamera(Section):
     preset: str = setting("none", _PRESET, choices=("none", *CAMERA_TOPICS))
     depth_topic: str = setting("", "Depth images.")
     color_topic: str = setting("", "Colour images; empty for heights alone.")
-    depth_scale_m: float = setting(0.001, "One step of 16-bit depth. Float depth is in metres.", "m", (1e-6, 1.0))
+    depth_scale_m: float = setting(0.001, "One step of 16-bit depth.", "m", (1e-6, 1.0))
+    float_depth_scale_m: float = setting(
+        0.0, "The unit of float depth; with 0 it is metres, or millimetres if its median is over 50.", "m", (0.0, 1.0)
+    )
     pairing_s: float = setting(0.035, "Colour and depth stamped further apart are no pair.", "s", (0.0, 1.0))
     latency_s: float = setting(0.25, "The most time from a frame's exposure to its arrival.", "s", (0.0, 10.0))
-    pose: str = setting("", "A file of `ros-rl calibrate` or easy_handeye2, or a 4 x 4 matrix; empty to ask tf.")
+    pose: str = setting("", "A pose file, such as that of `ros-rl calibrate` or easy_handeye2; empty to ask tf.")
     on_wrist: bool = setting(False, "It rides on the arm, so a matrix gives its pose in the flange's frame.")
 
     @property

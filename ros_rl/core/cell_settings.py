@@ -23,7 +23,9 @@ class RobotSettings(Section):
     flange_frame: str = setting("tool0", "The tf frame of the flange, with z pointing out of it.")
     kinematics: str = setting("", "The file that ur_calibration wrote for this arm; empty for the nominal one.")
     arm_mount: str = setting(
-        "", "Baxter: the pose of <side>_arm_mount in base, as 'x y z roll pitch yaw'; empty to take it from tf."
+        "",
+        "Baxter: the pose of <side>_arm_mount in base, as 'x y z roll pitch yaw'; empty to take it from tf.",
+        separator=" ",
     )
     tool_length_m: float = setting(0.174, "From the flange to the closed fingertips.", "m", (0.1, 0.4))
     tool_x_m: float = setting(0.0, "The fingertips' offset along the flange's x.", "m", (-0.1, 0.1))
@@ -34,7 +36,9 @@ class RobotSettings(Section):
     home_x_m: float = setting(0.15, "Where the fingertips park, clear of the workspace: x.", "m", _NEAR_M)
     home_y_m: float = setting(-0.42, "Likewise y.", "m", _NEAR_M)
     home_z_m: float = setting(0.2, "Likewise z.", "m", _NEAR_M)
-    drop_off: str = setting("", "Where the fingertips let go of cleared objects, as 'x y z' in metres; empty for home.")
+    drop_off: str = setting(
+        "", "Where the fingertips let go of cleared objects, as 'x y z' in metres; empty for home.", separator=" "
+    )
     travel_speed_m_s: float = setting(0.5, "Top tool speed above the objects.", "m/s", (0.01, 1.0))
     approach_speed_m_s: float = setting(0.25, "Top tool speed among the objects.", "m/s", (0.01, 0.5))
     acceleration_m_s2: float = setting(2.0, "Tool acceleration.", "m/s²", (0.05, 5.0))

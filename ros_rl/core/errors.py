@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_NEAR_MISS = 0.65
+
 
 class RosRlError(Exception):
     """Something that the user can mend. The message names the cause and the remedy."""
@@ -49,8 +51,23 @@ class CancelledError(RosRlError):
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> RosRlError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Return the error for a name that is not valid. It suggests a valid one only if that is a near miss."""
     names = list(valid)
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.0)[0]
-    choices = f" Choose from: {', '.join(names)}." if len(names) <= 8 else ""
-    return RosRlError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'?{choices}")
+    likeness = {each: _likeness(str(name)[:200].lower(), each.lower()) for each in names}
+    nearest = max(names, key=likeness.__getitem__, default="")
+    suggestion = f" Did you mean '{nearest}'?" if likeness.get(nearest, 0) >= _NEAR_MISS else ""
+    if len(names) <= (8 if suggestion else 40):
+        return RosRlError(f"Unknown {kind} '{name}'.{suggestion} Choose from: {', '.join(names)}.")
+    remedy = " `ros-rl settings` lists them all." if kind == "setting" else " Check its spelling."
+    return RosRlError(f"Unknown {kind} '{name}'.{suggestion or remedy}")
+
+
+def _likeness(given: str, valid: str) -> float:
+    """From 0 to 1. A shared section or file ending does not count, or all settings of a section would be alike."""
+    ours, theirs = given.split("."), valid.split(".")
+    if len(theirs) == 2 and ours[-1] == theirs[-1] and ours != theirs:  # The right setting in another section.
+        return 0.8 + 0.2 * difflib.SequenceMatcher(None, ours[0], theirs[0]).ratio()
+    ours, theirs = [each for each in ours if each not in theirs], [each for each in theirs if each not in ours]
+    if len(theirs) > len(ours) and "." not in given:  # A file's name without its ending, or a setting's own name.
+        return max(difflib.SequenceMatcher(None, given, each).ratio() for each in valid.split("."))
+    return difflib.SequenceMatcher(None, ".".join(ours), ".".join(theirs)).ratio()

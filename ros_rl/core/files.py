@@ -1,6 +1,5 @@
 """Reading users' files with clear errors, and writing files whole or not at all."""
 
-import codecs
 import itertools
 import os
 import re
@@ -8,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from bs4 import UnicodeDammit
 
 from ros_rl.core.errors import RosRlError
 
 MAX_TEXT_BYTES = 1_000_000
+_NULLS = ("", "~", "null", "Null", "NULL")
 _MOST_YAML_VALUES = 100_000  # every setting together is under a thousand
 
 
@@ -36,13 +37,9 @@ def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
 def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a small file, as any common editor saves it."""
     data = read_bytes(path, what, limit_bytes)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if b"\0" in data and not wide:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup  # A byte order mark wins.
+    if text is None or "\0" in text:
         raise RosRlError(f"The {what} '{path}' is not a text file. Check the path.")
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
@@ -70,20 +67,18 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """Nested dicts and lists whose leaves are all text: their reader knows which are numbers."""
+class _NullLoader(_TextLoader):
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in _NULLS else super().construct_scalar(node)
+
+
+def parse_yaml(text: str, source: str, nulls: bool = False) -> Any:
+    """Return nested dicts and lists whose leaves are text, or with `nulls` also None. Their reader converts them."""
     try:
-        return yaml.load(text, Loader=_TextLoader)
+        return yaml.load(text, Loader=_NullLoader if nulls else _TextLoader)
     except (yaml.YAMLError, OverflowError, RecursionError, ValueError) as error:
         reason = " ".join(str(error).split())
         raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None
-
-
-def check_writable(path: Path) -> None:
-    """Before long work whose result would otherwise be lost."""
-    nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
-    if path.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise RosRlError(f"Cannot write the file '{path}'. Name a file in a folder that you may write to.")
 
 
 def keep_a_copy(path: Path) -> None:

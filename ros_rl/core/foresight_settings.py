@@ -29,7 +29,7 @@ class LookaheadSettings(Section):
     horizon: int = setting(5, "Steps that it learns to imagine, and plans; 0 to act on Q alone.", within=(0, 16))
     commit: int = setting(1, "Steps of a plan that are taken before the next is made.", within=(1, 16))
     score: str = setting("full", "A plan's rewards and final value; or that value alone.", choices=("full", "value"))
-    offsets: str = setting("1 2", "The earlier steps that it is shown.")
+    offsets: str = setting("1 2", "The earlier steps that it is shown.", separator=" ")
     bins: int = setting(31, "Of the reward.", within=(2, 255))
     blind: bool = setting(False, "Hide the actions from the successor, as a baseline.")
     updates: int = setting(4000, "Steps of Adam in all; 0 only to log.", within=_UPDATES)
@@ -48,7 +48,7 @@ class LookaheadSettings(Section):
     stickiness: float = setting(0.5, "The chance that such a factor stays as it was.", within=(0.0, 0.99))
     capacity: int = setting(500_000, "The latest this many steps are learned from.", within=(100, 10**8))
     held_out: float = setting(0.05, "The share of episodes that only validate.", within=(0.0, 0.5))
-    augment: str = setting("", _AUGMENT)
+    augment: str = setting("", _AUGMENT, separator=" ")
     workers: int = setting(0, "Threads that make batches ahead; 0 for none.", within=(0, 16))
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class DynamicsSettings(Section):
     learning_rate: float = setting(0.003, "Its size at its highest.", within=(1e-7, 0.1))
     emphasis: float = setting(2.0, "The extra weight of a pixel that changes.", within=(0.0, 100.0))
     held_out: float = setting(0.1, "The share of episodes that only validate.", within=(0.0, 0.5))
-    augment: str = setting("turn", _AUGMENT)
+    augment: str = setting("turn", _AUGMENT, separator=" ")
     workers: int = setting(0, "Threads that make batches ahead; 0 for none.", within=(0, 16))
 
     def __post_init__(self) -> None:

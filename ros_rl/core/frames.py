@@ -1,7 +1,8 @@
 """What a camera delivers."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,14 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError, unknown_name
 
 MAX_PIXELS = 2**24  # 4096 x 4096; a 4K frame has half as many
-_COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+_COEFFICIENTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (4, 5, 8, 12, 14), "equidistant": (4,)}
+# Other names of those models, in lower case and without separators. RealSense's "inverse" and "modified" variants
+# differ from OpenCV's only in the order of two small terms, and its ROS driver publishes them as plumb_bob too.
+_MODEL_NAMES = {
+    "plumb_bob": r"|plumbbob|(inverse|modified)?brownconrady|brown|radtan|radialtangential|opencv|pinhole",
+    "rational_polynomial": r"rational(polynomial)?|fullopencv|brownconradyk6",
+    "equidistant": r"equi(distant)?|(opencv)?fisheye|kannalabrandt4?|kb4",
+}
 
 
 @dataclass(frozen=True)
@@ -33,13 +41,28 @@ class Intrinsics:
                 "Calibrate it, or give its driver the calibration file."
             )
         if any(self.distortion):
-            if self.distortion_model not in _COEFFICIENTS:
-                raise unknown_name("distortion model", self.distortion_model, _COEFFICIENTS)
-            if len(self.distortion) not in _COEFFICIENTS[self.distortion_model]:
-                raise RosRlError(
-                    f"{len(self.distortion)} distortion coefficients do not fit the model "
-                    f"'{self.distortion_model}'. Check the camera's calibration file."
-                )
+            self._standardize_distortion()
+
+    def cropped(self, roi: Sequence[int], binning: tuple[int, int]) -> "Intrinsics":
+        """Return those of a CameraInfo's region of interest (x, y, width, height) after its binning; 0 for none."""
+        (x, y, width, height), across, down = roi, binning[0] or 1, binning[1] or 1
+        size = (width or self.width) // across, (height or self.height) // down
+        lens = self.fx / across, self.fy / down, (self.cx - x) / across, (self.cy - y) / down
+        return Intrinsics(*size, *lens, self.distortion, self.distortion_model)
+
+    def _standardize_distortion(self) -> None:
+        spelt = re.sub(r"[^a-z0-9]|^(rs2_)?distortion", "", self.distortion_model.lower())
+        model = next((name for name, spellings in _MODEL_NAMES.items() if re.fullmatch(spellings, spelt)), None)
+        if model is None:
+            raise unknown_name("distortion model", self.distortion_model, _COEFFICIENTS)
+        padded = model == "equidistant" and not any(self.distortion[4:])  # RealSense always lists five.
+        object.__setattr__(self, "distortion_model", model)
+        object.__setattr__(self, "distortion", self.distortion[:4] if padded else self.distortion)
+        if len(self.distortion) not in _COEFFICIENTS[model]:
+            raise RosRlError(
+                f"{len(self.distortion)} distortion coefficients do not fit the model '{model}'. "
+                "Check the camera's calibration file."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +89,7 @@ class Frame:
     depth: View
     color: View | None = None
     depth_scale_m: float = 1.0  # what one step of the source was taken to be, for error messages
+    depth_scale_option: str = "the depth scale"  # the flag or setting that changes it, likewise
 
 
 def calibration_of(frames: Mapping[str, Frame]) -> dict[str, Any]:

@@ -26,7 +26,9 @@ class TaskSettings(Section):
     block_size_m: float = setting(
         0.0, "The cubes' edge. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
     )
-    colors: str = setting("", f"For `clear` those to lift, for `stack` the order from below: {', '.join(COLORS)}.")
+    colors: str = setting(
+        "", f"For `clear` those to lift, for `stack` the order from below: {', '.join(COLORS)}.", separator=","
+    )
     reward: str = setting(
         "auto",
         "What a success earns; auto is trial for `stack` and progress for the others.",

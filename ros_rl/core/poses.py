@@ -9,6 +9,14 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 
 _TOLERANCE = 0.01  # tf2's for quaternions; it also admits matrices typed to three decimals
+# A body frame has x forward and z up. An optical frame has z forward and y down.
+BODY_FROM_OPTICAL: Array = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
+
+def is_body_frame(frame: str) -> bool:
+    """Tell by its name whether a camera's frame has x forward. The Azure Kinect's optical frames are called links."""
+    optical = "optical" in frame or frame.endswith(("rgb_camera_link", "depth_camera_link"))
+    return frame.endswith(("link", "base", "frame")) and not optical
 
 
 def pose_from(translation_m: Sequence[float], quaternion_xyzw: Sequence[float]) -> Array:

@@ -26,7 +26,9 @@ class SafetySettings(Section):
 
     key: ClassVar[str] = "safety"
 
-    keep_out: str = setting("", "Boxes that nothing enters, each as 'x_min x_max y_min y_max z_min z_max;' in metres.")
+    keep_out: str = setting(
+        "", "Boxes that nothing enters, each as 'x_min x_max y_min y_max z_min z_max;' in metres.", separator=";"
+    )
     dry_run: bool = setting(False, "Plan and check each motion and say what it would be, but send nothing.")
     slow_goals: int = setting(5, "After each enabling, this many goals are slow.", within=(0, 10_000))
     slow_share: float = setting(0.25, "Their share of the full speed.", within=(0.02, 1.0))
@@ -74,7 +76,9 @@ class ResetSettings(Section):
         choices=("service", "arm", "operator"),
     )
     tray: str = setting(
-        "", "Table in view where the arm keeps cleared objects to bring back, as 'x_min x_max y_min y_max' in metres."
+        "",
+        "Table in view where the arm keeps cleared objects to bring back, as 'x_min x_max y_min y_max' in metres.",
+        separator=";",
     )
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """How a setting is defined: a field of a frozen dataclass, with its unit, description and valid values."""
 
+import array
 import math
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, TypeVar
@@ -10,6 +11,7 @@ from ros_rl.core.files import home_expanded
 Value = bool | int | float | str
 V = TypeVar("V", bool, int, float, str)
 
+_LISTS = (list, tuple, array.array)  # ROS gives a parameter's numbers as an array.
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -20,8 +22,10 @@ def setting(
     unit: str = "",
     within: tuple[float, float] | None = None,
     choices: tuple[str, ...] = (),
+    separator: str = "",
 ) -> V:
-    metadata = {"description": description, "unit": unit, "within": within, "choices": choices}
+    """Define a field. A text with a `separator` holds several items, and may also be given as a list of them."""
+    metadata = {"description": description, "unit": unit, "within": within, "choices": choices, "separator": separator}
     return field(default=default, metadata=metadata)
 
 
@@ -53,10 +57,13 @@ def whole_numbers(name: str, text: str, most: int = 10_000) -> list[int]:
 
 def _checked(name: str, given: object, spec: Field[Any]) -> Value:
     kind = type(spec.default)
+    if spec.metadata["separator"] and isinstance(given, _LISTS):
+        given = _joined(list(given), spec.metadata["separator"])
     value = _converted(given, kind)
     if value is None:
         shown = "a list or a mapping" if isinstance(given, list | dict) else f"'{given}'"
-        raise RosRlError(f"{name} is {shown}, but must be {_KINDS[kind]}, such as '{spec.default}'.")
+        example = f", such as '{spec.default}'." if spec.default != "" else f": {spec.metadata['description']}"
+        raise RosRlError(f"{name} is {shown}, but must be {_KINDS[kind]}{example}")
     unit, within, choices = (spec.metadata[key] for key in ("unit", "within", "choices"))
     if choices and value not in choices:
         raise unknown_name(name, value, choices)
@@ -70,6 +77,16 @@ def _checked(name: str, given: object, spec: Field[Any]) -> Value:
         except RosRlError as error:
             raise RosRlError(f"{name}: {error}") from None
     return value
+
+
+def _joined(items: list[object], separator: str) -> object:
+    """Return a list as the setting's text. The numbers of one item, such as a box, are joined by spaces."""
+    rows = [list(item) if isinstance(item, _LISTS) else [item] for item in items]
+    if not all(isinstance(word, Value) for row in rows for word in row):
+        return items
+    texts = [" ".join(map(str, row)) for row in rows]
+    one_item = separator == ";" and all(_converted(text, float) is not None for text in texts)
+    return (" " if one_item else separator).join(texts)
 
 
 def _converted(given: object, kind: type) -> Value | None:

@@ -76,10 +76,10 @@ class SourceSettings(Section):
 
     key: ClassVar[str] = "source"
 
-    paths: str = setting("", "Bags, runs or folders of them, one to a line.")
+    paths: str = setting("", "Bags, runs or folders of them, one to a line.", separator="\n")
     rescore: bool = setting(False, "Work each reward out anew, for this task and its settings.")
     reproject: bool = setting(False, "Make each heightmap anew from a bag's frames, with these cameras' settings.")
-    remap: str = setting("", "Renames a bag's topics, as FROM:=TO, one to a line.")
+    remap: str = setting("", "Renames a bag's topics, as FROM:=TO, one to a line.", separator="\n")
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,11 @@ class SimSettings(Section):
     board: str = setting("none", "Where the calibration board is.", choices=("none", "tool", "table"))
     board_square_m: float = setting(0.025, "The edge of one of its squares.", "m", (0.01, 0.1))
     parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
-    scenes: str = setting("", "Scene files or folders of them, one to a line, which `clear` takes in turn.")
+    scenes: str = setting(
+        "", "Scene files or folders of them, one to a line, which `clear` takes in turn.", separator="\n"
+    )
     blocks: str = setting(
-        "", "Blocks that stand apart in place of the task's own, as 'red, blue arch'; cubes if unsaid."
+        "", "Blocks that stand apart in place of the task's own, as 'red, blue arch'; cubes if unsaid.", separator=","
     )
     mishaps: bool = setting(False, "In each trial of `bowl`, the cube is once moved, or dropped on the way.")
     skill_failures: float = setting(0.0, "The share of a plan's skills that only open the fingers.", within=(0.0, 1.0))

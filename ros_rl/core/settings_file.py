@@ -10,26 +10,31 @@ FORMAT_VERSION = 1
 _ALL_NODES = "/**"
 _PARAMETERS = "ros__parameters"
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")
+_NULL_MEANS_NONE = (".color_topic", ".augment")
 _ROS_PREFIX = "qos_overrides./"  # A topic's name follows.
 
 
-def read_settings_file(path: Path, for_nodes: bool = False) -> dict[str, object]:
-    """Return the settings that a file gives, by dotted name. A key that would have no effect is an error.
+def read_settings_file(path: Path) -> dict[str, object]:
+    """Return the settings that a file gives, by dotted name. A key that would have no effect is an error."""
+    return own_settings(_read_parameters(path))
 
-    Args:
-        path: A YAML file.
-        for_nodes: Whether ROS will read the file too, which needs the two outer keys.
-    """
+
+def read_ros_parameters(path: Path) -> dict[str, object]:
+    """Return those of ROS's built-in parameters that a settings file gives."""
+    return {name: value for name, value in _read_parameters(path).items() if _is_built_in(name)}
+
+
+def _read_parameters(path: Path) -> dict[str, object]:
     content = _read_mapping(path)
     for outer_key in (_ALL_NODES, _PARAMETERS):
         if outer_key in content:
             _refuse_other_keys(path, content, outer_key)
             content = _as_mapping(path, content[outer_key])
-        elif for_nodes:
-            raise RosRlError(
-                f"ROS needs the settings in '{path}' under {_ALL_NODES} and {_PARAMETERS}, as in config/sim.yaml."
-            )
-    return own_settings(_flattened(path, content))
+    return _flattened(path, content)
+
+
+def _is_built_in(name: str) -> bool:
+    return name in _ROS_PARAMETERS or name.startswith(_ROS_PREFIX)
 
 
 def read_parameter_file(path: Path) -> dict[str, object]:
@@ -52,15 +57,11 @@ def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
             f"These settings give '{version!s:.20}' as their format version, and this ros_rl reads {FORMAT_VERSION}. "
             "Upgrade ros_rl if they are newer, or else correct the version."
         )
-    return {
-        name: value
-        for name, value in parameters.items()
-        if name not in ("version", *_ROS_PARAMETERS) and not name.startswith(_ROS_PREFIX)
-    }
+    return {name: value for name, value in parameters.items() if name != "version" and not _is_built_in(name)}
 
 
 def _read_mapping(path: Path) -> dict[str, object]:
-    return _as_mapping(path, parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'"))
+    return _as_mapping(path, parse_yaml(read_text(path, "settings file"), f"The settings file '{path}'", nulls=True))
 
 
 def _as_mapping(path: Path, content: object) -> dict[str, object]:
@@ -82,21 +83,24 @@ def _refuse_other_keys(path: Path, mapping: Mapping[str, object], only_key: str)
 
 def _flattened(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
     flat: dict[str, object] = {}
-    for key, value in sections.items():
+    for key, value in ((str(key), value) for key, value in sections.items()):
         entries = {f"{key}.{name}": leaf for name, leaf in value.items()} if isinstance(value, dict) else {key: value}
         if repeated := sorted(entries.keys() & flat.keys()):
             raise RosRlError(
                 f"In '{path}', {repeated[0]} is given twice: in its section and by its full name. Keep one."
             )
         flat |= entries
-    return flat
+    # A null leaves a setting or a whole section at its default, unless it can only mean "none".
+    flat |= {name: "" for name, value in flat.items() if value is None and name.endswith(_NULL_MEANS_NONE)}
+    return {name: value for name, value in flat.items() if value is not None}
 
 
 def parse_assignments(assignments: Iterable[str], separator: str = "=") -> dict[str, str]:
-    changes = {}
+    changes: dict[str, str] = {}
     for assignment in assignments:
         name, found, value = assignment.partition(separator)
         if not found:
             raise RosRlError(f"'{assignment}' has no value. Write it as name{separator}value.")
-        changes[name] = value
+        if changes.setdefault(name, value) != value:
+            raise RosRlError(f"{name} is given twice, so the first would have no effect. Give it once.")
     return changes

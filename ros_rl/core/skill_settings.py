@@ -20,7 +20,7 @@ class SkillSettings(Section):
     pusher: str = setting("bundled", "bundled, an agent, or script.")
     explorer: str = setting("bundled", "bundled, an agent, raster or random.")
     time_scales: str = setting(
-        "", "The most steps of a cloned skill: one number, or one for each; empty for their own."
+        "", "The most steps of a cloned skill: one number, or one for each; empty for their own.", separator=" "
     )
     memory: int = setting(2, "How many of its latest choices a master is shown.", within=(0, 16))
     master_sees: str = setting(
@@ -46,13 +46,17 @@ class CloningSettings(Section):
     joints: bool = setting(False, "Also show it the joints' angles.")
     actions: str = setting("tool", "Whose velocities it gives.", choices=("tool", "joints"))
     frames: int = setting(3, "Images in a stack.", within=(1, 8))
-    offsets: str = setting("1 2 4 8", "The steps ahead whose actions it learns; only the first is carried out.")
+    offsets: str = setting(
+        "1 2 4 8", "The steps ahead whose actions it learns; only the first is carried out.", separator=" "
+    )
     demonstrations: int = setting(0, "Use only the first this many episodes; 0 for all.", within=(0, 10**6))
     held_out: float = setting(0.05, "The share of episodes that only validate.", within=(0.0, 0.5))
     updates: int = setting(3000, "Steps of Adam.", within=(1, 10**7))
     batch_size: int = setting(32, "Steps in one update.", within=(1, 4096))
     learning_rate: float = setting(0.003, "Its size at its highest.", within=(1e-7, 0.1))
-    augment: str = setting("", "Depth augmentations, each as 'NAME STRENGTH CHANCE;', as `skill search` prints them.")
+    augment: str = setting(
+        "", "Depth augmentations, each as 'NAME STRENGTH CHANCE;', as `skill search` prints them.", separator=";"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ros_rl.core.arrays import Array
+from ros_rl.envs.actions import check_action
 from ros_rl.sim.arena import Arena
 
 _RADIUS, _SPEED, _SHOT_SPEED, _NEAR = 0.045, 0.06, 0.12, 0.12
@@ -36,6 +37,7 @@ class _Game(gymnasium.Env[Array, Any]):
         return self._picture(), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        check_action(action, self.action_space)
         self.arena.advance()
         reward, fatal = self._play(int(action))
         lost = fatal or bool((np.abs(self.place - 0.5) > 0.5).any())

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
+from ros_rl.envs.actions import check_action
 from ros_rl.envs.draft import DraftStation
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
@@ -52,6 +53,7 @@ class ProblemEnv(gymnasium.Env[Any, Any]):
         return self.problem.observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        check_action(action, self.action_space)
         problem, self._left = self.problem, self._left - 1
         terms = {} if problem.achieved else problem.act(action)  # a search may end where it begins
         observation, terminated = problem.observe(), problem.achieved or problem.lost

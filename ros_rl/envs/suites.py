@@ -48,10 +48,10 @@ def wrapped_env(settings: Settings, training: bool) -> Env:
 
 
 def _own_options(settings: Settings, training: bool) -> dict[str, Any]:
-    if settings.agent.env not in envs.IDS:
+    if (name := settings.agent.env.rpartition(":")[2]) not in envs.IDS:
         return {}
     options: dict[str, Any] = {"settings": settings.flat() | {"run.mode": "train" if training else "eval"}}
-    return options | ({"draft": training} if envs.IDS.index(settings.agent.env) >= len(TASKS) else {})
+    return options | ({"draft": training} if envs.IDS.index(name) >= len(TASKS) else {})
 
 
 def _made(settings: Settings, /, **options: Any) -> Env:

@@ -12,6 +12,7 @@ from ros_rl.affordance.grid import ROTATIONS, pooled
 from ros_rl.core.actions import Action, Outcome, Primitive
 from ros_rl.core.errors import DisturbedError
 from ros_rl.core.settings import Settings
+from ros_rl.envs.actions import check_action
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
@@ -47,6 +48,7 @@ class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        check_action(action, self.action_space)
         (primitive, rotation, row, column), before = map(int, action), self._table
         x0, x1, y0, y1, _, _ = before.workspace.bounds_m
         x_m, y_m = x0 + (x1 - x0) * (column + 0.5) / self._places[1], y0 + (y1 - y0) * (row + 0.5) / self._places[0]

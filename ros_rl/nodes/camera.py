@@ -14,12 +14,11 @@ from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.transforms import Transforms
-from ros_rl.store.calibration import Placement
+from ros_rl.store.placement import Placement
 from ros_rl.wire.frames import Shot, optical_frame, read_frame
-from ros_rl.wire.pairing import FramePairer
+from ros_rl.wire.pairing import COLOR_PATIENCE_S, FramePairer
 from ros_rl.wire.topics import COMPRESSED, info_topic
 
-_COLOR_PATIENCE_S = 1.0  # after this, depth goes ahead alone
 _LINGER_S = 1.0  # after a glimpse, for the next
 
 
@@ -54,6 +53,7 @@ class RosCamera:
         self._placement = Placement(settings, node.settings)
         self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in settings.topics.items()}
         self._infos: dict[str, Any] = {}
+        self._color_frame = ""  # of the latest colour image, however old
         self._subscriptions: dict[str, Any] = {}
         node.every(0.2, self._update_subscriptions)  # finds a camera that starts during a wait
         self._pairer, self._wanted_until = self._fresh_pairer(), -math.inf
@@ -61,7 +61,9 @@ class RosCamera:
 
     @property
     def optical_frame(self) -> str:
-        return optical_frame(self.shots)
+        """The tf frame to which a pose without a frame name belongs."""
+        color_frame = self._color_frame or ("color" in self._infos and self._infos["color"].header.frame_id) or ""
+        return optical_frame(self.shots["depth"].image.header.frame_id, color_frame, self._transforms.joins)
 
     def capture(self, placed: bool = True) -> Frame:
         """Unless it is `placed`, its poses are in the optical frame, which needs no calibration."""
@@ -83,7 +85,7 @@ class RosCamera:
         try:
             images = dict(zip(("depth", "color"), self._receive(), strict=True))
         finally:
-            self._pairer = FramePairer(0.0, self._settings.pairing_s, kept=2)
+            self._pairer = FramePairer(0.0, self._settings.pairing_s, kept=4)
             self._wanted_until = time.monotonic() + linger_s
         self.shots = {key: Shot(image, self._infos[key], self._topics[key]) for key, image in images.items() if image}
 
@@ -91,10 +93,11 @@ class RosCamera:
             return self._transforms.since(mark, target, source, "the camera's pose", self._timeout_s)
 
         def pose_of(frame: str) -> Array:
-            optical = self.optical_frame
-            return self._placement.pose(frame, optical, look_up) if placed else look_up(optical, frame)
+            if placed:
+                return self._placement.pose(frame, lambda: self.optical_frame, look_up)
+            return look_up(self.optical_frame, frame)
 
-        return read_frame(self.shots, self._settings.depth_scale_m, pose_of)
+        return read_frame(self.shots, self._settings, pose_of)
 
     def _receive(self) -> tuple[Any, Any | None]:
         node, timeout_s, pairer = self._node, self._timeout_s, self._pairer
@@ -105,9 +108,9 @@ class RosCamera:
         )
         if "color" not in self._topics:
             return pairer.newest_depth(), None
-        patience = time.monotonic() + _COLOR_PATIENCE_S
+        patience = time.monotonic() + COLOR_PATIENCE_S
         node.wait(lambda: ("color" in self._infos and pairer.pair()) or time.monotonic() > patience, "", float("inf"))
-        if "color" in self._infos and (pair := pairer.pair()):
+        if "color" in self._infos and (pair := pairer.pair() or pairer.pair(settled=False)):
             return pair
         node.get_logger().warning(
             f"No colour with CameraInfo on '{self._topics['color']}' matches the depth's stamps, so heights go "
@@ -129,6 +132,8 @@ class RosCamera:
                 self._node.destroy_subscription(self._subscriptions.popitem()[1])
 
     def _hear(self, stream: str, image: Any) -> None:
+        if stream == "color":
+            self._color_frame = image.header.frame_id
         self._pairer.add(stream, image)
 
     def _match(self, kind: Any, topic: str, callback: Any) -> None:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heap import keep_freed_memory
-from ros_rl.core.settings_file import read_parameter_file
+from ros_rl.core.settings_file import own_settings, read_parameter_file, read_ros_parameters
 from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.keeper import await_keeper, keep, tell_keeper
+from ros_rl.nodes.launching.query import SETTINGS_FILE_VARIABLE, file_settings
 from ros_rl.nodes.launching.watchdog import watch_launchers
 from ros_rl.nodes.network.transport import configured_transport
 from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
@@ -40,9 +41,13 @@ def main(name: str) -> int:
 def _run_keeper(signals: list[int]) -> int:
     _check_distro()
     from ros_rl.nodes.launching.claims import claimed
+    from ros_rl.nodes.launching.preflight import check_launch
 
     namespace = next((word.removeprefix("__ns:=") for word in sys.argv if word.startswith("__ns:=")), "/")
-    with claimed(os.environ, namespace, _read_parameter_files()):
+    assigned = dict(value.partition(":=")[::2] for option, value in pairwise(sys.argv) if option == "-p")
+    parameters = file_settings(os.environ) | _read_parameter_files() | own_settings(assigned)
+    check_launch(os.environ, parameters)
+    with claimed(os.environ, namespace, parameters):
         return keep(signals)
 
 
@@ -58,7 +63,7 @@ def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
         from rclpy.signals import SignalHandlerOptions
 
         try:
-            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            rclpy.init(args=_arguments(), signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
             raise RosRlError(f"ROS cannot read the arguments or a parameter file. Correct this: {error}") from None
         teardown.callback(rclpy.shutdown)
@@ -66,6 +71,14 @@ def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
         teardown.callback(node.destroy_node)
     spin(node, signals)
     return 0
+
+
+def _arguments() -> list[str]:
+    """Return the command line, with ROS's built-in parameters from the settings file before its own."""
+    path = os.environ.get(SETTINGS_FILE_VARIABLE)
+    built_in = read_ros_parameters(Path(path)) if path else {}
+    options = [word for name, value in built_in.items() for word in ("-p", f"{name}:={value}")]
+    return [sys.argv[0], "--ros-args", *options, "--", *sys.argv[1:]]
 
 
 def _check_distro() -> None:

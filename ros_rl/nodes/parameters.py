@@ -1,5 +1,6 @@
 """Settings as ROS parameters."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -9,6 +10,7 @@ from ros_rl.core.real_cell import real_cell_settings
 from ros_rl.core.section import valid_values
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import own_settings
+from ros_rl.nodes.launching.query import file_settings
 
 
 def declare_settings(node: Any, sections: Collection[str]) -> Settings:
@@ -17,12 +19,13 @@ def declare_settings(node: Any, sections: Collection[str]) -> Settings:
     The node must have declared its overrides automatically: that is how a misspelt name is noticed, and how an
     integer is accepted for a float.
     """
-    given = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
+    declared = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
+    given = file_settings(os.environ) | declared
     settings = Settings().updated(given)
     # A cell's launch file tells each node whether the arm is simulated. A hub's or a replay's nodes have no arm.
     if not settings.safety.simulated and ("safety.simulated" in given or {"robot", "safety"} <= set(sections)):
         settings = real_cell_settings(given)
-    for name in given:
+    for name in declared:
         node.undeclare_parameter(name)
     for name, value, spec in settings.entries():
         if name.partition(".")[0] in sections:

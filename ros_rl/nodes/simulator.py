@@ -24,6 +24,7 @@ from ros_rl.sim.film import Film
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
+from ros_rl.store.outputs import GIF, check_output
 from ros_rl.wire.stamps import stamp_fields
 
 _TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.12
@@ -39,6 +40,8 @@ class SimulatorNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("simulator", "workspace", "camera", "robot", "gripper", "reset", "task", "sim")
         settings, self._faults = self.settings, set[str]()
+        if settings.sim.film:
+            check_output(Path(settings.sim.film).expanduser(), GIF)
         self._world = World(settings)
         self._scene = SimScene(self._world)
         self._cameras = [CameraPublisher(self, SimCamera(self._world, self._scene, each)) for each in settings.cameras]

@@ -1,5 +1,6 @@
 """The graph's tf."""
 
+import time
 from functools import partial
 
 from rclpy.qos import QoSProfile
@@ -10,12 +11,15 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.wire.transforms import TransformTree
 
+_DISCOVERY_S = 3.0
+
 
 class Transforms:
     """For an arm that stands still. The latest pose is then the right one, whatever a camera's clock says."""
 
     def __init__(self, node: BaseNode) -> None:
         self._node, self._tree = node, TransformTree()
+        self._settled_at_s = time.monotonic() + _DISCOVERY_S
         node.subscribe_batched(
             TFMessage, "/tf", lambda message, _: self._tree.add(message, static=False), QoSProfile(depth=100)
         )
@@ -23,6 +27,10 @@ class Transforms:
 
     def mark(self) -> dict[str, float]:
         return self._tree.newest_stamps_s()
+
+    def joins(self, target: str, source: str) -> bool:
+        """Tell whether tf connects the frames. A new subscription is given time to receive the static transforms."""
+        return self._node.within(lambda: self._tree.joins(target, source), self._settled_at_s - time.monotonic())
 
     def since(self, mark: dict[str, float], target: str, source: str, what: str, timeout_s: float) -> Array:
         """target_from_source, once each moving link between the two has been published again after the mark."""

@@ -12,11 +12,12 @@ from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
-from ros_rl.perception.projection import points_over, project, subtracted
+from ros_rl.perception.projection import LEAST_COVERAGE, points_over, project, subtracted
 
 _ABOVE_M = (0.01, 0.15)  # the band over the box in which a hand is looked for; a parked arm's elbow may be higher
 _TALL_AREA_M2, _DISPUTED_AREA_M2 = 0.0008, 0.0002
 _STRIDE = 4
+_LEAST_COVERAGE_OF_SEVERAL = 0.02  # A further camera may be there for one corner.
 _PATCH = np.ones((3, 3), np.uint8)
 
 
@@ -32,7 +33,8 @@ def fuse(
 ) -> Sight:
     """Each cell takes the highest point that any camera sees in it. The frames are keyed by their cameras' names."""
     region = settings.region(tray)
-    maps = {name: project(frame, region) for name, frame in frames.items()}
+    least_coverage = LEAST_COVERAGE if len(frames) == 1 else _LEAST_COVERAGE_OF_SEVERAL
+    maps = {name: project(frame, region, None, least_coverage) for name, frame in frames.items()}
     fused = reduce(higher, maps.values())
     disputes = [
         f"'{a}' and '{b}' differ by over {settings.camera.agreement_m * 1000:g} mm on {area_m2 * 1e4:.0f} cm² of the "

@@ -34,7 +34,7 @@ def glance(frames: Iterable[Frame], workspace: Workspace, below_z_m: float) -> H
     """Of what lies below that z. A wrist camera sees little of the table, so no view is too poor for it."""
     top_z_m = float(np.clip(round(below_z_m, 3), workspace.z_min_m + 0.01, workspace.z_max_m))
     region = _region(workspace, top_z_m)
-    return reduce(higher, (project(_thinned_frame(frame), region, least_coverage=False) for frame in frames))
+    return reduce(higher, (project(_thinned_frame(frame), region, least_coverage=0) for frame in frames))
 
 
 @lru_cache(maxsize=512)

@@ -12,6 +12,8 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import MAX_PIXELS, check_image_size
 
 _SATURATED = 2**16 - 1
+_FARTHEST_MEDIAN_M = 50.0  # No camera sees a table from further away, or from nearer than this many millimetres.
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def decode_color(data: bytes, source: str) -> Array:
@@ -33,9 +35,17 @@ def decode_depth(data: bytes, source: str) -> Array:
     return image
 
 
+def float_depth_scale_m(values: Array) -> float:
+    """Return 1 for float depth in metres, and 0.001 for float depth in millimetres."""
+    sample = values[::7, ::7]
+    readings = sample[(sample > 0) & (sample < np.inf)]
+    return 0.001 if readings.size and np.median(readings) > _FARTHEST_MEDIAN_M else 1.0
+
+
 def depth_in_metres(values: Array, scale_m: float) -> Array:
     """float32, with NaN for each of the ways in which drivers say that there is no reading."""
-    depth_m = np.multiply(values, np.float32(scale_m), dtype=np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        depth_m = np.multiply(values, np.float32(scale_m), dtype=np.float32)
     missing = ~((depth_m > 0) & (depth_m < np.inf))
     if values.dtype.kind == "u":
         missing |= values == _SATURATED
@@ -44,18 +54,36 @@ def depth_in_metres(values: Array, scale_m: float) -> Array:
 
 
 def _decode(data: bytes, source: str) -> tuple[Array, str]:
-    """Pillow checks the header and the checksums first; OpenCV keeps 16-bit samples as they are."""
+    """Return the samples as they are stored, and the format's name. The size is checked before anything is unpacked."""
     image = None
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as header:
-            check_image_size(*header.size, source)
-            kind = header.format or ""
-            header.verify()
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        with warnings.catch_warnings(action="ignore"):
+            image, kind = _open_tiff(data, source) if data.startswith(_TIFF_MAGIC) else _open_other(data, source)
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if image is None else image
     except Image.DecompressionBombError:
         raise RosRlError(f"{source} has over {MAX_PIXELS:,} pixels. Choose another camera mode.") from None
-    except (OSError, SyntaxError, ValueError, cv2.error):
-        pass
+    except RosRlError:
+        raise
+    except Exception:  # The three libraries and their codecs raise a dozen kinds.
+        image = None
     if image is None:
         raise RosRlError(f"{source} is not an image, or is cut off. Save it again as PNG.")
     return image, kind
+
+
+def _open_other(data: bytes, source: str) -> tuple[None, str]:
+    with Image.open(io.BytesIO(data)) as header:
+        check_image_size(*header.size, source)
+        header.verify()
+        return None, header.format or ""
+
+
+def _open_tiff(data: bytes, source: str) -> tuple[Array | None, str]:
+    """Decode only 16-bit floats here. OpenCV cannot read those, but knows more kinds of compression."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = file.pages.first
+        check_image_size(page.imagewidth, page.imagelength, source)
+        is_half_float = page.dtype == np.float16 and page.size <= MAX_PIXELS
+        return page.asarray() if is_half_float else None, "TIFF"

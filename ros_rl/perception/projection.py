@@ -9,7 +9,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import MAX_PIXELS, Frame, View
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.poses import inverse
+from ros_rl.core.poses import BODY_FROM_OPTICAL, inverse, pose_from, quaternion_of
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.lens import pixel_rays, pixels_of
 
@@ -17,18 +17,19 @@ _BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower
 _STEP_M, _PIXEL_BITS = 1e-6, (MAX_PIXELS - 1).bit_length()
 _CHUNK = 2**15  # pixels at a time, which keeps the work in the cache
 _RGB = np.dtype("V3")  # a colour as one item, which NumPy scatters several times faster
-_SUSPECT_COVERAGE, _LEAST_COVERAGE = 0.1, 0.01
-_UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001)
+LEAST_COVERAGE = 0.1  # The fraction of the workspace's area that a frame must show.
+_PATCHES = 32  # Coverage is counted on this many a side, so that it does not depend on the resolution.
+_UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001, 10000.0, 0.2)
 
 
 def project(
-    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: bool = True
+    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: float = LEAST_COVERAGE
 ) -> Heightmap:
     """The heightmap of a frame, measured from the empty table `background` where one is given."""
     cells, pixels, height_m = _highest_points(frame.depth, workspace)
     size = workspace.shape[0] * workspace.shape[1]
-    if least_coverage and len(cells) < _SUSPECT_COVERAGE * size:
-        _explain_poor_view(frame, workspace, len(cells) / size)
+    if least_coverage and len(cells) < LEAST_COVERAGE * size:
+        _check_view(frame, workspace, least_coverage)
 
     heights = np.full(size, np.nan, np.float32)
     heights[cells] = np.maximum(height_m, 0)
@@ -110,34 +111,53 @@ def subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
     return replace(heightmap, height_m=height_m, background_m=np.maximum(floor_m, 0))
 
 
-def _explain_poor_view(frame: Frame, workspace: Workspace, coverage: float) -> None:
-    """Tries the usual mistakes, and refuses the frame if one of them explains it or next to nothing is seen."""
+def _coverage(depth: View, workspace: Workspace) -> float:
+    """Return the fraction of the workspace's area in which the depth image has points."""
+    (rows, columns), seen = workspace.shape, _highest_points(depth, workspace)[0]
+    down, across = min(rows, _PATCHES), min(columns, _PATCHES)
+    patches = seen // columns * down // rows * across + seen % columns * across // columns
+    return len(np.unique(patches)) / (down * across)
 
-    def coverage_of(depth: View) -> float:
-        return len(_highest_points(depth, workspace)[0]) / (workspace.shape[0] * workspace.shape[1])
 
+def _check_view(frame: Frame, workspace: Workspace, least_coverage: float) -> None:
+    """Refuse a frame that shows too little of the workspace, or much less than it would without a usual mistake."""
     depth = frame.depth
     if np.isnan(depth.image).all():
         raise RosRlError("The depth image holds no reading at all. Check that nothing covers the camera.")
-    guesses = {
-        "The pose looks like the inverse of what is needed. Give the camera's pose in the base frame "
-        "(camera to base).": replace(depth, base_from_camera=inverse(depth.base_from_camera))
-    }
-    in_metres = depth.base_from_camera.copy()
-    in_metres[:3, 3] /= 1000
-    guesses["The pose's translation looks like millimetres. Give it in metres."] = replace(
-        depth, base_from_camera=in_metres
-    )
-    for factor in _UNIT_MISTAKES:
-        guesses[
-            f"The median depth is {np.nanmedian(depth.image):.3g} m, so the depth looks to be in other units than "
-            f"declared. Try a depth scale of {frame.depth_scale_m * factor:g} instead of {frame.depth_scale_m:g}."
-        ] = replace(depth, image=depth.image * np.float32(factor))
-
-    coverages = {advice: coverage_of(guess) for advice, guess in guesses.items()}
+    if (coverage := _coverage(depth, workspace)) > 0.5:
+        return
+    coverages = {advice: _coverage(guess, workspace) for advice, guess in _usual_mistakes(frame).items()}
     advice = max(coverages, key=lambda text: coverages[text])
-    if coverages[advice] < max(_SUSPECT_COVERAGE, 4 * coverage):
-        if coverage >= _LEAST_COVERAGE:
+    if coverages[advice] < max(2 * LEAST_COVERAGE, 4 * coverage):
+        if coverage >= least_coverage:
             return
         advice = "Check the workspace, the camera's pose and the depth scale."
     raise RosRlError(f"The workspace is out of view: the frame covers {coverage:.0%} of it. {advice}")
+
+
+def _usual_mistakes(frame: Frame) -> dict[str, View]:
+    """Return, for each piece of advice, the depth view as it would be once that was followed."""
+    depth, pose = frame.depth, frame.depth.base_from_camera
+    in_metres = pose.copy()
+    in_metres[:3, 3] /= 1000
+    poses = {
+        "The pose looks like the inverse of what is needed. Give the camera's pose in the base frame "
+        "(camera to base).": inverse(pose),
+        "The pose's translation looks like millimetres. Give it in metres.": in_metres,
+        "The pose looks like that of camera_link, with x forward. Give that of the optical frame, with z forward.": pose
+        @ BODY_FROM_OPTICAL,
+        "The pose's quaternion looks as if it had w first. Write it as x y z w.": pose_from(
+            pose[:3, 3].tolist(), np.roll(quaternion_of(pose), -1).tolist()
+        ),
+    }
+    guesses = {advice: replace(depth, base_from_camera=guess) for advice, guess in poses.items()}
+    median_m = np.nanmedian(depth.image)
+    for factor in _UNIT_MISTAKES:
+        advice = (
+            f"The median depth is {median_m:.3g} m, so the depth looks to be in other units than declared. Try a "
+            f"depth scale of {frame.depth_scale_m * factor:g} instead of {frame.depth_scale_m:g}: set "
+            f"{frame.depth_scale_option} to it."
+        )
+        with np.errstate(over="ignore"):
+            guesses[advice] = replace(depth, image=depth.image * np.float32(factor))
+    return guesses

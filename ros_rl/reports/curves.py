@@ -42,6 +42,6 @@ def learning_curves(trials: Sequence[Trial], steps: Sequence[Step]) -> list[Curv
         actions = [at for at, step in enumerate(steps, 1) if step.primitive == primitive]
         title = f"{primitive.label.capitalize()} success, over {_ACTIONS}"
         curves.append(
-            Curve(f"success/{primitive.label}", title, actions, [steps[at - 1].succeeded for at in actions], _ACTIONS)
+            Curve(f"success/{primitive.label}", title, actions, [steps[at - 1].worked for at in actions], _ACTIONS)
         )
     return curves

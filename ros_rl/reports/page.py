@@ -44,7 +44,7 @@ class _Shown:
         figures = {"task": summary.task, "trials": f"{summary.trials:,}", "actions": f"{summary.actions:,}"}
         figures |= {"completion": _share(completed, summary.trials), "efficiency": f"{summary.efficiency:.0%}"}
         for primitive in (Primitive.GRASP, Primitive.PLACE, Primitive.PUSH):
-            tried = [step.succeeded for step in self.steps if step.primitive == primitive]
+            tried = [step.worked for step in self.steps if step.primitive == primitive]
             figures[f"{primitive.label} success"] = _share(sum(tried), len(tried))
         return figures | {"interrupted actions": str(summary.interrupted), "judged": self._judging()}
 

@@ -11,7 +11,9 @@ _INTRODUCTION = """\
 This page is the output of `ros-rl settings`.
 
 A setting has one name, such as `learner.discount`, as a ROS parameter, in a file laid out like `config/sim.yaml`, and
-after `--set`. A flag or launch argument wins over `--set`, and that over the file. An unknown name is an error.
+after `--set`. A flag or launch argument wins over `--set`, and that over the file. An unknown name is an error,
+and so is a flag or `--set` that can have no effect on the command.
+[Formats](formats.md#settings-file) describes the file.
 ROS parameters are read-only once a node runs.
 """
 

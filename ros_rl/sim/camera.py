@@ -10,14 +10,14 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.frames import Frame, Intrinsics, View
-from ros_rl.core.poses import inverse, looking_at, pose_from, pose_from_rpy
+from ros_rl.core.poses import inverse, is_body_frame, looking_at, pose_from, pose_from_rpy
 from ros_rl.perception.glance import thinned
 from ros_rl.robots.paths import upright_joints_rad
 from ros_rl.sim.board import draw_board
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
-from ros_rl.store.calibration import read_mount
+from ros_rl.store.pose_files import read_mount
 
 LINK_FROM_OPTICAL = pose_from([0.0, 0.015, 0.0], [-0.5, 0.5, -0.5, 0.5])
 _LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
@@ -104,8 +104,3 @@ class SimCamera:
         away = np.array([math.sin(tilt) * math.cos(bearing), math.sin(tilt) * math.sin(bearing), math.cos(tilt)])
         right = np.array([-math.sin(bearing), math.cos(bearing), 0])
         return looking_at(target_m + sim.camera_distance_m * away + shift_m, target_m, right)
-
-
-def is_body_frame(frame: str) -> bool:
-    """Whether a camera's frame has x forward. The Azure Kinect's optical frames are also called links."""
-    return frame.endswith(("_link", "_base")) and not frame.endswith(("rgb_camera_link", "depth_camera_link"))

@@ -15,6 +15,7 @@ from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
+from ros_rl.store.heightmap_file import read_background
 
 _LOOK_S = 0.02  # between two readings of the force, which stands for the delay of a real force stop
 
@@ -90,4 +91,4 @@ def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> Local
     cameras = {camera.key: SimCamera(world, scene, camera) for camera in settings.cameras}
     if settings.reset.by != "service":
         scene.set_by_hand()
-    return LocalCell(executor, cameras, scene, settings)
+    return LocalCell(executor, cameras, scene, settings, read_background(settings))

@@ -48,6 +48,11 @@ class SkillGraph:
         graph = cls(
             rules, frozenset(facts_from(tree.get("fleeting", []), where)), facts_from(tree.get("goal", []), where)
         )
+        of_skills = sorted({fact for rule in rules.values() for role in _ROLES for fact in getattr(rule, role)})
+        for fact in sorted({*graph.fleeting, *graph.goal} - {*of_skills}):
+            raise RosRlError(
+                f"{where} has a fact that none of its skills uses. {unknown_name('fact', fact, of_skills)}"
+            )
         graph._check_acyclic(where)
         return graph
 

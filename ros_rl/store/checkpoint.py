@@ -16,7 +16,7 @@ from ros_rl.core.section import Value
 from ros_rl.store.tensor_files import MALFORMED, MAX_BYTES, facts_in
 
 FORMAT_VERSION = SNAPSHOT_VERSION = 1
-_KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
+METADATA_KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
 _FACTS = {"network": str, "task": str, "resolution_m": float, "number": int, "total_actions": int, "settings": dict}
 
 
@@ -35,7 +35,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         facts = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}
-        return safetensors.numpy.save(self.tensors, {_KEY: json.dumps({"format": FORMAT_VERSION, **facts})})
+        return safetensors.numpy.save(self.tensors, {METADATA_KEY: json.dumps({"format": FORMAT_VERSION, **facts})})
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str) -> "Checkpoint":
@@ -47,7 +47,7 @@ class Checkpoint:
         except (safetensors.SafetensorError, KeyError, TypeError) as error:
             raise RosRlError(f"{source} is cut off or damaged ({error}). Copy it again.") from None
         try:
-            facts = facts_in(data, _KEY)
+            facts = facts_in(data, METADATA_KEY)
             version = facts.pop("format")
             if version != FORMAT_VERSION:
                 raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")

@@ -42,18 +42,25 @@ AGENT = "agent.safetensors"  # in place of a policy, where a run is of an enviro
 PREDICTOR = "predictor.safetensors"  # beside an agent that is shown imagined frames
 FILM = "film.gif"  # which a report shows, where the folder holds one
 _JOINED = "FROM results JOIN intents USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)"
+_GRASPED = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE grasped END"
+_SUCCEEDED = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE succeeded END"
 _KINDS = list(itertools.product(Primitive, (False, True)))
 _STORAGE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class Step(NamedTuple):
-    """A finished action, without its heightmaps."""
+    """A finished action, without its heightmaps, and as an operator has corrected it."""
 
     trial: int
     primitive: Primitive
     grasped: bool
-    succeeded: bool = False  # as an operator's correction has it
+    succeeded: bool = False
     refusal: str = ""
+
+    @property
+    def worked(self) -> bool:
+        """What a success rate counts: for a grasp, that it lifted an object; otherwise, that the task rewarded it."""
+        return self.grasped if self.primitive == Primitive.GRASP else self.succeeded
 
 
 class Run:
@@ -118,6 +125,15 @@ class Run:
     def track_count(self) -> int:
         return int(self.rows("SELECT coalesce(max(number), 0) FROM tracks")[0][0])
 
+    def check_begun_from(self, policy: str) -> None:
+        """Refuse a starting policy for a run that already has weights of its own, which came from another."""
+        earlier = [str(json.loads(row[0]).get("run.policy")) for row in self.rows("SELECT settings FROM starts")]
+        if (self.folder / POLICY).exists() and Path(policy) not in map(Path, earlier):
+            raise RosRlError(
+                f"The run '{self.folder}' was begun from '{earlier[0]}' and goes on from its own weights, so the "
+                f"policy '{policy}' would have no effect. Leave it out, or begin a new run with --policy and --from."
+            )
+
     def position(self, cell: str | None = None) -> Position:
         row = self.rows(
             """SELECT (SELECT coalesce(max(sequence) + 1, 0) FROM intents WHERE cell = :cell),
@@ -149,8 +165,8 @@ class Run:
         return [row[0] for row in self.rows(query, (self.cell,))]
 
     def steps(self) -> list[Step]:
-        succeeded = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE succeeded END"
-        query = f"SELECT trial, primitive, grasped, {succeeded}, refusal {_JOINED} WHERE cell = ? ORDER BY sequence"
+        columns = f"trial, primitive, primitive = 'grasp' AND {_GRASPED}, {_SUCCEEDED}, refusal"
+        query = f"SELECT {columns} {_JOINED} WHERE cell = ? ORDER BY sequence"
         primitives = {each.label: each for each in Primitive}
         rows = self.rows(query, (self.cell,))
         return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
@@ -159,7 +175,13 @@ class Run:
         """The finished actions, by primitive and by whether they grasped. It is much quicker than `steps`."""
         sums = ", ".join(f"total(primitive = '{each.label}' AND grasped = {held})" for each, held in _KINDS)
         query = f"SELECT {sums} FROM results CROSS JOIN intents USING (cell, sequence) WHERE +cell = ?"
-        return Counter(dict(zip(_KINDS, map(int, self.rows(query, (self.cell,))[0]), strict=True)))
+        tally = Counter(dict(zip(_KINDS, map(int, self.rows(query, (self.cell,))[0]), strict=True)))
+        query = f"""SELECT grasped, {_GRASPED} FROM corrections CROSS JOIN results USING (cell, sequence)
+                    CROSS JOIN intents USING (cell, sequence) WHERE cell = ? AND primitive = 'grasp'"""
+        for logged, corrected in self.rows(query, (self.cell,)):
+            tally[Primitive.GRASP, bool(logged)] -= 1
+            tally[Primitive.GRASP, bool(corrected)] += 1
+        return tally
 
     def trials(self) -> list[Trial]:
         return [_trial(row) for row in self.rows("SELECT * FROM trials WHERE cell = ? ORDER BY number", (self.cell,))]

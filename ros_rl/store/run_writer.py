@@ -23,6 +23,7 @@ from ros_rl.core.learning_settings import SHOWN, TASKS
 from ros_rl.core.records import Episode, Intent, Result, Track, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.outputs import RUN_WEIGHTS
 from ros_rl.store.packing import pack_color, pack_heights, pack_track
 from ros_rl.store.provenance import library_versions, named_files
 from ros_rl.store.run import BEST, DATABASE, POLICY, SNAPSHOT, Run
@@ -47,10 +48,17 @@ class RunWriter(Run):
 
     def __init__(self, settings: Settings, command: str, folder: Path | None = None) -> None:
         self.folder, self._turn = folder or Path(settings.run.folder).expanduser(), threading.RLock()
+        if not folder and not settings.run.folder.strip():
+            raise RosRlError("run.folder is empty. Name a folder for the run.")
         self._task = make_task(settings)
         self._last_packed: tuple[object, Sequence[bytes | None]] = None, ()
         self._keep_every, self._reserve_mb = settings.learner.checkpoint_actions, settings.run.reserve_mb
         with self._errors():
+            foreign = [name for name in RUN_WEIGHTS if (self.folder / name).exists()]
+            if foreign and not (self.folder / DATABASE).exists():
+                raise RosRlError(
+                    f"'{self.folder}' is not a run, and a run would replace its {foreign[0]}. Name another folder."
+                )
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.folder, os.O_RDONLY)
             try:
@@ -128,7 +136,7 @@ class RunWriter(Run):
             raise unknown_name("verdict", verdict, VERDICTS)
         cell = cell or self.cell
         query = "SELECT position FROM results WHERE cell = ? AND ? IN (sequence, -1) ORDER BY sequence DESC LIMIT 1"
-        if not (rows := self.rows(query, (cell, sequence))):
+        if not (rows := self.rows(query, (cell, sequence)) if abs(sequence) < 2**63 else []):
             which = "yet" if sequence == -1 else sequence
             raise RosRlError(f"The cell '{cell}' has no finished action {which}. Name one that the log shows.")
         cursor = rows[0][0] - 1
@@ -187,6 +195,8 @@ class RunWriter(Run):
                     f"The run '{self.folder}' has {name} {stored[name]}, not {wanted[name]}. "
                     f"Resume it as it was begun, or use a folder with no {DATABASE}."
                 )
+        if settings.run.mode == "train" and settings.run.policy not in ("bundled", "scratch"):  # These may be defaults.
+            self.check_begun_from(settings.run.policy)
 
     def _insert(self, entry: Intent | Result | Trial, cell: str, keep_first: bool) -> None:
         table = f"{type(entry).__name__.lower()}s"

@@ -90,6 +90,8 @@ class Trainer:
     def _take(self, transition: Transition) -> None:
         memory = self.learner.memory
         memory.cursor = self._cursor
+        if not self.learned:  # The first weights must not reach the disk before a snapshot from which they follow.
+            self.save()
         if self._cursor < self._refill_to:
             memory.add(transition)
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.frames import Frame, View
 from ros_rl.wire.images import read_color, read_depth, read_intrinsics
 from ros_rl.wire.topics import is_rectified
@@ -19,16 +20,27 @@ class Shot:
     topic: str
 
 
-def optical_frame(shots: Mapping[str, Shot]) -> str:
-    """Of the colour, or else of the depth."""
-    return str(shots.get("color", shots["depth"]).image.header.frame_id)
+def optical_frame(depth_frame: str, color_frame: str, joined: Callable[[str, str], bool]) -> str:
+    """Return the tf frame to which a pose without a frame name belongs: the colour camera's optical frame.
+
+    It does not depend on whether the present frame has colour, or a dropped image would move the camera.
+
+    Args:
+        depth_frame: The depth image's `frame_id`.
+        color_frame: The `frame_id` of any colour message so far; empty if there was none.
+        joined: Tells whether tf connects two frames.
+    """
+    if color_frame or "depth" not in depth_frame:
+        return color_frame or depth_frame
+    siblings = (word.join(depth_frame.rsplit("depth", 1)) for word in ("color", "rgb"))
+    return next((frame for frame in siblings if joined(frame, depth_frame)), depth_frame)
 
 
-def read_frame(shots: Mapping[str, Shot], depth_scale_m: float, pose_of: Callable[[str], Array]) -> Frame:
-    """The shots are keyed `depth` and `color`. `pose_of` places a tf frame."""
+def read_frame(shots: Mapping[str, Shot], camera: OneCamera, pose_of: Callable[[str], Array]) -> Frame:
+    """Decode the shots, which are keyed `depth` and `color`. `pose_of` places a tf frame in the workspace's."""
 
     def view(shot: Shot, pixels: Array) -> View:
         return View(pixels, read_intrinsics(shot.info, is_rectified(shot.topic)), pose_of(shot.image.header.frame_id))
 
-    (depth_m, scale_m), color = read_depth(shots["depth"].image, depth_scale_m), shots.get("color")
-    return Frame(view(shots["depth"], depth_m), view(color, read_color(color.image)) if color else None, scale_m)
+    (depth_m, scale), color = read_depth(shots["depth"].image, camera), shots.get("color")
+    return Frame(view(shots["depth"], depth_m), view(color, read_color(color.image)) if color else None, *scale)

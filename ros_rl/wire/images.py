@@ -1,23 +1,26 @@
 """sensor_msgs Image, CompressedImage and CameraInfo, with cv_bridge's encodings and conventions."""
 
 import struct
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Intrinsics, check_image_size
-from ros_rl.perception.images import decode_color, decode_depth, depth_in_metres
+from ros_rl.core.intrinsics_checks import checked_intrinsics
+from ros_rl.perception.images import decode_color, decode_depth, depth_in_metres, float_depth_scale_m
 from ros_rl.wire.rvl import decode_rvl
 
-_DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+_DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
 _COLOR_CHANNELS = {"rgb8": (0, 1, 2), "bgr8": (2, 1, 0), "rgba8": (0, 1, 2), "bgra8": (2, 1, 0), "mono8": (0, 0, 0)}
 
 
-def read_depth(message: Any, scale_m: float) -> tuple[Array, float]:
-    """Depth in metres, and the scale that was applied: `scale_m` for 16-bit data, 1 for floats."""
+def read_depth(message: Any, camera: OneCamera) -> tuple[Array, tuple[float, str]]:
+    """Return the depth in metres, with the scale that was applied and the name of the setting that changes it."""
     if hasattr(message, "format"):
         values = _decompress_depth(message.format, bytes(message.data))
     elif message.encoding in _DEPTH_TYPES:
@@ -29,8 +32,10 @@ def read_depth(message: Any, scale_m: float) -> tuple[Array, float]:
             f"The depth topic carries {fault} ('{message.encoding}'). "
             f"Set camera.depth_topic to one in {', '.join(_DEPTH_TYPES)}."
         )
-    scale_m = 1.0 if values.dtype.kind == "f" else scale_m
-    return depth_in_metres(values, scale_m), scale_m
+    scale_m, name = camera.depth_scale_m, "depth_scale_m"
+    if values.dtype.kind == "f":
+        scale_m, name = camera.float_depth_scale_m or float_depth_scale_m(values), "float_depth_scale_m"
+    return depth_in_metres(values, scale_m), (scale_m, f"{camera.key}.{name}")
 
 
 def read_color(message: Any) -> Array:
@@ -51,22 +56,13 @@ def read_color(message: Any) -> Array:
 
 def read_intrinsics(info: Any, rectified: bool = False) -> Intrinsics:
     """For the images as they are published: after binning and the region of interest."""
-    distortion: tuple[float, ...]
-    if rectified and info.p[0]:
-        fx, fy, cx, cy, distortion = info.p[0], info.p[5], info.p[2], info.p[6], ()
-    else:
-        fx, fy, cx, cy, distortion = info.k[0], info.k[4], info.k[2], info.k[5], tuple(map(float, info.d))
-    roi, across, down = info.roi, info.binning_x or 1, info.binning_y or 1
-    return Intrinsics(
-        (roi.width or info.width) // across,
-        (roi.height or info.height) // down,
-        float(fx / across),
-        float(fy / down),
-        float((cx - roi.x_offset) / across),
-        float((cy - roi.y_offset) / down),
-        distortion,
-        info.distortion_model,
+    projected, roi = rectified and info.p[0], info.roi
+    matrix = np.reshape(info.p, (3, 4))[:, :3].ravel() if projected else info.k
+    lens = checked_intrinsics(list(matrix), info.width, info.height, "The CameraInfo", size_stated=True)
+    lens = replace(
+        lens, distortion=() if projected else tuple(map(float, info.d)), distortion_model=info.distortion_model
     )
+    return lens.cropped((roi.x_offset, roi.y_offset, roi.width, roi.height), (info.binning_x, info.binning_y))
 
 
 def _pixels(message: Any, sample_type: str, channels: int, source: str) -> Array:

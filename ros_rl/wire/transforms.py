@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.poses import inverse, pose_from
+from ros_rl.core.poses import inverse, pose_from, quaternion_of
 from ros_rl.wire.stamps import seconds
 
 _KEEP_S = 10.0
@@ -40,8 +40,8 @@ class TransformTree:
     def __init__(self) -> None:
         self._links: dict[str, _Link] = {}
 
-    def add(self, message: Any, static: bool) -> None:
-        """Takes a tf2_msgs/TFMessage. Like tf2, it drops transforms that make no sense."""
+    def add(self, message: Any, static: bool, keep_static: bool = False) -> None:
+        """Take in a TFMessage, and like tf2 drop what makes no sense. `keep_static` leaves static links as they are."""
         for stamped in message.transforms:
             parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
             shift, turn = stamped.transform.translation, stamped.transform.rotation
@@ -50,6 +50,8 @@ class TransformTree:
             if not (rigid and parent and child and parent != child):
                 continue
             link = self._links.get(child)
+            if link and link.static and keep_static:
+                continue
             if link and link.static and not static and link.parent != parent:
                 continue  # a ZED publishes odometry to its own link, which must not replace the calibrated mount
             restarted = link is not None and sample[0] < link.samples[-1][0] - _KEEP_S
@@ -58,6 +60,12 @@ class TransformTree:
             else:
                 bisect.insort(link.samples, sample)
                 del link.samples[: bisect.bisect_left(link.samples, (link.samples[-1][0] - _KEEP_S,))]
+
+    def add_static(self, parent: str, child: str, parent_from_child: Array) -> None:
+        self._links[child] = _Link(parent, True, [(0.0, *parent_from_child[:3, 3], *quaternion_of(parent_from_child))])
+
+    def joins(self, target: str, source: str) -> bool:
+        return bool(set(self._ancestry(target.lstrip("/"))) & set(self._ancestry(source.lstrip("/"))))
 
     def lookup(self, target: str, source: str, stamp_s: float | None) -> Array:
         """target_from_source, at the stamp or else the latest. Raises RosRlError, saying what is missing."""

@@ -14,14 +14,17 @@ from pathlib import Path
 import yaml
 
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.settings import Settings
-from ros_rl.core.settings_file import own_settings, read_settings_file
+from ros_rl.core.settings_file import own_settings, read_parameter_file
 from ros_rl.nodes.launching.claims import claimed
 from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
 from ros_rl.nodes.launching.distro import distro_error
+from ros_rl.nodes.launching.preflight import check_launch
+from ros_rl.nodes.launching.query import file_settings
 from ros_rl.nodes.launching.watchdog import LAUNCHERS_VARIABLE, STOP_TIMEOUT_S
 from ros_rl.nodes.network.discovery import chosen_discovery
 from ros_rl.nodes.spinning import TEARDOWN_SIGNAL
+
+_OF_SIMULATION = {"domain", "film", "real_time"}
 
 
 def launch(name: str, arguments: Mapping[str, str]) -> int:
@@ -32,6 +35,9 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
     nodes = read_launch_file(path, arguments)
     for node in nodes:
         _check(node)
+    if any(node.parameters.get("safety.simulated") is False for node in nodes):
+        for argument in arguments.keys() & _OF_SIMULATION:
+            raise RosRlError(f"{argument}:= has no effect on a real arm. Leave it out, or add sim:=true.")
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
     if ros2 := shutil.which("ros2"):
         words = [f"{key}:={value}" for key, value in arguments.items() if value]
@@ -45,12 +51,12 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
 
 def _check(node: NodeLaunch) -> None:
     """Raise what the node or the keeper would, so that it is said once, with status 2 under either launcher."""
-    parameters: dict[str, object] = {}
-    for file in node.parameter_files:
-        parameters |= read_settings_file(file, for_nodes=True)
-    parameters |= own_settings(node.parameters)
-    Settings().updated(parameters)
     environment = {**os.environ, **node.environment}
+    parameters = file_settings(environment)
+    for file in node.parameter_files:
+        parameters |= read_parameter_file(file)
+    parameters |= own_settings(node.parameters)
+    check_launch(environment, parameters)
     chosen_discovery(environment)
     with claimed(environment, node.namespace, parameters):
         pass

@@ -32,11 +32,17 @@ def answer(words: Sequence[str], environment: Mapping[str, str], launcher_pid: i
     raise RosRlError(f"A launch file asks for '{' '.join(words)}'. Ask for 'setting NAME DEFAULT' or 'launchers'.")
 
 
+def file_settings(environment: Mapping[str, str]) -> dict[str, object]:
+    """Return what the launch's settings file gives; nothing for a node that was started by hand."""
+    return read_settings_file(Path(path)) if (path := environment.get(SETTINGS_FILE_VARIABLE)) else {}
+
+
 def _setting(path: Path, name: str, default: str) -> str:
-    # A file that does not exist is reported by the launcher, when it hands that file to the nodes.
-    value = read_settings_file(path, for_nodes=True).get(name, "") if os.path.lexists(path) else ""
+    value = read_settings_file(path).get(name, "")
     if not isinstance(value, str):
-        raise RosRlError(f"{name} is a list or a mapping in '{path}'. Give it one value.")
+        from ros_rl.core.settings import Settings
+
+        value = str(Settings().updated({name: value}).flat()[name])
     if value and default in ("true", "false"):
         if value.lower() not in _BOOLEANS:
             raise RosRlError(f"{name} is '{value}' in '{path}', but must be true or false.")
@@ -46,8 +52,7 @@ def _setting(path: Path, name: str, default: str) -> str:
 
 def _main() -> int:
     try:
-        if SETTINGS_FILE_VARIABLE in os.environ:  # `ros2 launch` would report a missing file by a bare assertion.
-            read_settings_file(Path(os.environ[SETTINGS_FILE_VARIABLE]), for_nodes=True)
+        file_settings(os.environ)
         sys.stdout.write(answer(sys.argv[1:], os.environ, os.getppid()))
     except RosRlError as error:
         print(error, file=sys.stderr)

@@ -10,12 +10,12 @@ from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.poses import inverse
+from ros_rl.core.poses import inverse, is_body_frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.camera import image_kind
 from ros_rl.nodes.convert import image_message
 from ros_rl.nodes.simulated.driver import transform
-from ros_rl.sim.camera import LINK_FROM_OPTICAL, SimCamera, is_body_frame
+from ros_rl.sim.camera import LINK_FROM_OPTICAL, SimCamera
 from ros_rl.wire.topics import info_topic
 
 

@@ -70,7 +70,7 @@ def _ticks(bag: Bag, settings: Settings, skill: str) -> Iterator[_Tick]:
     kinematics = kinematics_of(settings.robot)
     due_s, gap_m, closed = 0.0, None, False
     call, episode, active_s = 0, 0, math.inf
-    for message in bag.messages(cameras.topics | arm.topics | names):
+    for message in cameras.messages(arm.topics | names):
         if message.topic in names:
             episode += not skill and message.time_s > active_s + _PAUSE_S
             skill, call, active_s = str(message.content.data), call + 1, message.time_s

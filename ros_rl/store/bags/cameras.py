@@ -1,53 +1,36 @@
-"""Heightmaps from a bag's camera topics."""
+"""Frames and heightmaps from a bag's camera topics."""
 
 import itertools
+import math
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import OneCamera
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.perception.fusion import fuse
+from ros_rl.store.bags import realsense
 from ros_rl.store.bags.reader import Bag, Message
-from ros_rl.store.calibration import Placement
+from ros_rl.store.bags.transforms import BagTransforms
 from ros_rl.store.heightmap_file import read_background
+from ros_rl.store.placement import Placement
 from ros_rl.wire.frames import Shot, optical_frame, read_frame
+from ros_rl.wire.pairing import COLOR_PATIENCE_S, matching_pairs
 from ros_rl.wire.stamps import seconds
 from ros_rl.wire.topics import COMPRESSED, info_topic, used_topic
-from ros_rl.wire.transforms import TransformTree
 
-_RECENT = 4  # images of a stream among which a pair is looked for
-_PAIRING_S = 0.1  # by when a depth image's colour has come too
-
-
-class BagTransforms:
-    def __init__(self, bag: Bag) -> None:
-        self._bag, self._tree = bag, TransformTree()
-        self.topics = {topic: static for static, name in enumerate(("tf", "tf_static")) if (topic := bag.find(name))}
-
-    def feed(self, message: Message) -> None:
-        if message.topic in self.topics:
-            with suppress(RosRlError):
-                self._tree.add(message.content, bool(self.topics[message.topic]))
-
-    def look_up(self, stamp_s: float | None, target: str, source: str) -> Array:
-        """At the stamp; or the latest, where tf has not come that far or keeps another clock."""
-        with suppress(RosRlError):
-            return self._tree.lookup(target, source, stamp_s)
-        try:
-            return self._tree.lookup(target, source, None)
-        except RosRlError as error:
-            raise RosRlError(f"In the bag '{self._bag.path}': {error} {self._bag.holdings}") from None
+_TF_LAG_S = 0.1  # By then, tf has passed a frame's stamp.
+_MOST_HELD = 10_000  # Messages that are read ahead; it bounds the memory of a bag whose times stand still.
+_MOST_IMAGES = 256  # Of one stream, likewise.
 
 
-def image_topics(bag: Bag, camera: OneCamera) -> dict[str, str]:
-    """By stream: the camera's own, compressed or not; or else those that the heightmap node sent on."""
+def _image_topics(bag: Bag, camera: OneCamera) -> dict[str, str]:
+    """Return, by stream, the camera's own topics, compressed or not; or else those that the heightmap node sent on."""
     found = {}
     for stream, topic in camera.topics.items():
         names = (
@@ -56,83 +39,190 @@ def image_topics(bag: Bag, camera: OneCamera) -> dict[str, str]:
             for ending in ("", *COMPRESSED[::-1])
         )
         found[stream] = next(filter(None, map(bag.find, names)), "")
-    if not found["depth"]:
-        bag.need(camera.depth_topic, f"Give --remap FROM:=TO, or set {camera.key}.preset or {camera.key}.depth_topic.")
-    bag.need(info_topic(found["depth"]), "Its depth is of no use without that; give --remap FROM:=TO.")
-    return {stream: topic for stream, topic in found.items() if topic and bag.find(info_topic(topic))}
+    return {stream: topic for stream, topic in found.items() if topic}
+
+
+def first_frame_id(bag: Bag, topics: Collection[str]) -> str:
+    """Return the first `frame_id` on any of the topics; empty if there is none."""
+    for message in bag.messages(topics) if topics else ():
+        if (content := _readable(bag, message)) is not None:
+            return str(content.header.frame_id)
+    return ""
+
+
+def _readable(bag: Bag, message: Message) -> Any | None:
+    try:
+        return message.content
+    except RosRlError as error:
+        bag.complain(f"{error} It is left out.")
+        return None
+
+
+class _BagCamera:
+    """One camera's messages from shortly before the present one to a second after it."""
+
+    def __init__(self, bag: Bag, camera: OneCamera, settings: Settings, transforms: BagTransforms) -> None:
+        self._bag, self._camera, self._transforms = bag, camera, transforms
+        self._placement, self._viewer = Placement(camera, settings), None
+        own, viewer = _image_topics(bag, camera), realsense.viewer_topics(bag)
+        if camera.key == "camera" and "depth" in viewer and own.get("depth", viewer["depth"]) == viewer["depth"]:
+            self.images, self._color_frame = self._open_viewer(viewer)
+        else:
+            self.images, self._color_frame = self._open_ros(own)
+        infos = [] if self._viewer else map(info_topic, self.images.values())
+        self.window = {topic: deque[Message](maxlen=_MOST_IMAGES) for topic in (*self.images.values(), *infos)}
+        self.latest: dict[str, Shot] = {}
+        self._paired_at_s, self._longest_gap_s = -math.inf, 0.0
+
+    def hold(self, message: Message) -> None:
+        if (window := self.window.get(message.topic)) is not None and _readable(self._bag, message) is not None:
+            window.append(message)
+            while window[0].time_s < message.time_s - 1.5 * COLOR_PATIENCE_S and len(window) > 2:
+                window.popleft()
+
+    def take(self, depth: Message) -> bool:
+        """Make a depth image the latest, unless it has no colour partner and one with a partner follows soon."""
+        depths, colors = (list(self.window.get(self.images.get(stream, ""), ())) for stream in ("depth", "color"))
+        if depth not in depths:
+            return False
+        pairs = matching_pairs(list(map(_stamp_s, depths)), list(map(_stamp_s, colors)), self._camera.pairing_s)
+        chosen = {"depth": depth}
+        if (at := depths.index(depth)) in pairs:
+            chosen["color"] = colors[pairs[at]]
+            if math.isfinite(self._paired_at_s):
+                self._longest_gap_s = max(self._longest_gap_s, depth.time_s - self._paired_at_s)
+            self._paired_at_s = depth.time_s
+        elif any(
+            0 <= depths[later].time_s - depth.time_s <= COLOR_PATIENCE_S for later in pairs if later > at
+        ) or self._color_may_go_on(depth.time_s):
+            return False
+        shots = {stream: shot for stream, message in chosen.items() if (shot := self._shot(stream, message))}
+        self.latest = shots if "depth" in shots else self.latest
+        return "depth" in shots
+
+    def frame(self, shots: dict[str, Shot]) -> Frame:
+        header = shots["depth"].image.header
+        look_up = partial(self._transforms.look_up, seconds(header.stamp))
+
+        def optical() -> str:
+            return optical_frame(header.frame_id, self._color_frame, self._transforms.joins)
+
+        return read_frame(shots, self._camera, lambda frame: self._placement.pose(frame, optical, look_up))
+
+    def _color_may_go_on(self, time_s: float) -> bool:
+        """Tell whether the bag ends too soon to show that colour has stopped, and the next image is not yet overdue."""
+        ends_soon = time_s + COLOR_PATIENCE_S > self._bag.start_s + self._bag.duration_s
+        return ends_soon and time_s - self._paired_at_s <= min(2 * self._longest_gap_s or math.inf, COLOR_PATIENCE_S)
+
+    def _shot(self, stream: str, message: Message) -> Shot | None:
+        if self._viewer:
+            return Shot(realsense.named(message.content, stream), self._viewer.infos[stream], message.topic)
+        infos = self.window[info_topic(message.topic)]
+        info = min(infos, key=lambda each: abs(_stamp_s(each) - _stamp_s(message)), default=None)
+        return Shot(message.content, info.content, message.topic) if info else None
+
+    def _open_ros(self, topics: dict[str, str]) -> tuple[dict[str, str], str]:
+        bag, key = self._bag, self._camera.key
+        if "depth" not in topics:
+            bag.need(self._camera.depth_topic, f"Give --remap FROM:=TO, or set {key}.preset or {key}.depth_topic.")
+        bag.need(info_topic(topics["depth"]), "Its depth is of no use without that; give --remap FROM:=TO.")
+        usable = {stream: topic for stream, topic in topics.items() if bag.find(info_topic(topic))}
+        color_topic = topics.get("color") or bag.find(info_topic(self._camera.color_topic or "/none/"))
+        return usable, first_frame_id(bag, [color_topic] if color_topic and self._camera.pose else [])
+
+    def _open_viewer(self, topics: dict[str, str]) -> tuple[dict[str, str], str]:
+        self._viewer, camera = realsense.ViewerCalibration(self._bag, topics), self._camera
+        for link in self._viewer.static_transforms:
+            self._transforms.tree.add_static(*link)
+        if self._viewer.depth_scale_m and camera.depth_scale_m == OneCamera.depth_scale_m:
+            self._camera = replace(camera, depth_scale_m=self._viewer.depth_scale_m)
+        return {stream: topic for stream, topic in topics.items() if stream in camera.topics}, ""
+
+
+def _stamp_s(message: Message) -> float:
+    """Return its stamp, or the time of its arrival if its publisher left the stamp at zero."""
+    return seconds(message.content.header.stamp) or message.time_s
 
 
 class BagCameras:
-    """Is fed a bag's messages in their order, and projects the latest frames on request. It decodes no others."""
+    """Gives a bag's messages in their order, is fed those that count, and projects the latest frames on request."""
 
     def __init__(self, bag: Bag, settings: Settings) -> None:
-        self._settings, self._background, self._transforms = settings, read_background(settings), BagTransforms(bag)
-        self._cameras = [(each, Placement(each, settings), image_topics(bag, each)) for each in settings.cameras]
-        images = [topic for _, _, topics in self._cameras for topic in topics.values()]
-        self._recent = {topic: deque[Message](maxlen=_RECENT) for topic in (*images, *map(info_topic, images))}
-        self.images, self.depth_topic = images, self._cameras[0][2]["depth"]
-        self.topics = {*self._recent, *self._transforms.topics}
+        self._bag, self._settings, self._background = bag, settings, read_background(settings)
+        self._transforms = BagTransforms(bag)
+        self._cameras = {each.key: _BagCamera(bag, each, settings, self._transforms) for each in settings.cameras}
+        self.images = [topic for camera in self._cameras.values() for topic in camera.images.values()]
 
-    def feed(self, message: Message) -> None:
+    def messages(self, other_topics: Collection[str] = ()) -> Iterator[Message]:
+        """Yield the messages of the cameras, tf and the other topics. It reads ahead, to find each image's partner."""
+        cameras, ahead, images = self._cameras.values(), deque[Message](), 0
+        topics = {*other_topics, *self._transforms.topics, *(topic for each in cameras for topic in each.window)}
+        for message in self._bag.messages(topics):
+            while ahead and (
+                message.time_s > ahead[0].time_s + COLOR_PATIENCE_S + _TF_LAG_S
+                or len(ahead) > _MOST_HELD
+                or images > _MOST_IMAGES // 2
+            ):
+                images -= ahead[0].topic in self.images
+                yield ahead.popleft()
+            for camera in cameras:
+                camera.hold(message)
+            images += message.topic in self.images
+            ahead.append(message)
+        yield from ahead
+
+    def feed(self, message: Message) -> bool:
+        """Take in one of `messages`, and tell whether it gave the first camera a new frame."""
         self._transforms.feed(message)
-        if message.topic in self._recent:
-            self._recent[message.topic].append(message)
+        taken = [
+            key for key, each in self._cameras.items() if each.images["depth"] == message.topic and each.take(message)
+        ]
+        return "camera" in taken
 
     def forget(self) -> None:
-        for topic in self.images:
-            self._recent[topic].clear()
+        for camera in self._cameras.values():
+            camera.latest = {}
 
     @property
     def has_frames(self) -> bool:
-        depths = [topics["depth"] for _, _, topics in self._cameras]
-        return all(self._recent[topic] for topic in (*depths, *map(info_topic, depths)))
-
-    def heightmap(self) -> Heightmap:
-        return fuse(self.frames(), self._settings, background=self._background).heightmap
+        return all(camera.latest for camera in self._cameras.values())
 
     def frames(self) -> dict[str, Frame]:
-        return {camera.key: self._frame(camera, placement, topics) for camera, placement, topics in self._cameras}
+        return {key: camera.frame(camera.latest) for key, camera in self._cameras.items()}
 
-    def _frame(self, camera: OneCamera, placement: Placement, topics: dict[str, str]) -> Frame:
-        def stamp_s(image: Any) -> float:
-            return seconds(image.header.stamp)
+    def heightmap(self) -> Heightmap:
+        return self.deferred_heightmap()()
 
-        depths, colors = (
-            [each.content for each in reversed(self._recent.get(topics.get(stream, ""), ()))]
-            for stream in ("depth", "color")
-        )
-        pairs = (
-            pair
-            for pair in itertools.product(depths, colors)
-            if abs(stamp_s(pair[0]) - stamp_s(pair[1])) <= camera.pairing_s
-        )
-        shots = {
-            stream: Shot(image, infos[-1].content, topics[stream])
-            for stream, image in zip(("depth", "color"), next(pairs, depths[:1]), strict=False)
-            if (infos := self._recent[info_topic(topics[stream])])
-        }
-        look_up = partial(self._transforms.look_up, stamp_s(shots["depth"].image))
-        return read_frame(
-            shots, camera.depth_scale_m, lambda frame: placement.pose(frame, optical_frame(shots), look_up)
-        )
+    def deferred_heightmap(self) -> Callable[[], Heightmap]:
+        """Return a function that projects the present frames, with tf as it is known when that is called."""
+        shots = {key: camera.latest for key, camera in self._cameras.items()}
+
+        def project() -> Heightmap:
+            frames = {key: camera.frame(shots[key]) for key, camera in self._cameras.items()}
+            return fuse(frames, self._settings, background=self._background).heightmap
+
+        return project
 
 
 def heightmaps(bag: Bag, settings: Settings, every_s: float) -> Iterator[tuple[float, Heightmap]]:
-    """At most one in each such time, with its seconds into the bag. If no frame gives one, the last one's error."""
+    """Yield at most one in each such time, with its seconds into the bag. If there is none, raise the last error."""
     cameras, errors, given = BagCameras(bag, settings), list[RosRlError](), 0
-    due_s, taken_s = bag.start_s, None
-    for message in itertools.chain(bag.messages(cameras.topics), [None]):
-        if taken_s is not None and cameras.has_frames and (not message or message.time_s > taken_s + _PAIRING_S):
+    due_s, new_s, waiting = -math.inf, None, deque[tuple[float, Callable[[], Heightmap]]]()
+    for message in itertools.chain(cameras.messages(), [None]):
+        while waiting and (not message or message.time_s > waiting[0][0] + _TF_LAG_S):
+            taken_s, project = waiting.popleft()
             try:
-                heightmap, given = cameras.heightmap(), given + 1
+                heightmap, given = project(), given + 1
                 yield taken_s - bag.start_s, heightmap
             except RosRlError as error:
                 errors = [error]
-            due_s, taken_s = taken_s + every_s, None
-        if message:
-            cameras.feed(message)
-            if message.topic == cameras.depth_topic and taken_s is None and message.time_s >= due_s:
-                taken_s = message.time_s
+        if message and cameras.feed(message) and message.time_s >= due_s - 1e-3:  # Times are rounded.
+            new_s = message.time_s
+        if new_s is not None and cameras.has_frames:  # A further camera's first frame may come later.
+            waiting.append((new_s, cameras.deferred_heightmap()))
+            # The times are due at even steps from the first, so that a frame that is late does not delay the next.
+            late_s = max(new_s - due_s, 0.0) % every_s if every_s and due_s > -math.inf else 0.0
+            due_s, new_s = new_s - late_s + every_s, None
     if errors and not given:
         raise errors[-1]
     if errors:

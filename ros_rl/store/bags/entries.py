@@ -19,12 +19,14 @@ from ros_rl.core.records import Entry
 from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
 from ros_rl.perception.fusion import fuse
-from ros_rl.store.bags.cameras import BagTransforms
+from ros_rl.store.bags.cameras import first_frame_id
 from ros_rl.store.bags.reader import Bag, Message
+from ros_rl.store.bags.transforms import BagTransforms
 from ros_rl.store.bags.writer import BagWriter
-from ros_rl.store.calibration import Placement
 from ros_rl.store.heightmap_file import read_background
+from ros_rl.store.placement import Placement
 from ros_rl.store.run import Run
+from ros_rl.wire.frames import optical_frame
 from ros_rl.wire.images import read_color, read_depth
 from ros_rl.wire.records import read_record
 from ros_rl.wire.stamps import seconds
@@ -33,6 +35,7 @@ from ros_rl.wire.topics import ENTRIES, SETTINGS, SOURCE
 FORMAT_VERSION = 1
 _HELD_BACK = 4  # entries, since a recorder may take a frame in a little after the entry that it belongs to
 _RECENT = 16  # sources, and images of each topic
+_SCALES = ("depth_scale_m", "float_depth_scale_m")
 _MALFORMED = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
 
@@ -101,6 +104,10 @@ class _Frames:
             if topic.startswith(prefix) and kind.endswith("Image")
         }
         self._names = {prefix + name.removeprefix("heightmap/"): name for name in self._images}
+        self._color_frames = {
+            camera: first_frame_id(bag, [topic for topic in self._names if f"/{camera}/color/" in topic])
+            for camera in self._placements
+        }
         self.topics = {self._topic, *self._names, *self._transforms.topics}
 
     def feed(self, message: Message) -> None:
@@ -136,8 +143,11 @@ class _Frames:
                 images[name.split("/")[2]] = next(
                     each for each in self._images[name] if seconds(each.header.stamp) == stamp_s
                 )
-        optical = images.get("color", images["depth"]).header.frame_id
-        look_up = partial(self._transforms.look_up, seconds(images["depth"].header.stamp))
+        depth_header = images["depth"].header
+        look_up = partial(self._transforms.look_up, seconds(depth_header.stamp))
+
+        def optical() -> str:
+            return optical_frame(depth_header.frame_id, self._color_frames[camera], self._transforms.joins)
 
         def view(stream: str, pixels: Any) -> View:
             lens, placement = recorded[stream]["intrinsics"], self._placements.get(camera)
@@ -146,10 +156,12 @@ class _Frames:
             return View(pixels, Intrinsics(**lens | {"distortion": tuple(lens["distortion"])}), pose)
 
         own = getattr(self._settings, camera)
-        scale_m = recorded["depth_scale_m"] if own.depth_scale_m == type(own).depth_scale_m else own.depth_scale_m
-        depth_m, scale_m = read_depth(images["depth"], scale_m)
+        as_recorded = [name for name in _SCALES if getattr(own, name) == getattr(type(own), name)]
+        depth_m, scale = read_depth(
+            images["depth"], replace(own, **dict.fromkeys(as_recorded, recorded["depth_scale_m"]))
+        )
         color = view("color", read_color(images["color"])) if "color" in images else None
-        return Frame(view("depth", depth_m), color, scale_m)
+        return Frame(view("depth", depth_m), color, *scale)
 
 
 def _versioned(bag: Bag, message: Message, needed: str, kind: type) -> Any:

@@ -176,7 +176,13 @@ def _decoder(channel: Channel) -> Any:
     for idl in idls:
         types |= get_types_from_idl(idl.partition("\n")[2])
     store.register(types or get_types_from_msg(channel.definition, channel.kind))
-    return store.deserialize_ros1 if channel.ros1 else partial(_from_cdr, store)
+    return partial(_from_ros1 if channel.ros1 else _from_cdr, store)
+
+
+def _from_ros1(store: Typestore, data: bytes, kind: str) -> Any:
+    """As the library's own, which refuses spare bytes at a message's end. ROS 1 itself ignores them."""
+    definition = store.get_msgdef(kind)
+    return definition.deserialize_ros1(data, 0, definition.cls, store)[0]
 
 
 def _from_cdr(store: Typestore, data: bytes, kind: str) -> Any:

@@ -71,7 +71,7 @@ class Recovery:
 
     def transitions(self) -> Iterator[Transition]:
         cameras, arm, clear_s = self._cameras, self._arm, math.inf
-        for message in self._bag.messages(cameras.topics | arm.topics):
+        for message in cameras.messages(arm.topics):
             if message.topic not in arm.topics:
                 if message.time_s >= clear_s + self._settings.camera.latency_s or message.topic not in cameras.images:
                     cameras.feed(message)

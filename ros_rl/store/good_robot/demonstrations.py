@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.good_robot.folder import UpstreamFolder
@@ -15,6 +16,9 @@ from ros_rl.tasks import make_task
 
 _TABLE = re.compile(r"executed-actions-(\d{1,9})\.log\.txt")
 _MOMENTS = ("grasp", "place", "end")  # a grasp and its place are saved under one number
+_REACH_M = 0.03  # How far beside or below a surface the fingertips may be.
+_ABOVE_M = 0.15  # And how far above it, with a held object under them.
+_THINNEST_M = 0.005
 
 
 class UpstreamDemonstrations(UpstreamFolder):
@@ -44,7 +48,7 @@ class UpstreamDemonstrations(UpstreamFolder):
             count += 1
             yield Trial(number, len(actions), "finished", task.verdict(seen[-1].heightmap))
         if not count:
-            raise RosRlError(f"'{self._folder}' holds no whole demonstration. {self.problems[-1]}")
+            raise RosRlError(f"'{self._folder}' holds no whole demonstration. {' '.join(self.problems[-5:])}")
 
     def _demonstration(self, number: int, table: Path) -> tuple[list[Action], list[Observation]]:
         rows, name = self._numbers(table), re.compile(rf"((\d+)\.({'|'.join(_MOMENTS)})\.{number})\.depth\.png")
@@ -64,5 +68,24 @@ class UpstreamDemonstrations(UpstreamFolder):
                     f"Row {at + 1} of {table.name} is not x, y, z, an angle and {primitive:d} for a {primitive.label} "
                     "in the workspace. Correct it, or info/heightmap-boundaries.txt."
                 )
+            if fault := _misfit(primitive, row[:3], heightmaps[at]):
+                raise RosRlError(
+                    f"Row {at + 1} of {table.name} is a {primitive.label} {fault}, so it is probably in another frame "
+                    "than the heightmaps. Correct it, or info/heightmap-boundaries.txt."
+                )
             actions.append(Action(primitive, row[0], row[1], heightmaps[at].surface_z_m(*row[:2]), row[3]))
         return actions, [Observation(heightmap, at % 2 == 1) for at, heightmap in enumerate(heightmaps)]
+
+
+def _misfit(primitive: Primitive, point_m: list[float], heightmap: Heightmap) -> str:
+    """Return how a demonstrated action contradicts the heightmap before it; empty if it does not."""
+    (x_m, y_m, z_m), workspace = point_m, heightmap.workspace
+    (row, column), reach = workspace.cell_at(x_m, y_m), workspace.cells(_REACH_M)
+    top_m = heightmap.surface_m[
+        max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
+    ].max()
+    if not workspace.z_min_m - _REACH_M <= z_m <= min(workspace.z_max_m, workspace.z_min_m + top_m + _ABOVE_M):
+        return f"at z = {z_m:.2f} m, where the surface is at {workspace.z_min_m + top_m:.2f} m"
+    if primitive == Primitive.GRASP and top_m < _THINNEST_M:
+        return f"at ({x_m:.3f}, {y_m:.3f}) m, where the table is bare"
+    return ""

@@ -30,7 +30,7 @@ class Parcel:
     def of(cls, settings: Settings) -> "Parcel":
         flat, policy = settings.flat(), Path(settings.run.policy).expanduser()
         limits = {f"{camera.key}.pose": MAX_TEXT_BYTES for camera in settings.cameras}
-        limits |= {"robot.kinematics": MAX_TEXT_BYTES, "network.imagenet": MAX_BYTES}
+        limits |= {"robot.kinematics": MAX_TEXT_BYTES, "network.imagenet": MAX_BYTES, "camera.background": MAX_BYTES}
         files = {
             name: [_read(Path(str(flat[name])).expanduser(), f"file of {name}", limit)]
             for name, limit in limits.items()

@@ -1,0 +1,95 @@
+"""Calibration files as plain data, whatever program wrote them."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import parse_yaml
+
+T = TypeVar("T")
+Fields = dict[str, Any]
+MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+# What NumPy and PyTorch print around an array's numbers.
+_ARRAY_WRAPPING = re.compile(r"^[ \t]*\w+[ \t]*=|\b[\w.]{0,10}(array|matrix|tensor)\(|,\s*dtype=[\w.']+", re.MULTILINE)
+
+
+def _from_xml(element: ElementTree.Element) -> Any:
+    return {child.tag: _from_xml(child) for child in element} if len(element) else (element.text or "").strip()
+
+
+def _from_yaml(text: str, source: str) -> Any:
+    """Read the first document: a topic echo has one for each message. OpenCV's `%YAML:1.0` is no valid directive."""
+    documents = re.split(r"^(?:---|%YAML).*$", text, flags=re.MULTILINE)
+    return parse_yaml(next((each for each in documents if re.search(r"^[^#\n]*:", each, re.MULTILINE)), ""), source)
+
+
+# How each language's files begin, and its parser.
+_LANGUAGES: dict[str, Callable[[str, str], Any]] = {
+    r'\s*\{\s*"': lambda text, _: json.loads(text),
+    r"\s*<": lambda text, _: _from_xml(ElementTree.fromstring(text.strip())),
+    "": _from_yaml,
+}
+
+
+def read_document(text: str, source: str) -> Fields:
+    """Return the mapping of a JSON, XML or YAML file; an empty one if it holds something else.
+
+    Keys are in lower case and hold only letters and digits, so `cameraMatrix` and `camera_matrix` are the same.
+    """
+    parse = next(parser for start, parser in _LANGUAGES.items() if re.match(start, text))
+    try:
+        tree = _normalized(parse(text, source))
+    except (ElementTree.ParseError, RecursionError, ValueError) as error:
+        raise RosRlError(f"{source} is cut off or damaged: {error}. Correct that line.") from None
+    return tree if isinstance(tree, dict) else {}
+
+
+def find_all(fields: Fields, convert: Callable[[Fields], T | None], inherited: Collection[str] = ()) -> Iterator[T]:
+    """Convert a mapping, or if that gives None, each of those inside it. They inherit the named keys from outside."""
+    if (found := convert(fields)) is not None:
+        yield found
+        return
+    outer = {key: fields[key] for key in inherited if key in fields}
+    for key, value in fields.items():
+        if isinstance(value, dict) and key not in inherited:
+            yield from find_all(outer | value, convert, inherited)
+
+
+def _normalized(tree: Any) -> Any:
+    if not isinstance(tree, dict):
+        return tree
+    return {re.sub("[^a-z0-9]", "", str(key).lower()): _normalized(value) for key, value in tree.items()}
+
+
+def first_of(fields: Fields, *keys: str, default: Any = None) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "")), default)
+
+
+def numbers_of(value: Any) -> list[float]:
+    """Return the numbers of a list, a list of rows, a text, or an OpenCV or ROS matrix with `data`."""
+    value = value["data"] if isinstance(value, dict) else value
+    return [float(each) for each in np.ravel(value.replace(",", " ").split() if isinstance(value, str) else value)]
+
+
+def table_in(text: str, *counts: int, row_length: int = 1) -> Array | None:
+    """Return the numbers of a text that is only a table of one of these sizes, perhaps under a title; or else None."""
+    text = _ARRAY_WRAPPING.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
+    lines = [re.split(r"#|%|//", line)[0] for line in text.splitlines()]
+    # A comma separates numbers, unless only reading it as a decimal mark gives the right shape.
+    for comma in (" ", "."):
+        rows = [re.sub(r"""[;|()\[\]"']""", " ", line.replace(",", comma)).split() for line in lines]
+        rows = [row for row in rows if row]
+        first = next((at for at, row in enumerate(rows) if _NUMBER.fullmatch(row[0][:100])), len(rows))
+        words = [word for row in rows[first:] for word in row]
+        fits = len(words) in counts and all(len(row) % row_length == 0 for row in rows[first:])
+        if fits and all(_NUMBER.fullmatch(word[:100]) and len(word) <= 100 for word in words):
+            return np.array(words, float)
+    return None
