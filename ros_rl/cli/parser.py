@@ -39,8 +39,8 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.register("action", None, _Store)
-        self.register("type", Path, _path)  # type: ignore[arg-type]
-        self.register("type", int, _whole_number)  # type: ignore[arg-type]
+        self.register("type", Path, _path)
+        self.register("type", int, _whole_number)
 
     def error(self, message: str) -> NoReturn:
         raise RosRlError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")

@@ -24,7 +24,7 @@ def matching_pairs(depths_s: Sequence[float], colors_s: Sequence[float], pairing
     apart_s = np.abs(np.subtract.outer(depths_s, colors_s))
     limit_s = _SAME_STAMP_S if apart_s.min() <= _SAME_STAMP_S else pairing_s
     nearest = (apart_s == apart_s.min(axis=0)) & (apart_s == apart_s.min(axis=1, keepdims=True))
-    return dict(np.argwhere(nearest & (apart_s <= limit_s)).tolist())
+    return {int(depth): int(color) for depth, color in np.argwhere(nearest & (apart_s <= limit_s))}
 
 
 class FramePairer:

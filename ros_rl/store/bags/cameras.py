@@ -63,7 +63,8 @@ class _BagCamera:
 
     def __init__(self, bag: Bag, camera: OneCamera, settings: Settings, transforms: BagTransforms) -> None:
         self._bag, self._camera, self._transforms = bag, camera, transforms
-        self._placement, self._viewer = Placement(camera, settings), None
+        self._placement = Placement(camera, settings)
+        self._viewer: realsense.ViewerCalibration | None = None
         own, viewer = _image_topics(bag, camera), realsense.viewer_topics(bag)
         if camera.key == "camera" and "depth" in viewer and own.get("depth", viewer["depth"]) == viewer["depth"]:
             self.images, self._color_frame = self._open_viewer(viewer)
