@@ -110,3 +110,16 @@ def test_version_4_opens_and_its_planner_resumes_and_its_predictor_still_predict
         assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] == 3
     forecast = Forecaster(Predictor.load(folder / "predictor.safetensors"))
     assert forecast(np.eye(8, dtype=np.float32)[None], 2).sum() == pytest.approx(25.662, abs=0.01)
+
+
+def test_a_stack_run_of_version_4_opens_acts_and_resumes_and_its_bag_is_learned_from(tmp_path, cli):
+    folder = shutil.copytree(Path(__file__).parent / "samples" / "v4-stack", tmp_path / "sample")
+    quick = "--set", "learner.updates_per_action=1"
+    assert "completion 100%" in cli("eval", "--policy", folder / "run" / "policy.safetensors", "--trials", 1)[1]
+    assert cli("train", "--from", folder / "bag", "--out", tmp_path / "offline", *quick)[0] == 0
+    assert cli("train", "--policy", "bundled", "--out", folder / "run", "--actions", 8, *quick)[0] == 0
+    with Run(folder / "run") as run, Run(tmp_path / "offline") as offline:
+        assert ([trial.actions for trial in run.trials()], run.latest_checkpoint().number) == ([6], 8)
+        assert [each.intent.action for each in offline.transitions()] == [
+            each.intent.action for each in run.transitions(0, 7)
+        ]

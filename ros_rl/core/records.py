@@ -117,6 +117,10 @@ class Correction:
     verdict: str  # success, failure or discard
 
 
+# The field that holds each kind of record, in an Entry and in a request to the logger.
+ENTRY_FIELDS: dict[type, str] = {Intent: "intent", Result: "result", Trial: "trial", Correction: "correction"}
+
+
 @dataclass(frozen=True)
 class Entry:
     """One line of a run's log, as a bag holds it. It has one of the four."""
@@ -130,7 +134,7 @@ class Entry:
 
     @classmethod
     def of(cls, run: str, cell: str, item: Intent | Result | Trial | Correction) -> "Entry":
-        part: dict[str, Any] = {type(item).__name__.lower(): item}
+        part: dict[str, Any] = {ENTRY_FIELDS[type(item)]: item}
         return cls(run, cell, **part)
 
 

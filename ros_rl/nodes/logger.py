@@ -10,7 +10,7 @@ from std_msgs.msg import String
 import ros_rl.msg as msg
 import ros_rl.srv as srv
 from ros_rl.core.errors import RosRlError, StorageError
-from ros_rl.core.records import Correction, Entry, Transition, Trial
+from ros_rl.core.records import ENTRY_FIELDS, Correction, Entry, Transition, Trial
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.convert import checkpoint_of, from_message, from_optional, to_message, weights_message
 from ros_rl.store.bags.entries import settings_text
@@ -63,7 +63,7 @@ class LoggerNode(BaseNode):
         self._announce(request.cell, Correction(response.sequence, request.verdict), cursor)
 
     def _announce(self, cell: str, item: Any, number: int) -> None:
-        cell, kind = cell or self.settings.run.cell, type(item).__name__.lower()
+        cell, kind = cell or self.settings.run.cell, ENTRY_FIELDS[type(item)]
         count = self.figures["transitions"] = self._run.transition_count
         self._entries.publish(to_message(Entry.of(self._id, cell, item)))
         self._announcements.publish(msg.Recorded(run=self._id, cell=cell, kind=kind, number=number, transitions=count))

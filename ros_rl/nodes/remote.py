@@ -15,7 +15,7 @@ from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, StorageError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Position, Result, SceneRequest, Transition, Trial, Verdict
+from ros_rl.core.records import ENTRY_FIELDS, Intent, Position, Result, SceneRequest, Transition, Trial, Verdict
 from ros_rl.core.streaming import ArmState, Step
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
@@ -119,7 +119,7 @@ class RemoteRecorder:
         return position
 
     def record(self, entry: Intent | Result | Trial) -> None:
-        self._send(cell=self._cell, **{type(entry).__name__.lower(): [to_message(entry)]})
+        self._send(cell=self._cell, **{ENTRY_FIELDS[type(entry)]: [to_message(entry)]})
 
     def take(self, transition: Transition, cell: str) -> None:
         intent, result = to_message(transition.intent), to_message(transition.result)

@@ -30,6 +30,7 @@ from ros_rl.store.run import BEST, DATABASE, POLICY, SNAPSHOT, Run
 from ros_rl.store.schema import FORMAT_VERSION, SCHEMA, VERDICTS, upgrade_from
 from ros_rl.tasks import make_task
 
+_TABLES = {Intent: "intents", Result: "results", Trial: "trials"}
 _LOSS_EVERY = 10  # actions
 _FIXED_FOR_A_RUN = (
     "task.name",
@@ -199,7 +200,7 @@ class RunWriter(Run):
             self.check_begun_from(settings.run.policy)
 
     def _insert(self, entry: Intent | Result | Trial, cell: str, keep_first: bool) -> None:
-        table = f"{type(entry).__name__.lower()}s"
+        table = _TABLES[type(entry)]
         key, number = ("number", entry.number) if isinstance(entry, Trial) else ("sequence", entry.sequence)
         where = f"WHERE cell = ? AND {key} = ?"
         stored = self.rows(f"SELECT * FROM {table} {where}", (cell, number))

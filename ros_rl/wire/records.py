@@ -1,4 +1,4 @@
-"""Between the library's records and ros_rl's messages, which have the same names and fields."""
+"""Between the library's records and ros_rl's messages, by the table below. The two have the same fields."""
 
 import dataclasses
 import typing
@@ -15,13 +15,33 @@ from ros_rl.core.workspace import Workspace
 
 Make = Callable[[str, dict[str, Any]], Any]  # a message, from its type's name and its fields
 
+# The record of each message type in msg/. The messages' names are fixed, since bags hold them.
+_RECORDS: dict[str, type] = {
+    "Action": actions.Action,
+    "Correction": records.Correction,
+    "Entry": records.Entry,
+    "Intent": records.Intent,
+    "Observation": actions.Observation,
+    "Outcome": actions.Outcome,
+    "Position": records.Position,
+    "Result": records.Result,
+    "Score": records.Score,
+    "Surprise": records.Surprise,
+    "Transition": records.Transition,
+    "Trial": records.Trial,
+    "Verdict": records.Verdict,
+}
+_MESSAGE_NAMES = {record: name for name, record in _RECORDS.items()}
+
 
 def read_record(message: Any) -> Any:
     """A field that an older message lacks keeps its default."""
     name = type(message).__name__.rpartition("__")[2]
     if name == "Heightmap":
         return _heightmap(message)
-    kind, values = getattr(actions, name, None) or getattr(records, name), {}
+    kind, values = _RECORDS.get(name), {}
+    if kind is None:
+        raise RosRlError(f"The message type {name} is not one of ros_rl's records. Check the topic.")
     for field, hint in _hints(kind).items():
         if (value := getattr(message, field, None)) is None:
             continue
@@ -47,7 +67,7 @@ def write_record(record: Any, make: Make) -> Any:
             values[field] = write_record(value, make)
         else:
             values[field] = int(value) if hint is actions.Primitive else hint(value)
-    return make(type(record).__name__, values)
+    return make(_MESSAGE_NAMES[type(record)], values)
 
 
 @cache
