@@ -212,7 +212,8 @@ def test_a_frozen_encoder_embeds_each_frame_and_is_no_part_of_the_agent(tmp_path
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
 def test_an_agent_is_trained_resumed_measured_and_reported(cli, tmp_path, algorithm):
-    options = "--env", "CartPole-v1", "--algorithm", algorithm, "--out", tmp_path / "run", "--set", "dqn.warm_up=200"
+    options = "--env", "CartPole-v1", "--algorithm", algorithm, "--out", tmp_path / "run"
+    options += ("--set", "dqn.warm_up=200") * (algorithm == "dqn")
     for steps in (256, 512):
         assert cli("train", *options, "--actions", steps)[0] == 0
     with Run(tmp_path / "run") as run:

@@ -11,6 +11,7 @@ import yaml
 from scenes import act, cell_of_scene, table
 
 from ros_rl.bench.hazards import play_hazard, summarize_hazards
+from ros_rl.cell.attached import measure_before_grasp
 from ros_rl.cell.collisions import Collisions
 from ros_rl.core.errors import ContactError, MotionError, TableChangedError
 from ros_rl.core.streaming import Step
@@ -220,6 +221,14 @@ def test_a_bar_that_is_gripped_askew_at_its_end_is_carried_as_it_will_hang():
     monitor = ContactMonitor(world)
     outcome = cell.execute(act("grasp", 0.365, 0.05, math.pi / 2 + 0.45), cell.observe(), True)
     assert (outcome.refusal, monitor.collision) == ("", "")
+
+
+def test_a_bar_that_passes_through_a_shadow_is_lifted_by_its_whole_length():
+    _, cell = cell_of_scene({"box": [0.03, 0.24, 0.03], "at": [0.52, 0.0]}, column(0.15, [0.62, -0.05], fixed=True))
+    heightmap, base_from_tool = cell.observe(), np.diag([1.0, -1.0, -1.0, 1.0])
+    base_from_tool[:3, 3] = 0.52, -0.11, 0.006
+    assert np.isnan(heightmap.height_m[heightmap.workspace.cell_at(0.52, -0.06)])
+    assert next(measure_before_grasp(heightmap, base_from_tool, cell.settings)).swing_m > 0.22
 
 
 def test_a_tall_object_is_not_pushed_over():

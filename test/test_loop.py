@@ -66,7 +66,7 @@ def test_a_toppled_stack_ends_an_evaluation_too_and_both_judges_see_it(tmp_path)
         towards_middle = math.atan2(-y, 0.5 - x)
         return act("push", x - 0.045 * math.cos(towards_middle), y - 0.045 * math.sin(towards_middle), towards_middle)
 
-    trial, _ = play(tmp_path, ram, run__mode="eval", task__name="unstack")
+    trial, _ = play(tmp_path, ram, run__mode="eval", task__name="unstack", task__blocks=2)
     assert (trial.ending, trial.seen.completed, trial.truth.completed) == ("ruined", False, False)
 
 

@@ -106,7 +106,7 @@ def test_the_csv_has_every_action_and_no_formula(cli, tmp_path):
         first, second = csv.DictReader(file)
     assert [first[key] for key in ("cell", "y_m", "reward", "refusal")] == ["'=1+1", "-0.1", "0.1", '\'@a, "b"\nc']
     assert (first["interrupted"], second["interrupted"], second["reward"]) == ("0", "1", "")
-    assert "would be lost" in cli("export", tmp_path, "--csv", tmp_path / "run.sqlite")[2]
+    assert "is part of the run" in cli("export", tmp_path, "--csv", tmp_path / "run.sqlite")[2]
 
 
 def test_tensorboard_gets_the_curves_the_rewards_and_the_loss(cli, runs, tmp_path):

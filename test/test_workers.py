@@ -27,6 +27,8 @@ def sets(*assignments):
 
 FEW = sets("task.eval_objects=2", "task.train_objects=2", "task.train_packs=0", "task.stall_actions=2")
 QUICK = sets("learner.batch_size=8", "learner.updates_per_action=1")
+FEW_IN_EVAL = sets("task.eval_objects=2", "task.stall_actions=2")
+DOOMED_IN_EVAL = ["--task", "doomed:Clear", *FEW_IN_EVAL]
 DOOMED = ["--task", "doomed:Clear", *FEW, *QUICK]
 SCENE = "4.obj 1 0 0 -0.5 0 0.03 0 0 0\n"
 
@@ -105,7 +107,7 @@ def untimed(text):
 
 
 def test_two_workers_give_the_figures_of_one_though_one_is_killed(cli, doom):
-    words = "eval", *DOOMED, "--policy", "random", "--trials", 3, "--seed", 5, "--json"
+    words = "eval", *DOOMED_IN_EVAL, "--policy", "random", "--trials", 3, "--seed", 5, "--json"
     _, alone, trials = cli(*words)
     doom.touch()
     status, together, err = cli(*words, "--workers", 2)
@@ -148,7 +150,7 @@ def test_workers_feed_one_run_to_its_exact_limit_and_one_process_goes_on_with_it
         ("sweep --out runs --vary learner.discount 0.5 0.50", "each seed and value once"),
         ("sweep --out runs --vary run.seed 1 2", "--seeds"),
         ("sweep --out runs --vary run.policy bundled nowhere", "no policy 'nowhere'"),
-        ("sweep --out runs --set agent.env=CartPole-v1", "simulator alone"),
+        ("sweep --out runs --set agent.env=CartPole-v1", "agent.env has no effect"),
         ("sweep --out runs --trials 0", "1 or more"),
         (f"sweep --out runs --seeds{' 1' * 1001}", "limit is 1000"),
     ],
@@ -168,7 +170,8 @@ def test_workers_also_agree_when_learning_on_another_arm_and_on_scene_files(cli,
     Path("scenes").mkdir()
     Path("scenes/a.txt").write_text(SCENE)
     Path("scenes/b.txt").write_text(SCENE + SCENE.replace("-0.5", "-0.4"))
-    words = "eval", *words.split(), *FEW, *QUICK, "--trials", 4, "--json"
+    options = [*FEW_IN_EVAL, *QUICK] if "--learn" in words else sets("task.stall_actions=2")
+    words = "eval", *words.split(), *options, "--trials", 4, "--json"
     (status, out, err), (_, shared_out, shared_err) = cli(*words), cli(*words, "--workers", 2)
     assert (status, untimed(shared_out), shared_err) == (0, untimed(out), err)
 
@@ -233,7 +236,7 @@ def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli,
     assert figures.items() <= rows[3].items()
 
     assert cli(*words, 8, "--seeds", 1, 2, "--json") == (0, out, "")
-    assert "has learner.batch_size 8, not 9" in cli(*words, 8, "--seeds", 1, "--set", "learner.batch_size=9")[2]
+    assert "has learner.averaging 0.01, not 0.5" in cli(*words, 8, "--seeds", 1, "--set", "learner.averaging=0.5")[2]
     assert "8 actions already" in cli(*words, 7, "--seeds", 1)[2]
     status, table, _ = cli(*words, 9, "--seeds", 1, 13)
     assert (status, table.count("Unlucky."), table.count("%"), "median" in table) == (1, 2, 6, False)

@@ -29,7 +29,7 @@ from ros_rl.training.evaluation import Evaluation
 from ros_rl.training.in_process import evaluate
 
 SCENES = 500
-_FIRST_SEED = 3_000_000  # the executor was developed on lower ones
+_FIRST_SEED = 4_000_000  # the executor was developed on lower ones
 
 
 @dataclass(frozen=True)

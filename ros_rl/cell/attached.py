@@ -91,12 +91,15 @@ def measure_before_grasp(heightmap: Heightmap, base_from_tool: Array, settings: 
         gripped = np.zeros_like(occupied)  # only what reaches above the fingertips can turn between the pads
         gripped[cells] = collision_map.likely_z_m[cells] > tip_z_m
         gripped_m = _attached_cells(gripped, heightmap, base_from_tool, shape)[0]
+        bridged = np.zeros_like(occupied)  # a bar may go on through another object's shadow
+        bridged[cells] = collision_map.ceiling_z_m[cells] > tip_z_m
+        bridged_m, bridged_cells = _attached_cells(bridged, heightmap, base_from_tool, shape)
         return AttachedObject(
             shape.open_gap_m,
             shape.finger_width_m,
             tip_z_m - heightmap.workspace.z_min_m,
             _thinned(np.vstack([points_m, _aligned_by_jaws(gripped_m)])),
-            float(np.linalg.norm(gripped_m, axis=1).max(initial=0)),
+            float(np.linalg.norm(bridged_m[gripped[bridged_cells]], axis=1).max(initial=0)),
             float(collision_map.likely_z_m[cells].max(initial=tip_z_m)) - tip_z_m,
         )
 

@@ -53,7 +53,7 @@ def preview(arguments: Namespace) -> None:
     _check_preview_folder(arguments, settings)
     frames, policy = [], load_policy(settings)
     with open_bag(arguments.bag, settings, progress) as bag:
-        for number, (time_s, heightmap) in enumerate(heightmaps(bag, settings, arguments.every)):
+        for number, (time_s, heightmap) in enumerate(heightmaps(bag, settings, arguments.every, on_grid=True)):
             decision, file = policy.decide(Observation(heightmap)), arguments.out / f"{number:05d}.png"
             write_heightmap(file.with_suffix(".npz"), heightmap)
             write_atomically(

@@ -15,7 +15,7 @@ ARM = (
 )
 EXECUTOR = (
     f"{ARM} primitives.* safety.* -safety.heartbeat_s -safety.tf_tolerance_m -safety.resume_s -safety.simulated "
-    "-safety.self_enable -safety.dry_run -safety.slow_*"
+    "-safety.self_enable -safety.slow_* robot.wrench_topic"
 )
 SIMULATOR = (
     f"{EXECUTOR} task.* reset.* run.seed camera*.preset camera*.*_topic camera*.pose camera*.on_wrist "
@@ -25,12 +25,12 @@ SIMULATOR = (
 SKILLS = "skills.* -skills.name sim.mishaps sim.skill_failures network.device"
 POLICY = (
     f"{EXECUTOR} task.* imitation.* run.policy run.seed network.device learner.masks learner.tolerance_m "
-    "learner.retry_temperature"
+    "learner.retry_temperature learner.rescue_after"
 )
 LEARNER = f"{POLICY} network.* learner.*"
 CAMERA_BAG = "workspace.* camera* -camera.timeout_s source.remap"
 # A bag of other software also gives the arm's motions. These come after ARM, which excludes the drivers' names.
-BAG = f"{ARM} {CAMERA_BAG} task.* robot.joint_topic gripper.*"
+BAG = f"{ARM} {CAMERA_BAG} task.* robot.joint_topic robot.status_controller gripper.* primitives.push_length_m"
 SOURCES = f"{BAG} source.*"
 RUN = "run.folder run.cell run.reserve_mb"
 WORKERS = "run.workers run.ray"

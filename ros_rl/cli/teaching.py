@@ -176,7 +176,7 @@ def imitate(arguments: Namespace) -> None:
     from ros_rl.affordance.imitation.examples import FORMAT
     from ros_rl.training.demonstrations import examples_from
 
-    settings = settings_of(arguments, {"run.mode": "eval"}, f"{effects.SOURCES} network.device")
+    settings = settings_of(arguments, {"run.mode": "eval"}, f"{effects.SOURCES} network.device learner.masks")
     check_model_output(arguments, FORMAT)
     examples = examples_from(arguments.sources, arguments.show, arguments.policies or [], settings, progress)
     keep_a_copy(arguments.out)

@@ -205,8 +205,13 @@ class BagCameras:
         return project
 
 
-def heightmaps(bag: Bag, settings: Settings, every_s: float) -> Iterator[tuple[float, Heightmap]]:
-    """Yield at most one in each such time, with its seconds into the bag. If there is none, raise the last error."""
+def heightmaps(
+    bag: Bag, settings: Settings, every_s: float, on_grid: bool = False
+) -> Iterator[tuple[float, Heightmap]]:
+    """Yield heightmaps with their seconds into the bag. If there is none, raise the last frame's error.
+
+    They are at least `every_s` apart; or with `on_grid`, one in each such period, so that a late one delays no other.
+    """
     cameras, errors, given = BagCameras(bag, settings), list[RosRlError](), 0
     due_s, new_s, waiting = -math.inf, None, deque[tuple[float, Callable[[], Heightmap]]]()
     for message in itertools.chain(cameras.messages(), [None]):
@@ -221,8 +226,7 @@ def heightmaps(bag: Bag, settings: Settings, every_s: float) -> Iterator[tuple[f
             new_s = message.time_s
         if new_s is not None and cameras.has_frames:  # A further camera's first frame may come later.
             waiting.append((new_s, cameras.deferred_heightmap()))
-            # The times are due at even steps from the first, so that a frame that is late does not delay the next.
-            late_s = max(new_s - due_s, 0.0) % every_s if every_s and due_s > -math.inf else 0.0
+            late_s = max(new_s - due_s, 0.0) % every_s if on_grid and every_s and due_s > -math.inf else 0.0
             due_s, new_s = new_s - late_s + every_s, None
     if errors and not given:
         raise errors[-1]
