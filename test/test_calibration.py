@@ -15,6 +15,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_text
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.poses import BODY_FROM_OPTICAL, pose_from_rpy, quaternion_of
+from ros_rl.perception.lens import directions_of
 from ros_rl.store.intrinsics_files import read_intrinsics
 from ros_rl.store.pose_files import read_mount, read_pose
 from ros_rl.wire import images
@@ -100,6 +101,7 @@ def test_text_is_never_taken_for_another_encoding(tmp_path_factory, text):
         "image_width: 640\nimage_height: 480\ncamera_matrix:\n  data: [619.5, 0, 314.5, 0., 618.25, 238.75, 0, 0, 1]",
         json.dumps(SIZE | {"intrinsic_matrix": K.T.ravel().tolist()}, indent="\t"),
         json.dumps(NAMED),
+        json.dumps(NAMED | {"ImageSize": [480, 640]}),
         json.dumps(SIZE | {"intrinsics": NAMED}),
         json.dumps({f"_{name}": value for name, value in (NAMED | SIZE | {"K": 0, "frame": "phoxi"}).items()}),
         json.dumps({"K": K.tolist()}, indent=1),
@@ -118,6 +120,10 @@ REALSENSE = SIZE | {"fx": 619.5, "fy": 618.25, "ppx": 314.5, "ppy": 238.75, "coe
     [
         (yaml.safe_dump(ECHO | {"d": D, "k": FLAT}) + "---\n") * 2,
         yaml.safe_dump(ECHO | {"D": D, "K": FLAT}, default_flow_style=None) + "---\n",
+        "A message was lost!!!\n\ttotal count: 1---\n" + yaml.safe_dump(ECHO | {"d": D, "k": FLAT}, sort_keys=False),
+        yaml.safe_dump(
+            {"cam0": {"intrinsics": [*NAMED.values()], "distortion_model": "radtan", "distortion_coeffs": D}}
+        ),
         *map(file_storage, (".yml", ".xml", ".json")),
         json.dumps(REALSENSE | {"model": "distortion.inverse_brown_conrady"}),
         json.dumps(REALSENSE | {"model": "Brown Conrady"}),
@@ -135,6 +141,23 @@ def test_a_fisheye_model_is_known_by_any_of_its_names(name):
     assert (lens.distortion_model, lens.distortion) == ("equidistant", (0.1, 0.2, 0.3, 0.4))
 
 
+def test_a_fisheye_without_coefficients_is_no_pinhole_and_a_stated_size_counts(saved):
+    lens = read_intrinsics(
+        saved(json.dumps(NAMED | {"fisheye_model": 1, "D": [0] * 4, "resolution": [640, 512]})), 640, 480
+    )
+    assert (directions_of(np.array([[314.5 + 619.5, 238.75]]), lens)[0, 0], lens.height) == (
+        pytest.approx(np.tan(1)),
+        512,
+    )
+
+
+def test_a_matrix_may_be_a_numpy_file(tmp_path):
+    np.save(tmp_path / "K.npy", K)
+    np.save(tmp_path / "T.npy", TRUE_POSE)
+    assert read_intrinsics(tmp_path / "K.npy", 640, 480) == LENS
+    np.testing.assert_array_equal(read_pose(tmp_path / "T.npy")[0], TRUE_POSE)
+
+
 def test_an_echos_binning_and_region_of_interest_apply(saved):
     text = yaml.safe_dump(
         ECHO | {"k": FLAT, "binning_x": 2, "binning_y": 2, "roi": ROI | {"x_offset": 40, "width": 600}}
@@ -148,6 +171,8 @@ def test_an_echos_binning_and_region_of_interest_apply(saved):
         (MATRIX.replace("314.5", "418.2"), "seems to be for 848 x 480"),
         (MATRIX.replace("238.75", "201"), "seems to be for 640 x 400"),
         (json.dumps(SIZE | NAMED | {"cx": 636, "cy": 365}), "seems to be for 1280 x 720"),
+        (MATRIX.replace("238.75", "288"), "seems to be for 640 x 576"),
+        (json.dumps({"K": FLAT, "RadialDistortion": [0.2, -0.4]}), "not read"),
         (rows(K.T), "transposed"),
         (yaml.safe_dump(ECHO | {"k": K.T.ravel().tolist()}), "transposed"),
         (json.dumps({"fx": 0.97, "fy": 1.29, "cx": 0.49, "cy": 0.5}), "in pixels"),
@@ -173,6 +198,9 @@ def test_a_camera_info_is_held_to_the_same_checks_and_an_off_centre_sensor_passe
 NAMELESS = [
     rows(TRUE_POSE),
     rows(TRUE_POSE[:3]),
+    repr(TRUE_POSE * (1 + 1e-12) + [[1e-9, 0, 0, 0], [0] * 4, [0] * 4, [1e-12] * 4]),
+    json.dumps({"camera_pose": TRUE_POSE.tolist()}),
+    f"qx qy qz qw x y z\n{words(*XYZW, *XYZ)}",
     np.array2string(TRUE_POSE, precision=10),
     words(*XYZ, *XYZW),
     f"{XYZ}\n{XYZW}\n",

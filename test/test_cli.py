@@ -84,6 +84,8 @@ def test_float_depth_in_any_ordinary_file_needs_no_scale(cli, frame_files, name)
     words = [word for word in with_flag(frame_files, "--depth", name) if word not in ("--depth-scale", "0.001")]
     assert cli(*words)[::2] == (0, "")
     assert_shows_box(read_heightmap(Path("map.npz")))
+    assert cli(*with_flag(frame_files, "--depth", name), "--background", "depth.png")[0] == 0
+    assert read_heightmap(Path("map.npz")).top_m < 0.002
 
 
 @pytest.mark.parametrize(

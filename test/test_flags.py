@@ -92,7 +92,17 @@ def test_a_run_resumes_with_the_policy_that_began_it_or_none_and_refuses_another
     for policy in ("scratch", "bundled:row"):
         status, _, err = train(3, "--policy", policy)
         assert (status, "was begun from 'bundled'" in err) == (2, True)
-    assert train(3)[0] == 0
+    status, _, err = train(3, "--set", "task.pushes=false")
+    assert (status, "changes the run's task.pushes from True to False" in err) == (0, True)
+    assert train(4, "--policy", "scratch")[0] == 2
+
+
+def test_a_run_is_evaluated_on_its_scene_file_from_any_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("scene.yaml").write_text("version: 1\nobjects: [{box: [0.05, 0.05, 0.05], at: [0.5, 0]}]")
+    assert cli("train", "--scene", "scene.yaml", "--policy", "bundled", "--actions", 1, "--out", "run", *QUICK)[0] == 0
+    monkeypatch.chdir("run")
+    assert json.loads(cli("eval", "--policy", ".", "--trials", 1, "--json")[1])["objects"] == 1
 
 
 def test_a_background_is_subtracted_in_one_process_as_on_the_graph(tmp_path):

@@ -40,7 +40,7 @@ from ros_rl.skills.planner import SkillGraph
 from ros_rl.store.bags.reader import Bag
 from ros_rl.store.bags.survey import survey
 from ros_rl.store.captions import read_captions
-from ros_rl.store.frame_files import read_frame
+from ros_rl.store.frame_files import read_depth_file, read_frame
 from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
 from ros_rl.store.good_robot.log import UpstreamLog
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
@@ -98,7 +98,7 @@ def codecs(folder):
 def frame(folder, form):
     def read():
         pose = read_pose(folder / "pose")[0]
-        project(read_frame(folder / "depth", folder / "color", 0.001, folder / "lens", pose), SMALL)
+        project(read_frame(read_depth_file(folder / "depth"), folder / "color", 0.001, folder / "lens", pose), SMALL)
 
     parts = {
         "matrices": {

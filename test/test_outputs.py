@@ -51,6 +51,8 @@ def folder(tmp_path, monkeypatch):
     write_heightmap(Path("map.npz"), table((0.5, 0, 0.05)))
     write_mcap(tmp_path / "b.mcap", mount(CAMERA) + frame_messages(0.0, millimetres(depth), rgb, LENS))
     Path("notes.csv").write_text("action,command\n0,put red on green\n")
+    Path("notes.html").write_text("<!doctype html><p>Mine.")
+    cv2.imwrite("color.png", rgb)
     Path("link.html").symlink_to("B/run.sqlite")
     return tmp_path
 
@@ -65,7 +67,15 @@ def test_an_output_never_replaces_another_file(cli, folder, command):
     targets = dict.fromkeys(
         ["B/run.sqlite", "B/policy.safetensors", "B/run.sqlite-wal", "link.html"], "part of the run"
     )
-    targets |= {"notes.csv": "is not", "b.mcap": "is not", "depth.png": "", "": "is empty", "A": "Cannot write"}
+    targets |= {
+        "notes.csv": "is not",
+        "notes.html": "is not",
+        "color.png": "is not",
+        "b.mcap": "is not",
+        "depth.png": "",
+        "": "is empty",
+        "A": "Cannot write",
+    }
     for target, message in targets.items():
         status, _, err = cli(*command.split(), target)
         assert (status, message in err, err.count("\n")) == (2, True, 1), err
@@ -79,6 +89,8 @@ def test_an_output_never_replaces_another_file(cli, folder, command):
         ("foresight train --start predictor.safetensors --out ./predictor.safetensors", "also an input"),
         ("skill clone demonstrations.safetensors --out predictor.safetensors", "not a file of cloned skills"),
         ("train --policy models/policy.safetensors --actions 1 --out models", "would replace its policy"),
+        ("report A --out B/report.html", "part of the run"),
+        ("export A --bag B/checkpoints", "part of the run"),
         ("bag preview b.mcap --out frames", "not of an earlier preview"),
     ],
 )

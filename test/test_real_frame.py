@@ -16,7 +16,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Intrinsics
 from ros_rl.nodes.convert import from_message
 from ros_rl.perception.projection import project
-from ros_rl.store.frame_files import read_frame
+from ros_rl.store.frame_files import read_depth_file, read_frame
 from ros_rl.store.heightmap_file import read_heightmap
 
 BOUNDS_M = [0.75, 1.198, -0.04, 0.408, -0.30, 0.10]
@@ -101,7 +101,11 @@ def test_the_executor_accepts_the_grasp_that_the_policy_chooses(arc):
     pose[:3, 3] += np.subtract(settings.workspace.bounds_m[::2], BOUNDS_M[::2])
     frame, empty = (
         read_frame(
-            arc / f"{name}-0.depth.png", arc / f"{name}-0.color.png", 1e-4, arc / "camera-0.intrinsics.txt", pose
+            read_depth_file(arc / f"{name}-0.depth.png"),
+            arc / f"{name}-0.color.png",
+            1e-4,
+            arc / "camera-0.intrinsics.txt",
+            pose,
         )
         for name in ("input", "background")
     )

@@ -9,7 +9,6 @@ from typing import Any
 
 from ros_rl.cli import effects
 from ros_rl.cli.output import action_figures, action_text, progress, show
-from ros_rl.cli.outputs import check_flag_output
 from ros_rl.cli.settings import policy_settings, settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
@@ -70,13 +69,12 @@ def preview(arguments: Namespace) -> None:
 
 def _check_preview_folder(arguments: Namespace, settings: Settings) -> None:
     """Numbered images are replaced only beside the heightmaps of an earlier preview. Others may be a dataset's."""
-    from ros_rl.store.outputs import HEIGHTMAP, PICTURE, check_output
+    from ros_rl.store.outputs import HEIGHTMAP, check_output
 
     background = Path(settings.camera.background).expanduser()
     for path in [arguments.out / "00000.npz", *arguments.out.glob("[0-9]" * 5 + "*.[pn][np][gz]")]:
         if not path.stem.isdecimal():
             continue
-        check_flag_output(arguments, "out", PICTURE if path.suffix == ".png" else HEIGHTMAP, path)
         check_output(path.with_suffix(".npz"), HEIGHTMAP, [background])
         if path.suffix == ".png" and not path.with_suffix(".npz").exists():
             raise RosRlError(f"'{path}' is not of an earlier preview, and would be lost. Name another folder.")

@@ -14,7 +14,7 @@ from ros_rl.core.workspace import Workspace
 def heightmap(arguments: Namespace) -> None:
     """project a saved RGB-D frame to a heightmap"""
     from ros_rl.perception.projection import project
-    from ros_rl.store.frame_files import read_frame
+    from ros_rl.store.frame_files import read_depth_file, read_frame
     from ros_rl.store.heightmap_file import write_heightmap
     from ros_rl.store.outputs import HEIGHTMAP
     from ros_rl.store.pose_files import read_pose
@@ -22,9 +22,13 @@ def heightmap(arguments: Namespace) -> None:
     check_flag_output(arguments, "out", HEIGHTMAP)
     pose, frame = read_pose(arguments.pose)
     workspace = Workspace.from_bounds(arguments.workspace, arguments.resolution, frame or Workspace().frame)
-    camera = arguments.depth_scale, arguments.intrinsics, pose
-    background = arguments.background and project(read_frame(arguments.background, None, *camera), workspace)
-    result = project(read_frame(arguments.depth, arguments.color, *camera), workspace, background)
+    depths = [read_depth_file(path) for path in (arguments.depth, arguments.background) if path]
+    all_floats = all(each.dtype.kind == "f" for each in depths)  # Beside whole numbers, floats do not take the scale.
+    scales_m = [arguments.depth_scale if all_floats or each.dtype.kind != "f" else None for each in depths]
+    camera, background = (arguments.intrinsics, pose), None
+    if arguments.background:
+        background = project(read_frame(depths[1], None, scales_m[1], *camera), workspace)
+    result = project(read_frame(depths[0], arguments.color, scales_m[0], *camera), workspace, background)
     write_heightmap(arguments.out, result)
     (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
     text = f"{arguments.out}: {columns} x {rows} cells, {seen:.0%} seen, up to {result.top_m:.3f} m high"

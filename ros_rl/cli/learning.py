@@ -9,6 +9,7 @@ from ros_rl.cli import agents, effects
 from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import given_settings, policy_settings, settings_of, typed_settings
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import home_expanded
 from ros_rl.core.settings import Settings
 
 
@@ -27,8 +28,8 @@ def train(arguments: Namespace) -> None:
         return own + f" {effects.SIMULATOR} {effects.WORKERS}" * acts + f" {effects.SOURCES}" * reads
 
     settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
-    if "run.policy" in typed_settings(arguments):
-        _check_starting_policy(settings)
+    settings = _with_absolute_paths(settings)
+    _compare_with_run(settings, "run.policy" in typed_settings(arguments))
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -44,13 +45,35 @@ def train(arguments: Namespace) -> None:
     return show(arguments, asdict(summary), text)
 
 
-def _check_starting_policy(settings: Settings) -> None:
-    """The run checks any other itself, but cannot tell whether `bundled` or `scratch` was asked for or is a default."""
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """An evaluation of the run reads these files again, perhaps from another folder."""
+    values, names = (
+        settings.flat(),
+        ("sim.scenes", "robot.kinematics", *(f"{each.key}.pose" for each in settings.cameras)),
+    )
+    paths = {
+        name: [home_expanded(line).absolute() for line in str(values[name]).splitlines() if line] for name in names
+    }
+    return settings.updated({name: "\n".join(map(str, lines)) for name, lines in paths.items()})
+
+
+def _compare_with_run(settings: Settings, policy_given: bool) -> None:
+    """For a run that is resumed, refuse another starting policy, and say which of its settings change."""
     from ros_rl.store.run import DATABASE, Run
 
-    if ((folder := Path(settings.run.folder).expanduser()) / DATABASE).is_file():
-        with Run(folder) as run:
+    if not ((folder := Path(settings.run.folder).expanduser()) / DATABASE).is_file():
+        return
+    with Run(folder) as run:
+        if policy_given:
             run.check_begun_from(settings.run.policy)
+        stored = run.settings
+    changes = [
+        f"{name} from {stored[name]!r} to {value!r}"
+        for name, value in settings.flat().items()
+        if stored.get(name, value) != value and effects.in_scope(name, f"{effects.SIMULATOR} {effects.LEARNER} -run.*")
+    ]
+    if changes:
+        progress(f"This command changes the run's {', '.join(changes)}.")
 
 
 def evaluate(arguments: Namespace) -> None:

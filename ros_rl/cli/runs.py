@@ -29,7 +29,7 @@ def report(arguments: Namespace) -> None:
 def report_runs(
     arguments: Namespace, folders: Sequence[Path], page: Path | None, trials: Sequence[int] = (), follow: bool = False
 ) -> None:
-    from ros_rl.store.run import Run
+    from ros_rl.store.run import DATABASE, Run
     from ros_rl.training.metrics import summarize_run
 
     with ExitStack() as stack:
@@ -41,9 +41,14 @@ def report_runs(
         if page:
             from ros_rl.reports.browser import Browser
             from ros_rl.reports.page import report_page
-            from ros_rl.store.outputs import HTML
+            from ros_rl.store.outputs import REPORT, WEB_PAGE
 
-            check_flag_output(arguments, "out", HTML, page)
+            of_run = page.name == "report.html" and (page.parent / DATABASE).is_file()
+            if of_run and not any(page.parent.samefile(folder) for folder in folders):
+                raise RosRlError(
+                    f"'{page}' is part of the run '{page.parent}', and is for its page. Give another name."
+                )
+            check_flag_output(arguments, "out", WEB_PAGE if of_run else REPORT, page)
             browser = Browser(trials)
 
             def write(reload_s: float) -> None:
@@ -61,12 +66,16 @@ def export(arguments: Namespace) -> None:
     """write a run as a bag, a CSV of its actions, or TensorBoard scalars"""
     from ros_rl.reports.exports import Scalars, actions_csv
     from ros_rl.store.bags.entries import export_bag
-    from ros_rl.store.outputs import ACTION_TABLE
+    from ros_rl.store.outputs import ACTION_TABLE, check_outside_runs
     from ros_rl.store.run import Run
 
     written = {name: str(path) for name in ("bag", "csv", "tensorboard") if (path := getattr(arguments, name))}
     if not written or (arguments.follow and arguments.bag):
         raise RosRlError("Give --bag, --csv or --tensorboard. Only the last two can --follow a run.")
+    if len({Path(path).resolve() for path in written.values()}) < len(written):
+        raise RosRlError("Two of --bag, --csv and --tensorboard have the same path. Give each its own.")
+    for folder in filter(None, (arguments.bag, arguments.tensorboard)):
+        check_outside_runs(folder)
     with Run(arguments.run) as run, ExitStack() as stack:
         check_flag_output(arguments, "csv", ACTION_TABLE)
         if arguments.bag and run.subject:

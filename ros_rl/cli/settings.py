@@ -40,6 +40,7 @@ _FLAGS = {
 _HINTS = {
     "source.*": "It is for the bags and runs of --from.",
     "sim.film": "Only the graph films a trial: give `ros-rl launch` the argument film:=FILE.",
+    "picture.*": "It is for --picture.",
     "run.folder": "This command writes no run.",
 }
 

@@ -16,5 +16,5 @@ def board_pdf(board: Board) -> bytes:
     page = Image.new("L", (pattern.width + 2 * border_px, pattern.height + 2 * border_px), 255)
     page.paste(pattern, (border_px, border_px))
     file = io.BytesIO()
-    page.convert("1").save(file, "PDF", resolution=_SQUARE_PX * _INCH_M / board.square_m)
+    page.convert("1").save(file, "PDF", creator="ros_rl", resolution=_SQUARE_PX * _INCH_M / board.square_m)
     return file.getvalue()

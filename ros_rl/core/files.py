@@ -1,6 +1,7 @@
 """Reading users' files with clear errors, and writing files whole or not at all."""
 
 import itertools
+import logging
 import os
 import re
 from pathlib import Path
@@ -37,6 +38,7 @@ def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
 def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a small file, as any common editor saves it."""
     data = read_bytes(path, what, limit_bytes)
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It would warn of a binary file, beside the error below.
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup  # A byte order mark wins.
     if text is None or "\0" in text:
         raise RosRlError(f"The {what} '{path}' is not a text file. Check the path.")

@@ -40,8 +40,13 @@ class Intrinsics:
                 "The camera is not calibrated: its focal length or size is zero or not a number. "
                 "Calibrate it, or give its driver the calibration file."
             )
-        if any(self.distortion):
+        if any(self.distortion) or (self.distortion and self._model() == "equidistant"):
             self._standardize_distortion()
+
+    @property
+    def is_pinhole(self) -> bool:
+        """Whether straight lines stay straight. A fisheye bends them even if all its coefficients are zero."""
+        return not (any(self.distortion) or (self.distortion and self.distortion_model == "equidistant"))
 
     def cropped(self, roi: Sequence[int], binning: tuple[int, int]) -> "Intrinsics":
         """Return those of a CameraInfo's region of interest (x, y, width, height) after its binning; 0 for none."""
@@ -50,10 +55,12 @@ class Intrinsics:
         lens = self.fx / across, self.fy / down, (self.cx - x) / across, (self.cy - y) / down
         return Intrinsics(*size, *lens, self.distortion, self.distortion_model)
 
-    def _standardize_distortion(self) -> None:
+    def _model(self) -> str | None:
         spelt = re.sub(r"[^a-z0-9]|^(rs2_)?distortion", "", self.distortion_model.lower())
-        model = next((name for name, spellings in _MODEL_NAMES.items() if re.fullmatch(spellings, spelt)), None)
-        if model is None:
+        return next((name for name, spellings in _MODEL_NAMES.items() if re.fullmatch(spellings, spelt)), None)
+
+    def _standardize_distortion(self) -> None:
+        if (model := self._model()) is None:
             raise unknown_name("distortion model", self.distortion_model, _COEFFICIENTS)
         padded = model == "equidistant" and not any(self.distortion[4:])  # RealSense always lists five.
         object.__setattr__(self, "distortion_model", model)

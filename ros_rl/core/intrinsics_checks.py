@@ -6,7 +6,8 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Intrinsics
 
 _COMMON_SIZES = (
-    *((320, 240), (424, 240), (480, 270), (512, 424), (640, 360), (640, 400), (640, 480), (848, 480)),
+    *((320, 240), (424, 240), (480, 270), (512, 424), (640, 360), (640, 400), (640, 480), (640, 576)),
+    *((672, 376), (752, 480), (848, 480), (1024, 1024), (1280, 1024), (1920, 1200)),
     *((960, 540), (1024, 768), (1280, 720), (1280, 800), (1280, 960), (1920, 1080), (2048, 1536)),
 )
 # Offsets of the principal point from the image's centre, as fractions of the image's size.

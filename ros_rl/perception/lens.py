@@ -18,7 +18,7 @@ def pixel_rays(lens: Intrinsics) -> Array:
 
 def directions_of(pixels: Array, lens: Intrinsics) -> Array:
     """For each (column, row), the x and y that it sees at a depth of 1."""
-    if not any(lens.distortion):
+    if lens.is_pinhole:
         return np.asarray((pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy))
     undistort = cv2.fisheye.undistortPoints if _is_fisheye(lens) else cv2.undistortPoints
     points = np.ascontiguousarray(pixels[:, None], np.float64)
@@ -27,7 +27,7 @@ def directions_of(pixels: Array, lens: Intrinsics) -> Array:
 
 def pixels_of(points_m: Array, lens: Intrinsics) -> Array:
     """The (column, row) at which each of the (n, 3) points in the optical frame appears."""
-    if not any(lens.distortion) or not len(points_m):
+    if lens.is_pinhole or not len(points_m):
         return np.asarray(points_m[:, :2] / points_m[:, 2:] * (lens.fx, lens.fy) + (lens.cx, lens.cy))
     project = cv2.fisheye.projectPoints if _is_fisheye(lens) else cv2.projectPoints
     points, still = np.ascontiguousarray(points_m[:, None], np.float64), np.zeros(3)

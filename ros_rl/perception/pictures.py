@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
@@ -71,7 +71,11 @@ def captioned(view: Array, text: str) -> Array:
 
 
 def encode_png(picture: Array) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+    """Encode RGB. The file names its maker, so that a later command may replace it, and never a camera's image."""
+    file, metadata = io.BytesIO(), PngImagePlugin.PngInfo()
+    metadata.add_text("Software", "ros_rl")
+    Image.fromarray(picture).save(file, "PNG", pnginfo=metadata, compress_level=3)
+    return file.getvalue()
 
 
 def encode_gif(pictures: Sequence[Array], frame_s: float) -> bytes:

@@ -53,7 +53,7 @@ class DepthRays:
         optical_m[~ahead, 2] = 1
         columns, rows = np.rint(pixels_of(optical_m, self._lens).clip(-1, 1e5)).astype(np.intp).T
         in_view = ahead & (columns >= 0) & (columns < self._lens.width) & (rows >= 0) & (rows < self._lens.height)
-        if any(self._lens.distortion):  # far outside the image, a distortion polynomial folds back into it
+        if not self._lens.is_pinhole:  # far outside the image, a distortion polynomial folds back into it
             reach = np.abs(pixel_rays(self._lens)[:2, :: self._lens.width - 1]).max() * 2
             in_view &= np.abs(optical_m[:, :2]).max(axis=1) < reach * optical_m[:, 2]
         pixels = (rows * self._lens.width + columns) * in_view

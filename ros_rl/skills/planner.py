@@ -37,7 +37,7 @@ class SkillGraph:
         path = BUNDLED / "fetch.yaml" if name == "bundled" else home_expanded(name)
         where = f"The skill graph '{path}'"
         tree = _mapping(parse_yaml(read_text(path, "skill graph"), where), _KEYS, where)
-        if tree.get("version", _VERSION) != _VERSION:
+        if (tree.get("version") or _VERSION) != _VERSION:
             raise RosRlError(f"{where} has a version other than {_VERSION}. Upgrade ros_rl to read it.")
         if not isinstance(skills := tree.get("skills"), dict) or not 1 <= len(skills) <= _MOST_SKILLS:
             raise RosRlError(f"{where} must name 1 to {_MOST_SKILLS:,} skills. Write each under `skills:`, as `NAME:`.")

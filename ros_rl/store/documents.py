@@ -1,8 +1,10 @@
 """Calibration files as plain data, whatever program wrote them."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import parse_yaml
+from ros_rl.core.files import MAX_TEXT_BYTES, parse_yaml, read_bytes, read_text
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -27,6 +29,7 @@ def _from_xml(element: ElementTree.Element) -> Any:
 
 def _from_yaml(text: str, source: str) -> Any:
     """Read the first document: a topic echo has one for each message. OpenCV's `%YAML:1.0` is no valid directive."""
+    text = re.sub(r"\A(?:WARNING|A message was lost).*?(?=^header:)", "", text, flags=re.MULTILINE | re.DOTALL)
     documents = re.split(r"^(?:---|%YAML).*$", text, flags=re.MULTILINE)
     return parse_yaml(next((each for each in documents if re.search(r"^[^#\n]*:", each, re.MULTILINE)), ""), source)
 
@@ -37,6 +40,16 @@ _LANGUAGES: dict[str, Callable[[str, str], Any]] = {
     r"\s*<": lambda text, _: _from_xml(ElementTree.fromstring(text.strip())),
     "": _from_yaml,
 }
+
+
+def read_calibration_text(path: Path, what: str) -> str:
+    """Return a calibration file's text; for a NumPy .npy file, its array as a list."""
+    if not (data := read_bytes(path, what, MAX_TEXT_BYTES)).startswith(b"\x93NUMPY"):
+        return read_text(path, what)
+    try:
+        return str(np.load(io.BytesIO(data), allow_pickle=False).tolist())
+    except Exception:  # NumPy's header parser raises a dozen kinds.
+        raise RosRlError(f"The {what} '{path}' is cut off, or holds Python objects. Save one array in it.") from None
 
 
 def read_document(text: str, source: str) -> Fields:
@@ -82,6 +95,8 @@ def numbers_of(value: Any) -> list[float]:
 def table_in(text: str, *counts: int, row_length: int = 1) -> Array | None:
     """Return the numbers of a text that is only a table of one of these sizes, perhaps under a title; or else None."""
     text = _ARRAY_WRAPPING.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
+    if "]" in text:  # NumPy wraps long rows, so only a bracket ends one.
+        text = re.sub(r"(?<=[\d.,])\n(?= +[-\d])", " ", text)
     lines = [re.split(r"#|%|//", line)[0] for line in text.splitlines()]
     # A comma separates numbers, unless only reading it as a decimal mark gives the right shape.
     for comma in (" ", "."):

@@ -18,16 +18,20 @@ _MAX_BYTES = 200_000_000
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 
 
+def read_depth_file(path: Path) -> Array:
+    """Return a depth image's values as they are stored: whole numbers or floats."""
+    data, source = read_bytes(path, "depth image", _MAX_BYTES), f"The depth image '{path}'"
+    return _numpy_depth(data, source) if data.startswith((_NPY, _ZIP)) else decode_depth(data, source)
+
+
 def read_frame(
-    depth: Path, color: Path | None, depth_scale_m: float | None, intrinsics: Path, base_from_camera: Array
+    values: Array, color: Path | None, depth_scale_m: float | None, intrinsics: Path, base_from_camera: Array
 ) -> Frame:
-    """Read a depth image and, if there is one, a colour image that is aligned with it. Floats need no scale."""
+    """Make a frame of `read_depth_file`'s values, which need no scale as floats, and an aligned colour image."""
     if depth_scale_m is not None and not 0 < depth_scale_m < math.inf:
         raise RosRlError(f"The depth scale is {depth_scale_m}. Give the metres in one step: 0.001 for millimetres.")
-    data, source = read_bytes(depth, "depth image", _MAX_BYTES), f"The depth image '{depth}'"
-    values = _numpy_depth(data, source) if data.startswith((_NPY, _ZIP)) else decode_depth(data, source)
     if depth_scale_m is None and values.dtype.kind != "f":
-        raise RosRlError(f"{source} holds whole numbers. Give their unit with --depth-scale: 0.001 for millimetres.")
+        raise RosRlError("The depth is in whole numbers. Give their unit with --depth-scale: 0.001 for millimetres.")
     depth_scale_m = depth_scale_m or float_depth_scale_m(values)
     lens = read_intrinsics(intrinsics, values.shape[1], values.shape[0])
     depth_view, color_view = View(depth_in_metres(values, depth_scale_m), lens, base_from_camera), None

@@ -6,20 +6,34 @@ from functools import partial
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import read_text
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.intrinsics_checks import checked_intrinsics
-from ros_rl.store.documents import MALFORMED, Fields, find_all, first_of, numbers_of, read_document, table_in
+from ros_rl.store.documents import (
+    MALFORMED,
+    Fields,
+    find_all,
+    first_of,
+    numbers_of,
+    read_calibration_text,
+    read_document,
+    table_in,
+)
 
 _FORMS = "a 3 x 3 matrix, a ROS camera YAML, a topic echo of CameraInfo, an OpenCV file, or JSON with fx, fy, cx and cy"
 _WIDTH_KEYS = ("imagewidth", "width", "w")
 _HEIGHT_KEYS = ("imageheight", "height", "h")
 _MODEL_KEYS = ("distortionmodel", "model", "cameramodel")
-_DISTORTION_KEYS = ("d", "coeffs", "dist", "distcoeffs", "distcoefs", "distortion", "distortioncoefficients")
+_SIZE_KEYS = ("imagesize", "resolution", "size")
+_DISTORTION_KEYS = ("d", "coeffs", "dist", "disto", "distcoeffs", "distcoefs", "distortion", "distortioncoefficients")
 
 
 def _row_major(fields: Fields) -> list[float]:
     return numbers_of(first_of(fields, "cameramatrix", "k", "mtx", "intrinsics", "camk"))
+
+
+def _kalibr(fields: Fields) -> list[float]:
+    fx, fy, cx, cy = numbers_of(fields["intrinsics"])
+    return [fx, 0, cx, 0, fy, cy, 0, 0, 1]
 
 
 def _open3d(fields: Fields) -> list[float]:
@@ -35,22 +49,28 @@ def _named(fields: Fields) -> list[float]:
 
 
 # Each gives the camera matrix row by row, or raises one of MALFORMED if the fields are not of its layout.
-_LAYOUTS: tuple[Callable[[Fields], list[float]], ...] = (_named, _row_major, _open3d)
+_LAYOUTS: tuple[Callable[[Fields], list[float]], ...] = (_named, _row_major, _kalibr, _open3d)
 
 
 def read_intrinsics(path: Path, width: int, height: int) -> Intrinsics:
     """Read the intrinsics of an image of the given size. A file that states no size is taken to be for that one."""
-    text, source = read_text(path, "intrinsics file"), f"The intrinsics file '{path}'"
+    text, source = read_calibration_text(path, "intrinsics file"), f"The intrinsics file '{path}'"
     if (matrix := table_in(text, 9, row_length=3)) is not None and not _has_keys(text):
         return checked_intrinsics(matrix.tolist(), width, height, source, size_stated=False)
     convert = partial(_from_fields, width=width, height=height, source=source)
     found = set(
-        find_all(read_document(text, source), convert, (*_WIDTH_KEYS, *_HEIGHT_KEYS, *_MODEL_KEYS, *_DISTORTION_KEYS))
+        find_all(
+            read_document(text, source),
+            convert,
+            (*_WIDTH_KEYS, *_HEIGHT_KEYS, *_SIZE_KEYS, *_MODEL_KEYS, *_DISTORTION_KEYS),
+        )
     )
     if len(found) > 1:
         raise RosRlError(f"{source} describes {len(found)} cameras or streams. Keep only that of the depth image.")
     if not found:
-        raise RosRlError(f"{source} does not hold 3 rows of 3 numbers, or another form that is known. Give {_FORMS}.")
+        raise RosRlError(
+            f"{source} does not hold 3 rows of 3 numbers, or lacks a number of fx, fy, cx and cy. Give {_FORMS}."
+        )
     return found.pop()
 
 
@@ -70,12 +90,12 @@ def _from_fields(fields: Fields, width: int, height: int, source: str) -> Intrin
     else:
         return None
     try:
-        size = first_of(fields, *_WIDTH_KEYS), first_of(fields, *_HEIGHT_KEYS)
-        stated = None not in size
-        width, height = (int(float(each)) for each in size) if stated else (width, height)
+        size = _stated_size(fields, width, height)
+        (width, height), stated = size or (width, height), size is not None
         lens = checked_intrinsics(matrix, width, height, source, stated)
         model = str(first_of(fields, *_MODEL_KEYS, default="plumb_bob"))
-        lens = replace(lens, distortion=tuple(_distortion(fields)), distortion_model=model)
+        model = "equidistant" if str(fields.get("fisheyemodel", "0")) not in ("0", "false", "False") else model
+        lens = replace(lens, distortion=tuple(_distortion(fields, source)), distortion_model=model)
         roi = [int(fields.get("roi", {}).get(key, 0)) for key in ("xoffset", "yoffset", "width", "height")]
         return lens.cropped(roi, (int(fields.get("binningx", 0)), int(fields.get("binningy", 0))))
     except MALFORMED:
@@ -84,13 +104,27 @@ def _from_fields(fields: Fields, width: int, height: int, source: str) -> Intrin
         ) from None
 
 
-def _distortion(fields: Fields) -> list[float]:
+def _stated_size(fields: Fields, width: int, height: int) -> tuple[int, int] | None:
+    listed = first_of(fields, *_SIZE_KEYS)
+    if isinstance(listed, list):
+        first, second = map(int, numbers_of(listed))
+        return (width, height) if (first, second) == (height, width) else (first, second)  # MATLAB has the rows first.
+    named = listed if isinstance(listed, dict) else fields
+    size = first_of(named, *_WIDTH_KEYS), first_of(named, *_HEIGHT_KEYS)
+    return None if None in size else (int(float(size[0])), int(float(size[1])))
+
+
+def _distortion(fields: Fields, source: str) -> list[float]:
     other_keys = (key for key in fields if key.startswith("dist") and "coef" in key)
     listed = first_of(fields, *_DISTORTION_KEYS, *other_keys)
     if listed is not None and not (isinstance(listed, dict) and "k1" in listed):
         return numbers_of(listed)
     named = listed or fields
     if "k1" not in named:
+        for key in (key for key in fields if "distort" in key and isinstance(fields[key], list | dict)):
+            raise RosRlError(
+                f"{source} has distortion as '{key}', which is not read. List it as D: [k1, k2, p1, p2, k3]."
+            )
         return []
     order = "k1 k2 k3 k4" if "k4" in named and "p1" not in named else "k1 k2 p1 p2 k3" + " k4 k5 k6" * ("k4" in named)
     return [float(named.get(key, 0)) for key in order.split()]

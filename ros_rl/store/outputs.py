@@ -11,6 +11,7 @@ from pathlib import Path
 import safetensors
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import read_bytes
 from ros_rl.store.pose_files import read_mount
 from ros_rl.store.run import AGENT, BEST, DATABASE, POLICY, PREDICTOR, SNAPSHOT
 
@@ -39,6 +40,10 @@ def _is_heightmap(path: Path) -> bool:
         return {"format_version.npy", "height.npy"} <= set(archive.namelist())
 
 
+def _is_board(path: Path) -> bool:
+    return "ros_rl".encode("utf-16-be") in read_bytes(path, "board", 10**7) and _starting(rb"%PDF")(path)
+
+
 def tensor_kind(name: str, metadata_key: str) -> FileKind:
     """Return the kind of safetensors file that has this key in its metadata."""
 
@@ -49,16 +54,25 @@ def tensor_kind(name: str, metadata_key: str) -> FileKind:
     return FileKind(name, recognizes)
 
 
-HTML = FileKind("a web page", _starting(rb"\s*<(?i:!doctype html|html)"))
-PDF = FileKind("a PDF", _starting(rb"%PDF"))
+REPORT = FileKind("a page of `ros-rl report`", _starting(rb'.*<meta name="generator" content="ros_rl">'))
+WEB_PAGE = FileKind("a web page", _starting(rb"<!doctype html>"))
+PDF = FileKind("a board of `ros-rl board`", _is_board)
 GIF = FileKind("a GIF", _starting(rb"GIF8"))
-PICTURE = FileKind("an 8-bit colour PNG", _starting(rb"\x89PNG.{8}IHDR.{8}\x08\x02"))  # A depth image is no picture.
+PICTURE = FileKind("a picture that ros_rl drew", _starting(rb"\x89PNG.*tEXtSoftware\0ros_rl"))
 # A table to which the user has added a column, such as one of captions, is theirs.
 ACTION_TABLE = FileKind(
     "a table of `ros-rl export`", _starting(rb"cell,sequence,[^\n]*,trial_completed\r?\n|episode,steps,return,")
 )
 HEIGHTMAP = FileKind("a heightmap file", _is_heightmap)
 POSE = FileKind("a pose file", lambda path: bool(read_mount(path)))
+
+
+def check_outside_runs(path: Path) -> None:
+    """Raise RosRlError if a file or folder is, or lies in, a part of any run."""
+    target = Path(os.path.realpath(path))
+    for folder in target.parents:
+        if target.relative_to(folder).parts[0] in _RUN_PARTS and (folder / DATABASE).is_file():
+            raise RosRlError(f"'{path}' is part of the run '{folder}', which would be damaged. Give another name.")
 
 
 def check_output(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> None:
@@ -70,9 +84,7 @@ def check_output(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> Non
 
 
 def _check_target(path: Path, target: Path, kind: FileKind, inputs: Iterable[Path]) -> None:
-    for folder in target.parents:
-        if target.relative_to(folder).parts[0] in _RUN_PARTS and (folder / DATABASE).is_file():
-            raise RosRlError(f"'{path}' is part of the run '{folder}', which would be damaged. Name another file.")
+    check_outside_runs(path)
     nearest = next((folder for folder in target.parents if os.path.lexists(folder)), target)
     special = target.exists() and not target.is_file()
     if special or not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):

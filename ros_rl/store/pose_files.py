@@ -13,9 +13,18 @@ import yaml
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import keep_a_copy, parse_yaml, read_text, write_atomically
+from ros_rl.core.files import keep_a_copy, parse_yaml, write_atomically
 from ros_rl.core.poses import check_rigid, is_body_frame, pose_from, pose_from_rpy, quaternion_of
-from ros_rl.store.documents import MALFORMED, Fields, find_all, first_of, numbers_of, read_document, table_in
+from ros_rl.store.documents import (
+    MALFORMED,
+    Fields,
+    find_all,
+    first_of,
+    numbers_of,
+    read_calibration_text,
+    read_document,
+    table_in,
+)
 
 _FORMS = (
     "a 4 x 4 or 3 x 4 matrix, x y z qx qy qz qw, a file of easy_handeye or easy_handeye2, or the launch file of "
@@ -40,7 +49,7 @@ class Mount:
 
 def read_mount(path: Path, on_wrist: bool = False) -> Mount:
     """Read a pose file. `on_wrist` holds for one that does not say itself where the camera is mounted."""
-    text, source = read_text(path, "pose file"), f"The pose file '{path}'"
+    text, source = read_calibration_text(path, "pose file"), f"The pose file '{path}'"
     try:
         mount = next(filter(None, (read(text, source) for read in _FORMATS)), None)
     except (ElementTree.ParseError, MemoryError, SyntaxError, *MALFORMED):
@@ -94,8 +103,13 @@ def _from_table(text: str, source: str) -> Mount | None:
         return Mount(_from_matrix(values.tolist(), source))
     if (values := table_in(text, 7)) is None:
         return None
-    scalar_first = re.search(r"\bq?_?w\W+q?_?x\W+q?_?y\W+q?_?z\b|wxyz", text, re.IGNORECASE)  # A title may say so.
-    return Mount(pose_from(values[:3].tolist(), np.roll(values[3:], -1 if scalar_first else 0).tolist()))
+    titles = re.findall(r"\b(?:[xyzw]|q_?[xyzw])\b", text.lower().replace("wxyz", "x y z qw qx qy qz"))[-7:]
+    titles = [{"w": "qw"}.get(title, title).replace("_", "") for title in titles]
+    if sorted(titles) == sorted(_PUBLISHER_FLAGS[:7]):  # A title may give another order.
+        values = values[[titles.index(name) for name in _PUBLISHER_FLAGS[:7]]]
+    elif "qw" in titles[:4]:
+        raise RosRlError(f"{source} has a title whose order is not clear. Write it as x y z qx qy qz qw.")
+    return Mount(pose_from(values[:3].tolist(), values[3:].tolist()))
 
 
 def _from_matrix(values: list[float], source: str) -> Array:
@@ -203,7 +217,10 @@ def _pose_in(fields: Fields, source: str) -> Array | None:
             return _from_matrix(np.column_stack([np.reshape(turn, (3, 3)), xyz]).ravel().tolist(), source)
         listed_scalar_first = turn_key.endswith("wxyz") and not isinstance(fields[turn_key], dict)
         return pose_from(xyz, np.roll(turn, -1 if listed_scalar_first else 0).tolist())
-    matrix = first_of(fields, "matrix", "pose", "transform", "transformation")
+    tables = [value for value in fields.values() if isinstance(value, list) and np.shape(value[:1]) == (1, 4)]
+    matrix = first_of(
+        fields, "matrix", "pose", "transform", "transformation", default=tables[0] if len(tables) == 1 else None
+    )
     if isinstance(matrix, list) or (isinstance(matrix, dict) and "data" in matrix):
         return _from_matrix(numbers_of(matrix), source)
     return None

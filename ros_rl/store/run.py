@@ -127,7 +127,9 @@ class Run:
 
     def check_begun_from(self, policy: str) -> None:
         """Refuse a starting policy for a run that already has weights of its own, which came from another."""
-        earlier = [str(json.loads(row[0]).get("run.policy")) for row in self.rows("SELECT settings FROM starts")]
+        query = """SELECT settings FROM starts WHERE time_s <= coalesce((SELECT min(time_s) FROM intents), time_s)
+                   OR rowid = 1 ORDER BY rowid"""
+        earlier = [str(json.loads(row[0]).get("run.policy")) for row in self.rows(query)]
         if (self.folder / POLICY).exists() and Path(policy) not in map(Path, earlier):
             raise RosRlError(
                 f"The run '{self.folder}' was begun from '{earlier[0]}' and goes on from its own weights, so the "

@@ -196,7 +196,8 @@ class RunWriter(Run):
                     f"The run '{self.folder}' has {name} {stored[name]}, not {wanted[name]}. "
                     f"Resume it as it was begun, or use a folder with no {DATABASE}."
                 )
-        if settings.run.mode == "train" and settings.run.policy not in ("bundled", "scratch"):  # These may be defaults.
+        # `bundled` and `scratch` may be mere defaults, and a run that is reopened has the policy of its last start.
+        if settings.run.mode == "train" and settings.run.policy not in ("bundled", "scratch", stored["run.policy"]):
             self.check_begun_from(settings.run.policy)
 
     def _insert(self, entry: Intent | Result | Trial, cell: str, keep_first: bool) -> None:

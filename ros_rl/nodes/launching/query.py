@@ -38,7 +38,8 @@ def file_settings(environment: Mapping[str, str]) -> dict[str, object]:
 
 
 def _setting(path: Path, name: str, default: str) -> str:
-    value = read_settings_file(path).get(name, "")
+    # A file that does not exist is reported when the launch is checked.
+    value = read_settings_file(path).get(name, "") if os.path.lexists(path) else ""
     if not isinstance(value, str):
         from ros_rl.core.settings import Settings
 

@@ -66,7 +66,7 @@ def sweep(
     if due:
         with Pool(settings.run, tell) as pool:
             tell(f"{len(due)} of {len(points)} runs are still to do.")
-            begun = {at: pool.begin(partial(_errand, pool, point, command, tell)) for at, point in due.items()}
+            begun = {at: pool.begin(partial(_run_point, pool, point, command, tell)) for at, point in due.items()}
             figures = [begun[at].result() if at in begun else each for at, each in enumerate(figures)]
     return [
         {"folder": str(point.folder), "seed": point.settings.run.seed, "settings": point.varied, **(each or {})}
@@ -127,7 +127,7 @@ def _store(point: _Point, figures: Figures | None) -> None:
     write_atomically(point.folder / _RECORD, json.dumps(record).encode())
 
 
-def _errand(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
+def _run_point(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
     """One run's failure is its row's, and the others go on."""
     name, folder = point.folder.name, point.folder
     try:
