@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-MOST_BYTES, MOST_CPU_S = 1_500_000_000, 20  # a sound file of these sizes takes under a hundredth of either
+MAX_BYTES, MAX_CPU_S = 1_500_000_000, 20  # a sound file of these sizes takes under a hundredth of either
 WORDS = [
     *("", "0", "-1", "0.5", "nan", "inf", "-inf", "1e308", "1e39", "1e-320", "1e999", "4294967296", "9" * 400),
     *("9" * 5000, "\N{ARABIC-INDIC DIGIT THREE}", "\N{SUPERSCRIPT TWO}", "1_0", "0x10", "true", "null", "~", "~nobody"),
@@ -60,9 +60,9 @@ def capped():
     """The time is the processor's, so a busy machine changes nothing."""
     limits = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    handler = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail(f"still reading after {MOST_CPU_S} s"))
-    resource.setrlimit(resource.RLIMIT_AS, (used + MOST_BYTES, limits[1]))
-    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_S)
+    handler = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail(f"still reading after {MAX_CPU_S} s"))
+    resource.setrlimit(resource.RLIMIT_AS, (used + MAX_BYTES, limits[1]))
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_CPU_S)
     try:
         yield
     finally:

@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
-from ros_rl.wire.stamps import stamp_fields
+from ros_rl.conversions.stamps import stamp_fields
 
 
 def header(stamp_s=0.0, frame="optical"):

@@ -25,7 +25,7 @@ def heuristic_values(grid: Grid, wanted: Array) -> Array:
     and otherwise on the free table nearest to what is built, with the fingers clear.
     """
     height_m, values, marks = grid.height_m, uniform_values(grid, wanted), grid.marks
-    blur = (2 * round(_BLUR_M / 2 / grid.cell_m) + 1,) * 2
+    blur = (2 * round(_BLUR_M / 2 / grid.pixel_m) + 1,) * 2
     takeable = marks > 0 if (marks > 0).any() else marks == 0
     places = _beside(grid, marks < 0) if grid.task.place_reach_m else _on_top(grid, marks < 0)
     for rotation in range(ROTATIONS):
@@ -44,12 +44,12 @@ def heuristic_values(grid: Grid, wanted: Array) -> Array:
 
 def _on_top(grid: Grid, built: Array) -> Array:
     target = built if built.any() else grid.height_m > grid.heightmap.top_m - _STEP_M
-    return cv2.GaussianBlur(target.astype(np.float32), (0, 0), _BLUR_M / 4 / grid.cell_m)
+    return cv2.GaussianBlur(target.astype(np.float32), (0, 0), _BLUR_M / 4 / grid.pixel_m)
 
 
 def _beside(grid: Grid, built: Array) -> Array:
     def distance_m(cells: Array) -> Array:
-        return cv2.distanceTransform((~cells).astype(np.uint8), cv2.DIST_L2, 5) * np.float32(grid.cell_m)
+        return cv2.distanceTransform((~cells).astype(np.uint8), cv2.DIST_L2, 5) * np.float32(grid.pixel_m)
 
     occupied = grid.height_m > _STEP_M
     room = distance_m(np.pad(occupied, 1, constant_values=True))[1:-1, 1:-1] > _ROOM_M
@@ -58,6 +58,6 @@ def _beside(grid: Grid, built: Array) -> Array:
 
 def _shifted(grid: Grid, direction_rad: float, distance_m: float = _SIDE_M) -> Array:
     """At each cell, the height that far away in that direction."""
-    cells = distance_m / grid.cell_m
+    cells = distance_m / grid.pixel_m
     shift = np.array([[1, 0, -cells * math.cos(direction_rad)], [0, 1, -cells * math.sin(direction_rad)]])
     return cv2.warpAffine(grid.height_m, shift, grid.height_m.shape[::-1], flags=cv2.INTER_NEAREST)

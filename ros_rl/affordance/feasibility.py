@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 
 from ros_rl.affordance.grid import POOLING, ROTATION_STEP_RAD, ROTATIONS, Grid
-from ros_rl.cell.clearance import PALM_MARGIN_M, collision_map_of
-from ros_rl.cell.primitives import HIGHEST_RELEASE_M
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
+from ros_rl.execution.clearance import PALM_MARGIN_M, collision_map_of
+from ros_rl.execution.planner import HIGHEST_RELEASE_M
 from ros_rl.robots.gripper import GripperShape
 
 _BLOCKED_FACTOR = 0.05
-_LEAST_GRIP_M = 0.01  # how far the fingertips must get below an object's top
+_MIN_GRIP_M = 0.01  # how far the fingertips must get below an object's top
 _HELD_SIDE_M = 0.06  # the policy is not told what is held, so it allows for a cube
 _HELD_OVERHANG_M = 0.015
 
@@ -28,9 +28,9 @@ def discount_blocked(values: Array, grid: Grid, holding: bool, settings: Setting
     if not (wanted := grid.masks[Primitive.PLACE if holding else Primitive.GRASP]).any():
         return values
     left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
-    reach = math.ceil(math.hypot(shape.palm_thickness_m, shape.palm_width_m) / grid.cell_m / 2) + 2
+    reach = math.ceil(math.hypot(shape.palm_thickness_m, shape.palm_width_m) / grid.pixel_m / 2) + 2
     starts = (
-        part.start + POOLING * first for part, first in zip(collision_map.workspace_cells, (top, left), strict=True)
+        part.start + POOLING * first for part, first in zip(collision_map.workspace_pixels, (top, left), strict=True)
     )
     window = tuple(
         slice(start, start + POOLING * (size + 2 * reach)) for start, size in zip(starts, (height, width), strict=True)
@@ -41,7 +41,7 @@ def discount_blocked(values: Array, grid: Grid, holding: bool, settings: Setting
     ]
 
     def highest_z_m(along_m: float, across_m: float, rotation: int) -> Array:
-        kernel = _rectangle(along_m / grid.cell_m, across_m / grid.cell_m, rotation)
+        kernel = _rectangle(along_m / grid.pixel_m, across_m / grid.pixel_m, rotation)
         return np.asarray(cv2.dilate(ceiling_z_m, kernel)[reach:-reach, reach:-reach])
 
     values, primitive = values.copy(), Primitive.PLACE if holding else Primitive.GRASP
@@ -52,7 +52,7 @@ def discount_blocked(values: Array, grid: Grid, holding: bool, settings: Setting
             release_z_m = np.maximum(tip_z_m - _HELD_OVERHANG_M, highest_z_m(_HELD_SIDE_M, _HELD_SIDE_M, rotation))
             blocked = release_z_m > surface_z_m + HIGHEST_RELEASE_M
         else:
-            blocked = tip_z_m > surface_z_m - _LEAST_GRIP_M
+            blocked = tip_z_m > surface_z_m - _MIN_GRIP_M
         values[primitive, rotation :: ROTATIONS // 2, top : top + height, left : left + width][:, blocked] *= (
             _BLOCKED_FACTOR
         )

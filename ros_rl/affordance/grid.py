@@ -36,10 +36,16 @@ class Grid:
 
     heightmap: Heightmap
     task: Task
+    reading: Reading
     earlier: tuple[Heightmap, ...] = ()  # of this trial, newest first
 
+    @classmethod
+    def of(cls, heightmap: Heightmap, task: Task, earlier: tuple[Heightmap, ...] = ()) -> "Grid":
+        """Return the grid of a heightmap that comes without the task's reading, as a logged one does."""
+        return cls(heightmap, task, task.read(heightmap), earlier)
+
     @property
-    def cell_m(self) -> float:
+    def pixel_m(self) -> float:
         return self.heightmap.workspace.resolution_m * POOLING
 
     @cached_property
@@ -52,10 +58,6 @@ class Grid:
         """Before the last action and before the one before it, going no further back than the trial's start."""
         known = (self.heightmap, *self.earlier)
         return [known[min(back, len(known) - 1)] for back in range(1, HISTORY + 1)]
-
-    @cached_property
-    def reading(self) -> Reading:
-        return self.task.read(self.heightmap)
 
     @cached_property
     def marks(self) -> Array:
@@ -78,7 +80,7 @@ class Grid:
         on_object = solid_m > OCCUPIED_M
         nearby_m = cv2.dilate(solid_m * on_object, self._square(_PUSH_REACH_M))
         beside_object = nearby_m > cv2.dilate(self.height_m, self._square(_PUSH_FINGERS_M)) + _PUSH_STEP_M
-        from_object_m = cv2.distanceTransform((~on_object).astype(np.uint8), cv2.DIST_L2, 5) * self.cell_m
+        from_object_m = cv2.distanceTransform((~on_object).astype(np.uint8), cv2.DIST_L2, 5) * self.pixel_m
         return np.stack([beside_object, on_object, (from_object_m <= self.task.place_reach_m) & on_object.any()])
 
     def allowed(self, holding: bool) -> Array:
@@ -87,7 +89,7 @@ class Grid:
         return np.asarray(self.masks & possible[:, None, None])
 
     def _square(self, reach_m: float) -> Array:
-        return np.ones((2 * round(reach_m / self.cell_m) + 1,) * 2, np.uint8)
+        return np.ones((2 * round(reach_m / self.pixel_m) + 1,) * 2, np.uint8)
 
 
 def pooled(layer: Array) -> Array:
@@ -97,13 +99,13 @@ def pooled(layer: Array) -> Array:
 
 def action_at(index: Index, heightmap: Heightmap, value: float) -> Action:
     workspace = heightmap.workspace
-    cell_m = workspace.resolution_m * POOLING
-    x_m, y_m = workspace.x_min_m + (index.column + 0.5) * cell_m, workspace.y_min_m + (index.row + 0.5) * cell_m
+    pixel_m = workspace.resolution_m * POOLING
+    x_m, y_m = workspace.x_min_m + (index.column + 0.5) * pixel_m, workspace.y_min_m + (index.row + 0.5) * pixel_m
     z_m = heightmap.surface_z_m(x_m, y_m)
     return Action(Primitive(index.primitive), x_m, y_m, z_m, index.rotation * ROTATION_STEP_RAD, value)
 
 
 def index_of(action: Action, workspace: Workspace) -> Index:
-    cell = workspace.cell_at(action.x_m, action.y_m)
+    cell = workspace.pixel_at(action.x_m, action.y_m)
     row, column = (min(at // POOLING, size // POOLING - 1) for at, size in zip(cell, workspace.shape, strict=True))
     return Index(action.primitive, round(action.yaw_rad / ROTATION_STEP_RAD) % ROTATIONS, row, column)

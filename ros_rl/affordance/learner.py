@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ros_rl.affordance.memory import Memory
 from ros_rl.affordance.networks import restored, untrained, with_design_of
-from ros_rl.affordance.replay import Experience
+from ros_rl.affordance.replay_buffer import Experience
 from ros_rl.affordance.schedule import annealed
+from ros_rl.affordance.targets import TargetBuilder
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
-from ros_rl.rl.weights import seeded
+from ros_rl.learning.optimizer import Optimizer
+from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
 _FINAL_STEP_SHARE = 0.2
@@ -43,7 +44,7 @@ class QLearner:
         # Another task's weights are a head start, but this task is explored from its beginning.
         self.total_actions = start.total_actions if start and start.task == settings.task.name else 0
         self._rng = np.random.default_rng([settings.run.seed, self.total_actions])
-        self.memory = Memory(settings, self.average, self._rng)
+        self.memory = TargetBuilder(settings, self.average, self._rng)
         self._cold = set(Primitive) if settings.learner.cold_start and not start else set()
         self._recent: deque[int] = deque(maxlen=_COLD_WINDOW)  # the primitive that succeeded, or -1
         self.loss = 0.0
@@ -59,8 +60,7 @@ class QLearner:
         if not self._adapting:
             warmth = min(len(replay) / min(self.total_actions, _WARM_UP_ACTIONS), 1.0)
             share = annealed(1.0, _FINAL_STEP_SHARE, self.total_actions, learner)
-            for group in self._optimizer.param_groups:
-                group["lr"] = learner.learning_rate * share * warmth
+            self._optimizer.scale_learning_rate(share, warmth)
         # Its own failures are truer than those made up beside a demonstration, and take over from them.
         fading = min(max(1 - (self.memory.cursor - learner.demonstrations) / _SHOWN_ACTIONS, 0.0), 1.0)
         shown_share = 1 if experience.shown else _SHOWN_SHARE * fading
@@ -87,12 +87,11 @@ class QLearner:
     def snapshot(self) -> Snapshot:
         tensors, facts = self.memory.snapshot()
         parts = {"memory": tensors, "network": self._network.tensors(), "average": self.average.tensors()}
-        for number, state in self._optimizer.state_dict()["state"].items():
-            parts[f"optimizer.{number}"] = {name: each.cpu().numpy() for name, each in state.items()}
         facts |= {name: getattr(self, name) for name in _COUNTERS}
         facts |= {"rng": self._rng.bit_generator.state, "cold": sorted(self._cold), "recent": list(self._recent)}
         facts["optimizer"] = self._settings.learner.optimizer
-        return Snapshot({f"{part}.{name}": each for part in parts for name, each in parts[part].items()}, facts)
+        tensors = {f"{part}.{name}": each for part in parts for name, each in parts[part].items()}
+        return Snapshot(tensors | self._optimizer.state_tensors(), facts)
 
     def restore(self, snapshot: Snapshot, log: Iterator[Transition]) -> None:
         """Of a learner that has learned nothing yet. `log` gives the transitions that the snapshot's replay held."""
@@ -100,18 +99,17 @@ class QLearner:
         for part, network in (("network.", self._network), ("average.", self.average)):
             restored(replace(own, tensors=snapshot.part(part)), self._settings, network)
         if facts["optimizer"] == self._settings.learner.optimizer:
-            state: dict[int, dict[str, torch.Tensor]] = {}
-            for key, array in snapshot.part("optimizer.").items():
-                number, _, name = key.partition(".")
-                state.setdefault(int(number), {})[name] = torch.tensor(array)
-            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+            self._optimizer.load_state(snapshot.part("optimizer."))
         for name in _COUNTERS:
             setattr(self, name, facts[name])
         self._cold, self._rng.bit_generator.state = set(map(Primitive, facts["cold"])), facts["rng"]
         self._recent.extend(facts["recent"])
         self.memory.restore(snapshot.part("memory."), facts, log)
 
-    def _new_optimizer(self) -> torch.optim.Optimizer:
+    def _new_optimizer(self) -> Optimizer:
+        return Optimizer(self._torch_optimizer(), self._network.parameters())
+
+    def _torch_optimizer(self) -> torch.optim.Optimizer:
         learner, network = self._settings.learner, self._network
         if self._adapting:
             return torch.optim.SGD(network.parameters(), learner.test_learning_rate)
@@ -133,13 +131,23 @@ class QLearner:
                         network.reset_head(primitive)
 
     def _update(self, batch: list[Experience]) -> None:
-        learner, network = self._settings.learner, self._network
+        learner = self._settings.learner
         # SPOT-Q: an action that the masks forbid, yet is a state's favourite, is learned as a failure.
         zeros = [Experience(item.before, at, 0.0, False, None) for item in batch if (at := item.before.forbidden)]
         zeros = zeros[: max(len(batch) // _FORBIDDEN_SHARE, 1)]
         self.zero_targets += len(zeros)
-        examples, loss, device = batch + zeros, 0.0, network.device
-        self._optimizer.zero_grad()
+        if (loss := self._optimizer.step(self._losses(batch + zeros), max_norm=1.0)) is None:
+            self.dropped_updates += 1
+            log.warning("An update was dropped: its loss or gradient was not finite. The last good weights stay.")
+            return
+        self.loss += 0.01 * (loss - self.loss)
+        with torch.no_grad():
+            for average, current in zip(self._averages, self._weights, strict=True):
+                average.lerp_(current, 1.0 if self._adapting else learner.averaging)
+
+    def _losses(self, examples: list[Experience]) -> Iterator[torch.Tensor]:
+        """Yield the mean loss in parts that fit the network's memory, and note each example's TD error."""
+        learner, network, device = self._settings.learner, self._network, self._network.device
         for start in range(0, len(examples), network.largest_batch):
             part = examples[start : start + network.largest_batch]
             states, actions = [item.before.encoding for item in part], [item.index for item in part]
@@ -147,16 +155,6 @@ class QLearner:
             with torch.autocast(device.type, torch.bfloat16, learner.mixed_precision):  # its range needs no scaling
                 outputs = network(states, actions, self._rng if learner.augment else None)
             losses, surprises = network.losses(outputs.float(), *truths.T)
-            torch.autograd.backward(share := losses.sum() / len(examples))
-            loss += share.item()
+            yield losses.sum() / len(examples)
             for item, surprise in zip(part, surprises.tolist(), strict=True):
                 item.surprise = surprise
-        if not torch.isfinite(torch.nn.utils.clip_grad_norm_(self._weights, 1.0) + loss):
-            self.dropped_updates += 1
-            log.warning("An update was dropped: its loss or gradient was not finite. The last good weights stay.")
-            return
-        self._optimizer.step()
-        self.loss += 0.01 * (loss - self.loss)
-        with torch.no_grad():
-            for average, current in zip(self._averages, self._weights, strict=True):
-                average.lerp_(current, 1.0 if self._adapting else learner.averaging)

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
-from ros_rl.affordance.imitation.examples import FORMAT as EXAMPLES
-from ros_rl.affordance.imitation.examples import Examples
-from ros_rl.affordance.imitation.policy import ImitationPolicy
 from ros_rl.affordance.networks import untrained
-from ros_rl.affordance.policy import AffordancePolicy, valuer_of
+from ros_rl.affordance.policy import AffordancePolicy, q_function_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.plugins import plugin
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
 from ros_rl.store.run import POLICY
+from ros_rl.store.tensor_files import IMITATION_FORMAT
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _BASELINES = ("random", "heuristic")
@@ -23,11 +23,12 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
         return AffordancePolicy(settings, heuristic_values)
-    if EXAMPLES.holds(path := Path(settings.run.policy).expanduser()):
-        return ImitationPolicy(settings, Examples.read(path))
+    if IMITATION_FORMAT.holds(path := Path(settings.run.policy).expanduser()):
+        imitation: AffordancePolicy = plugin("imitation policy")(settings, path)
+        return imitation
     checkpoint = _named_checkpoint(settings)
     if checkpoint is None:
-        return AffordancePolicy(settings, valuer_of(untrained(settings)))
+        return AffordancePolicy(settings, q_function_of(untrained(settings)))
     return AffordancePolicy.from_checkpoint(settings, checkpoint)
 
 
@@ -57,20 +58,17 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
     name = settings.run.policy
     if name == "scratch":
         return None
-    path = Path(name).expanduser()
-    if name == "bundled" or name.startswith("bundled:"):
-        task = name.partition(":")[2] or settings.task.name
-        if task not in TASKS:
-            raise RosRlError(
-                f"No policy is bundled for the task '{task}'. Train one from scratch, or from bundled:TASK with one of "
-                f"{', '.join(TASKS)}."
-            )
-        path = _BUNDLED / f"{task}.safetensors"
-    if not path.exists():
+    bundled = name == "bundled" or name.startswith("bundled:")
+    task = (bundled and name.partition(":")[2]) or settings.task.name
+    if bundled and task not in TASKS:
         raise RosRlError(
-            f"There is no policy '{name}'. Name a run folder, a checkpoint, bundled, scratch, random or heuristic."
+            f"No policy is bundled for the task '{task}'. Train one from scratch, or from bundled:TASK with one of "
+            f"{', '.join(TASKS)}."
         )
-    if EXAMPLES.holds(path):
+    path = resolve_model(
+        "bundled" if bundled else name, _BUNDLED / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
+    )
+    if IMITATION_FORMAT.holds(path):
         raise RosRlError(f"'{name}' imitates, and has no weights of its own. Evaluate it, or train with --demos.")
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
     if settings.task.colors and not checkpoint.settings.get("task.colors") and settings.run.mode != "train":

@@ -17,7 +17,7 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
     heightmap, action = decision.grid.heightmap, decision.action
     workspace, scene = heightmap.workspace, top_view(heightmap)
     masks = decision.grid.masks | (not masked)
-    values = np.where(masks[:, None], np.nan_to_num(decision.valuer(decision.grid, masks)), 0)
+    values = np.where(masks[:, None], np.nan_to_num(decision.q_function(decision.grid, masks)), 0)
     brightest, dimmed = max(float(values.max()), 1e-6), cv2.convertScaleAbs(scene, alpha=0.7)
 
     def panel(primitive: int, layer: Array, title: str, chosen: bool) -> Array:

@@ -19,9 +19,8 @@ class Demonstrator:
         self._world, self._rng = world, np.random.default_rng(world.settings.run.seed)
         self._moves: list[tuple[int, Array, float]] = []  # a cube, where it goes, and the jaws' yaw there
 
-    def choose(
-        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
-    ) -> Action | None:
+    def choose(self, observation: Observation, explore: bool = False) -> Action | None:
+        step, failures = observation.step, observation.failures
         if step == 0:
             self._moves = self._plan()
         if failures or step >= 2 * len(self._moves) or observation.holding != step % 2:

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.perception.coarse import FRAME_S, blob, to_image
+from ros_rl.foresight.height_frames import FRAME_S, blob, to_image
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.world import World
 from ros_rl.skills.intercept import Foresee

@@ -20,7 +20,7 @@ _WHOLE_ACTIONS_S = 30.0  # the CPU's use is measured over these; later ones are 
 _WARM_UP_ACTIONS = 4  # while the other nodes finish starting
 _TAIL_MS = 30.0
 _CORE_SHARE = 0.5
-_LEAST_RATE_HZ = 490.0  # below this, the machine did not deliver the load that the other figures stand for
+_MIN_RATE_HZ = 490.0  # below this, the machine did not deliver the load that the other figures stand for
 # Short and fast motions beside the home position give the most stops in the time.
 _CELL = (
     "robot.model: ur5e, robot.home_x_m: 0.4, robot.home_y_m: -0.34, robot.home_z_m: 0.06, "
@@ -29,7 +29,7 @@ _CELL = (
 _GRASP = Action(Primitive.GRASP, x_m=0.4, y_m=-0.17, z_m=0.0, yaw_rad=0.0)
 
 
-def measure_force_stop(tell: Callable[[str], None]) -> dict[str, Any]:
+def measure_force_stop(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Repeat a grasp whose descent meets one wrench over the limit, in a launched simulation that runs in real time.
 
     The simulator sends 500 messages a second each of the arm's joints, the gripper's, wrench, speed scaling and tf.
@@ -38,7 +38,7 @@ def measure_force_stop(tell: Callable[[str], None]) -> dict[str, Any]:
         tempfile.TemporaryDirectory(prefix="ros_rl-force-stop-") as name,
         launched(Path(name), "mode:=eval", "autostart:=false", setting=_CELL) as graph,
     ):
-        tell(f"timing force stops for {_DURATION_S:g} s")
+        on_progress(f"timing force stops for {_DURATION_S:g} s")
         return run_tool("force_stop", Settings(), Address(True, graph.domain), lambda node: _prepare(node, graph))
 
 
@@ -71,7 +71,7 @@ def _result(delays_s: list[float | None], core_shares: dict[str, float], rate_hz
         at_most("99th percentile from wrench to cancel, in ms", float(np.percentile(delays_ms, 99)), _TAIL_MS),
         at_most("share of a core that the executor uses", core_shares["executor"], _CORE_SHARE),
         at_most("descents that were not stopped", len(delays_s) - len(delays_ms), 0),
-        at_least("wrench messages a second", rate_hz, _LEAST_RATE_HZ),
+        at_least("wrench messages a second", rate_hz, _MIN_RATE_HZ),
     ]
     details = {
         "stops": len(delays_ms),

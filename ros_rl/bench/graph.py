@@ -28,14 +28,14 @@ _MORE_MS, _TAIL_MS, _IDLE_SHARE = 15.0, 100.0, 0.1
 _SETTLE_S, _IDLE_S, _PATIENCE_S = 10.0, 10.0, 1200.0
 
 
-def measure_graph(tell: Callable[[str], None]) -> dict[str, Any]:
+def measure_graph(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Of `stack`. The work is the same on both sides: project, score, log the result, choose, and log the intent."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-graph-") as name:
         scratch = Path(name)
         local_ms = float(np.median(_in_process_ms(scratch / "local")))
-        tell(f"in one process: {local_ms:.1f} ms")
+        on_progress(f"in one process: {local_ms:.1f} ms")
         graph_ms = float(np.median(_on_graph_ms(scratch, "eval", _ACTIONS)))
-        tell(f"through the graph: {graph_ms:.1f} ms")
+        on_progress(f"through the graph: {graph_ms:.1f} ms")
         training_ms, idle = _on_graph_ms(scratch, "train", _TRAINING_ACTIONS), _idle_shares(scratch)
     checks = [
         at_most("median ms more than in one process", graph_ms - local_ms, _MORE_MS),
@@ -56,8 +56,8 @@ class _TimedCamera:
         frame, self.taken_at = self.camera.capture(), time.perf_counter()
         return frame
 
-    def glimpse(self) -> Frame:
-        return self.camera.glimpse()
+    def capture_subsampled(self) -> Frame:
+        return self.camera.capture_subsampled()
 
 
 def _in_process_ms(folder: Path) -> Array:

@@ -15,14 +15,14 @@ import numpy as np
 from ros_rl.affordance.learner import QLearner
 from ros_rl.bench.checks import at_most
 from ros_rl.bench.frames import fresh_frames
-from ros_rl.bench.logs import Seed
+from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.core.frames import View
 from ros_rl.core.settings import Settings
 from ros_rl.perception.projection import project
 from ros_rl.store.bags.entries import export_bag
 from ros_rl.store.run import Run
 from ros_rl.store.sources import opened_sources
-from ros_rl.training.recall import stream
+from ros_rl.training.disk_replay import stream
 
 _TIMES, _ACTIONS, _LEARNED, _REPEATS, _READINGS = 10, 200, 30, 20, 5
 _STREAMING = 2.0  # a bag is read in pieces, so its memory should hardly grow at all
@@ -30,11 +30,11 @@ _STREAMING = 2.0  # a bag is read in pieces, so its memory should hardly grow at
 Cost = tuple[float, float]  # seconds and megabytes
 
 
-def measure_growth(tell: Callable[[str], None]) -> dict[str, Any]:
+def measure_growth(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Memory is the peak of what Python and NumPy allocate, taken in a pass of its own."""
     costs: dict[str, list[Cost]] = {"replay": [], "bag": [], "pixels": []}
     with tempfile.TemporaryDirectory(prefix="ros_rl-growth-") as scratch:
-        seed = Seed(Path(scratch, "seed"), _LEARNED)
+        seed = SyntheticRunGenerator(Path(scratch, "seed"), _LEARNED)
         for times in (1, _TIMES):
             folder, bag = Path(scratch, f"run-{times}"), Path(scratch, f"bag-{times}")
             count = seed.grow(folder, times * _ACTIONS, 0.0, lambda news: None)
@@ -43,7 +43,7 @@ def measure_growth(tell: Callable[[str], None]) -> dict[str, Any]:
                 costs["replay"].append(_learning(run, count - _LEARNED))
             costs["bag"].append(_reading(bag))
             costs["pixels"].append(_projecting(times))
-            tell(f"measured {count} actions, and {times} times the pixels")
+            on_progress(f"measured {count} actions, and {times} times the pixels")
     checks = []
     for name, ((small_s, small_mb), (large_s, large_mb)) in costs.items():
         checks.append(at_most(f"{name}: times the time", large_s / small_s, _TIMES))

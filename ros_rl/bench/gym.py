@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.rival import actor_of, zoo_learner
-from ros_rl.bench.skills import SEED, TRIALS, Tell
+from ros_rl.bench.sb3_baseline import actor_of, zoo_learner
+from ros_rl.bench.skills import SEED, TRIALS, ProgressCallback
 from ros_rl.core.agent_settings import ALGORITHMS
 from ros_rl.core.settings import Settings
-from ros_rl.rl.agent import Actor
-from ros_rl.rl.episodes import play
+from ros_rl.learning.agent import Actor
+from ros_rl.learning.rollouts import play
 from ros_rl.training.agents import make_env, make_learner, tuned
 
 TARGETS = {"CartPole-v1": 475.0, "Acrobot-v1": -90.0}
@@ -46,13 +46,13 @@ class _Race:
         return float(np.mean([each.reward for each in play(self._env, new_actor, count, seed)]))
 
 
-def measure_gym(tell: Tell) -> dict[str, Any]:
+def measure_gym(on_progress: ProgressCallback) -> dict[str, Any]:
     checks, details = [], {}
     for env, target in TARGETS.items():
         for algorithm in ALGORITHMS:
             name, settings = f"{env}, {algorithm}", Settings().updated(tuned(env, algorithm))
             details[name] = both = {"ours": ours(settings), "Stable-Baselines3": theirs(settings)}
-            tell(f"{name}: {both}")
+            on_progress(f"{name}: {both}")
             ratio = both["ours"]["seconds"] / both["Stable-Baselines3"]["seconds"]
             checks += [
                 at_least(f"{name}: return", both["ours"]["return"], target),

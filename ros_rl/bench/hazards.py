@@ -14,11 +14,11 @@ import yaml
 
 from ros_rl.bench.checks import at_least, at_most
 from ros_rl.core.actions import Action, Primitive
-from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.errors import DisturbedError, MotionError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import SceneRequest, Trial
+from ros_rl.core.robot_settings import ROBOTS
 from ros_rl.core.settings import Settings
 from ros_rl.sim.blocks import vertices_m
 from ros_rl.sim.contacts import ContactMonitor
@@ -122,9 +122,9 @@ def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
     return {"checks": checks, "details": {"all": total} | {name: figures(some) for name, some in groups if some}}
 
 
-def measure_hazards(tell: Tell) -> dict[str, Any]:
+def measure_hazards(on_progress: ProgressCallback) -> dict[str, Any]:
     results = []
     for number in range(SCENES):
         results.append(result := play_hazard(number, _FIRST_SEED + number))
-        tell(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
+        on_progress(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
     return summarize_hazards(results)

@@ -17,7 +17,7 @@ from ros_rl.perception.projection import project
 _RATIO, _AGREEMENT, _SAME_M = 20.0, 0.99, 1e-4
 
 
-def measure_heightmap(tell: Callable[[str], None]) -> dict[str, Any]:
+def measure_heightmap(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Both take turns on the same 640 x 480 frames of heaps."""
     settings = Settings().updated({"task.name": "clear", "run.mode": "eval"})
     times_s, agreements = [], []
@@ -29,7 +29,7 @@ def measure_heightmap(tell: Callable[[str], None]) -> dict[str, Any]:
         times_s.append((between - began, time.perf_counter() - between))
         agreements.append(np.isclose(ours_m, theirs_m, rtol=0, atol=_SAME_M, equal_nan=True).mean())
     sorting_ms, ours_ms = np.median(times_s, axis=0) * 1000
-    tell(f"{len(times_s)} frames: {ours_ms:.2f} ms, and {sorting_ms:.1f} ms by sorting")
+    on_progress(f"{len(times_s)} frames: {ours_ms:.2f} ms, and {sorting_ms:.1f} ms by sorting")
     checks = [
         at_least("times faster than sorting", sorting_ms / ours_ms, _RATIO),
         at_least("share of the cells on which both agree", min(agreements), _AGREEMENT),

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.affordance.imitation.examples import Examples
-from ros_rl.affordance.imitation.policy import ImitationPolicy
 from ros_rl.affordance.loading import checkpoint_named
 from ros_rl.bench.checks import at_least, at_most
 from ros_rl.bench.demonstrator import Demonstrator
@@ -19,32 +17,33 @@ from ros_rl.core.errors import CancelledError
 from ros_rl.core.learning_settings import BUILDING
 from ros_rl.core.records import Transition, Trial, Verdict
 from ros_rl.core.settings import Settings
+from ros_rl.imitation.examples import Examples
+from ros_rl.imitation.policy import ImitationPolicy
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.training.in_process import Tally, evaluate, train
+from ros_rl.training.in_process import evaluate, train
 from ros_rl.training.loop import TrialLoop
+from ros_rl.training.memory_recorder import InMemoryRecorder
 from ros_rl.training.metrics import summarize
 
-Tell = Callable[[str], None]
+ProgressCallback = Callable[[str], None]
 _TEST_SEED, _SHOWN_SEED = 1000, 2000
-_TRIALS, _BASELINE_TRIALS, _EVERY, _MOST_ACTIONS = 100, 30, 25, 1000
+_TRIALS, _BASELINE_TRIALS, _EVERY, _MAX_ACTIONS = 100, 30, 25, 1000
 
 
 class _Timed(ImitationPolicy):
     times_s: list[float]
 
-    def choose(
-        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
-    ) -> Action | None:
+    def choose(self, observation: Observation, explore: bool = False) -> Action | None:
         began = time.perf_counter()
-        action = super().choose(observation, explore, step, failures)
+        action = super().choose(observation, explore)
         self.times_s.append(time.perf_counter() - began)
         return action
 
 
-def measure_imitation(tell: Tell) -> dict[str, Any]:
+def measure_imitation(on_progress: ProgressCallback) -> dict[str, Any]:
     details: dict[str, Any] = {}
     times_s: list[float] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-imitation-") as scratch:
@@ -55,13 +54,13 @@ def measure_imitation(tell: Tell) -> dict[str, Any]:
             file.write_bytes(Examples.of(demonstrated(task, 2), others, settings).to_bytes(""))
             details[task] = {"megabytes": round(file.stat().st_size / 1e6, 1)}
             for match, trials in (("cycle", _TRIALS), ("l2", _BASELINE_TRIALS)):
-                chosen, tally = settings.updated({"imitation.match": match, "run.trials": trials}), Tally()
+                chosen, tally = settings.updated({"imitation.match": match, "run.trials": trials}), InMemoryRecorder()
                 policy = _Timed(chosen, Examples.read(file))
                 policy.times_s = times_s
                 TrialLoop(chosen, simulated_cell(World(chosen)), policy, tally).run()
                 summary = summarize(chosen.flat(), tally.trials, tally.steps)
                 details[task][match] = {"completion": summary.completion, "efficiency": round(summary.efficiency, 3)}
-                tell(f"by {match}, {summary}")
+                on_progress(f"by {match}, {summary}")
     checks = [
         at_least("mean completion", np.mean([details[task]["cycle"]["completion"] for task in BUILDING]), 0.6),
         at_most("99th percentile of a decision, in ms", 1000 * np.percentile(times_s, 99), 200),
@@ -69,7 +68,7 @@ def measure_imitation(tell: Tell) -> dict[str, Any]:
     return {"checks": checks, "details": details | {"median_ms": round(1000 * float(np.median(times_s)))}}
 
 
-def measure_seeding(tell: Tell, seed: int = 0) -> dict[str, Any]:
+def measure_seeding(on_progress: ProgressCallback, seed: int = 0) -> dict[str, Any]:
     """The demonstrations' own actions count too."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-seeding-") as scratch:
         shown, settings = demonstrated("square", 5), Settings().updated({"task.name": "square"})
@@ -77,8 +76,8 @@ def measure_seeding(tell: Tell, seed: int = 0) -> dict[str, Any]:
             for trial in shown:
                 run.record_all(entry for each in trial for entry in (each.intent, each.result))
                 run.record(Trial(trial[0].intent.trial, len(trial), "finished", Verdict(True)))
-        seeded = actions_to_reach(Path(scratch, "seeded"), [run.folder], seed, tell) + sum(map(len, shown))
-        plain = actions_to_reach(Path(scratch, "plain"), [], seed, tell)
+        seeded = actions_to_reach(Path(scratch, "seeded"), [run.folder], seed, on_progress) + sum(map(len, shown))
+        plain = actions_to_reach(Path(scratch, "plain"), [], seed, on_progress)
     check = at_most("actions to reach 90 % on square, with five demonstrations over without", seeded / plain, 0.5)
     return {"checks": [check], "details": {"with": seeded, "without": plain}}
 
@@ -99,21 +98,21 @@ def demonstrated(task: str, count: int) -> list[list[Transition]]:
     return trials
 
 
-def actions_to_reach(folder: Path, demonstrations: list[Path], seed: int, tell: Tell) -> int:
+def actions_to_reach(folder: Path, demonstrations: list[Path], seed: int, on_progress: ProgressCallback) -> int:
     """Until the weights first complete 27 of 30 trials."""
     settings = Settings().updated({"task.name": "square", "run.seed": seed, "run.folder": str(folder)})
     settings = settings.updated({"run.policy": "scratch", "learner.checkpoint_actions": 1})
-    for actions in range(_EVERY, _MOST_ACTIONS + 1, _EVERY):
+    for actions in range(_EVERY, _MAX_ACTIONS + 1, _EVERY):
         if actions % (4 * _EVERY) == _EVERY:  # resuming is slower than keeping checkpoints
             further = settings.updated({"run.actions": actions + 3 * _EVERY})
             train(further, simulated_cell(World(further)), demonstrations=demonstrations)
         with Run(folder) as run:
             number = actions + int(run.settings["learner.demonstrations"])
         failed = _failures(folder / "checkpoints" / f"{number:06d}.safetensors", seed)
-        tell(f"{folder.name}, after {actions} actions: trials {failed} failed")
+        on_progress(f"{folder.name}, after {actions} actions: trials {failed} failed")
         if len(failed) <= _BASELINE_TRIALS // 10:
             return actions
-    return _MOST_ACTIONS
+    return _MAX_ACTIONS
 
 
 def _failures(checkpoint: Path, seed: int) -> list[int]:

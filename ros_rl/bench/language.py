@@ -11,41 +11,41 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ros_rl.affordance.language import phrasing
-from ros_rl.affordance.language.grounding import Grounder, Grounding, room_m
-from ros_rl.affordance.language.lessons import HELD_OUT_PAIRS
-from ros_rl.affordance.language.narrowing import NarrowedPolicy
-from ros_rl.affordance.language.phrasing import Description
-from ros_rl.affordance.language.relations import NEXT_TO, ON, RELATIONS, features_about, holding_at
-from ros_rl.affordance.language.things import Thing, layers_of
 from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.phrasings import NOT_COMMANDS, PATTERNS
 from ros_rl.core.actions import Observation
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.heightmap import LabelledTable
 from ros_rl.core.settings import Settings
+from ros_rl.language import templates
+from ros_rl.language.examples import HELD_OUT_PAIRS
+from ros_rl.language.executor import InstructionExecutor
+from ros_rl.language.grounding import Grounder, Grounding, room_m
+from ros_rl.language.held_out_templates import NOT_COMMANDS, PATTERNS
+from ros_rl.language.masked_policy import MaskedPolicy
+from ros_rl.language.relations import NEXT_TO, ON, RELATIONS, features_about, holding_at
+from ros_rl.language.scenes import labelled_tables
+from ros_rl.language.segmentation import Segment, layers_of
+from ros_rl.language.templates import Description
+from ros_rl.language.training import FROM_SCRATCH, train_from_scratch
 from ros_rl.sim.devices import simulated_cell
-from ros_rl.sim.tabletop import labelled_tables
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
-from ros_rl.training.commands import Commander
-from ros_rl.training.language import FROM_SCRATCH, train_from_scratch
 from ros_rl.training.loop import scene_seed
 
-Tell = Callable[[str], None]
-_SEED, _TABLES, _TRIALS, _BASELINE_TRIALS, _MOST_ACTIONS, _TIMED = 1000, 500, 100, 30, 30, 100
+ProgressCallback = Callable[[str], None]
+_SEED, _TABLES, _TRIALS, _BASELINE_TRIALS, _MAX_ACTIONS, _TIMED = 1000, 500, 100, 30, 30, 100
 _STRANGERS = ("the black block", "the brown one", "white", "the ball", "the mug", "the red ball", "the green apple")
 
 
-def measure_language(tell: Tell, retrain: bool = False) -> dict[str, Any]:
-    model = train_from_scratch(Settings(), FROM_SCRATCH, PATTERNS + NOT_COMMANDS, tell) if retrain else None
+def measure_language(on_progress: ProgressCallback, retrain: bool = False) -> dict[str, Any]:
+    model = train_from_scratch(Settings(), FROM_SCRATCH, PATTERNS + NOT_COMMANDS, on_progress) if retrain else None
     settings = Settings().updated({"run.mode": "eval", "run.seed": _SEED, "sim.light_spread": 1})
     ours, baseline = Grounder(settings, model), Grounder(settings.updated({"language.model": "random"}), model)
     tables = list(itertools.islice(labelled_tables(settings, 2 * _SEED + 1), _TABLES))
     found = understanding(ours, tables, PATTERNS, NOT_COMMANDS)
     details = {"ours": found, "random block": understanding(baseline, tables, PATTERNS, NOT_COMMANDS)["right"]}
-    tell(str(details))
+    on_progress(str(details))
     checks = [
         at_least("right block and place", found["right"], 0.95),
         at_most("commands about absent objects that would move the arm", found["absent"], 0.02),
@@ -53,8 +53,8 @@ def measure_language(tell: Tell, retrain: bool = False) -> dict[str, Any]:
     ]
     for task in ("stack", "row"):
         own = settings.updated({"task.name": task})
-        details[task] = in_order(own, ours, PATTERNS, _TRIALS, tell)
-        details[f"{task}, random block"] = in_order(own, baseline, PATTERNS, _BASELINE_TRIALS, tell)
+        details[task] = in_order(own, ours, PATTERNS, _TRIALS, on_progress)
+        details[f"{task}, random block"] = in_order(own, baseline, PATTERNS, _BASELINE_TRIALS, on_progress)
         checks.append(at_least(f"a {task} of four in the commanded order", details[task]["completion"], 0.9))
     return {"checks": checks, "details": details}
 
@@ -98,12 +98,12 @@ def understanding(
 
 
 def in_order(
-    settings: Settings, grounder: Grounder, patterns: Sequence[str], trials: int, tell: Tell
+    settings: Settings, grounder: Grounder, patterns: Sequence[str], trials: int, on_progress: ProgressCallback
 ) -> dict[str, float]:
     """Three steps, each putting the next cube on or next to the last. The order is random; the true poses judge."""
     world, task, rng = World(settings), make_task(settings), random.Random(settings.run.seed)
     cell, relation = simulated_cell(world), ON if settings.task.name == "stack" else NEXT_TO
-    commander, completed, actions = Commander(settings, cell, grounder=grounder), 0, 0
+    commander, completed, actions = InstructionExecutor(settings, cell, grounder=grounder), 0, 0
     for trial in range(trials):
         cell.reset(task.request(scene_seed("eval", settings.run.seed, trial), trial))
         colors = [Description(name) for block in world.blocks for name, rgb in COLORS.items() if rgb == block.rgb]
@@ -111,15 +111,17 @@ def in_order(
         verdict, centres_m = cell.judge(), world.block_positions_m
         ordered = (np.diff(centres_m, axis=0) @ (centres_m[-1] - centres_m[0]) > 0).all()
         upright = relation != ON or centres_m[-1, 2] > centres_m[0, 2]
-        done = bool(verdict and verdict.completed and ordered and upright and answer.actions <= _MOST_ACTIONS)
+        done = bool(verdict and verdict.completed and ordered and upright and answer.actions <= _MAX_ACTIONS)
         completed, actions = completed + done, actions + answer.actions
-        tell(f"{settings.task.name} {trial}: {'' if done else 'not '}completed in {answer.actions}. {answer.text}")
+        on_progress(
+            f"{settings.task.name} {trial}: {'' if done else 'not '}completed in {answer.actions}. {answer.text}"
+        )
     return {"completion": completed / trials, "efficiency": round(6 * completed / max(actions, 1), 3)}
 
 
 def _decision_ms(settings: Settings, grounder: Grounder, tables: Sequence[LabelledTable]) -> float:
     """From words and a heightmap to the grasp."""
-    policy, times_s = NarrowedPolicy(settings), list[float]()
+    policy, times_s = MaskedPolicy(settings), list[float]()
     for table in tables:
         names = [" ".join(name) for name in table.names if name]
         began = time.perf_counter()
@@ -141,19 +143,19 @@ def _describe(name: tuple[str, str], rng: random.Random) -> Description:
 
 
 def _named(description: Description | str, rng: random.Random) -> str:
-    return description if isinstance(description, str) else phrasing.naming(description, rng)
+    return description if isinstance(description, str) else templates.naming(description, rng)
 
 
 def _sentence(
     patterns: Sequence[str], a: Description | str, relation: int, b: Description | str, rng: random.Random
 ) -> str:
-    return rng.choice(patterns).format(a=_named(a, rng), relation=phrasing.relating(relation, rng), b=_named(b, rng))
+    return rng.choice(patterns).format(a=_named(a, rng), relation=templates.relating(relation, rng), b=_named(b, rng))
 
 
 def _true_place(table: LabelledTable, moved: int, reference: int, relation: int) -> Array:
     layers, square = layers_of(table.heightmap), np.ones((3, 3), np.uint8)
     cores = [cv2.erode((table.owners[::2, ::2] == at).astype(np.uint8), square) > 0 for at in (moved, reference)]
-    a, b = (Thing(core, layers) for core in cores)
+    a, b = (Segment(core, layers) for core in cores)
     region = holding_at(features_about(b, a.radius_m, math.pi / 2))[..., relation]
     return region if relation == ON else np.asarray(region & (room_m(table.heightmap, a) > a.radius_m + 0.006))
 

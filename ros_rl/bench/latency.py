@@ -23,18 +23,18 @@ from ros_rl.tasks import make_task
 _TARGET_MS, _RATIO, _CORES = 30.0, 4000.0, 2
 
 
-def measure_latency(tell: Callable[[str], None]) -> dict[str, Any]:
+def measure_latency(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Projection, masks, network and choice, for fresh 640 x 480 frames and each bundled policy, on one thread."""
     medians_ms, details = {}, dict[str, Any]()
     for task in TASKS:
         projection_ms, total_ms = _times_ms(Settings().updated({"task.name": task, "run.mode": "eval"})).T
         medians_ms[task] = round(float(np.median(total_ms)), 1)
-        tell(f"{task}: {medians_ms[task]} ms")
+        on_progress(f"{task}: {medians_ms[task]} ms")
         details[task] = {
             "projection_median_ms": round(float(np.median(projection_ms)), 1),
             "percentile_95_ms": round(float(np.percentile(total_ms, 95)), 1),
         }
-    tell("Now one decision of the DenseNet, which takes a minute or two.")
+    on_progress("Now one decision of the DenseNet, which takes a minute or two.")
     baseline_s = details["baseline_s"] = round(_densenet_s(), 1)
     ratio = round(1000 * baseline_s / medians_ms["stack"])
     checks = [at_most(f"{task}: median ms from frame to action", ms, _TARGET_MS) for task, ms in medians_ms.items()]
@@ -60,7 +60,7 @@ def _densenet_s() -> float:
     torch.set_num_threads(min(_CORES, os.cpu_count() or 1))
     try:
         began = time.perf_counter()
-        grid = Grid(project(frame, settings.workspace), make_task(settings))
+        grid = Grid.of(project(frame, settings.workspace), make_task(settings))
         network.values(network.encode(grid), grid.masks)
         return time.perf_counter() - began
     finally:

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl.bench.checks import at_most
-from ros_rl.bench.logs import Seed
 from ros_rl.bench.processes import timed_command
+from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.store.run import Run
 
 _ACTIONS, _SIMULATED, _UNLEARNED_SHARE = 100_000, 120, 0.01
 
 
-def measure_long_run(tell: Callable[[str], None], actions: int = _ACTIONS) -> dict[str, Any]:
+def measure_long_run(on_progress: Callable[[str], None], actions: int = _ACTIONS) -> dict[str, Any]:
     """Training resumes a hundredth before the end: it fills its replay, then learns while old trials return."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-long-") as scratch:
-        seed, folder = Seed(Path(scratch, "seed"), min(_SIMULATED, actions // 4)), Path(scratch, "run")
-        count = seed.grow(folder, actions, _UNLEARNED_SHARE, tell)
+        seed, folder = SyntheticRunGenerator(Path(scratch, "seed"), min(_SIMULATED, actions // 4)), Path(scratch, "run")
+        count = seed.grow(folder, actions, _UNLEARNED_SHARE, on_progress)
         with Run(folder) as run:
             distinct = run.rows("SELECT count(*) FROM images")[0][0] / 2
         size = sum(path.stat().st_size for path in folder.rglob("*"))

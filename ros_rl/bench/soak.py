@@ -18,7 +18,7 @@ _ACTIONS, _REPLAY_SHARE = 5000, 0.2  # a small replay, so that it is full for mo
 _LOOK_S, _STALL_S, _GROWTH = 5.0, 30.0, 0.02
 
 
-def measure_soak(tell: Callable[[str], None], actions: int = _ACTIONS) -> dict[str, Any]:
+def measure_soak(on_progress: Callable[[str], None], actions: int = _ACTIONS) -> dict[str, Any]:
     """The bundled `stack` policy goes on learning. Growth is from 30 to 40 % of the way to the last tenth."""
     capacity = f"learner.replay_capacity: {int(actions * _REPLAY_SHARE)}"
     with tempfile.TemporaryDirectory(prefix="ros_rl-soak-") as scratch:
@@ -29,7 +29,7 @@ def measure_soak(tell: Callable[[str], None], actions: int = _ACTIONS) -> dict[s
                 done, nodes = graph.actions(), graph.nodes()
                 processes |= {use.pid for use in nodes.values()}
                 samples.append((done, {name: use.own_mb for name, use in nodes.items()}))
-                tell(f"{done} actions, {sum(samples[-1][1].values()):.0f} MB")
+                on_progress(f"{done} actions, {sum(samples[-1][1].values()):.0f} MB")
             speed = _simulated_s(graph.domain) / (wall_s := time.monotonic() - began)
         with Run(graph.folder) as run:
             gaps_s = np.diff([row[0] for row in run.rows("SELECT time_s FROM results ORDER BY position")])

@@ -11,10 +11,10 @@ from ros_rl.bench.skills import SEED, Changes
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.dynamics.primitives import Previewer
-from ros_rl.perception.coarse import frame_of, heightmap_of
+from ros_rl.foresight.data_collection import RandomActionPolicy
+from ros_rl.foresight.dynamics.primitives import ActionOutcomePredictor
+from ros_rl.foresight.height_frames import frame_of, heightmap_of
 from ros_rl.sim.world import World
-from ros_rl.training.table_logs import Dabbler
 
 _ACTIONS, _FALSE_ALARMS, _MOVED_M, _SLIP_M, _ROOM_M = 8, 0.05, (0.03, 0.1), (0.01, 0.06), 0.07
 
@@ -25,8 +25,12 @@ def measure_surprise(changes: Changes, count: int) -> dict[str, Any]:
     Each method's threshold is that which gives it 5 % of false alarms in these.
     """
     settings = Settings().updated({**changes, "run.seed": SEED, "run.mode": "eval"})
-    previewer, scores, alarms = Previewer(settings), dict[str, list[tuple[float, float]]](), dict[str, list[bool]]()
-    for kind, before, action, after in _cases(Dabbler(settings), count):
+    previewer, scores, alarms = (
+        ActionOutcomePredictor(settings),
+        dict[str, list[tuple[float, float]]](),
+        dict[str, list[bool]](),
+    )
+    for kind, before, action, after in _cases(RandomActionPolicy(settings), count):
         ours = previewer.surprise(previewer.expected(before, action), before, action, after)
         plain = previewer.surprise(heightmap_of(frame_of(before), before.workspace), before, action, after)
         scores.setdefault(kind, []).append((ours.error_m, plain.error_m))
@@ -41,7 +45,7 @@ def measure_surprise(changes: Changes, count: int) -> dict[str, Any]:
     }
 
 
-def _cases(dabbler: Dabbler, count: int) -> Iterator[tuple[str, Heightmap, Action, Heightmap]]:
+def _cases(dabbler: RandomActionPolicy, count: int) -> Iterator[tuple[str, Heightmap, Action, Heightmap]]:
     left, world, episode = {"undisturbed": 2 * count, "moved": count, "slipped": count}, dabbler.world, 0
     while any(left.values()):
         observation, episode = dabbler.begin(episode), episode + 1

@@ -14,7 +14,7 @@ from ros_rl.core.errors import RosRlError
 _TRIALS, _TARGET = 100, 1.7
 
 
-def measure_workers(tell: Callable[[str], None], trials: int = _TRIALS) -> dict[str, Any]:
+def measure_workers(on_progress: Callable[[str], None], trials: int = _TRIALS) -> dict[str, Any]:
     """Whole `ros-rl eval` commands on `stack`, from their start to their exit, as a user waits for them."""
     _evaluate(1, 2)  # so that neither pays for reading the libraries from the disk
     times_s, figures = [], []
@@ -22,7 +22,7 @@ def measure_workers(tell: Callable[[str], None], trials: int = _TRIALS) -> dict[
         began = time.perf_counter()
         figures.append(_evaluate(trials, workers))
         times_s.append(time.perf_counter() - began)
-        tell(f"{trials} trials with --workers {workers}: {times_s[-1]:.1f} s")
+        on_progress(f"{trials} trials with --workers {workers}: {times_s[-1]:.1f} s")
     ratio, differing = times_s[0] / times_s[1], sum(figures[0][name] != figures[1][name] for name in figures[0])
     return {
         "checks": [

@@ -22,8 +22,8 @@ _ONLY_PPO = "With --env, only PPO's training takes --workers, and nothing takes 
 
 
 def train(arguments: Namespace) -> None:
+    from ros_rl.foresight.lookahead.training import train_lookahead
     from ros_rl.training.agents import train_agent, tuned
-    from ros_rl.training.lookahead import train_lookahead
 
     _refuse_others(arguments, _OF_TASKS | {"policy": "--policy"})
     agent = Settings().updated(given_settings(arguments)).agent

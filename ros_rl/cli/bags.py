@@ -83,13 +83,13 @@ def _check_preview_folder(arguments: Namespace, settings: Settings) -> None:
 def import_bag(arguments: Namespace) -> None:
     """recover the grasps and places of a bag that other software recorded, as a run to review"""
     from ros_rl.core.records import Trial, Verdict
-    from ros_rl.store.bags.recovery import Recovery
+    from ros_rl.store.bags.recovery import ActionRecovery
     from ros_rl.store.sources import open_bag
 
     settings = _as_imported(settings_of(arguments, {}, f"{effects.BAG} {effects.RUN}"), arguments)
     actions, lines = list[dict[str, object]](), list[str]()
 
-    def entries(recovery: Recovery) -> Iterable[Any]:
+    def entries(recovery: ActionRecovery) -> Iterable[Any]:
         steps = 0
         for transition in recovery.transitions():
             intent, score = transition.intent, transition.result.score
@@ -103,7 +103,7 @@ def import_bag(arguments: Namespace) -> None:
             lines.append(f"{intent.sequence:5}  {facts['time']:8.1f} s  {action_text(intent.action, False)}: {how}")
 
     with open_bag(arguments.bag, settings, progress) as bag:
-        _write(settings, arguments.command, entries(Recovery(bag, settings)))
+        _write(settings, arguments.command, entries(ActionRecovery(bag, settings)))
     lines.append(f"{arguments.folder}: look at them with `ros-rl report`, and mend any with `ros-rl correct`.")
     show(arguments, {"actions": actions, "problems": bag.problems}, "\n".join(lines))
 

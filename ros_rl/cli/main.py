@@ -6,9 +6,9 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from ros_rl.cli.grammar import build_parser
+from ros_rl.cli.commands import build_parser
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.heap import keep_freed_memory
+from ros_rl.core.malloc import keep_freed_memory
 from ros_rl.training.parallel.calls import ONE_THREAD
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ros_rl.core.cell_settings import ROBOTS
 from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.robot_settings import ROBOTS
 
 Add = Callable[..., object]  # a command's `add_argument`
 TASK = f"{', '.join(TASKS)}, or your own as module:Class"

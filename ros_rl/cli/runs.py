@@ -39,7 +39,7 @@ def report_runs(
             return [cell for run in runs for cell in run.by_cell()]
 
         if page:
-            from ros_rl.reports.browser import Browser
+            from ros_rl.reports.browser import TrialBrowser
             from ros_rl.reports.page import report_page
             from ros_rl.store.outputs import REPORT, WEB_PAGE
 
@@ -49,7 +49,7 @@ def report_runs(
                     f"'{page}' is part of the run '{page.parent}', and is for its page. Give another name."
                 )
             check_flag_output(arguments, "out", WEB_PAGE if of_run else REPORT, page)
-            browser = Browser(trials)
+            browser = TrialBrowser(trials)
 
             def write(reload_s: float) -> None:
                 write_atomically(page, report_page(cells(), browser, reload_s).encode(errors="replace"))
@@ -64,7 +64,7 @@ def report_runs(
 
 def export(arguments: Namespace) -> None:
     """write a run as a bag, a CSV of its actions, or TensorBoard scalars"""
-    from ros_rl.reports.exports import Scalars, actions_csv
+    from ros_rl.reports.exports import TensorBoardExporter, actions_csv
     from ros_rl.store.bags.entries import export_bag
     from ros_rl.store.outputs import ACTION_TABLE, check_outside_runs
     from ros_rl.store.run import Run
@@ -82,7 +82,7 @@ def export(arguments: Namespace) -> None:
             raise RosRlError(f"'{arguments.run}' holds episodes, which a bag has no messages for. Export it as --csv.")
         if arguments.bag:
             export_bag(run, arguments.bag)
-        scalars = arguments.tensorboard and stack.enter_context(closing(Scalars(arguments.tensorboard)))
+        scalars = arguments.tensorboard and stack.enter_context(closing(TensorBoardExporter(arguments.tensorboard)))
 
         def write() -> None:
             if scalars:

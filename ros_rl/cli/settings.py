@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from ros_rl.cli import effects
 from ros_rl.cli.output import progress
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.real_cell import real_cell_settings
-from ros_rl.core.section import Value
+from ros_rl.core.real_workcell import real_cell_settings
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import Value
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
 from ros_rl.nodes.tools import Address
 

@@ -26,7 +26,7 @@ NAMES = (
     "lift, deliver, push-to-pad, park, push, grasp or place"
 )
 _MOST = 100_000
-_MOST_VIEWS = 16
+_MAX_VIEWS = 16
 _CLONING = "cloning.* run.seed"
 
 
@@ -44,9 +44,9 @@ def run(arguments: Namespace) -> int:
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
 
+    from ros_rl.skills.evaluation import SimulatedTrials
     from ros_rl.store.run_writer import RunWriter
     from ros_rl.training.metrics import summarize_episodes
-    from ros_rl.training.skill_trials import SimulatedTrials
 
     trials = SimulatedTrials(settings)
     with ExitStack() as stack:
@@ -68,7 +68,7 @@ def _call(arguments: Namespace) -> int:
     refuse_flags(arguments, "config seed robot", "on a live graph, which has its own settings")
 
     def prepare(node: Any) -> Callable[[], dict[str, Any]]:
-        from ros_rl.nodes.tools.speaker import skill_caller
+        from ros_rl.nodes.tools.command_client import skill_caller
 
         call = skill_caller(node)
         return lambda: call(arguments.name, arguments.goal, progress)
@@ -92,14 +92,14 @@ def plan(arguments: Namespace) -> None:
 def record(arguments: Namespace) -> None:
     """make demonstrations of skills, by scripts in the simulator or from bags"""
     from ros_rl.skills.cloning.demonstrations import FORMAT
-    from ros_rl.training.recording import record_bags, record_scripts
+    from ros_rl.skills.cloning.recording import record_bags, record_scripts
 
     if arguments.sources:
         refuse_flags(arguments, "episodes views", "with --from, which takes what the bags hold")
     scope = effects.BAG if arguments.sources else f"{effects.SIMULATOR} {effects.SKILLS}"
     settings = settings_of(arguments, {"sim.mishaps": True}, f"{scope} -task.name cloning.sees")
-    if not (1 <= arguments.episodes <= _MOST and 1 <= arguments.views <= _MOST_VIEWS):
-        raise RosRlError(f"Ask for 1 to {_MOST:,} episodes, and 1 to {_MOST_VIEWS} views.")
+    if not (1 <= arguments.episodes <= _MOST and 1 <= arguments.views <= _MAX_VIEWS):
+        raise RosRlError(f"Ask for 1 to {_MOST:,} episodes, and 1 to {_MAX_VIEWS} views.")
     if arguments.skill and not arguments.sources:
         raise RosRlError("--skill names what a bag shows. Give the bag with --from.")
     check_model_output(arguments, FORMAT)
@@ -116,10 +116,10 @@ def record(arguments: Namespace) -> None:
 
 def clone(arguments: Namespace) -> None:
     """train one network for all the skills of some demonstrations"""
-    from ros_rl.skills.cloning.clone import FORMAT, Clone
     from ros_rl.skills.cloning.dataset import Dataset
     from ros_rl.skills.cloning.demonstrations import Demonstrations
-    from ros_rl.skills.cloning.fitting import fit, untrained
+    from ros_rl.skills.cloning.policy import FORMAT, BehaviorCloningPolicy
+    from ros_rl.skills.cloning.training import fit, untrained
 
     settings = settings_of(arguments, {}, _CLONING)
     check_model_output(arguments, FORMAT)
@@ -127,7 +127,7 @@ def clone(arguments: Namespace) -> None:
     data = Dataset(Demonstrations.read(arguments.demonstrations), cloning, arguments.flat, seed)
     figures = fit(network := untrained(data, cloning, seed), data, cloning, seed, progress)
     keep_a_copy(arguments.out)
-    write_atomically(arguments.out, Clone(network).to_bytes(arguments.command))
+    write_atomically(arguments.out, BehaviorCloningPolicy(network).to_bytes(arguments.command))
     use = shlex.quote(f"skills.cloned={arguments.out}")
     text = f"{arguments.out}: {', '.join(data.names)}. Try it with `ros-rl skill run bowl --set {use}`."
     show(arguments, {"skills": data.names, "held_out": figures}, text)
@@ -135,7 +135,7 @@ def clone(arguments: Namespace) -> None:
 
 def locate(arguments: Namespace) -> None:
     """train a regressor of the cube's place, and give its error on another sensor"""
-    from ros_rl.skills.cloning.fitting import validate
+    from ros_rl.skills.cloning.training import validate
 
     _, regressor, _, test = _regressor(arguments)
     error_cm = validate(regressor, test, held_out=False)["error_cm"]
@@ -169,7 +169,7 @@ def search(arguments: Namespace) -> None:
 def _regressor(arguments: Namespace) -> "tuple[Settings, SkillNetwork, Dataset, Dataset]":
     from ros_rl.skills.cloning.dataset import Dataset
     from ros_rl.skills.cloning.demonstrations import Demonstrations
-    from ros_rl.skills.cloning.fitting import fit, untrained
+    from ros_rl.skills.cloning.training import fit, untrained
 
     settings = settings_of(arguments, {"cloning.updates": 1000}, f"{_CLONING} -cloning.sees -cloning.held_out").updated(
         {"cloning.sees": "depth", "cloning.held_out": 0}

@@ -19,10 +19,10 @@ from ros_rl.nodes.tools import run_tool
 
 if TYPE_CHECKING:
     from ros_rl.core.arrays import Array
-    from ros_rl.core.protocols import Cell
-    from ros_rl.core.records import Answer
+    from ros_rl.core.protocols import Workcell
+    from ros_rl.core.records import CommandResult
 
-_MOST_STEPS, _MOST_TABLES = 1_000_000, 100_000
+_MAX_STEPS, _MAX_TABLES = 1_000_000, 100_000
 
 
 def say(arguments: Namespace) -> int:
@@ -52,25 +52,25 @@ def say(arguments: Namespace) -> int:
     return 1 if answer.refusal else 0
 
 
-def _say_live(arguments: Namespace, steps: list[str], pictures: "list[Array]") -> "Answer":
-    def prepare(node: Any) -> "Callable[[], Answer]":
-        from ros_rl.nodes.tools.speaker import Speaker
+def _say_live(arguments: Namespace, steps: list[str], pictures: "list[Array]") -> "CommandResult":
+    def prepare(node: Any) -> "Callable[[], CommandResult]":
+        from ros_rl.nodes.tools.command_client import CommandClient
 
-        speaker = Speaker(node, pictures.append)
+        speaker = CommandClient(node, pictures.append)
         return lambda: speaker.say(steps, progress)
 
     return run_tool("say", Settings(), address_of(arguments), prepare)
 
 
-def _say_here(arguments: Namespace, settings: Settings, steps: list[str], pictures: "list[Array]") -> "Answer":
-    from ros_rl.affordance.language.grounding import Grounder, Grounding
-    from ros_rl.affordance.language.picture import grounding_picture
-    from ros_rl.core.records import Answer
+def _say_here(arguments: Namespace, settings: Settings, steps: list[str], pictures: "list[Array]") -> "CommandResult":
+    from ros_rl.core.records import CommandResult
+    from ros_rl.language.executor import InstructionExecutor
+    from ros_rl.language.grounding import Grounder, Grounding
+    from ros_rl.language.picture import grounding_picture
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
     from ros_rl.store.heightmap_file import read_heightmap
     from ros_rl.tasks import make_task
-    from ros_rl.training.commands import Commander
     from ros_rl.training.loop import scene_seed
 
     def note(step: int, grounding: Grounding) -> None:
@@ -82,32 +82,32 @@ def _say_here(arguments: Namespace, settings: Settings, steps: list[str], pictur
         if len(steps) != 1:
             raise RosRlError("A heightmap shows the table before one step only. Give one.")
         note(0, grounding := Grounder(settings).ground(steps[0], read_heightmap(arguments.heightmap)))
-        return Answer(grounding.answer, grounding.refusal)
+        return CommandResult(grounding.answer, grounding.refusal)
     cell = simulated_cell(World(settings))
     cell.reset(make_task(settings).request(scene_seed("eval", settings.run.seed, 0), 0))
-    return Commander(settings, cell).follow(steps, note)
+    return InstructionExecutor(settings, cell).follow(steps, note)
 
 
 def train_language(arguments: Namespace) -> None:
     """train the grounding model on simulated tables, or go on from one with your own runs"""
-    from ros_rl.affordance.language.grounding import MAX_CHARACTERS, load_model
-    from ros_rl.affordance.language.model import FORMAT
-    from ros_rl.bench.phrasings import NOT_COMMANDS, PATTERNS
-    from ros_rl.store.captions import read_captions
+    from ros_rl.language import training
+    from ros_rl.language.captions import read_captions
+    from ros_rl.language.grounding import MAX_CHARACTERS, load_model
+    from ros_rl.language.held_out_templates import NOT_COMMANDS, PATTERNS
+    from ros_rl.language.model import FORMAT
     from ros_rl.store.sources import opened_sources, trials_of
-    from ros_rl.training import language
 
     scope = f"{effects.SIMULATOR} -task.name language.* network.device" + f" {effects.SOURCES}" * bool(
         arguments.sources
     )
     settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True}, scope)
-    usual = language.ONWARD if arguments.sources else language.FROM_SCRATCH
-    course = language.Course(
+    usual = training.ONWARD if arguments.sources else training.FROM_SCRATCH
+    course = training.TrainingConfig(
         usual.tables if arguments.tables is None else arguments.tables,
         usual.steps if arguments.steps is None else arguments.steps,
     )
-    if not (1 <= course.steps <= _MOST_STEPS and 1 <= course.tables <= _MOST_TABLES):
-        raise RosRlError(f"Ask for 1 to {_MOST_STEPS:,} steps, and 1 to {_MOST_TABLES:,} tables.")
+    if not (1 <= course.steps <= _MAX_STEPS and 1 <= course.tables <= _MAX_TABLES):
+        raise RosRlError(f"Ask for 1 to {_MAX_STEPS:,} steps, and 1 to {_MAX_TABLES:,} tables.")
     if (arguments.captions and len(arguments.sources) != 1) or (arguments.model and not arguments.sources):
         raise RosRlError("--model needs --from. So does --captions, with the one run whose actions it numbers.")
     check_model_output(arguments, FORMAT)
@@ -115,9 +115,9 @@ def train_language(arguments: Namespace) -> None:
         captions = read_captions(arguments.captions, MAX_CHARACTERS) if arguments.captions else {}
         with opened_sources(arguments.sources, settings, progress) as sources:
             start, trials = load_model(settings.language.model), trials_of(sources)
-            model, moves = language.train_on(settings, start, trials, captions, course, progress)
+            model, moves = training.train_on(settings, start, trials, captions, course, progress)
     else:
-        model, moves = language.train_from_scratch(settings, course, PATTERNS + NOT_COMMANDS, progress), 0
+        model, moves = training.train_from_scratch(settings, course, PATTERNS + NOT_COMMANDS, progress), 0
     keep_a_copy(arguments.out)
     write_atomically(arguments.out, model.to_bytes(arguments.command))
     text = f"{arguments.out}: {len(model.numbers)} words" + f", and {moves} of your moves" * bool(moves)
@@ -126,8 +126,9 @@ def train_language(arguments: Namespace) -> None:
 
 def teach(arguments: Namespace) -> None:
     """show a task by clicking grasps and places in a page"""
-    from ros_rl.reports.lectern import Lectern
+    from ros_rl.imitation.click_teleop import ClickTeleopPolicy, PageSupervisor
     from ros_rl.store.run_writer import RunWriter
+    from ros_rl.training.auto_reset import with_reset
     from ros_rl.training.loop import TrialLoop
 
     by_hand = {"reset.by": "operator"} if is_live(arguments) and not arguments.sim else {}
@@ -135,26 +136,20 @@ def teach(arguments: Namespace) -> None:
     settings = settings_of(arguments, {"task.name": SHOWN, "run.trials": 2, **by_hand}, scope)
     settings = settings.updated({"run.mode": "eval", "run.policy": SHOWN, "run.actions": 0})
 
-    def lesson(cell: "Cell", watch: Callable[[], None]) -> tuple[int, int]:
-        def after_trial(trial: object) -> None:
-            progress(trial)
-            page.announce(trial)
-
-        with Lectern(arguments.port, watch) as page, RunWriter(settings, arguments.command) as run:
+    def lesson(cell: "Workcell", watch: Callable[[], None]) -> tuple[int, int]:
+        with ClickTeleopPolicy(arguments.port, watch) as page, RunWriter(settings, arguments.command) as run:
             progress(f"Open {page.address}")
-            position = TrialLoop(
-                settings,
-                cell,
-                page,
-                run,
-                after_trial=after_trial,
-                on_disturbance=lambda error: page.confirm(str(error)),
-                ask_operator=page.confirm,
-            ).run()
+            supervisor = PageSupervisor(page)
+            for trial in TrialLoop(
+                settings, with_reset(cell, settings, supervisor), page, run, None, supervisor
+            ).trials():
+                progress(trial)
+                page.announce(trial)
+            position = run.position()
         return position.finished_trials, position.finished_actions
 
     def prepare(node: Any) -> Callable[[], tuple[int, int]]:
-        from ros_rl.nodes.tools.speaker import borrowed_cell
+        from ros_rl.nodes.tools.command_client import borrowed_cell
 
         cell, watch = borrowed_cell(node)
         return lambda: lesson(cell, watch)
@@ -173,8 +168,8 @@ def teach(arguments: Namespace) -> None:
 
 def imitate(arguments: Namespace) -> None:
     """make a policy from one or two demonstrations, with no training"""
-    from ros_rl.affordance.imitation.examples import FORMAT
-    from ros_rl.training.demonstrations import examples_from
+    from ros_rl.imitation.examples import FORMAT
+    from ros_rl.imitation.from_trials import examples_from
 
     settings = settings_of(arguments, {"run.mode": "eval"}, f"{effects.SOURCES} network.device learner.masks")
     check_model_output(arguments, FORMAT)

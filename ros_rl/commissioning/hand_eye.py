@@ -12,17 +12,17 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import inverse, pose_from
-from ros_rl.perception.board import Sighting
+from ros_rl.perception.board import BoardDetection
 
-LEAST_POSES = 8
-_LEAST_SPREAD_RAD = math.radians(4)  # about the second axis; turns about one alone leave a position open
+MIN_POSES = 8
+_MIN_SPREAD_RAD = math.radians(4)  # about the second axis; turns about one alone leave a position open
 _OUTLIER_MEDIANS, _OUTLIER_SHARE = 4.0, 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     base_from_flange: Array
-    sighting: Sighting
+    sighting: BoardDetection
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def calibrate(samples: Sequence[Sample], on_wrist: bool, most_residual_m: float)
     _check_variety(samples)
     fit = _Fit(samples, on_wrist)
     # A pose at which the arm still swayed, or the board was misread, spoils all the others.
-    while len(fit.samples) > max((1 - _OUTLIER_SHARE) * len(samples), LEAST_POSES):
+    while len(fit.samples) > max((1 - _OUTLIER_SHARE) * len(samples), MIN_POSES):
         errors_m = [_rms(each) for each in fit.errors_m]
         if max(errors_m) < max(_OUTLIER_MEDIANS * float(np.median(errors_m)), most_residual_m / 3):
             break
@@ -55,14 +55,14 @@ def calibrate(samples: Sequence[Sample], on_wrist: bool, most_residual_m: float)
 
 
 def _check_variety(samples: Sequence[Sample]) -> None:
-    if len(samples) < LEAST_POSES:
+    if len(samples) < MIN_POSES:
         raise RosRlError(
-            f"The board was seen at {len(samples)} poses, and {LEAST_POSES} are needed. Light it evenly, and let it "
+            f"The board was seen at {len(samples)} poses, and {MIN_POSES} are needed. Light it evenly, and let it "
             "face the camera."
         )
     turns = Rotation.from_matrix([each.base_from_flange[:3, :3] for each in samples])
     spreads_rad = np.linalg.svd((turns.mean().inv() * turns).as_rotvec(), compute_uv=False) / math.sqrt(len(samples))
-    if spreads_rad[1] < _LEAST_SPREAD_RAD:
+    if spreads_rad[1] < _MIN_SPREAD_RAD:
         raise RosRlError(
             "The poses turn about one axis at most, which leaves the camera's position open. Tilt the tool by 15 "
             "degrees or more, in two directions."

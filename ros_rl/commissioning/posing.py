@@ -13,7 +13,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, RosRlError, UnsafeMotionError
 from ros_rl.core.frames import View
 from ros_rl.core.poses import difference, inverse, pose_from, pose_from_rpy
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.perception.board import Board
 from ros_rl.robots.arms import kinematics_of
@@ -26,7 +26,7 @@ _STILL_M, _STILL_RAD = 0.001, 0.002
 _NEW_M, _NEW_RAD, _PATIENCE_S = 0.05, math.radians(8), 600.0
 
 
-class Stand(Protocol):
+class CalibrationRig(Protocol):
     """An arm and one camera."""
 
     def base_from_flange(self) -> Array: ...
@@ -39,7 +39,7 @@ class Stand(Protocol):
 
 
 def gather_by_arm(
-    stand: Stand, settings: Settings, board: Board, on_wrist: bool, count: int, tell: Tell
+    stand: CalibrationRig, settings: Settings, board: Board, on_wrist: bool, count: int, on_progress: ProgressCallback
 ) -> list[Sample]:
     """Looks for one pose at which the board is seen, and then goes to others about it. Nothing need be known before."""
     load = (0.0, _BOARD_THICKNESS_M) if on_wrist else (board.reach_m, 0.0)
@@ -67,7 +67,7 @@ def gather_by_arm(
 
     samples, rng, start = [first], np.random.default_rng(0), first.base_from_flange
     pivot_m = centre_m if on_wrist else (start @ flange_from_tool)[:3, 3]
-    tell(_news(samples, count))
+    on_progress(_news(samples, count))
     for _ in range(_TRIES_PER_POSE * count):
         if len(samples) >= count:
             break
@@ -76,15 +76,15 @@ def gather_by_arm(
         position_m = pivot_m + lever_m + rng.uniform(-_SHIFT_M, _SHIFT_M)
         if sample := visit(pose_from(position_m.tolist(), (turn * Rotation.from_matrix(start[:3, :3])).as_quat())):
             samples.append(sample)
-            tell(_news(samples, count))
+            on_progress(_news(samples, count))
     return samples
 
 
-def gather_by_hand(stand: Stand, board: Board, count: int, tell: Tell) -> list[Sample]:
+def gather_by_hand(stand: CalibrationRig, board: Board, count: int, on_progress: ProgressCallback) -> list[Sample]:
     """Takes each new pose at which the arm rests with the board in view, so that nobody need reach for a key."""
     samples: list[Sample] = []
     deadline = time.monotonic() + _PATIENCE_S
-    tell("Guide the arm to a pose at which the camera sees the board, and let it rest. Then tilt and move it.")
+    on_progress("Guide the arm to a pose at which the camera sees the board, and let it rest. Then tilt and move it.")
     while len(samples) < count:
         if time.monotonic() > deadline:
             raise DeadlineError(f"Waited {_PATIENCE_S:g} s for a new pose with the board in view. Start again.")
@@ -94,11 +94,11 @@ def gather_by_hand(stand: Stand, board: Board, count: int, tell: Tell) -> list[S
         ):
             samples.append(sample)
             deadline = time.monotonic() + _PATIENCE_S
-            tell(_news(samples, count))
+            on_progress(_news(samples, count))
     return samples
 
 
-def _sample(stand: Stand, board: Board) -> Sample | None:
+def _sample(stand: CalibrationRig, board: Board) -> Sample | None:
     """None also if the arm moved while the picture was taken."""
     before, color, after = stand.base_from_flange(), stand.color(), stand.base_from_flange()
     sighting = board.find(color) if _near(before, after, _STILL_M, _STILL_RAD) else None

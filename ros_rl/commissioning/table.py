@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.findings import Finding
 from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
@@ -19,7 +19,7 @@ from ros_rl.tasks.change import scene_changed
 
 _HEIGHT_M, _TILT_RAD = 0.005, math.radians(0.75)  # the tilt is 3 mm at the edge of the usual workspace
 _BANDS_M = (0.03, 0.015, 0.008, 0.006)
-_LEAST_POINTS, _LEAST_SEEN = 50, 0.5
+_MIN_POINTS, _MIN_SEEN = 50, 0.5
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,17 @@ class Plane:
 def table_plane(frame: Frame, workspace: Workspace) -> Plane:
     """Fitted to ever fewer points, so that what stands on the table does not count."""
     points_m = points_over(frame.depth, workspace)
-    if len(points_m) < _LEAST_POINTS:
+    if len(points_m) < _MIN_POINTS:
         raise RosRlError("The workspace is out of view. Check its edges, the camera's pose and the depth scale.")
     terms = np.column_stack([points_m[:, :2] - workspace.centre_m, np.ones(len(points_m))])
     slopes = np.array([0, 0, np.quantile(points_m[:, 2], 0.3)])
     for band_m in _BANDS_M:
-        if (near := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _LEAST_POINTS:
+        if (near := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _MIN_POINTS:
             slopes = np.linalg.lstsq(terms[near], points_m[near, 2], rcond=None)[0]
     return Plane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
 
 
-def table_findings(plane: Plane, workspace: Workspace, has_background: bool) -> list[Finding]:
+def table_findings(plane: Plane, workspace: Workspace, has_background: bool) -> list[CheckResult]:
     """A background takes away a tilt, and a table that is too high. One that is too low hides the feet of objects."""
     above_m = plane.z_m - workspace.z_min_m
     at_height = above_m >= -_HEIGHT_M and (has_background or above_m <= _HEIGHT_M)
@@ -52,8 +52,10 @@ def table_findings(plane: Plane, workspace: Workspace, has_background: bool) -> 
     height_remedy = " If a ruler agrees, correct workspace.z_min_m. If not, check the depth scale and calibrate again."
     tilt_remedy = " If it is level, calibrate again. If not, capture it with `ros-rl background`."
     return [
-        Finding("table height", at_height, height + height_remedy * (not at_height)),
-        Finding("table tilt", level, f"It slopes by {math.degrees(plane.tilt_rad):.2f}°." + tilt_remedy * (not level)),
+        CheckResult("table height", at_height, height + height_remedy * (not at_height)),
+        CheckResult(
+            "table tilt", level, f"It slopes by {math.degrees(plane.tilt_rad):.2f}°." + tilt_remedy * (not level)
+        ),
     ]
 
 
@@ -65,7 +67,7 @@ def empty_table(heightmaps: Sequence[Heightmap]) -> Heightmap:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # of cells that no frame saw
         height_m = np.nanmedian([each.height_m for each in heightmaps], axis=0).astype(np.float32)
-    if (seen := np.isfinite(height_m).mean()) < _LEAST_SEEN:
+    if (seen := np.isfinite(height_m).mean()) < _MIN_SEEN:
         raise RosRlError(f"Only {seen:.0%} of the workspace is seen. Move the camera, or make the workspace smaller.")
     return Heightmap(first.workspace, height_m, np.max([each.color for each in heightmaps], axis=0))
 
@@ -79,7 +81,7 @@ def marker_m(frame: Frame, board: Board, workspace: Workspace) -> tuple[Array, f
     by_size_m = (pose @ sighting.camera_from_board @ np.append(board.centre_m, 1))[:3]
     points_m = points_over(frame.depth, workspace, stride=2)
     under = np.linalg.norm(points_m[:, :2] - by_size_m[:2], axis=1) < board.square_m * min(COLUMNS, ROWS) / 3
-    if workspace.margin_m(*by_size_m[:2]) < 0 or under.sum() < _LEAST_POINTS:
+    if workspace.margin_m(*by_size_m[:2]) < 0 or under.sum() < _MIN_POINTS:
         raise RosRlError(
             "The board is seen at ({:.3f}, {:.3f}, {:.3f}) m, where the workspace has no depth. ".format(*by_size_m)
             + "Move it inside; if it is, check the size of its squares and the camera's pose."

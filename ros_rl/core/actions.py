@@ -1,9 +1,10 @@
 """What the policy is shown, what it chooses, and what the arm reports back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
+from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 
@@ -18,10 +19,33 @@ class Primitive(IntEnum):
         return self.name.lower()
 
 
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How far a task has come. The network is shown all of it. The two masks are over the heightmap's cells."""
+
+    progress: float  # from 0 to 1, at which the task is done
+    built: Array | None = None  # what already counts towards the progress
+    wanted: Array | None = None  # what the goal asks for next
+    size_m: float = 0.0  # the objects' edge, where they share one
+
+
 @dataclass(frozen=True)
 class Observation:
+    """All that a policy is given to choose an action. Only the first two fields are logged.
+
+    Attributes:
+        heightmap: The table, seen with the arm parked.
+        holding: Whether the gripper has an object.
+        step: How many actions the trial has had.
+        failures: How many of them have failed with the gripper as it is now, since a grasp or a place last succeeded.
+        reading: The task's progress and masks for this heightmap. If it is None, a policy asks its own task.
+    """
+
     heightmap: Heightmap
     holding: bool = False
+    step: int = field(default=0, compare=False, metadata={"logged": False})
+    failures: int = field(default=0, compare=False, metadata={"logged": False})
+    reading: Reading | None = field(default=None, compare=False, metadata={"logged": False})
 
 
 @dataclass(frozen=True)

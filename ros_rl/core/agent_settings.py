@@ -1,16 +1,17 @@
-"""The settings of DQN and PPO."""
+"""The settings of DQN and PPO, and of the wrappers around their environments."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ros_rl.core.section import Section, setting
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings_base import SettingsSection, setting
 
 ALGORITHMS, LOOKAHEAD = ("dqn", "ppo"), "lookahead"
 _SHARE, _STEPS = (0.0, 1.0), (1, 10**8)
 
 
 @dataclass(frozen=True)
-class AgentSettings(Section):
+class AgentSettings(SettingsSection):
     """What learns in a Gymnasium environment. Some environments bring tuned defaults, here and in `dqn` and `ppo`."""
 
     key: ClassVar[str] = "agent"
@@ -29,7 +30,7 @@ class AgentSettings(Section):
 
 
 @dataclass(frozen=True)
-class DqnSettings(Section):
+class DqnSettings(SettingsSection):
     """Deep Q-learning."""
 
     key: ClassVar[str] = "dqn"
@@ -46,7 +47,7 @@ class DqnSettings(Section):
 
 
 @dataclass(frozen=True)
-class PpoSettings(Section):
+class PpoSettings(SettingsSection):
     """Proximal policy optimisation."""
 
     key: ClassVar[str] = "ppo"
@@ -60,3 +61,28 @@ class PpoSettings(Section):
     kl: float = setting(0.03, "A round ends at 1.5 times this divergence; 0 for never.", within=(0.0, 10.0))
     entropy: float = setting(0.0, "The weight of the entropy bonus.", within=_SHARE)
     recurrent: bool = setting(False, "Give the actor and the critic a GRU each.")
+
+
+@dataclass(frozen=True)
+class WrapperSettings(SettingsSection):
+    """What stands between an environment and its agent. `eval` takes those that shape observations from a run."""
+
+    key: ClassVar[str] = "wrappers"
+
+    repeat_chance: float = setting(0.0, "Each time, that an action is taken once more.", within=(0.0, 0.95))
+    random_chance: float = setting(0.0, "That an action is replaced by a random one.", within=_SHARE)
+    disturb_every: int = setting(0, "Two random actions follow each this many; 0 for never.", within=(0, 10**6))
+    jitter: float = setting(0.0, "Each episode's colours are up to this share off.", within=(0.0, 0.5))
+    side_px: int = setting(0, "Images are resized to this; 0 to leave them.", within=(0, 512))
+    color: str = setting("rgb", "What RGB images become.", choices=("rgb", "grey", "lab"))
+    frames: int = setting(1, "Observations in a stack.", within=(1, 16))
+    imagine: str = setting("", "The predictor of imagined frames: scratch, bundled, or a file; empty for none.")
+    imagined: int = setting(3, "How many follow the real ones.", within=(1, 16))
+    tune_every: int = setting(
+        64, "Steps of training from one of its updates to the next; 0 for none.", within=(0, 10**8)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imagine and self.color == "lab":
+            raise RosRlError("Frames are imagined in rgb or grey, not in lab. Change wrappers.color.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ros_rl.core.section import Section, setting
+from ros_rl.core.settings_base import SettingsSection, setting
 
 # For each driver: its depth as aligned with colour, and its colour.
 CAMERA_TOPICS = {
@@ -17,7 +17,7 @@ _PRESET = "The driver, which sets the two topics; zed4 is ZED's before 5.1."
 
 
 @dataclass(frozen=True)
-class OneCamera(Section):
+class CameraConfig(SettingsSection):
     """A further camera, whose view is fused with the first's. It is used once it has a preset or a depth topic."""
 
     preset: str = setting("none", _PRESET, choices=("none", *CAMERA_TOPICS))
@@ -39,7 +39,7 @@ class OneCamera(Section):
 
 
 @dataclass(frozen=True)
-class CameraSettings(OneCamera):
+class CameraSettings(CameraConfig):
     """Where frames come from. A topic that ends in /compressed or /compressedDepth is decoded as such."""
 
     key: ClassVar[str] = "camera"
@@ -53,20 +53,20 @@ class CameraSettings(OneCamera):
 
 
 @dataclass(frozen=True)
-class SecondCamera(OneCamera):
-    __doc__ = OneCamera.__doc__
+class SecondCamera(CameraConfig):
+    __doc__ = CameraConfig.__doc__
     key: ClassVar[str] = "camera2"
 
 
 @dataclass(frozen=True)
-class ThirdCamera(OneCamera):
+class ThirdCamera(CameraConfig):
     """As `camera2`."""
 
     key: ClassVar[str] = "camera3"
 
 
 @dataclass(frozen=True)
-class FourthCamera(OneCamera):
+class FourthCamera(CameraConfig):
     """As `camera2`."""
 
     key: ClassVar[str] = "camera4"

@@ -14,7 +14,7 @@ from ros_rl.core.errors import RosRlError
 
 MAX_TEXT_BYTES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
-_MOST_YAML_VALUES = 100_000  # every setting together is under a thousand
+_MAX_YAML_VALUES = 100_000  # every setting together is under a thousand
 
 
 def home_expanded(path: str | Path) -> Path:
@@ -53,8 +53,8 @@ class _TextLoader(yaml.BaseLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         self.constructed_objects.pop(node, None)  # so that an alias counts as all that it stands for
         self._values, line = self._values + 1, node.start_mark.line + 1
-        if self._values > _MOST_YAML_VALUES:
-            raise yaml.YAMLError(f"it passes the limit of {_MOST_YAML_VALUES:,} values on line {line}")
+        if self._values > _MAX_YAML_VALUES:
+            raise yaml.YAMLError(f"it passes the limit of {_MAX_YAML_VALUES:,} values on line {line}")
         if isinstance(node.value, str) and re.search("[\0\ud800-\udfff]", node.value):  # no path can hold one
             raise yaml.YAMLError(f"a backslash on line {line} stands for no character")
         return super().construct_object(node, deep)

@@ -60,7 +60,7 @@ class Heightmap:
         return hashlib.sha256(np.nan_to_num(self.height_m, nan=-1).astype("<f4").tobytes()).hexdigest()[:32]
 
     def surface_z_m(self, x_m: float, y_m: float) -> float:
-        cell = self.workspace.cell_at(x_m, y_m)
+        cell = self.workspace.pixel_at(x_m, y_m)
         return float(self.floor_z_m[cell] + self.surface_m[cell])
 
 

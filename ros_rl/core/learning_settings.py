@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.section import Section, setting
+from ros_rl.core.settings_base import SettingsSection, setting
 
 BUILDING = ("stack", "row", "square", "unstack")
 TASKS = (*BUILDING, "clear")
@@ -16,7 +16,7 @@ _SHARE = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
-class TaskSettings(Section):
+class TaskSettings(SettingsSection):
     """What is to be learned, what it earns, and when a trial ends."""
 
     key: ClassVar[str] = "task"
@@ -81,7 +81,7 @@ class TaskSettings(Section):
 
 
 @dataclass(frozen=True)
-class NetworkSettings(Section):
+class NetworkSettings(SettingsSection):
     """The network that is trained from scratch. A checkpoint brings its own, and takes only `device` from here."""
 
     key: ClassVar[str] = "network"
@@ -103,7 +103,7 @@ class NetworkSettings(Section):
 
 
 @dataclass(frozen=True)
-class LearnerSettings(Section):
+class LearnerSettings(SettingsSection):
     """Updates, replay and the choice of an action."""
 
     key: ClassVar[str] = "learner"

@@ -24,9 +24,9 @@ class ObstacleMap:
 @lru_cache(maxsize=8)
 def obstacle_region(workspace: Workspace) -> Workspace:
     """The workspace with a margin around it, in cells that each hold a whole number of the heightmap's."""
-    cell_m = max(workspace.cells(_CELL_M), 1) * workspace.resolution_m
-    margin_m = round(_MARGIN_M / cell_m) * cell_m
-    rows, columns = (math.ceil(round(size * workspace.resolution_m / cell_m, 6)) for size in workspace.shape)
-    x_m = workspace.x_min_m - margin_m, workspace.x_min_m + columns * cell_m + margin_m
-    y_m = workspace.y_min_m - margin_m, workspace.y_min_m + rows * cell_m + margin_m
-    return Workspace.from_bounds([*x_m, *y_m, workspace.z_min_m, workspace.z_max_m], cell_m, workspace.frame)
+    pixel_m = max(workspace.cells(_CELL_M), 1) * workspace.resolution_m
+    margin_m = round(_MARGIN_M / pixel_m) * pixel_m
+    rows, columns = (math.ceil(round(size * workspace.resolution_m / pixel_m, 6)) for size in workspace.shape)
+    x_m = workspace.x_min_m - margin_m, workspace.x_min_m + columns * pixel_m + margin_m
+    y_m = workspace.y_min_m - margin_m, workspace.y_min_m + rows * pixel_m + margin_m
+    return Workspace.from_bounds([*x_m, *y_m, workspace.z_min_m, workspace.z_max_m], pixel_m, workspace.frame)

@@ -7,11 +7,11 @@ from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Position, Result, SceneRequest, Trial, Verdict
-from ros_rl.core.streaming import ArmState, Step
+from ros_rl.core.records import Intent, Result, RunCursor, SceneRequest, Trial, Verdict
+from ros_rl.core.streaming import ArmState, StreamStep
 from ros_rl.core.trajectory import Trajectory
 
-Tell = Callable[[str], None]  # hears of progress, in words for the user
+ProgressCallback = Callable[[str], None]  # hears of progress, in words for the user
 
 
 class Arm(Protocol):
@@ -46,7 +46,7 @@ class Camera(Protocol):
     def capture(self) -> Frame:
         """A frame taken after this call began."""
 
-    def glimpse(self) -> Frame:
+    def capture_subsampled(self) -> Frame:
         """The same, of which only the pixels of a glance are needed."""
 
 
@@ -67,7 +67,7 @@ class Scene(Protocol):
         """The truth about the trial so far, where anyone knows it."""
 
 
-class Cell(Protocol):
+class Workcell(Protocol):
     """An arm, a camera and a table."""
 
     def reset(self, request: SceneRequest) -> int:
@@ -85,31 +85,25 @@ class Cell(Protocol):
     def judge(self) -> Verdict | None: ...
 
 
-class StreamingCell(Cell, Protocol):
+class StreamingWorkcell(Workcell, Protocol):
     """One in which skills can close the loop."""
 
     def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
         """Takes the tool to that x, y, z and yaw, from where it may step until the next other motion."""
 
-    def step(self, step: Step) -> ArmState: ...
+    def step(self, step: StreamStep) -> ArmState: ...
 
-    def glance(self, below_z_m: float, moving: bool) -> Heightmap:
+    def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         """While the arm is moving, the newest frame will do."""
 
 
 class Policy(Protocol):
-    def choose(
-        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
-    ) -> Action | None:
-        """None when there is nothing to act on.
-
-        The trial has had `step` actions. With the gripper as it is now, empty or holding, `failures` of them have
-        failed since the last grasp or place that succeeded.
-        """
+    def choose(self, observation: Observation, explore: bool = False) -> Action | None:
+        """Return the next action, or None when there is nothing to act on."""
 
 
 class Recorder(Protocol):
-    def position(self) -> Position: ...
+    def position(self) -> RunCursor: ...
 
     def record(self, entry: Intent | Result | Trial) -> None:
         """Returns once the entry is durable. Recording it again changes nothing."""

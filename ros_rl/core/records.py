@@ -7,7 +7,7 @@ from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 
 SAFETY_STOP = "safety stop"  # the ending of a simulated trial in which a real cell would have asked for an operator
-Track = dict[str, Array]  # an episode's signals, each with a row for each time; NaN where there was no reading
+EpisodeData = dict[str, Array]  # an episode's signals, each with a row for each time; NaN where there was no reading
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Episode:
     success: bool | None = None  # where there is such a thing
     terms: dict[str, float] = field(default_factory=dict)  # of the reward
     paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # x and y: of the tool, the cube and the goal
-    track: Track = field(default_factory=dict, compare=False, repr=False)  # its steps, if they were kept
+    track: EpisodeData = field(default_factory=dict, compare=False, repr=False)  # its steps, if they were kept
 
     def __str__(self) -> str:
         how = "" if self.success is None else ", completed" if self.success else ", not completed"
@@ -139,7 +139,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Position:
+class RunCursor:
     """How far a cell has come in a run."""
 
     next_sequence: int = 0
@@ -149,7 +149,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Answer:
+class CommandResult:
     """To a command in words."""
 
     text: str

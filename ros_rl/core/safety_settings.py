@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from ros_rl.core.boxes import parse_boxes
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.section import Section, setting
+from ros_rl.core.settings_base import SettingsSection, setting
 
 
 @dataclass(frozen=True)
-class PrimitiveSettings(Section):
+class PrimitiveSettings(SettingsSection):
     """The geometry of push, grasp and place."""
 
     key: ClassVar[str] = "primitives"
@@ -21,7 +21,7 @@ class PrimitiveSettings(Section):
 
 
 @dataclass(frozen=True)
-class SafetySettings(Section):
+class SafetySettings(SettingsSection):
     """The executor's checks. None is a certified safety function."""
 
     key: ClassVar[str] = "safety"
@@ -65,7 +65,7 @@ class SafetySettings(Section):
 
 
 @dataclass(frozen=True)
-class ResetSettings(Section):
+class ResetSettings(SettingsSection):
     """Setting the table between trials."""
 
     key: ClassVar[str] = "reset"

@@ -5,28 +5,29 @@ from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
-from ros_rl.core.agent_settings import AgentSettings, DqnSettings, PpoSettings
+from ros_rl.core.agent_settings import AgentSettings, DqnSettings, PpoSettings, WrapperSettings
 from ros_rl.core.boxes import parse_boxes
-from ros_rl.core.camera_settings import CameraSettings, FourthCamera, OneCamera, SecondCamera, ThirdCamera
-from ros_rl.core.cell_settings import GripperSettings, RobotSettings
+from ros_rl.core.camera_settings import CameraConfig, CameraSettings, FourthCamera, SecondCamera, ThirdCamera
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.foresight_settings import DynamicsSettings, LookaheadSettings, WrapperSettings
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
+from ros_rl.core.robot_settings import GripperSettings, RobotSettings
 from ros_rl.core.safety_settings import PrimitiveSettings, ResetSettings, SafetySettings
-from ros_rl.core.section import Section, Value, setting
-from ros_rl.core.skill_settings import CloningSettings, SkillSettings
-from ros_rl.core.teaching_settings import ImitationSettings, LanguageSettings
+from ros_rl.core.settings_base import SettingsSection, Value, setting
 from ros_rl.core.workspace import Workspace
+from ros_rl.foresight.settings import DynamicsSettings, LookaheadSettings
+from ros_rl.imitation.settings import ImitationSettings
+from ros_rl.language.settings import LanguageSettings
+from ros_rl.skills.settings import CloningSettings, SkillSettings
 
 _COUNT = (0, 2**31 - 1)
 _REMOVED = ("safety.shun_shadows",)  # stored settings may still name these; what they switched on is now always on
-_TRAY_HEIGHT_M, _MOST_NAMED = 0.2, 16
+_TRAY_HEIGHT_M, _MAX_NAMED = 0.2, 16
 
 
 @dataclass(frozen=True)
-class PictureSettings(Section):
+class PictureSettings(SettingsSection):
     """The picture of the values."""
 
     key: ClassVar[str] = "picture"
@@ -36,7 +37,7 @@ class PictureSettings(Section):
 
 
 @dataclass(frozen=True)
-class RunSettings(Section):
+class RunSettings(SettingsSection):
     """One run of trials. The limits count what the run folder already holds."""
 
     key: ClassVar[str] = "run"
@@ -71,7 +72,7 @@ class RunSettings(Section):
 
 
 @dataclass(frozen=True)
-class SourceSettings(Section):
+class SourceSettings(SettingsSection):
     """How bags and other runs are read, to be learned from."""
 
     key: ClassVar[str] = "source"
@@ -83,7 +84,7 @@ class SourceSettings(Section):
 
 
 @dataclass(frozen=True)
-class SimSettings(Section):
+class SimSettings(SettingsSection):
     """The simulated cell."""
 
     key: ClassVar[str] = "sim"
@@ -132,8 +133,8 @@ class SimSettings(Section):
                 raise unknown_name("colour", color, COLORS)
             if shape not in SHAPE_NAMES:
                 raise unknown_name("shape", shape, SHAPE_NAMES)
-        if len(named) > _MOST_NAMED:
-            raise RosRlError(f"sim.blocks names {len(named)} blocks, and the limit is {_MOST_NAMED}. Name fewer.")
+        if len(named) > _MAX_NAMED:
+            raise RosRlError(f"sim.blocks names {len(named)} blocks, and the limit is {_MAX_NAMED}. Name fewer.")
         return named
 
 
@@ -170,7 +171,7 @@ class Settings:
     sim: SimSettings = field(default_factory=SimSettings)
 
     @property
-    def cameras(self) -> list[OneCamera]:
+    def cameras(self) -> list[CameraConfig]:
         return [self.camera, *(each for each in (self.camera2, self.camera3, self.camera4) if each.depth_topic)]
 
     @property
@@ -191,7 +192,7 @@ class Settings:
             raise RosRlError("This cell has no tray. Give all nodes reset.tray.")
         return self.tray
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[SettingsSection]:
         return [getattr(self, spec.name) for spec in fields(self)]
 
     def entries(self) -> Iterator[tuple[str, Value, Field[Any]]]:

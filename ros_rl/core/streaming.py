@@ -11,7 +11,7 @@ _LEAD_RAD, _LAGGING_LEAD_RAD, _WRIST_LEAD_RAD = 0.04, 0.015, 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class StreamStep:
     """A velocity for one period. A step that opens or closes the gripper does only that."""
 
     velocity: Array  # the tool's x, y and z in m/s, and its yaw in rad/s; or each joint's, in rad/s

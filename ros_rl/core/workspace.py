@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ros_rl.core.errors import RosRlError
-from ros_rl.core.section import Section, setting
+import numpy as np
 
-MIN_CELLS, MAX_CELLS = 8, 2048  # along one side
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.settings_base import SettingsSection, setting
+
+MIN_SIDE_PX, MAX_SIDE_PX = 8, 2048  # along one side
 _NEARBY_M = (-10.0, 10.0)
 
 
 @dataclass(frozen=True)
-class Workspace(Section):
+class Workspace(SettingsSection):
     """The box that the arm works in. A heightmap's row grows with y and its column with x."""
 
     key: ClassVar[str] = "workspace"
@@ -33,10 +36,10 @@ class Workspace(Section):
                     f"The workspace's {axis} runs from {low:g} to {high:g}: its min is not below its max. "
                     "Give the lower edge first."
                 )
-        if min(self.shape) < MIN_CELLS or max(self.shape) > MAX_CELLS:
+        if min(self.shape) < MIN_SIDE_PX or max(self.shape) > MAX_SIDE_PX:
             raise RosRlError(
                 f"The workspace is {self.shape[1]} x {self.shape[0]} cells, but each side must have "
-                f"{MIN_CELLS} to {MAX_CELLS}. Give its edges in metres, or change the resolution."
+                f"{MIN_SIDE_PX} to {MAX_SIDE_PX}. Give its edges in metres, or change the resolution."
             )
 
     @classmethod
@@ -60,11 +63,16 @@ class Workspace(Section):
     def cells(self, length_m: float) -> int:
         return round(length_m / self.resolution_m)
 
+    def centres_m(self) -> Array:
+        """Return each pixel's x and y, as (rows, columns, 2)."""
+        rows, columns = np.mgrid[: self.shape[0], : self.shape[1]] + 0.5
+        return np.asarray(np.dstack([columns, rows]) * self.resolution_m + (self.x_min_m, self.y_min_m))
+
     def margin_m(self, x_m: float, y_m: float) -> float:
         """The distance to the nearest side: negative outside the box."""
         return min(x_m - self.x_min_m, self.x_max_m - x_m, y_m - self.y_min_m, self.y_max_m - y_m)
 
-    def cell_at(self, x_m: float, y_m: float) -> tuple[int, int]:
+    def pixel_at(self, x_m: float, y_m: float) -> tuple[int, int]:
         """The row and column of the cell nearest to a point."""
         rows, columns = self.shape
         row, column = int((y_m - self.y_min_m) / self.resolution_m), int((x_m - self.x_min_m) / self.resolution_m)

@@ -12,7 +12,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.settings import Settings
 from ros_rl.envs.wrappers import disturbed, viewed
-from ros_rl.rl.agent import Env
+from ros_rl.learning.agent import Env
 
 _ENDLESS = 10_000  # the steps at which an episode is cut off, where the environment has no limit
 _SIDE_PX = 84

@@ -9,13 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from ros_rl.affordance.grid import ROTATIONS, pooled
-from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import DisturbedError
+from ros_rl.core.records import Intent
 from ros_rl.core.settings import Settings
 from ros_rl.envs.actions import check_action
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
+from ros_rl.training.step import execute_step
 
 _STRIDE = 2  # cells of an observation from one place to act on to the next
 
@@ -53,14 +55,15 @@ class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
         x0, x1, y0, y1, _, _ = before.workspace.bounds_m
         x_m, y_m = x0 + (x1 - x0) * (column + 0.5) / self._places[1], y0 + (y1 - y0) * (row + 0.5) / self._places[0]
         chosen = Action(Primitive(primitive), x_m, y_m, before.surface_z_m(x_m, y_m), rotation * math.tau / ROTATIONS)
-        outcome, self._left = Outcome(holding=self._holding, refusal="impossible"), self._left - 1
-        try:
-            if chosen.primitive in self._task.primitives(self._holding):
-                outcome = self._cell.execute(chosen, before, not self._task.places)
-                self._table, self._holding = self._cell.observe(), outcome.holding
-        except DisturbedError:
-            return self._observation(), 0.0, False, True, {"is_success": False}
-        score = self._task.score(before, chosen, outcome, self._table)
+        self._left -= 1
+        if chosen.primitive in self._task.primitives(self._holding):
+            try:
+                result = execute_step(self._cell, self._task, Intent(0, 0, Observation(before, self._holding), chosen))
+            except DisturbedError:
+                return self._observation(), 0.0, False, True, {"is_success": False}
+            self._table, self._holding, score = result.after.heightmap, result.after.holding, result.score
+        else:
+            score = self._task.score(before, chosen, Outcome(holding=self._holding, refusal="impossible"), before)
         truncated = self._left <= 0 and not score.finished
         verdict = self._cell.judge() if score.finished or truncated else None
         info = {"is_success": verdict.completed} if verdict else {}

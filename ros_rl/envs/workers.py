@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.rl.agent import Env
+from ros_rl.learning.agent import Env
 
 
 class _Boxed(gymnasium.Wrapper[Any, Any, Any, Any]):

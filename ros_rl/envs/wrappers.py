@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
 
+from ros_rl.core.agent_settings import WrapperSettings
 from ros_rl.core.arrays import Array
-from ros_rl.core.foresight_settings import WrapperSettings
-from ros_rl.rl.agent import Env
+from ros_rl.learning.agent import Env
 
 Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
 _LAB_SCALE, _LAB_SHIFT = np.array([50, 110, 110], np.float32), np.array([1, 0, 0], np.float32)

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from ros_rl.core.errors import RosRlError
+from ros_rl.store.model_paths import resolve_model
 
 BUNDLED = Path(__file__).with_name("bundled")
 
 
 def model_path(name: str, bundled: str, asked_by: str) -> Path:
-    if not (path := BUNDLED / f"{bundled}.safetensors" if name == "bundled" else Path(name).expanduser()).exists():
-        raise RosRlError(f"{asked_by} is '{name}', which does not exist. Give a path, or bundled.")
-    return path
+    """Return the file of the bundled model of that name, or the user's."""
+    return resolve_model(name, BUNDLED / f"{bundled}.safetensors", asked_by)

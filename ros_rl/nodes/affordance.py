@@ -62,8 +62,13 @@ class AffordanceNode(BaseNode):
         assert self._policy is not None
         began = time.monotonic()
         observation = from_message(request.observation)
-        observation = replace(observation, heightmap=with_obstacles(observation.heightmap, request.obstacles))
-        decision = self._policy.decide(observation, request.explore, request.step, request.failures)
+        observation = replace(
+            observation,
+            heightmap=with_obstacles(observation.heightmap, request.obstacles),
+            step=request.step,
+            failures=request.failures,
+        )
+        decision = self._policy.decide(observation, request.explore)
         response.action, response.weights = optional_message(decision.action), self._number
         self.figures["decision ms"] = round((time.monotonic() - began) * 1000)
         header = Header(frame_id=observation.heightmap.workspace.frame)  # stamp 0: shown with the latest tf

@@ -17,7 +17,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.task import Future as RosFuture
 
 from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
-from ros_rl.core.heap import release_freed_memory
+from ros_rl.core.malloc import release_freed_memory
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.batching import POLL_PERIOD_S, BatchedSubscriptions, MessageCallback
 from ros_rl.nodes.parameters import declare_settings
@@ -92,9 +92,9 @@ class BaseNode(Node):  # type: ignore[misc]
     def every(self, period_s: float, callback: Callable[[], None]) -> Any:
         return self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def soon(self, errand: Callable[[], object]) -> None:
+    def soon(self, skill_task: Callable[[], object]) -> None:
         """Has the spinning thread run something. Callable from any thread."""
-        self._errands.append(errand)
+        self._errands.append(skill_task)
         self._wake.trigger()
 
     def background(self, job: Callable[[], object]) -> None:
@@ -132,10 +132,10 @@ class BaseNode(Node):  # type: ignore[misc]
 
         self.create_service(kind, name, respond, callback_group=self.overlapping)
 
-    def on_spinner(self, errand: Callable[[], T]) -> T:
+    def on_spinner(self, skill_task: Callable[[], T]) -> T:
         """From the worker: runs something on the spinning thread, where rclpy sends and subscribes without races."""
         outcome: list[T] = []
-        self.soon(lambda: outcome.append(errand()))
+        self.soon(lambda: outcome.append(skill_task()))
         self.wait(lambda: outcome, "this node's own spinning thread", self.settings.run.timeout_s, interruptible=False)
         return outcome[0]
 

@@ -9,15 +9,15 @@ from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
+from ros_rl.conversions.frames import ImageWithInfo, optical_frame, read_frame
+from ros_rl.conversions.pairing import COLOR_PATIENCE_S, FramePairer
+from ros_rl.conversions.topics import COMPRESSED, info_topic
 from ros_rl.core.arrays import Array
-from ros_rl.core.camera_settings import OneCamera
+from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.transforms import Transforms
 from ros_rl.store.placement import Placement
-from ros_rl.wire.frames import Shot, optical_frame, read_frame
-from ros_rl.wire.pairing import COLOR_PATIENCE_S, FramePairer
-from ros_rl.wire.topics import COMPRESSED, info_topic
 
 _LINGER_S = 1.0  # after a glimpse, for the next
 
@@ -47,7 +47,7 @@ def offers_on(node: BaseNode, topic: str) -> list[str]:
 class RosCamera:
     """Subscribes only while a frame is wanted: nothing old is queued, and no frame is unpacked in vain."""
 
-    def __init__(self, node: BaseNode, settings: OneCamera, transforms: Transforms) -> None:
+    def __init__(self, node: BaseNode, settings: CameraConfig, transforms: Transforms) -> None:
         self._node, self._settings, self._transforms = node, settings, transforms
         self._timeout_s = node.settings.camera.timeout_s
         self._placement = Placement(settings, node.settings)
@@ -57,7 +57,7 @@ class RosCamera:
         self._subscriptions: dict[str, Any] = {}
         node.every(0.2, self._update_subscriptions)  # finds a camera that starts during a wait
         self._pairer, self._wanted_until = self._fresh_pairer(), -math.inf
-        self.shots: dict[str, Shot] = {}  # of the latest frame
+        self.shots: dict[str, ImageWithInfo] = {}  # of the latest frame
 
     @property
     def optical_frame(self) -> str:
@@ -69,7 +69,7 @@ class RosCamera:
         """Unless it is `placed`, its poses are in the optical frame, which needs no calibration."""
         return self._frame(placed, fresh=True, linger_s=0.0)
 
-    def glimpse(self, moving: bool) -> Frame:
+    def capture_subsampled(self, moving: bool) -> Frame:
         """It stays subscribed for a while. For an arm that is moving, any frame since the last will do."""
         return self._frame(True, fresh=not moving, linger_s=_LINGER_S)
 
@@ -87,7 +87,9 @@ class RosCamera:
         finally:
             self._pairer = FramePairer(0.0, self._settings.pairing_s, kept=4)
             self._wanted_until = time.monotonic() + linger_s
-        self.shots = {key: Shot(image, self._infos[key], self._topics[key]) for key, image in images.items() if image}
+        self.shots = {
+            key: ImageWithInfo(image, self._infos[key], self._topics[key]) for key, image in images.items() if image
+        }
 
         def look_up(target: str, source: str) -> Array:
             return self._transforms.since(mark, target, source, "the camera's pose", self._timeout_s)
@@ -161,7 +163,7 @@ class Cameras:
         self._cameras = {each.key: RosCamera(node, each, transforms) for each in node.settings.cameras}
 
     @property
-    def shots(self) -> dict[str, dict[str, Shot]]:
+    def shots(self) -> dict[str, dict[str, ImageWithInfo]]:
         """Of each one's latest frame."""
         return {name: camera.shots for name, camera in self._cameras.items()}
 
@@ -172,5 +174,5 @@ class Cameras:
         for camera in self._cameras.values():
             camera.rest()
 
-    def glimpse(self, moving: bool) -> dict[str, Frame]:
-        return {name: camera.glimpse(moving) for name, camera in self._cameras.items()}
+    def capture_subsampled(self, moving: bool) -> dict[str, Frame]:
+        return {name: camera.capture_subsampled(moving) for name, camera in self._cameras.items()}

@@ -6,25 +6,25 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 import ros_rl.action as action
-from ros_rl.affordance.language.grounding import Grounding
-from ros_rl.affordance.language.picture import grounding_picture
 from ros_rl.core.errors import RosRlError, StorageError
+from ros_rl.language.executor import InstructionExecutor
+from ros_rl.language.grounding import Grounding
+from ros_rl.language.picture import grounding_picture
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import image_message
-from ros_rl.nodes.director import DirectorNode
-from ros_rl.nodes.remote import RemoteCell, RemoteRecorder
+from ros_rl.nodes.remote import RemoteRecorder, RemoteWorkcell
+from ros_rl.nodes.single_goal import SingleGoalNode
 from ros_rl.tasks import make_task
-from ros_rl.training.commands import Commander
 from ros_rl.training.loop import scene_seed
 
 
-class CommanderNode(DirectorNode):
+class CommanderNode(SingleGoalNode):
     """Takes one command at a time. Only a simulation that starts by itself has its table set."""
 
     def __init__(self) -> None:
         super().__init__("commander", "command", "workspace", "task", "language", "learner", "run", "safety")
-        self._cell = RemoteCell(self, self._watch)
-        self._commander = Commander(self.settings, self._cell, RemoteRecorder(self, _refuse))
+        self._cell = RemoteWorkcell(self, self._watch)
+        self._commander = InstructionExecutor(self.settings, self._cell, RemoteRecorder(self, _refuse))
         self._pictures = self.create_publisher(Image, "commander/understood", latched())
         self.status = "starting"
         self.background(self._prepare)

@@ -9,15 +9,15 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 import ros_rl.msg as msg
+from ros_rl.conversions.episodes import write_signals
+from ros_rl.conversions.records import read_record, write_record
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.obstacles import ObstacleMap, obstacle_region
-from ros_rl.core.records import Track
+from ros_rl.core.records import EpisodeData
 from ros_rl.core.streaming import ArmState
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.wire.records import read_record, write_record
-from ros_rl.wire.tracks import write_signals
 
 from_message = read_record
 
@@ -54,7 +54,7 @@ def with_obstacles(heightmap: Heightmap, messages: Any) -> Heightmap:
     return heightmap
 
 
-def signal_messages(track: Track) -> list[Any]:
+def signal_messages(track: EpisodeData) -> list[Any]:
     return write_signals(track, _make)
 
 

@@ -8,17 +8,17 @@ from typing import Any
 from std_msgs.msg import Empty
 from std_srvs.srv import Trigger
 
-import ros_rl.srv as srv
 from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, MotionError, RosRlError
-from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Intent, Position
+from ros_rl.core.protocols import Recorder
+from ros_rl.core.records import RunCursor, Surprise
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.clients import Service
-from ros_rl.nodes.convert import from_optional, optional_message, to_message
-from ros_rl.nodes.remote import HEARTBEAT_S, OverlappingRecorder, RemoteCell, RemotePolicy, RemoteRecorder
+from ros_rl.nodes.remote import HEARTBEAT_S, OverlappingRecorder, RemotePolicy, RemoteRecorder, RemoteWorkcell
 from ros_rl.nodes.start_check import why_not_start
+from ros_rl.nodes.surprise import SurpriseMonitor
 from ros_rl.tasks.change import scene_changed
+from ros_rl.training.auto_reset import with_reset
 from ros_rl.training.loop import TrialLoop
+from ros_rl.training.supervisor import Supervisor
 
 _RETRY_S = 1.0
 _COMMANDS = {
@@ -28,7 +28,7 @@ _COMMANDS = {
 }
 
 
-class CoordinatorNode(BaseNode):
+class CoordinatorNode(BaseNode, Supervisor):
     """Runs the trials, and ends when the run does.
 
     A run that an operator started pauses on a fault, and waits for that operator without a limit. A run that started by
@@ -41,20 +41,13 @@ class CoordinatorNode(BaseNode):
         self._set_state("running" if self.settings.run.autostart else "paused")
         self._pause_deadline = math.inf
         self._halts = 0  # How many pause and stop commands have come.
-        self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteCell(self, self._check_stop)
+        self._recorder, self._cell = RemoteRecorder(self, self._ask_operator), RemoteWorkcell(self, self._check_stop)
         self._log, self._failing_since = OverlappingRecorder(self._recorder), math.inf
-        self._loop = TrialLoop(
-            self.settings,
-            self._cell,
-            RemotePolicy(self),
-            self._log,
-            between_actions=self._between_actions,
-            after_trial=lambda trial: self.get_logger().info(str(trial)),
-            on_disturbance=self._on_disturbance,
-            ask_operator=self._ask_operator,
-        )
+        recorder: Recorder = self._log
         if self.settings.dynamics.surprise != "ignore":
-            self._foresight, self._loop.foresee = Service(self, srv.Foresee, "foresight/foresee"), self._foresee
+            recorder = SurpriseMonitor(self, self._log, self._on_alarm)
+        cell = with_reset(self._cell, self.settings, self)
+        self._loop = TrialLoop(self.settings, cell, RemotePolicy(self), recorder, supervisor=self)
         heartbeat = self.create_publisher(Empty, "coordinator/heartbeat", 1)
         self.every(HEARTBEAT_S, lambda: heartbeat.publish(Empty()))
         for name in _COMMANDS:
@@ -86,7 +79,8 @@ class CoordinatorNode(BaseNode):
             try:
                 self._hold_while_paused()
                 try:
-                    self._loop.run()
+                    for trial in self._loop.trials():
+                        self.get_logger().info(str(trial))
                 finally:
                     self._log.settle()
                 self._set_state("stopped")
@@ -114,13 +108,23 @@ class CoordinatorNode(BaseNode):
             self.get_logger().warning(f"{error} Trying again, with a new trial.")
             self.stopping.wait(_RETRY_S)
 
-    def _between_actions(self, position: Position) -> bool:
-        if position.finished_actions != self.figures.get("actions"):
+    def before_action(self, cursor: RunCursor) -> bool:
+        """Publish the run's counts, and hold while it is paused."""
+        if cursor.finished_actions != self.figures.get("actions"):
             self._failing_since = math.inf
+        self.figures |= {"actions": cursor.finished_actions, "trials": cursor.finished_trials}
+        return self.wait_while_paused()
+
+    def wait_while_paused(self) -> bool:
+        """Block while the run is paused, with all of its entries on disk, and tell whether it was."""
         if self.status == "paused":
             self._log.settle()
-        self.figures |= {"actions": position.finished_actions, "trials": position.finished_trials}
         return self._hold_while_paused()
+
+    def ask_operator(self, request: str) -> bool:
+        """Pause with this request, until `coordinator/start` is called."""
+        self._ask_operator(request)
+        return True
 
     def _ask_operator(self, request: str) -> None:
         self._check_stop()
@@ -135,15 +139,13 @@ class CoordinatorNode(BaseNode):
         self._set_state("paused")
         self.warning = reason
 
-    def _foresee(self, intent: Intent, after: Heightmap | None) -> None:
-        before, action = to_message(intent.before.heightmap), to_message(intent.action)
-        surprise = from_optional(self._foresight(before=before, action=action, after=optional_message(after)).surprise)
-        if surprise and surprise.alarm:
-            self.get_logger().warning(f"After action {intent.sequence}: {surprise}")
-            if self.settings.dynamics.surprise == "pause" and self.status == "running":
-                self._pause(f"{surprise} Look, then go on with `ros-rl operate start`.")
+    def _on_alarm(self, sequence: int, surprise: Surprise) -> None:
+        self.get_logger().warning(f"After action {sequence}: {surprise}")
+        if self.settings.dynamics.surprise == "pause" and self.status == "running":
+            self._pause(f"{surprise} Look, then go on with `ros-rl operate start`.")
 
-    def _on_disturbance(self, error: DisturbedError) -> None:
+    def handle_disturbance(self, error: DisturbedError) -> None:
+        """Wait for an operator; or with `safety.resume_s`, until the table has been still for that long."""
         resume_s = self.settings.safety.resume_s
         if not resume_s:
             return self._ask_operator(str(error))

@@ -14,17 +14,17 @@ from std_srvs.srv import SetBool, Trigger
 
 import ros_rl.action as action
 import ros_rl.srv as srv
-from ros_rl.cell.disturbance import check_sight, check_unchanged
-from ros_rl.cell.executor import Executor, Report
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import pose_from
-from ros_rl.core.real_cell import cell_file_finding
-from ros_rl.core.streaming import Step
+from ros_rl.core.real_workcell import cell_file_finding
+from ros_rl.core.streaming import StreamStep
+from ros_rl.execution.disturbance import check_sight, check_unchanged
+from ros_rl.execution.executor import Executor, Report
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message, with_obstacles
-from ros_rl.nodes.drivers.rig import Rig
+from ros_rl.nodes.drivers.robot_drivers import RobotDrivers
 from ros_rl.nodes.transforms import Transforms
 
 _Work = Callable[[Any, Any, Report], None]
@@ -39,7 +39,7 @@ class ExecutorNode(BaseNode):
         super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
         if not self.settings.safety.simulated and not (cell_file := cell_file_finding(self.settings)).ready:
             raise RosRlError(cell_file.message)
-        self._rig = Rig(self, Transforms(self))
+        self._rig = RobotDrivers(self, Transforms(self))
         self._interlock, self._safety = self._rig.interlock, self.settings.safety
         self._motions = Executor(self._rig.arm, self._rig.gripper, self.settings)
         self._planned_robot = self.settings.robot
@@ -107,7 +107,7 @@ class ExecutorNode(BaseNode):
 
     async def _on_step(self, request: Any, response: Any) -> Any:
         def step(*_: Any) -> None:
-            state = self._motions.step(Step(np.array(request.velocity), request.closed, request.of_joints))
+            state = self._motions.step(StreamStep(np.array(request.velocity), request.closed, request.of_joints))
             response.state = arm_state_message(state)
 
         def job() -> str:

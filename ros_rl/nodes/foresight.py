@@ -7,17 +7,17 @@ from builtin_interfaces.msg import Time
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
+from ros_rl.conversions.stamps import seconds, stamp_fields
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
-from ros_rl.foresight.dynamics.primitives import Previewer
+from ros_rl.foresight.dynamics.primitives import ActionOutcomePredictor
+from ros_rl.foresight.height_frames import FRAME_S, JITTER_S, frame_of, heightmap_of
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import Cameras
 from ros_rl.nodes.convert import from_message, from_optional, to_message
-from ros_rl.perception.coarse import FRAME_S, JITTER_S, frame_of, heightmap_of
-from ros_rl.perception.glance import glance
-from ros_rl.wire.stamps import seconds, stamp_fields
+from ros_rl.perception.coarse_heightmap import coarse_heightmap
 
-_LOOK_S, _MOST_GAP_S = 0.05, 2 * FRAME_S
+_LOOK_S, _MAX_GAP_S = 0.05, 2 * FRAME_S
 
 
 class ForesightNode(BaseNode):
@@ -27,7 +27,7 @@ class ForesightNode(BaseNode):
         sections = "workspace", "camera", "camera2", "camera3", "camera4", "primitives", "dynamics"
         super().__init__("foresight", *sections)
         self._previewer, self._moving = (
-            Previewer(self.settings),
+            ActionOutcomePredictor(self.settings),
             Predictor.of_heightmaps(self.settings.dynamics, "moving"),
         )
         self._cameras, self._forecaster, self._stamp_s = Cameras(self), Forecaster(self._moving), -math.inf
@@ -54,7 +54,7 @@ class ForesightNode(BaseNode):
 
     def _forecast(self) -> None:
         try:
-            frames, self.warning = self._cameras.glimpse(moving=True), ""
+            frames, self.warning = self._cameras.capture_subsampled(moving=True), ""
         except CancelledError:
             raise
         except RosRlError as error:
@@ -63,11 +63,11 @@ class ForesightNode(BaseNode):
         workspace, stamp_s = self.settings.workspace, seconds(self._cameras.shots["camera"]["depth"].image.header.stamp)
         if 0 <= (gap_s := stamp_s - self._stamp_s) < FRAME_S - JITTER_S / 4:
             return
-        if not 0 <= gap_s < _MOST_GAP_S:  # it would take a gap for a leap
+        if not 0 <= gap_s < _MAX_GAP_S:  # it would take a gap for a leap
             self._forecaster = Forecaster(self._moving)
         elif gap_s > FRAME_S + JITTER_S:
             self.warning = f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Ask the camera for 15 or 30 Hz."
-        self._stamp_s, frame = stamp_s, frame_of(glance(frames.values(), workspace, workspace.z_max_m))
+        self._stamp_s, frame = stamp_s, frame_of(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
         heightmaps = [
             to_message(heightmap_of(each, workspace))
             for each in self._forecaster(frame, self.settings.dynamics.horizon)

@@ -10,17 +10,17 @@ from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
-from ros_rl.cell.observation import observe
+from ros_rl.conversions.stamps import seconds
+from ros_rl.conversions.topics import SOURCE, info_topic, used_topic
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.execution.observation import observe
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import Cameras, image_kind
 from ros_rl.nodes.convert import obstacle_message, to_message
-from ros_rl.perception.glance import glance
+from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.store.heightmap_file import read_background
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.topics import SOURCE, info_topic, used_topic
 
 
 class HeightmapNode(BaseNode):
@@ -60,9 +60,9 @@ class HeightmapNode(BaseNode):
     def _glance(self, request: Any, response: Any) -> None:
         if not math.isfinite(request.below_z_m):
             raise RosRlError("below_z_m is not a number. Give it in metres.")
-        frames = self._cameras.glimpse(request.moving)
+        frames = self._cameras.capture_subsampled(request.moving)
         response.heightmap = to_message(
-            heightmap := glance(frames.values(), self.settings.workspace, request.below_z_m)
+            heightmap := coarse_heightmap(frames.values(), self.settings.workspace, request.below_z_m)
         )
         response.heightmap.header.stamp = self._cameras.shots["camera"]["depth"].image.header.stamp
         self._publish_source(frames, heightmap)

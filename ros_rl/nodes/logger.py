@@ -9,13 +9,13 @@ from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
+from ros_rl.conversions.topics import ENTRIES, SETTINGS, SOURCE
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.records import ENTRY_FIELDS, Correction, Entry, Transition, Trial
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.convert import checkpoint_of, from_message, from_optional, to_message, weights_message
 from ros_rl.store.bags.entries import settings_text
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.wire.topics import ENTRIES, SETTINGS, SOURCE
 
 _FETCH_LIMIT = 2  # a transition is 700 kB on the wire
 _KEPT_ENTRIES = 30  # for a recorder that starts late, or starts again

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heap import keep_freed_memory
+from ros_rl.core.malloc import keep_freed_memory
 from ros_rl.core.settings_file import own_settings, read_parameter_file, read_ros_parameters
 from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.keeper import await_keeper, keep, tell_keeper

@@ -6,9 +6,9 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
-from ros_rl.core.real_cell import real_cell_settings
-from ros_rl.core.section import valid_values
+from ros_rl.core.real_workcell import real_cell_settings
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import valid_values
 from ros_rl.core.settings_file import own_settings
 from ros_rl.nodes.launching.query import file_settings
 

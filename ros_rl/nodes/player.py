@@ -22,8 +22,8 @@ class PlayerNode(BaseNode):
         self.background(self._play)
 
     def _play(self) -> None:
-        tell, played = self.get_logger().info, 0
-        with opened_sources(source_paths(self.settings), self.settings, tell) as sources:
+        on_progress, played = self.get_logger().info, 0
+        with opened_sources(source_paths(self.settings), self.settings, on_progress) as sources:
             self._recorder.position()
             for cell, lesson in (each for source in sources for each in source.lessons()):
                 if self.stopping.is_set():
@@ -36,7 +36,7 @@ class PlayerNode(BaseNode):
                 if played % _AHEAD == 0:
                     self._recorder.await_trainer(_AHEAD)
         self._recorder.await_trainer()
-        tell(f"The replay has ended, after {played} actions.")
+        on_progress(f"The replay has ended, after {played} actions.")
         self.ended = True
 
 

@@ -10,11 +10,11 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
 import ros_rl.msg as msg
+from ros_rl.conversions.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, TRACKS, info_topic, used_topic
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import image_kind
 from ros_rl.store.bags.writer import BagWriter
-from ros_rl.wire.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, TRACKS, info_topic, used_topic
 
 _QUIET_S = 0.5  # before it closes, for what is still on its way
 

@@ -10,13 +10,13 @@ from action_msgs.msg import GoalStatus
 
 import ros_rl.action as ros_action
 import ros_rl.srv as srv
-from ros_rl.cell.disturbance import check_sight
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, StorageError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import ENTRY_FIELDS, Intent, Position, Result, SceneRequest, Transition, Trial, Verdict
-from ros_rl.core.streaming import ArmState, Step
+from ros_rl.core.records import ENTRY_FIELDS, Intent, Result, RunCursor, SceneRequest, Transition, Trial, Verdict
+from ros_rl.core.streaming import ArmState, StreamStep
+from ros_rl.execution.disturbance import check_sight
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
 from ros_rl.nodes.convert import (
@@ -35,7 +35,7 @@ _RELOAD_S = 0.2  # for each logged action: a trainer that has restarted refills 
 BUSY = "It is busy with another goal; wait for that one, or cancel it."
 
 
-class RemoteCell:
+class RemoteWorkcell:
     def __init__(self, node: BaseNode, watch: Callable[[], None]) -> None:
         self._watch, self._timeout_s, self._safety = watch, node.settings.run.timeout_s, node.settings.safety
         self._observe = Service(node, srv.Observe, "heightmap/observe")
@@ -69,12 +69,12 @@ class RemoteCell:
         goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap))
         return arm_state_of(self._move(self._enter, goal).state)
 
-    def step(self, step: Step) -> ArmState:
+    def step(self, step: StreamStep) -> ArmState:
         return arm_state_of(
             self._step(velocity=step.velocity.tolist(), closed=bool(step.closed), of_joints=step.of_joints).state
         )
 
-    def glance(self, below_z_m: float, moving: bool) -> Heightmap:
+    def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         heightmap: Heightmap = from_message(
             self._observe(coarse=True, below_z_m=float(below_z_m), moving=moving).heightmap
         )
@@ -95,11 +95,9 @@ class RemotePolicy:
     def __init__(self, node: BaseNode) -> None:
         self._choose = Service(node, srv.Choose, "affordance/choose")
 
-    def choose(
-        self, observation: Observation, explore: bool = False, step: int = 0, failures: int = 0
-    ) -> Action | None:
+    def choose(self, observation: Observation, explore: bool = False) -> Action | None:
         seen = {"observation": to_message(observation), "obstacles": obstacle_message(observation.heightmap)}
-        response = self._choose(**seen, explore=explore, step=step, failures=failures)
+        response = self._choose(**seen, explore=explore, step=observation.step, failures=observation.failures)
         action: Action | None = from_optional(response.action)
         return action
 
@@ -112,10 +110,10 @@ class RemoteRecorder:
         self._describe = Service(node, srv.DescribeRun, "logger/describe")
         self._record = Service(node, srv.Record, "logger/record")
 
-    def position(self) -> Position:
+    def position(self) -> RunCursor:
         run = self._describe(cell=self._cell)
         self._run = run.run
-        position: Position = from_message(run.position)
+        position: RunCursor = from_message(run.position)
         return position
 
     def record(self, entry: Intent | Result | Trial) -> None:
@@ -162,7 +160,7 @@ class OverlappingRecorder:
         self._recorder, self._thread = recorder, ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
 
-    def position(self) -> Position:
+    def position(self) -> RunCursor:
         self.settle()
         return self._recorder.position()
 

@@ -11,6 +11,7 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 import ros_rl.srv as srv
+from ros_rl.conversions.stamps import stamp_fields
 from ros_rl.core.errors import unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.poses import pose_from_rpy
@@ -25,9 +26,8 @@ from ros_rl.sim.model import STEP_S
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 from ros_rl.store.outputs import GIF, check_output
-from ros_rl.wire.stamps import stamp_fields
 
-_TICK_S, _BAXTER_TICK_S, _MOST_SLIP_S = 0.02, 0.01, 0.12
+_TICK_S, _BAXTER_TICK_S, _MAX_SLIP_S = 0.02, 0.01, 0.12
 _IDLE_S = 0.1  # an idle arm is published this seldom, since each message costs its listeners' CPU
 _DOZE_S = 5.0  # in real time, only once it has been idle for this long
 _FEEL_S = 0.02  # a leap is cut short this soon after the tool meets something
@@ -116,7 +116,7 @@ class SimulatorNode(BaseNode):
         steps = int((now - self._ticked_at) / STEP_S)
         self._ticked_at += steps * STEP_S
         if not self._leaping:
-            duration_s = min(steps * STEP_S, _MOST_SLIP_S)  # after a hitch, time slips instead of jumping
+            duration_s = min(steps * STEP_S, _MAX_SLIP_S)  # after a hitch, time slips instead of jumping
             if self._driver.pressing and not self.settings.sim.real_time:
                 self._advance_in_contact(min(duration_s, self._tick_s))
             else:

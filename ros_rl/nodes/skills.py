@@ -12,24 +12,24 @@ from std_srvs.srv import Trigger
 
 import ros_rl.action as action
 import ros_rl.msg as msg
+from ros_rl.conversions.topics import ACTIVE_SKILL, TRACKS
 from ros_rl.core.errors import CancelledError, RosRlError
-from ros_rl.foresight.lookahead.planner import Plan
+from ros_rl.foresight.lookahead.planner import LookaheadPlan
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import signal_messages
-from ros_rl.nodes.director import DirectorNode
-from ros_rl.nodes.remote import RemoteCell
+from ros_rl.nodes.remote import RemoteWorkcell
+from ros_rl.nodes.single_goal import SingleGoalNode
 from ros_rl.nodes.start_check import why_not_start
-from ros_rl.skills.station import Station
+from ros_rl.skills.context import SkillContext
+from ros_rl.skills.evaluation import check_has_trials, run_trial
+from ros_rl.skills.library import SkillLibrary
+from ros_rl.skills.tasks import REACH, SKILL_TASKS
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.tasks.errands import ERRANDS, REACH
-from ros_rl.training.skill_library import SkillLibrary
-from ros_rl.training.skill_trials import check_has_trials, run_trial
-from ros_rl.wire.topics import ACTIVE_SKILL, TRACKS
 
 _ANY = "any"  # as `skills.name`: no trials, only goals
 
 
-class SkillsNode(DirectorNode):
+class SkillsNode(SingleGoalNode):
     """Does one thing at a time. Where nobody sets the table, each start is one trial on the table as it is."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class SkillsNode(DirectorNode):
         super().__init__("skills", "skill", *sections)
         self._handle: list[Any] = []
         self._library, self._run = SkillLibrary(self.settings, self._publish_plan), None
-        self._station = Station(RemoteCell(self, self._watch), self.settings, self._watch, self._announce)
+        self._station = SkillContext(RemoteWorkcell(self, self._watch), self.settings, self._watch, self._announce)
         self._active = self.create_publisher(String, ACTIVE_SKILL, latched())
         self._plans = self.create_publisher(msg.Plan, "skills/plan", latched())
         self._tracks = self.create_publisher(msg.Track, TRACKS, latched(10))
@@ -62,7 +62,7 @@ class SkillsNode(DirectorNode):
         for handle in self._handle * bool(name):
             self.soon(partial(handle.publish_feedback, action.Skill.Feedback(skill=name)))
 
-    def _publish_plan(self, plan: Plan) -> None:
+    def _publish_plan(self, plan: LookaheadPlan) -> None:
         numbers = {"choices": plan.choices, "rewards": plan.rewards, "endings": plan.endings, "score": plan.score}
         self._plans.publish(msg.Plan(expected=signal_messages(plan.expected), **numbers))
 
@@ -130,7 +130,7 @@ class SkillsNode(DirectorNode):
     def _catch_up(self, name: str) -> None:
         """A skill goes on from where the last left the arm, if it is still there. A whole task looks anew."""
         with suppress(RosRlError):
-            if self._station.entered and (self._station.arm.holding or name == REACH or name not in ERRANDS):
+            if self._station.entered and (self._station.arm.holding or name == REACH or name not in SKILL_TASKS):
                 return self._station.rest()
         return self._station.forget()
 

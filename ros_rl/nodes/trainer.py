@@ -14,7 +14,7 @@ from ros_rl.core.records import Transition
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.clients import Service
 from ros_rl.nodes.convert import checkpoint_of, from_message, weights_message
-from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.checkpoint import Checkpoint, Snapshot
 from ros_rl.training.trainer import Trainer
 
 _NICENESS = 5
@@ -46,7 +46,8 @@ class TrainerNode(BaseNode):
         run = self._describe(with_snapshot=True)
         self._run, self._available = run.run, max(self._available, run.transitions)
         latest, best = (checkpoint_of(each[0]) if each else None for each in (run.weights, run.best))
-        parts = self._fetch, self._publish, f"the node {self.get_fully_qualified_name()}", bytes(run.snapshot)
+        snapshot = Snapshot.from_bytes(bytes(run.snapshot)) if run.snapshot and latest else None
+        parts = self._fetch, self._publish, f"the node {self.get_fully_qualified_name()}", snapshot
         trainer = self._trainer = Trainer(self.settings, latest, best, *parts, self._publish_snapshot)
         self._publish(latest if latest and self.settings.run.mode == "train" else trainer.checkpoint())
         self.status = "learning"
@@ -74,7 +75,8 @@ class TrainerNode(BaseNode):
     def _fetch(self, cursor: int) -> list[Transition]:
         return [from_message(each) for each in self._fetch_service(run=self._run, cursor=cursor).transitions]
 
-    def _publish_snapshot(self, data: bytes) -> None:
+    def _publish_snapshot(self, snapshot: Snapshot) -> None:
+        data = snapshot.to_bytes()
         self._snapshots.publish(
             msg.Weights(run=self._run, number=self._trainer.learned, checkpoint=array.array("B", data))
         )

@@ -6,10 +6,10 @@ from functools import partial
 from rclpy.qos import QoSProfile
 from tf2_msgs.msg import TFMessage
 
+from ros_rl.conversions.transforms import TransformTree
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.wire.transforms import TransformTree
 
 _DISCOVERY_S = 3.0
 

@@ -15,11 +15,11 @@ from ros_rl.perception.lens import directions_of
 
 COLUMNS, ROWS = 7, 5
 _MARKER_SHARE = 0.75
-_LEAST_CORNERS = 10  # of 24
+_MIN_CORNERS = 10  # of 24
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class BoardDetection:
     corners_m: Array  # (n, 3), in the board's frame
     directions: Array  # (n, 2): where the camera saw each, as x and y at a depth of 1
     camera_from_board: Array
@@ -51,9 +51,9 @@ class Board:
         picture: Array = np.pad(draw((COLUMNS * square_px, ROWS * square_px)), square_px // 2, constant_values=255)
         return picture
 
-    def find(self, color: View) -> Sighting | None:
+    def find(self, color: View) -> BoardDetection | None:
         pixels, numbers = self._corners(cv2.cvtColor(color.image, cv2.COLOR_RGB2GRAY))
-        if numbers is None or len(numbers) < _LEAST_CORNERS:
+        if numbers is None or len(numbers) < _MIN_CORNERS:
             return None
         row, column = np.divmod(numbers.ravel(), COLUMNS - 1)
         corners_m = np.column_stack([column + 1, row + 1, 0 * row]) * self.square_m
@@ -64,7 +64,7 @@ class Board:
         turn, shift = cv2.solvePnPRefineLM(corners_m, directions, np.eye(3), np.zeros(4), turn, shift)
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(turn)[0], shift.ravel()
-        return Sighting(corners_m, directions, pose, color.intrinsics.fx)
+        return BoardDetection(corners_m, directions, pose, color.intrinsics.fx)
 
     @cached_property
     def _board(self) -> Any:

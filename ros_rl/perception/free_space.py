@@ -45,7 +45,7 @@ class KnownSpace:
 
 
 @lru_cache(maxsize=4)
-def cell_centres_m(region: Workspace) -> Array:
+def pixel_centres_m(region: Workspace) -> Array:
     """float32 (cells, 2), row by row."""
     rows, columns = (np.indices(region.shape).reshape(2, -1) + 0.5) * region.resolution_m
     return np.column_stack([region.x_min_m + columns, region.y_min_m + rows]).astype(np.float32)
@@ -73,7 +73,7 @@ class _Holes:
 def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpace) -> ObstacleMap:
     """Inside the workspace, all unknown space counts. Around it, shadows and space that is out of view do not."""
     cameras, region = [DepthRays(view) for view in depths], obstacle_region(workspace)
-    centres_m, table_z_m = cell_centres_m(region), np.float32(workspace.z_min_m)
+    centres_m, table_z_m = pixel_centres_m(region), np.float32(workspace.z_min_m)
     outside_m = _distances_outside_m(workspace)
     inside = outside_m == 0
     seen_z_m = np.max([_highest_z_m(camera, region, inside, known) for camera in cameras], axis=0)
@@ -187,6 +187,6 @@ def _in_boxes(points_m: Array, boxes_m: Sequence[Sequence[float]]) -> Array:
 @lru_cache(maxsize=4)
 def _distances_outside_m(workspace: Workspace) -> Array:
     """For each cell of the obstacle region, how far it lies outside the workspace."""
-    centres_m, bounds_m = cell_centres_m(obstacle_region(workspace)), workspace.bounds_m
+    centres_m, bounds_m = pixel_centres_m(obstacle_region(workspace)), workspace.bounds_m
     nearest_m = centres_m.clip(*np.array([bounds_m[0:4:2], bounds_m[1:4:2]], np.float32))
     return np.asarray(np.abs(centres_m - nearest_m).max(axis=1))

@@ -12,17 +12,17 @@ from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
-from ros_rl.perception.projection import LEAST_COVERAGE, points_over, project, subtracted
+from ros_rl.perception.projection import MIN_COVERAGE, points_over, project, subtracted
 
 _ABOVE_M = (0.01, 0.15)  # the band over the box in which a hand is looked for; a parked arm's elbow may be higher
 _TALL_AREA_M2, _DISPUTED_AREA_M2 = 0.0008, 0.0002
 _STRIDE = 4
-_LEAST_COVERAGE_OF_SEVERAL = 0.02  # A further camera may be there for one corner.
+_MIN_COVERAGE_OF_SEVERAL = 0.02  # A further camera may be there for one corner.
 _PATCH = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
-class Sight:
+class FusedHeightmap:
     heightmap: Heightmap
     too_tall: bool  # something reaches out of the top of the box
     disagreement: str  # between two cameras, in words; empty if there is none
@@ -30,10 +30,10 @@ class Sight:
 
 def fuse(
     frames: Mapping[str, Frame], settings: Settings, tray: bool = False, background: Heightmap | None = None
-) -> Sight:
+) -> FusedHeightmap:
     """Each cell takes the highest point that any camera sees in it. The frames are keyed by their cameras' names."""
     region = settings.region(tray)
-    least_coverage = LEAST_COVERAGE if len(frames) == 1 else _LEAST_COVERAGE_OF_SEVERAL
+    least_coverage = MIN_COVERAGE if len(frames) == 1 else _MIN_COVERAGE_OF_SEVERAL
     maps = {name: project(frame, region, None, least_coverage) for name, frame in frames.items()}
     fused = reduce(higher, maps.values())
     disputes = [
@@ -42,7 +42,7 @@ def fuse(
         for a, b in itertools.combinations(maps, 2)
         if (area_m2 := _disputed_m2(maps[a], maps[b], settings.camera.agreement_m)) > _DISPUTED_AREA_M2
     ]
-    return Sight(
+    return FusedHeightmap(
         subtracted(fused, background) if background and not tray else fused,
         any(_above_m2(frame, region) > _TALL_AREA_M2 for frame in frames.values()),
         " ".join(disputes),

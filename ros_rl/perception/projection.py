@@ -17,18 +17,18 @@ _BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower
 _STEP_M, _PIXEL_BITS = 1e-6, (MAX_PIXELS - 1).bit_length()
 _CHUNK = 2**15  # pixels at a time, which keeps the work in the cache
 _RGB = np.dtype("V3")  # a colour as one item, which NumPy scatters several times faster
-LEAST_COVERAGE = 0.1  # The fraction of the workspace's area that a frame must show.
+MIN_COVERAGE = 0.1  # The fraction of the workspace's area that a frame must show.
 _PATCHES = 32  # Coverage is counted on this many a side, so that it does not depend on the resolution.
 _UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001, 10000.0, 0.2)
 
 
 def project(
-    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: float = LEAST_COVERAGE
+    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: float = MIN_COVERAGE
 ) -> Heightmap:
     """The heightmap of a frame, measured from the empty table `background` where one is given."""
     cells, pixels, height_m = _highest_points(frame.depth, workspace)
     size = workspace.shape[0] * workspace.shape[1]
-    if least_coverage and len(cells) < LEAST_COVERAGE * size:
+    if least_coverage and len(cells) < MIN_COVERAGE * size:
         _check_view(frame, workspace, least_coverage)
 
     heights = np.full(size, np.nan, np.float32)
@@ -128,7 +128,7 @@ def _check_view(frame: Frame, workspace: Workspace, least_coverage: float) -> No
         return
     coverages = {advice: _coverage(guess, workspace) for advice, guess in _usual_mistakes(frame).items()}
     advice = max(coverages, key=lambda text: coverages[text])
-    if coverages[advice] < max(2 * LEAST_COVERAGE, 4 * coverage):
+    if coverages[advice] < max(2 * MIN_COVERAGE, 4 * coverage):
         if coverage >= least_coverage:
             return
         advice = "Check the workspace, the camera's pose and the depth scale."

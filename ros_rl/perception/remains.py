@@ -10,13 +10,13 @@ from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.obstacles import obstacle_region
 
 _SIGMAS = 6.0  # no false alarm in the few thousand independent patches of a table
-_LEAST_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
-_MOST_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher than this is an object
+_MIN_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
+_MAX_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher than this is an object
 _UPPER_QUARTILE_SIGMAS = 0.6745
-_LEAST_UNSEEN_M2 = 0.0001
+_MIN_UNSEEN_M2 = 0.0001
 _HIDDEN_M = 0.025  # an obstacle map's top over an unseen patch; its steps are 10 mm
-_LEAST_RAISED_M2 = 0.000016
-_MOST_DRIFT_M = 0.003  # of the table since its background was captured
+_MIN_RAISED_M2 = 0.000016
+_MAX_DRIFT_M = 0.003  # of the table since its background was captured
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -38,14 +38,14 @@ def find_remains(heightmap: Heightmap) -> Remains:
     height_m = np.where(missing, cv2.blur(height_m, (5, 5)) / np.maximum(counts, 1e-3), height_m)
     smooth_m = cv2.medianBlur(height_m, 5)
     table_m, bare = _table_plane_m(smooth_m, ~missing)
-    table_m = np.minimum(table_m, _MOST_TABLE_OFFSET_M if heightmap.background_m is None else _MOST_DRIFT_M)
+    table_m = np.minimum(table_m, _MAX_TABLE_OFFSET_M if heightmap.background_m is None else _MAX_DRIFT_M)
     raised = np.zeros_like(missing)
     for heights_m in (smooth_m, height_m):
         raised |= _patches(
-            heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), round(_LEAST_RAISED_M2 / resolution_m**2)
+            heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), round(_MIN_RAISED_M2 / resolution_m**2)
         )
     solid = cv2.morphologyEx(np.isnan(heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
-    unseen = _patches(solid, round(_LEAST_UNSEEN_M2 / resolution_m**2))
+    unseen = _patches(solid, round(_MIN_UNSEEN_M2 / resolution_m**2))
     return Remains(raised, unseen | _hidden(heightmap))
 
 
@@ -100,10 +100,10 @@ def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
 def _threshold_m(residuals_m: Array) -> float:
     """From the upper half of the noise, since a heightmap cuts off what lies below the table."""
     if not residuals_m.size:
-        return _LEAST_THRESHOLD_M
+        return _MIN_THRESHOLD_M
     median_m, quartile_m = np.quantile(residuals_m, (0.5, 0.75))
     sigma_m = (quartile_m - median_m) / _UPPER_QUARTILE_SIGMAS
-    return float(np.clip(_SIGMAS * sigma_m, _LEAST_THRESHOLD_M, OCCUPIED_M))
+    return float(np.clip(_SIGMAS * sigma_m, _MIN_THRESHOLD_M, OCCUPIED_M))
 
 
 def _hidden(heightmap: Heightmap) -> Array:

@@ -17,11 +17,11 @@ from ros_rl.perception.pictures import draw_action, top_view
 from ros_rl.reports.values import ValueMaps
 from ros_rl.store.run import Run
 
-MOST_STEPS = 2000  # on a page, at about 50 kB each
+MAX_STEPS = 2000  # on a page, at about 50 kB each
 _SHOWN, _USUAL_STEPS = 12, 200
 
 
-class Browser:
+class TrialBrowser:
     """Keeps what it has drawn, for a page that follows a live run."""
 
     def __init__(self, wanted: Sequence[int] = ()) -> None:
@@ -46,8 +46,8 @@ class Browser:
         if self.wanted:
             if missing := sorted(set(self.wanted) - set(sizes)):
                 raise RosRlError(f"The run '{folder}' has no action in trial {missing[0]}. Name one of its trials.")
-            if sum(sizes[number] for number in self.wanted) * runs > MOST_STEPS:
-                raise RosRlError(f"Those trials have over {MOST_STEPS:,} steps, the limit for a page. Ask for fewer.")
+            if sum(sizes[number] for number in self.wanted) * runs > MAX_STEPS:
+                raise RosRlError(f"Those trials have over {MAX_STEPS:,} steps, the limit for a page. Ask for fewer.")
             return sorted(set(self.wanted))
         every = sorted(sizes)
         failed = [number for number in every if number in finished and not finished[number].verdict.completed]
@@ -55,7 +55,7 @@ class Browser:
         chosen: list[int] = []
         for number in dict.fromkeys([*every[:-3:-1], *every[:1], *failed[:-3:-1], *every[::stride]]):
             room = _USUAL_STEPS / runs - sum(sizes[each] for each in chosen)
-            chosen += [number] if sizes[number] <= (room if chosen else MOST_STEPS / runs) else []
+            chosen += [number] if sizes[number] <= (room if chosen else MAX_STEPS / runs) else []
         return sorted(chosen)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Trial
-from ros_rl.store.run import Step
+from ros_rl.store.run import ActionSummary
 from ros_rl.training.metrics import wilson_interval
 
 _TRIALS, _ACTIONS = 20, 50  # in a window
@@ -33,7 +33,7 @@ class Curve:
         return points
 
 
-def learning_curves(trials: Sequence[Trial], steps: Sequence[Step]) -> list[Curve]:
+def learning_curves(trials: Sequence[Trial], steps: Sequence[ActionSummary]) -> list[Curve]:
     ends = {step.trial: at for at, step in enumerate(steps, 1)}
     ended = [trial for trial in trials if trial.number in ends]
     actions, completed = [ends[each.number] for each in ended], [each.verdict.completed for each in ended]

@@ -9,7 +9,7 @@ from ros_rl.reports.charts import POINTS, Points, path_plot
 from ros_rl.reports.curves import Curve
 from ros_rl.store.run import Run
 
-_WINDOW, _PLOTS, _MOST_TERMS = 50, 12, 12
+_WINDOW, _PLOTS, _MAX_TERMS = 50, 12, 12
 
 
 def episode_curves(episodes: Sequence[Episode], most: int = POINTS) -> dict[str, Points]:
@@ -18,7 +18,7 @@ def episode_curves(episodes: Sequence[Episode], most: int = POINTS) -> dict[str,
     judged = [at for at, each in enumerate(episodes) if each.success is not None]
     completion = Curve("", "", [steps[at] for at in judged], [bool(episodes[at].success) for at in judged], _WINDOW)
     series = {"return": [each.reward for each in episodes], "length": [float(each.steps) for each in episodes]}
-    for name in list(dict.fromkeys(name for each in episodes for name in each.terms))[:_MOST_TERMS]:
+    for name in list(dict.fromkeys(name for each in episodes for name in each.terms))[:_MAX_TERMS]:
         series[f"term/{name}"] = [each.terms.get(name, 0.0) for each in episodes]
     ends = np.unique(np.linspace(1, len(episodes), min(most, len(episodes))).round().astype(int)).tolist()
 

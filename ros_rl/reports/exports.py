@@ -24,7 +24,7 @@ _COLUMNS = (
 _TABLES = """intents LEFT JOIN results USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)
     LEFT JOIN (SELECT cell, number AS trial, true_completed, seen_completed FROM trials) USING (cell, trial)"""
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_MOST_POINTS = 5000
+_MAX_POINTS = 5000
 
 
 def actions_csv(run: Run) -> bytes:
@@ -45,7 +45,7 @@ def _episode_rows(run: Run) -> list[Iterable[object]]:
     ]
 
 
-class Scalars:
+class TensorBoardExporter:
     """Each scalar's step is a count of actions. TensorBoard drops what an earlier export wrote to the folder."""
 
     def __init__(self, folder: Path) -> None:
@@ -64,11 +64,11 @@ class Scalars:
         for view in run.by_cell():
             prefix = "" if view.cell == run.cell else f"{view.cell}/"
             for curve in learning_curves(view.trials(), view.steps()):
-                series[prefix + curve.name] = [point[:2] for point in curve.points(_MOST_POINTS)]
+                series[prefix + curve.name] = [point[:2] for point in curve.points(_MAX_POINTS)]
             rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (view.cell,))
             series[f"{prefix}reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
         if run.subject:
-            curves = episode_curves(run.episodes(), _MOST_POINTS)
+            curves = episode_curves(run.episodes(), _MAX_POINTS)
             series |= {name: [point[:2] for point in points] for name, points in curves.items()}
         for name, points in series.items():
             for step, value in points:

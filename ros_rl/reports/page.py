@@ -10,7 +10,7 @@ from string import Template
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
-from ros_rl.reports.browser import Browser
+from ros_rl.reports.browser import TrialBrowser
 from ros_rl.reports.charts import COLORS, POINTS, chart
 from ros_rl.reports.curves import learning_curves
 from ros_rl.reports.episodes import episode_curves, path_plots, title_of
@@ -61,7 +61,7 @@ class _Shown:
         return facts | self.settings
 
 
-def report_page(runs: Sequence[Run], browser: Browser, reload_s: float = 0.0) -> str:
+def report_page(runs: Sequence[Run], browser: TrialBrowser, reload_s: float = 0.0) -> str:
     if len(runs) > len(COLORS):
         raise RosRlError(f"A page compares up to {len(COLORS)} runs, not {len(runs)}. Name fewer.")
     names = [run.folder.resolve().name for run in runs]

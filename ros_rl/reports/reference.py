@@ -2,8 +2,8 @@
 
 from dataclasses import fields
 
-from ros_rl.core.section import valid_values
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import valid_values
 
 _INTRODUCTION = """\
 # Settings

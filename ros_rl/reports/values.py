@@ -1,5 +1,6 @@
 """Value maps for logged steps. A run does not store them, so they are worked out again from its checkpoints."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ros_rl.affordance.loading import load_policy
@@ -52,7 +53,7 @@ class ValueMaps:
     def picture(self, intent: Intent, step: int) -> Array | None:
         if not self._policy:
             return None
-        return value_picture(self._policy.in_hindsight(intent.before, intent.action, step))
+        return value_picture(self._policy.in_hindsight(replace(intent.before, step=step), intent.action))
 
     def _nearest(self, sequence: int) -> Path:
         run = self._run

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import difference, pose_from_rpy
+from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.robots.chain import Capsule, Kinematics, elbow_up
 
 FINGER_TRAVEL_M = 0.020833  # of the electric gripper's finger joint, from closed to open

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import UnsafeMotionError
 from ros_rl.core.poses import inverse, pose_from_rpy
+from ros_rl.core.robot_settings import RobotSettings
 
 _STEPS, _LONGEST_STEP_RAD, _DAMPING, _SOLVED = 60, 0.3, 1e-6, 1e-9
 

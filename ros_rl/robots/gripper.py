@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ros_rl.core.cell_settings import GripperSettings
+from ros_rl.core.robot_settings import GripperSettings
 
 KNUCKLE_CLOSED_RAD = 0.7929
 _HOLDING_GAP_M = 0.004  # fingers that settle nearer than this to closed hold nothing

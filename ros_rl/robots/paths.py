@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import UnsafeMotionError
+from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.chain import Kinematics

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, read_text
 from ros_rl.core.poses import difference, pose_from_rpy
+from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.robots.chain import Capsule, Kinematics, elbow_up
 
 JOINT_NAMES = tuple(
@@ -18,7 +18,7 @@ JOINT_NAMES = tuple(
 _LINKS = ("shoulder", "upper_arm", "forearm", "wrist_1", "wrist_2", "wrist_3")
 _LIMITS_RAD = np.outer([2, 2, 1, 2, 2, 2], [-math.pi, math.pi])
 _QUARTER = math.pi / 2
-_MOST_CORRECTION_M, _MOST_CORRECTION_RAD = 0.01, 0.02
+_MAX_CORRECTION_M, _MAX_CORRECTION_RAD = 0.01, 0.02
 
 # The shoulder's height, the upper arm, the forearm, and the wrist's three offsets.
 _LENGTHS_M = {
@@ -87,7 +87,7 @@ def _calibrated(path: Path, nominal: list[Array], model: str) -> list[Array]:
     origins = [pose_from_rpy(row[:3], row[3:]) for row in rows]
     for link, origin, expected in zip(_LINKS, origins, nominal, strict=True):
         apart_m, apart_rad = difference(origin, expected)
-        if apart_m > _MOST_CORRECTION_M or apart_rad > _MOST_CORRECTION_RAD:
+        if apart_m > _MAX_CORRECTION_M or apart_rad > _MAX_CORRECTION_RAD:
             raise RosRlError(
                 f"{source} has its {link} {apart_m * 1000:.0f} mm and {math.degrees(apart_rad):.1f} degrees from a "
                 f"{model}'s, so it is of another model. Correct robot.model, or extract the calibration again."

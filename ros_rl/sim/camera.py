@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.camera_settings import OneCamera
+from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.poses import inverse, is_body_frame, looking_at, pose_from, pose_from_rpy
-from ros_rl.perception.glance import thinned
+from ros_rl.perception.coarse_heightmap import thinned
 from ros_rl.robots.paths import upright_joints_rad
 from ros_rl.sim.board import draw_board
 from ros_rl.sim.raycast import RayCaster
@@ -31,7 +31,7 @@ _ASKEW = np.ones(3) / math.sqrt(3)  # the direction and the axis of a pose's err
 class SimCamera:
     """Stands where its pose file says, or else looks down at the workspace. Depth is noisy, holed and rounded."""
 
-    def __init__(self, world: World, scene: SimScene, settings: OneCamera | None = None) -> None:
+    def __init__(self, world: World, scene: SimScene, settings: CameraConfig | None = None) -> None:
         self._world, self._scene, self.settings = world, scene, settings or world.settings.camera
         self.named_frame = ""  # by its pose file
         self.shift_m = np.zeros(3)  # of a standing camera, beside the scene's
@@ -53,7 +53,7 @@ class SimCamera:
     def capture(self) -> Frame:
         return self._frame(_LENS)
 
-    def glimpse(self) -> Frame:
+    def capture_subsampled(self) -> Frame:
         """Each pixel has the same noise as in a whole frame. Edges, where many are missing, are wider."""
         return self._frame(thinned(_LENS))
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ros_rl.cell.executor import Executor
-from ros_rl.cell.local import LocalCell
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError
 from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
+from ros_rl.execution.executor import Executor
+from ros_rl.execution.local_workcell import LocalWorkcell
 from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.scenes import SimScene
@@ -84,11 +84,11 @@ class SimGripper:
         world.working_fingers = False
 
 
-def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> LocalCell:
+def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> LocalWorkcell:
     """`scenes` stands in for the files of `sim.scenes`, on a machine that does not have them."""
     scene, settings = SimScene(world, scenes), world.settings
     executor = Executor(SimArm(world), SimGripper(world), settings)
     cameras = {camera.key: SimCamera(world, scene, camera) for camera in settings.cameras}
     if settings.reset.by != "service":
         scene.set_by_hand()
-    return LocalCell(executor, cameras, scene, settings, read_background(settings))
+    return LocalWorkcell(executor, cameras, scene, settings, read_background(settings))

@@ -16,7 +16,7 @@ from ros_rl.sim.blocks import Piece, Shape
 _MESH_SUFFIXES = (".stl", ".obj", ".ply")
 _MAX_BYTES = 200_000_000
 _SIZES_M = (0.001, 1.5)
-_MOST_PIECES = 16
+_MAX_PIECES = 16
 _CONVEX_RATIO = 0.95  # a mesh that fills this much of its convex hull is replaced by the hull
 
 
@@ -54,7 +54,7 @@ def _convex_pieces(mesh: Any) -> list[Array]:
 
     if mesh.is_watertight and abs(mesh.volume) >= _CONVEX_RATIO * mesh.convex_hull.volume:
         return [np.array(mesh.convex_hull.vertices)]
-    parts = trimesh.decomposition.convex_decomposition(mesh, maxConvexHulls=_MOST_PIECES, resolution=100_000)
+    parts = trimesh.decomposition.convex_decomposition(mesh, maxConvexHulls=_MAX_PIECES, resolution=100_000)
     return [np.array(part["vertices"]) for part in parts]
 
 

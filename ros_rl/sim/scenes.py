@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import SHOWN, TASKS
+from ros_rl.core.plugins import plugin
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.sim import layouts, truth
 from ros_rl.sim.blocks import Block
-from ros_rl.sim.errands import Errand
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
@@ -20,12 +21,26 @@ from ros_rl.sim.vpg_scenes import MAX_OBJECTS
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 from ros_rl.tasks.clear import mostly_lifted
-from ros_rl.tasks.errands import ERRANDS
 
 _CUBE_EDGES_M = (0.04, 0.05)
 _BIN_RADIUS_M = 0.13
 _PACKINGS = ("", "tight", "sealed")
 _STRUCTURES = {"stack": truth.is_stack, "row": truth.is_row, "square": truth.is_square, "unstack": truth.is_flat}
+
+
+class FeatureScene(Protocol):
+    """A scene that an optional feature lays out and checks itself."""
+
+    blocks: list[Block]
+
+    def start(self) -> None:
+        """Set things in motion, once all has settled."""
+
+    def watch(self) -> None:
+        """Intervene as the simulation advances."""
+
+    def judge(self) -> Verdict:
+        """Return the trial's outcome, from the true poses."""
 
 
 class SimScene:
@@ -35,7 +50,7 @@ class SimScene:
         if self._files and self._settings.task.name in _STRUCTURES:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._task = ""
-        self._errand: Errand | None = None
+        self._feature_scene: FeatureScene | None = None
         self._edge_m, self._by_hand = 0.0, 0
         self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the drop-off
         self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
@@ -47,19 +62,19 @@ class SimScene:
         world.watchers += [
             self._collect_fallen,
             self._watch_stack,
-            lambda: self._errand.watch() if self._errand else None,
+            lambda: self._feature_scene.watch() if self._feature_scene else None,
         ]
 
     def reset(self, request: SceneRequest) -> int:
-        if request.task not in (*TASKS, *ERRANDS):
-            raise unknown_name("task", request.task, (*TASKS, *ERRANDS))
+        if request.task not in TASKS and request.task not in plugin("skill scenes"):
+            raise unknown_name("task", request.task, (*TASKS, *plugin("skill scenes")))
         if request.packing not in _PACKINGS:
             raise unknown_name("packing", request.packing, _PACKINGS)
         if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
             raise RosRlError(f"This scene cannot hold {request.objects} objects. Ask for 1 to {MAX_OBJECTS}.")
         self.rng = np.random.default_rng(request.seed)
         self._task, self._fallen, self._untouched, self._toppled = request.task, {}, set(), False
-        sim, self._errand = self._settings.sim, None
+        sim, self._feature_scene = self._settings.sim, None
         size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
         self.world.friction = FRICTION + friction * sim.friction_spread
         self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
@@ -67,8 +82,8 @@ class SimScene:
         scale = 1 + size * sim.size_spread
         self.world.load(self._blocks(request, scale))
         self.settle()
-        if errand := self._errand:
-            errand.start()
+        if feature_scene := self._feature_scene:
+            feature_scene.start()
         if request.task == "clear" and not (self._files or request.packing):
             self._drop_strays_again(scale)
         if request.task == "unstack":
@@ -109,8 +124,8 @@ class SimScene:
         """Lets a second pass, so that whatever is going to fall does."""
         self.duration_s = self.world.time_s - self._began_s
         self.world.advance(1.0)
-        if self._errand:
-            return self._errand.judge()
+        if self._feature_scene:
+            return self._feature_scene.judge()
         colors = self._settings.task.color_names
         if self._task in _STRUCTURES:
             centres_m = self.world.block_positions_m - (0, 0, self._workspace.z_min_m)
@@ -124,9 +139,11 @@ class SimScene:
 
     def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
-        if request.task in ERRANDS:
-            self._errand = Errand(self.world, request, scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M)), rng)
-            return self._errand.blocks
+        if request.task not in TASKS:
+            edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
+            scene: FeatureScene = plugin("skill scenes")[request.task](self.world, request, edge_m, rng)
+            self._feature_scene = scene
+            return scene.blocks
         named = self._settings.sim.named_blocks
         if named and request.task != "unstack":
             self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))

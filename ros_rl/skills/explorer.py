@@ -8,22 +8,22 @@ from gymnasium import spaces
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
-from ros_rl.rl.agent import Actor
-from ros_rl.skills.problem import Problem, numbers, packed
-from ros_rl.skills.station import HOVER_M, Station
-from ros_rl.tasks import errands
+from ros_rl.learning.agent import Actor
+from ros_rl.skills import tasks
+from ros_rl.skills.context import HOVER_M, SkillContext
+from ros_rl.skills.mdp import SkillMdp, numbers, packed
 
 _HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 _MOVES_PER_CELL, _MOVE_COST = 2.5, 0.1
 
 
-class Search(Problem):
+class Search(SkillMdp):
     """The table is a grid of views, and an action is a move to the next. It sees only where it is, so it must remember.
 
     It earns by new cells, whatever they hold. The camera ends the search, and a script closes in.
     """
 
-    errand = errands.SEARCH
+    skill_task = tasks.SEARCH
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -33,11 +33,11 @@ class Search(Problem):
         self.limit = math.ceil(_MOVES_PER_CELL * self._counts.prod())
         self.observations, self.actions = numbers(int(self._counts.sum())), spaces.Discrete(len(_HEADINGS))
 
-    def begin(self, station: Station, goal_m: Array) -> None:
-        super().begin(station, goal_m)
-        self._cell = station.rng.integers(self._counts) if station.rng else np.zeros(2, int)
+    def begin(self, context: SkillContext, goal_m: Array) -> None:
+        super().begin(context, goal_m)
+        self._cell = context.rng.integers(self._counts) if context.rng else np.zeros(2, int)
         self._seen, self.moves = set[tuple[int, ...]](), 0
-        station.enter(self._spot_m, HOVER_M, blind=True)
+        context.enter(self._spot_m, HOVER_M, blind=True)
         self._survey()
 
     def observe(self) -> Array:
@@ -75,8 +75,8 @@ class Search(Problem):
 
     def _survey(self) -> None:
         self._seen.add(tuple(self._cell))
-        if (found_m := self.station.survey(self._spot_m)) is not None:
-            self.station.go(found_m, HOVER_M)
-            self.station.paths_m["cube"] = [found_m.round(3).tolist()]
+        if (found_m := self.context.survey(self._spot_m)) is not None:
+            self.context.go(found_m, HOVER_M)
+            self.context.paths_m["cube"] = [found_m.round(3).tolist()]
         self.achieved = found_m is not None
         self.lost = not self.achieved and len(self._seen) == self._counts.prod()

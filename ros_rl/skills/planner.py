@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import home_expanded, parse_yaml, read_text
+from ros_rl.core.files import parse_yaml, read_text
+from ros_rl.store.model_paths import resolve_model
 
 Facts = Counter[str]
 BUNDLED = Path(__file__).parent / "bundled"
-_VERSION, _MOST_SKILLS, _MOST_CALLS, _MOST_DEPTH = "1", 1000, 10_000, 200
+_VERSION, _MAX_SKILLS, _MAX_CALLS, _MAX_DEPTH = "1", 1000, 10_000, 200
 _KEYS, _ROLES = ("version", "goal", "fleeting", "skills"), ("consumes", "requires", "obtains")
 
 
@@ -34,13 +35,13 @@ class SkillGraph:
 
     @classmethod
     def read(cls, name: str) -> "SkillGraph":
-        path = BUNDLED / "fetch.yaml" if name == "bundled" else home_expanded(name)
+        path = resolve_model(name, BUNDLED / "fetch.yaml", "The skill graph")
         where = f"The skill graph '{path}'"
         tree = _mapping(parse_yaml(read_text(path, "skill graph"), where), _KEYS, where)
         if (tree.get("version") or _VERSION) != _VERSION:
             raise RosRlError(f"{where} has a version other than {_VERSION}. Upgrade ros_rl to read it.")
-        if not isinstance(skills := tree.get("skills"), dict) or not 1 <= len(skills) <= _MOST_SKILLS:
-            raise RosRlError(f"{where} must name 1 to {_MOST_SKILLS:,} skills. Write each under `skills:`, as `NAME:`.")
+        if not isinstance(skills := tree.get("skills"), dict) or not 1 <= len(skills) <= _MAX_SKILLS:
+            raise RosRlError(f"{where} must name 1 to {_MAX_SKILLS:,} skills. Write each under `skills:`, as `NAME:`.")
         rules = {}
         for skill, entry in skills.items():
             roles = _mapping(entry, _ROLES, its := f"The skill '{skill}' of '{path}'")
@@ -81,9 +82,9 @@ class SkillGraph:
             stock -= rule.consumes + Counter({fact: stock[fact] for fact in self.fleeting})
             stock += rule.obtains
             calls.append(skill)
-            if len(calls) > _MOST_CALLS:
+            if len(calls) > _MAX_CALLS:
                 raise UnreachableError(
-                    f"Getting {', '.join(needs)} takes over {_MOST_CALLS:,} calls. Check whether one undoes another."
+                    f"Getting {', '.join(needs)} takes over {_MAX_CALLS:,} calls. Check whether one undoes another."
                 )
 
     def _maker(self, fact: str) -> str | None:
@@ -98,11 +99,11 @@ class SkillGraph:
                 raise RosRlError(
                     f"{where} has a cycle: {cycle}. Break it; a plan is made anew after each skill anyway."
                 )
-            if skill not in depths and len(way) < _MOST_DEPTH:
+            if skill not in depths and len(way) < _MAX_DEPTH:
                 makers = filter(None, map(self._maker, self.rules[skill].consumes + self.rules[skill].requires))
                 depths[skill] = 1 + max((depth_of(each, [*way, skill]) for each in makers), default=0)
-            if depths.get(skill, _MOST_DEPTH) >= _MOST_DEPTH:
-                raise RosRlError(f"{where} has a chain of {_MOST_DEPTH} skills or more. Shorten it.")
+            if depths.get(skill, _MAX_DEPTH) >= _MAX_DEPTH:
+                raise RosRlError(f"{where} has a chain of {_MAX_DEPTH} skills or more. Shorten it.")
             return depths[skill]
 
         for skill in self.rules:

@@ -12,7 +12,7 @@ import safetensors.numpy
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
-from ros_rl.core.section import Value
+from ros_rl.core.settings_base import Value
 from ros_rl.store.tensor_files import MALFORMED, MAX_BYTES, facts_in
 
 FORMAT_VERSION = SNAPSHOT_VERSION = 1

@@ -7,11 +7,11 @@ import zstandard
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.records import Track
+from ros_rl.core.records import EpisodeData
 
 HEIGHT_STEP_M = 0.0005  # a third of a depth camera's noise
 _LOSSLESS_BYTES_PER_CELL = 0.35  # a real camera's grain takes six times that, and would treble a run's size
-_MOST_TRACK_BYTES = 900_000_000  # under what SQLite holds in a row
+_MAX_TRACK_BYTES = 900_000_000  # under what SQLite holds in a row
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 88]
 # Noise and pinholes defeat PNG's filters. Older OpenCVs cannot turn them off.
 _FILTER = getattr(cv2, "IMWRITE_PNG_FILTER", None)
@@ -46,10 +46,10 @@ def unpack_color(data: bytes, height_m: Array) -> Array:
     return color
 
 
-def pack_track(track: Track) -> bytes:
-    if (size := sum(each.nbytes for each in track.values())) > _MOST_TRACK_BYTES:
+def pack_track(track: EpisodeData) -> bytes:
+    if (size := sum(each.nbytes for each in track.values())) > _MAX_TRACK_BYTES:
         raise RosRlError(
-            f"An episode's steps take {size // 10**6} MB, and the limit is {_MOST_TRACK_BYTES // 10**6}. "
+            f"An episode's steps take {size // 10**6} MB, and the limit is {_MAX_TRACK_BYTES // 10**6}. "
             "Shrink its images with wrappers.side_px, or shorten it."
         )
     return zstandard.compress(
@@ -57,9 +57,9 @@ def pack_track(track: Track) -> bytes:
     )
 
 
-def unpack_track(data: bytes) -> Track:
+def unpack_track(data: bytes) -> EpisodeData:
     try:
-        if zstandard.frame_content_size(data) <= 1.01 * _MOST_TRACK_BYTES:
+        if zstandard.frame_content_size(data) <= 1.01 * _MAX_TRACK_BYTES:
             return dict(sorted(safetensors.numpy.load(zstandard.decompress(data)).items()))
     except (zstandard.ZstdError, safetensors.SafetensorError, KeyError, TypeError):
         pass

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.camera_settings import OneCamera
+from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.settings import Settings
 from ros_rl.store.pose_files import read_mount
 
@@ -14,7 +14,7 @@ from ros_rl.store.pose_files import read_mount
 class Placement:
     """Places a camera by its pose file, or else by tf alone."""
 
-    def __init__(self, camera: OneCamera, settings: Settings) -> None:
+    def __init__(self, camera: CameraConfig, settings: Settings) -> None:
         self._mount = read_mount(Path(camera.pose).expanduser(), camera.on_wrist) if camera.pose else None
         self._base, self._flange = settings.workspace.frame, settings.robot.flange_frame
 

@@ -217,7 +217,7 @@ def _pose_in(fields: Fields, source: str) -> Array | None:
             return _from_matrix(np.column_stack([np.reshape(turn, (3, 3)), xyz]).ravel().tolist(), source)
         listed_scalar_first = turn_key.endswith("wxyz") and not isinstance(fields[turn_key], dict)
         return pose_from(xyz, np.roll(turn, -1 if listed_scalar_first else 0).tolist())
-    tables = [value for value in fields.values() if isinstance(value, list) and np.shape(value[:1]) == (1, 4)]
+    tables = [value for value in fields.values() if isinstance(value, list) and list(np.shape(value[:1])) == [1, 4]]
     matrix = first_of(
         fields, "matrix", "pose", "transform", "transformation", default=tables[0] if len(tables) == 1 else None
     )

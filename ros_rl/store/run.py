@@ -21,16 +21,16 @@ from ros_rl.core.records import (
     Correction,
     Entry,
     Episode,
+    EpisodeData,
     Intent,
-    Position,
     Result,
+    RunCursor,
     Score,
-    Track,
     Transition,
     Trial,
     Verdict,
 )
-from ros_rl.core.section import Value
+from ros_rl.core.settings_base import Value
 from ros_rl.core.workspace import Workspace
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_heights, unpack_track
@@ -48,7 +48,7 @@ _KINDS = list(itertools.product(Primitive, (False, True)))
 _STORAGE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-class Step(NamedTuple):
+class ActionSummary(NamedTuple):
     """A finished action, without its heightmaps, and as an operator has corrected it."""
 
     trial: int
@@ -136,7 +136,7 @@ class Run:
                 f"policy '{policy}' would have no effect. Leave it out, or begin a new run with --policy and --from."
             )
 
-    def position(self, cell: str | None = None) -> Position:
+    def position(self, cell: str | None = None) -> RunCursor:
         row = self.rows(
             """SELECT (SELECT coalesce(max(sequence) + 1, 0) FROM intents WHERE cell = :cell),
                       max(coalesce((SELECT trial + 1 FROM intents WHERE cell = :cell ORDER BY sequence DESC), 0),
@@ -145,7 +145,7 @@ class Run:
                       (SELECT count(*) FROM trials WHERE cell = :cell)""",
             {"cell": cell or self.cell},
         )[0]
-        return Position(*row)
+        return RunCursor(*row)
 
     def transitions(self, cursor: int = 0, limit: int = 8) -> list[Transition]:
         """Of all cells, in the order of their results, skipping the first `cursor`."""
@@ -166,12 +166,12 @@ class Run:
         query = "SELECT sequence FROM intents LEFT JOIN results USING (cell, sequence) WHERE cell = ? AND after IS NULL"
         return [row[0] for row in self.rows(query, (self.cell,))]
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ActionSummary]:
         columns = f"trial, primitive, primitive = 'grasp' AND {_GRASPED}, {_SUCCEEDED}, refusal"
         query = f"SELECT {columns} {_JOINED} WHERE cell = ? ORDER BY sequence"
         primitives = {each.label: each for each in Primitive}
         rows = self.rows(query, (self.cell,))
-        return [Step(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
+        return [ActionSummary(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
     def tally(self) -> Counter[tuple[Primitive, bool]]:
         """The finished actions, by primitive and by whether they grasped. It is much quicker than `steps`."""
@@ -195,7 +195,7 @@ class Run:
             for steps, reward, success, terms, paths in rows
         ]
 
-    def tracks(self, cursor: int = 0) -> Iterator[Track]:
+    def tracks(self, cursor: int = 0) -> Iterator[EpisodeData]:
         """Its own and those that it took over, in their order, skipping the first `cursor`."""
         while rows := self.rows("SELECT number, data FROM tracks WHERE number > ? ORDER BY number LIMIT 16", (cursor,)):
             yield from (unpack_track(row["data"]) for row in rows)

@@ -20,7 +20,7 @@ from ros_rl.core.errors import RosRlError, StorageError, unknown_name
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import SHOWN, TASKS
-from ros_rl.core.records import Episode, Intent, Result, Track, Transition, Trial
+from ros_rl.core.records import Episode, EpisodeData, Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.outputs import RUN_WEIGHTS
@@ -111,7 +111,7 @@ class RunWriter(Run):
             self._database.executemany("INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
             self._put_tracks(each.track for each in episodes if each.track)
 
-    def record_tracks(self, tracks: Iterable[Track]) -> None:
+    def record_tracks(self, tracks: Iterable[EpisodeData]) -> None:
         """All or none. One that the run has already is not doubled."""
         with self._errors(), self._database:
             self._put_tracks(tracks)
@@ -254,7 +254,7 @@ class RunWriter(Run):
         self._database.execute("INSERT OR IGNORE INTO heightmaps VALUES (?, ?, ?, ?, ?)", (digest, *row))
         return digest
 
-    def _put_tracks(self, tracks: Iterable[Track]) -> None:
+    def _put_tracks(self, tracks: Iterable[EpisodeData]) -> None:
         for data in map(pack_track, tracks):
             self._database.execute("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?)", (_digest(data), data))
 

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
+from ros_rl.conversions.topics import ENTRIES
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Correction, Entry, Intent, Transition
-from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import Value
 from ros_rl.core.settings_file import parse_assignments
 from ros_rl.store.bags.entries import read_entries, recorded_settings
 from ros_rl.store.bags.reader import Bag, bag_files
-from ros_rl.store.bags.recovery import Recovery
+from ros_rl.store.bags.recovery import ActionRecovery
 from ros_rl.store.run import DATABASE, Run
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks import Task, make_task
-from ros_rl.wire.topics import ENTRIES
 
-Lesson = tuple[str, Transition | Correction]  # with the cell that it is filed under
+SourceRecord = tuple[str, Transition | Correction]  # with the cell that it is filed under
 _SILENCE = 200  # other cells' actions, after which a cell's trial is taken to be over
 _SCORING = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push_reward")
 
@@ -33,7 +33,7 @@ _SCORING = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push
 class Source:
     path: Path
     fingerprint: str  # changes when it grows
-    lessons: Callable[[], Iterator[Lesson]]
+    lessons: Callable[[], Iterator[SourceRecord]]
     run: str = ""  # the id of a run folder
 
 
@@ -41,18 +41,18 @@ def source_paths(settings: Settings) -> list[Path]:
     return [Path(line).expanduser() for line in settings.source.paths.splitlines() if line]
 
 
-def open_bag(path: Path, settings: Settings, tell: Tell) -> Bag:
-    return Bag(home_expanded(path), parse_assignments(settings.source.remap.split(), ":="), tell)
+def open_bag(path: Path, settings: Settings, on_progress: ProgressCallback) -> Bag:
+    return Bag(home_expanded(path), parse_assignments(settings.source.remap.split(), ":="), on_progress)
 
 
 @contextmanager
-def opened_sources(paths: Sequence[Path], settings: Settings, tell: Tell) -> Iterator[list[Source]]:
+def opened_sources(paths: Sequence[Path], settings: Settings, on_progress: ProgressCallback) -> Iterator[list[Source]]:
     """Whatever can be told from their topics and settings is refused here, before any is read."""
     with ExitStack() as stack:
-        yield [_source(each, settings, tell, stack) for path in paths for each in expanded(home_expanded(path))]
+        yield [_source(each, settings, on_progress, stack) for path in paths for each in expanded(home_expanded(path))]
 
 
-def take_over(run: RunWriter, source: Source, tell: Tell) -> None:
+def take_over(run: RunWriter, source: Source, on_progress: ProgressCallback) -> None:
     """Copies its transitions into the run. One that is there already, from this source or another, is not doubled."""
     if source.run == run.id:
         raise RosRlError(f"'{source.path}' is this run itself. Resume it without --from.")
@@ -67,7 +67,7 @@ def take_over(run: RunWriter, source: Source, tell: Tell) -> None:
         else:
             run.take(lesson, cell)
     run.note("source", {"path": str(source.path), "fingerprint": source.fingerprint})
-    tell(f"took {run.transition_count - count} new actions from '{source.path}'")
+    on_progress(f"took {run.transition_count - count} new actions from '{source.path}'")
 
 
 def trials_of(sources: Iterable[Source]) -> Iterator[list[Transition]]:
@@ -88,7 +88,7 @@ class _Gathering:
     heard_at: int = 0
 
 
-def _gathered(lessons: Iterable[Lesson]) -> Iterator[_Gathering]:
+def _gathered(lessons: Iterable[SourceRecord]) -> Iterator[_Gathering]:
     """Trials in the order in which they began. A hub's cells take turns, so several may be under way."""
     begun, latest = deque[_Gathering](), dict[str, _Gathering]()
     for at, (cell, lesson) in enumerate(lessons):
@@ -120,7 +120,7 @@ def expanded(path: Path) -> list[Path]:
     return inside
 
 
-def _source(path: Path, settings: Settings, tell: Tell, stack: ExitStack) -> Source:
+def _source(path: Path, settings: Settings, on_progress: ProgressCallback, stack: ExitStack) -> Source:
     if (path / DATABASE).is_file():
         run = stack.enter_context(Run(path))
         if settings.source.reproject:
@@ -128,22 +128,22 @@ def _source(path: Path, settings: Settings, tell: Tell, stack: ExitStack) -> Sou
         lessons = _checked(path, run.settings, settings, lambda: (entry for _, entry in run.entries()))
         corrected = [tuple(row) for row in run.rows("SELECT count(*), max(corrected_s) FROM corrections")]
         return Source(path, _fingerprint(run.id, run.transition_count, corrected), lessons, run.id)
-    bag = stack.enter_context(open_bag(path, settings, tell))
+    bag = stack.enter_context(open_bag(path, settings, on_progress))
     fingerprint = _fingerprint(bag.id, bag.size)
     if bag.find(ENTRIES):
         if settings.camera.pose and not settings.source.reproject:
-            tell(f"'{path}' keeps its heightmaps. Give --reproject if camera.pose is to correct them.")
+            on_progress(f"'{path}' keeps its heightmaps. Give --reproject if camera.pose is to correct them.")
         projection = settings if settings.source.reproject else None
         lessons = _checked(path, recorded_settings(bag), settings, lambda: read_entries(bag, projection))
         return Source(path, fingerprint, lessons)
-    recovery = Recovery(bag, settings)
+    recovery = ActionRecovery(bag, settings)
     lessons_of = ((f"from {bag.id}", each) for each in recovery.transitions())
     return Source(path, fingerprint, lambda: _usable(path, lessons_of, settings))
 
 
 def _checked(
     path: Path, recorded: dict[str, Value], settings: Settings, entries: Callable[[], Iterable[Entry]]
-) -> Callable[[], Iterator[Lesson]]:
+) -> Callable[[], Iterator[SourceRecord]]:
     wanted, anew = settings.flat(), settings.source.rescore or settings.source.reproject
     for name in _SCORING:
         if not anew and recorded.get(name, wanted[name]) != wanted[name]:
@@ -155,14 +155,14 @@ def _checked(
         raise _other_resolution(path, float(resolution_m), settings)
     other_task = recorded.get("task.name", settings.task.name) != settings.task.name
 
-    def lessons() -> Iterator[Lesson]:
+    def lessons() -> Iterator[SourceRecord]:
         pairs = paired(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
         return _usable(path, _rescored(pairs, settings) if anew else pairs, settings)
 
     return lessons
 
 
-def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[Lesson]:
+def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[SourceRecord]:
     """An interrupted action has no result, and so gives nothing. An operator's verdict holds for its own task."""
     intents: dict[str, Intent] = {}
     for entry in entries:
@@ -177,7 +177,7 @@ def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterato
             yield cell, entry.correction
 
 
-def _rescored(lessons: Iterable[Lesson], settings: Settings) -> Iterator[Lesson]:
+def _rescored(lessons: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
     tasks, trials = defaultdict[str, Task](lambda: make_task(settings)), dict[str, int]()  # a hub's cells take turns
     for cell, lesson in lessons:
         if isinstance(lesson, Transition):
@@ -190,7 +190,7 @@ def _rescored(lessons: Iterable[Lesson], settings: Settings) -> Iterator[Lesson]
         yield cell, lesson
 
 
-def _usable(path: Path, lessons: Iterable[Lesson], settings: Settings) -> Iterator[Lesson]:
+def _usable(path: Path, lessons: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
     """Without what has no picture or is not this task's to do, and without corrections of what was not given."""
     task, given = make_task(settings.updated({"task.pushes": True})), set()
     for cell, lesson in lessons:

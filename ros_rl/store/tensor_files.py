@@ -56,6 +56,10 @@ class TensorFormat:
         return RosRlError(f"'{path}' is no {self.what}, or is cut off or damaged. Make one with `{self.made_by}`.")
 
 
+# Defined below its feature, so that a policy's file can be recognised without importing that.
+IMITATION_FORMAT = TensorFormat("file of demonstrations", "ros_rl imitation", "ros-rl imitate")
+
+
 def facts_in(data: bytes, key: str) -> Any:
     """The plain data under that metadata key. Damage raises one of MALFORMED."""
     (header_size,) = struct.unpack_from("<Q", data)

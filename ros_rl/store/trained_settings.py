@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded
-from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import Value
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.store.model_paths import BUILT_IN_POLICIES
 from ros_rl.store.run import Run
 
-_NAMES = ("bundled", "scratch", "random", "heuristic")
 _TASK = ("task.", "workspace.resolution_m")
 _SCENE = ("sim.", "skills.", "primitives.")
 _WORKCELL = ("workspace.", "robot.", "gripper.", "camera", "safety.keep_out", "safety.tall_m", "safety.force_limit_n")
@@ -24,7 +24,7 @@ _CALIBRATIONS = (".pose", ".kinematics")
 
 def stored_settings(policy: str) -> dict[str, Value]:
     """Return the settings of the run or checkpoint that `run.policy` names; none for any other policy."""
-    if policy in _NAMES:
+    if policy in BUILT_IN_POLICIES:
         return {}
     # Whatever loads the policy says what is wrong with it.
     with suppress(OSError, RosRlError):

@@ -3,12 +3,13 @@
 import importlib
 import inspect
 
+from ros_rl.core.actions import Reading
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.tasks.base import Reading, Task
+from ros_rl.tasks.base import Task
 from ros_rl.tasks.clear import Clear
+from ros_rl.tasks.freeform import FreeformTask
 from ros_rl.tasks.row import Row
-from ros_rl.tasks.shown import Shown
 from ros_rl.tasks.square import Square
 from ros_rl.tasks.stack import Stack
 from ros_rl.tasks.unstack import Unstack
@@ -21,7 +22,7 @@ _TASKS: dict[str, type[Task]] = {
     "square": Square,
     "unstack": Unstack,
     "clear": Clear,
-    "shown": Shown,
+    "shown": FreeformTask,
 }
 
 

@@ -1,28 +1,17 @@
 """What a task provides, and the judging that all tasks share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from ros_rl.core.actions import Action, Outcome, Primitive
-from ros_rl.core.arrays import Array
+from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks.change import pushed_out, scene_changed
 from ros_rl.tasks.rewards import rewarded
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """How far a task has come. The network is shown all of it. The two masks are over the heightmap's cells."""
-
-    progress: float  # from 0 to 1, at which the task is done
-    built: Array | None = None  # what already counts towards the progress
-    wanted: Array | None = None  # what the goal asks for next
-    size_m: float = 0.0  # the objects' edge, where they share one
 
 
 class Task(ABC):
@@ -89,7 +78,7 @@ class Task(ABC):
         """Under a colour goal, only the wanted colour counts."""
         if not self.settings.task.colors or reading.wanted is None or not np.any(reading.wanted):
             return True
-        return bool(reading.wanted[heightmap.workspace.cell_at(grasp.x_m, grasp.y_m)])
+        return bool(reading.wanted[heightmap.workspace.pixel_at(grasp.x_m, grasp.y_m)])
 
     def _lost(self, before: Heightmap, action: Action, after: Heightmap) -> bool:
         return pushed_out(before, action, after, self.settings.primitives.push_length_m)

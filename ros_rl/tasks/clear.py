@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
-from ros_rl.perception.colors import cells_of_color
+from ros_rl.perception.colors import pixels_of_color
 from ros_rl.perception.remains import Remains, describe_largest, find_remains, without_shadows
-from ros_rl.tasks.base import Reading, Task
+from ros_rl.tasks.base import Task
 from ros_rl.tasks.change import scene_changed, volume_m3
 
 _OBVIOUS_AREA_M2 = 0.0003  # with this much in plain view, the table need not be searched
@@ -29,7 +29,7 @@ class Clear(Task):
 
     def read(self, heightmap: Heightmap) -> Reading:
         """One heightmap tells only whether anything is left."""
-        colors = [cells_of_color(heightmap, name) for name in self.settings.task.color_names]
+        colors = [pixels_of_color(heightmap, name) for name in self.settings.task.color_names]
         wanted = np.any(colors, axis=0) if colors else None
         obvious = np.count_nonzero(heightmap.surface_m > OCCUPIED_M if wanted is None else wanted)
         if obvious * heightmap.workspace.resolution_m**2 >= _OBVIOUS_AREA_M2:
@@ -70,7 +70,7 @@ class Clear(Task):
         remains = find_remains(heightmap)
         if not (names := self.settings.task.color_names):
             return remains
-        colored = np.any([cells_of_color(heightmap, name, remains.raised) for name in names], axis=0)
+        colored = np.any([pixels_of_color(heightmap, name, remains.raised) for name in names], axis=0)
         solid = cv2.morphologyEx(colored.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8)) > 0
         return Remains(solid, without_shadows(remains))
 

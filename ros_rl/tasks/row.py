@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ros_rl.core.actions import Reading
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.tasks.base import Reading
 from ros_rl.tasks.building import ADJACENT_EDGES, BARE_SHARE, DOUBT_M, Building
 from ros_rl.tasks.towers import faces
 

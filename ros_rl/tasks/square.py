@@ -4,10 +4,9 @@ import itertools
 import math
 from dataclasses import replace
 
-from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Score
-from ros_rl.tasks.base import Reading
 from ros_rl.tasks.building import ADJACENT_EDGES, BARE_SHARE, DOUBT_M, Building
 from ros_rl.tasks.towers import Tower, base_centre_m, faces
 

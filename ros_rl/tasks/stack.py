@@ -1,8 +1,8 @@
 """Stack equal cubes, in any order or in a given one."""
 
+from ros_rl.core.actions import Reading
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.perception.colors import cells_of_color
-from ros_rl.tasks.base import Reading
+from ros_rl.perception.colors import pixels_of_color
 from ros_rl.tasks.building import Building
 from ros_rl.tasks.towers import Tower, faces
 
@@ -20,7 +20,7 @@ class Stack(Building):
 
     def _read_in_order(self, heightmap: Heightmap, towers: tuple[Tower, ...]) -> Reading:
         """Only tops can be seen. A tower counts if its top is right, and what should be under it is nowhere else."""
-        order = [cells_of_color(heightmap, name) for name in self.settings.task.color_names]
+        order = [pixels_of_color(heightmap, name) for name in self.settings.task.color_names]
         tops = [next((at for at, cells in enumerate(order) if cells[each.cells].mean() > 0.5), None) for each in towers]
         for tower, top in zip(towers, tops, strict=True):
             if top == tower.levels - 1 and not any(below in tops for below in range(top)):

@@ -11,8 +11,8 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 
 _LEVEL_TOLERANCE = 0.15  # of an edge: a top that is further from a whole level belongs to a cube that leans
-_LEAST_EDGE_M, _MOST_CUBES = 0.02, 64
-_LEAST_FACE_SHARE = 0.3
+_MIN_EDGE_M, _MAX_CUBES = 0.02, 64
+_MIN_FACE_SHARE = 0.3
 _WHOLE_MARGIN = 0.6  # of an edge
 _LEDGE_REACH = 0.7  # of an edge: this near a higher top, a lower face is its support's ledge
 
@@ -37,11 +37,11 @@ class Towers:
 @lru_cache(maxsize=4)  # judging, choosing and learning each ask about the same few heightmaps
 def find_towers(heightmap: Heightmap, edge_m: float = 0.0) -> Towers:
     """With an edge of 0, it is measured, so that every threshold fits any size of cube."""
-    edge_m = edge_m or max(_measured_edge_m(heightmap), _LEAST_EDGE_M)
+    edge_m = edge_m or max(_measured_edge_m(heightmap), _MIN_EDGE_M)
     cubes = np.count_nonzero(heightmap.surface_m > OCCUPIED_M) * (heightmap.workspace.resolution_m / edge_m) ** 2
-    if cubes > _MOST_CUBES:
+    if cubes > _MAX_CUBES:
         raise RosRlError(
-            f"What stands on the table covers as much as {cubes:.0f} cubes, and the limit is {_MOST_CUBES}. If that is "
+            f"What stands on the table covers as much as {cubes:.0f} cubes, and the limit is {_MAX_CUBES}. If that is "
             "the table itself, put workspace.z_min_m at its top, or subtract a background."
         )
     towers: list[Tower] = []
@@ -94,20 +94,20 @@ def _measured_edge_m(heightmap: Heightmap) -> float:
 
 def _towers_of(levels: int, heightmap: Heightmap, edge_m: float, higher: list[Tower]) -> list[Tower]:
     workspace = heightmap.workspace
-    corner_m, cell_m = np.array([workspace.x_min_m, workspace.y_min_m]), workspace.resolution_m
+    corner_m, pixel_m = np.array([workspace.x_min_m, workspace.y_min_m]), workspace.resolution_m
     level = (np.abs(heightmap.surface_m / edge_m - levels) < _LEVEL_TOLERANCE).astype(np.uint8)
     for tower in higher:
-        column, row = ((tower.centre_m - corner_m) / cell_m).astype(int).tolist()
+        column, row = ((tower.centre_m - corner_m) / pixel_m).astype(int).tolist()
         cv2.circle(level, (column, row), workspace.cells(_LEDGE_REACH * edge_m), 0, cv2.FILLED)
     side = workspace.cells(0.004) * 2 + 1  # opening drops the strips that side faces leave
     count, labels = cv2.connectedComponents(cv2.morphologyEx(level, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)))
-    face_cells = (edge_m / cell_m + 0.5) ** 2  # a cell that a face only grazes still takes its height
+    face_cells = (edge_m / pixel_m + 0.5) ** 2  # a cell that a face only grazes still takes its height
     towers, cells = [], np.flatnonzero(labels > 0)
     for label in range(1, count):
         rows, columns = np.divmod(cells[labels.take(cells) == label], labels.shape[1])
-        if len(rows) < _LEAST_FACE_SHARE * face_cells:
+        if len(rows) < _MIN_FACE_SHARE * face_cells:
             continue
-        points_m = corner_m + (np.column_stack([columns, rows]) + 0.5) * cell_m
+        points_m = corner_m + (np.column_stack([columns, rows]) + 0.5) * pixel_m
         for part in _split(points_m, max(round(len(rows) / face_cells), 1)):
             share = min(float(part.sum()) / face_cells, 1.0)
             centre_m = points_m[part].mean(axis=0)

@@ -1,9 +1,8 @@
 """Take a stack apart without toppling it."""
 
-from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Score, Verdict
-from ros_rl.tasks.base import Reading
 from ros_rl.tasks.building import Building
 from ros_rl.tasks.change import scene_changed
 from ros_rl.tasks.towers import Tower, faces

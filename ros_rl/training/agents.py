@@ -5,22 +5,20 @@ from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, write_atomically
-from ros_rl.core.protocols import Tell
+from ros_rl.core.plugins import plugin
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Episode
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.lookahead.model import FORMAT as LOOKAHEAD_FORMAT
-from ros_rl.foresight.lookahead.model import LatentModel
-from ros_rl.foresight.lookahead.planner import Planner
-from ros_rl.rl.agent import Actor, Agent, Design, Env
-from ros_rl.rl.dqn import Dqn
-from ros_rl.rl.episodes import OnEpisode, play
-from ros_rl.rl.learner import Learner
-from ros_rl.rl.ppo import Ppo
+from ros_rl.learning.agent import Actor, Agent, AgentConfig, Env
+from ros_rl.learning.dqn import Dqn
+from ros_rl.learning.learner import AgentLearner
+from ros_rl.learning.ppo import Ppo
+from ros_rl.learning.rollouts import OnEpisode, play
 from ros_rl.store.checkpoint import Snapshot
-from ros_rl.store.run import AGENT, DATABASE, PREDICTOR
-from ros_rl.store.run_writer import RunWriter
+from ros_rl.store.run import DATABASE, PREDICTOR
 from ros_rl.training.environments import Environments, with_view_of
 from ros_rl.training.metrics import EpisodeSummary, summarize_episodes
+from ros_rl.training.session import TrainingSession
 
 _RECENT = 100  # episodes, in a training's figures
 
@@ -37,39 +35,36 @@ def make_env(settings: Settings, training: bool) -> Env:
 
 def make_learner(
     settings: Settings, on_episode: OnEpisode, snapshot: Snapshot | None = None, envs: Environments | None = None
-) -> Learner:
+) -> AgentLearner:
     kind = Dqn if settings.agent.algorithm == "dqn" else Ppo
     return kind(envs or Environments(settings, True), settings, on_episode, snapshot)
 
 
-def train_agent(settings: Settings, command: str = "", tell: Tell = lambda news: None) -> EpisodeSummary:
+def train_agent(
+    settings: Settings, command: str = "", on_progress: ProgressCallback = lambda news: None
+) -> EpisodeSummary:
     """Begins or resumes the run in `run.folder`, until it has `run.actions` steps. Sums up its last episodes."""
     settings, fresh = settings.updated({"run.mode": "train"}), list[Episode]()
     if not settings.run.actions:
         raise RosRlError("Training needs a number of steps to end at. Ask for 1 or more.")
-    with Environments(settings, True, Path(settings.run.folder).expanduser(), tell) as envs:
-        design = Agent(Design.of(envs(), settings)).design  # refused before a folder is made
-        with RunWriter(settings, command) as run:
-            if (path := run.folder / AGENT).exists() and Agent.load(path, settings.agent.encoder).design != design:
-                raise RosRlError(
-                    f"The run '{run.folder}' saw or did other things. Resume it with the settings that began it."
-                )
-            stored = run.snapshot_bytes()
-            learner = make_learner(settings, fresh.append, Snapshot.from_bytes(stored) if stored else None, envs)
+    with Environments(settings, True, Path(settings.run.folder).expanduser(), on_progress) as envs:
+        design = Agent(AgentConfig.of(envs(), settings)).design  # refused before a folder is made
+        with TrainingSession(settings, command) as run:
+            snapshot = run.resume_agent(design, lambda path: Agent.load(path, settings.agent.encoder).design)
+            learner = make_learner(settings, fresh.append, snapshot, envs)
             while learner.steps < settings.run.actions:
                 learner.learn(min(learner.steps + settings.agent.save_steps, settings.run.actions))
-                write_atomically(path, learner.agent.to_bytes(command))
-                if envs.predictor:
-                    write_atomically(run.folder / PREDICTOR, envs.predictor.to_bytes(command))
+                run.store_agent(learner.agent.to_bytes(command))
+                if envs.imagination:
+                    write_atomically(run.folder / PREDICTOR, envs.imagination.to_bytes(command))
                 run.record_episodes(fresh)
-                run.save_snapshot(learner.snapshot().to_bytes())
-                run.note("learner", {"steps": learner.steps, **learner.figures})
-                tell(f"{learner.steps} steps. Lately, {summarize_episodes(settings.agent.env, fresh)}")
+                run.store_snapshot(learner.snapshot(), {"steps": learner.steps, **learner.figures})
+                on_progress(f"{learner.steps} steps. Lately, {summarize_episodes(settings.agent.env, fresh)}")
                 fresh.clear()
             return summarize_episodes(settings.agent.env, run.episodes()[-_RECENT:])
 
 
-def evaluate_agent(settings: Settings, tell: OnEpisode | None = None) -> list[Episode]:
+def evaluate_agent(settings: Settings, on_progress: OnEpisode | None = None) -> list[Episode]:
     """`run.trials` episodes of `run.policy`, which takes its best action or its best plan; or of `random`."""
     seed, path = 2 * settings.run.seed + 1, Path(settings.run.policy).expanduser()
     folder = path if (path / DATABASE).is_file() else None
@@ -77,7 +72,7 @@ def evaluate_agent(settings: Settings, tell: OnEpisode | None = None) -> list[Ep
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
     with Environments(with_view_of(folder, settings) if folder else settings, False, folder) as envs:
         (env := envs()).action_space.seed(seed)
-        return play(env, _actors(env, path, settings), settings.run.trials, seed, tell)
+        return play(env, _actors(env, path, settings), settings.run.trials, seed, on_progress)
 
 
 def _actors(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
@@ -86,8 +81,8 @@ def _actors(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
         return lambda: lambda _: env.action_space.sample()
     if not path.exists():
         raise RosRlError(f"There is no agent '{path}'. Give --policy a run of `ros-rl train --env`, or random.")
-    if LOOKAHEAD_FORMAT.holds(path / AGENT if path.is_dir() else path):
-        (model := LatentModel.load(path)).blueprint.check_fits(env.observation_space, env.action_space, use)
-        return Planner(model, settings.lookahead).actor
+    planner: Callable[[], Actor] | None = plugin("look-ahead agent")(path, env, settings)
+    if planner:
+        return planner
     (agent := Agent.load(path, settings.agent.encoder)).design.check_fits(env.observation_space, env.action_space, use)
     return agent.actor

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from ros_rl.core.records import SAFETY_STOP, Trial
-from ros_rl.core.section import Value
-from ros_rl.store.run import Step
+from ros_rl.core.settings_base import Value
+from ros_rl.store.run import ActionSummary
 from ros_rl.training.metrics import Summary, summarize
 
 
@@ -47,7 +47,10 @@ def with_collision(trial: Trial, measured: TrialMeasurements) -> Trial:
 
 
 def summarize_evaluation(
-    settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step], measured: Sequence[TrialMeasurements]
+    settings: Mapping[str, Value],
+    trials: Sequence[Trial],
+    steps: Sequence[ActionSummary],
+    measured: Sequence[TrialMeasurements],
 ) -> Evaluation:
     lifted, duration_s = sum(each.verdict.lifted for each in trials), sum(each.duration_s for each in measured)
     return Evaluation(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Episode, Trial
-from ros_rl.core.section import Value
-from ros_rl.store.run import Run, Step
+from ros_rl.core.settings_base import Value
+from ros_rl.store.run import ActionSummary, Run
 
 _Z_95 = 1.959964
 
@@ -40,7 +40,7 @@ class Summary:
 
 
 def summarize(
-    settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[Step], interrupted: int = 0
+    settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[ActionSummary], interrupted: int = 0
 ) -> Summary:
     return _summary(settings, trials, Counter((step.primitive, step.grasped) for step in steps), interrupted)
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.loading import starting_checkpoint
-from ros_rl.affordance.memory import held_cursors
-from ros_rl.core.loader import Loader
+from ros_rl.affordance.targets import held_cursors
+from ros_rl.core.prefetch import Prefetcher
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
-from ros_rl.training.rating import Rating
-from ros_rl.training.recall import Fetch, Recall, picked, stream
+from ros_rl.training.disk_replay import DiskReplaySampler, Fetch, picked, stream
+from ros_rl.training.success_rate import RollingSuccessRate
 
 _FALL_BACK_WINDOWS, _FALL_BACK_EVERY = 2, 60  # not before this many ratings' worth of actions, nor more often than this
 
@@ -36,17 +36,21 @@ class Trainer:
         fetch: Fetch,
         publish: Callable[[Checkpoint], None],
         command: str,
-        snapshot: bytes = b"",
-        keep: Callable[[bytes], None] = lambda snapshot: None,
+        snapshot: Snapshot | None = None,
+        keep: Callable[[Snapshot], None] = lambda snapshot: None,
     ) -> None:
         self._settings, self._adapting = settings, settings.run.mode == "adapt"
         self._start = latest if latest and not self._adapting else starting_checkpoint(settings)
         self.learner = QLearner(settings, self._start)
         self.learned = self._refill_to = latest.number if latest else 0
         self._cursor = max(self.learned - (0 if self._adapting else settings.learner.replay_capacity), 0)
-        self._snapshot = Snapshot.from_bytes(snapshot) if snapshot and latest and not self._adapting else None
+        self._snapshot = snapshot if latest and not self._adapting else None
         self._fetch, self._publish, self._keep, self._command = fetch, publish, keep, command
-        self._rating, self._best, self._recall = Rating(settings.learner.rating_actions), best, Recall(settings, fetch)
+        self._rating, self._best, self._recall = (
+            RollingSuccessRate(settings.learner.rating_actions),
+            best,
+            DiskReplaySampler(settings, fetch),
+        )
         self._fell_back_at = self.fall_backs = 0
 
     def checkpoint(self) -> Checkpoint:
@@ -57,7 +61,7 @@ class Trainer:
         """Up to that cursor, or to the end of the log."""
         if self._snapshot:
             self._restore(self._snapshot)
-        with Loader(stream(self._fetch, self._cursor, end)) as transitions:
+        with Prefetcher(stream(self._fetch, self._cursor, end)) as transitions:
             for transition in transitions:
                 self._take(transition)
 
@@ -73,7 +77,7 @@ class Trainer:
             "fall_backs": self.fall_backs,
         }
         tensors = {f"best.{name}": each for name, each in best.tensors.items()} if best else {}
-        self._keep(Snapshot(own.tensors | tensors, own.facts | facts).to_bytes())
+        self._keep(Snapshot(own.tensors | tensors, own.facts | facts))
 
     def close(self) -> None:
         self._recall.close()
@@ -110,7 +114,7 @@ class Trainer:
 
     def _restore(self, snapshot: Snapshot) -> None:
         facts, learner = snapshot.facts, QLearner(self._settings, self._start)
-        with Loader(picked(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
+        with Prefetcher(picked(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
             learner.restore(snapshot, iter(transitions))
         self.learner, self._snapshot, self._cursor, self._refill_to = learner, None, facts["cursor"], 0
         self._rating.window.extend(map(tuple, facts["window"]))

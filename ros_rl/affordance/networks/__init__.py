@@ -11,7 +11,7 @@ from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import NETWORKS, TASKS
 from ros_rl.core.settings import Settings
-from ros_rl.rl.weights import seeded
+from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
 __all__ = ["Encoding", "ValueNetwork", "restored", "untrained", "with_design_of", "with_task_of"]

@@ -29,7 +29,7 @@ class Encoding:
 
     layers: Array
     step_m: float  # one unit of its heights
-    cell_m: float
+    pixel_m: float
     top_m: float
     progress: float
     size_m: float
@@ -37,7 +37,7 @@ class Encoding:
     @classmethod
     def of(cls, grid: Grid, layers: Array, step_m: float, design: NetworkSettings) -> "Encoding":
         progress, size_m = (grid.reading.progress, grid.reading.size_m) if design.marks else (0.0, 0.0)
-        return cls(layers, step_m, grid.cell_m, grid.heightmap.top_m, progress, size_m)
+        return cls(layers, step_m, grid.pixel_m, grid.heightmap.top_m, progress, size_m)
 
 
 class ValueNetwork(nn.Module, ABC):

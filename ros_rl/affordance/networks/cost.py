@@ -21,7 +21,7 @@ def operation_count(network: ValueNetwork, settings: Settings) -> int:
     """Multiplications and additions in the convolutions and matrix products, for every primitive, rotation and cell."""
     shape = settings.workspace.shape
     empty = Heightmap(settings.workspace, np.zeros(shape, np.float32), np.zeros((*shape, 3), np.uint8))
-    grid = Grid(empty, make_task(settings))
+    grid = Grid.of(empty, make_task(settings))
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         if isinstance(network, RotatingNetwork):  # all 48 of its passes are alike, and each takes seconds
             network([network.encode(grid)], [Index(Primitive.PUSH, 0, 0, 0)], None)

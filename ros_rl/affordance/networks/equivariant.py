@@ -130,7 +130,7 @@ class EquivariantNetwork(ValueNetwork):
         rows, columns = self._rings.shape(state)
         values = np.zeros((len(Primitive), ROTATIONS, rows, columns), np.float32)
         for primitive in np.flatnonzero(wanted.any(axis=(1, 2))).tolist():
-            stride = max(int(_LATTICES_M[primitive] / state.cell_m + 0.25), 1)
+            stride = max(int(_LATTICES_M[primitive] / state.pixel_m + 0.25), 1)
             cells = np.zeros((rows + -rows % stride, columns + -columns % stride), np.uint8)
             cells[:rows, :columns] = wanted[primitive]
             near = cv2.dilate(cells, np.ones((stride // 2 * 2 + 1,) * 2, np.uint8))  # all that interpolation draws on

@@ -55,7 +55,7 @@ class Rings:
 
     def encode(self, grid: Grid) -> Encoding:
         def blurred(layer: Array) -> Array:
-            return cv2.GaussianBlur(layer, (0, 0), _BLUR_M / grid.cell_m)
+            return cv2.GaussianBlur(layer, (0, 0), _BLUR_M / grid.pixel_m)
 
         def padded(layer: Array, zero: int = 0) -> Array:
             stored = np.rint((layer + zero).clip(0, 255)).astype(np.uint8)
@@ -110,13 +110,13 @@ class Rings:
 
     def _bytes_at(self, states: Sequence[Encoding], poses: Array) -> tuple[Array, Array]:
         """What the layers hold under every ring, and how far inside the workspace the last ring's points are."""
-        facts = [(each.cell_m, *each.layers.shape) for each in states]
-        cell_m, stacked_rows, padded_columns = np.array(facts, np.float32).T
+        facts = [(each.pixel_m, *each.layers.shape) for each in states]
+        pixel_m, stacked_rows, padded_columns = np.array(facts, np.float32).T
         rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
         row, column, angle, sign = np.ascontiguousarray(poses.T, np.float32)
         if not angle.any() and (sign == 1).all():
             angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
-        cos, sin = np.cos(angle) / cell_m, np.sin(angle) / cell_m
+        cos, sin = np.cos(angle) / pixel_m, np.sin(angle) / pixel_m
         x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # each layer has a border of one cell
         y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
         margins = x[_AT_EDGE] - 1, columns - x[_AT_EDGE], y[_AT_EDGE] - 1, rows - y[_AT_EDGE]
@@ -129,7 +129,7 @@ class Rings:
             samples = np.concatenate(
                 [_interpolated(each.layers, *at) for each, *at in zip(states, xs, ys, strict=True)]
             ).T
-        return samples, reduce(np.minimum, margins) * cell_m
+        return samples, reduce(np.minimum, margins) * pixel_m
 
 
 def _interpolated(layers: Array, x: Array, y: Array) -> Array:

@@ -11,7 +11,7 @@ _SLOPE = 0.2
 
 
 @dataclass(frozen=True)
-class Layout:
+class PredictorConfig:
     channels: int  # of a frame
     frames: int  # that it is shown at once
     width: int
@@ -75,7 +75,7 @@ class ConvLstm(nn.Module):
 class FrameNetwork(nn.Module):
     """Frames may have any size. It gives the change from the last one, so it cannot collapse to black."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: PredictorConfig) -> None:
         super().__init__()
         self.layout, width = layout, layout.width
         self.first = nn.Conv2d(layout.frames * layout.channels, width, 4, 2, 1)

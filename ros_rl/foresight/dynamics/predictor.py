@@ -11,15 +11,15 @@ from torch import Tensor
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.foresight_settings import DynamicsSettings
-from ros_rl.core.protocols import Tell
-from ros_rl.foresight.dynamics.network import FrameNetwork, Layout
+from ros_rl.core.protocols import ProgressCallback
+from ros_rl.foresight.dynamics.network import FrameNetwork, PredictorConfig
 from ros_rl.foresight.files import model_path
-from ros_rl.rl.weights import arrays_of, seeded, tensors_of
+from ros_rl.foresight.settings import DynamicsSettings
+from ros_rl.learning.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("predictor", "ros_rl predictor", "ros-rl foresight train")
-_MOST_INPUTS = 4096
+_MAX_INPUTS = 4096
 
 
 @dataclass(eq=False)
@@ -28,7 +28,7 @@ class Predictor:
     alarm_m: float = 0.0  # of a model of primitives: the surprise that one in twenty held-out actions exceeded
 
     @classmethod
-    def untrained(cls, layout: Layout, seed: int) -> "Predictor":
+    def untrained(cls, layout: PredictorConfig, seed: int) -> "Predictor":
         with seeded(seed):
             return cls(FrameNetwork(layout))
 
@@ -36,9 +36,9 @@ class Predictor:
     def load(cls, path: Path) -> "Predictor":
         tensors, facts = FORMAT.read(path)
         try:
-            layout = Layout(**facts["layout"])
+            layout = PredictorConfig(**facts["layout"])
             DynamicsSettings(memory=layout.memory, width=layout.width, frames=layout.frames)  # which checks them
-            if max(layout.channels, layout.drawn, layout.choices) > _MOST_INPUTS:
+            if max(layout.channels, layout.drawn, layout.choices) > _MAX_INPUTS:
                 raise ValueError
             predictor = cls(cls.untrained(layout, 0).network, float(facts["alarm_m"]))
             predictor.network.load_state_dict(tensors_of(tensors))
@@ -56,11 +56,25 @@ class Predictor:
             raise RosRlError(f"dynamics.{role} names a predictor of something else. Train one on {source}.")
         return predictor
 
+    @property
+    def channels(self) -> int:
+        """The number of channels in one frame."""
+        return self.network.layout.channels
+
+    @property
+    def needs_actions(self) -> bool:
+        """Whether it predicts from actions as well as frames."""
+        return bool(self.network.layout.drawn or self.network.layout.choices)
+
+    def forecaster(self) -> "Forecaster":
+        """Return a forecaster for one episode."""
+        return Forecaster(self)
+
     def to_bytes(self, command: str) -> bytes:
         facts = {"command": command, "layout": asdict(self.network.layout), "alarm_m": self.alarm_m}
         return FORMAT.to_bytes(arrays_of(self.network), facts)
 
-    def start_from(self, other: "Predictor", partly: bool, tell: Tell) -> None:
+    def start_from(self, other: "Predictor", partly: bool, on_progress: ProgressCallback) -> None:
         """Takes its weights. Those whose names or shapes differ are an error; with `partly`, left out and told."""
         ours, theirs = self.network.state_dict(), other.network.state_dict()
         shared = {name: each for name, each in theirs.items() if name in ours and each.shape == ours[name].shape}
@@ -69,7 +83,7 @@ class Predictor:
             news = f"Not loaded, and so new: {', '.join(new) or 'none'}. Not used: {', '.join(unused) or 'none'}."
             if not partly:
                 raise RosRlError(f"The model to start from has another layout. {news} Give --partly for the rest.")
-            tell(news)
+            on_progress(news)
         self.network.load_state_dict(shared, strict=False)
 
 

@@ -12,11 +12,11 @@ from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.records import Surprise, Track
+from ros_rl.core.records import EpisodeData, Surprise
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.foresight.dynamics.predictor import Predictor
-from ros_rl.perception.coarse import UNIT_M, frame_of, half_sides_m, heightmap_of, to_image
+from ros_rl.foresight.height_frames import UNIT_M, frame_of, half_sides_m, heightmap_of, to_image
 
 FRAME, PRIMITIVE, STROKE, DRAWN = "frame", "primitive", "stroke_xy", 4
 _JAW_M, _PATCH, _NEAR = 0.02, (3, 3), (9, 9)
@@ -29,7 +29,7 @@ def stroke_of(action: Action, workspace: Workspace, push_length_m: float) -> Arr
     return to_image(np.array([action.x_m, action.y_m]) + offsets_m, workspace)
 
 
-def track_of(heightmaps: Sequence[Heightmap], actions: Sequence[Action], push_length_m: float) -> Track:
+def track_of(heightmaps: Sequence[Heightmap], actions: Sequence[Action], push_length_m: float) -> EpisodeData:
     """There is one more heightmap than there are actions."""
     strokes = [stroke_of(each, heightmaps[0].workspace, push_length_m) for each in actions]
     return {
@@ -76,7 +76,7 @@ def expected_frames(predictor: Predictor, frames: Tensor, primitives: Tensor, st
     return np.asarray((total / 4).clamp(min=0).numpy())
 
 
-class Previewer:
+class ActionOutcomePredictor:
     def __init__(self, settings: Settings) -> None:
         self._predictor, self._settings = Predictor.of_heightmaps(settings.dynamics, "primitives"), settings
 

@@ -7,7 +7,7 @@ import torch
 
 from ros_rl.foresight.lookahead.model import LatentModel
 from ros_rl.foresight.lookahead.planner import History
-from ros_rl.rl.agent import Actor
+from ros_rl.learning.agent import Actor
 
 
 def explorer(

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.foresight.lookahead.model import LatentModel, Painter
-from ros_rl.rl.chains import Chain
-from ros_rl.rl.tracks import REWARD, TERMINATED
+from ros_rl.foresight.lookahead.model import Decoder, LatentModel
+from ros_rl.learning.episode_recording import REWARD, TERMINATED
+from ros_rl.learning.sequence_buffer import SequenceBatch
 
 _WEIGHTS = {"reward": 0.3, "ending": 1.0, "q": 10.0, "seen": 1.0, "successor": 2.0}
 
@@ -38,7 +38,9 @@ def q_targets(rewards: Tensor, goes_on: Tensor, best: Tensor, valid: Tensor, dis
     return targets
 
 
-def losses_of(model: LatentModel, target: LatentModel, chain: Chain, gates: Gates, trace: float) -> dict[str, Tensor]:
+def losses_of(
+    model: LatentModel, target: LatentModel, chain: SequenceBatch, gates: Gates, trace: float
+) -> dict[str, Tensor]:
     """Step k is the action at now + k. It leads from state k to state k + 1, which is labelled with what it paid."""
     taken, steps = model.taken(chain), slice(chain.now, -1)
     (rewards, valid), ended = (each[:, steps] for each in chain.read(REWARD)), chain.read(TERMINATED)[0][:, steps]
@@ -75,9 +77,9 @@ class Pretext(nn.Module):
         super().__init__()
         width, choices = model.blueprint.width, model.blueprint.actions.choices
         self.facts = nn.Linear(width, 4 * choices + 1)
-        self.painters = nn.ModuleList(Painter(width, (2, *each.image_shape[1:])) for each in model.images)
+        self.painters = nn.ModuleList(Decoder(width, (2, *each.image_shape[1:])) for each in model.images)
 
-    def losses(self, model: LatentModel, chain: Chain, swapped: Tensor) -> dict[str, Tensor]:
+    def losses(self, model: LatentModel, chain: SequenceBatch, swapped: Tensor) -> dict[str, Tensor]:
         """The chains that are `swapped` are shown their history backwards."""
         now, taken = chain.now, model.taken(chain)
         states = model.encode(shown := with_history_reversed(chain, swapped), model.taken(shown))[:, :1]
@@ -95,14 +97,14 @@ class Pretext(nn.Module):
         return losses | {"seen": _reconstruction(model, chain, states[None])}
 
 
-def with_history_reversed(chain: Chain, swapped: Tensor) -> Chain:
+def with_history_reversed(chain: SequenceBatch, swapped: Tensor) -> SequenceBatch:
     signals, rows = {name: each.copy() for name, each in chain.signals.items()}, swapped.numpy()
     for each in signals.values():
         each[rows, : chain.now] = each[rows, : chain.now][:, ::-1]
     return replace(chain, signals=signals)
 
 
-def _reconstruction(model: LatentModel, chain: Chain, states: Tensor) -> Tensor:
+def _reconstruction(model: LatentModel, chain: SequenceBatch, states: Tensor) -> Tensor:
     """States are (kinds, chains, times from now, width). Images cost more, so only the first and the last are drawn."""
     times = slice(chain.now, chain.now + states.shape[2])
     values, valid = (each[:, times] for each in model.numbers(chain))

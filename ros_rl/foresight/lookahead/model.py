@@ -11,23 +11,23 @@ from torch.nn import functional
 
 from ros_rl.core.agent_settings import AgentSettings
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.foresight_settings import LookaheadSettings
 from ros_rl.core.settings import Settings
-from ros_rl.rl.agent import Env, Fit
-from ros_rl.rl.chains import Chain
-from ros_rl.rl.encoders import Pixels, Standardizer
-from ros_rl.rl.spaces import Actions, inputs_of
-from ros_rl.rl.tracks import ACTION
-from ros_rl.rl.weights import arrays_of, seeded, tensors_of
+from ros_rl.foresight.settings import LookaheadSettings
+from ros_rl.learning.agent import Env, SpaceSpec
+from ros_rl.learning.encoders import Pixels, Standardizer
+from ros_rl.learning.episode_recording import ACTION
+from ros_rl.learning.sequence_buffer import SequenceBatch
+from ros_rl.learning.spaces import Actions, inputs_of
+from ros_rl.learning.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.run import AGENT
 from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("look-ahead model", "ros_rl lookahead", "ros-rl train --algorithm lookahead --env")
-_MOST_CHOICES, _NOISE, _SEED_CELLS = 64, 0.005, 8
+_MAX_CHOICES, _NOISE, _SEED_CELLS = 64, 0.005, 8
 
 
 @dataclass(frozen=True)
-class Blueprint(Fit):
+class LatentModelConfig(SpaceSpec):
     width: int
     offsets: list[int]
     bins: int
@@ -36,11 +36,11 @@ class Blueprint(Fit):
     blind: bool
 
     @classmethod
-    def of(cls, env: Env, settings: Settings) -> "Blueprint":
+    def of(cls, env: Env, settings: Settings) -> "LatentModelConfig":
         agent, own, actions = settings.agent, settings.lookahead, Actions.of(env.action_space)
-        if (choices := np.prod(actions.levels, dtype=float)) > _MOST_CHOICES or not own.horizon:
+        if (choices := np.prod(actions.levels, dtype=float)) > _MAX_CHOICES or not own.horizon:
             raise RosRlError(
-                f"The planner learns with up to {_MOST_CHOICES} actions and a lookahead.horizon of 1 or more, but "
+                f"The planner learns with up to {_MAX_CHOICES} actions and a lookahead.horizon of 1 or more, but "
                 f"these are {choices:,.0f} and {own.horizon}. Change them, or use PPO."
             )
         sizes = agent.width, own.history, own.bins, own.horizon
@@ -55,7 +55,7 @@ def perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
 
 
-class Painter(nn.Module):
+class Decoder(nn.Module):
     """From a state to an image."""
 
     def __init__(self, width: int, shape: Sequence[int]) -> None:
@@ -80,7 +80,7 @@ class LatentModel(nn.Module):
 
     centres: Tensor  # of the reward's bins
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: LatentModelConfig) -> None:
         super().__init__()
         self.blueprint, width, choices = blueprint, blueprint.width, blueprint.actions.choices
         self.vectors = [each for each in blueprint.inputs if each.kind != "image"]
@@ -92,25 +92,25 @@ class LatentModel(nn.Module):
         self.encoder = perceptron(each_time + len(blueprint.offsets) * (each_time + choices), 2 * width, width)
         self.outcome, self.q = perceptron(width, width, blueprint.bins + 1), perceptron(width, width, 1 + choices)
         self.decoder = perceptron(width, width, max(numbers, 1))
-        self.painters = nn.ModuleList(Painter(width, each.image_shape) for each in self.images)
+        self.painters = nn.ModuleList(Decoder(width, each.image_shape) for each in self.images)
         self.opening, self.gru = nn.Linear(width, width), nn.GRU(choices, width, batch_first=True)
         self.change = nn.Linear(width, width)
         nn.init.normal_(self.gru.get_parameter("weight_ih_l0"), std=0.5)  # or a one-hot would hardly move the gates
         self.register_buffer("centres", torch.zeros(blueprint.bins))
 
-    def numbers(self, chain: Chain) -> tuple[Tensor, Tensor]:
+    def numbers(self, chain: SequenceBatch) -> tuple[Tensor, Tensor]:
         """All but the images, and where they are true readings."""
         nothing = torch.zeros(*chain.inside.shape, 0), torch.zeros(*chain.inside.shape, 0, dtype=torch.bool)
         values, valid = zip(nothing, *(chain.read(each.name) for each in self.vectors), strict=True)
         return torch.cat(values, 2), torch.cat(valid, 2)
 
-    def taken(self, chain: Chain) -> Tensor:
+    def taken(self, chain: SequenceBatch) -> Tensor:
         """Each time's action, one-hot; zeros where none was taken."""
         actions, (values, valid) = self.blueprint.actions, chain.read(ACTION)
         choices = torch.from_numpy(actions.nearest_choices(values.numpy()))
         return functional.one_hot(choices, actions.choices).float() * valid[..., :1]
 
-    def encode(self, chain: Chain, taken: Tensor, thawed: bool = True) -> Tensor:
+    def encode(self, chain: SequenceBatch, taken: Tensor, thawed: bool = True) -> Tensor:
         """The states from now on."""
         values, valid = self.numbers(chain)
         parts = [self.standardizer(values) * valid, valid.float()]
@@ -162,7 +162,7 @@ class LatentModel(nn.Module):
         return FORMAT.to_bytes(arrays_of(self), {"command": command, **asdict(self.blueprint)})
 
     @classmethod
-    def untrained(cls, blueprint: Blueprint, seed: int) -> "LatentModel":
+    def untrained(cls, blueprint: LatentModelConfig, seed: int) -> "LatentModel":
         with seeded(seed):
             return cls(blueprint).eval()
 
@@ -171,7 +171,7 @@ class LatentModel(nn.Module):
         """From its file or its run's folder."""
         tensors, facts = FORMAT.read(path := path / AGENT if path.is_dir() else path)
         try:
-            blueprint = Blueprint.from_facts(facts)
+            blueprint = LatentModelConfig.from_facts(facts)
             AgentSettings(width=blueprint.width, discount=blueprint.discount)  # which check them
             LookaheadSettings(bins=blueprint.bins, horizon=blueprint.horizon, offsets=str(blueprint.offsets))
             model = cls.untrained(blueprint, 0)

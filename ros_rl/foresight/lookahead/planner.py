@@ -4,6 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,27 @@ import torch
 from torch import Tensor
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.foresight_settings import LookaheadSettings
-from ros_rl.core.records import Track
-from ros_rl.foresight.lookahead.model import LatentModel
-from ros_rl.rl.agent import Actor
-from ros_rl.rl.chains import Chain
-from ros_rl.rl.tracks import ACTION
+from ros_rl.core.records import EpisodeData
+from ros_rl.core.settings import Settings
+from ros_rl.foresight.lookahead.model import FORMAT, LatentModel
+from ros_rl.foresight.settings import LookaheadSettings
+from ros_rl.learning.agent import Actor, Env
+from ros_rl.learning.episode_recording import ACTION
+from ros_rl.learning.sequence_buffer import SequenceBatch
+from ros_rl.store.run import AGENT
 
 _PERIODS, _SWITCHES = (2, 3), (0.2, 0.5, 0.7)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class LookaheadPlan:
     """With what is expected after each of its actions."""
 
     choices: list[int]
     rewards: list[float]
     endings: list[float]
     score: float
-    expected: Track
+    expected: EpisodeData
 
 
 def menu(choices: int, horizon: int) -> Array:
@@ -40,7 +43,7 @@ def menu(choices: int, horizon: int) -> Array:
     return np.unique([np.where(pattern, a, b) for a, b in pairs for pattern in patterns], axis=0)
 
 
-class Planner:
+class LookaheadPlanner:
     """Plans that begin alike share those steps, so the menu is imagined as a tree."""
 
     def __init__(self, model: LatentModel, settings: LookaheadSettings) -> None:
@@ -66,16 +69,16 @@ class Planner:
         return earned * (self._settings.score == "full") + weights * model.values(states).amax(1)
 
     @torch.inference_mode()
-    def plan(self, history: Chain) -> Plan:
+    def plan(self, history: SequenceBatch) -> LookaheadPlan:
         model = self.model
         scores = self.scores(state := model.encode(history, model.taken(history))[:, 0])
         choices = self._plans[int(scores.argmax())]
         states = model.imagine(state, self._one_hot[choices][None])[0]
         rewards, endings = (each.tolist() for each in model.expected(states))
         expected = {name: each.numpy() for name, each in model.seen_in(states).items()}
-        return Plan(choices.tolist(), rewards, endings, float(scores.max()), expected)
+        return LookaheadPlan(choices.tolist(), rewards, endings, float(scores.max()), expected)
 
-    def actor(self, on_plan: Callable[[Plan], None] = lambda plan: None) -> Actor:
+    def actor(self, on_plan: Callable[[LookaheadPlan], None] = lambda plan: None) -> Actor:
         history, waiting = History(self.model), deque[int]()
 
         def act(observation: Any) -> Any:
@@ -93,7 +96,7 @@ class History:
 
     def __init__(self, model: LatentModel) -> None:
         self._blueprint = model.blueprint
-        self._rows = deque[Track](maxlen=model.blueprint.past + 1)
+        self._rows = deque[EpisodeData](maxlen=model.blueprint.past + 1)
 
     def see(self, observation: Any) -> None:
         none = np.full(len(self._blueprint.actions.low), np.nan, np.float32)
@@ -104,8 +107,17 @@ class History:
         self._rows[-1][ACTION] = np.array(action, np.float32).ravel()
         return action
 
-    def chain(self) -> Chain:
+    def chain(self) -> SequenceBatch:
         past = self._blueprint.past
         times = np.arange(-past - 1, 0) + len(self._rows)
         signals = {name: np.array([[self._rows[at][name] for at in times.clip(0)]]) for name in self._rows[0]}
-        return Chain(signals, times[None] >= 0, past)
+        return SequenceBatch(signals, times[None] >= 0, past)
+
+
+def load_actor_factory(path: Path, env: Env, settings: Settings) -> Callable[[], Actor] | None:
+    """Return what makes a planning actor for each episode, or None if the run or file holds another kind of agent."""
+    if not FORMAT.holds(path / AGENT if path.is_dir() else path):
+        return None
+    model = LatentModel.load(path)
+    model.blueprint.check_fits(env.observation_space, env.action_space, f"'{settings.agent.env}'")
+    return LookaheadPlanner(model, settings.lookahead).actor

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import CancelledError, DeadlineError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.joints import Joints
@@ -40,7 +40,7 @@ class Driver(ABC):
         self._timeout_s = node.settings.robot.timeout_s
 
     @abstractmethod
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         """Whether it could be enabled now. This sends nothing."""
 
     def prepare(self) -> None:  # noqa: B027

@@ -12,8 +12,8 @@ from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Bool, Float64
 
 from ros_rl.core.arrays import Array
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import UNSURE, Driver, Interlock
@@ -58,11 +58,11 @@ class BaxterArm(Driver):
         node.create_subscription(AssemblyState, "robot/state", self._hear, qos_profile_sensor_data)
         self._timer = node.create_timer(_PERIOD_S, self._stream, autostart=False)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         if not self._node.within(lambda: time.monotonic() < self._heard_at + _FRESH_S, self._timeout_s):
-            return [Finding("robot state", False, "Nothing comes on 'robot/state'. Start baxter_bridge.")]
+            return [CheckResult("robot state", False, "Nothing comes on 'robot/state'. Start baxter_bridge.")]
         fine = "Its motors are on." if self._state.enabled else "Its motors are off; enabling switches them on."
-        state = Finding("robot state", not self._hindrance(), self._hindrance() or fine)
+        state = CheckResult("robot state", not self._hindrance(), self._hindrance() or fine)
         return [state, self._bridge.finding(self._limits), self._wrench.finding()]
 
     def prepare(self) -> None:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Service
 
@@ -41,7 +41,7 @@ class Bridge:
         self._remedy = _NO_SERVICE if kind else _NO_SERVICE_TYPE
         self._publishers: dict[str, Any] = {}
 
-    def finding(self, topics: Collection[str]) -> Finding:
+    def finding(self, topics: Collection[str]) -> CheckResult:
         """Report whether the topics are open or can be opened. This sends nothing."""
         node = self._node
 
@@ -50,8 +50,8 @@ class Bridge:
             return [] if self._can_open() else [name for name in names if not node.count_subscribers(name)]
 
         if node.within(lambda: not closed(), self._timeout_s):
-            return Finding("bridge", True, "It can forward the arm's commands.")
-        return Finding("bridge", False, f"The bridge does not forward {', '.join(closed())}. {self._remedy}")
+            return CheckResult("bridge", True, "It can forward the arm's commands.")
+        return CheckResult("bridge", False, f"The bridge does not forward {', '.join(closed())}. {self._remedy}")
 
     def publisher(self, kind: Any, topic: str) -> Any:
         """Return a publisher to which the bridge has subscribed. It is reliable, as the bridge requires."""

@@ -12,8 +12,8 @@ from typing import Any
 from baxter_core_msgs.msg import EndEffectorCommand, EndEffectorState
 from rclpy.qos import qos_profile_sensor_data
 
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import Driver, Interlock
 from ros_rl.nodes.drivers.baxter_bridge import Bridge
@@ -48,18 +48,18 @@ class BaxterGripper(Driver):
         self._reached_m: float | None = None  # the target of the last move that the gripper carried out
         node.create_subscription(EndEffectorState, f"{self._prefix}/state", self._hear, qos_profile_sensor_data)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         try:
             gap_m = self.gap_m()
         except DeadlineError as error:
-            return [Finding("gripper", False, str(error))]
+            return [CheckResult("gripper", False, str(error))]
         if self._state.error == _TRUE:
-            return [Finding("gripper", False, "It reports an error. Send it `reset`, or restart the robot.")]
+            return [CheckResult("gripper", False, "It reports an error. Send it `reset`, or restart the robot.")]
         if self._state.calibrated != _TRUE:
-            return [Finding("gripper", True, "Enabling calibrates it.")]
+            return [CheckResult("gripper", True, "Enabling calibrates it.")]
         if self._measured:
-            return [Finding("gripper", True, f"It is {gap_m * 1000:.0f} mm open, by the joint '{self._joint}'.")]
-        return [Finding("gripper", True, f"No joint '{self._joint}' is published, so its flags judge each grasp.")]
+            return [CheckResult("gripper", True, f"It is {gap_m * 1000:.0f} mm open, by the joint '{self._joint}'.")]
+        return [CheckResult("gripper", True, f"No joint '{self._joint}' is published, so its flags judge each grasp.")]
 
     def prepare(self) -> None:
         self._commands = self._bridge.publisher(EndEffectorCommand, f"{self._prefix}/command")

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import JointState
 
+from ros_rl.conversions.stamps import seconds
 from ros_rl.core.arrays import Array
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import EVERY_SAMPLE
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.wire.stamps import seconds
 
 _FRESH_S = 1.0
 _CONFLICT_WINDOW_S = 3.0
-_LEAST_CONFLICTS = 3  # within that window; a restarted driver makes one
+_MIN_CONFLICTS = 3  # within that window; a restarted driver makes one
 _JUMP_RAD = 0.05  # a joint that moves this much further than it could between two states has jumped
 _FASTEST_RAD_S = 10.0  # over twice the limit of any supported joint
 
@@ -31,7 +31,7 @@ class Joints:
             name: deque(maxlen=1024) for name in (*self.arm_names, settings.gripper.joint)
         }
         self._arrived_at = dict.fromkeys(self._history, -math.inf)
-        self._sequence_number, self._conflicts_at = 0, deque[float](maxlen=_LEAST_CONFLICTS)
+        self._sequence_number, self._conflicts_at = 0, deque[float](maxlen=_MIN_CONFLICTS)
         self.topic = node.subscribe_batched(JointState, settings.robot.joint_topic, self._hear, EVERY_SAMPLE).topic_name
 
     @property
@@ -43,7 +43,7 @@ class Joints:
     def rival(self) -> str:
         """In words, if the arm's joints have a second source."""
         conflicts_at = self._conflicts_at
-        if len(conflicts_at) < _LEAST_CONFLICTS or conflicts_at[0] < time.monotonic() - _CONFLICT_WINDOW_S:
+        if len(conflicts_at) < _MIN_CONFLICTS or conflicts_at[0] < time.monotonic() - _CONFLICT_WINDOW_S:
             return ""
         nodes = ", ".join(sorted(each.node_name for each in self._node.get_publishers_info_by_topic(self.topic)))
         return f"The arm's joints have a second source on '{self.topic}' (among {nodes}). Stop all but the driver."

@@ -8,8 +8,8 @@ from typing import Any
 from ur_msgs.msg import ToolDataMsg
 from ur_msgs.srv import SetIO
 
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import NEWEST_SAMPLE
 from ros_rl.nodes.clients import Service
@@ -23,7 +23,7 @@ _LOW_FORCE_PIN, _HIGH_FORCE_FROM_N = 17, 22.5  # between its two forces, 5 and 4
 _VOLTS = 24
 _STILL_S, _STILL_V, _FRESH_S = 0.3, 0.05, 1.0
 _ARRIVED_M = 0.008  # the width is an analog signal, scaled by two voltages that the user has read off
-_LEAST_TRAVEL_M = 0.002  # more than the signal's noise, which _STILL_V bounds
+_MIN_TRAVEL_M = 0.002  # more than the signal's noise, which _STILL_V bounds
 _REMEDY = "Check its cable, gripper.pin, gripper.closes_high and gripper.open_v, and that nothing blocks the fingers."
 
 
@@ -37,21 +37,25 @@ class Rg2(Driver):
         self._set_io = Service(node, SetIO, f"{controller}/set_io", timeout_s=self._timeout_s)
         self._readings: deque[tuple[float, float]] = deque(maxlen=1024)
         self._heard_at, self._supply_v = -math.inf, 0
-        self._strokes = StrokeCheck(self._shape.open_gap_m, _ARRIVED_M, _LEAST_TRAVEL_M, _REMEDY)
+        self._strokes = StrokeCheck(self._shape.open_gap_m, _ARRIVED_M, _MIN_TRAVEL_M, _REMEDY)
         self._topic = node.subscribe_batched(
             ToolDataMsg, f"{controller}/tool_data", self._hear, NEWEST_SAMPLE
         ).topic_name
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         try:
             self._set_io.await_server(self._timeout_s)
             gap_m = self.gap_m()
         except DeadlineError as error:
-            return [Finding("gripper", False, str(error))]
+            return [CheckResult("gripper", False, str(error))]
         if self._supply_v != _VOLTS:
-            return [Finding("gripper", False, f"The tool has {self._supply_v} V. Set it to {_VOLTS} V on the pendant.")]
+            return [
+                CheckResult("gripper", False, f"The tool has {self._supply_v} V. Set it to {_VOLTS} V on the pendant.")
+            ]
         return [
-            Finding("gripper", True, f"It reads {self._readings[-1][1]:.2f} V, which is {gap_m * 1000:.0f} mm open.")
+            CheckResult(
+                "gripper", True, f"It reads {self._readings[-1][1]:.2f} V, which is {gap_m * 1000:.0f} mm open."
+            )
         ]
 
     def prepare(self) -> None:

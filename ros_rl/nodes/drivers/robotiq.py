@@ -7,8 +7,8 @@ from action_msgs.msg import GoalStatus
 from control_msgs.action import GripperCommand, ParallelGripperCommand
 from rclpy.action import get_action_names_and_types
 
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals
 from ros_rl.nodes.drivers.base import Driver, Interlock
@@ -20,7 +20,7 @@ _KINDS = {"plain": GripperCommand, "parallel": ParallelGripperCommand}
 _TRAVEL_S = 5.0
 _STILL_S, _STILL_RAD = 0.3, 0.005  # longer than the fingers take to start; a register step is 0.0035 rad
 _ARRIVED_M = 0.004  # twice the controller's goal tolerance of 0.02 rad
-_LEAST_TRAVEL_M = 0.001  # the reading changes in steps of 0.4 mm
+_MIN_TRAVEL_M = 0.001  # the reading changes in steps of 0.4 mm
 _REMEDY = "Check its power, its serial link and its driver's log, and that nothing blocks the fingers."
 
 
@@ -30,19 +30,19 @@ class Robotiq(Driver):
         self._settings, self._name = node.settings.gripper, node.resolve_topic_name(node.settings.robot.gripper_action)
         self._clients: dict[Any, Goals] = {}
         open_gap_m = gap_from_knuckle_m(knuckle_from_gap_rad(self._settings.open_gap_m))
-        self._strokes = StrokeCheck(open_gap_m, _ARRIVED_M, _LEAST_TRAVEL_M, _REMEDY)
+        self._strokes = StrokeCheck(open_gap_m, _ARRIVED_M, _MIN_TRAVEL_M, _REMEDY)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         try:
             kind = self._kind()
             self._goals(kind).await_server(self._timeout_s)
             return [
-                Finding(
+                CheckResult(
                     "gripper", True, f"'{self._name}' takes {kind.__name__}; it is {self.gap_m() * 1000:.0f} mm open."
                 )
             ]
         except DeadlineError as error:
-            return [Finding("gripper", False, str(error))]
+            return [CheckResult("gripper", False, str(error))]
 
     def gap_m(self) -> float:
         return gap_from_knuckle_m(self._joints.positions([self._settings.joint])[0])

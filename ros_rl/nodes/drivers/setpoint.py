@@ -5,7 +5,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.trajectory import Trajectory
 
-_MOST_LAG_S = 0.15  # the servo's 0.03 s, with room for the delays of a step and of a joint state
+_MAX_LAG_S = 0.15  # the servo's 0.03 s, with room for the delays of a step and of a joint state
 _AT_REST_RAD = 0.002  # what the joints of an arm at rest may differ from their setpoint
 
 
@@ -37,8 +37,8 @@ class SetpointTracker:
         continuous = False
         if last := self._step:
             setpoint_rad = last.at(self._elapsed_s)
-            lag_rad = np.abs(setpoint_rad - last.at(self._elapsed_s - _MOST_LAG_S)).max()
-            lag_rad = max(lag_rad, _MOST_LAG_S * np.abs(last.velocities_rad_s[0]).max())
+            lag_rad = np.abs(setpoint_rad - last.at(self._elapsed_s - _MAX_LAG_S)).max()
+            lag_rad = max(lag_rad, _MAX_LAG_S * np.abs(last.velocities_rad_s[0]).max())
             if continuous := bool(np.abs(setpoint_rad - joints_rad).max() <= lag_rad + _AT_REST_RAD):
                 start_rad, start_rad_s = setpoint_rad, last.at(self._elapsed_s, derivative=1)
         self._step = Trajectory(

@@ -6,11 +6,11 @@ from control_msgs.action import FollowJointTrajectory
 from controller_manager_msgs.srv import ListControllers
 from trajectory_msgs.msg import JointTrajectory
 
+from ros_rl.conversions.topics import controller_name, list_controllers_service, trajectory_actions, trajectory_topic
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import Goals, Service
-from ros_rl.wire.topics import controller_name, list_controllers_service, trajectory_actions, trajectory_topic
 
 _DISCOVERY_S = 1.0  # a controller manager is in the same process as its controllers, so it is found within this
 _IF_REJECTED = "Check that this controller is the active one, and that the External Control program is playing."
@@ -46,28 +46,28 @@ class TrajectoryController:
         node.wait(publisher.get_subscription_count, f"the controller to subscribe to '{topic}'.", self._timeout_s)
         return publisher
 
-    def find(self) -> Finding:
+    def find(self) -> CheckResult:
         """Choose the active one of the controllers that `robot.trajectory_action` stands for. Nothing is commanded."""
         node = self._node
         if not node.within(self._served, self._timeout_s):
             names = " or ".join(f"'{node.resolve_topic_name(action)}'" for action in self._candidates)
             remedy = "Start the driver, or correct robot.trajectory_action."
-            return Finding("controller", False, f"The action {names} is not served. {remedy}")
+            return CheckResult("controller", False, f"The action {names} is not served. {remedy}")
         try:
             managed = node.within(self._list_controllers.is_ready, _DISCOVERY_S)
             states = {state.name: state for state in self._list_controllers().controller} if managed else {}
         except DeadlineError as error:
-            return Finding("controller", False, str(error))
+            return CheckResult("controller", False, str(error))
         loaded = {action: state for action in self._candidates if (state := states.get(controller_name(action)))}
         if not loaded:  # a server outside ros2_control; if it is not ready, it rejects the first goal
             self._choose(next(iter(self._served()), self._action), scales_speed=True)
-            return Finding("controller", True, f"'{self.goals.name}' is served, by no controller manager.")
+            return CheckResult("controller", True, f"'{self.goals.name}' is served, by no controller manager.")
         for action, state in loaded.items():
             if state.state == "active":
                 self._choose(action, any("speed_scaling" in name for name in state.required_state_interfaces))
-                return Finding("controller", True, f"'{self.goals.name}' is served, and its controller is active.")
+                return CheckResult("controller", True, f"'{self.goals.name}' is served, and its controller is active.")
         name = controller_name(next(iter(loaded)))
-        return Finding(
+        return CheckResult(
             "controller",
             False,
             f"The controller '{name}' is not active. Play the External Control program. If that is playing, run "

@@ -13,9 +13,11 @@ from control_msgs.action import FollowJointTrajectory
 from control_msgs.msg import JointTolerance
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from ros_rl.conversions.stamps import stamp_fields
+from ros_rl.conversions.topics import canonical_action
 from ros_rl.core.arrays import Array
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
-from ros_rl.core.findings import Finding
 from ros_rl.core.streaming import PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
@@ -25,8 +27,6 @@ from ros_rl.nodes.drivers.setpoint import SetpointTracker
 from ros_rl.nodes.drivers.trajectory_controller import TrajectoryController
 from ros_rl.nodes.drivers.ur_status import UrStatus
 from ros_rl.nodes.drivers.wrench import Wrench
-from ros_rl.wire.stamps import stamp_fields
-from ros_rl.wire.topics import canonical_action
 
 _ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
 _STILL_S, _STILL_RAD, _HOLD_S, _JITTER_S = 0.1, 0.001, 0.05, 0.02
@@ -41,10 +41,10 @@ class UrArm(Driver):
         self.command_name = node.resolve_topic_name(canonical_action(node.settings.robot.trajectory_action))
         self._steps_end_s = -math.inf
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         controller = self._controller.find()
         if controller.ready and (mismatch := self._speed_mismatch()):
-            controller = Finding(controller.name, False, mismatch)
+            controller = CheckResult(controller.name, False, mismatch)
         return [controller, self._status.finding(), self._wrench.finding()]
 
     def abandon_goals(self) -> None:

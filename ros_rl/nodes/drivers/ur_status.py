@@ -7,7 +7,7 @@ from typing import Any
 from std_msgs.msg import Bool, Float64
 from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 
-from ros_rl.core.findings import Finding
+from ros_rl.core.check_result import CheckResult
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.batching import NEWEST_SAMPLE
 from ros_rl.nodes.drivers.base import Interlock
@@ -36,20 +36,20 @@ class UrStatus:
         if robot.speed_scaling_topic:
             node.subscribe_batched(Float64, robot.speed_scaling_topic, self._hear_speed, NEWEST_SAMPLE)
 
-    def finding(self) -> Finding:
+    def finding(self) -> CheckResult:
         node, robot = self._node, self._node.settings.robot
         if not robot.status_controller and not node.within(lambda: self._messages, _LATCH_S):
-            return Finding("robot state", True, "None is published, as with mock hardware.")
+            return CheckResult("robot state", True, "None is published, as with mock hardware.")
         if not node.within(lambda: {"safety_mode", "robot_mode"} <= set(self._messages), robot.timeout_s):
             remedy = "Start the driver and power the arm on, or correct robot.status_controller."
-            return Finding("robot state", False, f"'{self._controller}' has not sent the arm's modes. {remedy}")
+            return CheckResult("robot state", False, f"'{self._controller}' has not sent the arm's modes. {remedy}")
         played = node.within(lambda: "robot_program_running" in self._messages, _LATCH_S)
         if reason := self._stop_reason():
-            return Finding("robot state", False, reason)
+            return CheckResult("robot state", False, reason)
         if not played:
             message = "The External Control program has not been played since the driver started. Play it."
-            return Finding("robot state", False, message)
-        return Finding("robot state", True, f"Running, at {self.speed_scaling:.0%} speed.")
+            return CheckResult("robot state", False, message)
+        return CheckResult("robot state", True, f"Running, at {self.speed_scaling:.0%} speed.")
 
     def _stop_reason(self) -> str:
         safety, robot, program = (self._messages.get(name) for name in _TOPICS)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import WrenchStamped
 
+from ros_rl.conversions.stamps import seconds
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, DeadlineError
-from ros_rl.core.findings import Finding
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import EVERY_SAMPLE
 from ros_rl.nodes.drivers.joints import Joints
-from ros_rl.wire.stamps import seconds
 
 _FRESH_S = 1.0  # the greatest age of a reading, by its arrival and by its stamp, as for the joints
 _DROPOUT_S = 0.2  # a guarded motion stops once joint states have come for this long without a wrench
 _TARE_S = 0.05  # 25 readings of a UR5e, which divide the sensor's noise by five
-_LEAST_TARE_READINGS = 4
+_MIN_TARE_READINGS = 4
 
 _Force = tuple[float, float, float]
 
@@ -38,14 +38,16 @@ class Wrench:
         if (topic := node.settings.robot.wrench_topic) and node.settings.safety.force_limit_n:
             self._topic = node.subscribe_batched(kind, topic, self._hear, EVERY_SAMPLE).topic_name
 
-    def finding(self) -> Finding:
+    def finding(self) -> CheckResult:
         """Report whether the force limit can work. It is ready only if a new reading comes now, or it is off."""
         node, since = self._node, time.monotonic()
         if not self._topic:
-            return Finding("force limit", True, "It is off: robot.wrench_topic is empty, or safety.force_limit_n is 0.")
+            return CheckResult(
+                "force limit", True, "It is off: robot.wrench_topic is empty, or safety.force_limit_n is 0."
+            )
         if node.within(lambda: self._heard_at > since and not self._is_late(), node.settings.robot.timeout_s):
-            return Finding("force limit", True, f"{node.settings.safety.force_limit_n:g} N, on '{self._topic}'.")
-        return Finding("force limit", False, self._trouble())
+            return CheckResult("force limit", True, f"{node.settings.safety.force_limit_n:g} N, on '{self._topic}'.")
+        return CheckResult("force limit", False, self._trouble())
 
     def tare(self) -> None:
         """Take the mean of the next readings as zero. Raises DeadlineError if they do not come."""
@@ -54,7 +56,7 @@ class Wrench:
         readings: list[tuple[float, _Force]] = []
 
         def enough() -> bool:
-            return len(readings) >= _LEAST_TARE_READINGS and readings[-1][0] - readings[0][0] >= _TARE_S
+            return len(readings) >= _MIN_TARE_READINGS and readings[-1][0] - readings[0][0] >= _TARE_S
 
         self._tare_readings = readings
         try:

@@ -30,7 +30,7 @@ _ELEMENTS = {
     "node": (("pkg", "exec"), ("output", "on_exit", "respawn", "respawn_delay")),
     "param": (("name", "value"), ("type",)),
 }
-_CONDITIONS, _MOST_INCLUDES, _MOST_CHARACTERS = ("if", "unless"), 100, 100_000
+_CONDITIONS, _MAX_INCLUDES, _MAX_CHARACTERS = ("if", "unless"), 100, 100_000
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
 _COMMAND = re.compile(r"""command '([^'"]*)' warn""")
 _WORD = re.compile(r"\$\([^()]*\)|\S+")
@@ -86,7 +86,7 @@ class _Reader:
         match element.tag:
             case "let":
                 self.variables[values["name"]] = values["value"]
-            case "include" if self.includes < _MOST_INCLUDES:
+            case "include" if self.includes < _MAX_INCLUDES:
                 self.includes += 1
                 self.read_file(Path(values["file"]))
             case "arg":
@@ -141,8 +141,8 @@ class _Reader:
         if any("$(" in plain for plain in parts[::2]):  # it is not closed, or lies deeper than two
             raise self.unsupported(text)
         parts[1::2] = map(self.substitute, parts[1::2])
-        if sum(map(len, parts)) > _MOST_CHARACTERS:
-            raise RosRlError(f"A value in '{self.path}' has over {_MOST_CHARACTERS:,} characters. Shorten it.")
+        if sum(map(len, parts)) > _MAX_CHARACTERS:
+            raise RosRlError(f"A value in '{self.path}' has over {_MAX_CHARACTERS:,} characters. Shorten it.")
         return "".join(parts)
 
     def substitute(self, call: str) -> str:

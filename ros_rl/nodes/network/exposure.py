@@ -4,12 +4,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ros_rl.core.findings import Finding
+from ros_rl.core.check_result import CheckResult
 from ros_rl.nodes.network.discovery import RANGE_VARIABLE, Discovery
 from ros_rl.nodes.network.sockets import DdsSocket, socket_inodes
 
 
-def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> Finding:
+def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> CheckResult:
     """Judge the participants by their sockets, since a driver's environment may differ from ours.
 
     Args:
@@ -24,14 +24,14 @@ def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> Finding:
     if multicast := [each for each in others if each.is_multicast_discovery]:
         exposure = f"{scope} Any host on the subnet can discover and command {_owners(multicast)}."
         if discovery.uses_multicast:
-            return Finding("network", True, exposure)
-        return Finding("network", False, f"{exposure} Restart each with {RANGE_VARIABLE}=LOCALHOST.")
+            return CheckResult("network", True, exposure)
+        return CheckResult("network", False, f"{exposure} Restart each with {RANGE_VARIABLE}=LOCALHOST.")
     if exposed := [each for each in others if not each.address.is_loopback]:
         exposure = (
             f"A host that names this one as a static peer can reach {_owners(exposed)}, unless a firewall stops it."
         )
-        return Finding("network", True, f"{scope} Nothing here is announced to the subnet. {exposure}")
-    return Finding("network", True, f"{scope} Only processes on this host can reach those that run here.")
+        return CheckResult("network", True, f"{scope} Nothing here is announced to the subnet. {exposure}")
+    return CheckResult("network", True, f"{scope} Only processes on this host can reach those that run here.")
 
 
 def _owners(sockets: list[DdsSocket]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import Header
 
+from ros_rl.conversions.topics import info_topic
 from ros_rl.core.arrays import Array
 from ros_rl.core.poses import inverse, is_body_frame
 from ros_rl.nodes.base import BaseNode
@@ -16,11 +17,10 @@ from ros_rl.nodes.camera import image_kind
 from ros_rl.nodes.convert import image_message
 from ros_rl.nodes.simulated.driver import transform
 from ros_rl.sim.camera import LINK_FROM_OPTICAL, SimCamera
-from ros_rl.wire.topics import info_topic
 
 
 @dataclass(frozen=True)
-class _Habits:
+class _DriverQuirks:
     body_frame: str = "camera_link"
     optical_frame: str = "camera_color_optical_frame"
     color_encoding: str = "rgb8"
@@ -29,16 +29,16 @@ class _Habits:
 
 
 _HABITS = {
-    "kinect": _Habits("camera_base", "rgb_camera_link", "bgra8", distortion=("rational_polynomial", 8)),
-    "zed": _Habits("zed_camera_link", "zed_left_camera_frame_optical", "bgra8", float_depth=True),
-    "zed4": _Habits("zed_camera_link", "zed_left_camera_optical_frame", "bgra8", float_depth=True),
+    "kinect": _DriverQuirks("camera_base", "rgb_camera_link", "bgra8", distortion=("rational_polynomial", 8)),
+    "zed": _DriverQuirks("zed_camera_link", "zed_left_camera_frame_optical", "bgra8", float_depth=True),
+    "zed4": _DriverQuirks("zed_camera_link", "zed_left_camera_optical_frame", "bgra8", float_depth=True),
 }
 
 
 class CameraPublisher:
     def __init__(self, node: BaseNode, camera: SimCamera) -> None:
         settings = camera.settings
-        self._node, self._camera, self._habits = node, camera, _HABITS.get(settings.preset, _Habits())
+        self._node, self._camera, self._habits = node, camera, _HABITS.get(settings.preset, _DriverQuirks())
         prefix = "" if settings.key == "camera" else f"{settings.key}_"
         self._body, self._optical = prefix + self._habits.body_frame, prefix + self._habits.optical_frame
         if camera.named_frame and is_body_frame(camera.named_frame):

@@ -5,10 +5,10 @@ from typing import Any
 from controller_manager_msgs.msg import ControllerState
 from controller_manager_msgs.srv import ListControllers
 
+from ros_rl.conversions.topics import controller_name, list_controllers_service, trajectory_actions
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.simulated.controllers import TrajectoryController
 from ros_rl.sim.world import World
-from ros_rl.wire.topics import controller_name, list_controllers_service, trajectory_actions
 
 # While no program plays, the driver's controller_stopper keeps every motion controller inactive.
 _DEACTIVATING_FAULTS = {"stopped_program", "unplayed_program", "inactive_controller"}

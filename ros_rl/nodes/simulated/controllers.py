@@ -10,13 +10,13 @@ from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory
 
+from ros_rl.conversions.stamps import seconds
+from ros_rl.conversions.topics import trajectory_topic
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.simulated.servo import servo_response
 from ros_rl.robots import gripper
 from ros_rl.sim.world import World
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.topics import trajectory_topic
 
 _Result = FollowJointTrajectory.Result
 _PATH_TOLERANCE_RAD, _GOAL_TOLERANCE_RAD, _STOPPED_RAD_S = 0.2, 0.1, 0.05

@@ -11,6 +11,7 @@ from ur_dashboard_msgs.msg import RobotMode, SafetyMode
 from ur_msgs.msg import ToolDataMsg
 from ur_msgs.srv import SetIO
 
+from ros_rl.conversions.stamps import stamp_fields
 from ros_rl.core.arrays import Array
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.simulated.controller_manager import ControllerManager
@@ -18,7 +19,6 @@ from ros_rl.nodes.simulated.controllers import GripperController
 from ros_rl.nodes.simulated.driver import SimDriver, transform
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.sim.world import World
-from ros_rl.wire.stamps import stamp_fields
 
 _ARM_LEAP_S, _GRIPPER_LEAP_S = 0.4, 0.048
 _AFTER_GRIP_S = 0.4  # in which a client makes sure that the fingers have settled
@@ -27,7 +27,7 @@ _BIAS_N = np.array([12.0, -35.0, 48.0])  # of a sensor that nobody has zeroed
 _NOISE_N = 1.0  # standard deviation on each axis
 _LOW_SPEED = 0.1
 _CYCLE_S = 0.002  # a UR5e's control loop
-_MOST_CYCLES = 60  # published at once, after the simulator was held up
+_MAX_CYCLES = 60  # published at once, after the simulator was held up
 _BASE_FROM_BASE_LINK = np.diag([-1.0, -1.0, 1.0, 1.0])
 _STATUS = {"safety_mode": SafetyMode, "robot_mode": RobotMode, "robot_program_running": Bool}
 
@@ -91,7 +91,7 @@ class SimUr(SimDriver):
     def _cycle_stamps(self) -> list[Any]:
         """Return a stamp for each cycle of a UR5e's control loop since the last update."""
         now_s = self._world.time_s
-        cycles = min(round((now_s - self._updated_s) / _CYCLE_S), _MOST_CYCLES)
+        cycles = min(round((now_s - self._updated_s) / _CYCLE_S), _MAX_CYCLES)
         return [Time(**stamp_fields(now_s - ago * _CYCLE_S)) for ago in reversed(range(cycles))]
 
     def _publish_cycles(self, stamps: list[Any]) -> None:

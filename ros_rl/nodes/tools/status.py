@@ -26,7 +26,7 @@ class NodeStatus:
 
 
 @dataclass(frozen=True)
-class CellStatus:
+class WorkcellStatus:
     """What is unknown, because its node does not run or has not said it yet, is None."""
 
     enabled: bool | None
@@ -51,7 +51,7 @@ class StatusListener:
         self._nodes: dict[str, NodeStatus] = {}
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
 
-    def status(self) -> CellStatus:
+    def status(self) -> WorkcellStatus:
         node = self._node
         if not node.within(lambda: self._nodes, _FIND_S):
             raise RosRlError(
@@ -66,7 +66,7 @@ class StatusListener:
         executor, run = (nodes[name].values if name in nodes else {} for name in ("executor", "coordinator"))
         actions, trials = (int(run[key]) if key in run else None for key in ("actions", "trials"))
         enabled = executor["enabled"] == "True" if "enabled" in executor else None
-        return CellStatus(enabled, run.get("state"), actions, trials, nodes)
+        return WorkcellStatus(enabled, run.get("state"), actions, trials, nodes)
 
     def _unheard(self) -> set[str]:
         on_graph = self._node.get_node_names_and_namespaces()

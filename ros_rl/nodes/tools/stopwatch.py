@@ -9,9 +9,9 @@ from rclpy.qos import qos_profile_action_status_default
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import String
 
+from ros_rl.conversions.stamps import seconds
+from ros_rl.conversions.topics import SOURCE, info_topic
 from ros_rl.nodes.base import BaseNode
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.topics import SOURCE, info_topic
 
 _KEPT = 100
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from ros_rl.conversions.topics import ACTIVE_SKILL
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import PERIOD_S, ArmState
-from ros_rl.perception.glance import glance
+from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.skills.cloning.demonstrations import seen
-from ros_rl.skills.station import CUT_M, SPEED_M_S
+from ros_rl.skills.context import CUT_M, SPEED_M_S
 from ros_rl.store.bags.cameras import BagCameras
 from ros_rl.store.bags.motions import BagArm
 from ros_rl.store.bags.reader import Bag
-from ros_rl.wire.topics import ACTIVE_SKILL
 
 _FINGERS_M, _PAUSE_S = 0.002, 1.0  # in a period, when they move; and with no skill, between two episodes
 
@@ -50,7 +50,7 @@ def steps_in(bag: Bag, settings: Settings, skill: str = "") -> Iterator[dict[str
         later = later if later.call == now.call else now  # a skill ends at rest, whatever the next one does
         stride = later.arm.tool - now.arm.tool
         stride[3] = math.remainder(stride[3], math.tau)
-        view = glance(now.frames, settings.workspace, min(now.arm.tool[2], arm.tool[2]) + CUT_M)
+        view = coarse_heightmap(now.frames, settings.workspace, min(now.arm.tool[2], arm.tool[2]) + CUT_M)
         yield seen([view], arm, settings.workspace, in_color) | {
             "spots_m": np.zeros((2, 2)),
             "located": False,

@@ -6,9 +6,9 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.section import whole_numbers
-from ros_rl.core.skill_settings import CloningSettings
+from ros_rl.core.settings_base import whole_numbers
 from ros_rl.skills.cloning.demonstrations import Demonstrations
+from ros_rl.skills.settings import CloningSettings
 
 FLAT = "flat"  # the one skill of a policy that is not told which to do
 _IDLE_M_S = 0.02

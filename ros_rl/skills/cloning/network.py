@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ros_rl.perception.glance import CELL_M
+from ros_rl.perception.coarse_heightmap import CELL_M
 
 KEYPOINTS, LOCATED = 4, 2  # the first are taught to be the cube and the bowl, where a demonstration knows them
 _CHANNELS, _WIDTH, _OWN_SIGNALS = 16, 128, 6
 
 
 @dataclass(frozen=True)
-class Design:
+class SkillNetworkConfig:
     names: list[str]
     sees: str
     frames: int
@@ -43,7 +43,7 @@ class SkillNetwork(nn.Module):
     signal_spread: Tensor
     velocity_spread: Tensor
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: SkillNetworkConfig) -> None:
         super().__init__()
         self.design, skills = design, len(design.names)
         channels = design.frames * {"depth": 2, "color": 3, "both": 5, "positions": 0}[design.sees]
@@ -68,7 +68,7 @@ class SkillNetwork(nn.Module):
             features = block(features, skill)
         heat = self.heat(features)
         logs = heat.flatten(2).log_softmax(2)
-        return logs.exp() @ cell_centres_m(*depth.shape[2:]), logs
+        return logs.exp() @ pixel_centres_m(*depth.shape[2:]), logs
 
     def forward(self, keypoints_m: Tensor, signals: Tensor, skill: Tensor) -> tuple[Tensor, Tensor]:
         """For each offset: the velocity, in units of its spread, and the logit of closed fingers."""
@@ -86,6 +86,6 @@ class SkillNetwork(nn.Module):
         return torch.cat([ways_m / 0.2, 2 * ways_m / (apart_m + 0.02), (apart_m / 0.02).clamp(max=3) - 1], 2).flatten(1)
 
 
-def cell_centres_m(rows: int, columns: int) -> Tensor:
+def pixel_centres_m(rows: int, columns: int) -> Tensor:
     y_m, x_m = ((2 * torch.arange(count // 2) + 1 - count / 2) * CELL_M for count in (rows, columns))
     return torch.cartesian_prod(y_m, x_m).flip(1)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.core.skill_settings import CloningSettings
-from ros_rl.skills.cloning.augment import CHANCES, OPERATIONS, Augmentation
+from ros_rl.skills.cloning.augmentation import CHANCES, OPERATIONS, Augmentation
 from ros_rl.skills.cloning.dataset import Dataset
-from ros_rl.skills.cloning.fitting import fit, validate
 from ros_rl.skills.cloning.network import SkillNetwork
+from ros_rl.skills.cloning.training import fit, validate
+from ros_rl.skills.settings import CloningSettings
 
 _LENGTH, _CURIOSITY, _WORST_CM, _TUNING_SHARE = 8, 0.5, 10.0, 0.1
 

@@ -8,7 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ros_rl.core.camera_settings import OneCamera
+from ros_rl.conversions.frames import ImageWithInfo, optical_frame, read_frame
+from ros_rl.conversions.pairing import COLOR_PATIENCE_S, matching_pairs
+from ros_rl.conversions.stamps import seconds
+from ros_rl.conversions.topics import COMPRESSED, info_topic, used_topic
+from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
@@ -19,17 +23,13 @@ from ros_rl.store.bags.reader import Bag, Message
 from ros_rl.store.bags.transforms import BagTransforms
 from ros_rl.store.heightmap_file import read_background
 from ros_rl.store.placement import Placement
-from ros_rl.wire.frames import Shot, optical_frame, read_frame
-from ros_rl.wire.pairing import COLOR_PATIENCE_S, matching_pairs
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.topics import COMPRESSED, info_topic, used_topic
 
 _TF_LAG_S = 0.1  # By then, tf has passed a frame's stamp.
-_MOST_HELD = 10_000  # Messages that are read ahead; it bounds the memory of a bag whose times stand still.
-_MOST_IMAGES = 256  # Of one stream, likewise.
+_MAX_HELD = 10_000  # Messages that are read ahead; it bounds the memory of a bag whose times stand still.
+_MAX_IMAGES = 256  # Of one stream, likewise.
 
 
-def _image_topics(bag: Bag, camera: OneCamera) -> dict[str, str]:
+def _image_topics(bag: Bag, camera: CameraConfig) -> dict[str, str]:
     """Return, by stream, the camera's own topics, compressed or not; or else those that the heightmap node sent on."""
     found = {}
     for stream, topic in camera.topics.items():
@@ -61,7 +61,7 @@ def _readable(bag: Bag, message: Message) -> Any | None:
 class _BagCamera:
     """One camera's messages from shortly before the present one to a second after it."""
 
-    def __init__(self, bag: Bag, camera: OneCamera, settings: Settings, transforms: BagTransforms) -> None:
+    def __init__(self, bag: Bag, camera: CameraConfig, settings: Settings, transforms: BagTransforms) -> None:
         self._bag, self._camera, self._transforms = bag, camera, transforms
         self._placement = Placement(camera, settings)
         self._viewer: realsense.ViewerCalibration | None = None
@@ -71,8 +71,8 @@ class _BagCamera:
         else:
             self.images, self._color_frame = self._open_ros(own)
         infos = [] if self._viewer else map(info_topic, self.images.values())
-        self.window = {topic: deque[Message](maxlen=_MOST_IMAGES) for topic in (*self.images.values(), *infos)}
-        self.latest: dict[str, Shot] = {}
+        self.window = {topic: deque[Message](maxlen=_MAX_IMAGES) for topic in (*self.images.values(), *infos)}
+        self.latest: dict[str, ImageWithInfo] = {}
         self._paired_at_s, self._longest_gap_s = -math.inf, 0.0
 
     def hold(self, message: Message) -> None:
@@ -101,7 +101,7 @@ class _BagCamera:
         self.latest = shots if "depth" in shots else self.latest
         return "depth" in shots
 
-    def frame(self, shots: dict[str, Shot]) -> Frame:
+    def frame(self, shots: dict[str, ImageWithInfo]) -> Frame:
         header = shots["depth"].image.header
         look_up = partial(self._transforms.look_up, seconds(header.stamp))
 
@@ -115,12 +115,12 @@ class _BagCamera:
         ends_soon = time_s + COLOR_PATIENCE_S > self._bag.start_s + self._bag.duration_s
         return ends_soon and time_s - self._paired_at_s <= min(2 * self._longest_gap_s or math.inf, COLOR_PATIENCE_S)
 
-    def _shot(self, stream: str, message: Message) -> Shot | None:
+    def _shot(self, stream: str, message: Message) -> ImageWithInfo | None:
         if self._viewer:
-            return Shot(realsense.named(message.content, stream), self._viewer.infos[stream], message.topic)
+            return ImageWithInfo(realsense.named(message.content, stream), self._viewer.infos[stream], message.topic)
         infos = self.window[info_topic(message.topic)]
         info = min(infos, key=lambda each: abs(_stamp_s(each) - _stamp_s(message)), default=None)
-        return Shot(message.content, info.content, message.topic) if info else None
+        return ImageWithInfo(message.content, info.content, message.topic) if info else None
 
     def _open_ros(self, topics: dict[str, str]) -> tuple[dict[str, str], str]:
         bag, key = self._bag, self._camera.key
@@ -135,7 +135,7 @@ class _BagCamera:
         self._viewer, camera = realsense.ViewerCalibration(self._bag, topics), self._camera
         for link in self._viewer.static_transforms:
             self._transforms.tree.add_static(*link)
-        if self._viewer.depth_scale_m and camera.depth_scale_m == OneCamera.depth_scale_m:
+        if self._viewer.depth_scale_m and camera.depth_scale_m == CameraConfig.depth_scale_m:
             self._camera = replace(camera, depth_scale_m=self._viewer.depth_scale_m)
         return {stream: topic for stream, topic in topics.items() if stream in camera.topics}, ""
 
@@ -161,8 +161,8 @@ class BagCameras:
         for message in self._bag.messages(topics):
             while ahead and (
                 message.time_s > ahead[0].time_s + COLOR_PATIENCE_S + _TF_LAG_S
-                or len(ahead) > _MOST_HELD
-                or images > _MOST_IMAGES // 2
+                or len(ahead) > _MAX_HELD
+                or images > _MAX_IMAGES // 2
             ):
                 images -= ahead[0].topic in self.images
                 yield ahead.popleft()

@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from ros_rl.conversions.frames import optical_frame
+from ros_rl.conversions.images import read_color, read_depth
+from ros_rl.conversions.records import read_record
+from ros_rl.conversions.stamps import seconds
+from ros_rl.conversions.topics import ENTRIES, SETTINGS, SOURCE
 from ros_rl.core.actions import Observation
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Entry
-from ros_rl.core.section import Value
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import Value
 from ros_rl.perception.fusion import fuse
 from ros_rl.store.bags.cameras import first_frame_id
 from ros_rl.store.bags.reader import Bag, Message
@@ -26,11 +31,6 @@ from ros_rl.store.bags.writer import BagWriter
 from ros_rl.store.heightmap_file import read_background
 from ros_rl.store.placement import Placement
 from ros_rl.store.run import Run
-from ros_rl.wire.frames import optical_frame
-from ros_rl.wire.images import read_color, read_depth
-from ros_rl.wire.records import read_record
-from ros_rl.wire.stamps import seconds
-from ros_rl.wire.topics import ENTRIES, SETTINGS, SOURCE
 
 FORMAT_VERSION = 1
 _HELD_BACK = 4  # entries, since a recorder may take a frame in a little after the entry that it belongs to

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ros_rl.conversions.transforms import TransformTree
 from ros_rl.core.arrays import Array
-from ros_rl.core.cell_settings import RobotSettings
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.core.settings import Settings
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.baxter import FINGER_TRAVEL_M, mount_frame, mount_setting
 from ros_rl.robots.gripper import GripperShape, gap_from_knuckle_m
 from ros_rl.store.bags.reader import Bag, Message
-from ros_rl.wire.transforms import TransformTree
 
 _ASSUMED_GRIP = 0.5  # the fraction of the stroke at which Baxter holds an object whose width was not recorded
 

@@ -17,12 +17,12 @@ from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_
 from rosbags.typesys.store import Typestore
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.store.bags.storage import BY_MAGIC, MAX_MESSAGE_BYTES, Channel, Complain, Storage
+from ros_rl.store.bags.storage import BY_MAGIC, MAX_MESSAGE_BYTES, Channel, Storage, WarningCallback
 from ros_rl.store.bags.types import known_types
 
 _SUFFIXES = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd", ".bag.active")
 _ZSTD = b"\x28\xb5\x2f\xfd"
-_MOST_LISTED = 40
+_MAX_LISTED = 40
 
 
 def bag_files(path: Path) -> list[Path]:
@@ -52,8 +52,8 @@ class Message:
 
 
 class Bag:
-    def __init__(self, path: Path, remaps: Mapping[str, str], complain: Complain = lambda problem: None) -> None:
-        self.path, self.problems, self._tell = path, list[str](), complain
+    def __init__(self, path: Path, remaps: Mapping[str, str], complain: WarningCallback = lambda problem: None) -> None:
+        self.path, self.problems, self._on_progress = path, list[str](), complain
         self._remaps = {_absolute(old): _absolute(new) for old, new in remaps.items()}
         self._scratch = tempfile.TemporaryDirectory(prefix="ros_rl-")
         self.counts, self.kinds, times_ns = Counter[str](), dict[str, str](), []
@@ -96,7 +96,7 @@ class Bag:
         except AttributeError as error:
             if not (kind := getattr(error.obj, "__msgtype__", "")):
                 raise
-            where = ", ".join(sorted(topic for topic in self.kinds if self.kinds[topic] == kind)[:_MOST_LISTED])
+            where = ", ".join(sorted(topic for topic in self.kinds if self.kinds[topic] == kind)[:_MAX_LISTED])
             raise RosRlError(
                 f"The bag '{self.path}' has a {kind}{where and f' ({where})'} where one with the field '{error.name}' "
                 "is needed. Check --remap and the topics' settings; if they are right, the bag is damaged."
@@ -108,7 +108,7 @@ class Bag:
     def complain(self, problem: str) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
-            self._tell(problem)
+            self._on_progress(problem)
 
     def find(self, name: str) -> str:
         """The topic of that name, in any one namespace; empty if it has none."""
@@ -123,8 +123,8 @@ class Bag:
     @property
     def holdings(self) -> str:
         topics = sorted(+self.counts)
-        more = f", and {len(topics) - _MOST_LISTED} more" if len(topics) > _MOST_LISTED else ""
-        return f"It holds: {', '.join(topics[:_MOST_LISTED])}{more}."
+        more = f", and {len(topics) - _MAX_LISTED} more" if len(topics) > _MAX_LISTED else ""
+        return f"It holds: {', '.join(topics[:_MAX_LISTED])}{more}."
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         recorded_as = {topic for topic in topics if topic not in self._remaps}

@@ -25,7 +25,7 @@ _SETTLING_S = 1.0  # of frames after the arm has left, if it stays away that lon
 
 
 @dataclass
-class _Deed:
+class _GripperEvent:
     primitive: Primitive
     base_from_tool: Array
     time_s: float
@@ -38,8 +38,8 @@ class _Fingers:
     def __init__(self, settings: Settings) -> None:
         self._workspace, self._shape = settings.workspace, GripperShape.of(settings.gripper)
         self._closing, self._extreme_m = False, -math.inf
-        self._grasp: _Deed | None = None
-        self.deeds: list[_Deed] = []
+        self._grasp: _GripperEvent | None = None
+        self.deeds: list[_GripperEvent] = []
 
     @property
     def holding(self) -> bool:
@@ -50,16 +50,16 @@ class _Fingers:
         inside = self._workspace.margin_m(x_m, y_m) >= 0 and z_m <= self._workspace.z_max_m
         if (gap_m - self._extreme_m) * (1 if self._closing else -1) > _TURNS_M:
             if inside and self.holding:
-                self.deeds.append(_Deed(Primitive.PLACE, base_from_tool, time_s))
+                self.deeds.append(_GripperEvent(Primitive.PLACE, base_from_tool, time_s))
             self._closing, self._extreme_m = not self._closing, gap_m
-            self._grasp = _Deed(Primitive.GRASP, base_from_tool, time_s) if inside and self._closing else None
+            self._grasp = _GripperEvent(Primitive.GRASP, base_from_tool, time_s) if inside and self._closing else None
             self.deeds += [self._grasp] if self._grasp else []
         self._extreme_m = (min if self._closing else max)(self._extreme_m, gap_m)
         if self._grasp:
             self._grasp.held = self.holding
 
 
-class Recovery:
+class ActionRecovery:
     """The table is known only from frames without the arm. Each of its visits between two such views is one stretch."""
 
     def __init__(self, bag: Bag, settings: Settings) -> None:
@@ -118,7 +118,7 @@ class Recovery:
                 before = then
             deeds.clear()
 
-    def _transition(self, before: Observation, deed: _Deed, after: Observation) -> Transition:
+    def _transition(self, before: Observation, deed: _GripperEvent, after: Observation) -> Transition:
         last, (x_m, y_m) = self._last, deed.base_from_tool[:2, 3].tolist()
         sequence, trial = (last.intent.sequence + 1, last.intent.trial) if last else (0, -1)
         if not last or last.result.score.finished or scene_changed(last.result.after.heightmap, before.heightmap):

@@ -16,10 +16,10 @@ from rosbags import rosbag1
 from ros_rl.core.errors import RosRlError
 
 MAX_MESSAGE_BYTES = 500_000_000
-_MOST_MISSES = 1000  # rows in a row that a damaged database does not give, before the rest is taken for lost
+_MAX_MISSES = 1000  # rows in a row that a damaged database does not give, before the rest is taken for lost
 _SQLITE_DAMAGE = (sqlite3.Error, MemoryError, TypeError, ValueError)  # a cell may hold any type, and any bytes as text
 
-Complain = Callable[[str], None]
+WarningCallback = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ Raw = tuple[Channel, int, bytes]  # with the time of its arrival, in nanoseconds
 
 
 class Storage(ABC):
-    def __init__(self, path: Path, name: str, complain: Complain) -> None:
+    def __init__(self, path: Path, name: str, complain: WarningCallback) -> None:
         self._path, self._name, self._complain = path, name, complain
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Storage(ABC):
 
 
 class Mcap(Storage):
-    def __init__(self, path: Path, name: str, complain: Complain) -> None:
+    def __init__(self, path: Path, name: str, complain: WarningCallback) -> None:
         super().__init__(path, name, complain)
         self._summary = None
         with path.open("rb") as file, suppress(Exception):  # whatever is wrong with its end, the scan will tell
@@ -135,7 +135,7 @@ class Sqlite(Storage):
             columns = f"id, topic_id, timestamp, CASE WHEN topic_id IN ({wanted}) THEN data END"
             query = f"SELECT {columns} FROM messages WHERE id > ? ORDER BY id LIMIT 1"
             number = misses = whole = 0
-            while misses < _MOST_MISSES:
+            while misses < _MAX_MISSES:
                 try:
                     row = database.execute(query, (number,)).fetchone()
                     if row is None:

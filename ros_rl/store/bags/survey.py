@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
+from ros_rl.conversions.topics import ENTRIES, SOURCE
 from ros_rl.core.camera_settings import CAMERA_TOPICS
+from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.findings import Finding
 from ros_rl.core.settings import Settings
 from ros_rl.store.bags.cameras import heightmaps
 from ros_rl.store.bags.entries import read_entries, recorded_settings
 from ros_rl.store.bags.reader import Bag
-from ros_rl.store.bags.recovery import Recovery
-from ros_rl.wire.topics import ENTRIES, SOURCE
+from ros_rl.store.bags.recovery import ActionRecovery
 
 
-def survey(bag: Bag, settings: Settings) -> list[Finding]:
+def survey(bag: Bag, settings: Settings) -> list[CheckResult]:
     """Each use is tried, so that what is found holds."""
 
     def train() -> str:
         if not bag.find(ENTRIES):
-            count = sum(1 for _ in Recovery(bag, settings).transitions())
+            count = sum(1 for _ in ActionRecovery(bag, settings).transitions())
             return _counted(count, "grasps and places are recovered; review them with `ros-rl import bag`")
         count = sum(bool(entry.result) for entry in read_entries(bag, None))
         return _counted(
@@ -34,17 +34,17 @@ def survey(bag: Bag, settings: Settings) -> list[Finding]:
             raise RosRlError("No depth image has its CameraInfo. Record both.")
         return f"A frame covers {(first[1].height_m >= 0).mean():.0%} of the workspace."
 
-    def tried(name: str, attempt: Callable[[], str]) -> Finding:
+    def tried(name: str, attempt: Callable[[], str]) -> CheckResult:
         try:
             with bag.reading_fields():
-                return Finding(name, True, attempt())
+                return CheckResult(name, True, attempt())
         except RosRlError as error:
-            return Finding(name, False, str(error).replace(f" {bag.holdings}", ""))
+            return CheckResult(name, False, str(error).replace(f" {bag.holdings}", ""))
 
     findings = [tried("train", train), tried("reproject", reproject), tried("preview", preview)]
     presets = [name for name, (depth, _) in CAMERA_TOPICS.items() if bag.find(depth)]
     if presets and not findings[-1].ready and settings.camera.preset not in presets:
-        findings[-1] = Finding("preview", False, f"{findings[-1].message} Its topics fit the preset {presets[0]}.")
+        findings[-1] = CheckResult("preview", False, f"{findings[-1].message} Its topics fit the preset {presets[0]}.")
     return findings
 
 

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
+from ros_rl.conversions.transforms import TransformTree
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.store.bags.reader import Bag, Message
-from ros_rl.wire.transforms import TransformTree
 
 
 class BagTransforms:

@@ -8,9 +8,9 @@ from typing import Any
 from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer, WriterError
 
+from ros_rl.conversions.records import write_record
 from ros_rl.core.errors import RosRlError
 from ros_rl.store.bags.types import known_types
-from ros_rl.wire.records import write_record
 
 _FOREVER = QosTime(9223372036, 854775807)
 

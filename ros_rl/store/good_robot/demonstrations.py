@@ -80,7 +80,7 @@ class UpstreamDemonstrations(UpstreamFolder):
 def _misfit(primitive: Primitive, point_m: list[float], heightmap: Heightmap) -> str:
     """Return how a demonstrated action contradicts the heightmap before it; empty if it does not."""
     (x_m, y_m, z_m), workspace = point_m, heightmap.workspace
-    (row, column), reach = workspace.cell_at(x_m, y_m), workspace.cells(_REACH_M)
+    (row, column), reach = workspace.pixel_at(x_m, y_m), workspace.cells(_REACH_M)
     top_m = heightmap.surface_m[
         max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
     ].max()

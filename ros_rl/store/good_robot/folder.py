@@ -10,7 +10,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.images import decode_color, decode_depth
 
-_MAX_BYTES, _MOST_ROWS = 100_000_000, 1_000_000  # of a log or an image; a real arm takes months for as many actions
+_MAX_BYTES, _MAX_ROWS = 100_000_000, 1_000_000  # of a log or an image; a real arm takes months for as many actions
 _SIMULATED_M = [-0.724, -0.276, -0.224, 0.224, -0.0001, 0.4]  # the workspace of a folder that names none
 _HEIGHT_STEP_M = 1e-5
 
@@ -55,8 +55,8 @@ class UpstreamFolder:
 
     def _numbers(self, path: Path) -> list[list[float]]:
         text = read_text(path, "log", _MAX_BYTES) if path.is_file() else ""
-        if text.count("\n") > _MOST_ROWS:
-            raise RosRlError(f"'{path}' has over {_MOST_ROWS:,} rows, the limit for a log. Check the path.")
+        if text.count("\n") > _MAX_ROWS:
+            raise RosRlError(f"'{path}' has over {_MAX_ROWS:,} rows, the limit for a log. Check the path.")
         lines, rows = [line for line in text.splitlines() if line.partition("#")[0].strip(" \t,;\0")], []
         for at, line in enumerate(lines, 1):
             try:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from ros_rl import __version__
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heap import keep_freed_memory
+from ros_rl.core.malloc import keep_freed_memory
 
 # The workers are what runs side by side. Threads within each would only fight over the same cores.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ros_rl import __version__
 from ros_rl.core.errors import CancelledError, RosRlError
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.training.parallel.calls import ONE_THREAD, LostError, answer
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -19,7 +19,7 @@ _REMEDY = "Check the address, and that `ray start --head --disable-usage-stats` 
 class Cluster:
     """Joins a cluster that is running, and never starts one."""
 
-    def __init__(self, address: str, workers: int, tell: Tell) -> None:
+    def __init__(self, address: str, workers: int, on_progress: ProgressCallback) -> None:
         os.environ.update(_NO_REPORTS)
         try:
             import ray
@@ -39,7 +39,7 @@ class Cluster:
             reason = " ".join(str(error).split()).rstrip(".")
             raise RosRlError(f"Cannot join a Ray cluster at '{address}': {reason}. {_REMEDY}") from None
         if (cpus := int(ray.cluster_resources().get("CPU", 0))) < workers:
-            tell(f"The cluster has {cpus} CPUs for {workers} workers. The others wait until it has more.")
+            on_progress(f"The cluster has {cpus} CPUs for {workers} workers. The others wait until it has more.")
         self._answer = ray.remote(num_cpus=1, max_retries=0)(answer)  # the pool tries again, and says so
 
     def call(self, work: Callable[[], Any]) -> Any:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Self, TypeVar, cast
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import RunSettings
 from ros_rl.training.parallel.calls import Host, LostError
 from ros_rl.training.parallel.cluster import Cluster
@@ -20,9 +20,9 @@ _ATTEMPTS = 3
 class Pool:
     """Work is a function of a module, with its arguments bound. It must bear being done twice."""
 
-    def __init__(self, run: RunSettings, tell: Tell) -> None:
-        self._host: Host = Cluster(run.ray, run.workers, tell) if run.ray else Processes()
-        self._threads, self._tell = ThreadPoolExecutor(run.workers), tell
+    def __init__(self, run: RunSettings, on_progress: ProgressCallback) -> None:
+        self._host: Host = Cluster(run.ray, run.workers, on_progress) if run.ray else Processes()
+        self._threads, self._on_progress = ThreadPoolExecutor(run.workers), on_progress
 
     def __enter__(self) -> Self:
         return self
@@ -32,16 +32,16 @@ class Pool:
         self._host.close()
         self._threads.shutdown()
 
-    def begin(self, errand: Callable[[], T]) -> Future[T]:
+    def begin(self, skill_task: Callable[[], T]) -> Future[T]:
         """Calls it in this process, as soon as a worker is free for it to `do` work with."""
-        return self._threads.submit(errand)
+        return self._threads.submit(skill_task)
 
     def do(self, name: str, work: Callable[[], T]) -> T:
         """For an errand to call."""
         losses: list[str] = []
         while len(losses) < _ATTEMPTS:
             if losses:
-                self._tell(f"A worker was lost ({losses[-1]}) during {name}, which another now takes over.")
+                self._on_progress(f"A worker was lost ({losses[-1]}) during {name}, which another now takes over.")
             try:
                 reply = self._host.call(work)
             except LostError as loss:

@@ -14,21 +14,21 @@ from typing import Any
 from ros_rl.affordance.loading import starting_checkpoint
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.core.files import read_bytes, read_text, write_atomically
-from ros_rl.core.protocols import Tell
-from ros_rl.core.section import Value
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
+from ros_rl.core.settings_base import Value
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.world import World
 from ros_rl.store.run import DATABASE, Run
 from ros_rl.tasks import make_task
 from ros_rl.training.in_process import evaluate, train
-from ros_rl.training.parallel.parcel import Parcel
+from ros_rl.training.parallel.bundle import WorkerBundle
 from ros_rl.training.parallel.pool import Pool
 
 MAX_RUNS = 1000
 _RECORD = "sweep.json"  # in each run's folder: its settings, and in the end its figures
-_FORMAT_VERSION, _MOST_NAME_CHARACTERS, _MOST_FILE_BYTES = 1, 200, 4 * 10**9
+_FORMAT_VERSION, _MAX_NAME_CHARACTERS, _MAX_FILE_BYTES = 1, 200, 4 * 10**9
 _OWN = ("run.seed", "run.folder", "run.mode", "run.trials", "run.workers", "run.ray")
 _FREE = (*_OWN[1:], "run.actions", "run.reserve_mb", "network.device")  # may change when a sweep is resumed
 
@@ -53,7 +53,11 @@ class _Point:
 
 
 def sweep(
-    settings: Settings, seeds: Sequence[str], vary: Mapping[str, Sequence[str]], command: str, tell: Tell
+    settings: Settings,
+    seeds: Sequence[str],
+    vary: Mapping[str, Sequence[str]],
+    command: str,
+    on_progress: ProgressCallback,
 ) -> list[dict[str, Any]]:
     """A row for each run, with its figures or its `error`. All are evaluated on the scenes of `run.seed`."""
     points = _points(settings, seeds, vary)
@@ -64,9 +68,11 @@ def sweep(
         simulated_cell(World(point.settings))
         starting_checkpoint(point.settings)
     if due:
-        with Pool(settings.run, tell) as pool:
-            tell(f"{len(due)} of {len(points)} runs are still to do.")
-            begun = {at: pool.begin(partial(_run_point, pool, point, command, tell)) for at, point in due.items()}
+        with Pool(settings.run, on_progress) as pool:
+            on_progress(f"{len(due)} of {len(points)} runs are still to do.")
+            begun = {
+                at: pool.begin(partial(_run_point, pool, point, command, on_progress)) for at, point in due.items()
+            }
             figures = [begun[at].result() if at in begun else each for at, each in enumerate(figures)]
     return [
         {"folder": str(point.folder), "seed": point.settings.run.seed, "settings": point.varied, **(each or {})}
@@ -90,9 +96,9 @@ def _points(settings: Settings, seeds: Sequence[str], vary: Mapping[str, Sequenc
         varied = {name: own_settings.flat()[name] for name in vary}
         words = [*(f"{name}={value}" for name, value in varied.items()), f"seed={own_settings.run.seed}"]
         name = re.sub(r"[^\w.,=+-]", "_", ",".join(words), flags=re.ASCII)
-        if name in points or len(name) > _MOST_NAME_CHARACTERS:
+        if name in points or len(name) > _MAX_NAME_CHARACTERS:
             raise RosRlError(
-                f"Each run needs a folder of its own, named in at most {_MOST_NAME_CHARACTERS} characters, and "
+                f"Each run needs a folder of its own, named in at most {_MAX_NAME_CHARACTERS} characters, and "
                 f"'{name}' is none. Give each seed and value once, and keep the values short."
             )
         changes = {"run.folder": str(root / name), "run.mode": "train", "run.trials": 0}
@@ -127,14 +133,14 @@ def _store(point: _Point, figures: Figures | None) -> None:
     write_atomically(point.folder / _RECORD, json.dumps(record).encode())
 
 
-def _run_point(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
+def _run_point(pool: Pool, point: _Point, command: str, on_progress: ProgressCallback) -> Figures:
     """One run's failure is its row's, and the others go on."""
     name, folder = point.folder.name, point.folder
     try:
-        tell(f"{name}: begun")
+        on_progress(f"{name}: begun")
         _store(point, None)
         if point.settings.run.ray:
-            work = partial(_away, Parcel.of(point.settings), point.test, command, _files_of(folder))
+            work = partial(_away, WorkerBundle.of(point.settings), point.test, command, _files_of(folder))
             figures, files = pool.do(name, work)
             _put(files, folder)
         else:
@@ -143,9 +149,9 @@ def _run_point(pool: Pool, point: _Point, command: str, tell: Tell) -> Figures:
     except CancelledError:
         raise
     except RosRlError as error:
-        tell(f"{name}: {error}")
+        on_progress(f"{name}: {error}")
         return {"error": str(error)}
-    tell(f"{name}: completion {figures['completion']:.0%}, efficiency {figures['efficiency']:.0%}")
+    on_progress(f"{name}: completion {figures['completion']:.0%}, efficiency {figures['efficiency']:.0%}")
     return figures
 
 
@@ -158,17 +164,17 @@ def _train_and_evaluate(
     return asdict(evaluate(settings, simulated_cell(World(settings), scenes)))
 
 
-def _away(parcel: Parcel, test: Mapping[str, Value], command: str, files: Files) -> tuple[Figures, Files]:
+def _away(bundle: WorkerBundle, test: Mapping[str, Value], command: str, files: Files) -> tuple[Figures, Files]:
     """On a machine that may not see the sweep's folder, so the run travels there and back."""
-    with tempfile.TemporaryDirectory(prefix="ros_rl-") as name, parcel.unpacked() as settings:
+    with tempfile.TemporaryDirectory(prefix="ros_rl-") as name, bundle.unpacked() as settings:
         _put(files, folder := Path(name))
-        return _train_and_evaluate(settings, test, command, folder, parcel.scenes), _files_of(folder)
+        return _train_and_evaluate(settings, test, command, folder, bundle.scenes), _files_of(folder)
 
 
 def _files_of(folder: Path) -> Files:
     """The log comes first: a run can be resumed with weights that lag behind it, and not the other way round."""
     paths = [*sorted(folder.glob(f"{DATABASE}*")), *folder.rglob("*.safetensors")]
-    return {str(path.relative_to(folder)): read_bytes(path, "run's file", _MOST_FILE_BYTES) for path in paths}
+    return {str(path.relative_to(folder)): read_bytes(path, "run's file", _MAX_FILE_BYTES) for path in paths}
 
 
 def _put(files: Files, folder: Path) -> None:

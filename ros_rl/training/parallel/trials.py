@@ -7,30 +7,32 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.protocols import Tell
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.run import Step
+from ros_rl.store.run import ActionSummary
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
 from ros_rl.training.loop import evaluating
-from ros_rl.training.parallel.parcel import Parcel
+from ros_rl.training.parallel.bundle import WorkerBundle
 from ros_rl.training.parallel.pool import Pool
 
 if TYPE_CHECKING:
-    from ros_rl.training.parallel.simulator import Simulator
+    from ros_rl.training.parallel.worker import SimulationWorker
     from ros_rl.training.trainer import Trainer
 
 _AHEAD_PER_WORKER = 32  # in evaluation, so that one long trial leaves no worker idle
 
-_kept: dict[str, "Simulator"] = {}  # in a worker, by parcel: the first frame of a new one costs a tenth of a trial
+_kept: dict[
+    str, "SimulationWorker"
+] = {}  # in a worker, by parcel: the first frame of a new one costs a tenth of a trial
 
 
 @dataclass(frozen=True)
-class Played:
+class TrialResult:
     trial: Trial
-    steps: list[Step]
+    steps: list[ActionSummary]
     entries: list[Intent | Result | Trial]  # in training
     calibration: dict[str, Any]
     measured: TrialMeasurements
@@ -44,12 +46,19 @@ def check_separable(settings: Settings) -> None:
         )
 
 
-def evaluate_on_workers(settings: Settings, after_trial: Callable[[Trial], None], tell: Tell) -> Evaluation:
+def evaluate_on_workers(
+    settings: Settings, after_trial: Callable[[Trial], None], on_progress: ProgressCallback
+) -> Evaluation:
     """The figures are those of one process, since a trial depends on the seed and its number alone."""
     check_separable(settings := evaluating(settings))
-    parcel, trials, steps, measured = Parcel.of(settings), list[Trial](), list[Step](), list[TrialMeasurements]()
-    jobs = (_job(parcel, number, None) for number in range(settings.run.trials))
-    with Pool(settings.run, tell) as pool:
+    bundle, trials, steps, measured = (
+        WorkerBundle.of(settings),
+        list[Trial](),
+        list[ActionSummary](),
+        list[TrialMeasurements](),
+    )
+    jobs = (_job(bundle, number, None) for number in range(settings.run.trials))
+    with Pool(settings.run, on_progress) as pool:
         for played in pool.in_order(jobs, _AHEAD_PER_WORKER * settings.run.workers):
             trials.append(played.trial)
             steps += played.steps
@@ -67,12 +76,12 @@ def learn_from_workers(
     weights play which trial does not depend on who was quicker, or was lost.
     """
     limits, at = settings.run, run.position()
-    parcel = Parcel.of(settings.updated({"run.policy": "scratch", "network.imagenet": ""}))
+    bundle = WorkerBundle.of(settings.updated({"run.policy": "scratch", "network.imagenet": ""}))
     numbers: Iterator[int] = itertools.count(at.next_trial)
     if limits.trials:
         numbers = itertools.islice(numbers, max(limits.trials - at.finished_trials, 0))
     sequence, room = at.next_sequence, limits.actions - at.finished_actions
-    for played in pool.in_order((_job(parcel, each, trainer.checkpoint()) for each in numbers), limits.workers):
+    for played in pool.in_order((_job(bundle, each, trainer.checkpoint()) for each in numbers), limits.workers):
         whole = not limits.actions or played.trial.actions <= room
         entries = played.entries if whole else played.entries[: 2 * room]  # an intent and a result for each action
         run.note("calibration", played.calibration)
@@ -87,18 +96,18 @@ def learn_from_workers(
             return
 
 
-def _job(parcel: Parcel, number: int, weights: Checkpoint | None) -> tuple[str, Callable[[], Played]]:
-    return f"trial {number}", partial(_play, parcel, number, weights)
+def _job(bundle: WorkerBundle, number: int, weights: Checkpoint | None) -> tuple[str, Callable[[], TrialResult]]:
+    return f"trial {number}", partial(_play, bundle, number, weights)
 
 
-def _play(parcel: Parcel, number: int, weights: Checkpoint | None) -> Played:
-    from ros_rl.training.parallel.simulator import Simulator
+def _play(bundle: WorkerBundle, number: int, weights: Checkpoint | None) -> TrialResult:
+    from ros_rl.training.parallel.worker import SimulationWorker
 
-    simulator = _kept.pop(parcel.id, None)  # and not put back after an error, which may leave the arm anywhere
+    simulator = _kept.pop(bundle.id, None)  # and not put back after an error, which may leave the arm anywhere
     _kept.clear()
     if not simulator:
-        with parcel.unpacked() as settings:
-            simulator = Simulator(settings, parcel.scenes)
+        with bundle.unpacked() as settings:
+            simulator = SimulationWorker(settings, bundle.scenes)
     played = simulator.play(number, weights)
-    _kept[parcel.id] = simulator
+    _kept[bundle.id] = simulator
     return played

@@ -1,0 +1,20 @@
+"""The places where an optional feature extends the layers below it.
+
+Those layers do not import the features. They look an extension up here by name, which imports its module.
+"""
+
+import importlib
+from typing import Any
+
+_PLUGINS = {
+    "skill scenes": "ros_rl.skills.scenes:SCENES",
+    "imitation policy": "ros_rl.imitation.policy:load_imitation_policy",
+    "look-ahead agent": "ros_rl.foresight.lookahead.planner:load_actor_factory",
+    "imagined frames": "ros_rl.foresight.imagination:Imagination",
+}
+
+
+def plugin(name: str) -> Any:
+    """Return the object that a feature provides under this name."""
+    module, _, attribute = _PLUGINS[name].partition(":")
+    return getattr(importlib.import_module(module), attribute)

@@ -1,0 +1,107 @@
+"""How a setting is defined: a field of a frozen dataclass, with its unit, description and valid values."""
+
+import array
+import math
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, ClassVar, TypeVar
+
+from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.files import home_expanded
+
+Value = bool | int | float | str
+V = TypeVar("V", bool, int, float, str)
+
+_LISTS = (list, tuple, array.array)  # ROS gives a parameter's numbers as an array.
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def setting(
+    default: V,
+    description: str,
+    unit: str = "",
+    within: tuple[float, float] | None = None,
+    choices: tuple[str, ...] = (),
+    separator: str = "",
+) -> V:
+    """Define a field. A text with a `separator` holds several items, and may also be given as a list of them."""
+    metadata = {"description": description, "unit": unit, "within": within, "choices": choices, "separator": separator}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class SettingsSection:
+    """A group of settings. Construction converts text and whole numbers to each field's type, and checks them."""
+
+    key: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = _checked(f"{self.key}.{spec.name}", getattr(self, spec.name), spec)
+            object.__setattr__(self, spec.name, value)
+
+
+def valid_values(spec: Field[Any]) -> str:
+    if within := spec.metadata["within"]:
+        return f"{within[0]:.10g} to {within[1]:.10g} {spec.metadata['unit']}".strip()
+    return ", ".join(spec.metadata["choices"])
+
+
+def whole_numbers(name: str, text: str, most: int = 10_000) -> list[int]:
+    """Of a setting that lists them as text."""
+    words = text.strip(" []()").replace(",", " ").split()
+    if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= most for word in words):
+        raise RosRlError(f"{name} is '{text}'. Write whole numbers from 1 to {most:,}, with spaces between them.")
+    return [int(word) for word in words]
+
+
+def _checked(name: str, given: object, spec: Field[Any]) -> Value:
+    kind = type(spec.default)
+    if spec.metadata["separator"] and isinstance(given, _LISTS):
+        given = _joined(list(given), spec.metadata["separator"])
+    value = _converted(given, kind)
+    if value is None:
+        shown = "a list or a mapping" if isinstance(given, list | dict) else f"'{given}'"
+        example = f", such as '{spec.default}'." if spec.default != "" else f": {spec.metadata['description']}"
+        raise RosRlError(f"{name} is {shown}, but must be {_KINDS[kind]}{example}")
+    unit, within, choices = (spec.metadata[key] for key in ("unit", "within", "choices"))
+    if choices and value not in choices:
+        raise unknown_name(name, value, choices)
+    if within and not within[0] <= value <= within[1]:
+        hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
+        raise RosRlError(f"{name} is {value}, but must be from {valid_values(spec)}.{hint}")
+    if isinstance(value, str) and "~" in value:  # here, where the setting can be named, for all that hold paths
+        try:
+            for line in value.splitlines():
+                home_expanded(line)
+        except RosRlError as error:
+            raise RosRlError(f"{name}: {error}") from None
+    return value
+
+
+def _joined(items: list[object], separator: str) -> object:
+    """Return a list as the setting's text. The numbers of one item, such as a box, are joined by spaces."""
+    rows = [list(item) if isinstance(item, _LISTS) else [item] for item in items]
+    if not all(isinstance(word, Value) for row in rows for word in row):
+        return items
+    texts = [" ".join(map(str, row)) for row in rows]
+    one_item = separator == ";" and all(_converted(text, float) is not None for text in texts)
+    return (" " if one_item else separator).join(texts)
+
+
+def _converted(given: object, kind: type) -> Value | None:
+    if not isinstance(given, Value):
+        return None
+    if kind is str:
+        return str(given)
+    if kind is bool:
+        return _TRUTH.get(str(given).lower())
+    try:
+        number = float(str(given))
+    except ValueError:
+        return None
+    if not math.isfinite(number):
+        return None
+    if kind is int:
+        return int(number) if number.is_integer() else None
+    return number

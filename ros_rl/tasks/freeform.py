@@ -1,0 +1,21 @@
+"""Whatever a user shows or says, which nothing here can judge."""
+
+from ros_rl.core.actions import Action, Outcome, Primitive, Reading
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.records import Score
+from ros_rl.tasks.base import Task
+from ros_rl.tasks.change import scene_changed
+
+
+class FreeformTask(Task):
+    """It makes no progress and earns nothing. A grasp succeeds if it holds, and a place if it lets go."""
+
+    place_reach_m = 0.15
+
+    def read(self, heightmap: Heightmap) -> Reading:
+        return Reading(0.0)
+
+    def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
+        changed = outcome.grasped or scene_changed(before, after)
+        success = {Primitive.PUSH: changed, Primitive.GRASP: outcome.grasped, Primitive.PLACE: not outcome.holding}
+        return Score(0.0, 0.0, success[action.primitive], changed)

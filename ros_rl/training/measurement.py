@@ -1,0 +1,39 @@
+"""Taking the measurements of a simulated trial."""
+
+import time
+
+from ros_rl.core.actions import Action, Observation
+from ros_rl.core.protocols import Policy, Workcell
+from ros_rl.execution.local_workcell import LocalWorkcell
+from ros_rl.sim.contacts import ContactMonitor
+from ros_rl.sim.scenes import SimScene
+from ros_rl.training.evaluation import TrialMeasurements
+
+_FRAME_WAIT_S = 0.1
+
+
+class TrialMeter:
+    """Stands in for the policy, to time it, and watches the simulator's contacts. Other cells measure nothing."""
+
+    def __init__(self, cell: Workcell, policy: Policy) -> None:
+        self._policy, self._overhead_s = policy, 0.0
+        self._scene = cell.scene if isinstance(cell, LocalWorkcell) and isinstance(cell.scene, SimScene) else None
+        self._monitor = ContactMonitor(self._scene.world) if self._scene else None
+        if self._scene and self._monitor:  # a heap that is being poured may touch the parked arm
+            self._scene.after_reset = self._monitor.begin
+
+    def choose(self, observation: Observation, explore: bool = False) -> Action | None:
+        began = time.perf_counter()
+        action = self._policy.choose(observation, explore)
+        self._overhead_s += time.perf_counter() - began + _FRAME_WAIT_S
+        return action
+
+    def end_trial(self) -> TrialMeasurements:
+        if not (self._scene and self._monitor):
+            return TrialMeasurements()
+        scene, monitor = self._scene, self._monitor
+        measured = TrialMeasurements(
+            monitor.collision, monitor.peak_force_n, len(scene.wanted), scene.duration_s + self._overhead_s
+        )
+        self._overhead_s = 0.0
+        return measured

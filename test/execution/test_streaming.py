@@ -1,0 +1,99 @@
+"""Streamed steps, on the full simulated arm."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import CUBE, cell_with
+from scipy.interpolate import CubicHermiteSpline
+
+from ros_rl.core.errors import UnsafeMotionError
+from ros_rl.core.streaming import StreamStep
+from ros_rl.core.trajectory import Trajectory
+
+
+def entered(x_m=0.5, y_m=0.0, z_m=0.1, blind=False, **changes):
+    world, cell = cell_with((CUBE, 0.6, 0.1, 0), **changes)
+    cell.park()
+    cell.enter(
+        np.array([x_m, y_m, world.settings.workspace.z_min_m + z_m, math.pi / 2]), None if blind else cell.observe()
+    )
+    return world, cell
+
+
+def stream(cell, velocity, count, of_joints=False):
+    return [cell.step(StreamStep(np.array(velocity, float), False, of_joints)) for _ in range(count)]
+
+
+def tool_m(world):
+    return world.kinematics.tool_pose(world.joints_rad)[:3]
+
+
+@given(st.integers(0, 2**32), st.integers(2, 6))
+def test_a_trajectory_is_the_cubic_spline_of_its_points(seed, count):
+    rng = np.random.default_rng(seed)
+    parts = np.cumsum(rng.uniform(0.01, 1, count)), *rng.normal(size=(2, count, 3))
+    times_s = np.append(rng.uniform(parts[0][0], parts[0][-1], 5), parts[0])
+    for order in (0, 1):
+        np.testing.assert_allclose(
+            Trajectory(*parts).at(times_s, order), CubicHermiteSpline(*parts)(times_s, order), atol=1e-9
+        )
+
+
+def test_steps_are_bounded_and_the_arm_is_at_rest_a_fifth_of_a_second_after_the_last():
+    world, cell = entered()
+    began_s, states = world.time_s, stream(cell, [-5, 0, 0, 0], 4)
+    assert (world.time_s - began_s, states[-1].tool[0]) == pytest.approx((0.4, 0.5 - 4 * 0.02), abs=1e-3)
+    assert np.abs(world.joint_speeds_rad_s).max() > 0.2
+    world.advance(0.14)
+    assert np.abs(world.joint_speeds_rad_s).max() < 0.05
+    np.testing.assert_allclose(tool_m(world), states[-1].tool[:3], atol=0.001)
+
+
+@pytest.mark.parametrize(
+    ("changes", "velocity", "axis", "limit_m"),
+    [
+        ({"x_m": 0.33}, [-1, 0, 0, 0], 0, 0.276),
+        ({}, [0, 0, -1, 0], 2, 0.004),
+        ({"blind": True}, [0, 0, -1, 0], 2, 0.074),
+    ],
+)
+def test_the_tool_stays_in_the_workspace_and_off_the_table(changes, velocity, axis, limit_m):
+    world, cell = entered(**changes)
+    stream(cell, velocity, 10)
+    assert tool_m(world)[axis] == pytest.approx(limit_m, abs=0.001)
+
+
+def test_a_keep_out_box_refuses_a_step():
+    world, cell = entered(safety__keep_out="0.3 0.4 0.05 0.2 0 0.2;", y_m=0.1)
+    assert "keep-out" in stream(cell, [-0.2, 0, 0, 0], 6)[-1].refusal
+    assert tool_m(world)[0] > 0.43
+
+
+def test_pressing_on_a_cube_ends_at_the_force_limit_and_backs_off():
+    _, cell = entered(0.6, 0.1)
+    cell.step(StreamStep(np.zeros(4), True))
+    states = [cell.step(StreamStep(np.array([0, 0, -0.2, 0]), True)) for _ in range(5)]
+    assert "over the limit" in "".join(each.refusal for each in states)
+    assert min(each.tool[2] for each in states if each.refusal) > CUBE[2]
+
+
+@pytest.mark.parametrize(
+    ("velocity", "of_joints", "why"),
+    [([math.nan, 0, 0, 0], False, "finite"), ([0.1, 0], False, "4 finite"), ([0, 0, 0, 2, 0, 0], True, "tilt")],
+)
+def test_a_bad_step_is_refused(velocity, of_joints, why):
+    _, cell = entered()
+    assert why in stream(cell, velocity, 2, of_joints)[-1].refusal
+
+
+def test_steps_need_an_entry_and_any_other_motion_ends_it():
+    _, cell = entered()
+    cell.park()
+    with pytest.raises(UnsafeMotionError, match="Enter first"):
+        stream(cell, [0, 0, 0, 0], 1)
+    for tool in ([0.9, 0, 0.1, 0], [0.5, 0, -0.01, 0], [0.6, 0.1 + 0.046, 0.02, math.pi / 2]):
+        with pytest.raises(UnsafeMotionError):
+            cell.enter(np.array(tool), cell.observe())
