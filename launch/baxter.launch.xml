@@ -5,7 +5,7 @@
   <set_env name="ROS_RL_SETTINGS_FILE" value="$(var cell)"/>
   <set_env name="ROS_RL_ROBOTS" value="baxter"/>
   <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
-  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the simulator stands where the drivers do"/>
+  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the simulator replaces the drivers"/>
   <arg name="autostart" default="$(command '$(var query) setting run.autostart $(var sim)' warn)" description="In simulation: if false, wait to be enabled and started, as a real arm always does"/>
   <let name="self_enable" value="$(var autostart)"/>
   <let name="self_enable" value="$(command '$(var query) setting safety.self_enable $(var self_enable)' warn)" if="$(var sim)"/>

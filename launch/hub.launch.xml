@@ -1,10 +1,10 @@
-<!-- One logger and one trainer for the cells that are launched with a name: see docs/scale.md. It moves no arm. -->
+<!-- One logger and one trainer for the workcells that are launched with a name: see docs/scale.md. It moves no arm. -->
 <launch>
-  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all other settings"/>
   <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
   <set_env name="ROS_RL_SETTINGS_FILE" value="$(var config)"/>
   <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
-  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the hub of simulated cells"/>
+  <arg name="sim" default="$(command '$(var query) setting safety.simulated false' warn)" description="If true, the hub of simulated workcells"/>
   <arg name="logger" default="true" description="If false, the logger runs on another host"/>
   <arg name="trainer" default="true" description="If false, the trainer runs on another host"/>
   <arg name="task" default="$(command '$(var query) setting task.name stack' warn)" description="stack, row, square, unstack, clear, or module:Class"/>
@@ -12,8 +12,8 @@
   <let name="kind" value="$(if $(var sim) sim real)"/>
   <arg name="run" default="$(command '$(var query) setting run.folder runs/hub-$(var kind)-$(var task)' warn)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="$(command '$(var query) setting run.seed 0' warn)" description="Seeds the weights and replay"/>
-  <arg name="domain" default="77" description="In simulation: the cells' DDS domain"/>
-  <arg name="peer" default="127.0.0.1" description="In simulation: the address of the cells' host, if this is another"/>
+  <arg name="domain" default="77" description="In simulation: the workcells' DDS domain"/>
+  <arg name="peer" default="127.0.0.1" description="In simulation: the address of the workcells' host, if this is another"/>
 
   <!-- Weights that were learned in simulation never reach a real arm this way. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>

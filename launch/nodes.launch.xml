@@ -1,8 +1,8 @@
-<!-- The nodes of every cell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set the settings file, `sim`,
+<!-- The nodes of every workcell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set the settings file, `sim`,
      `autostart`, `self_enable`, `run_prefix` and `query`. `setting NAME DEFAULT` gives the cell file's value of NAME, or
      DEFAULT if the file has none. -->
 <launch>
-  <arg name="language" default="false" description="If true, wait for commands in words instead of running trials"/>
+  <arg name="language" default="false" description="If true, wait for language commands instead of running trials"/>
   <let name="default_skill" value="$(command '$(var query) setting skills.name none' warn)"/>
   <arg name="skill" default="$(if $(var language) none $(var default_skill))" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search instead; with any, wait for goals"/>
   <let name="no_skill" value="$(equals $(var skill) none)"/>
@@ -13,7 +13,7 @@
   <arg name="mode" default="$(command '$(var query) setting run.mode $(var default_mode)' warn)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <let name="default_policy" value="$(if $(var language) shown bundled)"/>
   <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
-  <arg name="name" default="none" description="With a name, the cell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
+  <arg name="name" default="none" description="With a name, the workcell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
   <let name="alone" value="$(equals $(var name) none)"/>
   <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>
   <let name="run_prefix" value="$(var run_prefix)$(var name)-" unless="$(var alone)"/>
@@ -22,18 +22,18 @@
   <arg name="trials" default="$(command '$(var query) setting run.trials 0' warn)" description="End when the run holds this many trials; 0 for no limit"/>
   <arg name="actions" default="$(command '$(var query) setting run.actions 0' warn)" description="End when the run holds this many actions; 0 for no limit"/>
   <let name="default_reset" value="$(if $(var sim) service arm)"/>
-  <arg name="reset" default="$(command '$(var query) setting reset.by $(var default_reset)' warn)" description="Who sets the table: service, arm or operator"/>
+  <arg name="reset" default="$(command '$(var query) setting reset.by $(var default_reset)' warn)" description="Who resets the scene: service, arm or operator"/>
   <arg name="record" default="false" description="If true, also write a bag, in the run's folder bags"/>
-  <arg name="foresight" default="$(command '$(var query) setting dynamics.surprise none' warn)" description="publish: forecasts, previews and surprises; pause: also pause on an alarm"/>
+  <arg name="foresight" default="$(command '$(var query) setting dynamics.surprise none' warn)" description="publish: forecasts, previews and prediction errors; pause: also pause on an alarm"/>
   <arg name="dry_run" default="$(command '$(var query) setting safety.dry_run false' warn)" description="If true, plan and check each action, but move nothing"/>
   <arg name="real_time" default="$(command '$(var query) setting sim.real_time true' warn)" description="In simulation: if false, go as fast as possible"/>
-  <arg name="film" default="$(command '$(var query) setting sim.film' warn)" description="In simulation: a GIF file in which to film the first trial"/>
+  <arg name="film" default="$(command '$(var query) setting sim.film' warn)" description="In simulation: a GIF file for a video of the first trial"/>
   <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own, or a name"/>
 
   <!-- This host, a domain of its own and the namespace /sim: a simulation can never move a real arm. -->
   <set_env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="LOCALHOST" if="$(var sim)"/>
   <set_env name="ROS_STATIC_PEERS" value="" if="$(var sim)"/>
-  <!-- Having a peer makes a named cell listen on every interface, for a hub's trainer on another host. -->
+  <!-- Having a peer makes a named workcell listen on every interface, for a hub's trainer on another host. -->
   <set_env name="ROS_STATIC_PEERS" value="127.0.0.1" unless="$(if $(var sim) $(var alone) true)"/>
   <set_env name="ROS_DOMAIN_ID" value="$(var domain)" if="$(var sim)"/>
   <let name="root" value="$(if $(var sim) /sim/ /)"/>
@@ -78,12 +78,12 @@
   <let name="surprise" value="ignore" if="$(equals $(var foresight) none)"/>
   <let name="no_foresight" value="$(equals $(var surprise) ignore)"/>
   <set_parameter name="dynamics.surprise" value="$(var surprise)"/>
-  <!-- A table with a ball on it never stays as it was seen. On a real cell, only its own file may waive that check. -->
+  <!-- A table with a ball on it never stays as it was seen. On a real workcell, only its own file may waive that check. -->
   <let name="intercepts" value="$(equals $(var skill) intercept)"/>
-  <let name="rink" value="$(if $(var sim) $(var intercepts) false)"/>
-  <set_parameter name="safety.look_again" value="$(command '$(var query) setting safety.look_again false' warn)" if="$(var rink)"/>
-  <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" if="$(var rink)"/>
-  <set_parameter name="dynamics.lead_s" value="$(command '$(var query) setting dynamics.lead_s 0.9' warn)" if="$(var rink)"/>
+  <let name="simulated_ball" value="$(if $(var sim) $(var intercepts) false)"/>
+  <set_parameter name="safety.look_again" value="$(command '$(var query) setting safety.look_again false' warn)" if="$(var simulated_ball)"/>
+  <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" if="$(var simulated_ball)"/>
+  <set_parameter name="dynamics.lead_s" value="$(command '$(var query) setting dynamics.lead_s 0.9' warn)" if="$(var simulated_ball)"/>
   <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" unless="$(var no_foresight)"/>
 
   <!-- The keeper refuses a second launch of the claimed nodes, and every node ends with its launcher. -->

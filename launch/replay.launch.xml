@@ -1,6 +1,6 @@
 <!-- Learns from bags and runs through the graph, at the trainer's own pace: see docs/bags.md. It starts no executor. -->
 <launch>
-  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all else"/>
+  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings or cell file for all other settings"/>
   <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
   <set_env name="ROS_RL_SETTINGS_FILE" value="$(var config)"/>
   <let name="query" value="python3 -P -m ros_rl.nodes.launching.query"/>
@@ -9,8 +9,8 @@
   <arg name="policy" default="$(command '$(var query) setting run.policy scratch' warn)" description="bundled, scratch, a run folder or a checkpoint"/>
   <arg name="run" default="$(command '$(var query) setting run.folder runs/replay-$(var task)' warn)" description="The run folder; an existing run is resumed"/>
   <arg name="seed" default="$(command '$(var query) setting run.seed 0' warn)" description="Seeds the weights and replay"/>
-  <arg name="rescore" default="$(command '$(var query) setting source.rescore false' warn)" description="If true, work each reward out anew"/>
-  <arg name="reproject" default="$(command '$(var query) setting source.reproject false' warn)" description="If true, make each heightmap anew from the bag's frames"/>
+  <arg name="rescore" default="$(command '$(var query) setting source.rescore false' warn)" description="If true, recompute each reward"/>
+  <arg name="reproject" default="$(command '$(var query) setting source.reproject false' warn)" description="If true, project each heightmap again from the bag's frames"/>
   <arg name="record" default="false" description="If true, also write what is learned from as a bag, in the run's folder bags"/>
   <arg name="domain" default="78" description="The DDS domain; each replay on a host needs its own"/>
 

@@ -5,7 +5,7 @@
   <let name="model" value="$(find-pkg-share robotiq_description)/urdf/robotiq_2f_85_gripper.urdf.xacro"/>
 
   <!-- The UR driver has a controller manager and a robot description of its own, so these get a namespace.
-       This description puts the gripper at the origin, so its frames stay off the cell's tf. -->
+       This description puts the gripper at the origin, so its frames stay off the workcell's tf. -->
   <node pkg="robot_state_publisher" exec="robot_state_publisher" namespace="robotiq">
     <param name="robot_description" type="str"
            value="$(command 'xacro $(var model) use_fake_hardware:=false com_port:=$(var com_port)')"/>

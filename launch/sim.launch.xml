@@ -1,5 +1,5 @@
 <launch>
-  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings file for all else"/>
+  <arg name="config" default="$(dirname)/../config/sim.yaml" description="A settings file for all other settings"/>
   <!-- An argument that is not given takes its value from the settings file, and only then from the default here. -->
   <set_env name="ROS_RL_SETTINGS_FILE" value="$(var config)"/>
   <set_env name="ROS_RL_ROBOTS" value=""/>

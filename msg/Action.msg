@@ -1,10 +1,10 @@
-# A primitive at a point of the scene's surface, in the workspace's frame.
+# A motion primitive at a point of the scene's surface, in the workspace's frame.
 uint8 PUSH=0
 uint8 GRASP=1
 uint8 PLACE=2
 uint8 primitive
 float64 x_m
 float64 y_m
-float64 z_m      # of the surface; the executor works out the tool's height from the heightmap
+float64 z_m      # of the surface; the executor computes the TCP's height from the heightmap
 float64 yaw_rad  # counter-clockwise from +x: a push runs along it, and the jaws close along it
-float64 value    # what the policy expects of the action
+float64 value    # the policy's Q-value for the action

@@ -1,3 +1,3 @@
-# An operator's word on the action with this sequence number.
+# An operator's correction of the action with this sequence number.
 uint64 sequence
 string verdict  # success, failure or discard

@@ -1,4 +1,4 @@
-# One line of a run's log. It has one of the four.
+# One entry of a run's log. Exactly one of intent, result, trial and correction is set.
 string run
 string cell
 Intent[<=1] intent

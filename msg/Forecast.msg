@@ -1,2 +1,2 @@
-# The table as it is expected to be, from what has been moving on it.
-Heightmap[] heightmaps  # each is stamped with the time that it is for, and has no colours
+# The next heightmaps, as predicted from the recent motion on the table.
+Heightmap[] heightmaps  # each is stamped with the time that it predicts, and has no colours

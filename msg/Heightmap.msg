@@ -1,4 +1,4 @@
-# The workspace seen straight from above. Arrays go row by row; row grows with y and column with x.
+# An orthographic top-down height image of the workspace. Arrays go row by row; row grows with y and column with x.
 std_msgs/Header header  # the camera's stamp, and the workspace's frame
 float64[6] bounds_m     # x min, x max, y min, y max, z min, z max
 float64 resolution_m

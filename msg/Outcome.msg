@@ -1,3 +1,4 @@
+# What the executor reports about an action.
 bool grasped    # a grasp carried an object all the way home
 bool holding    # the gripper has an object now
 string refusal  # why the arm did not move, or stopped short

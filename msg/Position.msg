@@ -1,4 +1,4 @@
-# How far a cell has come in a run.
+# A workcell's counters of actions and trials in a run.
 uint64 next_sequence
 uint64 next_trial
 uint64 finished_actions

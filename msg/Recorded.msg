@@ -1,4 +1,4 @@
-# The logger has made an entry durable.
+# Announces that the logger has written an entry to disk.
 string run
 string cell
 string kind         # intent, result, trial or correction

@@ -1,4 +1,4 @@
-# What came of the intent with the same sequence number.
+# The outcome, next observation and reward of the intent with the same sequence number.
 uint64 sequence
 Outcome outcome
 Observation after

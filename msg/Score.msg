@@ -1,4 +1,4 @@
-# The task's judgement of one action.
+# The task's reward and evaluation of one action.
 float64 reward
 float64 progress  # after the action, from 0 to 1
 bool succeeded

@@ -1,2 +1,2 @@
-# One episode of a skill, step by step. docs/formats.md lists its signals.
+# The observations, actions and rewards of one episode of a skill. docs/formats.md lists its signals.
 Signal[] signals

@@ -1,3 +1,4 @@
+# One finished action, as the trainer learns from it.
 Intent intent
 Result result
-string cell  # whose action it was
+string cell  # the workcell that acted

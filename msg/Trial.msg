@@ -1,5 +1,6 @@
+# The record of a finished trial.
 uint64 number
 uint32 actions
 string ending       # finished, ruined, setback, stalled, limit, no action or safety stop
-Verdict seen        # by the camera and the gripper
-Verdict[<=1] truth  # by scene/judge, where someone serves it
+Verdict seen        # as measured by the camera and the gripper
+Verdict[<=1] truth  # the ground truth, where scene/judge is served

@@ -1,3 +1,4 @@
+# Whether a trial was completed, and how many objects left the workspace.
 bool completed
 uint32 lifted  # objects lifted out, when clearing
 uint32 lost    # objects that left the workspace in another way
