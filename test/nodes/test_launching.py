@@ -163,9 +163,10 @@ def test_a_domain_with_a_node_in_it_is_not_free(graph):
     assert not domain_is_free(int(os.environ["ROS_DOMAIN_ID"]))
 
 
-def test_a_settings_file_that_ros_could_not_read_is_refused_once(cli, tmp_path):
-    (tmp_path / "plain.yaml").write_text("task:\n  push_reward: 0.2\n")
-    assert "ros__parameters" in cli("launch", "sim", f"config:={tmp_path / 'plain.yaml'}")[2]
+def test_a_mistake_in_the_settings_file_is_refused_once(cli, tmp_path):
+    (tmp_path / "plain.yaml").write_text("task:\n  push_rewrad: 0.2\n")
+    status, _, error = cli("launch", "sim", f"config:={tmp_path / 'plain.yaml'}")
+    assert (status, error.count("push_rewrad")) == (2, 1)
 
 
 def test_two_launches_cannot_share_a_domain(cli):
