@@ -18,7 +18,7 @@
       latency_s: 0.0  # a simulated frame arrives the moment it is taken
     safety:
       slow_goals: 0
-      resume_s: 0.5  # what disturbs a simulated table is a block that is still rolling
+      resume_s: 0.5  # in simulation, a disturbance is just a block that is still rolling
     sim:
       camera_tilt_deg: 35.0
       depth_noise_m: 0.0015

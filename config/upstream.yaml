@@ -1,4 +1,4 @@
-# Good Robot's own network and method, for comparison. It wants a GPU: one decision takes minutes on a CPU.
+# Good Robot's own network and method, for comparison. It needs a GPU: one decision takes minutes on a CPU.
 /**:
   ros__parameters:
     version: 1

@@ -1,4 +1,4 @@
-# A cell with a UR5 or UR5e. Copy it, and edit the copy as docs/ur5.md says; docs/settings.md lists all settings.
+# A workcell with a UR5 or UR5e. Copy it, and edit the copy as docs/ur5.md says; docs/settings.md lists all settings.
 # Lengths are in metres, in the frame base_link, whose x and y are the opposite of the pendant's.
 /**:
   ros__parameters:
@@ -9,21 +9,21 @@
       y_min_m: -0.224
       y_max_m: 0.224
       z_min_m: 0.0  # the table top
-      z_max_m: 0.3  # anything higher is taken for a hand
+      z_max_m: 0.3  # anything higher is taken for a person's hand
     robot:
       model: ur5  # or ur5e
       joint_prefix: ""  # the driver's tf_prefix
-      kinematics: ""  # the file of ur_calibration that the driver has
+      kinematics: ""  # the same ur_calibration file that the driver uses
       # trajectory_action: CONTROLLER/follow_joint_trajectory  # left out, whichever of the driver's two is active
       gripper_action: robotiq_gripper_controller/gripper_cmd
-      # A real arm does not enable until this is measured and given: from the flange to the closed fingertips.
+      # A real arm does not enable until the TCP offset is measured and given: from the flange to the closed fingertips.
       # tool_length_m: 0.174  # the nominal length of a 2F-85 with its coupling
-      tool_yaw_rad: 0.0  # from tool0's x to the line that the jaws close on
+      tool_yaw_rad: 0.0  # from tool0's x to the jaws' closing axis
       home_x_m: 0.15
       home_y_m: -0.42
       home_z_m: 0.2
       drop_off: ""  # "x y z" over the bin; empty for home
-      wrist_min_rad: -4.8  # what the cables allow wrist_3_joint
+      wrist_min_rad: -4.8  # the range of wrist_3_joint that the gripper's cables allow
       wrist_max_rad: 1.6
       travel_speed_m_s: 0.25
       approach_speed_m_s: 0.08
@@ -34,8 +34,8 @@
       force_n: 40.0
     camera:
       preset: realsense  # or kinect, orbbec, zed
-      pose: ""  # from `ros-rl calibrate`; empty to ask tf
-      background: ""  # from `ros-rl background`
+      pose: ""  # the extrinsics file from `ros-rl calibrate`; empty to use tf
+      background: ""  # the empty table's heightmap from `ros-rl background`
     safety:
       force_limit_n: 50.0
       # x_min x_max y_min y_max z_min z_max, each box ending in a semicolon. This one is a wall behind the arm.

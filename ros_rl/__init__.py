@@ -1,4 +1,4 @@
-"""An arm that teaches itself to push, grasp and place from an RGB-D camera."""
+"""Reinforcement learning of pushing, grasping and placing from an RGB-D camera, for ROS 2 robot arms."""
 
 import pkgutil
 

@@ -1,1 +1,1 @@
-"""Calibrating a cell, and checking it. Nothing here imports ROS."""
+"""Commissioning of a workcell: hand-eye calibration, and checks of its cameras and table. Nothing here imports ROS."""

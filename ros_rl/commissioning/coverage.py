@@ -1,4 +1,4 @@
-"""Which part of the volume above the table the cameras cover."""
+"""The check of how much of the volume above the table the cameras cover."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,15 @@ from ros_rl.core.frames import Frame
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.rays import DepthRays
 
-_STEP_M = 0.01
-_LOWEST_USEFUL_M = 0.1  # with less than this in view over a place, an ordinary object there stops the arm
+_STEP_M = 0.01  # between the sampled points
+_MIN_COVERED_HEIGHT_M = 0.1  # with less than this in view over a place, an ordinary object there stops the arm
 
 
 def coverage_finding(frames: Iterable[Frame], workspace: Workspace) -> CheckResult:
-    """By the cameras' fields of view alone, so that it does not depend on what stands on the table."""
+    """Check that the cameras cover the workspace's volume, and report where they do not.
+
+    Only the fields of view are used, so the result does not depend on what stands on the table.
+    """
     bounds_m = np.reshape(workspace.bounds_m, (3, 2))
     axes_m = [np.arange(low + _STEP_M / 2, high, _STEP_M) for low, high in bounds_m]
     points_m = np.stack(np.meshgrid(*axes_m, indexing="ij"), axis=-1)
@@ -34,6 +37,9 @@ def coverage_finding(frames: Iterable[Frame], workspace: Workspace) -> CheckResu
             f"{message}The table itself is out of view at ({x_m:.2f}, {y_m:.2f}) m, so the arm keeps away from there. "
             "Move a camera back, add another, or make the workspace smaller.",
         )
-    message += f"The view is lowest at ({x_m:.2f}, {y_m:.2f}) m, where an object over {heights_m.min():.2f} m high "
-    ready = bool(heights_m.min() >= min(_LOWEST_USEFUL_M, np.ptp(bounds_m[2]) - _STEP_M))
-    return CheckResult("coverage", ready, message + "stops the arm." + " Move a camera back." * (not ready))
+    message += (
+        f"The view is lowest at ({x_m:.2f}, {y_m:.2f}) m, where an object over {heights_m.min():.2f} m high "
+        "stops the arm."
+    )
+    ready = bool(heights_m.min() >= min(_MIN_COVERED_HEIGHT_M, np.ptp(bounds_m[2]) - _STEP_M))
+    return CheckResult("coverage", ready, message if ready else f"{message} Move a camera back.")

@@ -1,4 +1,4 @@
-"""The board as a page to print."""
+"""The calibration board as a printable PDF."""
 
 import io
 
@@ -6,12 +6,13 @@ from PIL import Image
 
 from ros_rl.perception.board import Board
 
-_SQUARE_PX, _INCH_M = 300, 0.0254
+_SQUARE_PX = 300
+_INCH_M = 0.0254
 _BORDER_M = 0.005  # for the printer's own margin
 
 
 def board_pdf(board: Board) -> bytes:
-    """True to size when it is printed at 100 %."""
+    """Return a one-page PDF of the board, which is true to size when it is printed at 100 %."""
     pattern, border_px = Image.fromarray(board.picture(_SQUARE_PX)), round(_BORDER_M / board.square_m * _SQUARE_PX)
     page = Image.new("L", (pattern.width + 2 * border_px, pattern.height + 2 * border_px), 255)
     page.paste(pattern, (border_px, border_px))

@@ -1,4 +1,4 @@
-"""The table as the cameras see it: its height and tilt, its picture when empty, and a marker that lies on it."""
+"""Measurements of the table by camera: its height and tilt, its background heightmap, and a board lying on it."""
 
 import math
 import warnings
@@ -14,72 +14,89 @@ from ros_rl.core.frames import Frame
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.board import COLUMNS, ROWS, Board
-from ros_rl.perception.projection import points_over
+from ros_rl.perception.projection import points_over_workspace
 from ros_rl.tasks.change import scene_changed
 
-_HEIGHT_M, _TILT_RAD = 0.005, math.radians(0.75)  # the tilt is 3 mm at the edge of the usual workspace
-_BANDS_M = (0.03, 0.015, 0.008, 0.006)
-_MIN_POINTS, _MIN_SEEN = 50, 0.5
+_MAX_HEIGHT_ERROR_M = 0.005
+_MAX_TILT_RAD = math.radians(0.75)  # 3 mm at the edge of the usual workspace
+_INLIER_BANDS_M = (0.03, 0.015, 0.008, 0.006)  # of the plane fit's successive rounds
+_MIN_POINTS = 50
+_MIN_SEEN_FRACTION = 0.5  # of the workspace, in a background
 
 
 @dataclass(frozen=True)
-class Plane:
+class TablePlane:
+    """The table top's height in the base frame, and its angle to the horizontal."""
+
     z_m: float  # in the middle of the workspace
     tilt_rad: float
 
 
-def table_plane(frame: Frame, workspace: Workspace) -> Plane:
-    """Fitted to ever fewer points, so that what stands on the table does not count."""
-    points_m = points_over(frame.depth, workspace)
+def table_plane(frame: Frame, workspace: Workspace) -> TablePlane:
+    """Fit a plane to the table. The inlier band narrows in each round, so that objects on the table do not count."""
+    points_m = points_over_workspace(frame.depth, workspace)
     if len(points_m) < _MIN_POINTS:
         raise RosRlError("The workspace is out of view. Check its edges, the camera's pose and the depth scale.")
     terms = np.column_stack([points_m[:, :2] - workspace.centre_m, np.ones(len(points_m))])
     slopes = np.array([0, 0, np.quantile(points_m[:, 2], 0.3)])
-    for band_m in _BANDS_M:
-        if (near := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _MIN_POINTS:
-            slopes = np.linalg.lstsq(terms[near], points_m[near, 2], rcond=None)[0]
-    return Plane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
+    for band_m in _INLIER_BANDS_M:
+        if (inliers := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _MIN_POINTS:
+            slopes = np.linalg.lstsq(terms[inliers], points_m[inliers, 2], rcond=None)[0]
+    return TablePlane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
 
 
-def table_findings(plane: Plane, workspace: Workspace, has_background: bool) -> list[CheckResult]:
-    """A background takes away a tilt, and a table that is too high. One that is too low hides the feet of objects."""
+def table_findings(plane: TablePlane, workspace: Workspace, has_background: bool) -> list[CheckResult]:
+    """Check the table's height against `workspace.z_min_m`, and its tilt.
+
+    Background subtraction compensates for a tilt, and for a table that is too high. One that is too low hides the bases
+    of objects.
+    """
     above_m = plane.z_m - workspace.z_min_m
-    at_height = above_m >= -_HEIGHT_M and (has_background or above_m <= _HEIGHT_M)
-    level = has_background or plane.tilt_rad <= _TILT_RAD
-    height = (
+    at_height = above_m >= -_MAX_HEIGHT_ERROR_M and (has_background or above_m <= _MAX_HEIGHT_ERROR_M)
+    level = has_background or plane.tilt_rad <= _MAX_TILT_RAD
+    height_message = (
         f"It is at z = {plane.z_m:.3f} m, {abs(above_m) * 1000:.1f} mm {'over' if above_m > 0 else 'under'} z_min_m."
     )
-    height_remedy = " If a ruler agrees, correct workspace.z_min_m. If not, check the depth scale and calibrate again."
-    tilt_remedy = " If it is level, calibrate again. If not, capture it with `ros-rl background`."
-    return [
-        CheckResult("table height", at_height, height + height_remedy * (not at_height)),
-        CheckResult(
-            "table tilt", level, f"It slopes by {math.degrees(plane.tilt_rad):.2f}°." + tilt_remedy * (not level)
-        ),
-    ]
+    if not at_height:
+        height_message += (
+            " If a ruler agrees, correct workspace.z_min_m. If not, check the depth scale and calibrate again."
+        )
+    tilt_message = f"It slopes by {math.degrees(plane.tilt_rad):.2f}°."
+    if not level:
+        tilt_message += " If it is level, calibrate again. If not, capture it with `ros-rl background`."
+    return [CheckResult("table height", at_height, height_message), CheckResult("table tilt", level, tilt_message)]
 
 
 def empty_table(heightmaps: Sequence[Heightmap]) -> Heightmap:
-    """The median of several, which has less noise and fewer holes than one."""
+    """Return the median of several heightmaps of the empty table, which has less noise and fewer holes than one.
+
+    Raises:
+        RosRlError: The scene changed between them, or too little of the workspace is seen.
+    """
     first = heightmaps[0]
     if any(scene_changed(first, each) for each in heightmaps[1:]):
         raise RosRlError("Something moved over the table while it was captured. Keep clear of it, and try again.")
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # of cells that no frame saw
+        warnings.simplefilter("ignore", RuntimeWarning)  # about pixels that no frame saw
         height_m = np.nanmedian([each.height_m for each in heightmaps], axis=0).astype(np.float32)
-    if (seen := np.isfinite(height_m).mean()) < _MIN_SEEN:
+    if (seen := np.isfinite(height_m).mean()) < _MIN_SEEN_FRACTION:
         raise RosRlError(f"Only {seen:.0%} of the workspace is seen. Move the camera, or make the workspace smaller.")
     return Heightmap(first.workspace, height_m, np.max([each.color for each in heightmaps], axis=0))
 
 
 def marker_m(frame: Frame, board: Board, workspace: Workspace) -> tuple[Array, float]:
-    """The middle of a board on the table, by depth as a heightmap has it; and how far from there its size puts it."""
-    sighting = frame.color and board.find(frame.color)
-    if not (frame.color and sighting):
+    """Locate the centre of a board that lies on the table.
+
+    Returns:
+        The centre (3,) in the base frame by depth, as a heightmap would show it, and the distance from there to the
+            centre that the board's apparent size in the colour image implies.
+    """
+    detection = frame.color and board.find(frame.color)
+    if not (frame.color and detection):
         raise RosRlError("The camera does not see the board. Lay it flat in the workspace, face up.")
     pose = frame.color.base_from_camera
-    by_size_m = (pose @ sighting.camera_from_board @ np.append(board.centre_m, 1))[:3]
-    points_m = points_over(frame.depth, workspace, stride=2)
+    by_size_m = (pose @ detection.camera_from_board @ np.append(board.centre_m, 1))[:3]
+    points_m = points_over_workspace(frame.depth, workspace, stride=2)
     under = np.linalg.norm(points_m[:, :2] - by_size_m[:2], axis=1) < board.square_m * min(COLUMNS, ROWS) / 3
     if workspace.margin_m(*by_size_m[:2]) < 0 or under.sum() < _MIN_POINTS:
         raise RosRlError(

@@ -1,1 +1,1 @@
-"""Reading sensor and tf messages by their fields alone, so that it needs no ROS."""
+"""Conversions between ROS messages and the library's types. Messages are duck-typed, so nothing here imports ROS."""

@@ -1,4 +1,4 @@
-"""A frame from a camera's messages."""
+"""Assembly of an RGB-D frame from a camera's messages."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class ImageWithInfo:
     topic: str
 
 
-def optical_frame(depth_frame: str, color_frame: str, joined: Callable[[str, str], bool]) -> str:
+def optical_frame(depth_frame: str, color_frame: str, is_connected: Callable[[str, str], bool]) -> str:
     """Return the tf frame to which a pose without a frame name belongs: the colour camera's optical frame.
 
     It does not depend on whether the present frame has colour, or a dropped image would move the camera.
@@ -28,19 +28,27 @@ def optical_frame(depth_frame: str, color_frame: str, joined: Callable[[str, str
     Args:
         depth_frame: The depth image's `frame_id`.
         color_frame: The `frame_id` of any colour message so far; empty if there was none.
-        joined: Tells whether tf connects two frames.
+        is_connected: Tells whether tf connects two frames.
     """
     if color_frame or "depth" not in depth_frame:
         return color_frame or depth_frame
     siblings = (word.join(depth_frame.rsplit("depth", 1)) for word in ("color", "rgb"))
-    return next((frame for frame in siblings if joined(frame, depth_frame)), depth_frame)
+    return next((frame for frame in siblings if is_connected(frame, depth_frame)), depth_frame)
 
 
-def read_frame(shots: Mapping[str, ImageWithInfo], camera: CameraConfig, pose_of: Callable[[str], Array]) -> Frame:
-    """Decode the shots, which are keyed `depth` and `color`. `pose_of` places a tf frame in the workspace's."""
+def read_frame(images: Mapping[str, ImageWithInfo], camera: CameraConfig, pose_of: Callable[[str], Array]) -> Frame:
+    """Decode a camera's messages into a frame.
 
-    def view(shot: ImageWithInfo, pixels: Array) -> View:
-        return View(pixels, read_intrinsics(shot.info, is_rectified(shot.topic)), pose_of(shot.image.header.frame_id))
+    Args:
+        images: Keyed `depth` and, if there is colour, `color`.
+        camera: Gives the depth scale.
+        pose_of: Returns the 4 x 4 pose of a tf frame in the workspace's frame.
+    """
 
-    (depth_m, scale), color = read_depth(shots["depth"].image, camera), shots.get("color")
-    return Frame(view(shots["depth"], depth_m), view(color, read_color(color.image)) if color else None, *scale)
+    def view(source: ImageWithInfo, pixels: Array) -> View:
+        intrinsics = read_intrinsics(source.info, is_rectified(source.topic))
+        return View(pixels, intrinsics, pose_of(source.image.header.frame_id))
+
+    depth_m, scale = read_depth(images["depth"].image, camera)
+    color = images.get("color")
+    return Frame(view(images["depth"], depth_m), view(color, read_color(color.image)) if color else None, *scale)

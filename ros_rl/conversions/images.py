@@ -1,4 +1,4 @@
-"""sensor_msgs Image, CompressedImage and CameraInfo, with cv_bridge's encodings and conventions."""
+"""Decoding of sensor_msgs Image, CompressedImage and CameraInfo, with cv_bridge's encodings and conventions."""
 
 import struct
 from dataclasses import replace
@@ -39,7 +39,7 @@ def read_depth(message: Any, camera: CameraConfig) -> tuple[Array, tuple[float, 
 
 
 def read_color(message: Any) -> Array:
-    """uint8 RGB."""
+    """Decode an Image or CompressedImage to uint8 RGB (height, width, 3)."""
     if hasattr(message, "format"):
         return decode_color(bytes(message.data), "The compressed colour image")
     if message.encoding not in _COLOR_CHANNELS:
@@ -55,18 +55,23 @@ def read_color(message: Any) -> Array:
 
 
 def read_intrinsics(info: Any, rectified: bool = False) -> Intrinsics:
-    """For the images as they are published: after binning and the region of interest."""
-    projected, roi = rectified and info.p[0], info.roi
-    matrix = np.reshape(info.p, (3, 4))[:, :3].ravel() if projected else info.k
-    lens = checked_intrinsics(list(matrix), info.width, info.height, "The CameraInfo", size_stated=True)
-    lens = replace(
-        lens, distortion=() if projected else tuple(map(float, info.d)), distortion_model=info.distortion_model
+    """Return the intrinsics of the images as they are published: after binning and the region of interest.
+
+    A `rectified` image is described by the projection matrix P, without distortion, if the CameraInfo has one.
+    """
+    use_projection, roi = rectified and info.p[0], info.roi
+    matrix = np.reshape(info.p, (3, 4))[:, :3].ravel() if use_projection else info.k
+    intrinsics = checked_intrinsics(list(matrix), info.width, info.height, "The CameraInfo", size_stated=True)
+    intrinsics = replace(
+        intrinsics,
+        distortion=() if use_projection else tuple(map(float, info.d)),
+        distortion_model=info.distortion_model,
     )
-    return lens.cropped((roi.x_offset, roi.y_offset, roi.width, roi.height), (info.binning_x, info.binning_y))
+    return intrinsics.cropped((roi.x_offset, roi.y_offset, roi.width, roi.height), (info.binning_x, info.binning_y))
 
 
 def _pixels(message: Any, sample_type: str, channels: int, source: str) -> Array:
-    """(height, width, channels), without the rows' padding."""
+    """Return an Image's samples as (height, width, channels), without the rows' padding."""
     check_image_size(message.width, message.height, source)
     sample = np.dtype((">" if message.is_bigendian else "<") + sample_type)
     row_bytes = message.width * channels * sample.itemsize
@@ -79,15 +84,15 @@ def _pixels(message: Any, sample_type: str, channels: int, source: str) -> Array
     return np.ascontiguousarray(rows).view(sample).reshape(message.height, message.width, channels)
 
 
-def _decompress_depth(form: str, data: bytes) -> Array:
+def _decompress_depth(image_format: str, data: bytes) -> Array:
     source = "The compressed depth image"
-    if "compressedDepth" not in form:
-        if "jpeg" in form.lower() or "jpg" in form.lower():
+    if "compressedDepth" not in image_format:
+        if "jpeg" in image_format.lower() or "jpg" in image_format.lower():
             raise RosRlError("The depth topic carries JPEG, which cannot hold depth. Use its /compressedDepth instead.")
         return decode_depth(data, source)
     try:
         _, numerator, offset = struct.unpack_from("<iff", data)
-        if form.rstrip().endswith("rvl"):
+        if image_format.rstrip().endswith("rvl"):
             width, height = struct.unpack_from("<II", data, 12)
             check_image_size(width, height, source)
             values = decode_rvl(data[20:], width * height).reshape(height, width)
@@ -95,7 +100,7 @@ def _decompress_depth(form: str, data: bytes) -> Array:
             values = decode_depth(data[12:], source)
     except (struct.error, ValueError) as error:
         raise RosRlError(f"{source} is cut off or damaged ({error}). Check the link, or use the raw topic.") from None
-    if not form.startswith("32FC1"):
+    if not image_format.startswith("32FC1"):
         return values
     with np.errstate(all="ignore"):  # float depth travels as quantised inverse depth
         return np.where(values == 0, np.nan, numerator / (values.astype(np.float32) - offset))

@@ -1,4 +1,4 @@
-"""The rule by which depth and colour images are paired, on the live graph and in a bag."""
+"""Time synchronisation of depth and colour images, by one rule for the live graph and for bags."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -21,17 +21,17 @@ def matching_pairs(depths_s: Sequence[float], colors_s: Sequence[float], pairing
     """
     if not depths_s or not colors_s:
         return {}
-    apart_s = np.abs(np.subtract.outer(depths_s, colors_s))
-    limit_s = _SAME_STAMP_S if apart_s.min() <= _SAME_STAMP_S else pairing_s
-    nearest = (apart_s == apart_s.min(axis=0)) & (apart_s == apart_s.min(axis=1, keepdims=True))
-    return {int(depth): int(color) for depth, color in np.argwhere(nearest & (apart_s <= limit_s))}
+    differences_s = np.abs(np.subtract.outer(depths_s, colors_s))
+    limit_s = _SAME_STAMP_S if differences_s.min() <= _SAME_STAMP_S else pairing_s
+    nearest = (differences_s == differences_s.min(axis=0)) & (differences_s == differences_s.min(axis=1, keepdims=True))
+    return {int(depth): int(color) for depth, color in np.argwhere(nearest & (differences_s <= limit_s))}
 
 
 class FramePairer:
-    """Pairs the live messages that arrive after a moment, and returns only those that were also exposed after it.
+    """A synchroniser of live depth and colour messages that returns only images exposed after it was created.
 
     The camera's clock is never compared with ours. The first message to arrive was exposed at most `latency_s`
-    before the moment, so any that is stamped `latency_s` after that first one was exposed after it.
+    before the creation, so any that is stamped `latency_s` after that first one was exposed after it.
     """
 
     def __init__(self, latency_s: float, pairing_s: float, kept: int = 8) -> None:
@@ -40,17 +40,23 @@ class FramePairer:
         self._recent: dict[str, deque[Any]] = {"depth": deque(maxlen=kept), "color": deque(maxlen=kept)}
 
     def add(self, stream: str, message: Any) -> None:
+        """Add an image message to the stream `depth` or `color`."""
         self._first_s.setdefault(stream, seconds(message.header.stamp))
         self._recent[stream].append(message)
 
     def has_heard(self, stream: str) -> bool:
+        """Return whether any message has arrived on the stream `depth` or `color`."""
         return stream in self._first_s
 
     def newest_depth(self) -> Any | None:
+        """Return the newest depth message that is fresh enough, paired or not; None if there is none."""
         return next((each for each in list(self._recent["depth"])[::-1] if self._is_fresh("depth", each)), None)
 
     def pair(self, settled: bool = True) -> tuple[Any, Any] | None:
-        """Return the newest pair. A `settled` one cannot be bettered by an image that is late or was missed."""
+        """Return the newest fresh (depth, colour) pair, or None.
+
+        With `settled`, only a pair counts that no late or missed image could improve on.
+        """
         depths, colors = list(self._recent["depth"]), list(self._recent["color"])
         depths_s, colors_s = ([seconds(each.header.stamp) for each in stream] for stream in (depths, colors))
         for i, j in reversed(matching_pairs(depths_s, colors_s, self._pairing_s).items()):

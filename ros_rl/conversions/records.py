@@ -1,4 +1,4 @@
-"""Between the library's records and ros_rl's messages, by the table below. The two have the same fields."""
+"""Conversion between the library's records and ros_rl's messages, which have the same fields, by a table."""
 
 import dataclasses
 import typing
@@ -13,7 +13,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 
-Make = Callable[[str, dict[str, Any]], Any]  # a message, from its type's name and its fields
+MessageFactory = Callable[[str, dict[str, Any]], Any]  # builds a message from its type's name and its fields
 
 # The record of each message type in msg/. The messages' names are fixed, since bags hold them.
 _RECORDS: dict[str, type] = {
@@ -35,14 +35,14 @@ _MESSAGE_NAMES = {record: name for name, record in _RECORDS.items()}
 
 
 def read_record(message: Any) -> Any:
-    """A field that an older message lacks keeps its default."""
+    """Return the record or heightmap that a message holds. A field that an older message lacks keeps its default."""
     name = type(message).__name__.rpartition("__")[2]
     if name == "Heightmap":
-        return _heightmap(message)
+        return _read_heightmap(message)
     kind, values = _RECORDS.get(name), {}
     if kind is None:
         raise RosRlError(f"The message type {name} is not one of ros_rl's records. Check the topic.")
-    for field, hint in _hints(kind).items():
+    for field, hint in _field_types(kind).items():
         if (value := getattr(message, field, None)) is None:
             continue
         if typing.get_args(hint):  # an optional field is a sequence of at most one
@@ -54,12 +54,15 @@ def read_record(message: Any) -> Any:
     return kind(**values)
 
 
-def write_record(record: Any, make: Make) -> Any:
-    """Every number is cast, since rclpy aborts the process on a field of the wrong type."""
+def write_record(record: Any, make: MessageFactory) -> Any:
+    """Return the message for a record or heightmap.
+
+    Every number is cast, since rclpy aborts the process on a field of the wrong type.
+    """
     if isinstance(record, Heightmap):
-        return _heightmap_message(record, make)
+        return _write_heightmap(record, make)
     values: dict[str, Any] = {}
-    for field, hint in _hints(record.__class__).items():
+    for field, hint in _field_types(record.__class__).items():
         value = getattr(record, field)
         if typing.get_args(hint):
             values[field] = [] if value is None else [write_record(value, make)]
@@ -71,13 +74,13 @@ def write_record(record: Any, make: Make) -> Any:
 
 
 @cache
-def _hints(kind: type) -> dict[str, Any]:
-    """Of the fields that its message has."""
+def _field_types(kind: type) -> dict[str, Any]:
+    """Return the types of those of a record's fields that its message has."""
     hints = typing.get_type_hints(kind)
     return {each.name: hints[each.name] for each in dataclasses.fields(kind) if each.metadata.get("logged", True)}
 
 
-def _heightmap_message(heightmap: Heightmap, make: Make) -> Any:
+def _write_heightmap(heightmap: Heightmap, make: MessageFactory) -> Any:
     workspace, background_m = heightmap.workspace, heightmap.background_m
     fields = {
         "header": make("Header", {"frame_id": workspace.frame}),
@@ -92,7 +95,7 @@ def _heightmap_message(heightmap: Heightmap, make: Make) -> Any:
     return make("Heightmap", fields)
 
 
-def _heightmap(message: Any) -> Heightmap:
+def _read_heightmap(message: Any) -> Heightmap:
     workspace = Workspace.from_bounds(message.bounds_m, message.resolution_m, message.header.frame_id)
     shape, has_background = (message.rows, message.columns), len(message.background_m)
     try:

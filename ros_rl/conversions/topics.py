@@ -1,10 +1,12 @@
-"""What a topic's name says, and the names of those that a bag of ours holds."""
+"""Naming conventions of topics, actions and services, and the names of the topics in ros_rl's own bags."""
 
 import re
 
-ENTRIES, SETTINGS, SOURCE = "logger/entries", "logger/settings", "heightmap/source"
-ACTIVE_SKILL = "skills/active"  # its name; empty when it has ended
-TRACKS = "skills/tracks"
+ENTRIES = "logger/entries"
+SETTINGS = "logger/settings"
+SOURCE = "heightmap/source"
+ACTIVE_SKILL = "skills/active"  # the running skill's name; empty when it has ended
+TRACKS = "skills/tracks"  # each episode's per-step signals
 COMPRESSED = ("/compressed", "/compressedDepth")
 _PLAIN_CONTROLLER = "joint_trajectory_controller"
 _SCALED_CONTROLLER = "scaled_joint_trajectory_controller"
@@ -12,18 +14,24 @@ _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 
 
 def info_topic(image_topic: str) -> str:
+    """Return the CameraInfo topic that belongs to an image topic."""
     raw = image_topic.rpartition("/")[0] if image_topic.endswith(COMPRESSED) else image_topic
     return raw[: raw.rfind("/") + 1] + "camera_info"
 
 
 def is_rectified(image_topic: str) -> bool:
+    """Return whether an image topic's name marks its images as rectified."""
     return bool(_RECTIFIED.search(image_topic))
 
 
 def used_topic(camera: str, stream: str, image_topic: str) -> str:
-    """Where the heightmap node sends on the images that it has used. The name keeps what the original's says."""
+    """Return the topic on which the heightmap node republishes the images that it has used.
+
+    Like the original's, the name shows whether the images are rectified and how they are compressed.
+    """
     transport = next((ending for ending in COMPRESSED if image_topic.endswith(ending)), "")
-    return f"heightmap/{camera}/{stream}/image{'_rect' * is_rectified(image_topic)}{transport}"
+    image = "image_rect" if is_rectified(image_topic) else "image"
+    return f"heightmap/{camera}/{stream}/{image}{transport}"
 
 
 def trajectory_topic(trajectory_action: str) -> str:

@@ -1,1 +1,1 @@
-"""The vocabulary that every other folder shares: data, settings, errors and protocols."""
+"""Data types, settings, errors and protocols that every other package shares. Nothing here imports ROS."""

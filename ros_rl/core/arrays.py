@@ -1,4 +1,4 @@
-"""The array type of all annotations. Docstrings give shapes and element types."""
+"""The NumPy array type used in annotations. Docstrings give shapes and element types."""
 
 from typing import Any
 

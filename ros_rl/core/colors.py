@@ -1,4 +1,4 @@
-"""The colours and shapes that a goal can name. The simulator's blocks come in them."""
+"""The colours (RGB, 0 to 1) and shapes that a goal can name, and that the simulator's blocks have."""
 
 SHAPE_NAMES = ("cube", "cuboid", "plank", "half cube", "cylinder", "half cylinder", "triangle", "arch")
 

@@ -3,23 +3,25 @@
 import difflib
 from collections.abc import Iterable
 
-_NEAR_MISS = 0.65
+_MIN_SIMILARITY = 0.65  # a valid name that is at least this similar is suggested
+_MAX_LISTED = 40  # with more valid names than this, the message does not list them
+_MAX_LISTED_WITH_SUGGESTION = 8
 
 
 class RosRlError(Exception):
-    """Something that the user can mend. The message names the cause and the remedy."""
+    """An error that the user can fix. The message names the cause and the remedy."""
 
 
 class DeadlineError(RosRlError):
-    """A wait ran out. The message names what was waited for."""
+    """A wait timed out. The message names what was waited for."""
 
 
 class UnsafeMotionError(RosRlError):
-    """A motion was refused while it was planned, so nothing has moved."""
+    """A motion was refused during planning, so nothing has moved."""
 
 
 class MotionError(RosRlError):
-    """A motion failed under way. The arm is not where the plan ended."""
+    """A motion failed during execution. The arm is not at the end of the planned trajectory."""
 
 
 class ContactError(MotionError):
@@ -27,15 +29,16 @@ class ContactError(MotionError):
 
     @classmethod
     def at(cls, force_n: float, limit_n: float) -> "ContactError":
+        """Return the error for a measured force over the limit, both in newtons."""
         return cls(f"The tool met {force_n:.0f} N, over the limit of {limit_n:g} N, so the arm backed off.")
 
 
 class DisturbedError(RosRlError):
-    """The table is not as the action's heightmap shows it, or holds something too tall. Nothing has moved."""
+    """The table differs from the action's heightmap, or holds something too tall. Nothing has moved."""
 
 
 class TableChangedError(DisturbedError):
-    """The kind of disturbance that a new heightmap remedies, once the table is still."""
+    """The table has changed since it was observed. A new heightmap remedies that, once the table is still."""
 
 
 class NotSeenError(RosRlError):
@@ -43,7 +46,7 @@ class NotSeenError(RosRlError):
 
 
 class StorageError(RosRlError):
-    """An entry could not be written, as on a full disk. All before it is kept, and it may be sent again."""
+    """A log entry could not be written, as on a full disk. Earlier entries are kept, and it may be sent again."""
 
 
 class CancelledError(RosRlError):
@@ -53,21 +56,29 @@ class CancelledError(RosRlError):
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> RosRlError:
     """Return the error for a name that is not valid. It suggests a valid one only if that is a near miss."""
     names = list(valid)
-    likeness = {each: _likeness(str(name)[:200].lower(), each.lower()) for each in names}
-    nearest = max(names, key=likeness.__getitem__, default="")
-    suggestion = f" Did you mean '{nearest}'?" if likeness.get(nearest, 0) >= _NEAR_MISS else ""
-    if len(names) <= (8 if suggestion else 40):
+    similarity = {each: _similarity(str(name)[:200].lower(), each.lower()) for each in names}
+    nearest = max(names, key=similarity.__getitem__, default="")
+    suggestion = f" Did you mean '{nearest}'?" if similarity.get(nearest, 0) >= _MIN_SIMILARITY else ""
+    if len(names) <= (_MAX_LISTED_WITH_SUGGESTION if suggestion else _MAX_LISTED):
         return RosRlError(f"Unknown {kind} '{name}'.{suggestion} Choose from: {', '.join(names)}.")
     remedy = " `ros-rl settings` lists them all." if kind == "setting" else " Check its spelling."
     return RosRlError(f"Unknown {kind} '{name}'.{suggestion or remedy}")
 
 
-def _likeness(given: str, valid: str) -> float:
-    """From 0 to 1. A shared section or file ending does not count, or all settings of a section would be alike."""
-    ours, theirs = given.split("."), valid.split(".")
-    if len(theirs) == 2 and ours[-1] == theirs[-1] and ours != theirs:  # The right setting in another section.
-        return 0.8 + 0.2 * difflib.SequenceMatcher(None, ours[0], theirs[0]).ratio()
-    ours, theirs = [each for each in ours if each not in theirs], [each for each in theirs if each not in ours]
-    if len(theirs) > len(ours) and "." not in given:  # A file's name without its ending, or a setting's own name.
+def _similarity(given: str, valid: str) -> float:
+    """Return a similarity from 0 to 1.
+
+    A shared section or file extension does not count, or all settings of a section would be similar.
+    """
+    given_parts, valid_parts = given.split("."), valid.split(".")
+    if (
+        len(valid_parts) == 2 and given_parts[-1] == valid_parts[-1] and given_parts != valid_parts
+    ):  # The right setting in another section.
+        return 0.8 + 0.2 * difflib.SequenceMatcher(None, given_parts[0], valid_parts[0]).ratio()
+    given_parts, valid_parts = (
+        [each for each in given_parts if each not in valid_parts],
+        [each for each in valid_parts if each not in given_parts],
+    )
+    if len(valid_parts) > len(given_parts) and "." not in given:  # A file without extension, or a bare setting name.
         return max(difflib.SequenceMatcher(None, given, each).ratio() for each in valid.split("."))
-    return difflib.SequenceMatcher(None, ".".join(ours), ".".join(theirs)).ratio()
+    return difflib.SequenceMatcher(None, ".".join(given_parts), ".".join(valid_parts)).ratio()

@@ -1,4 +1,4 @@
-"""Reading users' files with clear errors, and writing files whole or not at all."""
+"""Reading users' files with clear errors, and writing files atomically."""
 
 import itertools
 import logging
@@ -14,10 +14,11 @@ from ros_rl.core.errors import RosRlError
 
 MAX_TEXT_BYTES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
-_MAX_YAML_VALUES = 100_000  # every setting together is under a thousand
+_MAX_YAML_VALUES = 100_000  # stops alias expansion bombs; all settings together are under a thousand values
 
 
 def home_expanded(path: str | Path) -> Path:
+    """Return the path with a leading `~` or `~user` expanded. Raise RosRlError if there is no such user."""
     try:
         return Path(path).expanduser()
     except (RuntimeError, ValueError):
@@ -25,6 +26,7 @@ def home_expanded(path: str | Path) -> Path:
 
 
 def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
+    """Return the content of a file of at most `limit_bytes`. `what` names the kind of file in error messages."""
     try:
         with path.open("rb") as file:
             data = file.read(limit_bytes + 1)
@@ -36,7 +38,7 @@ def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
 
 
 def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
-    """The text of a small file, as any common editor saves it."""
+    """Return the text of a small file in any common encoding, with line endings and no-break spaces normalised."""
     data = read_bytes(path, what, limit_bytes)
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It would warn of a binary file, beside the error below.
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup  # A byte order mark wins.
@@ -46,20 +48,22 @@ def read_text(path: Path, what: str, limit_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Builds no objects, and refuses a repeated key, where YAML would silently drop the first."""
+    """A loader that builds no objects and refuses a repeated key, where YAML would silently drop the first."""
 
-    _values = 0
+    _value_count = 0
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Construct a node, enforcing the limit on values and refusing invalid characters."""
         self.constructed_objects.pop(node, None)  # so that an alias counts as all that it stands for
-        self._values, line = self._values + 1, node.start_mark.line + 1
-        if self._values > _MAX_YAML_VALUES:
+        self._value_count, line = self._value_count + 1, node.start_mark.line + 1
+        if self._value_count > _MAX_YAML_VALUES:
             raise yaml.YAMLError(f"it passes the limit of {_MAX_YAML_VALUES:,} values on line {line}")
         if isinstance(node.value, str) and re.search("[\0\ud800-\udfff]", node.value):  # no path can hold one
             raise yaml.YAMLError(f"a backslash on line {line} stands for no character")
         return super().construct_object(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Construct a mapping, refusing a repeated key."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key.value, str):
@@ -71,11 +75,15 @@ class _TextLoader(yaml.BaseLoader):
 
 class _NullLoader(_TextLoader):
     def construct_scalar(self, node: Any) -> Any:
+        """Construct None from an unquoted YAML null, and text from any other scalar."""
         return None if node.style is None and node.value in _NULLS else super().construct_scalar(node)
 
 
 def parse_yaml(text: str, source: str, nulls: bool = False) -> Any:
-    """Return nested dicts and lists whose leaves are text, or with `nulls` also None. Their reader converts them."""
+    """Parse YAML into nested dicts and lists whose leaves are text, for the caller to convert.
+
+    With `nulls`, a YAML null becomes None. `source` names the text in error messages.
+    """
     try:
         return yaml.load(text, Loader=_NullLoader if nulls else _TextLoader)
     except (yaml.YAMLError, OverflowError, RecursionError, ValueError) as error:
@@ -84,14 +92,14 @@ def parse_yaml(text: str, source: str, nulls: bool = False) -> Any:
 
 
 def keep_a_copy(path: Path) -> None:
-    """Of a file that is about to be replaced, if there is one: as NAME.1, or under the next free number."""
+    """Back up a file that is about to be replaced, if it exists, as NAME.1 or under the next free number."""
     if path.is_file():
         copies = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
         write_atomically(next(copy for copy in copies if not copy.exists()), read_bytes(path, "file to replace", 10**9))
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash the file holds either its old content or all of `data`."""
+    """Write a file so that after a crash it holds either its old content or all of `data`."""
     partial = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,20 +1,26 @@
-"""How a process of ours takes memory from the system, and gives it back. Without glibc, nothing changes."""
+"""Tuning of when glibc's allocator returns memory to the system. Without glibc, these functions do nothing."""
 
 import ctypes
 
 _LIBC = ctypes.CDLL(None)
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
-_KEPT_BYTES, _LARGE_BYTES = 2**26, 2**25
+_TRIM_THRESHOLD = -1  # M_TRIM_THRESHOLD in malloc.h
+_MMAP_THRESHOLD = -3  # M_MMAP_THRESHOLD in malloc.h
+_KEPT_BYTES = 2**26  # free memory that the heap may hold before it shrinks
+_LARGE_BYTES = 2**25  # only larger allocations get a mapping of their own
 
 
 def keep_freed_memory() -> None:
-    """By default, an image's pages go back when it is freed. Faulting them in again takes a fifth of a decision."""
+    """Make the allocator keep freed memory for reuse.
+
+    By default an image's pages are returned when it is freed, and faulting them in again takes a fifth of the time of a
+    decision.
+    """
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
         _LIBC.mallopt(_MMAP_THRESHOLD, _LARGE_BYTES)
 
 
 def release_freed_memory() -> None:
-    """Also the gaps between what is still in use, which otherwise add up over a long run."""
+    """Return free pages to the system, including gaps between live allocations, which add up over a long run."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)

@@ -1,4 +1,4 @@
-"""The places where an optional feature extends the layers below it.
+"""The extension points at which an optional feature plugs into the layers below it.
 
 Those layers do not import the features. They look an extension up here by name, which imports its module.
 """

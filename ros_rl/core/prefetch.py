@@ -1,4 +1,4 @@
-"""Reading ahead on a thread."""
+"""Prefetching of an iterable's items on a background thread."""
 
 import queue
 import threading
@@ -8,15 +8,17 @@ from typing import Generic, Self, TypeVar
 from ros_rl.core.errors import RosRlError
 
 T = TypeVar("T")
-_LOOK_S, _JOIN_S = 0.05, 2.0
+_POLL_S = 0.05  # how often a thread that waits on a full queue checks whether it was closed
+_JOIN_TIMEOUT_S = 2.0
 
 
 class Prefetcher(Generic[T]):
-    """Gives the items in their order, having read at most `ahead` of them early."""
+    """An iterable that yields `items` in order, while a thread reads at most `ahead` of them in advance."""
 
     def __init__(self, items: Iterable[T], ahead: int = 8) -> None:
         self._queue: queue.Queue[list[T]] = queue.Queue(ahead)  # an empty list is the end
-        self._closed, self._error = threading.Event(), list[BaseException]()
+        self._closed = threading.Event()
+        self._errors: list[BaseException] = []
         self._thread = threading.Thread(target=self._load, args=[items], name="loader", daemon=True)
         self._thread.start()
 
@@ -29,29 +31,29 @@ class Prefetcher(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         while item := self._queue.get():
             yield item[0]
-        for error in self._error:
+        for error in self._errors:
             if isinstance(error, RosRlError):
                 raise error
-            raise RosRlError(f"A background loader has died ({error!r}). All is still logged; start again.") from error
+            raise RosRlError(f"A background loader has died ({error!r}). The log is intact; start again.") from error
 
     def close(self) -> None:
-        """Waits only for the item that is being read."""
+        """Stop the thread, waiting only for the item that is being read."""
         self._closed.set()
-        self._thread.join(_JOIN_S)
+        self._thread.join(_JOIN_TIMEOUT_S)
 
     def _load(self, items: Iterable[T]) -> None:
         try:
             for item in items:
-                if not self._hand_over([item]):
+                if not self._put([item]):
                     return
         except BaseException as error:
-            self._error.append(error)
-        self._hand_over([])
+            self._errors.append(error)
+        self._put([])
 
-    def _hand_over(self, item: list[T]) -> bool:
+    def _put(self, item: list[T]) -> bool:
         while not self._closed.is_set():
             try:
-                self._queue.put(item, timeout=_LOOK_S)
+                self._queue.put(item, timeout=_POLL_S)
                 return True
             except queue.Full:
                 continue

@@ -1,4 +1,4 @@
-"""Defaults that come with the choice of a device. Whatever is given along with the choice wins over them."""
+"""Defaults that come with the choice of a device. A setting that is given along with the choice overrides them."""
 
 import math
 from collections.abc import Mapping
@@ -24,29 +24,32 @@ def real_arm_defaults(model: str) -> dict[str, object]:
     return _REAL_ARM | ({} if model == "baxter" else _REAL_UR)
 
 
-def with_presets(changes: Mapping[str, object], present: Mapping[str, object]) -> dict[str, object]:
-    """The changes, on top of the defaults of each device that they newly choose."""
+def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -> dict[str, object]:
+    """Return `changes` on top of the defaults of each device that they newly choose.
+
+    `current` holds the value of every setting before the changes. Both are keyed by dotted name.
+    """
 
     def chosen(name: str) -> str:
-        return str(changes.get(name, present[name]))
+        return str(changes.get(name, current[name]))
 
     def is_new(name: str) -> bool:
-        return chosen(name) != present[name]
+        return chosen(name) != current[name]
 
     if chosen("robot.model") == "baxter" and (is_new("robot.model") or is_new("robot.side")):
-        changes = {**_baxter(chosen("robot.side")), **changes}
+        changes = {**_baxter_defaults(chosen("robot.side")), **changes}
     if is_new("robot.joint_prefix") and chosen("robot.model") != "baxter":
         prefix = chosen("robot.joint_prefix")
         changes = {"workspace.frame": f"{prefix}base_link", "robot.flange_frame": f"{prefix}tool0", **changes}
     if is_new("gripper.model"):
         changes = {**_GRIPPERS.get(chosen("gripper.model"), {}), **changes}
-    for name in (name for name in present if name.endswith(".preset") and is_new(name)):
+    for name in (name for name in current if name.endswith(".preset") and is_new(name)):
         topics = (name.replace("preset", each) for each in ("depth_topic", "color_topic"))
         changes = {**dict(zip(topics, CAMERA_TOPICS.get(chosen(name), ("", "")), strict=True)), **changes}
     return dict(changes)
 
 
-def _baxter(side: str) -> dict[str, object]:
+def _baxter_defaults(side: str) -> dict[str, object]:
     sign = -1 if side == "right" else 1
     return {
         "workspace.frame": "base",
@@ -61,7 +64,7 @@ def _baxter(side: str) -> dict[str, object]:
         "robot.home_x_m": 0.3,
         "robot.home_y_m": sign * 0.7,
         "robot.home_z_m": 0.08,
-        "robot.joint_speed_rad_s": 0.5,  # it lags by 0.4 s
+        "robot.joint_speed_rad_s": 0.5,  # its joints lag their commands by 0.4 s
         "robot.joint_topic": "robot/joint_states",
         "robot.wrench_topic": f"robot/limb/{side}/endpoint_state",
         "gripper.model": "baxter",

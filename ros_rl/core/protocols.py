@@ -1,4 +1,4 @@
-"""The seams between the parts. The simulator and the ROS graph each implement them."""
+"""The interfaces between the parts of the system. The simulator and the ROS graph each implement them."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -11,106 +11,128 @@ from ros_rl.core.records import Intent, Result, RunCursor, SceneRequest, Trial, 
 from ros_rl.core.streaming import ArmState, StreamStep
 from ros_rl.core.trajectory import Trajectory
 
-ProgressCallback = Callable[[str], None]  # hears of progress, in words for the user
+ProgressCallback = Callable[[str], None]  # receives progress messages for the user
 
 
 class Arm(Protocol):
+    """A position-controlled robot arm with a force estimate at the tool."""
+
     def joints_rad(self) -> Array:
-        """The measured angles, in chain order."""
+        """Return the measured joint angles, from the base outwards."""
 
     def tare(self) -> None:
-        """Takes the present force on the tool as zero. The caller makes sure that the tool is at rest in free air."""
+        """Take the current force on the tool as zero. The caller ensures that the tool is at rest in free air."""
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
-        """Returns once the arm has arrived; raises MotionError if it has not.
+        """Execute a trajectory, and return once the arm has arrived.
 
-        With a limit, it stops when the force on the tool differs from the tare by that much: ContactError.
+        Raises:
+            MotionError: The arm did not arrive.
+            ContactError: The force on the tool differed from the tare by `force_limit_n`, so the arm stopped. A limit
+                of 0 disables this.
         """
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
-        """Returns a function that sends one step's trajectory in place of the rest of the last, under the limit.
+        """Return a function that sends one closed-loop step's trajectory, replacing the rest of the previous one.
 
-        Steps leave a period apart, and never run far ahead of the arm. ContactError may come a step late.
+        Steps are sent one control period apart, and never run far ahead of the arm. The force limit applies as in
+        `follow`, but ContactError may be raised one step late.
         """
 
 
 class Gripper(Protocol):
+    """A parallel-jaw gripper."""
+
     def gap_m(self) -> float:
-        """The measured distance between the fingers."""
+        """Return the measured distance between the fingers."""
 
     def move(self, gap_m: float) -> None:
-        """Returns once the fingers have settled, at that gap or on an object."""
+        """Move the fingers, and return once they have settled at that gap or on an object."""
 
 
 class Camera(Protocol):
+    """A calibrated RGB-D camera."""
+
     def capture(self) -> Frame:
-        """A frame taken after this call began."""
+        """Return a frame that was exposed after this call began."""
 
     def capture_subsampled(self) -> Frame:
-        """The same, of which only the pixels of a glance are needed."""
+        """Return a frame like `capture`, which need only hold the pixels that a coarse heightmap uses."""
 
 
 class Scene(Protocol):
+    """The objects on the table, as a simulator or an operator controls them."""
+
     def reset(self, request: SceneRequest) -> int:
-        """Sets the table, and says how many objects are on it."""
+        """Set up a new scene, and return the number of objects in it."""
 
     def settle(self) -> None:
-        """Lets time pass until nothing moves."""
+        """Let time pass until nothing moves."""
 
     def wait(self, duration_s: float) -> None:
-        """Lets that much time pass, if anything moves."""
+        """Let that much time pass, if anything is moving."""
 
     def recover(self) -> None:
-        """Puts an arm that has been stopped back at its home, as an operator would."""
+        """Put an arm that was stopped back at its home position, as an operator would."""
 
     def judge(self) -> Verdict | None:
-        """The truth about the trial so far, where anyone knows it."""
+        """Return the ground-truth verdict on the trial so far, or None where it is not known."""
 
 
 class Workcell(Protocol):
-    """An arm, a camera and a table."""
+    """An arm with its gripper, cameras and table."""
 
     def reset(self, request: SceneRequest) -> int:
-        """Parks the arm with an empty gripper, sets up a new scene, and says how many objects it has."""
+        """Park the arm with an empty gripper, set up a new scene, and return the number of objects in it."""
 
     def park(self, keep_grip: bool = False) -> bool:
-        """Sends the arm home, and says whether it holds something."""
+        """Move the arm home, opening the gripper unless `keep_grip`. Return whether it holds an object."""
 
     def observe(self, tray: bool = False) -> Heightmap:
-        """Raises DisturbedError if something is too tall."""
+        """Return a new heightmap of the workspace, or of the tray. Raise DisturbedError if something is too tall."""
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
-        """Acts on the heightmap that the action was chosen on. With `drop_off`, a grasp lets go again."""
+        """Execute an action, given the heightmap that it was chosen on. With `drop_off`, a grasp releases again."""
 
-    def judge(self) -> Verdict | None: ...
+    def judge(self) -> Verdict | None:
+        """Return the ground-truth verdict on the trial so far, or None where it is not known."""
 
 
 class StreamingWorkcell(Workcell, Protocol):
-    """One in which skills can close the loop."""
+    """A workcell that also takes streamed velocity commands, for closed-loop skills."""
 
     def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
-        """Takes the tool to that x, y, z and yaw, from where it may step until the next other motion."""
+        """Move the TCP to `tool` (x, y, z, yaw), and accept steps from there until the next other motion."""
 
-    def step(self, step: StreamStep) -> ArmState: ...
+    def step(self, step: StreamStep) -> ArmState:
+        """Apply a velocity or gripper command for one control period, and return the arm's state."""
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
-        """While the arm is moving, the newest frame will do."""
+        """Return a coarse heightmap of what lies below `below_z_m`. If `moving`, the newest frame is good enough."""
 
 
 class Policy(Protocol):
+    """A mapping from an observation to a push, grasp or place."""
+
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
         """Return the next action, or None when there is nothing to act on."""
 
 
 class Recorder(Protocol):
-    def position(self) -> RunCursor: ...
+    """The writer of a run's log."""
+
+    def position(self) -> RunCursor:
+        """Return how far this workcell has come in the run."""
 
     def record(self, entry: Intent | Result | Trial) -> None:
-        """Returns once the entry is durable. Recording it again changes nothing."""
+        """Log an entry, and return once it is durable. Recording it again changes nothing."""
 
 
 class Learner(Protocol):
-    def catch_up(self) -> None:
-        """Learns from whatever was recorded since the last call."""
+    """The trainer of a policy, as the trial loop sees it."""
 
-    def end_trial(self) -> None: ...
+    def catch_up(self) -> None:
+        """Learn from whatever was recorded since the last call."""
+
+    def end_trial(self) -> None:
+        """Tell the learner that the current trial has ended."""

@@ -1,4 +1,4 @@
-"""The settings of a cell with a real arm: cautious defaults, and what its cell file must say."""
+"""Settings of a workcell with a real arm: cautious defaults, and checks of what its cell file must state."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class RealWorkcellSettings(Settings):
     tool_length_given: bool = False
 
     def sections(self) -> list[SettingsSection]:
+        """Return the settings sections, without the `tool_length_given` flag."""
         return [each for each in super().sections() if isinstance(each, SettingsSection)]
 
 
@@ -26,7 +27,10 @@ def real_cell_settings(given: Mapping[str, object]) -> Settings:
 
 
 def cell_file_finding(settings: Settings) -> CheckResult:
-    """Recognise a simulation's settings, such as config/sim.yaml or a copy, by a camera that has no latency."""
+    """Check that the settings are not a simulation's, such as config/sim.yaml or a copy of it.
+
+    Those are recognised by a camera that has no latency.
+    """
     if names := [f"{camera.key}.latency_s" for camera in settings.cameras if not camera.latency_s]:
         return CheckResult(
             "cell file",
@@ -40,7 +44,10 @@ def cell_file_finding(settings: Settings) -> CheckResult:
 
 
 def tool_length_finding(settings: Settings) -> CheckResult:
-    """Require a measured tool length. No other check can find a wrong one, and the fingers would hit the table."""
+    """Check that the tool length (the TCP offset) was given.
+
+    No other check can detect a wrong one, and the fingers would hit the table.
+    """
     length_m, flange = settings.robot.tool_length_m, settings.robot.flange_frame
     if isinstance(settings, RealWorkcellSettings) and settings.tool_length_given:
         return CheckResult("tool length", True, f"{length_m * 1000:.1f} mm from '{flange}' to the closed fingertips.")

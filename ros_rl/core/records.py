@@ -1,4 +1,4 @@
-"""What is logged of each action and each trial."""
+"""The records that a run logs for each action, trial and episode. Most mirror a message in msg/."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 
-SAFETY_STOP = "safety stop"  # the ending of a simulated trial in which a real cell would have asked for an operator
-EpisodeData = dict[str, Array]  # an episode's signals, each with a row for each time; NaN where there was no reading
+SAFETY_STOP = "safety stop"  # the ending of a simulated trial in which a real arm would have needed an operator
+EpisodeData = dict[str, Array]  # an episode's signals by name, each with one row per step; NaN for no reading
 
 
 @dataclass(frozen=True)
 class Intent:
-    """An action about to be taken. Its sequence number counts a cell's actions in a run, from 0."""
+    """An action as it is logged before execution. `sequence` counts one workcell's actions in a run, from 0."""
 
     sequence: int
     trial: int
@@ -22,7 +22,7 @@ class Intent:
 
 @dataclass(frozen=True)
 class Score:
-    """A task's judgement of one action, from heightmaps and the gripper alone."""
+    """A task's evaluation of one action, from heightmaps and the gripper alone."""
 
     reward: float
     progress: float  # after the action, from 0 to 1
@@ -34,7 +34,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Result:
-    """What came of the intent with the same sequence number."""
+    """The outcome, next observation and score of the intent with the same sequence number."""
 
     sequence: int
     outcome: Outcome
@@ -45,14 +45,16 @@ class Result:
 
 @dataclass(frozen=True)
 class Transition:
+    """One logged action: its intent and its result."""
+
     intent: Intent
     result: Result
-    cell: str = ""  # whose action it was; a log's cells may take turns
+    cell: str = ""  # the workcell that acted; a log may interleave several
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """How a trial went. Objects are counted only where they are being cleared."""
+    """Whether a trial succeeded. Lifted and lost objects are counted only in clearing tasks."""
 
     completed: bool
     lifted: int = 0
@@ -61,42 +63,46 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Trial:
+    """The summary of one trial: a scene from its reset to its end."""
+
     number: int
     actions: int
     ending: str  # finished, ruined, setback, stalled, limit, no action or safety stop
-    seen: Verdict  # by the camera and the gripper
-    truth: Verdict | None = None  # by a judge who knows the true poses
+    seen: Verdict  # as measured by the camera and the gripper
+    truth: Verdict | None = None  # from ground-truth object poses, where they are known
     remark: str = field(default="", compare=False, metadata={"logged": False})  # what remains, or why it stopped
 
     @property
     def verdict(self) -> Verdict:
+        """The ground-truth verdict if there is one, and otherwise the measured one."""
         return self.truth or self.seen
 
     def __str__(self) -> str:
-        how = "completed" if self.verdict.completed else f"not completed ({self.ending})"
+        status = "completed" if self.verdict.completed else f"not completed ({self.ending})"
         remark = f". {self.remark}" if self.remark else ""
-        return f"trial {self.number}: {how} after {self.actions} action{'s' * (self.actions != 1)}{remark}"
+        noun = "action" if self.actions == 1 else "actions"
+        return f"trial {self.number}: {status} after {self.actions} {noun}{remark}"
 
 
 @dataclass(frozen=True)
 class Episode:
-    """Of an environment, or one trial of a skill."""
+    """The summary of one episode of a Gymnasium environment, or of one trial of a skill."""
 
     steps: int
-    reward: float
-    success: bool | None = None  # where there is such a thing
-    terms: dict[str, float] = field(default_factory=dict)  # of the reward
-    paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # x and y: of the tool, the cube and the goal
-    track: EpisodeData = field(default_factory=dict, compare=False, repr=False)  # its steps, if they were kept
+    reward: float  # the return: the sum over all steps
+    success: bool | None = None  # None if the environment does not define success
+    terms: dict[str, float] = field(default_factory=dict)  # the reward's terms, by name
+    paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # (x, y) paths of the TCP, cube and goal
+    track: EpisodeData = field(default_factory=dict, compare=False, repr=False)  # per-step signals, if recorded
 
     def __str__(self) -> str:
-        how = "" if self.success is None else ", completed" if self.success else ", not completed"
-        return f"{self.steps} steps, return {self.reward:.4g}{how}"
+        status = "" if self.success is None else ", completed" if self.success else ", not completed"
+        return f"{self.steps} steps, return {self.reward:.4g}{status}"
 
 
 @dataclass(frozen=True)
 class Surprise:
-    """How far the table is from what an action was expected to leave, at the patch where that is worst."""
+    """The prediction error of a heightmap after an action, at the patch where it is largest."""
 
     error_m: float
     x_m: float
@@ -111,7 +117,7 @@ class Surprise:
 
 @dataclass(frozen=True)
 class Correction:
-    """An operator's word on the action with this sequence number."""
+    """An operator's relabelling of the action with this sequence number."""
 
     sequence: int
     verdict: str  # success, failure or discard
@@ -123,7 +129,7 @@ ENTRY_FIELDS: dict[type, str] = {Intent: "intent", Result: "result", Trial: "tri
 
 @dataclass(frozen=True)
 class Entry:
-    """One line of a run's log, as a bag holds it. It has one of the four."""
+    """One entry of a run's log, as a bag holds it. Exactly one of the four records is set."""
 
     run: str
     cell: str
@@ -134,13 +140,14 @@ class Entry:
 
     @classmethod
     def of(cls, run: str, cell: str, item: Intent | Result | Trial | Correction) -> "Entry":
-        part: dict[str, Any] = {ENTRY_FIELDS[type(item)]: item}
-        return cls(run, cell, **part)
+        """Return the entry that holds `item` in the field for its type."""
+        field_values: dict[str, Any] = {ENTRY_FIELDS[type(item)]: item}
+        return cls(run, cell, **field_values)
 
 
 @dataclass(frozen=True)
 class RunCursor:
-    """How far a cell has come in a run."""
+    """How far one workcell has come in a run, and so where it resumes."""
 
     next_sequence: int = 0
     next_trial: int = 0
@@ -150,7 +157,7 @@ class RunCursor:
 
 @dataclass(frozen=True)
 class CommandResult:
-    """To a command in words."""
+    """The reply to a natural-language command."""
 
     text: str
     refusal: str = ""  # empty if all was done; or not understood, absent, ambiguous, no room, holding or failed
@@ -160,8 +167,10 @@ class CommandResult:
 
 @dataclass(frozen=True)
 class SceneRequest:
+    """The scene that a reset should set up."""
+
     task: str  # the built-in task whose scene is wanted
     objects: int
     seed: int
-    trial: int = 0  # by which a list of scenes is gone round
+    trial: int = 0  # selects a scene from a list of scene files, cyclically
     packing: str = ""  # for `clear`: empty for a heap, or tight, or sealed

@@ -1,4 +1,4 @@
-"""The settings of the arm and its gripper."""
+"""Settings of the arm and its gripper."""
 
 import math
 from dataclasses import dataclass
@@ -8,58 +8,77 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings_base import SettingsSection, setting
 
 ROBOTS = ("ur5", "ur5e", "baxter")
-_NEAR_M, _TURNS_RAD = (-2.0, 2.0), (-6.2832, 6.2832)
+_POSITION_RANGE_M = (-2.0, 2.0)
+_ANGLE_RANGE_RAD = (-6.2832, 6.2832)  # one revolution either way
 
 
 @dataclass(frozen=True)
 class RobotSettings(SettingsSection):
-    """The arm and its driver. Choosing `baxter` brings other defaults, here and in other sections."""
+    """The arm, its tool centre point (TCP) and its driver. `baxter` changes defaults here and in other sections."""
 
     key: ClassVar[str] = "robot"
 
-    model: str = setting("ur5", "The arm.", choices=ROBOTS)
-    side: str = setting("left", "Which of Baxter's arms.", choices=("left", "right"))
-    joint_prefix: str = setting("", "UR's tf_prefix, before each joint's name and the two default frames.")
+    model: str = setting("ur5", "The arm's model.", choices=ROBOTS)
+    side: str = setting("left", "Baxter: which arm to use.", choices=("left", "right"))
+    joint_prefix: str = setting(
+        "", "UR: the driver's tf_prefix, put before each joint name and the two default frames."
+    )
     flange_frame: str = setting("tool0", "The tf frame of the flange, with z pointing out of it.")
-    kinematics: str = setting("", "The file that ur_calibration wrote for this arm; empty for the nominal one.")
+    kinematics: str = setting(
+        "", "UR: the kinematic calibration file from ur_calibration; empty for nominal kinematics."
+    )
     arm_mount: str = setting(
         "",
         "Baxter: the pose of <side>_arm_mount in base, as 'x y z roll pitch yaw'; empty to take it from tf.",
         separator=" ",
     )
-    tool_length_m: float = setting(0.174, "From the flange to the closed fingertips.", "m", (0.1, 0.4))
-    tool_x_m: float = setting(0.0, "The fingertips' offset along the flange's x.", "m", (-0.1, 0.1))
-    tool_y_m: float = setting(0.0, "And along its y.", "m", (-0.1, 0.1))
-    tool_yaw_rad: float = setting(0.0, "From the flange's x to the line that the jaws close on.", "rad", _TURNS_RAD)
-    wrist_min_rad: float = setting(-6.2832, "The cables let the last joint turn from here.", "rad", _TURNS_RAD)
-    wrist_max_rad: float = setting(6.2832, "And up to here, half a turn further or more.", "rad", _TURNS_RAD)
-    home_x_m: float = setting(0.15, "Where the fingertips park, clear of the workspace: x.", "m", _NEAR_M)
-    home_y_m: float = setting(-0.42, "Likewise y.", "m", _NEAR_M)
-    home_z_m: float = setting(0.2, "Likewise z.", "m", _NEAR_M)
-    drop_off: str = setting(
-        "", "Where the fingertips let go of cleared objects, as 'x y z' in metres; empty for home.", separator=" "
+    tool_length_m: float = setting(
+        0.174, "TCP offset along the flange's z: from the flange to the closed fingertips.", "m", (0.1, 0.4)
     )
-    travel_speed_m_s: float = setting(0.5, "Top tool speed above the objects.", "m/s", (0.01, 1.0))
-    approach_speed_m_s: float = setting(0.25, "Top tool speed among the objects.", "m/s", (0.01, 0.5))
-    acceleration_m_s2: float = setting(2.0, "Tool acceleration.", "m/s²", (0.05, 5.0))
-    joint_speed_rad_s: float = setting(2.0, "A path is slowed until no joint is faster.", "rad/s", (0.05, 3.14))
-    joint_topic: str = setting("joint_states", "The states of the arm's joints and the gripper's.")
+    tool_x_m: float = setting(0.0, "TCP offset along the flange's x.", "m", (-0.1, 0.1))
+    tool_y_m: float = setting(0.0, "TCP offset along the flange's y.", "m", (-0.1, 0.1))
+    tool_yaw_rad: float = setting(
+        0.0, "Rotation of the end effector: from the flange's x to the jaws' closing axis.", "rad", _ANGLE_RANGE_RAD
+    )
+    wrist_min_rad: float = setting(
+        -6.2832, "Lower limit of the last joint, as the gripper's cables allow.", "rad", _ANGLE_RANGE_RAD
+    )
+    wrist_max_rad: float = setting(
+        6.2832, "Upper limit of the last joint; at least π above the lower limit.", "rad", _ANGLE_RANGE_RAD
+    )
+    home_x_m: float = setting(
+        0.15, "The x of the home position, where the TCP parks clear of the workspace.", "m", _POSITION_RANGE_M
+    )
+    home_y_m: float = setting(-0.42, "The y of the home position.", "m", _POSITION_RANGE_M)
+    home_z_m: float = setting(0.2, "The z of the home position.", "m", _POSITION_RANGE_M)
+    drop_off: str = setting(
+        "", "TCP position at which cleared objects are released, as 'x y z' in metres; empty for home.", separator=" "
+    )
+    travel_speed_m_s: float = setting(0.5, "Maximum TCP speed above the objects.", "m/s", (0.01, 1.0))
+    approach_speed_m_s: float = setting(0.25, "Maximum TCP speed among the objects.", "m/s", (0.01, 0.5))
+    acceleration_m_s2: float = setting(2.0, "TCP acceleration.", "m/s²", (0.05, 5.0))
+    joint_speed_rad_s: float = setting(
+        2.0, "Joint speed limit; a trajectory is slowed until no joint exceeds it.", "rad/s", (0.05, 3.14)
+    )
+    joint_topic: str = setting("joint_states", "JointState topic of the arm and the gripper.")
     trajectory_action: str = setting(
         "scaled_joint_trajectory_controller/follow_joint_trajectory",
         "UR: the FollowJointTrajectory action. The default also stands for that of joint_trajectory_controller, "
         "where that is the active controller.",
     )
-    gripper_action: str = setting("robotiq_gripper_controller/gripper_cmd", "The Robotiq's action.")
+    gripper_action: str = setting("robotiq_gripper_controller/gripper_cmd", "Robotiq: the gripper controller's action.")
     status_controller: str = setting(
         "io_and_status_controller",
         "UR: the controller that publishes the safety mode and sets IO; empty for mock hardware, which publishes none.",
     )
-    speed_scaling_topic: str = setting("speed_scaling_state_broadcaster/speed_scaling", "UR: the speed in percent.")
+    speed_scaling_topic: str = setting(
+        "speed_scaling_state_broadcaster/speed_scaling", "UR: topic of the speed scaling, in percent."
+    )
     wrench_topic: str = setting(
         "force_torque_sensor_broadcaster/wrench",
-        "The wrench on the tool. The arm does not enable while it is silent; empty for an arm that has none.",
+        "Force-torque topic of the tool. The arm does not enable while it is silent; empty for an arm that has none.",
     )
-    timeout_s: float = setting(5.0, "How late a controller or joint state may be.", "s", (0.1, 600.0))
+    timeout_s: float = setting(5.0, "Timeout for a controller's response and for joint states.", "s", (0.1, 600.0))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,53 +89,65 @@ class RobotSettings(SettingsSection):
             )
         if self.kinematics and self.model == "baxter":
             raise RosRlError("robot.kinematics is for UR arms. Leave it empty for Baxter.")
-        _ = self.drop_off_m
+        _ = self.drop_off_m  # parsing validates it
 
     @property
     def home_m(self) -> tuple[float, float, float]:
+        """The TCP's home position (x, y, z) in the base frame."""
         return self.home_x_m, self.home_y_m, self.home_z_m
 
     @property
     def drop_off_m(self) -> tuple[float, float, float]:
+        """The TCP position (x, y, z) at which cleared objects are released, in the base frame."""
         try:
             x_m, y_m, z_m = map(float, self.drop_off.strip(" []()").replace(",", " ").split() or self.home_m)
         except ValueError:
             x_m = y_m = z_m = math.nan
-        if not all(abs(each) <= _NEAR_M[1] for each in (x_m, y_m, z_m)):
+        if not all(abs(each) <= _POSITION_RANGE_M[1] for each in (x_m, y_m, z_m)):
             raise RosRlError(f"robot.drop_off is '{self.drop_off}'. Write it as 'x y z', in metres, or leave it empty.")
         return x_m, y_m, z_m
 
 
 @dataclass(frozen=True)
 class GripperSettings(SettingsSection):
-    """The parallel gripper. Choosing a model brings its own gaps and `robot.tool_length_m`."""
+    """The parallel-jaw gripper. Choosing a model also sets its gaps and `robot.tool_length_m`."""
 
     key: ClassVar[str] = "gripper"
 
     model: str = setting(
-        "robotiq", "A 2F-85, an RG2 on tool IO, or Baxter's own.", choices=("robotiq", "rg2", "baxter")
+        "robotiq",
+        "A Robotiq 2F-85, an OnRobot RG2 on tool IO, or Baxter's electric gripper.",
+        choices=("robotiq", "rg2", "baxter"),
     )
-    open_gap_m: float = setting(0.084, "Between the open fingers.", "m", (0.02, 0.16))
-    closed_gap_m: float = setting(0.0, "Between the closed fingers.", "m", (0.0, 0.12))
-    force_n: float = setting(40.0, "The grip, both fingers together. An RG2 has only 5 and 40.", "N", (1.0, 235.0))
+    open_gap_m: float = setting(0.084, "Distance between the open fingers.", "m", (0.02, 0.16))
+    closed_gap_m: float = setting(0.0, "Distance between the closed fingers.", "m", (0.0, 0.12))
+    force_n: float = setting(40.0, "Grip force, both fingers together. An RG2 has only 5 and 40.", "N", (1.0, 235.0))
     joint: str = setting(
         "robotiq_85_left_knuckle_joint",
-        "The driven joint's whole name; for Baxter, empty to judge grasps by its flags.",
+        "Full name of the actuated joint; for Baxter, empty to detect grasps from its state flags.",
     )
     action_type: str = setting(
         "auto",
-        "Robotiq: GripperCommand, ParallelGripperCommand, or as the graph has it.",
+        "Robotiq: plain is GripperCommand, parallel is ParallelGripperCommand, and auto detects which is served.",
         choices=("auto", "plain", "parallel"),
     )
     pin: int = setting(16, "RG2: the digital output that closes it.", within=(0, 17))
     closes_high: bool = setting(True, "RG2: whether it closes when that output is on.")
-    travel_s: float = setting(1.5, "RG2: the least time that a stroke is given.", "s", (0.1, 30.0))
-    empty_v: float = setting(0.26, "RG2: tool analog input 2 is at or under this when it is closed.", "V", (0.0, 10.0))
-    open_v: float = setting(3.0, "RG2: and reads this when it is open.", "V", (0.0, 10.0))
+    travel_s: float = setting(1.5, "RG2: the minimum time allowed for a stroke.", "s", (0.1, 30.0))
+    empty_v: float = setting(
+        0.26, "RG2: tool analog input 2 is at or under this when the gripper is closed.", "V", (0.0, 10.0)
+    )
+    open_v: float = setting(3.0, "RG2: tool analog input 2 reads this when the gripper is open.", "V", (0.0, 10.0))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.open_gap_m < self.closed_gap_m + 0.01:
-            raise RosRlError("gripper.open_gap_m is not 0.01 m above gripper.closed_gap_m. Measure the two gaps.")
+            raise RosRlError(
+                f"gripper.open_gap_m is not 0.01 m above gripper.closed_gap_m: they are {self.open_gap_m:g} and "
+                f"{self.closed_gap_m:g} m. Measure the two gaps."
+            )
         if self.open_v <= self.empty_v:
-            raise RosRlError("gripper.open_v is not above gripper.empty_v. Read both off the tool_data topic.")
+            raise RosRlError(
+                f"gripper.open_v is not above gripper.empty_v: they are {self.open_v:g} and {self.empty_v:g} V. "
+                "Read both off the tool_data topic."
+            )

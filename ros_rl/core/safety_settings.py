@@ -1,4 +1,4 @@
-"""The settings of the executor: the primitives' geometry, the safety checks and the reset between trials."""
+"""Settings of the executor: the primitives' geometry, the safety checks and the reset between trials."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,74 +10,96 @@ from ros_rl.core.settings_base import SettingsSection, setting
 
 @dataclass(frozen=True)
 class PrimitiveSettings(SettingsSection):
-    """The geometry of push, grasp and place."""
+    """The geometry of the push, grasp and place primitives."""
 
     key: ClassVar[str] = "primitives"
 
     grasp_depth_m: float = setting(0.03, "How far the fingertips go below an object's top.", "m", (0.005, 0.06))
     push_length_m: float = setting(0.1, "The length of a push.", "m", (0.01, 0.3))
-    clearance_m: float = setting(0.004, "Kept from whatever lies under a descending gripper.", "m", (0.0, 0.05))
-    hover_m: float = setting(0.04, "Kept from the highest object while travelling.", "m", (0.01, 0.2))
+    clearance_m: float = setting(
+        0.004, "Clearance between a descending gripper and whatever lies under it.", "m", (0.0, 0.05)
+    )
+    hover_m: float = setting(0.04, "Clearance above the highest object while the arm travels.", "m", (0.01, 0.2))
 
 
 @dataclass(frozen=True)
 class SafetySettings(SettingsSection):
-    """The executor's checks. None is a certified safety function."""
+    """The executor's safety checks. None is a certified safety function."""
 
     key: ClassVar[str] = "safety"
 
     keep_out: str = setting(
-        "", "Boxes that nothing enters, each as 'x_min x_max y_min y_max z_min z_max;' in metres.", separator=";"
+        "",
+        "Keep-out zones: boxes that the robot never enters, each as 'x_min x_max y_min y_max z_min z_max;' in metres.",
+        separator=";",
     )
-    dry_run: bool = setting(False, "Plan and check each motion and say what it would be, but send nothing.")
-    slow_goals: int = setting(5, "After each enabling, this many goals are slow.", within=(0, 10_000))
-    slow_share: float = setting(0.25, "Their share of the full speed.", within=(0.02, 1.0))
+    dry_run: bool = setting(False, "Plan, check and report each motion, but send nothing to the robot.")
+    slow_goals: int = setting(
+        5, "Number of goals that run at reduced speed each time the arm is enabled.", within=(0, 10_000)
+    )
+    slow_share: float = setting(0.25, "Speed of those first goals, as a fraction of full speed.", within=(0.02, 1.0))
     force_limit_n: float = setting(
-        50.0, "A descent or push ends at this force above the tare; 0 for never.", "N", (0.0, 500.0)
+        50.0, "Guarded moves: a descent or push stops at this force above the tare; 0 for no limit.", "N", (0.0, 500.0)
     )
     contact_speed_m_s: float = setting(
-        0.02, "Top tool speed wherever the fingers or a held object may touch something.", "m/s", (0.002, 0.5)
+        0.02, "Maximum TCP speed wherever the fingers or a held object may touch something.", "m/s", (0.002, 0.5)
     )
-    step_speed_m_s: float = setting(0.2, "Top tool speed in a skill's steps.", "m/s", (0.005, 0.5))
-    blind_height_m: float = setting(0.07, "A skill that has not seen the table stays above this.", "m", (0.0, 2.0))
-    tall_m: float = setting(0.0, "Anything higher is taken for a hand; 0 for the workspace's top.", "m", (0.0, 2.0))
-    look_again: bool = setting(True, "Before each action, compare its heightmap with a fresh frame.")
+    step_speed_m_s: float = setting(0.2, "Maximum TCP speed in a closed-loop skill's steps.", "m/s", (0.005, 0.5))
+    blind_height_m: float = setting(
+        0.07, "Minimum TCP height above the table for a skill that has not observed it.", "m", (0.0, 2.0)
+    )
+    tall_m: float = setting(
+        0.0, "Anything higher than this is taken for a person's hand; 0 for the workspace's top.", "m", (0.0, 2.0)
+    )
+    look_again: bool = setting(
+        True, "Before each action, check on a fresh frame that the scene still matches its heightmap."
+    )
     resume_s: float = setting(
         0.0,
-        "A disturbed table that is still this long lets the run go on; with 0, only an operator does.",
+        "After a disturbance, the run resumes once the table has been still this long; with 0, an operator must "
+        "resume it.",
         "s",
         (0.0, 600.0),
     )
-    tf_tolerance_m: float = setting(0.003, "How far tf may put the fingertips from where we do.", "m", (0.0001, 0.02))
-    heartbeat_s: float = setting(2.0, "A coordinator that is silent this long counts as dead.", "s", (0.5, 60.0))
-    simulated: bool = setting(False, "The arm is the simulator's, so time must be too. The launch files set this.")
+    tf_tolerance_m: float = setting(
+        0.003,
+        "Largest allowed distance between the TCP according to tf and to ros_rl's forward kinematics.",
+        "m",
+        (0.0001, 0.02),
+    )
+    heartbeat_s: float = setting(
+        2.0, "Heartbeat timeout: a coordinator that is silent this long counts as dead.", "s", (0.5, 60.0)
+    )
+    simulated: bool = setting(False, "The arm is simulated, which requires simulated time. The launch files set this.")
     self_enable: bool = setting(False, "A simulated arm enables itself, at the start and after a fault.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.self_enable and not self.simulated:
             raise RosRlError("Only a simulated arm may enable itself. Start a real one without safety.self_enable.")
-        _ = self.keep_out_m
+        _ = self.keep_out_m  # parsing validates it
 
     @property
     def keep_out_m(self) -> list[tuple[float, ...]]:
+        """The keep-out boxes, each as (x_min, x_max, y_min, y_max, z_min, z_max) in the base frame."""
         return parse_boxes("safety.keep_out", self.keep_out)
 
 
 @dataclass(frozen=True)
 class ResetSettings(SettingsSection):
-    """Setting the table between trials."""
+    """How the scene is reset between trials."""
 
     key: ClassVar[str] = "reset"
 
     by: str = setting(
         "service",
-        "Whoever serves scene/reset; the arm, which asks when it cannot; or an operator.",
+        "Who resets the scene: the server of scene/reset; the arm, which asks for help when it cannot; or an operator.",
         choices=("service", "arm", "operator"),
     )
     tray: str = setting(
         "",
-        "Table in view where the arm keeps cleared objects to bring back, as 'x_min x_max y_min y_max' in metres.",
+        "Area in the camera's view where the arm keeps cleared objects for the next reset, as 'x_min x_max y_min "
+        "y_max' in metres.",
         separator=";",
     )
 

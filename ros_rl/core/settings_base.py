@@ -11,9 +11,9 @@ from ros_rl.core.files import home_expanded
 Value = bool | int | float | str
 V = TypeVar("V", bool, int, float, str)
 
-_LISTS = (list, tuple, array.array)  # ROS gives a parameter's numbers as an array.
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_LIST_TYPES = (list, tuple, array.array)  # ROS gives a parameter's numbers as an array.
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TYPE_DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def setting(
@@ -24,53 +24,63 @@ def setting(
     choices: tuple[str, ...] = (),
     separator: str = "",
 ) -> V:
-    """Define a field. A text with a `separator` holds several items, and may also be given as a list of them."""
+    """Define a setting as a dataclass field.
+
+    Args:
+        default: The default value, whose type is the setting's type.
+        description: The text for the reference page and the ROS parameter.
+        unit: The unit of a number, such as "m".
+        within: The inclusive range of a number.
+        choices: The valid values of a text.
+        separator: Makes a text hold several items, which may then also be given as a list.
+    """
     metadata = {"description": description, "unit": unit, "within": within, "choices": choices, "separator": separator}
     return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
 class SettingsSection:
-    """A group of settings. Construction converts text and whole numbers to each field's type, and checks them."""
+    """A group of settings, named by `key`. Construction converts each value to its field's type and checks it."""
 
     key: ClassVar[str]
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value = _checked(f"{self.key}.{spec.name}", getattr(self, spec.name), spec)
+            value = _validate(f"{self.key}.{spec.name}", getattr(self, spec.name), spec)
             object.__setattr__(self, spec.name, value)
 
 
 def valid_values(spec: Field[Any]) -> str:
+    """Return a setting's range or choices as text; empty if it has neither."""
     if within := spec.metadata["within"]:
         return f"{within[0]:.10g} to {within[1]:.10g} {spec.metadata['unit']}".strip()
     return ", ".join(spec.metadata["choices"])
 
 
-def whole_numbers(name: str, text: str, most: int = 10_000) -> list[int]:
-    """Of a setting that lists them as text."""
+def whole_numbers(name: str, text: str, maximum: int = 10_000) -> list[int]:
+    """Return the integers, each from 1 to `maximum`, that the setting `name` lists in `text`."""
     words = text.strip(" []()").replace(",", " ").split()
-    if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= most for word in words):
-        raise RosRlError(f"{name} is '{text}'. Write whole numbers from 1 to {most:,}, with spaces between them.")
+    if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= maximum for word in words):
+        raise RosRlError(f"{name} is '{text}'. Write whole numbers from 1 to {maximum:,}, with spaces between them.")
     return [int(word) for word in words]
 
 
-def _checked(name: str, given: object, spec: Field[Any]) -> Value:
+def _validate(name: str, given: object, spec: Field[Any]) -> Value:
     kind = type(spec.default)
-    if spec.metadata["separator"] and isinstance(given, _LISTS):
-        given = _joined(list(given), spec.metadata["separator"])
-    value = _converted(given, kind)
+    if spec.metadata["separator"] and isinstance(given, _LIST_TYPES):
+        given = _join_items(list(given), spec.metadata["separator"])
+    value = _convert(given, kind)
     if value is None:
         shown = "a list or a mapping" if isinstance(given, list | dict) else f"'{given}'"
         example = f", such as '{spec.default}'." if spec.default != "" else f": {spec.metadata['description']}"
-        raise RosRlError(f"{name} is {shown}, but must be {_KINDS[kind]}{example}")
+        raise RosRlError(f"{name} is {shown}, but must be {_TYPE_DESCRIPTIONS[kind]}{example}")
     unit, within, choices = (spec.metadata[key] for key in ("unit", "within", "choices"))
     if choices and value not in choices:
         raise unknown_name(name, value, choices)
     if within and not within[0] <= value <= within[1]:
         hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
         raise RosRlError(f"{name} is {value}, but must be from {valid_values(spec)}.{hint}")
-    if isinstance(value, str) and "~" in value:  # here, where the setting can be named, for all that hold paths
+    if isinstance(value, str) and "~" in value:  # check paths here, where the error can name the setting
         try:
             for line in value.splitlines():
                 home_expanded(line)
@@ -79,23 +89,23 @@ def _checked(name: str, given: object, spec: Field[Any]) -> Value:
     return value
 
 
-def _joined(items: list[object], separator: str) -> object:
+def _join_items(items: list[object], separator: str) -> object:
     """Return a list as the setting's text. The numbers of one item, such as a box, are joined by spaces."""
-    rows = [list(item) if isinstance(item, _LISTS) else [item] for item in items]
+    rows = [list(item) if isinstance(item, _LIST_TYPES) else [item] for item in items]
     if not all(isinstance(word, Value) for row in rows for word in row):
         return items
     texts = [" ".join(map(str, row)) for row in rows]
-    one_item = separator == ";" and all(_converted(text, float) is not None for text in texts)
+    one_item = separator == ";" and all(_convert(text, float) is not None for text in texts)
     return (" " if one_item else separator).join(texts)
 
 
-def _converted(given: object, kind: type) -> Value | None:
+def _convert(given: object, kind: type) -> Value | None:
     if not isinstance(given, Value):
         return None
     if kind is str:
         return str(given)
     if kind is bool:
-        return _TRUTH.get(str(given).lower())
+        return _BOOLEANS.get(str(given).lower())
     try:
         number = float(str(given))
     except ValueError:

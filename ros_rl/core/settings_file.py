@@ -10,7 +10,7 @@ FORMAT_VERSION = 1
 _ALL_NODES = "/**"
 _PARAMETERS = "ros__parameters"
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")
-_NULL_MEANS_NONE = (".color_topic", ".augment")
+_NULL_MEANS_NONE = (".color_topic", ".augment")  # for these, null means empty instead of the default
 _ROS_PREFIX = "qos_overrides./"  # A topic's name follows.
 
 
@@ -20,7 +20,7 @@ def read_settings_file(path: Path) -> dict[str, object]:
 
 
 def read_ros_parameters(path: Path) -> dict[str, object]:
-    """Return those of ROS's built-in parameters that a settings file gives."""
+    """Return the ROS built-in parameters, such as `use_sim_time`, that a settings file gives."""
     return {name: value for name, value in _read_parameters(path).items() if _is_built_in(name)}
 
 
@@ -30,7 +30,7 @@ def _read_parameters(path: Path) -> dict[str, object]:
         if outer_key in content:
             _refuse_other_keys(path, content, outer_key)
             content = _as_mapping(path, content[outer_key])
-    return _flattened(path, content)
+    return _flatten(path, content)
 
 
 def _is_built_in(name: str) -> bool:
@@ -43,14 +43,14 @@ def read_parameter_file(path: Path) -> dict[str, object]:
     for node_name, section in _read_mapping(path).items():
         if isinstance(section, dict) and isinstance(section.get(_PARAMETERS), dict):
             _refuse_other_keys(path, section, _PARAMETERS)
-            parameters = _flattened(path, section[_PARAMETERS])
+            parameters = _flatten(path, section[_PARAMETERS])
             if node_name == _ALL_NODES:
                 shared = parameters
     return own_settings(shared)
 
 
 def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
-    """Leave out ROS's built-in parameters, and the format version once it is checked."""
+    """Return the parameters without ROS's built-in ones and without `version`, which is checked."""
     version = parameters.get("version", FORMAT_VERSION)
     if not isinstance(version, int | float | str) or str(version).removesuffix(".0") != str(FORMAT_VERSION):
         raise RosRlError(
@@ -81,7 +81,7 @@ def _refuse_other_keys(path: Path, mapping: Mapping[str, object], only_key: str)
             )
 
 
-def _flattened(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
+def _flatten(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
     flat: dict[str, object] = {}
     for key, value in ((str(key), value) for key, value in sections.items()):
         entries = {f"{key}.{name}": leaf for name, leaf in value.items()} if isinstance(value, dict) else {key: value}
@@ -96,6 +96,7 @@ def _flattened(path: Path, sections: Mapping[str, object]) -> dict[str, object]:
 
 
 def parse_assignments(assignments: Iterable[str], separator: str = "=") -> dict[str, str]:
+    """Parse `name=value` strings into a dict. Giving one name two different values is an error."""
     changes: dict[str, str] = {}
     for assignment in assignments:
         name, found, value = assignment.partition(separator)

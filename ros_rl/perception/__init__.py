@@ -1,1 +1,1 @@
-"""From camera frames to heightmaps."""
+"""Perception: from RGB-D frames to heightmaps and obstacle maps."""

@@ -1,4 +1,4 @@
-"""A coarse heightmap that is quick enough for a closed loop, and leaves out the arm above its fingers."""
+"""A coarse heightmap that is fast enough for closed-loop control, and leaves out the arm above its fingers."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,29 +12,35 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.perception.fusion import higher
 from ros_rl.perception.projection import project
 
-CELL_M = 0.007
-_COLUMNS = 160  # of a depth image, at least
+CELL_M = 0.007  # the side of a pixel
+_MIN_COLUMNS = 160  # subsampling keeps at least this many columns of an image
 
 
-def stride_of(lens: Intrinsics) -> int:
-    return max(lens.width // _COLUMNS, 1)
+def _stride(intrinsics: Intrinsics) -> int:
+    return max(intrinsics.width // _MIN_COLUMNS, 1)
 
 
 @lru_cache(maxsize=8)
-def thinned(lens: Intrinsics) -> Intrinsics:
-    """Of the pixels that a glance uses."""
-    stride = stride_of(lens)
-    width, height = -(-lens.width // stride), -(-lens.height // stride)
+def thinned(intrinsics: Intrinsics) -> Intrinsics:
+    """Return the intrinsics of the subsampled image that a coarse heightmap uses."""
+    stride = _stride(intrinsics)
+    width, height = -(-intrinsics.width // stride), -(-intrinsics.height // stride)
     return replace(
-        lens, width=width, height=height, **{name: getattr(lens, name) / stride for name in ("fx", "fy", "cx", "cy")}
+        intrinsics,
+        width=width,
+        height=height,
+        **{name: getattr(intrinsics, name) / stride for name in ("fx", "fy", "cx", "cy")},
     )
 
 
 def coarse_heightmap(frames: Iterable[Frame], workspace: Workspace, below_z_m: float) -> Heightmap:
-    """Of what lies below that z. A wrist camera sees little of the table, so no view is too poor for it."""
+    """Return a low-resolution heightmap of what lies below `below_z_m`, fused from all frames.
+
+    Coverage is not checked, because a wrist camera sees little of the table.
+    """
     top_z_m = float(np.clip(round(below_z_m, 3), workspace.z_min_m + 0.01, workspace.z_max_m))
     region = _region(workspace, top_z_m)
-    return reduce(higher, (project(_thinned_frame(frame), region, least_coverage=0) for frame in frames))
+    return reduce(higher, (project(_subsample_frame(frame), region, min_coverage=0) for frame in frames))
 
 
 @lru_cache(maxsize=512)
@@ -42,9 +48,9 @@ def _region(workspace: Workspace, top_z_m: float) -> Workspace:
     return replace(workspace, z_max_m=top_z_m, resolution_m=CELL_M)
 
 
-def _thinned_frame(frame: Frame) -> Frame:
-    def thin(view: View) -> View:
-        stride = stride_of(view.intrinsics)
+def _subsample_frame(frame: Frame) -> Frame:
+    def subsample(view: View) -> View:
+        stride = _stride(view.intrinsics)
         return View(view.image[::stride, ::stride], thinned(view.intrinsics), view.base_from_camera)
 
-    return replace(frame, depth=thin(frame.depth), color=frame.color and thin(frame.color))
+    return replace(frame, depth=subsample(frame.depth), color=frame.color and subsample(frame.color))

@@ -1,4 +1,4 @@
-"""Image files and raw pixels, to metres and RGB."""
+"""Decoding of image files and raw depth values into RGB and metres."""
 
 import io
 import warnings
@@ -11,13 +11,13 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import MAX_PIXELS, check_image_size
 
-_SATURATED = 2**16 - 1
-_FARTHEST_MEDIAN_M = 50.0  # No camera sees a table from further away, or from nearer than this many millimetres.
+_SATURATED = 2**16 - 1  # some drivers' mark for no reading
+_MAX_MEDIAN_DEPTH_M = 50.0  # No camera sees a table from further away, or from nearer than this many millimetres.
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def decode_color(data: bytes, source: str) -> Array:
-    """uint8 RGB from the bytes of an image file."""
+    """Decode an image file's bytes to uint8 RGB (height, width, 3). `source` names it in error messages."""
     image, _ = _decode(data, source)
     if image.ndim == 2 and image.dtype != np.uint8:
         raise RosRlError(f"{source} looks like depth, not colour. Check that the two are not swapped.")
@@ -27,7 +27,7 @@ def decode_color(data: bytes, source: str) -> Array:
 
 
 def decode_depth(data: bytes, source: str) -> Array:
-    """The 16-bit or float values in the bytes of an image file."""
+    """Decode an image file's bytes to unscaled 16-bit or float depth. `source` names it in error messages."""
     image, kind = _decode(data, source)
     if kind == "JPEG" or image.dtype == np.uint8 or image.ndim != 2:
         fault = "a JPEG" if kind == "JPEG" else "8-bit" if image.ndim == 2 else "a colour image"
@@ -39,11 +39,11 @@ def float_depth_scale_m(values: Array) -> float:
     """Return 1 for float depth in metres, and 0.001 for float depth in millimetres."""
     sample = values[::7, ::7]
     readings = sample[(sample > 0) & (sample < np.inf)]
-    return 0.001 if readings.size and np.median(readings) > _FARTHEST_MEDIAN_M else 1.0
+    return 0.001 if readings.size and np.median(readings) > _MAX_MEDIAN_DEPTH_M else 1.0
 
 
 def depth_in_metres(values: Array, scale_m: float) -> Array:
-    """float32, with NaN for each of the ways in which drivers say that there is no reading."""
+    """Scale raw depth to float32 metres, with NaN for each of the ways in which drivers mark a missing reading."""
     with np.errstate(over="ignore", invalid="ignore"):
         depth_m = np.multiply(values, np.float32(scale_m), dtype=np.float32)
     missing = ~((depth_m > 0) & (depth_m < np.inf))

@@ -1,4 +1,4 @@
-"""Between pixels and directions, through a lens that may distort."""
+"""The camera model: projection of points to pixels and back to rays, with lens distortion."""
 
 from functools import lru_cache
 
@@ -10,33 +10,37 @@ from ros_rl.core.frames import Intrinsics
 
 
 @lru_cache(maxsize=4)
-def pixel_rays(lens: Intrinsics) -> Array:
-    """For each pixel, row by row, the point that it sees at a depth of 1: float32 (3, pixels), optical frame."""
-    pixels = np.mgrid[: lens.height, : lens.width][::-1].reshape(2, -1).T.astype(np.float64)
-    return np.ascontiguousarray(np.vstack([directions_of(pixels, lens).T, np.ones(len(pixels))]), np.float32)
+def pixel_rays(intrinsics: Intrinsics) -> Array:
+    """Return the point that each pixel sees at a depth of 1: float32 (3, pixels), row-major, in the optical frame."""
+    pixels = np.mgrid[: intrinsics.height, : intrinsics.width][::-1].reshape(2, -1).T.astype(np.float64)
+    return np.ascontiguousarray(np.vstack([directions_of(pixels, intrinsics).T, np.ones(len(pixels))]), np.float32)
 
 
-def directions_of(pixels: Array, lens: Intrinsics) -> Array:
-    """For each (column, row), the x and y that it sees at a depth of 1."""
-    if lens.is_pinhole:
-        return np.asarray((pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy))
-    undistort = cv2.fisheye.undistortPoints if _is_fisheye(lens) else cv2.undistortPoints
+def directions_of(pixels: Array, intrinsics: Intrinsics) -> Array:
+    """Undistort (n, 2) pixels, given as (column, row), to normalised image coordinates: x and y at a depth of 1."""
+    if intrinsics.is_pinhole:
+        return np.asarray((pixels - (intrinsics.cx, intrinsics.cy)) / (intrinsics.fx, intrinsics.fy))
+    undistort = cv2.fisheye.undistortPoints if _is_fisheye(intrinsics) else cv2.undistortPoints
     points = np.ascontiguousarray(pixels[:, None], np.float64)
-    return np.asarray(undistort(points, _matrix(lens), np.array(lens.distortion))).reshape(-1, 2)
+    return np.asarray(undistort(points, _camera_matrix(intrinsics), np.array(intrinsics.distortion))).reshape(-1, 2)
 
 
-def pixels_of(points_m: Array, lens: Intrinsics) -> Array:
-    """The (column, row) at which each of the (n, 3) points in the optical frame appears."""
-    if lens.is_pinhole or not len(points_m):
-        return np.asarray(points_m[:, :2] / points_m[:, 2:] * (lens.fx, lens.fy) + (lens.cx, lens.cy))
-    project = cv2.fisheye.projectPoints if _is_fisheye(lens) else cv2.projectPoints
-    points, still = np.ascontiguousarray(points_m[:, None], np.float64), np.zeros(3)
-    return np.asarray(project(points, still, still, _matrix(lens), np.array(lens.distortion))[0]).reshape(-1, 2)
+def pixels_of(points_m: Array, intrinsics: Intrinsics) -> Array:
+    """Project (n, 3) points in the optical frame to (n, 2) pixels, as (column, row)."""
+    if intrinsics.is_pinhole or not len(points_m):
+        return np.asarray(
+            points_m[:, :2] / points_m[:, 2:] * (intrinsics.fx, intrinsics.fy) + (intrinsics.cx, intrinsics.cy)
+        )
+    project = cv2.fisheye.projectPoints if _is_fisheye(intrinsics) else cv2.projectPoints
+    points, zero = np.ascontiguousarray(points_m[:, None], np.float64), np.zeros(3)
+    return np.asarray(
+        project(points, zero, zero, _camera_matrix(intrinsics), np.array(intrinsics.distortion))[0]
+    ).reshape(-1, 2)
 
 
-def _is_fisheye(lens: Intrinsics) -> bool:
-    return lens.distortion_model == "equidistant"
+def _is_fisheye(intrinsics: Intrinsics) -> bool:
+    return intrinsics.distortion_model == "equidistant"
 
 
-def _matrix(lens: Intrinsics) -> Array:
-    return np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+def _camera_matrix(intrinsics: Intrinsics) -> Array:
+    return np.array([[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1]])

@@ -1,4 +1,4 @@
-"""Heightmaps and actions, drawn for people: seen from above, with +x to the right and +y up."""
+"""Visualisation of heightmaps and actions, seen from above with +x to the right and +y up."""
 
 import io
 import math
@@ -13,65 +13,70 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 
-SIDE_PX = 336
-_UNSEEN = (70, 70, 76)
-_JAW_M, _ARROW_M = 0.042, 0.07
+SIDE_PX = 336  # the longer side of a picture
+_UNSEEN_RGB = (70, 70, 76)
+_JAW_OFFSET_M = 0.042  # from a grasp's centre to each drawn jaw
+_ARROW_LENGTH_M = 0.07
 
 
 def top_view(heightmap: Heightmap) -> Array:
-    """RGB. Higher is brighter, so that a stack stands out; what the camera cannot see is grey."""
+    """Return an RGB picture of a heightmap. Higher is brighter, so that a stack stands out; unseen pixels are grey."""
     unseen = np.isnan(heightmap.height_m)
     color = heightmap.color if heightmap.color.any() else np.full_like(heightmap.color, 200)
     color = np.where(unseen[..., None], cv2.morphologyEx(color, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)), color)
     light = 0.75 + 0.4 * heightmap.surface_m / max(heightmap.top_m, 0.05)
     picture = np.minimum(color * light[..., None], 255).astype(np.uint8)
-    picture[unseen & ~color.any(axis=2)] = _UNSEEN
+    picture[unseen & ~color.any(axis=2)] = _UNSEEN_RGB
     return to_view(picture, heightmap.workspace)
 
 
 def height_view(heightmap: Heightmap, top_m: float) -> Array:
-    """RGB, of the heights alone."""
+    """Return an RGB picture of the heights alone, on a colour scale from 0 to `top_m`."""
     levels = np.clip(255 * np.nan_to_num(heightmap.height_m) / max(top_m, 0.05), 0, 255).astype(np.uint8)
     picture = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1].copy()
-    picture[np.isnan(heightmap.height_m)] = _UNSEEN
+    picture[np.isnan(heightmap.height_m)] = _UNSEEN_RGB
     return to_view(picture, heightmap.workspace)
 
 
-def to_view(cells: Array, workspace: Workspace) -> Array:
-    """An array over the workspace, at the size and the way up of a top view."""
+def to_view(image: Array, workspace: Workspace) -> Array:
+    """Resize and flip an array over the workspace to the size and orientation of a top view."""
     rows, columns = workspace.shape
     size = max(columns * SIDE_PX // max(rows, columns), 1), max(rows * SIDE_PX // max(rows, columns), 1)
-    return cv2.resize(np.ascontiguousarray(cells[::-1]), size, interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(np.ascontiguousarray(image[::-1]), size, interpolation=cv2.INTER_NEAREST)
 
 
 def draw_action(view: Array, action: Action, workspace: Workspace) -> None:
-    """An arrow for a push, the jaws for a grasp, and a ring for a place."""
+    """Draw an action on a top view, in place: an arrow for a push, the jaws for a grasp, a ring for a place."""
     px_per_m = view.shape[1] / (workspace.x_max_m - workspace.x_min_m)
     cos, sin = math.cos(action.yaw_rad), math.sin(action.yaw_rad)
 
-    def at(along_m: float, across_m: float = 0.0) -> tuple[int, int]:
+    def pixel(along_m: float, across_m: float = 0.0) -> tuple[int, int]:
         x_m, y_m = action.x_m + along_m * cos - across_m * sin, action.y_m + along_m * sin + across_m * cos
         return round((x_m - workspace.x_min_m) * px_per_m), round((workspace.y_max_m - y_m) * px_per_m)
 
     for color, width in (((0, 0, 0), 4), ((255, 255, 255), 2)):
-        cv2.circle(view, at(0), 1, color, width, cv2.LINE_AA)
+        cv2.circle(view, pixel(0), 1, color, width, cv2.LINE_AA)
         if action.primitive == Primitive.PUSH:
-            cv2.arrowedLine(view, at(0), at(_ARROW_M), color, width, cv2.LINE_AA, tipLength=0.25)
+            cv2.arrowedLine(view, pixel(0), pixel(_ARROW_LENGTH_M), color, width, cv2.LINE_AA, tipLength=0.25)
         elif action.primitive == Primitive.GRASP:
-            for side in (-_JAW_M, _JAW_M):
-                cv2.line(view, at(side, -0.012), at(side, 0.012), color, width, cv2.LINE_AA)
+            for side in (-_JAW_OFFSET_M, _JAW_OFFSET_M):
+                cv2.line(view, pixel(side, -0.012), pixel(side, 0.012), color, width, cv2.LINE_AA)
         else:
-            cv2.circle(view, at(0), round(0.02 * px_per_m), color, width, cv2.LINE_AA)
+            cv2.circle(view, pixel(0), round(0.02 * px_per_m), color, width, cv2.LINE_AA)
 
 
 def captioned(view: Array, text: str) -> Array:
+    """Return the RGB picture with a line of text above it."""
     strip = np.full((26, view.shape[1], 3), 32, np.uint8)
     cv2.putText(strip, text, (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)
     return np.vstack([strip, view])
 
 
 def encode_png(picture: Array) -> bytes:
-    """Encode RGB. The file names its maker, so that a later command may replace it, and never a camera's image."""
+    """Encode an RGB picture as PNG.
+
+    The file is tagged as written by ros_rl, so that a later command may overwrite it, but never a camera's image.
+    """
     file, metadata = io.BytesIO(), PngImagePlugin.PngInfo()
     metadata.add_text("Software", "ros_rl")
     Image.fromarray(picture).save(file, "PNG", pnginfo=metadata, compress_level=3)
@@ -79,7 +84,7 @@ def encode_png(picture: Array) -> bytes:
 
 
 def encode_gif(pictures: Sequence[Array], frame_s: float) -> bytes:
-    """Loops, resting on the last picture. One palette for all keeps still parts from flickering."""
+    """Encode RGB pictures as a looping GIF that pauses on the last. A shared palette prevents flicker."""
     palette = Image.fromarray(np.vstack(pictures[:: len(pictures) // 8 + 1])).quantize(255)
     first, *rest = (Image.fromarray(each).quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures)
     file = io.BytesIO()

@@ -1,4 +1,4 @@
-"""Orthographic projection: each cell takes the height and colour of the highest point that falls in it."""
+"""Orthographic projection of an RGB-D frame: each heightmap pixel takes the highest point that falls in it."""
 
 from dataclasses import replace
 
@@ -14,34 +14,46 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.perception.lens import pixel_rays, pixels_of
 
 _BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower ones are the floor beyond it
-_STEP_M, _PIXEL_BITS = 1e-6, (MAX_PIXELS - 1).bit_length()
-_CHUNK = 2**15  # pixels at a time, which keeps the work in the cache
+_HEIGHT_STEP_M = 1e-6  # heights are quantised to this, so that they can be packed into integers
+_PIXEL_BITS = (MAX_PIXELS - 1).bit_length()  # of an image pixel's index in such an integer
+_CHUNK_PIXELS = 2**15  # pixels at a time, which keeps the work in the cache
 _RGB = np.dtype("V3")  # a colour as one item, which NumPy scatters several times faster
 MIN_COVERAGE = 0.1  # The fraction of the workspace's area that a frame must show.
 _PATCHES = 32  # Coverage is counted on this many a side, so that it does not depend on the resolution.
+# Factors by which a depth scale is commonly wrong.
 _UNIT_MISTAKES = (0.1, 10.0, 0.001, 1000.0, 0.25, 4.0, 0.01, 100.0, 0.0001, 10000.0, 0.2)
 
 
 def project(
-    frame: Frame, workspace: Workspace, background: Heightmap | None = None, least_coverage: float = MIN_COVERAGE
+    frame: Frame, workspace: Workspace, background: Heightmap | None = None, min_coverage: float = MIN_COVERAGE
 ) -> Heightmap:
-    """The heightmap of a frame, measured from the empty table `background` where one is given."""
-    cells, pixels, height_m = _highest_points(frame.depth, workspace)
+    """Project an RGB-D frame to a heightmap.
+
+    Args:
+        frame: The depth and optional colour images, with their intrinsics and extrinsics.
+        workspace: The box and resolution of the heightmap.
+        background: A heightmap of the empty table, from which heights are then measured.
+        min_coverage: The fraction of the workspace's area that the frame must show; 0 skips the check.
+
+    Raises:
+        RosRlError: The workspace is out of view, or the background does not fit it. The message names the likely cause.
+    """
+    map_pixels, image_pixels, height_m = _highest_points(frame.depth, workspace)
     size = workspace.shape[0] * workspace.shape[1]
-    if least_coverage and len(cells) < MIN_COVERAGE * size:
-        _check_view(frame, workspace, least_coverage)
+    if min_coverage and len(map_pixels) < MIN_COVERAGE * size:
+        _check_coverage(frame, workspace, min_coverage)
 
     heights = np.full(size, np.nan, np.float32)
-    heights[cells] = np.maximum(height_m, 0)
+    heights[map_pixels] = np.maximum(height_m, 0)
     colors = np.zeros(3 * size, np.uint8)
     if frame.color is not None:
-        colors.view(_RGB)[cells] = _colors_at(pixels, frame.depth, frame.color).reshape(-1).view(_RGB)
+        colors.view(_RGB)[map_pixels] = _colors_at(image_pixels, frame.depth, frame.color).reshape(-1).view(_RGB)
     heightmap = Heightmap(workspace, heights.reshape(workspace.shape), colors.reshape(*workspace.shape, 3))
-    return heightmap if background is None else subtracted(heightmap, background)
+    return heightmap if background is None else subtract_background(heightmap, background)
 
 
-def points_over(depth: View, workspace: Workspace, stride: int = 4) -> Array:
-    """(n, 3) in the base frame: a share of the points, at any height, that lie within the workspace's sides."""
+def points_over_workspace(depth: View, workspace: Workspace, stride: int = 4) -> Array:
+    """Return the subsampled point cloud (n, 3), in the base frame, within the workspace's x and y at any height."""
     depth_m = depth.image[::stride, ::stride].reshape(-1)
     rays = pixel_rays(depth.intrinsics).reshape(3, *depth.image.shape)[:, ::stride, ::stride].reshape(3, -1)
     x, y, _ = points_m = depth.base_from_camera[:3, :3] @ (rays * depth_m) + depth.base_from_camera[:3, 3:]
@@ -50,6 +62,7 @@ def points_over(depth: View, workspace: Workspace, stride: int = 4) -> Array:
 
 
 def check_background(background: Heightmap, workspace: Workspace) -> None:
+    """Raise RosRlError unless the background is a plain heightmap with this workspace's bounds and resolution."""
     if replace(background.workspace, frame=workspace.frame) != workspace or background.background_m is not None:
         raise RosRlError(
             f"The background was made for the workspace {background.workspace.bounds_m} at "
@@ -59,20 +72,20 @@ def check_background(background: Heightmap, workspace: Workspace) -> None:
 
 
 def _highest_points(depth: View, workspace: Workspace) -> tuple[Array, Array, Array]:
-    """The flat indices of the cells that are seen, and for each the pixel and the height of its highest point."""
+    """Return the flat indices of the seen heightmap pixels, and each one's highest image pixel and its height."""
     rows, columns = workspace.shape
     pose = depth.base_from_camera
     corner_m = (workspace.x_min_m, workspace.y_min_m, workspace.z_min_m - _BELOW_TABLE_M)
-    steps_m = np.array([[workspace.resolution_m], [workspace.resolution_m], [_STEP_M]])
-    turn = (pose[:3, :3] / steps_m).astype(np.float32)
-    shift = ((pose[:3, 3] - corner_m)[:, None] / steps_m).astype(np.float32)
-    limits = np.array([[columns], [rows], [(workspace.z_max_m - corner_m[2]) / _STEP_M]], np.float32)
+    steps_m = np.array([[workspace.resolution_m], [workspace.resolution_m], [_HEIGHT_STEP_M]])
+    rotation = (pose[:3, :3] / steps_m).astype(np.float32)
+    translation = ((pose[:3, 3] - corner_m)[:, None] / steps_m).astype(np.float32)
+    limits = np.array([[columns], [rows], [(workspace.z_max_m - corner_m[2]) / _HEIGHT_STEP_M]], np.float32)
     rays, depth_m = pixel_rays(depth.intrinsics), depth.image.reshape(-1)
     best = np.full(rows * columns, -1, np.int64)
-    for start in range(0, len(depth_m), _CHUNK):
-        points = turn @ rays[:, start : start + _CHUNK]
-        points *= depth_m[start : start + _CHUNK]
-        points += shift
+    for start in range(0, len(depth_m), _CHUNK_PIXELS):
+        points = rotation @ rays[:, start : start + _CHUNK_PIXELS]
+        points *= depth_m[start : start + _CHUNK_PIXELS]
+        points += translation
         # Read as unsigned, floats from 0 up keep their order, and negative ones and NaN lie above them all.
         pixels = np.flatnonzero((points.view(np.uint32) < limits.view(np.uint32)).all(axis=0))
         x, y, z = points.take(pixels, axis=1, mode="clip").astype(np.int32)
@@ -83,11 +96,11 @@ def _highest_points(depth: View, workspace: Workspace) -> tuple[Array, Array, Ar
         np.maximum.at(best, (y * columns + x).astype(np.intp), keys)
     seen = np.flatnonzero(best >= 0)
     best = best[seen]
-    return seen, best & (MAX_PIXELS - 1), (best >> _PIXEL_BITS) * _STEP_M - _BELOW_TABLE_M
+    return seen, best & (MAX_PIXELS - 1), (best >> _PIXEL_BITS) * _HEIGHT_STEP_M - _BELOW_TABLE_M
 
 
 def _colors_at(pixels: Array, depth: View, color: View) -> Array:
-    """The colours of some depth pixels, looked up in the colour camera where that is another camera."""
+    """Return the colours of some depth pixels, registering them to the colour camera if that is another one."""
     if color.intrinsics == depth.intrinsics and np.array_equal(color.base_from_camera, depth.base_from_camera):
         return np.take(color.image.reshape(-1, 3), pixels, axis=0)
     color_from_depth = inverse(color.base_from_camera) @ depth.base_from_camera
@@ -101,7 +114,8 @@ def _colors_at(pixels: Array, depth: View, color: View) -> Array:
     return colors
 
 
-def subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
+def subtract_background(heightmap: Heightmap, background: Heightmap) -> Heightmap:
+    """Return the heightmap with its heights measured from the empty table `background`."""
     check_background(background, heightmap.workspace)
     unseen = np.isnan(background.height_m)
     floor_m = np.where(unseen, np.float32(-1), background.height_m)
@@ -113,13 +127,14 @@ def subtracted(heightmap: Heightmap, background: Heightmap) -> Heightmap:
 
 def _coverage(depth: View, workspace: Workspace) -> float:
     """Return the fraction of the workspace's area in which the depth image has points."""
-    (rows, columns), seen = workspace.shape, _highest_points(depth, workspace)[0]
-    down, across = min(rows, _PATCHES), min(columns, _PATCHES)
-    patches = seen // columns * down // rows * across + seen % columns * across // columns
-    return len(np.unique(patches)) / (down * across)
+    rows, columns = workspace.shape
+    seen = _highest_points(depth, workspace)[0]
+    patch_rows, patch_columns = min(rows, _PATCHES), min(columns, _PATCHES)
+    patches = seen // columns * patch_rows // rows * patch_columns + seen % columns * patch_columns // columns
+    return len(np.unique(patches)) / (patch_rows * patch_columns)
 
 
-def _check_view(frame: Frame, workspace: Workspace, least_coverage: float) -> None:
+def _check_coverage(frame: Frame, workspace: Workspace, min_coverage: float) -> None:
     """Refuse a frame that shows too little of the workspace, or much less than it would without a usual mistake."""
     depth = frame.depth
     if np.isnan(depth.image).all():
@@ -129,7 +144,7 @@ def _check_view(frame: Frame, workspace: Workspace, least_coverage: float) -> No
     coverages = {advice: _coverage(guess, workspace) for advice, guess in _usual_mistakes(frame).items()}
     advice = max(coverages, key=lambda text: coverages[text])
     if coverages[advice] < max(2 * MIN_COVERAGE, 4 * coverage):
-        if coverage >= least_coverage:
+        if coverage >= min_coverage:
             return
         advice = "Check the workspace, the camera's pose and the depth scale."
     raise RosRlError(f"The workspace is out of view: the frame covers {coverage:.0%} of it. {advice}")

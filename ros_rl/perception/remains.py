@@ -1,4 +1,4 @@
-"""Whether the table has been seen to be empty, and if not, where something remains."""
+"""Detection of objects that remain on the table, to decide whether it has been seen to be empty."""
 
 from dataclasses import dataclass
 
@@ -12,24 +12,27 @@ from ros_rl.core.obstacles import obstacle_region
 _SIGMAS = 6.0  # no false alarm in the few thousand independent patches of a table
 _MIN_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
 _MAX_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher than this is an object
-_UPPER_QUARTILE_SIGMAS = 0.6745
-_MIN_UNSEEN_M2 = 0.0001
+_UPPER_QUARTILE_SIGMAS = 0.6745  # of a normal distribution
+_MIN_UNSEEN_M2 = 0.0001  # a smaller patch without readings is a dropout
 _HIDDEN_M = 0.025  # an obstacle map's top over an unseen patch; its steps are 10 mm
-_MIN_RAISED_M2 = 0.000016
+_MIN_RAISED_M2 = 0.000016  # 4 x 4 mm
 _MAX_DRIFT_M = 0.003  # of the table since its background was captured
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Remains:
-    """Boolean masks over the heightmap's cells."""
+    """Where objects may remain on the table, as boolean masks (rows, columns) over the heightmap."""
 
     raised: Array  # higher than the table by more than the depth noise explains
     unseen: Array  # patches without readings that are too large to be dropouts
 
 
 def find_remains(heightmap: Heightmap) -> Remains:
-    """Flat things stand out once the heights are smoothed, and narrow ones by their own height."""
+    """Return where objects may remain on the table.
+
+    Flat objects stand out once the heights are smoothed, and narrow ones by their unsmoothed height.
+    """
     height_m = _signed_heights_m(heightmap)
     missing = np.isnan(height_m)
     height_m = np.where(missing, np.float32(0), height_m)
@@ -41,40 +44,40 @@ def find_remains(heightmap: Heightmap) -> Remains:
     table_m = np.minimum(table_m, _MAX_TABLE_OFFSET_M if heightmap.background_m is None else _MAX_DRIFT_M)
     raised = np.zeros_like(missing)
     for heights_m in (smooth_m, height_m):
-        raised |= _patches(
+        raised |= _large_patches(
             heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), round(_MIN_RAISED_M2 / resolution_m**2)
         )
     solid = cv2.morphologyEx(np.isnan(heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
-    unseen = _patches(solid, round(_MIN_UNSEEN_M2 / resolution_m**2))
+    unseen = _large_patches(solid, round(_MIN_UNSEEN_M2 / resolution_m**2))
     return Remains(raised, unseen | _hidden(heightmap))
 
 
 def without_shadows(remains: Remains) -> Array:
-    """The unseen patches that touch nothing raised."""
-    _, numbers = cv2.connectedComponents(cv2.dilate((remains.unseen | remains.raised).view(np.uint8), _NEIGHBOURS))
-    return np.asarray(remains.unseen & ~np.isin(numbers, np.unique(numbers[remains.raised])))
+    """Return a mask of the unseen patches that touch nothing raised, and so are not an object's shadow."""
+    _, labels = cv2.connectedComponents(cv2.dilate((remains.unseen | remains.raised).view(np.uint8), _NEIGHBOURS))
+    return np.asarray(remains.unseen & ~np.isin(labels, np.unique(labels[remains.raised])))
 
 
-def describe_largest(cells: Array, heightmap: Heightmap) -> str:
-    """Where the largest patch of a mask is, such as '(0.420, -0.080) m'."""
-    _, _, statistics, centres = cv2.connectedComponentsWithStats(cells.view(np.uint8))
+def describe_largest(mask: Array, heightmap: Heightmap) -> str:
+    """Return the position of a mask's largest patch as text, such as '(0.420, -0.080) m'."""
+    _, _, statistics, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     workspace = heightmap.workspace
     column, row = (centres[1 + statistics[1:, cv2.CC_STAT_AREA].argmax()] + 0.5) * workspace.resolution_m
     return f"({workspace.x_min_m + column:.3f}, {workspace.y_min_m + row:.3f}) m"
 
 
 def _signed_heights_m(heightmap: Heightmap) -> Array:
-    """A heightmap cuts off what lies below z_min, which would hide a plate on a table that appears too low."""
+    """Return heights that may be negative: clipping at z_min would hide a plate on a table that appears too low."""
     seen_m = heightmap.height_m[np.isfinite(heightmap.height_m)]
     if heightmap.obstacles is None or not seen_m.size or np.mean(seen_m == 0) < 0.5:
         return heightmap.height_m
     height_m = _obstacle_tops_z_m(heightmap) - heightmap.floor_z_m
-    height_m[(height_m == 0) | np.isnan(heightmap.height_m)] = np.nan  # exactly 0 where no ray ended in a cell
+    height_m[(height_m == 0) | np.isnan(heightmap.height_m)] = np.nan  # exactly 0 where no ray ended in a pixel
     return np.asarray(np.where(heightmap.height_m > OCCUPIED_M, heightmap.height_m, height_m), np.float32)
 
 
 def _obstacle_tops_z_m(heightmap: Heightmap) -> Array:
-    """For each cell of the heightmap."""
+    """Return the obstacle map, resampled to the heightmap's pixels."""
     assert heightmap.obstacles is not None
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     scale, margin = workspace.cells(region.resolution_m), region.cells(workspace.x_min_m - region.x_min_m)
@@ -83,7 +86,7 @@ def _obstacle_tops_z_m(heightmap: Heightmap) -> Array:
 
 
 def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
-    """The height at which the bare table appears in each cell, and the cells that show it."""
+    """Fit a plane to the bare table. Return its height at each pixel, and a mask of the pixels that show it."""
     rows, columns = np.mgrid[: smooth_m.shape[0], : smooth_m.shape[1]]
     table_m: Array = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.05) if seen.any() else 0, np.float32)
     bare = seen
@@ -98,7 +101,7 @@ def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
 
 
 def _threshold_m(residuals_m: Array) -> float:
-    """From the upper half of the noise, since a heightmap cuts off what lies below the table."""
+    """Return the detection threshold, from the upper half of the noise, since a heightmap clips the lower half."""
     if not residuals_m.size:
         return _MIN_THRESHOLD_M
     median_m, quartile_m = np.quantile(residuals_m, (0.5, 0.75))
@@ -107,7 +110,7 @@ def _threshold_m(residuals_m: Array) -> float:
 
 
 def _hidden(heightmap: Heightmap) -> Array:
-    """What only the rays show: a rod or a wire without readings leaves too narrow a gap in a heightmap."""
+    """Return what only the obstacle map shows: a rod or wire without readings leaves too narrow a gap in heights."""
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     if heightmap.obstacles is None:
         return np.zeros(workspace.shape, bool)
@@ -116,6 +119,6 @@ def _hidden(heightmap: Heightmap) -> Array:
     return np.asarray(_obstacle_tops_z_m(heightmap) > seen_z_m + _HIDDEN_M)
 
 
-def _patches(cells: Array, least_cells: int) -> Array:
-    _, numbers, statistics, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    return np.asarray(cells & (statistics[:, cv2.CC_STAT_AREA] >= least_cells).take(np.asarray(numbers, int)))
+def _large_patches(mask: Array, min_pixels: int) -> Array:
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return np.asarray(mask & (statistics[:, cv2.CC_STAT_AREA] >= min_pixels).take(np.asarray(labels, int)))

@@ -1,1 +1,1 @@
-"""Kinematics, trajectories and gripper geometry."""
+"""Robot models: forward and inverse kinematics, trajectory generation and gripper geometry."""

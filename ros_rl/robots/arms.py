@@ -1,4 +1,4 @@
-"""The arm that the settings name."""
+"""Selection of the kinematic model for the configured arm."""
 
 from functools import lru_cache
 
@@ -11,6 +11,7 @@ from ros_rl.robots.ur import UrKinematics
 
 @lru_cache(maxsize=8)
 def kinematics_of(robot: RobotSettings) -> Kinematics:
+    """Return the kinematic model of the arm that the settings describe. It is cached."""
     if robot.model == "baxter":
         return BaxterKinematics(robot)
     if robot.arm_mount:

@@ -1,4 +1,4 @@
-"""Either of Baxter's arms, in `base`. Its flange is the frame `left_hand` or `right_hand`."""
+"""Kinematics of either Baxter arm, in the frame `base`. The flange is `left_hand` or `right_hand`."""
 
 import math
 
@@ -9,31 +9,40 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import difference, pose_from_rpy
 from ros_rl.core.robot_settings import RobotSettings
-from ros_rl.robots.chain import Capsule, Kinematics, elbow_up
+from ros_rl.robots.chain import Capsule, Kinematics, planar_elbow_up_ik
 
 FINGER_TRAVEL_M = 0.020833  # of the electric gripper's finger joint, from closed to open
 
-_QUARTER = math.pi / 2
-_MOUNT_M, _MOUNT_YAW_RAD, _HAND_M = (0.024645, 0.219645, 0.118588), 0.7854, 0.11355
+_HALF_PI = math.pi / 2
+_MOUNT_M = (0.024645, 0.219645, 0.118588)  # the left arm's nominal mount; the right one is its mirror image
+_MOUNT_YAW_RAD = 0.7854
+_HAND_M = 0.11355  # from the last joint to the flange
 # A mount is measured for each robot at the factory. One that is further than this from the nominal is a mistake.
 _MAX_MOUNT_ERROR_M = 0.05
 _MAX_MOUNT_ERROR_RAD = 0.1
-# Each joint's name, limits and origin.
+# Each joint's name, limits in radians, and URDF origin as xyz and rpy.
 _JOINTS = (
     ("s0", (-1.70168, 1.70168), (0.055695, 0, 0.011038), (0, 0, 0)),
-    ("s1", (-2.147, 1.047), (0.069, 0, 0.27035), (-_QUARTER, 0, 0)),
-    ("e0", (-3.05418, 3.05418), (0.102, 0, 0), (_QUARTER, 0, _QUARTER)),
-    ("e1", (-0.05, 2.618), (0.069, 0, 0.26242), (-_QUARTER, -_QUARTER, 0)),
-    ("w0", (-3.059, 3.059), (0.10359, 0, 0), (_QUARTER, 0, _QUARTER)),
-    ("w1", (-1.5708, 2.094), (0.01, 0, 0.2707), (-_QUARTER, -_QUARTER, 0)),
-    ("w2", (-3.059, 3.059), (0.115975, 0, 0), (_QUARTER, 0, _QUARTER)),
+    ("s1", (-2.147, 1.047), (0.069, 0, 0.27035), (-_HALF_PI, 0, 0)),
+    ("e0", (-3.05418, 3.05418), (0.102, 0, 0), (_HALF_PI, 0, _HALF_PI)),
+    ("e1", (-0.05, 2.618), (0.069, 0, 0.26242), (-_HALF_PI, -_HALF_PI, 0)),
+    ("w0", (-3.059, 3.059), (0.10359, 0, 0), (_HALF_PI, 0, _HALF_PI)),
+    ("w1", (-1.5708, 2.094), (0.01, 0, 0.2707), (-_HALF_PI, -_HALF_PI, 0)),
+    ("w2", (-3.059, 3.059), (0.115975, 0, 0), (_HALF_PI, 0, _HALF_PI)),
 )
 # With both roll joints at 0 the arm lies in a plane. There each long link has a length, and a drop at its far end.
-_SHOULDER_M, _UPPER_M, _FORE_M, _WRIST_M = (0.069, 0.27035), (0.36442, 0.069), (0.37429, 0.01), 0.115975 + _HAND_M
+_SHOULDER_M = (0.069, 0.27035)  # outwards and upwards, from s0 to s1
+_UPPER_ARM_M = (0.36442, 0.069)
+_FOREARM_M = (0.37429, 0.01)
+_WRIST_M = 0.115975 + _HAND_M  # from w1 to the flange
 
 
 class BaxterKinematics(Kinematics):
-    """The closed form holds the roll joints e0 and w0 at 0, so a pose always has the same angles. `solve` uses all."""
+    """Kinematics of a 7-DoF Baxter arm.
+
+    The closed-form IK holds the roll joints e0 and w0 at 0, so a pose always has the same joint angles. The numerical
+    IK, `solve`, uses all seven joints.
+    """
 
     lag_s = 0.4
     speed_limits_rad_s = (1.5, 1.5, 1.5, 1.5, 4.0, 4.0, 4.0)
@@ -53,25 +62,26 @@ class BaxterKinematics(Kinematics):
     def __init__(self, robot: RobotSettings) -> None:
         base_from_mount = mount_pose(robot)
         self._mount_yaw_rad = math.atan2(base_from_mount[1, 0], base_from_mount[0, 0])
-        names, limits_rad, offsets_m, turns_rad = zip(*_JOINTS, strict=True)
-        origins = [pose_from_rpy(*origin) for origin in zip(offsets_m, turns_rad, strict=True)]
+        names, limits_rad, offsets_m, rpys_rad = zip(*_JOINTS, strict=True)
+        origins = [pose_from_rpy(*origin) for origin in zip(offsets_m, rpys_rad, strict=True)]
         origins[0] = base_from_mount @ origins[0]
         origins.append(pose_from_rpy((0, 0, _HAND_M)))
         level = math.hypot(*base_from_mount[:2, 2]) < 1e-9  # the closed form only seeds the solver on a tilted mount
         super().__init__(robot, [f"{robot.side}_{name}" for name in names], origins, np.array(limits_rad), exact=level)
 
     def flips(self, joints_rad: Array) -> bool:
-        return bool(np.ptp(joints_rad[:, 4]) > _QUARTER)
+        """Return whether the forearm roll w0 sweeps over 90° along a path of joint angles (n, joints)."""
+        return bool(np.ptp(joints_rad[:, 4]) > _HALF_PI)
 
     def _closed_form(self, x_m: Array, y_m: Array, z_m: Array, yaw_rad: Array) -> Array:
         x_m, y_m, z_m = np.array([x_m, y_m, z_m]) - self.origins[0, :3, 3:]
         bearing = np.arctan2(y_m, x_m)
-        out_m, up_m = np.hypot(x_m, y_m) - _SHOULDER_M[0], z_m + _WRIST_M - _SHOULDER_M[1]
-        lift, bend = elbow_up(out_m, up_m, math.hypot(*_UPPER_M), math.hypot(*_FORE_M))
-        upper_drop, fore_drop = (math.atan2(drop_m, length_m) for length_m, drop_m in (_UPPER_M, _FORE_M))
-        s1, e1, still = lift - upper_drop, bend + upper_drop - fore_drop, np.zeros_like(x_m)
+        radial_m, vertical_m = np.hypot(x_m, y_m) - _SHOULDER_M[0], z_m + _WRIST_M - _SHOULDER_M[1]
+        lift, bend = planar_elbow_up_ik(radial_m, vertical_m, math.hypot(*_UPPER_ARM_M), math.hypot(*_FOREARM_M))
+        upper_drop, fore_drop = (math.atan2(drop_m, length_m) for length_m, drop_m in (_UPPER_ARM_M, _FOREARM_M))
+        s1, e1, zero = lift - upper_drop, bend + upper_drop - fore_drop, np.zeros_like(x_m)
         w2 = bearing - yaw_rad + math.pi
-        return np.column_stack([bearing - self._mount_yaw_rad, s1, still, e1, still, _QUARTER - s1 - e1, w2])
+        return np.column_stack([bearing - self._mount_yaw_rad, s1, zero, e1, zero, _HALF_PI - s1 - e1, w2])
 
 
 def mount_frame(robot: RobotSettings) -> str:

@@ -1,4 +1,4 @@
-"""An arm as a chain of joints that each turn about their own z axis."""
+"""Forward and inverse kinematics of a serial chain of revolute joints, each about its own z axis."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,27 +14,31 @@ from ros_rl.core.errors import UnsafeMotionError
 from ros_rl.core.poses import inverse, pose_from_rpy
 from ros_rl.core.robot_settings import RobotSettings
 
-_STEPS, _LONGEST_STEP_RAD, _DAMPING, _SOLVED = 60, 0.3, 1e-6, 1e-9
+_IK_MAX_ITERATIONS = 60
+_IK_MAX_STEP_RAD = 0.3  # per joint and iteration, so that the linearisation holds
+_IK_DAMPING = 1e-6
+_IK_TOLERANCE = 1e-9  # in metres and in radians
 
 
 @dataclass(frozen=True)
 class Capsule:
-    """A piece of the arm's body."""
+    """A collision capsule on one of the arm's links, with its ends in that link's frame."""
 
-    link: int  # 0 is the base; link n is what the n-th joint turns
+    link: int  # 0 is the base; link n is the child of the n-th joint
     radius_m: float
     start_m: tuple[float, float, float]
     end_m: tuple[float, float, float]
-    housing: bool = False  # of a joint, which the simulator paints otherwise
+    housing: bool = False  # it is a joint's housing, which the simulator draws in another colour
 
 
 class Kinematics(ABC):
-    """The tool's frame is between the fingertips, with z pointing out of the flange and the jaws closing along x.
+    """The kinematic model and collision geometry of an arm with its tool.
 
-    A tool pose is (x, y, z, yaw), of a tool that points straight down.
+    The tool frame is the tool centre point (TCP): between the fingertips, with z pointing out of the flange and the
+    jaws closing along x. A tool pose is (x, y, z, yaw) in the base frame, of a tool that points straight down.
     """
 
-    lag_s: ClassVar[float] = 0.0  # by which the joints trail their commands
+    lag_s: ClassVar[float] = 0.0  # the delay with which the joints follow their commands
     speed_limits_rad_s: ClassVar[tuple[float, ...]]
     torque_limits_nm: ClassVar[tuple[float, ...]]
     body: Sequence[Capsule]
@@ -47,42 +51,65 @@ class Kinematics(ABC):
         limits_rad: Array,
         exact: bool = True,
     ) -> None:
-        """`origins` has each joint's pose in the link before it, and then the flange's in the last link."""
+        """Build the chain.
+
+        Args:
+            robot: Gives the joint prefix, the TCP offset and the wrist limits.
+            names: The joints' names without the prefix, from the base outwards.
+            origins: Each joint's 4 x 4 pose in its parent link, and then the flange's in the last link.
+            limits_rad: (joints, 2), the lower and upper joint limits.
+            exact: Whether the closed-form IK is exact for these origins. If not, it seeds the numerical IK.
+        """
         self.joint_names = tuple(robot.joint_prefix + name for name in names)
-        self.origins, self.limits_rad, self._exact = np.array(origins), limits_rad, exact
+        self.origins = np.array(origins)
+        self.limits_rad = limits_rad
+        self._exact = exact
         offset_m = robot.tool_x_m, robot.tool_y_m, robot.tool_length_m
         self.flange_from_tool = pose_from_rpy(offset_m, (0, 0, robot.tool_yaw_rad))
         self.wrist_range_rad = max(robot.wrist_min_rad, limits_rad[-1, 0]), min(robot.wrist_max_rad, limits_rad[-1, 1])
 
     @abstractmethod
     def flips(self, joints_rad: Array) -> bool:
-        """Whether the wrist turns over along a path (n, joints)."""
+        """Return whether the wrist flips along a path of joint angles (n, joints)."""
 
     @abstractmethod
     def _closed_form(self, x_m: Array, y_m: Array, z_m: Array, yaw_rad: Array) -> Array:
-        """The nominal arm's elbow-up angles (n, joints) for a flange that points down; NaN out of reach."""
+        """Return the nominal arm's elbow-up angles (n, joints) for a flange that points down; NaN out of reach."""
 
     def frames(self, joints_rad: Array) -> Array:
-        """For angles (n, joints), the poses (n, joints + 2, 4, 4) of the base, each link, and the flange."""
-        turns = np.tile(np.eye(4), (*joints_rad.shape, 1, 1))
-        turns[..., 0, 0] = turns[..., 1, 1] = np.cos(joints_rad)
-        turns[..., 1, 0] = np.sin(joints_rad)
-        turns[..., 0, 1] = -turns[..., 1, 0]
+        """Return the poses (n, joints + 2, 4, 4) of the base, each link and the flange, for angles (n, joints)."""
+        rotations = np.tile(np.eye(4), (*joints_rad.shape, 1, 1))
+        rotations[..., 0, 0] = rotations[..., 1, 1] = np.cos(joints_rad)
+        rotations[..., 1, 0] = np.sin(joints_rad)
+        rotations[..., 0, 1] = -rotations[..., 1, 0]
         poses = [np.broadcast_to(np.eye(4), (len(joints_rad), 4, 4))]
-        for step in (*np.swapaxes(self.origins[:-1] @ turns, 0, 1), self.origins[-1]):
-            poses.append(poses[-1] @ step)
+        for parent_from_link in (*np.swapaxes(self.origins[:-1] @ rotations, 0, 1), self.origins[-1]):
+            poses.append(poses[-1] @ parent_from_link)
         return np.stack(poses, axis=1)
 
     def forward(self, joints_rad: Array) -> Array:
-        """base_from_tool, as a 4 x 4 matrix."""
+        """Return the TCP's 4 x 4 pose in the base frame for one set of joint angles."""
         return np.asarray(self.frames(joints_rad[None])[0, -1] @ self.flange_from_tool)
 
     def tool_pose(self, joints_rad: Array) -> Array:
+        """Return the TCP's (x, y, z, yaw) in the base frame for one set of joint angles."""
         pose = self.forward(joints_rad)
         return np.append(pose[:3, 3], math.atan2(pose[1, 0], pose[0, 0]))
 
     def inverse(self, path: Array, near_rad: Array | None = None) -> Array:
-        """Elbow-up angles (n, joints) along a path of tool poses (n, 4), continuous and starting near `near_rad`."""
+        """Solve the inverse kinematics along a path of tool poses, with the elbow up.
+
+        Args:
+            path: (n, 4) or (4,), tool poses as x, y, z and yaw.
+            near_rad: Of the solutions that differ by whole revolutions, the one that starts nearest to these angles is
+                taken. The default is zero.
+
+        Returns:
+            (n, joints), continuous along the path.
+
+        Raises:
+            UnsafeMotionError: A pose is out of reach.
+        """
         path = np.atleast_2d(path)
         flanges = _pointing_down(path) @ inverse(self.flange_from_tool)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -97,24 +124,34 @@ class Kinematics(ABC):
                 "Keep the workspace and the home position within reach."
             )
         joints = np.unwrap(joints, axis=0)
-        # The controller does not wrap angles, so an equivalent angle a turn away would be a lunge.
-        turns = np.round(((0 if near_rad is None else near_rad) - joints[0]) / math.tau)
-        return np.asarray(joints + turns * math.tau)
+        # The controller does not wrap angles, so it would sweep a whole revolution to an equivalent angle.
+        revolutions = np.round(((0 if near_rad is None else near_rad) - joints[0]) / math.tau)
+        return np.asarray(joints + revolutions * math.tau)
 
     def solve(self, flanges: Array, seeds_rad: Array) -> Array:
-        """Angles for any flange poses (n, 4, 4), by damped least squares over all joints; NaN where it finds none."""
+        """Solve the inverse kinematics of arbitrary flange poses by damped least squares over all joints.
+
+        Args:
+            flanges: (n, 4, 4), in the base frame.
+            seeds_rad: (n, joints), the initial guesses.
+
+        Returns:
+            (n, joints), with a row of NaN where it does not converge.
+        """
         joints = np.array(seeds_rad, float)
-        for _ in range(_STEPS):
-            frames = self.frames(joints)
-            turn = Rotation.from_matrix(flanges[:, :3, :3] @ np.swapaxes(frames[:, -1, :3, :3], 1, 2)).as_rotvec()
-            error = np.hstack([flanges[:, :3, 3] - frames[:, -1, :3, 3], turn])
-            if (solved := np.abs(error).max(axis=1) < _SOLVED).all():
+        for _ in range(_IK_MAX_ITERATIONS):
+            poses = self.frames(joints)
+            rotation_error = Rotation.from_matrix(
+                flanges[:, :3, :3] @ np.swapaxes(poses[:, -1, :3, :3], 1, 2)
+            ).as_rotvec()
+            error = np.hstack([flanges[:, :3, 3] - poses[:, -1, :3, 3], rotation_error])
+            if (solved := np.abs(error).max(axis=1) < _IK_TOLERANCE).all():
                 break
-            axes, levers_m = frames[:, 1:-1, :3, 2], frames[:, -1:, :3, 3] - frames[:, 1:-1, :3, 3]
-            columns = np.concatenate([np.cross(axes, levers_m), axes], axis=2)  # the Jacobian, transposed
-            gram = np.swapaxes(columns, 1, 2) @ columns + _DAMPING * np.eye(6)
-            step = (columns @ np.linalg.solve(gram, error[..., None]))[..., 0]
-            joints += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP_RAD, 1)
+            axes, levers_m = poses[:, 1:-1, :3, 2], poses[:, -1:, :3, 3] - poses[:, 1:-1, :3, 3]
+            jacobian_t = np.concatenate([np.cross(axes, levers_m), axes], axis=2)
+            gram = np.swapaxes(jacobian_t, 1, 2) @ jacobian_t + _IK_DAMPING * np.eye(6)
+            step = (jacobian_t @ np.linalg.solve(gram, error[..., None]))[..., 0]
+            joints += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / _IK_MAX_STEP_RAD, 1)
         return np.where(solved[:, None], joints, np.nan)
 
 
@@ -126,7 +163,13 @@ def _pointing_down(path: Array) -> Array:
     return poses
 
 
-def elbow_up(out_m: Array, up_m: Array, upper_m: float, fore_m: float) -> tuple[Array, Array]:
-    """Two links in a vertical plane: the first one's angle below the horizontal, and the bend between them."""
-    bend = np.arccos((out_m**2 + up_m**2 - upper_m**2 - fore_m**2) / (2 * upper_m * fore_m))
-    return -np.arctan2(up_m, out_m) - np.arctan2(fore_m * np.sin(bend), upper_m + fore_m * np.cos(bend)), bend
+def planar_elbow_up_ik(radial_m: Array, vertical_m: Array, upper_arm_m: float, forearm_m: float) -> tuple[Array, Array]:
+    """Solve a two-link arm in a vertical plane for a target relative to its shoulder.
+
+    Returns:
+        The upper arm's angle below the horizontal and the elbow's bend, in radians; NaN out of reach.
+    """
+    bend = np.arccos((radial_m**2 + vertical_m**2 - upper_arm_m**2 - forearm_m**2) / (2 * upper_arm_m * forearm_m))
+    return -np.arctan2(vertical_m, radial_m) - np.arctan2(
+        forearm_m * np.sin(bend), upper_arm_m + forearm_m * np.cos(bend)
+    ), bend

@@ -20,7 +20,7 @@ from ros_rl.store.pose_files import Mount, read_mount, write_mount
 WRIST = {"camera__on_wrist": True, "robot__home_z_m": 0.42, "sim__board": "table", "sim__board_square_m": 0.04}
 
 
-class SimStand:
+class SimCalibrationRig:
     def __init__(self, **changes):
         self.world, self.cell = cell_with(**{"sim__board": "tool"} | changes)
         self.board, self.move = Board(self.world.settings.sim.board_square_m), self.cell.executor.move
@@ -31,65 +31,65 @@ class SimStand:
     def color(self):
         return replace(self.cell.camera.capture().color, base_from_camera=np.eye(4))
 
-    def gather(self, count=12):
+    def collect(self, count=12):
         return gather_by_arm(self, self.world.settings, self.board, self.cell.camera.on_wrist, count, print)
 
 
 @pytest.fixture(scope="module")
-def gathered():
-    stand = SimStand()
-    return stand.gather(), stand.cell.camera.parent_from_camera
+def collected():
+    rig = SimCalibrationRig()
+    return rig.collect(), rig.cell.camera.parent_from_camera
 
 
 def assert_true_pose(found, truth):
-    apart_m, apart_rad = difference(found.parent_from_camera, truth)
-    print(f"{apart_m * 1000:.2f} mm, {math.degrees(apart_rad):.3f} degrees, residual {found.residual_px:.2f} px")
-    assert apart_m < 0.002
-    assert apart_rad < math.radians(0.3)
+    error_m, error_rad = difference(found.parent_from_camera, truth)
+    print(f"{error_m * 1000:.2f} mm, {math.degrees(error_rad):.3f} degrees, residual {found.residual_px:.2f} px")
+    assert error_m < 0.002
+    assert error_rad < math.radians(0.3)
 
 
 @pytest.mark.parametrize("changes", [{}, WRIST, {"robot__model": "baxter"}], ids=["fixed", "wrist", "baxter"])
 def test_the_arm_shows_the_board_by_itself_and_the_true_pose_is_found(changes):
-    stand = SimStand(**changes)
-    camera = stand.cell.camera
-    assert_true_pose(calibrate(stand.gather(15), camera.on_wrist, 0.003), camera.parent_from_camera)
+    rig = SimCalibrationRig(**changes)
+    camera = rig.cell.camera
+    assert_true_pose(calibrate(rig.collect(15), camera.on_wrist, 0.003), camera.parent_from_camera)
 
 
-def test_guided_by_hand_it_takes_each_new_pose_at_rest_once(gathered):
-    samples, truth = gathered
-    stand, pictures = SimStand(), []
+def test_guided_by_hand_it_takes_each_new_pose_at_rest_once(collected):
+    samples, truth = collected
+    rig, pictures = SimCalibrationRig(), []
     stops = iter([sample.base_from_flange for sample in samples])
 
     def color():
         """The hand lets the arm rest for two pictures, and moves it during the third."""
-        pictures.append(SimStand.color(stand))
+        pictures.append(SimCalibrationRig.color(rig))
         if len(pictures) % 3 == 1:
-            stand.move(next(stops), 0.0, 0.0)
+            rig.move(next(stops), 0.0, 0.0)
         return pictures[-1]
 
-    stand.color = color
-    taken = gather_by_hand(stand, stand.board, 8, print)
+    rig.color = color
+    taken = gather_by_hand(rig, rig.board, 8, print)
     assert len({each.base_from_flange[:3, 3].round(2).tobytes() for each in taken}) == 8
     assert_true_pose(calibrate(taken, False, 0.003), truth)
 
 
-def test_one_pose_at_which_the_arm_swayed_is_left_out(gathered):
-    (first, *others), truth = gathered
+def test_one_pose_at_which_the_arm_swayed_is_left_out(collected):
+    (first, *others), truth = collected
     swayed = replace(first, base_from_flange=first.base_from_flange @ pose_from_rpy((0.02, 0.02, 0)))
     found = calibrate([swayed, *others], False, 0.003)
     assert found.poses == len(others)
     assert_true_pose(found, truth)
 
 
-def test_a_poor_calibration_is_refused(gathered):
-    samples, rng = gathered[0], np.random.default_rng(0)
+def test_a_poor_calibration_is_refused(collected):
+    samples, rng = collected[0], np.random.default_rng(0)
     slipping = [
         replace(each, base_from_flange=each.base_from_flange @ pose_from_rpy(rng.normal(0, 0.008, 3)))
         for each in samples
     ]
     spun = [
-        replace(each, base_from_flange=samples[0].base_from_flange @ pose_from_rpy((0, 0, 0), (0, 0, 0.1 * at)))
-        for at, each in enumerate(samples)
+        replace(each, base_from_flange=samples[0].base_from_flange @ pose_from_rpy((0, 0, 0), (0, 0, 0.1 * index)))
+        for index, each in enumerate(samples)
     ]
     for poor, on_wrist, message in (
         (samples[:7], False, "8 are needed"),
@@ -105,13 +105,13 @@ def test_a_poor_calibration_is_refused(gathered):
     ("changes", "message"),
     [({"sim__board": "none"}, "never saw the board"), ({"safety__keep_out": "0.4 0.6 -0.1 0.1 0 1"}, "keep-out box")],
 )
-def test_a_board_that_cannot_be_shown_is_said_so(changes, message):
+def test_a_board_that_cannot_be_shown_is_reported(changes, message):
     with pytest.raises(RosRlError, match=message):
-        SimStand(**changes).gather()
+        SimCalibrationRig(**changes).collect()
 
 
 @pytest.mark.parametrize("on_wrist", [False, True])
-def test_a_pose_file_comes_back_and_an_earlier_one_is_kept(tmp_path, on_wrist):
+def test_a_pose_file_round_trips_and_an_earlier_one_is_kept(tmp_path, on_wrist):
     path, pose = tmp_path / "camera.calib", pose_from_rpy((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
     path.write_text("earlier")
     write_mount(path, Mount(pose, on_wrist, camera_frame="optical"), "base_link", "tool0", "a note")
@@ -134,12 +134,12 @@ def test_an_opencv_without_aruco_is_named_with_its_remedy(cli, tmp_path, monkeyp
     assert (status, "4.7 or later" in error) == (2, True)
 
 
-def test_the_marker_is_found_by_depth_and_a_wrong_square_shows():
+def test_the_board_is_located_by_depth_and_a_wrong_square_size_shows():
     _, cell = cell_with(sim__board="table")
     frame, workspace = cell.camera.capture(), cell.settings.workspace
-    middle_m, apart_m = marker_m(frame, Board(0.025), workspace)
+    middle_m, error_m = marker_m(frame, Board(0.025), workspace)
     np.testing.assert_allclose(middle_m, [0.5, 0, 0.001], atol=0.001)
-    assert apart_m < 0.004 < 0.02 < marker_m(frame, Board(0.026), workspace)[1]
+    assert error_m < 0.004 < 0.02 < marker_m(frame, Board(0.026), workspace)[1]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_the_marker_is_found_by_depth_and_a_wrong_square_shows():
     ],
 )
 def test_the_table_is_measured_under_what_stands_on_it(error, background, unready):
-    _, cell = cell_with(*[(CUBE, 0.35 + 0.08 * at, 0.15 - 0.07 * at, 0) for at in range(5)])
+    _, cell = cell_with(*[(CUBE, 0.35 + 0.08 * index, 0.15 - 0.07 * index, 0) for index in range(5)])
     depth, workspace = cell.camera.capture().depth, cell.settings.workspace
     frame = replace(
         cell.camera.capture(), depth=replace(depth, base_from_camera=pose_from_rpy(*error) @ depth.base_from_camera)
@@ -182,9 +182,9 @@ def test_the_empty_table_has_less_noise_than_a_frame_and_nothing_may_move():
         ({"ages_s": [-2.0], "clock_matters": False}, ""),
     ],
 )
-def test_a_topic_is_judged_by_its_rate_and_its_clock(heard, unready):
-    stream = TopicMonitor(
+def test_a_topic_is_checked_by_its_rate_and_its_clock(measured, unready):
+    monitor = TopicMonitor(
         "joints", "/joint_states", "robot.joint_topic", 10, True, ["reliable"], False, [0, 0.01], [0.002]
     )
-    messages = [each.message for each in replace(stream, **heard).findings() if not each.ready]
+    messages = [each.message for each in replace(monitor, **measured).findings() if not each.ready]
     assert [unready in message for message in messages] == [True] * bool(unready)

@@ -57,10 +57,10 @@ def streams(depth_of, has_color, count=45, depth_frame=COLOR_FRAME, encoding="16
 
 @pytest.fixture
 def preview(cli, tmp_path):
-    def run(bag, *words, every_s=0.3):
+    def run(bag, *arguments, every_s=0.3):
         bag = write_mcap(tmp_path / "bag.mcap", bag) if isinstance(bag, list) else bag
         options = "--out", tmp_path / "out", "--task", "clear", "--policy", "heuristic", "--every", every_s, "--json"
-        status, out, err = cli("bag", "preview", bag, *options, *words)
+        status, out, err = cli("bag", "preview", bag, *options, *arguments)
         assert status == 0, err
         frames = json.loads(out)["frames"]
         return {each["time"]: read_heightmap(tmp_path / "out" / f"{at:05d}.npz") for at, each in enumerate(frames)}
@@ -102,7 +102,7 @@ def test_a_missing_colour_image_does_not_move_the_camera(preview, matrix, has_co
         np.testing.assert_array_equal(heightmap.height_m, clean[0].height_m)
 
 
-def test_nor_does_it_on_the_graph(graph, matrix):
+def test_a_missing_colour_image_does_not_move_the_camera_on_the_graph(graph, matrix):
     graph.start("heightmap", camera__pose=str(matrix), camera__timeout_s=60)
     graph.node.create_publisher(TFMessage, "tf_static", latched()).publish(EXTRINSICS[2])
     camera = FakeCamera(graph, DEPTH_MM, None, LENS, None, frames=(DEPTH_FRAME, COLOR_FRAME))

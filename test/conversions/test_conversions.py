@@ -106,8 +106,8 @@ def test_cv_bridge_reads_the_same_colours():
         (compressed("16UC1; compressedDepth rvl", b"abc"), "cut off"),
     ],
 )
-def test_what_cannot_be_depth_is_refused(message, complaint):
-    with pytest.raises(RosRlError, match=complaint):
+def test_what_cannot_be_depth_is_refused(message, expected):
+    with pytest.raises(RosRlError, match=expected):
         read_depth(message, Settings().camera)
 
 
@@ -122,8 +122,8 @@ def test_rvl_round_trip(pixels):
 
 def test_intrinsics_follow_binning_and_the_region_of_interest():
     roi = RegionOfInterest(x_offset=40, y_offset=20, width=400, height=300)
-    lens = read_intrinsics(camera_info(LENS, binning_x=2, binning_y=2, roi=roi))
-    assert lens == Intrinsics(200, 150, 309.31, 309.31, 140.0, 110.0)
+    intrinsics = read_intrinsics(camera_info(LENS, binning_x=2, binning_y=2, roi=roi))
+    assert intrinsics == Intrinsics(200, 150, 309.31, 309.31, 140.0, 110.0)
 
 
 def test_a_rectified_image_is_described_by_the_projection_matrix():
@@ -138,10 +138,10 @@ def test_a_camera_info_of_zeros_is_refused():
 
 
 @given(st.sampled_from([-2, 0, 2]), st.floats(0.005, 0.03), st.sets(st.integers(0, 25), max_size=8))
-def test_pairs_are_taken_after_the_moment_whatever_the_cameras_clock(clock_error_s, lag_s, dropped):
+def test_pairs_are_exposed_after_the_request_whatever_the_cameras_clock(clock_error_s, lag_s, dropped):
     pairer, frame = FramePairer(0.25, 0.035), 0
     while not (pair := pairer.pair()):
-        stamp_s = 100 - 0.24 + frame / 30 + clock_error_s  # the first frames were exposed before the moment, 100
+        stamp_s = 100 - 0.24 + frame / 30 + clock_error_s  # the first frames were exposed before the request at 100 s
         pairer.add("color", Image(header=header(stamp_s + lag_s)))
         if frame not in dropped:
             pairer.add("depth", Image(header=header(stamp_s)))
@@ -160,11 +160,11 @@ def test_a_cameras_odometry_does_not_replace_its_static_mount():
 
 
 def test_transforms_are_chained_and_interpolated_but_not_extrapolated():
-    tree, still = TransformTree(), [0, 0, 0, 1]
-    tree.add(tf("world", "/base", pose_from([0, 0, 1], still)), static=True)
-    tree.add(tf("wrist", "camera", pose_from([1, 0, 0], still)), static=True)
+    tree, identity = TransformTree(), [0, 0, 0, 1]
+    tree.add(tf("world", "/base", pose_from([0, 0, 1], identity)), static=True)
+    tree.add(tf("wrist", "camera", pose_from([1, 0, 0], identity)), static=True)
     tree.add(tf("world", "wrist", pose_from([0, 0, 4], [0, 0, 1, 0.01]), 12), static=False)
-    tree.add(tf("world", "wrist", pose_from([0, 0, 2], still), 10), static=False)
+    tree.add(tf("world", "wrist", pose_from([0, 0, 2], identity), 10), static=False)
     np.testing.assert_allclose(tree.lookup("base", "camera", 11)[:3, 3], [0, 1, 2], atol=0.011)
     with pytest.raises(RosRlError, match=r"known from 10\.00 to 12\.00"):
         tree.lookup("base", "camera", 13)

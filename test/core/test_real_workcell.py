@@ -40,8 +40,8 @@ def test_a_real_arm_has_the_stock_files_limits_unless_it_is_given_others(model):
     ("words", "speed_m_s"),
     [("doctor", 0.08), ("doctor --sim", 0.25), ("eval", 0.25), ("teach --out x --live", 0.08), ("teach --out x", 0.25)],
 )
-def test_only_a_command_that_joins_a_real_cell_gets_the_cautious_defaults(words, speed_m_s):
-    arguments = build_parser()[0].parse_args(words.split())
+def test_only_a_command_that_joins_a_real_cell_gets_the_cautious_defaults(command, speed_m_s):
+    arguments = build_parser()[0].parse_args(command.split())
     assert settings_of(arguments, {}).robot.approach_speed_m_s == speed_m_s
 
 
@@ -71,8 +71,8 @@ def test_a_real_executor_refuses_the_simulators_file(graph):
     assert "These settings are for the simulator" in graph.output("executor")
 
 
-def test_the_doctor_reports_both(graph):
-    words = ["doctor", "--cell", CONFIG / "sim.yaml", "--set", "robot.timeout_s=0.1", "--namespace", graph.namespace]
-    done = subprocess.run([sys.executable, "-m", "ros_rl", *words, "--json"], capture_output=True, timeout=PATIENCE_S)
+def test_the_doctor_reports_a_simulators_file_and_a_missing_tool_length(graph):
+    command = ["doctor", "--cell", CONFIG / "sim.yaml", "--set", "robot.timeout_s=0.1", "--namespace", graph.namespace]
+    done = subprocess.run([sys.executable, "-m", "ros_rl", *command, "--json"], capture_output=True, timeout=PATIENCE_S)
     unready = {check["name"] for check in json.loads(done.stdout)["checks"] if not check["ready"]}
     assert {"cell file", "tool length"} <= unready

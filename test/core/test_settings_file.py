@@ -32,7 +32,7 @@ MISTAKES = {
 }
 
 
-def written(folder, text):
+def write_settings(folder, text):
     (folder / "cell.yaml").write_text(text)
     return folder / "cell.yaml"
 
@@ -40,31 +40,31 @@ def written(folder, text):
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_key_that_would_have_no_effect_is_refused_in_process_and_by_a_launch(cli, tmp_path, mistake):
     text, message = MISTAKES[mistake]
-    path = written(tmp_path, text)
+    path = write_settings(tmp_path, text)
     with pytest.raises(RosRlError, match=message):
         Settings().updated(read_settings_file(path))
     status, _, err = cli("launch", "sim", f"config:={path}")
     assert (status, message in err) == (2, True)
 
 
-def test_the_query_of_ros2_launch_refuses_it_before_any_node_starts(tmp_path):
+def test_the_query_of_ros2_launch_refuses_a_bad_file_before_any_node_starts(tmp_path):
     text, message = MISTAKES["beside ros__parameters"]
-    for path, expected in ((written(tmp_path, text), message), (tmp_path / "absent.yaml", "Cannot read")):
+    for path, expected in ((write_settings(tmp_path, text), message), (tmp_path / "absent.yaml", "Cannot read")):
         environment = os.environ | {query.SETTINGS_FILE_VARIABLE: str(path)}
         done = subprocess.run([*query.COMMAND, "launchers"], env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stdout, expected in done.stderr) == (2, "", True)
 
 
 @pytest.mark.parametrize("mistake", ["beside ros__parameters", "beside the wildcard", "key twice", "nested and dotted"])
-def test_a_node_that_is_started_by_hand_refuses_it(tmp_path, mistake):
-    path = written(tmp_path, MISTAKES[mistake][0])
+def test_a_node_that_is_started_by_hand_refuses_a_bad_file(tmp_path, mistake):
+    path = write_settings(tmp_path, MISTAKES[mistake][0])
     command = [sys.executable, executable("executor"), "--ros-args", "--params-file", path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     assert (done.returncode, str(path) in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
 def test_a_node_accepts_a_parameter_file_that_also_addresses_other_nodes(tmp_path):
-    path = written(tmp_path, f"{HEAD}{SAFETY}controller_manager:\n  ros__parameters:\n    update_rate: 500\n")
+    path = write_settings(tmp_path, f"{HEAD}{SAFETY}controller_manager:\n  ros__parameters:\n    update_rate: 500\n")
     assert read_parameter_file(path) == {"safety.keep_out": BOX.strip('"')}
 
 
@@ -88,7 +88,7 @@ reset: {tray: [0.3, 0.5, 0.25, 0.4]}
 
 
 def test_lists_nulls_and_empty_sections_mean_what_they_say(tmp_path):
-    settings = Settings().updated(read_settings_file(written(tmp_path, LISTS)))
+    settings = Settings().updated(read_settings_file(write_settings(tmp_path, LISTS)))
     assert (settings.task.color_names, settings.robot.drop_off_m) == (["red", "blue"], (0.2, -0.4, 0))
     assert settings.safety.keep_out_m == [(-1, -0.45, -1, 1, 0, 1.5), (1, 2, -1, 1, 0, 1)]
     assert (settings.tray.bounds_m[:4], settings.camera.color_topic) == ([0.3, 0.5, 0.25, 0.4], "")
@@ -120,7 +120,10 @@ def test_a_launch_gives_its_nodes_the_same_settings(cli, tmp_path):
     ],
 )
 def test_the_keeper_for_which_all_nodes_wait_checks_the_file(tmp_path, text, message):
-    environment = os.environ | {query.SETTINGS_FILE_VARIABLE: str(written(tmp_path, text)), ROBOTS_VARIABLE: "ur5 ur5e"}
+    environment = os.environ | {
+        query.SETTINGS_FILE_VARIABLE: str(write_settings(tmp_path, text)),
+        ROBOTS_VARIABLE: "ur5 ur5e",
+    }
     command = [sys.executable, executable("keeper"), "--ros-args", "-p", "safety.simulated:=True"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S)
     assert (done.returncode, message in done.stderr) == (2, True)

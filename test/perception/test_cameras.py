@@ -12,18 +12,21 @@ from ros_rl.tasks.towers import find_towers
 TOWER = ((0.05, 0.05, 0.2), 0.58, 0.0, 0)
 
 
-def sight(**changes):
+def fused_heightmap(**changes):
     _, cell = cell_with(TOWER, (CUBE, 0.4, 0.12, 0), **changes)
     return fuse({name: camera.capture() for name, camera in cell.cameras.items()}, cell.settings)
 
 
 def test_a_second_camera_fills_the_shadows_and_a_wrong_pose_gets_a_warning():
-    one, two = sight(), sight(camera2__preset="kinect")
+    one, two = fused_heightmap(), fused_heightmap(camera2__preset="kinect")
     shadow = np.s_[105:119, 90:130]
     assert np.isnan(one.heightmap.height_m[shadow]).mean() > 0.9
     assert np.isnan(two.heightmap.height_m[shadow]).mean() < 0.2
     assert (two.disagreement, two.heightmap.top_m) == ("", pytest.approx(0.2, abs=0.003))
-    assert "'camera' and 'camera2' differ" in sight(camera2__preset="kinect", sim__pose_error_m=0.02).disagreement
+    assert (
+        "'camera' and 'camera2' differ"
+        in fused_heightmap(camera2__preset="kinect", sim__pose_error_m=0.02).disagreement
+    )
 
 
 def test_a_wrist_camera_from_a_matrix_file_and_a_compressed_fixed_one_agree_through_the_graph(graph):

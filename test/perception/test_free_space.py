@@ -69,16 +69,16 @@ def test_space_that_is_out_of_view_over_the_workspace_has_no_bound():
     frame = cell.camera.capture()
     heightmap = observe({"camera": frame}, world.settings).heightmap
     assert (ceiling_at(heightmap, 0.71, 0.21), ceiling_at(heightmap, 0.5, 0.0) < 0.01) == (UNBOUNDED_Z_M, True)
-    finding = coverage_finding([frame], world.settings.workspace)
-    assert (finding.ready, "table itself is out of view" in finding.message) == (False, True)
+    result = coverage_finding([frame], world.settings.workspace)
+    assert (result.ready, "table itself is out of view" in result.message) == (False, True)
 
 
 def test_the_doctor_says_which_part_of_the_volume_no_camera_covers():
     world, cell = cell_of_scene()
-    finding = coverage_finding([cell.camera.capture()], world.settings.workspace)
-    assert finding.ready
-    assert "x 0.28 to 0.3" in finding.message
-    assert "over 0.23 m high stops the arm" in finding.message
+    result = coverage_finding([cell.camera.capture()], world.settings.workspace)
+    assert result.ready
+    assert "x 0.28 to 0.3" in result.message
+    assert "over 0.23 m high stops the arm" in result.message
 
 
 def test_a_wall_in_a_keep_out_box_beside_the_workspace_does_not_stop_the_arm():
@@ -99,12 +99,12 @@ def test_a_wall_in_a_keep_out_box_beside_the_workspace_does_not_stop_the_arm():
         ({"cylinder": [0.003, 0.05], "fixed": True, "depth": "missing"}, "no depth readings"),
     ],
 )
-def test_a_table_with_anything_on_it_is_not_clear_and_the_remark_says_where(thing, words):
-    world, cell = cell_of_scene(thing | {"at": [0.6, -0.1]})
+def test_a_table_with_anything_on_it_is_not_clear_and_the_remark_says_where(leftover, expected):
+    world, cell = cell_of_scene(leftover | {"at": [0.6, -0.1]})
     task, heightmap = make_task(world.settings), cell.observe()
     assert task.read(heightmap).progress == 0
     remark = task.remark(heightmap)
-    assert words in remark
+    assert expected in remark
     x_m, y_m = map(float, remark.partition("(")[2].partition(")")[0].split(","))
     assert (x_m, y_m) == pytest.approx((0.6, -0.1), abs=0.03)
 

@@ -16,7 +16,7 @@ SMALL = Intrinsics(80, 60, 77.0, 79.0, 41.0, 29.0)
 
 
 @given(st.integers(0, 10**6))
-def test_it_agrees_with_sorting_the_cloud(seed):
+def test_projection_agrees_with_sorting_the_cloud(seed):
     rng = np.random.default_rng(seed)
     pose = looking_at(rng.uniform((0.2, -0.3, 0.6), (0.8, 0.3, 0.9)), np.array([0.5, 0, 0]), np.array([0.3, 1, 0]))
     depth = view_of_box(SMALL, pose)[0] - rng.uniform(0, 0.4, (60, 80)).astype(np.float32)

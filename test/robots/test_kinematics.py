@@ -50,7 +50,7 @@ def test_paths_are_straight_within_the_speed_limits_and_end_at_rest(start, end, 
         assert np.linalg.norm(np.diff(points, axis=0), axis=1).max() / (times_s[1] - times_s[0]) < 0.51
 
 
-def test_a_wrist_that_is_a_turn_away_does_not_lunge():
+def test_a_wrist_that_is_a_revolution_away_does_not_unwind():
     start = UR5.inverse(np.array([0.5, 0, 0.2, 0]))[0] + [0, 0, 0, 0, 0, math.tau]
     path = plan_path(start, [Waypoint(0.5, 0.1, 0.2, 0.3, 0.5)], ROBOT)
     assert np.abs(path.positions_rad - start).max() < 0.5
