@@ -75,9 +75,8 @@ def _check_pose_diversity(samples: Sequence[Sample]) -> None:
             "face the camera."
         )
     rotations = Rotation.from_matrix([each.base_from_flange[:3, :3] for each in samples])
-    spreads_rad = np.linalg.svd((rotations.mean().inv() * rotations).as_rotvec(), compute_uv=False) / math.sqrt(
-        len(samples)
-    )
+    deviations_rad = (rotations.mean().inv() * rotations).as_rotvec()
+    spreads_rad = np.linalg.svd(deviations_rad, compute_uv=False) / math.sqrt(len(samples))
     if spreads_rad[1] < _MIN_SPREAD_RAD:
         raise RosRlError(
             "The poses rotate about one axis at most, which leaves the camera's position undetermined. Tilt the tool "

@@ -25,7 +25,7 @@ class AgentSettings(SettingsSection):
     learning_rate: float = setting(0.001, "Adam learning rate.", within=(1e-7, 0.1))
     anneal_steps: int = setting(
         0,
-        "Time scale of the linear learning rate decay, which stops at a tenth; 0 for a constant rate.",
+        "The learning rate decays linearly towards 0 at this step, but stops at a tenth; 0 for a constant rate.",
         within=(0, 10**8),
     )
     batch_size: int = setting(64, "Minibatch size, in environment steps.", within=(1, 65536))

@@ -172,7 +172,7 @@ def test_the_empty_table_has_less_noise_than_a_frame_and_nothing_may_move():
 
 
 @pytest.mark.parametrize(
-    ("heard", "unready"),
+    ("measured", "unready"),
     [
         ({}, ""),
         ({"offers": []}, "correct robot.joint_topic"),

@@ -93,7 +93,7 @@ def test_cv_bridge_reads_the_same_colours():
 
 
 @pytest.mark.parametrize(
-    ("message", "complaint"),
+    ("message", "expected"),
     [
         (image(MM.astype(np.uint8), "mono8"), "8-bit"),
         (image(RGB, "rgb8"), "carries colour"),

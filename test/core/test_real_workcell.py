@@ -37,7 +37,7 @@ def test_a_real_arm_has_the_stock_files_limits_unless_it_is_given_others(model):
 
 
 @pytest.mark.parametrize(
-    ("words", "speed_m_s"),
+    ("command", "speed_m_s"),
     [("doctor", 0.08), ("doctor --sim", 0.25), ("eval", 0.25), ("teach --out x --live", 0.08), ("teach --out x", 0.25)],
 )
 def test_only_a_command_that_joins_a_real_cell_gets_the_cautious_defaults(command, speed_m_s):

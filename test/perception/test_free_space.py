@@ -89,7 +89,7 @@ def test_a_wall_in_a_keep_out_box_beside_the_workspace_does_not_stop_the_arm():
 
 
 @pytest.mark.parametrize(
-    ("thing", "words"),
+    ("leftover", "expected"),
     [
         ({"box": [0.015, 0.015, 0.04]}, "Something remains"),
         ({"box": [0.08, 0.08, 0.01]}, "Something remains"),
