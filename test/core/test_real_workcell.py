@@ -42,7 +42,7 @@ def test_a_real_arm_has_the_stock_files_limits_unless_it_is_given_others(model):
 )
 def test_only_a_command_that_joins_a_real_cell_gets_the_cautious_defaults(command, speed_m_s):
     arguments = build_parser()[0].parse_args(command.split())
-    assert settings_of(arguments, {}).robot.approach_speed_m_s == speed_m_s
+    assert settings_of(arguments, {}, scope="*").robot.approach_speed_m_s == speed_m_s
 
 
 @pytest.mark.parametrize("model", ["ur5", "baxter"])
