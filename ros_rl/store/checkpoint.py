@@ -1,70 +1,96 @@
-"""A policy's weights and a trainer's state, as safetensors: tensors and plain data, never code."""
+"""A policy's checkpoint and a trainer's snapshot, both stored in the container of `tensor_files`."""
 
-import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
 from ros_rl.core.settings_base import Value
-from ros_rl.store.tensor_files import MALFORMED, MAX_BYTES, facts_in
+from ros_rl.store.tensor_files import MAX_BYTES, TensorFormat
 
-FORMAT_VERSION = SNAPSHOT_VERSION = 1
-METADATA_KEY, _SNAPSHOT_KEY = "ros_rl", "ros_rl trainer"
-_FACTS = {"network": str, "task": str, "resolution_m": float, "number": int, "total_actions": int, "settings": dict}
+METADATA_KEY = "ros_rl"
+_CHECKPOINT_FORMAT = TensorFormat(
+    "checkpoint",
+    METADATA_KEY,
+    "ros-rl train",
+    remedy="Use a run folder or a .safetensors file written by `ros-rl train`.",
+)
+_SNAPSHOT_FORMAT = TensorFormat(
+    "trainer snapshot",
+    "ros_rl trainer",
+    "ros-rl train",
+    remedy="Delete the run's trainer.safetensors: training then resumes from its weights and its log.",
+    finite_only=False,  # It holds replay data as well as weights.
+)
+_FIELD_TYPES = {
+    "network": str,
+    "task": str,
+    "resolution_m": float,
+    "number": int,
+    "total_actions": int,
+    "settings": dict,
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """The weights of an affordance policy, with a record of how they were trained.
+
+    Every field but `tensors` is stored in the file's metadata under its own name.
+
+    Attributes:
+        tensors: The network's state dict.
+        network: The architecture, as in the setting `network.name`.
+        task: The name of the task that it was trained for.
+        resolution_m: The heightmap pixel size that it was trained at.
+        number: How many of its own run's transitions it has learned from.
+        total_actions: The same count, plus those of the runs that it was initialised from.
+        command: The command line that trained it.
+        settings: All settings of that run, by dotted name.
+        rating: The recent trial and action success rates. The checkpoint with the highest sum is the run's best.
+        loss: A running mean of the training loss.
+    """
+
     tensors: dict[str, Array]
     network: str
     task: str
     resolution_m: float
-    number: int  # how many of its own run's transitions it has learned from
-    total_actions: int  # and from those of the runs that it was started from
+    number: int
+    total_actions: int
     command: str
     settings: dict[str, Value]
-    rating: list[float] = field(default_factory=list)  # lately: the shares of trials and of actions that worked
-    loss: float = 0.0  # a running mean
+    rating: list[float] = field(default_factory=list)
+    loss: float = 0.0
 
     def to_bytes(self) -> bytes:
-        facts = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}
-        return safetensors.numpy.save(self.tensors, {METADATA_KEY: json.dumps({"format": FORMAT_VERSION, **facts})})
+        """Serialise the checkpoint as a safetensors file."""
+        metadata = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "tensors"}
+        return _CHECKPOINT_FORMAT.to_bytes(self.tensors, metadata)
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str) -> "Checkpoint":
-        remedy = "Use a run folder or a .safetensors file written by `ros-rl train`."
-        if data[8:9] != b"{":
-            raise RosRlError(f"{source} is not a safetensors file, and pickles are never loaded. {remedy}")
+        """Parse and validate a serialised checkpoint. Error messages begin with `source`."""
+        tensors, metadata = _CHECKPOINT_FORMAT.from_bytes(data, source)
         try:
-            tensors = safetensors.numpy.load(data)
-        except (safetensors.SafetensorError, KeyError, TypeError) as error:
-            raise RosRlError(f"{source} is cut off or damaged ({error}). Copy it again.") from None
-        try:
-            facts = facts_in(data, METADATA_KEY)
-            version = facts.pop("format")
-            if version != FORMAT_VERSION:
-                raise RosRlError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade ros_rl.")
-            checkpoint = cls(tensors, **facts)
-        except MALFORMED:
-            raise RosRlError(f"{source} holds another program's tensors. {remedy}") from None
-        if odd := [name for name, kind in _FACTS.items() if not isinstance(getattr(checkpoint, name), kind)]:
-            raise RosRlError(f"{source} is damaged: its '{odd[0]}' is of the wrong type. Copy it again.")
-        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-            raise RosRlError(f"{source} holds weights that are NaN or infinite. Use an earlier checkpoint.")
+            checkpoint = cls(tensors, **metadata)
+        except TypeError:  # A key is missing or unknown.
+            raise _CHECKPOINT_FORMAT.wrong_kind_error(source) from None
+        for name, expected_type in _FIELD_TYPES.items():
+            if not isinstance(getattr(checkpoint, name), expected_type):
+                raise RosRlError(f"{source} is damaged: its '{name}' is of the wrong type. Copy it again.")
         return checkpoint
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        """Read and validate a checkpoint file."""
         return cls.from_bytes(read_bytes(path, "checkpoint", MAX_BYTES), f"The checkpoint '{path}'")
 
     def check_fits(self, task: str, resolution_m: float) -> None:
+        """Raise RosRlError unless the policy was trained for this task and this heightmap resolution."""
         if self.task != task:
             raise RosRlError(f"The policy was made for the task '{self.task}', not '{task}'. Use one made for it.")
         if not np.isclose(self.resolution_m, resolution_m):
@@ -76,25 +102,23 @@ class Checkpoint:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """All that a trainer needs, beside its run's log, to go on as if it had never stopped."""
+    """The state that a trainer needs, beside its run's log, to resume as if it had never stopped.
+
+    Tensor names carry a prefix for each component, such as `optimizer.` or `target.`. The metadata is JSON data.
+    """
 
     tensors: dict[str, Array]
     facts: dict[str, Any]
 
     def to_bytes(self) -> bytes:
-        tensors = {name: np.array(tensor, order="C") for name, tensor in self.tensors.items()}
-        return safetensors.numpy.save(tensors, {_SNAPSHOT_KEY: json.dumps({"format": SNAPSHOT_VERSION, **self.facts})})
+        """Serialise the snapshot as a safetensors file."""
+        return _SNAPSHOT_FORMAT.to_bytes(self.tensors, self.facts)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Snapshot":
-        remedy = "Delete the run's trainer.safetensors: training then goes on from its weights and its log."
-        try:
-            tensors, facts = safetensors.numpy.load(data), facts_in(data, _SNAPSHOT_KEY)
-        except (safetensors.SafetensorError, *MALFORMED):
-            raise RosRlError(f"The trainer's state is cut off or damaged. {remedy}") from None
-        if (version := facts.pop("format", None)) != SNAPSHOT_VERSION:
-            raise RosRlError(f"The trainer's state has format version {version}. Upgrade ros_rl.")
-        return cls(tensors, facts)
+        """Parse a serialised snapshot, raising RosRlError if it is damaged or of another version."""
+        return cls(*_SNAPSHOT_FORMAT.from_bytes(data, "The trainer snapshot"))
 
     def part(self, prefix: str) -> dict[str, Array]:
-        return {name.removeprefix(prefix): each for name, each in self.tensors.items() if name.startswith(prefix)}
+        """Return the tensors whose names begin with `prefix`, with that prefix removed."""
+        return {name.removeprefix(prefix): tensor for name, tensor in self.tensors.items() if name.startswith(prefix)}

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded, read_bytes
-from ros_rl.store.tensor_files import MAX_BYTES
+from ros_rl.store.tensor_files import MAX_BYTES, is_safetensors
 
 
 def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
     """A state dict from a safetensors file or one of PyTorch's, under today's names for a DenseNet's layers."""
     data = read_bytes(home_expanded(path), what, MAX_BYTES)
     try:
-        if data[8:9] == b"{":
+        if is_safetensors(data):
             content = safetensors.torch.load(data)
         else:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors
-
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
 from ros_rl.store.pose_files import read_mount
 from ros_rl.store.run import AGENT, BEST, DATABASE, POLICY, PREDICTOR, SNAPSHOT
+from ros_rl.store.tensor_files import has_metadata_key
 
 RUN_WEIGHTS = (POLICY, BEST, SNAPSHOT, AGENT, PREDICTOR, "checkpoints")
 _RUN_PARTS = (*RUN_WEIGHTS, "bags", "sweep.json", *(DATABASE + ending for ending in ("", "-wal", "-shm", "-journal")))
@@ -46,12 +45,7 @@ def _is_board(path: Path) -> bool:
 
 def tensor_kind(name: str, metadata_key: str) -> FileKind:
     """Return the kind of safetensors file that has this key in its metadata."""
-
-    def recognizes(path: Path) -> bool:
-        with safetensors.safe_open(path, "numpy") as file:
-            return metadata_key in (file.metadata() or {})
-
-    return FileKind(name, recognizes)
+    return FileKind(name, lambda path: has_metadata_key(path, metadata_key))
 
 
 REPORT = FileKind("a page of `ros-rl report`", _starting(rb'.*<meta name="generator" content="ros_rl">'))
@@ -93,7 +87,7 @@ def _check_target(path: Path, target: Path, kind: FileKind, inputs: Iterable[Pat
         return
     if any(each.exists() and target.samefile(each) for each in inputs):
         raise RosRlError(f"'{path}' is also an input of this command, and would be lost. Name another file.")
-    with suppress(OSError, RosRlError, safetensors.SafetensorError, zipfile.BadZipFile):
+    with suppress(OSError, RosRlError, zipfile.BadZipFile):
         if not target.stat().st_size or kind.recognizes(target):
             return
     raise RosRlError(f"'{path}' exists and is not {kind.name}, so it is not replaced. Name another file, or delete it.")
