@@ -1,4 +1,4 @@
-"""A real Chromium, driven over its debugging pipe."""
+"""A headless Chromium, driven by the DevTools protocol over a pipe."""
 
 import itertools
 import json
@@ -17,7 +17,8 @@ def chromium_command(profile):
         pytest.skip("there is no Chromium on the PATH")
     quiet = "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"
     local = "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1", f"--user-data-dir={profile}"
-    return [browser, "--headless", *quiet, *local] + ["--no-sandbox"] * (os.geteuid() == 0)  # or root cannot start it
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium does not start as root without it.
+    return [browser, "--headless", *quiet, *local, *as_root]
 
 
 class Browser:
@@ -29,7 +30,8 @@ class Browser:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        self._numbers, self._unread = itertools.count(), b""
+        self._message_ids = itertools.count()
+        self._unread = b""
 
     def __enter__(self):
         return self
@@ -39,7 +41,9 @@ class Browser:
         self._process.communicate()
 
     def call(self, method, tab=None, **params):
-        message = {"id": next(self._numbers), "method": method, "params": params} | ({"sessionId": tab} if tab else {})
+        message = {"id": next(self._message_ids), "method": method, "params": params}
+        if tab:
+            message["sessionId"] = tab
         self._process.stdin.write(json.dumps(message).encode() + b"\0")
         self._process.stdin.flush()
         while True:
@@ -48,26 +52,27 @@ class Browser:
                 assert more, "the browser has ended"
                 self._unread += more
             text, _, self._unread = self._unread.partition(b"\0")
-            if (answer := json.loads(text)).get("id") == message["id"]:
-                return answer.get("result", {})
+            if (response := json.loads(text)).get("id") == message["id"]:
+                return response.get("result", {})
 
     def open(self, address):
         target = self.call("Target.createTarget", url=address)["targetId"]
         return self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
 
     def until(self, tab, script):
+        """Evaluate a script in a tab until its value is truthy, and return that value."""
         deadline = time.monotonic() + PATIENCE_S
         while True:
-            answer = self.call("Runtime.evaluate", tab, expression=script, returnByValue=True, awaitPromise=True)
-            if value := answer.get("result", {}).get("value"):
+            response = self.call("Runtime.evaluate", tab, expression=script, returnByValue=True, awaitPromise=True)
+            if value := response.get("result", {}).get("value"):
                 return value
-            assert time.monotonic() < deadline, f"waited in vain for {script}"
+            assert time.monotonic() < deadline, f"timed out waiting for {script}"
             time.sleep(0.05)
 
     def drag(self, tab, element, start=(0.5, 0.5), end=None):
-        """With the mouse. Points are shares of the element, from its lower left."""
+        """Drag the mouse over an element. Points are fractions of its size, from its lower left corner."""
         box = self.until(tab, f"document.getElementById('{element}').getBoundingClientRect().toJSON()")
         end = start if end is None else end
-        for kind, (right, up) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
-            at = {"x": box["left"] + right * box["width"], "y": box["bottom"] - up * box["height"]}
-            self.call("Input.dispatchMouseEvent", tab, type=kind, button="left", clickCount=1, **at)
+        for event_type, (right, up) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            position = {"x": box["left"] + right * box["width"], "y": box["bottom"] - up * box["height"]}
+            self.call("Input.dispatchMouseEvent", tab, type=event_type, button="left", clickCount=1, **position)

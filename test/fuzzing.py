@@ -1,4 +1,4 @@
-"""Damaging files, and capping what reading one may cost."""
+"""Random damage to files, and limits on the memory and CPU time that reading one may take."""
 
 import re
 import resource
@@ -8,30 +8,43 @@ from pathlib import Path
 
 import pytest
 
-MAX_BYTES, MAX_CPU_S = 1_500_000_000, 20  # a sound file of these sizes takes under a hundredth of either
-WORDS = [
+# Reading an intact sample takes under a hundredth of either limit.
+MAX_BYTES = 1_500_000_000
+MAX_CPU_S = 20
+EDGE_CASE_WORDS = [
     *("", "0", "-1", "0.5", "nan", "inf", "-inf", "1e308", "1e39", "1e-320", "1e999", "4294967296", "9" * 400),
     *("9" * 5000, "\N{ARABIC-INDIC DIGIT THREE}", "\N{SUPERSCRIPT TWO}", "1_0", "0x10", "true", "null", "~", "~nobody"),
     *("é", "[]", "{}", "[[1]]", '{"a": 1}', '"', '""', '"\\0"', '"\\ud800"', '"\\UFFFFFFFF"', "&a [*a]", "!!binary x"),
     *("? [a]", "2001-13-45", "$(", "$(var)", "$(var sim)", "&#10;", "..", "[\n" * 1600, "a" * 20_000),
     *("\0", "\n", ",", ";"),
 ]
-NUMBERS = [b"\0", b"\xff", b"\x80", bytes(4), b"\xff" * 4, b"\xff\xff\xff\x7f", b"\0\0\xc0\x7f", bytes(8), b"\xff" * 8]
-NUMBERS += [b"\0\0\0\0\0\0\xf0\x7f", b"\0\0\0\0\0\0\xe0\x7f"]  # an infinity, and nearly one
+EDGE_CASE_BYTES = [
+    b"\0",
+    b"\xff",
+    b"\x80",
+    bytes(4),
+    b"\xff" * 4,
+    b"\xff\xff\xff\x7f",
+    b"\0\0\xc0\x7f",
+    bytes(8),
+    b"\xff" * 8,
+]
+EDGE_CASE_BYTES += [b"\0\0\0\0\0\0\xf0\x7f", b"\0\0\0\0\0\0\xe0\x7f"]  # As float64: infinity, and 9e307.
 
 
 def damaged(content, rng):
+    """Return the text edited, or the bytes corrupted, in one to four places."""
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
         content = (_edited if isinstance(content, str) else _corrupted)(content, rng)
     return content
 
 
 def _edited(text, rng):
-    """As a person or a script would: by words and lines."""
+    """Change a word or a line, as a person or a script might."""
     if rng.random() < 0.7:
         pattern = rng.choice([r"[\w.+-]+", r"[\w.+-]+", r'"[^"\n]*"|\[[^][]*\]|\{[^{}]*\}|\S+', r"\W"])
         found = list(re.finditer(pattern, text)) or [re.match("", text)]
-        word, new = rng.choice(found), rng.choice(WORDS) if rng.random() < 0.8 else rng.choice(found)[0]
+        word, new = rng.choice(found), rng.choice(EDGE_CASE_WORDS) if rng.random() < 0.8 else rng.choice(found)[0]
         return text[: word.start()] + new + text[word.end() :]
     lines = text.splitlines(keepends=True) or [""]
     at = rng.randrange(len(lines))
@@ -40,10 +53,10 @@ def _edited(text, rng):
 
 
 def _corrupted(data, rng):
-    """As a disk or a link would. Headers and indexes lie at the two ends, so those are hit most."""
-    near = int((len(data) + 1) ** rng.random()) - 1
-    at = rng.choice([near, len(data) - near, rng.randint(0, len(data))])
-    new, length = rng.choice(NUMBERS), rng.choice([1, 4, 64, 4096])
+    """Corrupt bytes as a disk or a network might. Headers and indexes lie at the two ends, so those are hit most."""
+    distance_from_end = int((len(data) + 1) ** rng.random()) - 1
+    at = rng.choice([distance_from_end, len(data) - distance_from_end, rng.randint(0, len(data))])
+    new, length = rng.choice(EDGE_CASE_BYTES), rng.choice([1, 4, 64, 4096])
     return rng.choice(
         [
             data[:at] + bytes(each ^ 1 << rng.randrange(8) for each in data[at : at + 1]) + data[at + 1 :],
@@ -56,8 +69,8 @@ def _corrupted(data, rng):
 
 
 @contextmanager
-def capped():
-    """The time is the processor's, so a busy machine changes nothing."""
+def resource_limits():
+    """Limit memory and time inside the block. It is CPU time, so a busy machine changes nothing."""
     limits = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     handler = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail(f"still reading after {MAX_CPU_S} s"))

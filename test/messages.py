@@ -25,20 +25,20 @@ def image(pixels, encoding, padding=0, big_endian=False, **stamp):
     return message
 
 
-def compressed(form, data, **stamp):
-    return CompressedImage(header=header(**stamp), format=form, data=array.array("B", bytes(data)))
+def compressed(image_format, data, **stamp):
+    return CompressedImage(header=header(**stamp), format=image_format, data=array.array("B", bytes(data)))
 
 
-def camera_info(lens, **fields):
-    k = [lens.fx, 0.0, lens.cx, 0.0, lens.fy, lens.cy, 0.0, 0.0, 1.0]
-    return CameraInfo(width=lens.width, height=lens.height, k=k, distortion_model="plumb_bob", **fields)
+def camera_info(intrinsics, **fields):
+    k = [intrinsics.fx, 0.0, intrinsics.cx, 0.0, intrinsics.fy, intrinsics.cy, 0.0, 0.0, 1.0]
+    return CameraInfo(width=intrinsics.width, height=intrinsics.height, k=k, distortion_model="plumb_bob", **fields)
 
 
 def tf(parent, child, pose, stamp_s=0.0):
     stamped = TransformStamped(header=header(stamp_s, parent), child_frame_id=child)
-    shift, turn = stamped.transform.translation, stamped.transform.rotation
-    shift.x, shift.y, shift.z = pose[:3, 3].tolist()
-    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
+    translation, rotation = stamped.transform.translation, stamped.transform.rotation
+    translation.x, translation.y, translation.z = pose[:3, 3].tolist()
+    rotation.x, rotation.y, rotation.z, rotation.w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
     return TFMessage(transforms=[stamped])
 
 

@@ -1,1 +1,1 @@
-"""Pages for people."""
+"""Reports of runs: HTML pages, CSV and TensorBoard exports, and the settings reference."""

@@ -1,4 +1,4 @@
-"""Shares over a sliding window, with their intervals."""
+"""Learning curves: success rates over a sliding window, with their confidence intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,38 +10,55 @@ from ros_rl.core.records import Trial
 from ros_rl.store.run import ActionSummary
 from ros_rl.training.metrics import wilson_interval
 
-_TRIALS, _ACTIONS = 20, 50  # in a window
+_WINDOW_TRIALS = 20
+_WINDOW_ACTIONS = 50
 
 
 @dataclass(frozen=True)
-class Curve:
+class SuccessCurve:
+    """A series of successes and failures, to be plotted as a rate over a sliding window.
+
+    Attributes:
+        name: The TensorBoard tag.
+        title: The chart's caption.
+        actions: How many actions the run had taken at each outcome.
+        successes: The outcomes.
+        window: How many outcomes a rate covers.
+    """
+
     name: str
     title: str
-    actions: list[int]  # how many the run had at each point
+    actions: list[int]
     successes: list[bool]
     window: int
 
-    def points(self, most: int) -> list[tuple[int, float, float, float]]:
-        """Actions, the share, and its 95 % interval. The last is always among them."""
-        totals, points = np.cumsum([0, *self.successes]), []
-        for end in np.unique(
-            np.linspace(1, len(self.actions), min(most, len(self.actions))).round().astype(int)
-        ).tolist():
+    def points(self, max_points: int) -> list[tuple[int, float, float, float]]:
+        """Return evenly spaced (actions, rate, low, high) with 95 % Wilson intervals, ending at the latest outcome."""
+        totals = np.cumsum([0, *self.successes])
+        points = []
+        for end in window_ends(len(self.actions), max_points):
             count = min(end, self.window)
-            good = int(totals[end] - totals[end - count])
-            points.append((self.actions[end - 1], good / count, *wilson_interval(good, count)))
+            succeeded = int(totals[end] - totals[end - count])
+            points.append((self.actions[end - 1], succeeded / count, *wilson_interval(succeeded, count)))
         return points
 
 
-def learning_curves(trials: Sequence[Trial], steps: Sequence[ActionSummary]) -> list[Curve]:
-    ends = {step.trial: at for at, step in enumerate(steps, 1)}
+def window_ends(length: int, max_points: int) -> list[int]:
+    """Return up to `max_points` evenly spaced positions from 1 to `length`, at which to evaluate a sliding window."""
+    return list(np.unique(np.linspace(1, length, min(max_points, length)).round().astype(int)).tolist())
+
+
+def learning_curves(trials: Sequence[Trial], steps: Sequence[ActionSummary]) -> list[SuccessCurve]:
+    """Return the curves of trial completion and of grasp, place and push success, in that order."""
+    ends = {step.trial: count for count, step in enumerate(steps, 1)}
     ended = [trial for trial in trials if trial.number in ends]
-    actions, completed = [ends[each.number] for each in ended], [each.verdict.completed for each in ended]
-    curves = [Curve("completion", f"Completion, over {_TRIALS} trials", actions, completed, _TRIALS)]
+    actions = [ends[trial.number] for trial in ended]
+    completed = [trial.verdict.completed for trial in ended]
+    title = f"Completion, over {_WINDOW_TRIALS} trials"
+    curves = [SuccessCurve("completion", title, actions, completed, _WINDOW_TRIALS)]
     for primitive in (Primitive.GRASP, Primitive.PLACE, Primitive.PUSH):
-        actions = [at for at, step in enumerate(steps, 1) if step.primitive == primitive]
-        title = f"{primitive.label.capitalize()} success, over {_ACTIONS}"
-        curves.append(
-            Curve(f"success/{primitive.label}", title, actions, [steps[at - 1].worked for at in actions], _ACTIONS)
-        )
+        actions = [count for count, step in enumerate(steps, 1) if step.primitive == primitive]
+        title = f"{primitive.label.capitalize()} success, over {_WINDOW_ACTIONS}"
+        successes = [steps[count - 1].worked for count in actions]
+        curves.append(SuccessCurve(f"success/{primitive.label}", title, actions, successes, _WINDOW_ACTIONS))
     return curves

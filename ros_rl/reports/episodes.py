@@ -1,46 +1,54 @@
-"""What a report shows of a run of episodes."""
+"""The curves and path plots of a run of episodes, from a Gymnasium environment or a skill."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ros_rl.core.records import Episode
-from ros_rl.reports.charts import POINTS, Points, path_plot
-from ros_rl.reports.curves import Curve
+from ros_rl.reports.charts import CURVE_POINTS, Points, path_plot
+from ros_rl.reports.curves import SuccessCurve, window_ends
 from ros_rl.store.run import Run
 
-_WINDOW, _PLOTS, _MAX_TERMS = 50, 12, 12
+_WINDOW_EPISODES = 50
+_DEFAULT_PATH_PLOTS = 12
+_MAX_REWARD_TERMS = 12
 
 
-def episode_curves(episodes: Sequence[Episode], most: int = POINTS) -> dict[str, Points]:
-    """By name, over the steps taken: means of a sliding window, with their 95 % intervals."""
+def episode_curves(episodes: Sequence[Episode], max_points: int = CURVE_POINTS) -> dict[str, Points]:
+    """Return sliding-window means with 95 % intervals, over the number of steps taken.
+
+    The keys are `completion`, `return`, `length`, and `term/NAME` for each reward term.
+    """
     steps = np.cumsum([each.steps for each in episodes]).tolist()
-    judged = [at for at, each in enumerate(episodes) if each.success is not None]
-    completion = Curve("", "", [steps[at] for at in judged], [bool(episodes[at].success) for at in judged], _WINDOW)
+    with_outcome = [index for index, each in enumerate(episodes) if each.success is not None]
+    successes = [bool(episodes[index].success) for index in with_outcome]
+    completion = SuccessCurve("", "", [steps[index] for index in with_outcome], successes, _WINDOW_EPISODES)
     series = {"return": [each.reward for each in episodes], "length": [float(each.steps) for each in episodes]}
-    for name in list(dict.fromkeys(name for each in episodes for name in each.terms))[:_MAX_TERMS]:
+    for name in list(dict.fromkeys(name for each in episodes for name in each.terms))[:_MAX_REWARD_TERMS]:
         series[f"term/{name}"] = [each.terms.get(name, 0.0) for each in episodes]
-    ends = np.unique(np.linspace(1, len(episodes), min(most, len(episodes))).round().astype(int)).tolist()
+    ends = window_ends(len(episodes), max_points)
 
     def point(values: list[float], end: int) -> tuple[int, float, float, float]:
-        window = np.array(values[max(end - _WINDOW, 0) : end])
-        mean, half = float(window.mean()), 1.96 * float(window.std() / np.sqrt(len(window)))
-        return steps[end - 1], mean, mean - half, mean + half
+        window = np.array(values[max(end - _WINDOW_EPISODES, 0) : end])
+        mean, half_width = float(window.mean()), 1.96 * float(window.std() / np.sqrt(len(window)))
+        return steps[end - 1], mean, mean - half_width, mean + half_width
 
-    return {"completion": completion.points(most)} | {
+    return {"completion": completion.points(max_points)} | {
         name: [point(each, end) for end in ends] for name, each in series.items()
     }
 
 
-def title_of(name: str) -> str:
-    return f"{name.removeprefix('term/').capitalize()}, over {_WINDOW} episodes"
+def episode_curve_title(name: str) -> str:
+    """Return the chart caption for a key of `episode_curves`."""
+    return f"{name.removeprefix('term/').capitalize()}, over {_WINDOW_EPISODES} episodes"
 
 
 def path_plots(run: Run, episodes: Sequence[Episode], numbers: Sequence[int]) -> str:
-    """Of those episodes; or of the latest that have paths."""
+    """Return the HTML path plots of the episodes with these numbers; if none is given, of the latest with paths."""
     settings = run.settings
-    edges_m = [float(settings[f"workspace.{axis}_{end}_m"]) for axis in "xy" for end in ("min", "max")]
-    drawn = [at for at, each in enumerate(episodes) if any(each.paths_m.values()) and (not numbers or at in numbers)]
-    return "".join(
-        path_plot(f"{at}: {episodes[at]}", episodes[at].paths_m, edges_m) for at in drawn[-len(numbers) or -_PLOTS :]
-    )
+    bounds_m = [float(settings[f"workspace.{axis}_{end}_m"]) for axis in "xy" for end in ("min", "max")]
+    drawn = [
+        index for index, each in enumerate(episodes) if any(each.paths_m.values()) and (not numbers or index in numbers)
+    ]
+    drawn = drawn[-(len(numbers) or _DEFAULT_PATH_PLOTS) :]
+    return "".join(path_plot(f"{index}: {episodes[index]}", episodes[index].paths_m, bounds_m) for index in drawn)

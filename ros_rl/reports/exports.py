@@ -1,4 +1,4 @@
-"""A run for other tools: a CSV of its actions, and TensorBoard scalars."""
+"""Exporting a run for other tools: a CSV of its actions or episodes, and TensorBoard scalars."""
 
 import csv
 import io
@@ -10,7 +10,8 @@ from ros_rl.reports.curves import learning_curves
 from ros_rl.reports.episodes import episode_curves
 from ros_rl.store.run import Run
 
-_DERIVED = {
+# The SQL of the CSV's columns that are not stored under the same name.
+_DERIVED_COLUMNS = {
     "time": "strftime('%Y-%m-%dT%H:%M:%fZ', intents.time_s, 'unixepoch')",
     "interrupted": "after IS NULL",
     "correction": "verdict",
@@ -23,16 +24,23 @@ _COLUMNS = (
 )
 _TABLES = """intents LEFT JOIN results USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)
     LEFT JOIN (SELECT cell, number AS trial, true_completed, seen_completed FROM trials) USING (cell, trial)"""
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_MAX_POINTS = 5000
+_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet would run text that begins with one of these.
+_MAX_POINTS = 5000  # Of a TensorBoard curve.
 
 
 def actions_csv(run: Run) -> bytes:
-    """One row for each action that was begun, or each episode. Text that a spreadsheet would run gets an apostrophe."""
-    file, columns = io.StringIO(), ", ".join(_DERIVED.get(name, name) for name in _COLUMNS)
-    writer, query = csv.writer(file), f"SELECT {columns} FROM {_TABLES} ORDER BY intents.rowid"
+    """Return a UTF-8 CSV with a row for each action that was begun, or for each episode.
+
+    Text that a spreadsheet would run as a formula is prefixed with an apostrophe.
+    """
+    columns = ", ".join(_DERIVED_COLUMNS.get(name, name) for name in _COLUMNS)
+    query = f"SELECT {columns} FROM {_TABLES} ORDER BY intents.rowid"
+    file = io.StringIO()
+    writer = csv.writer(file)
     for row in _episode_rows(run) if run.subject else [_COLUMNS, *run.rows(query)]:
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row)
+        writer.writerow(
+            f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_PREFIXES) else value for value in row
+        )
     return file.getvalue().encode(errors="replace")
 
 
@@ -46,7 +54,10 @@ def _episode_rows(run: Run) -> list[Iterable[object]]:
 
 
 class TensorBoardExporter:
-    """Each scalar's step is a count of actions. TensorBoard drops what an earlier export wrote to the folder."""
+    """Writes a run's loss, rewards and learning curves as TensorBoard scalars, whose step counts actions.
+
+    TensorBoard hides whatever an earlier export wrote to the same folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         from tensorboardX import SummaryWriter
@@ -56,26 +67,27 @@ class TensorBoardExporter:
             self._writer = SummaryWriter(str(folder.resolve()), purge_step=0, comet_config={"disabled": True})
         except OSError as error:
             raise RosRlError(f"Cannot write to '{folder}': {error.strerror}. Name a folder.") from None
-        self._written: dict[str, int] = {}
+        self._last_steps: dict[str, int] = {}
 
     def update(self, run: Run) -> None:
-        """Adds what is new since the last call."""
+        """Write the points that are new since the last call."""
         series = {"loss": [tuple(row) for row in run.rows("SELECT number, loss FROM losses ORDER BY number")]}
         for view in run.by_cell():
             prefix = "" if view.cell == run.cell else f"{view.cell}/"
             for curve in learning_curves(view.trials(), view.steps()):
                 series[prefix + curve.name] = [point[:2] for point in curve.points(_MAX_POINTS)]
             rewards = run.rows("SELECT reward FROM results WHERE cell = ? ORDER BY sequence", (view.cell,))
-            series[f"{prefix}reward"] = [(at, row[0]) for at, row in enumerate(rewards, 1)]
+            series[f"{prefix}reward"] = [(step, row[0]) for step, row in enumerate(rewards, 1)]
         if run.subject:
             curves = episode_curves(run.episodes(), _MAX_POINTS)
             series |= {name: [point[:2] for point in points] for name, points in curves.items()}
         for name, points in series.items():
             for step, value in points:
-                if step > self._written.get(name, 0):
+                if step > self._last_steps.get(name, 0):
                     self._writer.add_scalar(name, value, step)
-                    self._written[name] = step
+                    self._last_steps[name] = step
         self._writer.flush()
 
     def close(self) -> None:
+        """Flush and close the event file."""
         self._writer.close()

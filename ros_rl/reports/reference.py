@@ -1,4 +1,4 @@
-"""The reference page for settings, made from their definitions."""
+"""The reference page for settings, generated from their definitions."""
 
 from dataclasses import fields
 
@@ -19,15 +19,16 @@ ROS parameters are read-only once a node runs.
 
 
 def settings_page() -> str:
+    """Return the Markdown of docs/settings.md: a table for each section of the settings."""
     lines = [_INTRODUCTION]
     for section in Settings().sections():
         lines += [f"## {section.key}\n", f"{section.__doc__}\n"]
-        if section.key in ("camera3", "camera4"):
+        if section.key in ("camera3", "camera4"):  # Their fields are those of camera2.
             continue
         lines += ["| name | default | valid | meaning |", "|---|---|---|---|"]
         for spec in fields(section):
             default = str(spec.default).lower() if isinstance(spec.default, bool) else spec.default
-            shown = "empty" if default == "" else f"`{default}`"
-            lines.append(f"| `{spec.name}` | {shown} | {valid_values(spec)} | {spec.metadata['description']} |")
+            default_text = "empty" if default == "" else f"`{default}`"
+            lines.append(f"| `{spec.name}` | {default_text} | {valid_values(spec)} | {spec.metadata['description']} |")
         lines.append("")
     return "\n".join(lines)

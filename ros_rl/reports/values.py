@@ -1,4 +1,4 @@
-"""Value maps for logged steps. A run does not store them, so they are worked out again from its checkpoints."""
+"""Q-value maps for logged steps. A run does not store them, so they are recomputed from its checkpoints."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,53 +14,63 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import POLICY, Run
 
-_SECTIONS = ("workspace", "task", "learner", "picture")
+_POLICY_SECTIONS = ("workspace", "task", "learner", "picture")  # The run's settings that affect the maps.
+_SLOW_NETWORKS = NETWORKS[2:]  # These rotate their input, and take a minute for each map.
 
 
 class ValueMaps:
+    """Draws the Q-value maps of a run's logged actions. Call `load_for_action` before `render`."""
+
     def __init__(self, run: Run) -> None:
-        self._run, self._stored = run, run.settings
+        self._run = run
+        self._stored_settings = run.settings
         self._policy: AffordancePolicy | None = None
 
-    def begin(self, sequence: int) -> str:
-        """Takes the weights nearest to those of this action, and says which they are, or why there are none."""
-        self._policy, stored = None, self._stored
+    def load_for_action(self, sequence: int) -> str:
+        """Load the weights nearest in time to the action with this sequence number.
+
+        Returns:
+            A caption that says which weights these are, or why there are no maps.
+        """
+        self._policy = None
+        stored = self._stored_settings
         if stored["run.policy"] == SHOWN:
             return "There are no value maps, since a user chose these actions."
-        if stored["task.name"] not in (*TASKS, SHOWN):  # a run's text must never choose code to import
-            return "There are no value maps for a task of your own."
+        if stored["task.name"] not in (*TASKS, SHOWN):  # Text in a run must never choose code to import.
+            return "There are no value maps for a custom task."
         try:
             known = Settings().flat()
-            kept = {name: value for name, value in stored.items() if name in known and name.startswith(_SECTIONS)}
+            kept = {
+                name: value for name, value in stored.items() if name in known and name.startswith(_POLICY_SECTIONS)
+            }
             settings = Settings().updated(
                 kept | {"run.mode": "eval", "run.policy": stored["run.policy"], "learner.rescue_after": 0}
             )
             if stored["run.mode"] != "train":
                 if stored["run.policy"] == "imported":
                     return "An imported run has no weights, and so no value maps."
-                policy, by = load_policy(settings), f"the policy '{stored['run.policy']}', as it is now"
+                policy, description = load_policy(settings), f"the policy '{stored['run.policy']}', as it is now"
             else:
-                checkpoint = Checkpoint.read(self._nearest(sequence))
+                checkpoint = Checkpoint.read(self._nearest_checkpoint(sequence))
                 policy = AffordancePolicy.from_checkpoint(settings, checkpoint)
-                by = f"the weights after {checkpoint.number:,} actions"
+                description = f"the weights after {checkpoint.number:,} actions"
         except RosRlError as error:
             return f"There are no value maps. {error}"
-        if policy.network_name in NETWORKS[2:]:
+        if policy.network_name in _SLOW_NETWORKS:
             return "There are no value maps, since this network takes a minute for each."
         self._policy = policy
-        return f"Values by {by}: each primitive's best over all rotations, inside its mask."
+        return f"Values by {description}: each primitive's best over all rotations, inside its mask."
 
-    def picture(self, intent: Intent, step: int) -> Array | None:
+    def render(self, intent: Intent, step: int) -> Array | None:
+        """Return an RGB image of the maps for an action, the `step`th of its trial; None if no weights are loaded."""
         if not self._policy:
             return None
         return value_picture(self._policy.in_hindsight(replace(intent.before, step=step), intent.action))
 
-    def _nearest(self, sequence: int) -> Path:
+    def _nearest_checkpoint(self, sequence: int) -> Path:
         run = self._run
         query = "SELECT position FROM results WHERE cell = ? AND sequence = ?"
         position, latest = run.rows(query, (run.cell, sequence))[0][0], run.latest_checkpoint()
-        numbers = {
-            int(path.stem): path for path in run.folder.glob("checkpoints/*.safetensors") if path.stem.isdecimal()
-        }
-        numbers[latest.number if latest else 0] = run.folder / POLICY
-        return numbers[min(numbers, key=lambda number: abs(number - position))]
+        paths = {int(path.stem): path for path in run.folder.glob("checkpoints/*.safetensors") if path.stem.isdecimal()}
+        paths[latest.number if latest else 0] = run.folder / POLICY
+        return paths[min(paths, key=lambda number: abs(number - position))]

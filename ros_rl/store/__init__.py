@@ -1,1 +1,1 @@
-"""Everything that is kept on disk or read from it."""
+"""Everything that is written to disk or read from it: runs, checkpoints, rosbags, calibrations and images."""

@@ -1,4 +1,4 @@
-"""Reading weights that other programs wrote: tensors, and never code."""
+"""Reading weights that other programs wrote. Only tensors are loaded, and no code in a file is run."""
 
 import io
 import re
@@ -15,14 +15,21 @@ from ros_rl.store.tensor_files import MAX_BYTES, is_safetensors
 
 
 def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
-    """A state dict from a safetensors file or one of PyTorch's, under today's names for a DenseNet's layers."""
+    """Return the state dict in a safetensors or PyTorch file.
+
+    The `module.` prefix of DataParallel is removed, and old DenseNet layer names (`norm.1`) become today's (`norm1`).
+
+    Args:
+        path: The file.
+        what: The name of this kind of file in error messages.
+    """
     data = read_bytes(home_expanded(path), what, MAX_BYTES)
     try:
         if is_safetensors(data):
             content = safetensors.torch.load(data)
         else:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-    except Exception:  # the loaders raise a dozen kinds, and PyTorch's text advises switching its guard off
+    except Exception:  # The loaders raise a dozen kinds, and PyTorch's message advises turning weights_only off.
         content = None
     if not isinstance(content, Mapping) or not all(isinstance(each, Tensor) for each in content.values()):
         raise RosRlError(
@@ -38,9 +45,13 @@ def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
 
 
 def load_part(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str, source: str, remedy: str) -> None:
-    """Fills every weight of the module from the tensor of its name after `prefix`."""
-    wanted = module.state_dict()
-    for name, tensor in wanted.items():
+    """Load every entry of the module's state dict from the tensor named `prefix` plus the entry's name.
+
+    Raises:
+        RosRlError: If a tensor is missing or has another shape. The message lies between `source` and `remedy`.
+    """
+    expected = module.state_dict()
+    for name, tensor in expected.items():
         if prefix + name not in tensors or tensors[prefix + name].shape != tensor.shape:
             raise RosRlError(f"{source} has no tensor '{prefix}{name}' of shape {tuple(tensor.shape)}. {remedy}")
-    module.load_state_dict({name: tensors[prefix + name] for name in wanted})
+    module.load_state_dict({name: tensors[prefix + name] for name in expected})

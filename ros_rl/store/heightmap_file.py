@@ -1,4 +1,4 @@
-"""A heightmap as a NumPy .npz file."""
+"""Reading and writing a heightmap as a NumPy .npz file. docs/formats.md lists its arrays."""
 
 import io
 import zipfile
@@ -14,10 +14,11 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.perception.projection import check_background
 
 FORMAT_VERSION = 1
-_MAX_BYTES = 200_000_000  # packed or unpacked; the largest workspace takes a quarter of it
+_MAX_BYTES = 200_000_000  # Compressed or not. The largest workspace takes a quarter of this.
 
 
 def write_heightmap(path: Path, heightmap: Heightmap) -> None:
+    """Write a heightmap, with its workspace, to a compressed .npz file. The file is replaced atomically."""
     workspace, file = heightmap.workspace, io.BytesIO()
     np.savez_compressed(
         file,
@@ -33,7 +34,11 @@ def write_heightmap(path: Path, heightmap: Heightmap) -> None:
 
 
 def read_background(settings: Settings) -> Heightmap | None:
-    """The empty table that the settings name, if it fits their workspace."""
+    """Return the heightmap of the empty table that `camera.background` names; None if that is not set.
+
+    Raises:
+        RosRlError: If the file cannot be read, or does not fit the settings' workspace.
+    """
     if not settings.camera.background:
         return None
     background = read_heightmap(Path(settings.camera.background).expanduser())
@@ -42,6 +47,7 @@ def read_background(settings: Settings) -> Heightmap | None:
 
 
 def read_heightmap(path: Path) -> Heightmap:
+    """Read a file of `write_heightmap`, raising RosRlError if it is damaged or of another version."""
     file = io.BytesIO(read_bytes(path, "heightmap file", _MAX_BYTES))
     try:
         with zipfile.ZipFile(file) as archive:
@@ -57,7 +63,7 @@ def read_heightmap(path: Path) -> Heightmap:
             height_m, color = arrays["height"].astype(np.float32), arrays["color"].astype(np.uint8)
     except RosRlError:
         raise
-    except Exception:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds
+    except Exception:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
         raise RosRlError(
             f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`."
         ) from None

@@ -1,4 +1,4 @@
-"""Finds the file that a setting or a flag names: one that is bundled with ros_rl, or the user's own."""
+"""Finding the model file that a setting or a flag names: one that is bundled with ros_rl, or the user's own."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ def resolve_model(name: str, bundled: Path, option: str, other_names: Sequence[s
         name: `bundled`, or a path.
         bundled: The file that `bundled` stands for.
         option: The setting or flag that gave the name, for the error.
-        other_names: Further values of that option, which the caller handles, likewise.
+        other_names: Further valid values of that option, which the caller handles. The error lists them.
     """
     if not (path := bundled if name == "bundled" else home_expanded(name)).exists():
         names = ", ".join(["bundled", *other_names])

@@ -1,4 +1,4 @@
-"""Protects users' files from a command's output: it replaces only an earlier output of the same kind."""
+"""Protecting users' files from a command's output, which may replace only an earlier output of the same kind."""
 
 import os
 import re
@@ -14,19 +14,20 @@ from ros_rl.store.pose_files import read_mount
 from ros_rl.store.run import AGENT, BEST, DATABASE, POLICY, PREDICTOR, SNAPSHOT
 from ros_rl.store.tensor_files import has_metadata_key
 
+# The names in a run folder that hold weights, and all that belong to the run.
 RUN_WEIGHTS = (POLICY, BEST, SNAPSHOT, AGENT, PREDICTOR, "checkpoints")
-_RUN_PARTS = (*RUN_WEIGHTS, "bags", "sweep.json", *(DATABASE + ending for ending in ("", "-wal", "-shm", "-journal")))
+_RUN_CONTENTS = (*RUN_WEIGHTS, "bags", "sweep.json", *(DATABASE + end for end in ("", "-wal", "-shm", "-journal")))
 
 
 @dataclass(frozen=True)
 class FileKind:
-    """A kind of file that a command writes."""
+    """A kind of file that a command writes, and how to recognise an existing one."""
 
-    name: str  # with its article
-    recognizes: Callable[[Path], bool]  # It may also raise, for a file of another kind.
+    name: str  # For error messages, with its article.
+    recognizes: Callable[[Path], bool]  # For a file of another kind, it may raise instead of returning False.
 
 
-def _starting(pattern: bytes) -> Callable[[Path], bool]:
+def _starts_with(pattern: bytes) -> Callable[[Path], bool]:
     def recognizes(path: Path) -> bool:
         with path.open("rb") as file:
             return bool(re.match(pattern, file.read(1000), re.DOTALL))
@@ -40,7 +41,7 @@ def _is_heightmap(path: Path) -> bool:
 
 
 def _is_board(path: Path) -> bool:
-    return "ros_rl".encode("utf-16-be") in read_bytes(path, "board", 10**7) and _starting(rb"%PDF")(path)
+    return "ros_rl".encode("utf-16-be") in read_bytes(path, "board", 10**7) and _starts_with(rb"%PDF")(path)
 
 
 def tensor_kind(name: str, metadata_key: str) -> FileKind:
@@ -48,29 +49,35 @@ def tensor_kind(name: str, metadata_key: str) -> FileKind:
     return FileKind(name, lambda path: has_metadata_key(path, metadata_key))
 
 
-REPORT = FileKind("a page of `ros-rl report`", _starting(rb'.*<meta name="generator" content="ros_rl">'))
-WEB_PAGE = FileKind("a web page", _starting(rb"<!doctype html>"))
+REPORT = FileKind("a page of `ros-rl report`", _starts_with(rb'.*<meta name="generator" content="ros_rl">'))
+WEB_PAGE = FileKind("a web page", _starts_with(rb"<!doctype html>"))
 PDF = FileKind("a board of `ros-rl board`", _is_board)
-GIF = FileKind("a GIF", _starting(rb"GIF8"))
-PICTURE = FileKind("a picture that ros_rl drew", _starting(rb"\x89PNG.*tEXtSoftware\0ros_rl"))
+GIF = FileKind("a GIF", _starts_with(rb"GIF8"))
+PICTURE = FileKind("a picture that ros_rl drew", _starts_with(rb"\x89PNG.*tEXtSoftware\0ros_rl"))
 # A table to which the user has added a column, such as one of captions, is theirs.
 ACTION_TABLE = FileKind(
-    "a table of `ros-rl export`", _starting(rb"cell,sequence,[^\n]*,trial_completed\r?\n|episode,steps,return,")
+    "a CSV file of `ros-rl export`", _starts_with(rb"cell,sequence,[^\n]*,trial_completed\r?\n|episode,steps,return,")
 )
 HEIGHTMAP = FileKind("a heightmap file", _is_heightmap)
 POSE = FileKind("a pose file", lambda path: bool(read_mount(path)))
 
 
 def check_outside_runs(path: Path) -> None:
-    """Raise RosRlError if a file or folder is, or lies in, a part of any run."""
+    """Raise RosRlError if the path is, or lies inside, a file or folder that belongs to any run."""
     target = Path(os.path.realpath(path))
     for folder in target.parents:
-        if target.relative_to(folder).parts[0] in _RUN_PARTS and (folder / DATABASE).is_file():
+        if target.relative_to(folder).parts[0] in _RUN_CONTENTS and (folder / DATABASE).is_file():
             raise RosRlError(f"'{path}' is part of the run '{folder}', which would be damaged. Give another name.")
 
 
 def check_output(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> None:
-    """Raise RosRlError unless a file of that kind can be written there without a loss. Call it before long work."""
+    """Raise RosRlError unless a file can be written there without losing anything. Call it before long work.
+
+    Args:
+        path: The output. It may exist if it is empty or of the same kind.
+        kind: What the command is going to write.
+        inputs: The command's input files, which the output must not replace.
+    """
     try:
         _check_target(path, Path(os.path.realpath(path)), kind, inputs)
     except OSError as error:
@@ -79,9 +86,9 @@ def check_output(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> Non
 
 def _check_target(path: Path, target: Path, kind: FileKind, inputs: Iterable[Path]) -> None:
     check_outside_runs(path)
-    nearest = next((folder for folder in target.parents if os.path.lexists(folder)), target)
-    special = target.exists() and not target.is_file()
-    if special or not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+    existing_parent = next((folder for folder in target.parents if os.path.lexists(folder)), target)
+    is_not_a_file = target.exists() and not target.is_file()
+    if is_not_a_file or not (existing_parent.is_dir() and os.access(existing_parent, os.W_OK | os.X_OK)):
         raise RosRlError(f"Cannot write the file '{path}'. Name a file in a folder that you may write to.")
     if not target.exists():
         return

@@ -1,4 +1,4 @@
-"""Where a camera's frames are in the workspace's frame."""
+"""Finding a camera's pose in the workspace frame, from its extrinsics file and tf."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,22 +12,23 @@ from ros_rl.store.pose_files import read_mount
 
 
 class Placement:
-    """Places a camera by its pose file, or else by tf alone."""
+    """Resolves the poses of one camera's tf frames, using its pose file if it has one and otherwise tf alone."""
 
     def __init__(self, camera: CameraConfig, settings: Settings) -> None:
         self._mount = read_mount(Path(camera.pose).expanduser(), camera.on_wrist) if camera.pose else None
-        self._base, self._flange = settings.workspace.frame, settings.robot.flange_frame
+        self._base_frame = settings.workspace.frame
+        self._flange_frame = settings.robot.flange_frame
 
     def pose(self, frame: str, optical_frame: Callable[[], str], look_up: Callable[[str, str], Array]) -> Array:
-        """Return workspace_from_frame.
+        """Return the 4 x 4 transform workspace_from_frame.
 
         Args:
             frame: One of the camera's tf frames.
-            optical_frame: Gives the frame that a pose file places if it names none.
-            look_up: Gives target_from_source from tf.
+            optical_frame: Returns the frame that the pose file refers to, if the file names none.
+            look_up: Takes a target and a source frame, and returns target_from_source from tf.
         """
         if not (mount := self._mount):
-            return look_up(self._base, frame)
-        parent = mount.parent_frame or (self._flange if mount.on_wrist else self._base)
+            return look_up(self._base_frame, frame)
+        parent = mount.parent_frame or (self._flange_frame if mount.on_wrist else self._base_frame)
         camera_from_frame = look_up(mount.camera_frame or optical_frame(), frame)
-        return np.asarray(look_up(self._base, parent) @ mount.parent_from_camera @ camera_from_frame)
+        return np.asarray(look_up(self._base_frame, parent) @ mount.parent_from_camera @ camera_from_frame)

@@ -1,4 +1,4 @@
-"""A camera's pose, in the files that people have."""
+"""Reading and writing a camera's extrinsics: matrices, easy_handeye files, tf2_echo output and launch files."""
 
 import ast
 import re
@@ -15,52 +15,72 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import keep_a_copy, parse_yaml, write_atomically
 from ros_rl.core.poses import check_rigid, is_body_frame, pose_from, pose_from_rpy, quaternion_of
-from ros_rl.store.documents import (
-    MALFORMED,
+from ros_rl.store.calibration_parsing import (
+    MALFORMED_ERRORS,
     Fields,
     find_all,
-    first_of,
-    numbers_of,
+    first_value,
+    parse_document,
+    parse_number_table,
+    parse_numbers,
     read_calibration_text,
-    read_document,
-    table_in,
 )
 
-_FORMS = (
+_KNOWN_FORMS = (
     "a 4 x 4 or 3 x 4 matrix, x y z qx qy qz qw, a file of easy_handeye or easy_handeye2, or the launch file of "
     "MoveIt's calibration"
 )
-_ON_WRIST = {"eye_on_base": False, "eye_to_hand": False, "eye_in_hand": True, "eye_on_hand": True}
+_ON_WRIST_BY_CALIBRATION_TYPE = {"eye_on_base": False, "eye_to_hand": False, "eye_in_hand": True, "eye_on_hand": True}
 _WRIST_FRAME = re.compile(r"tool0|flange|wrist|ee_link|tcp|gripper|_hand$", re.IGNORECASE)
 _PUBLISHER = "static_transform_publisher"
-_PUBLISHER_FLAGS = ("x", "y", "z", "qx", "qy", "qz", "qw", "roll", "pitch", "yaw", "frame-id", "child-frame-id")
+_XYZ_QUATERNION = ("x", "y", "z", "qx", "qy", "qz", "qw")
+_PUBLISHER_NUMBER_FLAGS = (*_XYZ_QUATERNION, "roll", "pitch", "yaw")
+_PUBLISHER_FLAGS = (*_PUBLISHER_NUMBER_FLAGS, "frame-id", "child-frame-id")
 _TF_ECHO = re.compile(r"Translation: *\[([^]]{,200})\]\s*- Rotation: in Quaternion[^[]{,20}\[([^]]{,200})\]")
 
 
 @dataclass(frozen=True, eq=False)
 class Mount:
-    """Where a camera is fixed. A frame that its file does not name is empty."""
+    """A camera's extrinsics: its pose relative to the robot's base or wrist.
+
+    Attributes:
+        parent_from_camera: The 4 x 4 transform, in metres.
+        on_wrist: True for eye-in-hand, False for a fixed camera.
+        parent_frame: The base's or the wrist's tf frame; empty if the file does not name it.
+        camera_frame: The camera's tf frame; empty if the file does not name it.
+    """
 
     parent_from_camera: Array
     on_wrist: bool = False
-    parent_frame: str = ""  # the base's, or the wrist's
+    parent_frame: str = ""
     camera_frame: str = ""
 
 
 def read_mount(path: Path, on_wrist: bool = False) -> Mount:
-    """Read a pose file. `on_wrist` holds for one that does not say itself where the camera is mounted."""
+    """Read a pose file in any of the forms that docs/formats.md lists.
+
+    Args:
+        path: The pose file.
+        on_wrist: Whether the camera is on the wrist, for a file that names no parent frame.
+    """
     text, source = read_calibration_text(path, "pose file"), f"The pose file '{path}'"
     try:
-        mount = next(filter(None, (read(text, source) for read in _FORMATS)), None)
-    except (ElementTree.ParseError, MemoryError, SyntaxError, *MALFORMED):
+        mount = next(filter(None, (parse(text, source) for parse in _PARSERS)), None)
+    except (ElementTree.ParseError, MemoryError, SyntaxError, *MALFORMED_ERRORS):
         mount = None
     if not mount:
-        raise RosRlError(f"{source} does not hold 4 rows of 4 numbers, or another form that is known. Give {_FORMS}.")
+        raise RosRlError(
+            f"{source} does not hold 4 rows of 4 numbers, or another form that is known. Give {_KNOWN_FORMS}."
+        )
     return mount if mount.parent_frame else replace(mount, on_wrist=mount.on_wrist or on_wrist)
 
 
 def read_pose(path: Path) -> tuple[Array, str | None]:
-    """Return base_from_optical of a fixed camera, and the base's frame if the file names it. It needs no tf."""
+    """Return a fixed camera's 4 x 4 base_from_optical, and the base frame's name if the file gives it.
+
+    Raises:
+        RosRlError: If the pose is of no use without tf: it is relative to the wrist, or not of an optical frame.
+    """
     mount = read_mount(path)
     pose = mount.parent_from_camera
     if mount.on_wrist:
@@ -78,7 +98,7 @@ def read_pose(path: Path) -> tuple[Array, str | None]:
 
 
 def write_mount(path: Path, mount: Mount, base_frame: str, flange_frame: str, comment: str) -> None:
-    """Write it in easy_handeye2's format. An earlier file is kept beside it."""
+    """Write a pose file in easy_handeye2's format, under a one-line comment. An earlier file is kept as a backup."""
     parameters = {
         "name": path.stem,
         "calibration_type": "eye_in_hand" if mount.on_wrist else "eye_on_base",
@@ -99,15 +119,16 @@ def write_mount(path: Path, mount: Mount, base_frame: str, flange_frame: str, co
 def _from_table(text: str, source: str) -> Mount | None:
     if re.search(r"^\W*(translation|position)\W*:", text, re.MULTILINE | re.IGNORECASE):
         return None
-    if (values := table_in(text, 12, 16, row_length=4)) is not None:
+    if (values := parse_number_table(text, 12, 16, row_length=4)) is not None:
         return Mount(_from_matrix(values.tolist(), source))
-    if (values := table_in(text, 7)) is None:
+    if (values := parse_number_table(text, 7)) is None:
         return None
-    titles = re.findall(r"\b(?:[xyzw]|q_?[xyzw])\b", text.lower().replace("wxyz", "x y z qw qx qy qz"))[-7:]
-    titles = [{"w": "qw"}.get(title, title).replace("_", "") for title in titles]
-    if sorted(titles) == sorted(_PUBLISHER_FLAGS[:7]):  # A title may give another order.
-        values = values[[titles.index(name) for name in _PUBLISHER_FLAGS[:7]]]
-    elif "qw" in titles[:4]:
+    # The column labels in a title, if there is one.
+    labels = re.findall(r"\b(?:[xyzw]|q_?[xyzw])\b", text.lower().replace("wxyz", "x y z qw qx qy qz"))[-7:]
+    labels = [{"w": "qw"}.get(label, label).replace("_", "") for label in labels]
+    if sorted(labels) == sorted(_XYZ_QUATERNION):  # A title may give another order.
+        values = values[[labels.index(name) for name in _XYZ_QUATERNION]]
+    elif "qw" in labels[:4]:
         raise RosRlError(f"{source} has a title whose order is not clear. Write it as x y z qx qy qz qw.")
     return Mount(pose_from(values[:3].tolist(), values[3:].tolist()))
 
@@ -119,9 +140,9 @@ def _from_matrix(values: list[float], source: str) -> Array:
 
 
 def _from_tf_echo(text: str, source: str) -> Mount | None:
-    """It prints three decimals, which places a point a metre away to within about 2 mm."""
+    """Read the output of tf2_echo. Its three decimals place a point a metre away to within about 2 mm."""
     found = _TF_ECHO.search(text)
-    return Mount(pose_from(numbers_of(found[1]), numbers_of(found[2]))) if found else None
+    return Mount(pose_from(parse_numbers(found[1]), parse_numbers(found[2]))) if found else None
 
 
 def _from_launch_file(text: str, source: str) -> Mount | None:
@@ -169,13 +190,13 @@ def _publisher_pose(words: list[str], source: str) -> tuple[Array, str, str]:
     if not words[0].startswith("--"):
         # The old form: x y z, a quaternion or yaw pitch roll, the two frames, and in ROS 1's tf a period.
         *numbers, parent, child = words[:-1] if words[-1].replace(".", "").isdecimal() else words
-        xyz, turn = numbers_of(numbers[:3]), numbers_of(numbers[3:])
-        return pose_from(xyz, turn) if len(turn) == 4 else pose_from_rpy(xyz, turn[::-1]), parent, child
+        xyz, rotation = parse_numbers(numbers[:3]), parse_numbers(numbers[3:])
+        return pose_from(xyz, rotation) if len(rotation) == 4 else pose_from_rpy(xyz, rotation[::-1]), parent, child
     flags = {flag.removeprefix("--"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
     for flag in flags:
         if flag not in _PUBLISHER_FLAGS:
             raise RosRlError(f"{source}: {unknown_name('argument', flag, _PUBLISHER_FLAGS)}")
-    values = [float(flags.get(flag, flag == "qw")) for flag in _PUBLISHER_FLAGS[:10]]
+    values = [float(flags.get(flag, 1.0 if flag == "qw" else 0.0)) for flag in _PUBLISHER_NUMBER_FLAGS]
     has_quaternion = any(flag.startswith("q") for flag in flags)
     pose = pose_from(values[:3], values[3:7]) if has_quaternion else pose_from_rpy(values[:3], values[7:])
     return pose, flags["frame-id"], flags["child-frame-id"]
@@ -183,51 +204,55 @@ def _publisher_pose(words: list[str], source: str) -> tuple[Array, str, str]:
 
 def _from_mapping(text: str, source: str) -> Mount | None:
     """Read easy_handeye's and easy_handeye2's files, a Pose or Transform message, and the like."""
-    top = read_document(text, source)
-    poses = list(find_all(top, lambda fields: _pose_in(fields, source)))
+    document = parse_document(text, source)
+    poses = list(find_all(document, lambda fields: _pose_from_fields(fields, source)))
     if not poses:
         return None
     if any(not np.array_equal(pose, poses[0]) for pose in poses):
         raise RosRlError(f"{source} holds several poses. Keep only the camera's, in a copy of the file.")
-    about = top | top.get("header", {}) | top.get("parameters", {})
-    on_hand = str(about.get("eyeonhand")).lower() in ("true", "yes", "1")
-    kind = re.sub(r"\W", "_", str(about.get("calibrationtype", "")).strip().lower())
-    if kind and kind not in _ON_WRIST:
-        raise RosRlError(f"{source}: {unknown_name('calibration_type', kind, _ON_WRIST)}")
-    on_wrist = _ON_WRIST.get(kind, on_hand)
-    parent = first_of(about, "roboteffectorframe" if on_wrist else "robotbaseframe", "frameid", default="").strip(" /")
-    camera = first_of(about, "trackingbaseframe", "childframeid", default="").strip(" /")
-    return Mount(poses[0], on_wrist or bool("frameid" in about and _WRIST_FRAME.search(parent)), parent, camera)
+    metadata = document | document.get("header", {}) | document.get("parameters", {})
+    on_hand = str(metadata.get("eyeonhand")).lower() in ("true", "yes", "1")
+    calibration_type = re.sub(r"\W", "_", str(metadata.get("calibrationtype", "")).strip().lower())
+    if calibration_type and calibration_type not in _ON_WRIST_BY_CALIBRATION_TYPE:
+        raise RosRlError(
+            f"{source}: {unknown_name('calibration_type', calibration_type, _ON_WRIST_BY_CALIBRATION_TYPE)}"
+        )
+    on_wrist = _ON_WRIST_BY_CALIBRATION_TYPE.get(calibration_type, on_hand)
+    parent = first_value(metadata, "roboteffectorframe" if on_wrist else "robotbaseframe", "frameid", default="").strip(
+        " /"
+    )
+    camera = first_value(metadata, "trackingbaseframe", "childframeid", default="").strip(" /")
+    return Mount(poses[0], on_wrist or bool("frameid" in metadata and _WRIST_FRAME.search(parent)), parent, camera)
 
 
-def _pose_in(fields: Fields, source: str) -> Array | None:
+def _pose_from_fields(fields: Fields, source: str) -> Array | None:
     def vector(value: Any, axes: str, prefix: str = "") -> list[float]:
-        named = isinstance(value, dict) and "data" not in value
-        return [float(value[prefix + axis]) for axis in axes] if named else numbers_of(value)
+        has_named_axes = isinstance(value, dict) and "data" not in value
+        return [float(value[prefix + axis]) for axis in axes] if has_named_axes else parse_numbers(value)
 
     if "qw" in fields and "x" in fields:
         return pose_from(vector(fields, "xyz"), vector(fields, "xyzw", "q"))
-    shift = first_of(fields, "translation", "position", "translationxyz", "xyz")
-    turn_key = next(
+    translation = first_value(fields, "translation", "position", "translationxyz", "xyz")
+    rotation_key = next(
         (key for key in fields if re.fullmatch("(rotation|orientation|quat(ernion)?)([xyzw]{4})?", key)), ""
     )
-    if shift is not None and turn_key:
-        xyz, turn = vector(shift, "xyz"), vector(fields[turn_key], "xyzw")
-        if len(turn) == 9:
-            return _from_matrix(np.column_stack([np.reshape(turn, (3, 3)), xyz]).ravel().tolist(), source)
-        listed_scalar_first = turn_key.endswith("wxyz") and not isinstance(fields[turn_key], dict)
-        return pose_from(xyz, np.roll(turn, -1 if listed_scalar_first else 0).tolist())
-    tables = [value for value in fields.values() if isinstance(value, list) and list(np.shape(value[:1])) == [1, 4]]
-    matrix = first_of(
-        fields, "matrix", "pose", "transform", "transformation", default=tables[0] if len(tables) == 1 else None
+    if translation is not None and rotation_key:
+        xyz, rotation = vector(translation, "xyz"), vector(fields[rotation_key], "xyzw")
+        if len(rotation) == 9:
+            return _from_matrix(np.column_stack([np.reshape(rotation, (3, 3)), xyz]).ravel().tolist(), source)
+        listed_scalar_first = rotation_key.endswith("wxyz") and not isinstance(fields[rotation_key], dict)
+        return pose_from(xyz, np.roll(rotation, -1 if listed_scalar_first else 0).tolist())
+    matrices = [value for value in fields.values() if isinstance(value, list) and list(np.shape(value[:1])) == [1, 4]]
+    matrix = first_value(
+        fields, "matrix", "pose", "transform", "transformation", default=matrices[0] if len(matrices) == 1 else None
     )
     if isinstance(matrix, list) or (isinstance(matrix, dict) and "data" in matrix):
-        return _from_matrix(numbers_of(matrix), source)
+        return _from_matrix(parse_numbers(matrix), source)
     return None
 
 
-# Each returns None for a text that is not of its format.
-_FORMATS: tuple[Callable[[str, str], Mount | None], ...] = (
+# They are tried in this order. Each returns None for a text in another format.
+_PARSERS: tuple[Callable[[str, str], Mount | None], ...] = (
     _from_launch_file,
     _from_tf_echo,
     _from_table,

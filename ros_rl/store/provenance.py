@@ -1,4 +1,4 @@
-"""What a run notes beside its settings, so that it can be understood after the machine has changed."""
+"""What a run records beside its settings, so that it can still be understood after the machine has changed."""
 
 import os
 import platform
@@ -14,6 +14,7 @@ _LIBRARIES = ("torch", "mujoco-core", "numpy", "scipy", "opencv-python-headless"
 
 
 def library_versions() -> dict[str, str]:
+    """Return the CPU architecture and the versions of Python, ROS and the main libraries that are installed."""
     versions = {"python": platform.python_version(), "machine": platform.machine()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -21,11 +22,12 @@ def library_versions() -> dict[str, str]:
     return versions | ({"ros": os.environ["ROS_DISTRO"]} if "ROS_DISTRO" in os.environ else {})
 
 
-def named_files(settings: Settings) -> dict[str, str]:
-    """The text of each calibration file that the settings name, where this host has it."""
+def calibration_file_texts(settings: Settings) -> dict[str, str]:
+    """Return, by setting name, the text of each calibration file that is configured and readable here."""
     paths = {f"{camera.key}.pose": camera.pose for camera in settings.cameras}
     files: dict[str, str] = {}
     for name, path in (paths | {"robot.kinematics": settings.robot.kinematics}).items():
-        with suppress(RosRlError):
-            files |= {name: read_text(Path(path).expanduser(), "calibration file")} if path else {}
+        if path:
+            with suppress(RosRlError):
+                files[name] = read_text(Path(path).expanduser(), "calibration file")
     return files

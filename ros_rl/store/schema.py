@@ -1,10 +1,10 @@
-"""The tables of a run. docs/formats.md describes them."""
+"""The SQL tables of a run's database. docs/formats.md describes them."""
 
 FORMAT_VERSION = 4
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
-# An operator's latest word on an action stands beside its result, which is never changed.
-_OF_VERSION_2 = (
+# An operator's latest correction of an action is stored beside its result, which is never changed.
+_ADDED_IN_V2 = (
     """corrections (
     cell TEXT NOT NULL, sequence INTEGER NOT NULL, corrected_s REAL NOT NULL, verdict TEXT NOT NULL,
     corrected_reward REAL NOT NULL,
@@ -13,23 +13,26 @@ _OF_VERSION_2 = (
     "notes (time_s REAL NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL, content TEXT NOT NULL)",
     "losses (number INTEGER PRIMARY KEY, time_s REAL NOT NULL, loss REAL NOT NULL)",
 )
-_OF_VERSION_3 = (
+_ADDED_IN_V3 = (
     """episodes (
     number INTEGER PRIMARY KEY, time_s REAL NOT NULL, steps INTEGER NOT NULL, reward REAL NOT NULL, success INTEGER,
     terms TEXT NOT NULL, paths TEXT NOT NULL
 )""",
 )
-_OF_VERSION_4 = ("tracks (number INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL)",)
-VERDICTS = ("success", "failure", "discard")
+# A row of `tracks` holds one episode's per-step data.
+_ADDED_IN_V4 = ("tracks (number INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL)",)
+VERDICTS = ("success", "failure", "discard")  # What an operator may correct an action to.
 
 
-def added_tables(version: int) -> list[str]:
-    """Those that a run of that version lacks. No version has changed a table."""
-    return [table for added in (_OF_VERSION_2, _OF_VERSION_3, _OF_VERSION_4)[version - 1 :] for table in added]
+def tables_added_since(version: int) -> list[str]:
+    """Return the definitions of the tables that a run of that version lacks. No version has changed a table."""
+    newer = (_ADDED_IN_V2, _ADDED_IN_V3, _ADDED_IN_V4)[version - 1 :]
+    return [table for tables in newer for table in tables]
 
 
-def upgrade_from(version: int) -> str:
-    tables = "".join(f"CREATE TABLE {table};" for table in added_tables(version))
+def upgrade_script(version: int) -> str:
+    """Return the SQL that upgrades a database from that version to the current one."""
+    tables = "".join(f"CREATE TABLE {table};" for table in tables_added_since(version))
     return f"{tables} PRAGMA user_version = {FORMAT_VERSION};"
 
 
@@ -64,6 +67,6 @@ CREATE TABLE trials (
     true_completed INTEGER, true_lifted INTEGER, true_lost INTEGER,
     PRIMARY KEY (cell, number)
 );
-{upgrade_from(1)}
+{upgrade_script(1)}
 PRAGMA application_id = {APPLICATION_ID};
 """

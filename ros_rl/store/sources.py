@@ -1,4 +1,4 @@
-"""Bags and other runs as something to learn from."""
+"""Importing transitions from rosbags and from other runs, as `train --from` and `imitate` do."""
 
 import hashlib
 from collections import defaultdict, deque
@@ -24,91 +24,116 @@ from ros_rl.store.run import DATABASE, Run
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks import Task, make_task
 
-SourceRecord = tuple[str, Transition | Correction]  # with the cell that it is filed under
-_SILENCE = 200  # other cells' actions, after which a cell's trial is taken to be over
-_SCORING = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push_reward")
+# A transition or a correction, after the workcell name under which the importing run stores it.
+SourceRecord = tuple[str, Transition | Correction]
+_TRIAL_TIMEOUT_RECORDS = 200  # After this many records of other workcells only, a trial is taken to be over.
+_REWARD_SETTINGS = ("task.name", "task.blocks", "task.colors", "task.reward", "task.push_reward")
 
 
 @dataclass(frozen=True)
 class Source:
+    """An open run or bag that transitions can be read from.
+
+    Attributes:
+        path: The run folder or the bag.
+        fingerprint: Identifies the content, and changes when the source grows.
+        records: Returns an iterator over its transitions and corrections.
+        run: The id of a run folder; empty for a bag.
+    """
+
     path: Path
-    fingerprint: str  # changes when it grows
+    fingerprint: str
     lessons: Callable[[], Iterator[SourceRecord]]
-    run: str = ""  # the id of a run folder
+    run: str = ""
 
 
 def source_paths(settings: Settings) -> list[Path]:
+    """Return the paths in the setting `source.paths`, which has one to a line."""
     return [Path(line).expanduser() for line in settings.source.paths.splitlines() if line]
 
 
 def open_bag(path: Path, settings: Settings, on_progress: ProgressCallback) -> Bag:
+    """Open a bag with the topic remappings of `source.remap`. Warnings about damage go to `on_progress`."""
     return Bag(home_expanded(path), parse_assignments(settings.source.remap.split(), ":="), on_progress)
 
 
 @contextmanager
 def opened_sources(paths: Sequence[Path], settings: Settings, on_progress: ProgressCallback) -> Iterator[list[Source]]:
-    """Whatever can be told from their topics and settings is refused here, before any is read."""
+    """Open runs, bags and folders of either, and close them on exit.
+
+    A source whose topics or settings show that it is unusable is refused here, before any transition is read.
+    """
     with ExitStack() as stack:
-        yield [_source(each, settings, on_progress, stack) for path in paths for each in expanded(home_expanded(path))]
+        yield [
+            _open_source(each, settings, on_progress, stack) for path in paths for each in expanded(home_expanded(path))
+        ]
 
 
 def take_over(run: RunWriter, source: Source, on_progress: ProgressCallback) -> None:
-    """Copies its transitions into the run. One that is there already, from this source or another, is not doubled."""
+    """Copy a source's transitions and corrections into the run, skipping any that it already has from any source."""
     if source.run == run.id:
         raise RosRlError(f"'{source.path}' is this run itself. Resume it without --from.")
     if any(note["fingerprint"] == source.fingerprint for note in run.notes("source")):
         return
-    count, own = run.transition_count, f"from {run.id}"
-    for cell, lesson in source.lessons():
-        if cell == own:  # a bag of this very run
+    count_before, own_cell = run.transition_count, f"from {run.id}"
+    for cell, record in source.lessons():
+        if cell == own_cell:  # The source is a bag of this very run.
             continue
-        if isinstance(lesson, Correction):
-            run.correct(lesson.verdict, lesson.sequence, cell)
+        if isinstance(record, Correction):
+            run.correct(record.verdict, record.sequence, cell)
         else:
-            run.take(lesson, cell)
+            run.take(record, cell)
     run.note("source", {"path": str(source.path), "fingerprint": source.fingerprint})
-    on_progress(f"took {run.transition_count - count} new actions from '{source.path}'")
+    on_progress(f"took {run.transition_count - count_before} new actions from '{source.path}'")
 
 
 def trials_of(sources: Iterable[Source]) -> Iterator[list[Transition]]:
-    """One at a time, each once. An action that an operator called anything but a success counts as discarded."""
+    """Yield each trial of the sources once, as its list of transitions.
+
+    An action that an operator corrected to anything but a success is marked as discarded.
+    """
     seen = set()
     for source in sources:
-        for trial in _gathered(source.lessons()):
+        for trial in _group_into_trials(source.lessons()):
             if (trial.cell, trial.number) not in seen:
                 seen.add((trial.cell, trial.number))
                 yield list(trial.steps.values())
 
 
 @dataclass
-class _Gathering:
+class _PendingTrial:
     cell: str
     number: int
-    steps: dict[int, Transition] = field(default_factory=dict)  # by sequence
-    heard_at: int = 0
+    steps: dict[int, Transition] = field(default_factory=dict)  # By sequence number.
+    last_record_index: int = 0
 
 
-def _gathered(lessons: Iterable[SourceRecord]) -> Iterator[_Gathering]:
-    """Trials in the order in which they began. A hub's cells take turns, so several may be under way."""
-    begun, latest = deque[_Gathering](), dict[str, _Gathering]()
-    for at, (cell, lesson) in enumerate(lessons):
+def _group_into_trials(records: Iterable[SourceRecord]) -> Iterator[_PendingTrial]:
+    """Yield trials in the order in which they began. Several workcells' records may be interleaved."""
+    pending = deque[_PendingTrial]()
+    latest = dict[str, _PendingTrial]()  # By workcell.
+    for index, (cell, record) in enumerate(records):
         trial = latest.get(cell)
-        if isinstance(lesson, Transition):
-            if not trial or trial.number != lesson.intent.trial:
-                trial = latest[cell] = _Gathering(cell, lesson.intent.trial)
-                begun.append(trial)
-            trial.steps[lesson.intent.sequence], trial.heard_at = lesson, at
-        elif trial and (was := trial.steps.get(lesson.sequence)):
-            right = lesson.verdict == "success"
-            result = replace(was.result, score=replace(was.result.score, succeeded=right), discarded=not right)
-            trial.steps[lesson.sequence] = replace(was, result=result)
-        while begun and (begun[0] is not latest[begun[0].cell] or at > begun[0].heard_at + _SILENCE):
-            yield begun.popleft()
-    yield from begun
+        if isinstance(record, Transition):
+            if not trial or trial.number != record.intent.trial:
+                trial = latest[cell] = _PendingTrial(cell, record.intent.trial)
+                pending.append(trial)
+            trial.steps[record.intent.sequence] = record
+            trial.last_record_index = index
+        elif trial and (original := trial.steps.get(record.sequence)):
+            succeeded = record.verdict == "success"
+            score = replace(original.result.score, succeeded=succeeded)
+            result = replace(original.result, score=score, discarded=not succeeded)
+            trial.steps[record.sequence] = replace(original, result=result)
+        while pending and (
+            pending[0] is not latest[pending[0].cell] or index > pending[0].last_record_index + _TRIAL_TIMEOUT_RECORDS
+        ):
+            yield pending.popleft()
+    yield from pending
 
 
 def expanded(path: Path) -> list[Path]:
-    """A folder that is neither a run nor a bag stands for those in it."""
+    """Return the path itself if it is a file, a run or a bag; otherwise the runs and bags directly inside it."""
 
     def is_source(each: Path) -> bool:
         return (each / DATABASE).is_file() or (each.is_dir() and bool(bag_files(each)))
@@ -120,50 +145,61 @@ def expanded(path: Path) -> list[Path]:
     return inside
 
 
-def _source(path: Path, settings: Settings, on_progress: ProgressCallback, stack: ExitStack) -> Source:
+def _open_source(path: Path, settings: Settings, on_progress: ProgressCallback, stack: ExitStack) -> Source:
     if (path / DATABASE).is_file():
         run = stack.enter_context(Run(path))
         if settings.source.reproject:
-            raise RosRlError(f"The run '{path}' holds no frames to project anew. Name its bags, or drop --reproject.")
-        lessons = _checked(path, run.settings, settings, lambda: (entry for _, entry in run.entries()))
+            raise RosRlError(f"The run '{path}' holds no frames to reproject. Name its bags, or drop --reproject.")
+        records = _checked_reader(path, run.settings, settings, lambda: (entry for _, entry in run.entries()))
         corrected = [tuple(row) for row in run.rows("SELECT count(*), max(corrected_s) FROM corrections")]
-        return Source(path, _fingerprint(run.id, run.transition_count, corrected), lessons, run.id)
+        return Source(path, _fingerprint(run.id, run.transition_count, corrected), records, run.id)
     bag = stack.enter_context(open_bag(path, settings, on_progress))
     fingerprint = _fingerprint(bag.id, bag.size)
     if bag.find(ENTRIES):
         if settings.camera.pose and not settings.source.reproject:
             on_progress(f"'{path}' keeps its heightmaps. Give --reproject if camera.pose is to correct them.")
         projection = settings if settings.source.reproject else None
-        lessons = _checked(path, recorded_settings(bag), settings, lambda: read_entries(bag, projection))
-        return Source(path, fingerprint, lessons)
+        records = _checked_reader(path, recorded_settings(bag), settings, lambda: read_entries(bag, projection))
+        return Source(path, fingerprint, records)
     recovery = ActionRecovery(bag, settings)
-    lessons_of = ((f"from {bag.id}", each) for each in recovery.transitions())
-    return Source(path, fingerprint, lambda: _usable(path, lessons_of, settings))
+    recovered = ((f"from {bag.id}", each) for each in recovery.transitions())
+    return Source(path, fingerprint, lambda: _learnable(path, recovered, settings))
 
 
-def _checked(
+def _checked_reader(
     path: Path, recorded: dict[str, Value], settings: Settings, entries: Callable[[], Iterable[Entry]]
 ) -> Callable[[], Iterator[SourceRecord]]:
-    wanted, anew = settings.flat(), settings.source.rescore or settings.source.reproject
-    for name in _SCORING:
-        if not anew and recorded.get(name, wanted[name]) != wanted[name]:
+    """Check a source's recorded settings against ours, and return a function that reads its records."""
+    wanted = settings.flat()
+    rescore = settings.source.rescore or settings.source.reproject
+    for name in _REWARD_SETTINGS:
+        if not rescore and recorded.get(name, wanted[name]) != wanted[name]:
             raise RosRlError(
                 f"'{path}' has {name} {recorded[name]}, not {wanted[name]}. Give --rescore for new rewards."
             )
     resolution_m = recorded.get("workspace.resolution_m", settings.workspace.resolution_m)
     if not settings.source.reproject and resolution_m != settings.workspace.resolution_m:
-        raise _other_resolution(path, float(resolution_m), settings)
+        raise _resolution_error(path, float(resolution_m), settings)
     other_task = recorded.get("task.name", settings.task.name) != settings.task.name
 
-    def lessons() -> Iterator[SourceRecord]:
+    def records() -> Iterator[SourceRecord]:
         pairs = paired(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
-        return _usable(path, _rescored(pairs, settings) if anew else pairs, settings)
+        return _learnable(path, _rescored(pairs, settings) if rescore else pairs, settings)
 
-    return lessons
+    return records
 
 
 def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[SourceRecord]:
-    """An interrupted action has no result, and so gives nothing. An operator's verdict holds for its own task."""
+    """Join a log's intents and results into transitions, and yield them with the corrections.
+
+    An interrupted action has no result, and so yields nothing.
+
+    Args:
+        entries: The log, in order.
+        own_cell: The `run.cell` of the run that wrote it. Its records are named `from RUN_ID`, and those of other
+            workcells `from RUN_ID CELL`.
+        other_task: Whether the log is of another task. Corrections to success or failure then do not apply.
+    """
     intents: dict[str, Intent] = {}
     for entry in entries:
         cell = entry.cell
@@ -177,48 +213,50 @@ def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterato
             yield cell, entry.correction
 
 
-def _rescored(lessons: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
-    tasks, trials = defaultdict[str, Task](lambda: make_task(settings)), dict[str, int]()  # a hub's cells take turns
-    for cell, lesson in lessons:
-        if isinstance(lesson, Transition):
-            intent, result, task = lesson.intent, lesson.result, tasks[cell]
+def _rescored(records: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
+    # By workcell, since their records may be interleaved.
+    tasks = defaultdict[str, Task](lambda: make_task(settings))
+    trials = dict[str, int]()
+    for cell, record in records:
+        if isinstance(record, Transition):
+            intent, result, task = record.intent, record.result, tasks[cell]
             if trials.get(cell) != intent.trial:
                 trials[cell] = intent.trial
                 task.begin(intent.before.heightmap)
             score = task.score(intent.before.heightmap, intent.action, result.outcome, result.after.heightmap)
-            lesson = Transition(intent, replace(result, score=score))
-        yield cell, lesson
+            record = Transition(intent, replace(result, score=score))
+        yield cell, record
 
 
-def _usable(path: Path, lessons: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
-    """Without what has no picture or is not this task's to do, and without corrections of what was not given."""
-    task, given = make_task(settings.updated({"task.pushes": True})), set()
-    for cell, lesson in lessons:
-        if isinstance(lesson, Transition):
-            before, action = lesson.intent.before, lesson.intent.action
+def _learnable(path: Path, records: Iterable[SourceRecord], settings: Settings) -> Iterator[SourceRecord]:
+    """Drop transitions that lack a heightmap, are not finite or do not suit the task, and their corrections."""
+    task, yielded = make_task(settings.updated({"task.pushes": True})), set()
+    for cell, record in records:
+        if isinstance(record, Transition):
+            before, action = record.intent.before, record.intent.action
             if (resolution_m := before.heightmap.workspace.resolution_m) != settings.workspace.resolution_m:
-                raise _other_resolution(path, resolution_m, settings)
-            blind = any(np.isnan(each.heightmap.height_m).all() for each in (before, lesson.result.after))
-            sound = np.isfinite([action.x_m, action.y_m, action.z_m, action.yaw_rad, lesson.result.score.reward]).all()
-            if blind or not sound or action.primitive not in task.primitives(before.holding):
+                raise _resolution_error(path, resolution_m, settings)
+            unobserved = any(np.isnan(each.heightmap.height_m).all() for each in (before, record.result.after))
+            numbers = [action.x_m, action.y_m, action.z_m, action.yaw_rad, record.result.score.reward]
+            if unobserved or not np.isfinite(numbers).all() or action.primitive not in task.primitives(before.holding):
                 continue
-            given.add((cell, lesson.intent.sequence))
-        elif (cell, lesson.sequence) not in given:
+            yielded.add((cell, record.intent.sequence))
+        elif (cell, record.sequence) not in yielded:
             continue
-        yield cell, lesson
-    if not given and not path.parent.name == "bags":  # a recorder that was restarted may have left an empty one
+        yield cell, record
+    if not yielded and path.parent.name != "bags":  # A restarted recorder may have left an empty bag in its run.
         raise RosRlError(
             f"'{path}' holds no finished action with its pictures that '{settings.task.name}' can learn from. "
             "For a bag, `ros-rl bag inspect` says what it is good for."
         )
 
 
-def _other_resolution(path: Path, resolution_m: float, settings: Settings) -> RosRlError:
+def _resolution_error(path: Path, resolution_m: float, settings: Settings) -> RosRlError:
     return RosRlError(
         f"'{path}' has workspace.resolution_m {resolution_m:g}, not {settings.workspace.resolution_m:g}. "
         "Train at its resolution, or give a bag's frames --reproject."
     )
 
 
-def _fingerprint(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+def _fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

@@ -76,7 +76,7 @@ class TensorFormat:
         for name, tensor in tensors.items():
             if self.finite_only and not np.isfinite(tensor).all():
                 raise RosRlError(
-                    f"{source} is damaged: its tensor '{name}' holds NaN or infinite values. Use an earlier {self.what}."
+                    f"{source} is damaged: its tensor '{name}' holds NaN or infinity. Use an earlier {self.what}."
                 )
         return tensors, metadata
 

@@ -1,4 +1,4 @@
-"""The settings that a policy was trained with, of which an evaluation takes over the task and the scene."""
+"""The settings that a policy was trained with, from which an evaluation inherits the task and the scene."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,22 +11,32 @@ from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES
 from ros_rl.store.run import Run
 
-_TASK = ("task.", "workspace.resolution_m")
-_SCENE = ("sim.", "skills.", "primitives.")
-_WORKCELL = ("workspace.", "robot.", "gripper.", "camera", "safety.keep_out", "safety.tall_m", "safety.force_limit_n")
-_DEVICES = ("robot.model", "robot.side", "robot.joint_prefix", "gripper.model")  # Each brings defaults of its own.
-_OBJECTS = ("sim.scenes", "sim.blocks")
-_OTHER_OBJECTS = (*_OBJECTS, "task.eval_objects", "task.eval_packs")
+_TASK_PREFIXES = ("task.", "workspace.resolution_m")
+_SCENE_PREFIXES = ("sim.", "skills.", "primitives.")
+_WORKCELL_PREFIXES = (
+    "workspace.",
+    "robot.",
+    "gripper.",
+    "camera",
+    "safety.keep_out",
+    "safety.tall_m",
+    "safety.force_limit_n",
+)
+_ARM_SETTINGS = ("robot.model", "robot.side")
+_DEVICE_SETTINGS = (*_ARM_SETTINGS, "robot.joint_prefix", "gripper.model")  # Each changes other settings' defaults.
+_OBJECT_SETTINGS = ("sim.scenes", "sim.blocks")
+# If the user gives any of these, the run's own objects are not inherited.
+_OBJECT_OVERRIDES = (*_OBJECT_SETTINGS, "task.eval_objects", "task.eval_packs")
 # A real table's background does not belong on the simulator's flat one.
-_NEVER = ("camera.background", "sim.film", "sim.board", "skills.name")
-_CALIBRATIONS = (".pose", ".kinematics")
+_NEVER_INHERITED = ("camera.background", "sim.film", "sim.board", "skills.name")
+_CALIBRATION_SUFFIXES = (".pose", ".kinematics")
 
 
 def stored_settings(policy: str) -> dict[str, Value]:
-    """Return the settings of the run or checkpoint that `run.policy` names; none for any other policy."""
+    """Return the settings of the run or checkpoint that `run.policy` names; an empty dict for any other policy."""
     if policy in BUILT_IN_POLICIES:
         return {}
-    # Whatever loads the policy says what is wrong with it.
+    # Errors are left to the code that loads the policy.
     with suppress(OSError, RosRlError):
         if (path := home_expanded(policy)).is_dir():
             with Run(path) as run:
@@ -36,30 +46,36 @@ def stored_settings(policy: str) -> dict[str, Value]:
 
 
 def inherited_settings(stored: Mapping[str, Value], given: Mapping[str, object], scene: bool) -> dict[str, Value]:
-    """Return those of the stored settings that still hold beside the given ones, and are not the defaults.
+    """Return the stored settings that the user has not overridden, and that differ from the defaults.
 
-    Another arm brings its own workcell, and other objects replace the run's. A calibration file that is not on this
-    machine is left out, since the simulator has a camera and an arm without one.
+    The workcell is not inherited if the user chose another arm, nor the objects if the user chose others. A calibration
+    file that is not on this machine is left out, since the simulated camera and arm work without one.
 
     Args:
         stored: By dotted name, as `stored_settings` returns them.
         given: What the user has set, in any way.
-        scene: Whether to take the scene and the workcell too, or the task alone.
+        scene: Whether to inherit the scene and the workcell as well as the task.
     """
-    known = Settings().flat()
-    same_arm = all(str(given[name]) == stored.get(name) for name in _DEVICES[:2] if name in given)
-    prefixes = (*_TASK, *(_SCENE if scene else ()), *(_WORKCELL if scene and same_arm else ()))
-    dropped = (*_NEVER, *(_OBJECTS if any(name in given for name in _OTHER_OBJECTS) else ()))
+    defaults = Settings().flat()
+    same_arm = all(str(given[name]) == stored.get(name) for name in _ARM_SETTINGS if name in given)
+    prefixes: tuple[str, ...] = _TASK_PREFIXES
+    if scene:
+        prefixes += _SCENE_PREFIXES
+    if scene and same_arm:
+        prefixes += _WORKCELL_PREFIXES
+    dropped: tuple[str, ...] = _NEVER_INHERITED
+    if any(name in given for name in _OBJECT_OVERRIDES):
+        dropped += _OBJECT_SETTINGS
     kept = {
         name: value
         for name, value in stored.items()
-        if name in known and name.startswith(prefixes) and name not in dropped
-        if not (value and name.endswith(_CALIBRATIONS) and not home_expanded(str(value)).exists())
+        if name in defaults and name.startswith(prefixes) and name not in dropped
+        if not (value and name.endswith(_CALIBRATION_SUFFIXES) and not home_expanded(str(value)).exists())
     }
-    devices = {name: value for name, value in kept.items() if name in _DEVICES or name.endswith(".preset")}
-    defaults = Settings().updated(devices).flat()
+    devices = {name: value for name, value in kept.items() if name in _DEVICE_SETTINGS or name.endswith(".preset")}
+    device_defaults = Settings().updated(devices).flat()
     return {
         name: value
         for name, value in kept.items()
-        if name not in given and value != (known if name in devices else defaults)[name]
+        if name not in given and value != (defaults if name in devices else device_defaults)[name]
     }

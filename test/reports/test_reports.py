@@ -19,7 +19,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from ros_rl.cli.main import main
 from ros_rl.core.actions import Outcome
-from ros_rl.reports.curves import Curve
+from ros_rl.reports.curves import SuccessCurve
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
 
@@ -56,16 +56,16 @@ def test_two_runs_are_compared_and_stepped_through_in_a_browser(cli, runs, tmp_p
     page.write_text(page.read_text() + PROBE)
     command = [*chromium, "--dump-dom", f"{page.as_uri()}#trial=0&step=3"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=True).stdout
-    found = json.loads(unescape(re.search("<title>(.*?)</title>", dom)[1]))
-    assert (found["names"], found["width"], found["bands"] >= 6) == (["first", MARKUP], 3 * 336, True)
-    texts, sizes, places = zip(*found["seen"], strict=True)
+    probed = json.loads(unescape(re.search("<title>(.*?)</title>", dom)[1]))
+    assert (probed["names"], probed["width"], probed["bands"] >= 6) == (["first", MARKUP], 3 * 336, True)
+    texts, sizes, fragments = zip(*probed["seen"], strict=True)
     assert [text.partition(":")[0] for text in (texts[0], *texts[2:])] == [
         "Action 3",
         "Action 0",
         "Action 2",
         "Action 1",
     ]
-    assert (len(set(sizes)), places[-1]) == (5, "#run=1&trial=0&step=1")
+    assert (len(set(sizes)), fragments[-1]) == (5, "#run=1&trial=0&step=1")
 
 
 def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
@@ -90,8 +90,8 @@ def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
     assert (follower.returncode, '"reload_s": 0' in page.read_text()) == (0, True)
 
 
-def test_a_curve_is_a_sliding_share_with_its_interval():
-    points = Curve("", "", [10, 20, 30, 40], [False, False, True, True], 2).points(3)
+def test_a_curve_is_a_sliding_success_rate_with_its_interval():
+    points = SuccessCurve("", "", [10, 20, 30, 40], [False, False, True, True], 2).points(3)
     assert [point[:2] for point in points] == [(10, 0), (20, 0), (40, 1)]
     assert points[-1][2:] == pytest.approx((0.342, 1), abs=0.001)
 
@@ -128,8 +128,8 @@ def test_tensorboard_gets_the_curves_the_rewards_and_the_loss(cli, runs, tmp_pat
 def test_grasp_success_is_the_same_in_the_summary_and_on_the_page(cli, tmp_path):
     scene = table((0.5, 0, 0.05))
     with RunWriter(configured(run__folder=str(tmp_path)), "") as run:
-        for at in range(4):  # Each lifts a cube, but the task rewards only the first.
-            step = transition(scene, act("grasp"), scene, float(at == 0), at)
+        for index in range(4):  # Each lifts a cube, but the task rewards only the first.
+            step = transition(scene, act("grasp"), scene, float(index == 0), index)
             run.record_all([step.intent, replace(step.result, outcome=Outcome(grasped=True, holding=True))])
     assert cli("correct", tmp_path, 3, "failure")[0] == 0
     assert "grasp success 75%" in cli("report", tmp_path)[1]

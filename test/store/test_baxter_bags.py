@@ -24,16 +24,18 @@ STROKES = [(100, 100.0), (0, 30.0), (100, 100.0), (0, 0.0)]
 
 @pytest.fixture(autouse=True)
 def baxter_types():
-    for kind in (EndEffectorCommand, EndEffectorState):
-        fields = "\n".join(f"{of} {name}" for name, of in kind.get_fields_and_field_types().items())
+    for message_class in (EndEffectorCommand, EndEffectorState):
+        fields = "\n".join(
+            f"{field_type} {name}" for name, field_type in message_class.get_fields_and_field_types().items()
+        )
         JAZZY.register(
-            get_types_from_msg(fields.replace("float ", "float32 "), f"baxter_core_msgs/msg/{kind.__name__}")
+            get_types_from_msg(fields.replace("float ", "float32 "), f"baxter_core_msgs/msg/{message_class.__name__}")
         )
 
 
-def replayed(folder, messages):
+def replay_arm(folder, messages):
     """Yield the arm after each state of the gripper."""
-    write_mcap(folder / "bag.mcap", [(topic, 0.1 * at, message) for at, (topic, message) in enumerate(messages)])
+    write_mcap(folder / "bag.mcap", [(topic, 0.1 * index, message) for index, (topic, message) in enumerate(messages)])
     with Bag(folder / "bag.mcap", {}) as bag:
         arm = BagArm(bag, SETTINGS)
         for message in bag.messages(arm.topics):
@@ -53,7 +55,7 @@ def test_the_gap_comes_from_whatever_the_bag_has(tmp_path, source):
         gripping, position = int(reached != commanded), reached * (source == "position")
         state = EndEffectorState(calibrated=1, gripping=gripping, missed=1 - gripping, position=position)
         messages.append((f"{GRIPPER}/state", state))
-    gaps_m = [arm.gap_m for arm in replayed(tmp_path, messages)]
+    gaps_m = [arm.gap_m for arm in replay_arm(tmp_path, messages)]
     assert [GripperShape.of(SETTINGS.gripper).holds(gap_m) for gap_m in gaps_m] == [False, True, False, False]
     assert gaps_m == pytest.approx([0.075, 0.054 if source == "flags" else 0.0456, 0.075, 0.033])
 
@@ -66,5 +68,5 @@ def test_the_arm_mount_comes_from_the_bags_tf(tmp_path):
         ("/robot/joint_states", ARM),
         (f"{GRIPPER}/state", EndEffectorState(calibrated=1)),
     ]
-    (arm,) = replayed(tmp_path, messages)
+    (arm,) = replay_arm(tmp_path, messages)
     np.testing.assert_allclose(arm.base_from_tool, kinematics_of(robot).forward(np.array(ARM.position)), atol=1e-6)

@@ -20,26 +20,32 @@ from ros_rl.perception.lens import directions_of
 from ros_rl.store.intrinsics_files import read_intrinsics
 from ros_rl.store.pose_files import read_mount, read_pose
 
-LENS = Intrinsics(640, 480, 619.5, 618.25, 314.5, 238.75)
+INTRINSICS = Intrinsics(640, 480, 619.5, 618.25, 314.5, 238.75)
 K = np.array([[619.5, 0, 314.5], [0, 618.25, 238.75], [0, 0, 1]])
 D = (0.125, -0.25, 0.001, 0.002, 0.0625)
-FLAT = K.ravel().tolist()
+K_FLAT = K.ravel().tolist()
 SIZE = {"width": 640, "height": 480}
 NAMED = {"fx": 619.5, "fy": 618.25, "cx": 314.5, "cy": 238.75}
 MATRIX = "619.5 0 314.5\n0 618.25 238.75\n0 0 1\n"
 ROI = dict.fromkeys(("x_offset", "y_offset", "height", "width"), 0)
-ECHO = {"header": {"frame_id": "optical"}, **SIZE, "distortion_model": "plumb_bob", "binning_x": 0, "roi": ROI}
+CAMERA_INFO_ECHO = {
+    "header": {"frame_id": "optical"},
+    **SIZE,
+    "distortion_model": "plumb_bob",
+    "binning_x": 0,
+    "roi": ROI,
+}
 
 RPY = (-2.6, 0.05, 1.5)
 TRUE_POSE = pose_from_rpy((0.9, 0.05, 0.7), RPY)
 XYZ, XYZW = TRUE_POSE[:3, 3].tolist(), quaternion_of(TRUE_POSE).tolist()
-SEVEN = dict(zip(("x", "y", "z", "qx", "qy", "qz", "qw"), XYZ + XYZW, strict=True))
+XYZ_QUATERNION = dict(zip(("x", "y", "z", "qx", "qy", "qz", "qw"), XYZ + XYZW, strict=True))
 FRAMES = {"robot_base_frame": "base_link", "robot_effector_frame": "tool0", "tracking_base_frame": "optical"}
-FLAGS = ["--frame-id", "base_link", "--child-frame-id", "optical"]
-FLAGS += [word for name, value in SEVEN.items() for word in (f"--{name}", str(value))]
+PUBLISHER_FLAGS = ["--frame-id", "base_link", "--child-frame-id", "optical"]
+PUBLISHER_FLAGS += [word for name, value in XYZ_QUATERNION.items() for word in (f"--{name}", str(value))]
 NODE = 'Node(package="tf2_ros", executable="static_transform_publisher", arguments={})'
-PYTHON = "from launch_ros.actions import Node\nraise SystemExit('It was run.')\n"
-XML = '<launch><!-- a comment --><node pkg="tf2_ros" {}="static_transform_publisher" args="{}"/></launch>'
+PYTHON_LAUNCH = "from launch_ros.actions import Node\nraise SystemExit('It was run.')\n"
+XML_LAUNCH = '<launch><!-- a comment --><node pkg="tf2_ros" {}="static_transform_publisher" args="{}"/></launch>'
 POSE = "0 -1 0 0.5\n1 0 0 0.25\n0 0 1 1\n0 0 0 1\n"
 
 
@@ -109,7 +115,7 @@ def test_text_is_never_taken_for_another_encoding(tmp_path_factory, text):
     ids=lambda text: text[:30],
 )
 def test_intrinsics_in_any_ordinary_form(saved, text):
-    assert read_intrinsics(saved(text), 640, 480) == LENS
+    assert read_intrinsics(saved(text), 640, 480) == INTRINSICS
 
 
 REALSENSE = SIZE | {"fx": 619.5, "fy": 618.25, "ppx": 314.5, "ppy": 238.75, "coeffs": D}
@@ -118,9 +124,10 @@ REALSENSE = SIZE | {"fx": 619.5, "fy": 618.25, "ppx": 314.5, "ppy": 238.75, "coe
 @pytest.mark.parametrize(
     "text",
     [
-        (yaml.safe_dump(ECHO | {"d": D, "k": FLAT}) + "---\n") * 2,
-        yaml.safe_dump(ECHO | {"D": D, "K": FLAT}, default_flow_style=None) + "---\n",
-        "A message was lost!!!\n\ttotal count: 1---\n" + yaml.safe_dump(ECHO | {"d": D, "k": FLAT}, sort_keys=False),
+        (yaml.safe_dump(CAMERA_INFO_ECHO | {"d": D, "k": K_FLAT}) + "---\n") * 2,
+        yaml.safe_dump(CAMERA_INFO_ECHO | {"D": D, "K": K_FLAT}, default_flow_style=None) + "---\n",
+        "A message was lost!!!\n\ttotal count: 1---\n"
+        + yaml.safe_dump(CAMERA_INFO_ECHO | {"d": D, "k": K_FLAT}, sort_keys=False),
         yaml.safe_dump(
             {"cam0": {"intrinsics": [*NAMED.values()], "distortion_model": "radtan", "distortion_coeffs": D}}
         ),
@@ -131,21 +138,21 @@ REALSENSE = SIZE | {"fx": 619.5, "fy": 618.25, "ppx": 314.5, "ppy": 238.75, "coe
     ],
     ids=lambda text: text[:30],
 )
-def test_distortion_is_read_with_them(saved, text):
+def test_distortion_is_read_with_the_intrinsics(saved, text):
     assert read_intrinsics(saved(text), 640, 480) == Intrinsics(640, 480, 619.5, 618.25, 314.5, 238.75, D)
 
 
 @pytest.mark.parametrize("name", ["fisheye", "Kannala Brandt4", "RS2_DISTORTION_KANNALA_BRANDT4", "equidistant"])
 def test_a_fisheye_model_is_known_by_any_of_its_names(name):
-    lens = Intrinsics(640, 480, 300, 300, 320, 240, (0.1, 0.2, 0.3, 0.4, 0.0), name)
-    assert (lens.distortion_model, lens.distortion) == ("equidistant", (0.1, 0.2, 0.3, 0.4))
+    intrinsics = Intrinsics(640, 480, 300, 300, 320, 240, (0.1, 0.2, 0.3, 0.4, 0.0), name)
+    assert (intrinsics.distortion_model, intrinsics.distortion) == ("equidistant", (0.1, 0.2, 0.3, 0.4))
 
 
 def test_a_fisheye_without_coefficients_is_no_pinhole_and_a_stated_size_counts(saved):
-    lens = read_intrinsics(
+    intrinsics = read_intrinsics(
         saved(json.dumps(NAMED | {"fisheye_model": 1, "D": [0] * 4, "resolution": [640, 512]})), 640, 480
     )
-    assert (directions_of(np.array([[314.5 + 619.5, 238.75]]), lens)[0, 0], lens.height) == (
+    assert (directions_of(np.array([[314.5 + 619.5, 238.75]]), intrinsics)[0, 0], intrinsics.height) == (
         pytest.approx(np.tan(1)),
         512,
     )
@@ -154,13 +161,13 @@ def test_a_fisheye_without_coefficients_is_no_pinhole_and_a_stated_size_counts(s
 def test_a_matrix_may_be_a_numpy_file(tmp_path):
     np.save(tmp_path / "K.npy", K)
     np.save(tmp_path / "T.npy", TRUE_POSE)
-    assert read_intrinsics(tmp_path / "K.npy", 640, 480) == LENS
+    assert read_intrinsics(tmp_path / "K.npy", 640, 480) == INTRINSICS
     np.testing.assert_array_equal(read_pose(tmp_path / "T.npy")[0], TRUE_POSE)
 
 
 def test_an_echos_binning_and_region_of_interest_apply(saved):
     text = yaml.safe_dump(
-        ECHO | {"k": FLAT, "binning_x": 2, "binning_y": 2, "roi": ROI | {"x_offset": 40, "width": 600}}
+        CAMERA_INFO_ECHO | {"k": K_FLAT, "binning_x": 2, "binning_y": 2, "roi": ROI | {"x_offset": 40, "width": 600}}
     )
     assert read_intrinsics(saved(text), 300, 240) == Intrinsics(300, 240, 309.75, 309.125, 137.25, 119.375)
 
@@ -172,9 +179,9 @@ def test_an_echos_binning_and_region_of_interest_apply(saved):
         (MATRIX.replace("238.75", "201"), "seems to be for 640 x 400"),
         (json.dumps(SIZE | NAMED | {"cx": 636, "cy": 365}), "seems to be for 1280 x 720"),
         (MATRIX.replace("238.75", "288"), "seems to be for 640 x 576"),
-        (json.dumps({"K": FLAT, "RadialDistortion": [0.2, -0.4]}), "not read"),
+        (json.dumps({"K": K_FLAT, "RadialDistortion": [0.2, -0.4]}), "not read"),
         (rows(K.T), "transposed"),
-        (yaml.safe_dump(ECHO | {"k": K.T.ravel().tolist()}), "transposed"),
+        (yaml.safe_dump(CAMERA_INFO_ECHO | {"k": K.T.ravel().tolist()}), "transposed"),
         (json.dumps({"fx": 0.97, "fy": 1.29, "cx": 0.49, "cy": 0.5}), "in pixels"),
         (json.dumps({"color": NAMED, "depth": NAMED | {"fx": 385}}), "2 cameras"),
         (json.dumps(REALSENSE | {"model": "FTheta"}), "Unknown distortion model"),
@@ -189,13 +196,13 @@ def test_intrinsics_that_cannot_belong_to_the_image_are_refused_with_the_cause(s
         read_intrinsics(saved(text), 640, 480)
 
 
-def test_a_camera_info_is_held_to_the_same_checks_and_an_off_centre_sensor_passes(saved):
+def test_a_camera_info_gets_the_same_checks_and_an_off_centre_sensor_passes(saved):
     with pytest.raises(RosRlError, match="seems to be for 848 x 480"):
         images.read_intrinsics(camera_info(Intrinsics(640, 480, 600.0, 600.0, 424.0, 240.0)))
     assert read_intrinsics(saved("504 0 322\n0 504 341\n0 0 1"), 640, 576).cy == 341  # an Azure Kinect's depth camera
 
 
-NAMELESS = [
+WITHOUT_FRAMES = [
     rows(TRUE_POSE),
     rows(TRUE_POSE[:3]),
     repr(TRUE_POSE * (1 + 1e-12) + [[1e-9, 0, 0, 0], [0] * 4, [0] * 4, [1e-12] * 4]),
@@ -214,20 +221,20 @@ NAMELESS = [
 ]
 WITH_FRAMES = [
     handeye2(),
-    yaml.safe_dump({"parameters": {"eye_on_hand": False, **FRAMES}, "transformation": SEVEN}),
-    yaml.safe_dump({"eye_on_hand": False, **FRAMES, "transformation": SEVEN}),
+    yaml.safe_dump({"parameters": {"eye_on_hand": False, **FRAMES}, "transformation": XYZ_QUATERNION}),
+    yaml.safe_dump({"eye_on_hand": False, **FRAMES, "transformation": XYZ_QUATERNION}),
     yaml.safe_dump({"header": {"frame_id": "base_link"}, "child_frame_id": "optical", "transform": transform()}),
-    PYTHON + NODE.format(FLAGS),
-    f"{PYTHON}words = {FLAGS}\n{NODE.format('words')}",
-    XML.format("exec", words(*FLAGS)),
-    XML.format("type", words(*XYZ, *XYZW, "/base_link", "/optical")),
-    XML.format("type", words(*XYZ, *RPY[::-1], "base_link", "optical", 100)),
-    yaml.safe_dump({"launch": [{"node": {"exec": "static_transform_publisher", "args": words(*FLAGS)}}]}),
-    f"ros2 run tf2_ros static_transform_publisher {words(*FLAGS[:10])} \\\n --roll -2.6 --pitch 0.05 --yaw 1.5\n",
+    PYTHON_LAUNCH + NODE.format(PUBLISHER_FLAGS),
+    f"{PYTHON_LAUNCH}words = {PUBLISHER_FLAGS}\n{NODE.format('words')}",
+    XML_LAUNCH.format("exec", words(*PUBLISHER_FLAGS)),
+    XML_LAUNCH.format("type", words(*XYZ, *XYZW, "/base_link", "/optical")),
+    XML_LAUNCH.format("type", words(*XYZ, *RPY[::-1], "base_link", "optical", 100)),
+    yaml.safe_dump({"launch": [{"node": {"exec": "static_transform_publisher", "args": words(*PUBLISHER_FLAGS)}}]}),
+    f"ros2 run tf2_ros static_transform_publisher {words(*PUBLISHER_FLAGS[:10])} \\\n --roll -2.6 --pitch 0.05 --yaw 1.5\n",
 ]
 
 
-@pytest.mark.parametrize("text", NAMELESS + WITH_FRAMES, ids=lambda text: text[:30])
+@pytest.mark.parametrize("text", WITHOUT_FRAMES + WITH_FRAMES, ids=lambda text: text[:30])
 def test_a_pose_in_any_ordinary_form(saved, text):
     mount = read_mount(saved(text))
     np.testing.assert_allclose(mount.parent_from_camera, TRUE_POSE, atol=1e-7)
@@ -239,12 +246,12 @@ def test_a_pose_in_any_ordinary_form(saved, text):
     "text",
     [
         handeye2(calibration_type="Eye-in-hand"),
-        yaml.safe_dump({"parameters": {"eye_on_hand": True, **FRAMES}, "transformation": SEVEN}),
-        XML.format("type", words(*XYZ, *XYZW, "tool0", "optical")),
+        yaml.safe_dump({"parameters": {"eye_on_hand": True, **FRAMES}, "transformation": XYZ_QUATERNION}),
+        XML_LAUNCH.format("type", words(*XYZ, *XYZW, "tool0", "optical")),
     ],
     ids=lambda text: text[:30],
 )
-def test_a_pose_on_the_wrist_is_known_as_such(saved, text):
+def test_an_eye_in_hand_pose_is_recognised(saved, text):
     assert (read_mount(saved(text)).on_wrist, read_mount(saved(text)).parent_frame) == (True, "tool0")
     with pytest.raises(RosRlError, match="on the wrist"):
         read_pose(saved(text))
@@ -263,8 +270,8 @@ def test_a_pose_on_the_wrist_is_known_as_such(saved, text):
         (handeye2(calibration_type="eye_in_hnad"), "Did you mean 'eye_in_hand'"),
         (handeye2().replace("rotation", "turn"), "another form that is known"),
         (handeye2(TRUE_POSE @ BODY_FROM_OPTICAL.T, tracking_base_frame="camera_link"), "'camera_link', which is not"),
-        (PYTHON + NODE.format("[frame, *numbers]"), "never run"),
-        (PYTHON + "\n".join([NODE.format(FLAGS)] * 2), "2 transforms"),
+        (PYTHON_LAUNCH + NODE.format("[frame, *numbers]"), "never run"),
+        (PYTHON_LAUNCH + "\n".join([NODE.format(PUBLISHER_FLAGS)] * 2), "2 transforms"),
         (json.dumps({"left": transform(), "right": transform(np.eye(4))}), "several poses"),
     ],
     ids=lambda value: value[:30],

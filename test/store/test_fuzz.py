@@ -1,4 +1,4 @@
-"""Every reader of users' files, on damaged ones: it gives a result or one RosRlError. `--fuzz N` tries N times as many.
+"""Every reader of users' files must give a result or a RosRlError on damaged ones. `--fuzz N` tries N times as many.
 
 Each reader's sample is a few named parts, of which a case damages one. Text is edited, and bytes are corrupted.
 """
@@ -18,7 +18,7 @@ import pytest
 import zstandard
 from bag_tools import frame_messages, mount, write_humble, write_mcap, write_ros1
 from conversions.test_conversions import COLOR_FORMS, DEPTH_FORMS, png
-from fuzzing import capped, damaged
+from fuzzing import damaged, resource_limits
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 from messages import compressed, millimetres
@@ -51,14 +51,14 @@ from ros_rl.store.sources import opened_sources
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "test" / "samples"
-LENS = Intrinsics(32, 24, 40.0, 40.0, 16.0, 12.0)
+INTRINSICS = Intrinsics(32, 24, 40.0, 40.0, 16.0, 12.0)
 SMALL = Workspace(resolution_m=0.016)
-DEPTH, RGB = view_of_box(LENS)
+DEPTH, RGB = view_of_box(INTRINSICS)
 READERS = {}
 
 
 def reader(cases, *forms):
-    """Registers a function that gives a sample's parts, and what reads them. The cheaper that is, the more cases."""
+    """Register a function that returns a sample's parts and a function to read them. Cheap readers get more cases."""
 
     def register(sample):
         for form in forms or [None]:
@@ -172,27 +172,31 @@ def checkpoint(folder):
     data = (SAMPLES / "v1" / "run" / "policy.safetensors").read_bytes()
     end = 8 + struct.unpack_from("<Q", data)[0]
     header = json.loads(data[8:end])
-    facts = json.loads(header["__metadata__"]["ros_rl"])
-    chosen = configured(task__name=facts["task"], run__policy=str(folder / "policy"), workspace__resolution_m=0.004)
+    metadata = json.loads(header["__metadata__"]["ros_rl"])
+    configuration = configured(
+        task__name=metadata["task"], run__policy=str(folder / "policy"), workspace__resolution_m=0.004
+    )
 
     def read(parts):
-        text = json.dumps(header | {"__metadata__": {"ros_rl": parts["facts"].replace("SETTINGS", parts["settings"])}})
+        text = json.dumps(
+            header | {"__metadata__": {"ros_rl": parts["metadata"].replace("SETTINGS", parts["settings"])}}
+        )
         (folder / "policy").write_bytes(struct.pack("<Q", len(text)) + text.encode() + data[end:])
-        load_policy(chosen)
+        load_policy(configuration)
 
-    shape = {name: value for name, value in facts["settings"].items() if name.startswith(("network.", "task."))}
-    outer = json.dumps(facts | {"settings": "SETTINGS"}).replace('"SETTINGS"', "SETTINGS")
-    return {"facts": outer, "settings": json.dumps(shape)}, read
+    shape = {name: value for name, value in metadata["settings"].items() if name.startswith(("network.", "task."))}
+    outer = json.dumps(metadata | {"settings": "SETTINGS"}).replace('"SETTINGS"', "SETTINGS")
+    return {"metadata": outer, "settings": json.dumps(shape)}, read
 
 
 @reader(20, "log", "demonstrations")
 def good_robot(folder, form):
     def read():
         log = UpstreamLog(folder) if form == "log" else UpstreamDemonstrations(folder)
-        chosen = Settings(workspace=log.workspace).updated({"task.name": log.task if form == "log" else "shown"})
+        configuration = Settings(workspace=log.workspace).updated({"task.name": log.task if form == "log" else "shown"})
         shutil.rmtree(folder / "run", ignore_errors=True)
-        with RunWriter(chosen, "", folder / "run") as run:
-            run.record_all(log.entries(4 if form == "log" else chosen))
+        with RunWriter(configuration, "", folder / "run") as run:
+            run.record_all(log.entries(4 if form == "log" else configuration))
 
     parts = {"info/heightmap-boundaries.txt": "0.276 0.724\n-0.224 0.224\n0 0.3\n"}
     parts["info/heightmap-resolution.txt"] = "0.016\n"
@@ -208,11 +212,15 @@ def good_robot(folder, form):
     return parts | {f"data/depth-heightmaps/{stem}.depth.png": depth for stem in stems}, as_files(folder, read)
 
 
-@reader(50, "mcap", "mcap without chunks", "sqlite", "packed", "ros 1")
+@reader(50, "mcap", "mcap without chunks", "sqlite", "compressed", "ros 1")
 def foreign_bag(folder, form):
-    """The file's bytes."""
+    """Damage the bytes of the bag's file."""
     joints = JointState(name=[*JOINT_NAMES, Settings().gripper.joint], position=[0.5] * 7)
-    messages = [*mount(CAMERA), ("/joint_states", 0.0, joints), *frame_messages(0.1, millimetres(DEPTH), RGB, LENS)]
+    messages = [
+        *mount(CAMERA),
+        ("/joint_states", 0.0, joints),
+        *frame_messages(0.1, millimetres(DEPTH), RGB, INTRINSICS),
+    ]
     writers = {"mcap": write_mcap, "mcap without chunks": partial(write_mcap, use_chunking=False), "ros 1": write_ros1}
     data = writers.get(form, write_humble)(folder / "bag", messages).read_bytes()
 
@@ -220,15 +228,17 @@ def foreign_bag(folder, form):
         with Bag(folder / "bag", {}) as bag:
             survey(bag, Settings(workspace=SMALL))
 
-    return {"bag": zstandard.compress(data) if form == "packed" else data}, as_files(folder, read)
+    return {"bag": zstandard.compress(data) if form == "compressed" else data}, as_files(folder, read)
 
 
 @reader(20)
 def own_bag(folder):
-    """Its messages, one at a time, since a checksum would tell of damage to the file."""
+    """Damage one message at a time, since a checksum would reveal damage to the file."""
     with next(SAMPLES.glob("v2/run/bags/*/*.mcap")).open("rb") as file:
         records = [each for each in make_reader(file).iter_messages() if not each[1].topic.endswith(("states", "/tf"))]
-    chosen = Settings().updated(read_settings_file(SAMPLES / "v2" / "settings.yaml") | {"source.reproject": True})
+    configuration = Settings().updated(
+        read_settings_file(SAMPLES / "v2" / "settings.yaml") | {"source.reproject": True}
+    )
 
     def read(parts):
         with (folder / "bag").open("wb") as file:
@@ -242,12 +252,12 @@ def own_bag(folder):
                     part = b"\0\1\0\0" + struct.pack("<I", len(part.encode()) + 1) + part.encode() + b"\0"
                 writer.add_message(channels[channel.id], message.log_time, part, 0)
             writer.finish()
-        with opened_sources([folder / "bag"], chosen, print) as (source,):
+        with opened_sources([folder / "bag"], configuration, print) as (source,):
             list(source.lessons())
 
     return {
-        f"{channel.topic} {at}": each.data[8:].partition(b"\0")[0].decode() if "String" in kind.name else each.data
-        for at, (kind, channel, each) in enumerate(records)
+        f"{channel.topic} {index}": each.data[8:].partition(b"\0")[0].decode() if "String" in kind.name else each.data
+        for index, (kind, channel, each) in enumerate(records)
     }, read
 
 
@@ -260,14 +270,14 @@ def test_a_damaged_file_is_read_or_refused(name, tmp_path, request):
         rng = random.Random(f"{name} {case}")
         part = rng.choice(list(parts))
         try:
-            with capped(), suppress(RosRlError):
+            with resource_limits(), suppress(RosRlError):
                 read(parts | {part: damaged(parts[part], rng)})
         except BaseException as error:
             error.add_note(f"Case {case} damaged '{part}'; the files are in {tmp_path}.")
             raise
 
 
-ALIASES = "a0: &a0 [x]\n" + "".join(f"a{at + 1}: &a{at + 1} [*a{at}, *a{at}]\n" for at in range(40))
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{index + 1}: &a{index + 1} [*a{index}, *a{index}]\n" for index in range(40))
 DOUBLING = '<let name="a" value="x"/>' + '<let name="a" value="$(var a)$(var a)"/>' * 40
 NESTED = '<let name="a" value="$(if $(equals $(dirname) 1) x y)"/>'
 
@@ -286,8 +296,8 @@ def swap(old, new):
     return lambda content: content.replace(old, new)
 
 
-# What once gave a traceback, a wrong result or no end: the reader, the part, its change, and the message if any.
-FOUND = [
+# Inputs that once gave a traceback, a wrong result or a hang: the reader, the part, its change, and any error expected.
+REGRESSIONS = [
     ("settings, ur5", "cell", lambda _: 'task: {name: "\\UFFFFFFFF"}', "not valid YAML"),
     ("settings, ur5", "cell", lambda _: 'camera: {pose: "\\0"}', "stands for no character"),
     ("settings, ur5", "cell", lambda _: "camera: {pose: ~cell-7/pose.txt}", "camera.pose: .* begin it with ~/"),
@@ -302,7 +312,7 @@ FOUND = [
     ("heightmap", "map", lambda data: re.sub(rb"(?s)(PK\x01\x02.{6})\x08", rb"\1c", data), "not a heightmap"),
     ("checkpoint", "settings", lambda _: "true", "'settings' is of the wrong type"),
     ("checkpoint", "settings", lambda _: "[" * 100_000, "another program's"),
-    ("checkpoint", "facts", swap('"resolution_m": 0.004', '"resolution_m": []'), "wrong type"),
+    ("checkpoint", "metadata", swap('"resolution_m": 0.004', '"resolution_m": []'), "wrong type"),
     ("good_robot, log", "info/heightmap-resolution.txt", lambda _: "fine", "needs one number"),
     ("good_robot, log", "transitions/clearance.log.txt", lambda _: "0.5\n", None),
     ("good_robot, log", "transitions/clearance.log.txt", lambda _: "3\n" * 1_000_001, "1,000,000 rows"),
@@ -319,10 +329,10 @@ FOUND = [
 ]
 
 
-@pytest.mark.parametrize(("name", "part", "change", "message"), FOUND, ids=[each[0] for each in FOUND])
-def test_what_was_found_stays_mended(tmp_path, name, part, change, message):
+@pytest.mark.parametrize(("name", "part", "change", "message"), REGRESSIONS, ids=[each[0] for each in REGRESSIONS])
+def test_failures_that_fuzzing_found_stay_fixed(tmp_path, name, part, change, message):
     parts, read = READERS[name][1](tmp_path)
     changed = change(parts[part])
     assert changed != parts[part]
-    with capped(), pytest.raises(RosRlError, match=message) if message else nullcontext():
+    with resource_limits(), pytest.raises(RosRlError, match=message) if message else nullcontext():
         read(parts | {part: changed})

@@ -17,7 +17,7 @@ LOGS = {
 }
 
 
-def vpg(folder, pictures=True, **changes):
+def write_vpg_log(folder, heightmaps=True, **changes):
     (folder / "transitions").mkdir(parents=True)
     for name, text in (LOGS | {key.replace("_", "-"): text for key, text in changes.items()}).items():
         (folder / "transitions" / f"{name}.log.txt").write_text(text)
@@ -25,7 +25,7 @@ def vpg(folder, pictures=True, **changes):
     scene.color[:10] = 0
     for kind, image in (("depth", np.rint(scene.height_m * 1e5).astype(np.uint16)), ("color", scene.color[..., ::-1])):
         (folder / "data" / f"{kind}-heightmaps").mkdir(parents=True)
-        for number in range(5 * pictures):
+        for number in range(5 * heightmaps):
             cv2.imwrite(str(folder / "data" / f"{kind}-heightmaps" / f"{number:06d}.0.{kind}.png"), image)
     return folder
 
@@ -33,8 +33,8 @@ def vpg(folder, pictures=True, **changes):
 def test_the_real_log_imports_whole(cli, shared_data, tmp_path):
     log = shared_data / "good_robot" / "stack_run"
     assert cli("import", "good-robot", log, "--out", tmp_path / "run")[0] == 0
-    figures = json.loads(cli("report", tmp_path / "run", "--json")[1])
-    assert (figures["task"], figures["actions"], figures["trials"]) == ("stack", 3570, 397)
+    metrics = json.loads(cli("report", tmp_path / "run", "--json")[1])
+    assert (metrics["task"], metrics["actions"], metrics["trials"]) == ("stack", 3570, 397)
     with Run(tmp_path / "run") as run:
         rewards = [row[0] for row in run.rows("SELECT reward FROM results ORDER BY position")]
     np.testing.assert_array_equal(rewards, np.loadtxt(log / "transitions" / "reward-value.log.txt"))
@@ -42,11 +42,11 @@ def test_the_real_log_imports_whole(cli, shared_data, tmp_path):
     assert "exists already" in cli("import", "good-robot", log, "--out", tmp_path / "run")[2]
 
 
-def test_a_vpg_log_with_pictures_is_learned_from(cli, tmp_path):
-    log = vpg(tmp_path / "2018-05-04.12:00:00")
+def test_a_vpg_log_with_heightmaps_is_learned_from(cli, tmp_path):
+    log = write_vpg_log(tmp_path / "2018-05-04.12:00:00")
     (log / "data" / "depth-heightmaps" / "000003.0.depth.png").write_bytes(b"\x89PNG cut")
-    found = json.loads(cli("import", "good-robot", log, "--out", tmp_path / "run", "--json")[1])
-    assert (found["task"], found["actions"], found["trials"], found["pictured"], len(found["problems"])) == (
+    report = json.loads(cli("import", "good-robot", log, "--out", tmp_path / "run", "--json")[1])
+    assert (report["task"], report["actions"], report["trials"], report["pictured"], len(report["problems"])) == (
         "clear",
         4,
         1,
@@ -67,8 +67,8 @@ def test_a_vpg_log_with_pictures_is_learned_from(cli, tmp_path):
         assert run.latest_checkpoint().number == 3
 
 
-def test_without_pictures_it_is_reported_on_but_not_learned_from(cli, tmp_path):
-    log = vpg(tmp_path / "log", pictures=False, executed_action=LOGS["executed-action"][:-3])
+def test_a_log_without_heightmaps_is_imported_but_not_learned_from(cli, tmp_path):
+    log = write_vpg_log(tmp_path / "log", heightmaps=False, executed_action=LOGS["executed-action"][:-3])
     assert "cut off" in cli("import", "good-robot", log, "--out", tmp_path / "run")[1]
     assert (
         "with its pictures" in cli("train", "--task", "clear", "--from", tmp_path / "run", "--out", tmp_path / "x")[2]
@@ -78,11 +78,11 @@ def test_without_pictures_it_is_reported_on_but_not_learned_from(cli, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"), [("commandline_args.json", '{"a": 1,}'), ("info/heightmap-boundaries.txt", "")]
 )
-def test_a_file_whose_place_a_guess_takes_is_named(cli, tmp_path, name, text):
-    (vpg(tmp_path / "log", pictures=False) / "info").mkdir()
+def test_a_damaged_file_that_is_replaced_by_defaults_is_reported(cli, tmp_path, name, text):
+    (write_vpg_log(tmp_path / "log", heightmaps=False) / "info").mkdir()
     (tmp_path / "log" / name).write_text(text)
-    found = json.loads(cli("import", "good-robot", tmp_path / "log", "--out", tmp_path / "run", "--json")[1])
-    assert [name.rpartition("/")[2] in problem for problem in found["problems"]] == [True]
+    report = json.loads(cli("import", "good-robot", tmp_path / "log", "--out", tmp_path / "run", "--json")[1])
+    assert [name.rpartition("/")[2] in problem for problem in report["problems"]] == [True]
 
 
 @pytest.mark.parametrize(
@@ -95,5 +95,5 @@ def test_a_file_whose_place_a_guess_takes_is_named(cli, tmp_path, name, text):
     ],
 )
 def test_a_broken_log_is_refused_and_leaves_nothing(cli, tmp_path, changes, message):
-    status, _, err = cli("import", "good-robot", vpg(tmp_path / "log", **changes), "--out", tmp_path / "run")
+    status, _, err = cli("import", "good-robot", write_vpg_log(tmp_path / "log", **changes), "--out", tmp_path / "run")
     assert (status, message in err, [path.name for path in tmp_path.iterdir()]) == (2, True, ["log"])

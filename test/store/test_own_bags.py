@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from bag_tools import cut, write_humble
+from bag_tools import truncate, write_humble
 from mcap.reader import make_reader
 from nodes.test_graph import run_to_the_end
 from rclpy.serialization import deserialize_message
@@ -20,11 +20,11 @@ from ros_rl import msg
 from ros_rl.cli.main import main
 from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.nodes.launching.domains import free_domain
-from ros_rl.store.bags.types import OWN_TYPES, known_types
+from ros_rl.store.bags.message_types import OWN_TYPES, known_types
 from ros_rl.store.run import Run
 
 QUICK = "--set", "learner.updates_per_action=1"
-ASKEW = {"pose_error_m": 0.008, "pose_error_deg": 0.5}
+MISCALIBRATED = {"pose_error_m": 0.008, "pose_error_deg": 0.5}
 
 
 @pytest.fixture(scope="module")
@@ -37,18 +37,22 @@ def source(tmp_path_factory):
     return run, run.with_name("bag")
 
 
-def learned(cli, folder, *words):
-    status, _, err = cli("train", "--out", folder, *QUICK, *words)
+def train_offline(cli, folder, *arguments):
+    status, _, err = cli("train", "--out", folder, *QUICK, *arguments)
     assert status == 0, err
     with Run(folder) as run:
         return run.latest_checkpoint(), run.transitions(0, 99)
 
 
 def as_ros_reads_it(bag):
-    kinds = {"ros_rl/msg/Entry": msg.Entry, "std_msgs/msg/String": String}
+    message_classes = {"ros_rl/msg/Entry": msg.Entry, "std_msgs/msg/String": String}
     with next(bag.glob("*.mcap")).open("rb") as file:
         return [
-            (channel.topic, record.log_time * 1e-9 - 1.7e9, deserialize_message(record.data, kinds[schema.name]))
+            (
+                channel.topic,
+                record.log_time * 1e-9 - 1.7e9,
+                deserialize_message(record.data, message_classes[schema.name]),
+            )
             for schema, channel, record in make_reader(file, validate_crcs=True).iter_messages()
         ]
 
@@ -80,16 +84,21 @@ def test_an_export_is_a_standard_bag_with_the_whole_log(cli, source):
     assert "14 actions of the task stack" in cli("bag", "inspect", bag)[1]
 
 
-def test_a_bag_teaches_what_its_run_does_and_a_mix_doubles_nothing(cli, source, tmp_path):
+def test_a_bag_trains_the_same_weights_as_its_run_and_a_mix_duplicates_nothing(cli, source, tmp_path):
     run, bag = source
     humble = write_humble(tmp_path / "humble" / "b.db3", as_ros_reads_it(bag))
-    weights, transitions = learned(cli, tmp_path / "0", "--from", run)
-    assert (weights.number, [each.result.discarded for each in transitions]) == (14, [at == 3 for at in range(14)])
+    weights, transitions = train_offline(cli, tmp_path / "0", "--from", run)
+    assert (weights.number, [each.result.discarded for each in transitions]) == (
+        14,
+        [index == 3 for index in range(14)],
+    )
     for number, sources in enumerate(([bag], [humble.parent], [humble, run, bag]), 1):
-        np.testing.assert_equal(learned(cli, tmp_path / str(number), "--from", *sources)[0].tensors, weights.tensors)
-    assert learned(cli, tmp_path / "1", "--from", bag, "--actions", 2)[0].number == 16
-    crashed = cut(humble, 0.5)
-    assert 4 < learned(cli, tmp_path / "crashed", "--from", crashed)[0].number < 8
+        np.testing.assert_equal(
+            train_offline(cli, tmp_path / str(number), "--from", *sources)[0].tensors, weights.tensors
+        )
+    assert train_offline(cli, tmp_path / "1", "--from", bag, "--actions", 2)[0].number == 16
+    crashed = truncate(humble, 0.5)
+    assert 4 < train_offline(cli, tmp_path / "crashed", "--from", crashed)[0].number < 8
 
 
 def test_it_learns_from_a_bag_where_no_ros_can_be_imported(source, tmp_path):
@@ -98,22 +107,22 @@ import sys
 sys.modules.update(dict.fromkeys(["rclpy", "ros_rl.msg", "std_msgs", "rosidl_runtime_py"]))
 from ros_rl.cli.main import main
 sys.exit(main())"""
-    words = "train", "--from", source[1], "--out", tmp_path, *QUICK
-    assert subprocess.run([sys.executable, "-c", code, *words], check=False).returncode == 0
+    arguments = "train", "--from", source[1], "--out", tmp_path, *QUICK
+    assert subprocess.run([sys.executable, "-c", code, *arguments], check=False).returncode == 0
     with Run(tmp_path) as run:
         assert run.latest_checkpoint().number == 14
 
 
-def test_rewards_are_worked_out_anew_for_another_schedule_or_task(cli, source, tmp_path):
+def test_rewards_are_recomputed_for_another_schedule_or_task(cli, source, tmp_path):
     bag, base = source[1], ("--set", "task.reward=base")
     assert "--rescore" in cli("train", "--from", bag, "--out", tmp_path / "run", *base)[2]
     rewards = {
-        name: [each.result.score.reward for each in learned(cli, tmp_path / name, "--from", bag, *words)[1]]
-        for name, words in (("logged", ()), ("same", ("--rescore",)), ("base", ("--rescore", *base)))
+        name: [each.result.score.reward for each in train_offline(cli, tmp_path / name, "--from", bag, *arguments)[1]]
+        for name, arguments in (("logged", ()), ("same", ("--rescore",)), ("base", ("--rescore", *base)))
     }
     assert rewards["same"] == rewards["logged"]
     assert (0.5 in rewards["logged"], set(rewards["base"]) <= {0, 0.1, 1}) == (True, True)
-    _, cleared = learned(cli, tmp_path / "clear", "--from", bag, "--rescore", "--task", "clear")
+    _, cleared = train_offline(cli, tmp_path / "clear", "--from", bag, "--rescore", "--task", "clear")
     assert {each.intent.action.primitive.label for each in cleared if each.result.score.reward == 1} == {"grasp"}
     assert len(cleared) < 9
 
@@ -126,10 +135,10 @@ def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
         ("LOCALHOST", "__ns:=/replay")
     }
     (tmp_path / "quick.yaml").write_text("/**: {ros__parameters: {learner.updates_per_action: 1}}")
-    words = "launch", "replay", "config:=quick.yaml", "run:=run", f"domain:={free_domain()}"
-    status, _, err = run_to_the_end(*words, f"bag:={source[1]}", cwd=tmp_path)
+    arguments = "launch", "replay", "config:=quick.yaml", "run:=run", f"domain:={free_domain()}"
+    status, _, err = run_to_the_end(*arguments, f"bag:={source[1]}", cwd=tmp_path)
     assert status == 0, err
-    _, expected = learned(cli, tmp_path / "in process", "--from", source[1])
+    _, expected = train_offline(cli, tmp_path / "in process", "--from", source[1])
     with Run(tmp_path / "run") as run:
         assert run.latest_checkpoint().number == 14
         for got, wanted in zip(run.transitions(0, 99), expected, strict=True):
@@ -137,25 +146,27 @@ def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
             assert got.result.discarded == wanted.result.discarded
 
 
-def test_a_recorded_run_is_projected_anew_with_a_corrected_calibration(cli, tmp_path):
-    settings = {"camera": {"latency_s": 0.0}, "sim": ASKEW, "safety": {"slow_goals": 0}}
+def test_a_recorded_run_is_reprojected_with_a_corrected_calibration(cli, tmp_path):
+    settings = {"camera": {"latency_s": 0.0}, "sim": MISCALIBRATED, "safety": {"slow_goals": 0}}
     (tmp_path / "cell.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": settings}}))
-    words = "config:=cell.yaml", "mode:=eval", "actions:=4", "run:=run", "real_time:=false", "record:=true"
-    status, _, err = run_to_the_end("launch", "sim", *words, f"domain:={free_domain()}", cwd=tmp_path)
+    arguments = "config:=cell.yaml", "mode:=eval", "actions:=4", "run:=run", "real_time:=false", "record:=true"
+    status, _, err = run_to_the_end("launch", "sim", *arguments, f"domain:={free_domain()}", cwd=tmp_path)
     assert status == 0, err
     (bag,) = (tmp_path / "run" / "bags").iterdir()
-    found = json.loads(cli("bag", "inspect", bag, "--json")[1])
-    assert ([each["ready"] for each in found["uses"]], found["problems"]) == ([True] * 3, [])
+    report = json.loads(cli("bag", "inspect", bag, "--json")[1])
+    assert ([each["ready"] for each in report["uses"]], report["problems"]) == ([True] * 3, [])
     with Run(tmp_path / "run") as run:
         assert len(run.notes("calibration")) == 1
         logged = [each.intent.action for each in run.transitions()]
 
-    _, cell = cell_with(**{f"sim__{name}": value for name, value in ASKEW.items()})
+    _, cell = cell_with(**{f"sim__{name}": value for name, value in MISCALIBRATED.items()})
     cell.camera.capture()
     np.savetxt(tmp_path / "true.txt", cell.camera.caster.base_from_camera)
-    _, plain = learned(cli, tmp_path / "plain", "--from", bag.parent)
-    _, anew = learned(cli, tmp_path / "anew", "--from", bag, "--reproject", "--calibration", tmp_path / "true.txt")
-    assert [each.intent.action for each in plain] == [each.intent.action for each in anew] == logged
-    for wrong, right in zip(plain, anew, strict=True):
+    _, plain = train_offline(cli, tmp_path / "plain", "--from", bag.parent)
+    _, reprojected = train_offline(
+        cli, tmp_path / "reprojected", "--from", bag, "--reproject", "--calibration", tmp_path / "true.txt"
+    )
+    assert [each.intent.action for each in plain] == [each.intent.action for each in reprojected] == logged
+    for wrong, right in zip(plain, reprojected, strict=True):
         floors_m = [np.nanquantile(each.result.after.heightmap.height_m, 0.8) for each in (wrong, right)]
         assert floors_m[1] < 0.003 < floors_m[0]

@@ -1,4 +1,4 @@
-"""Files written by each released format version must go on opening, whole. Never regenerate a sample."""
+"""Files of every released format version must still open, completely. Never regenerate a sample."""
 
 import shutil
 from pathlib import Path
@@ -67,13 +67,18 @@ def test_version_2_opens_and_resumes_from_its_snapshot(version_2, cli):
         assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] >= 2
 
 
-def test_a_bag_of_format_1_is_learned_from_and_projected_anew(version_2, cli):
+def test_a_bag_of_format_1_is_learned_from_and_reprojected(version_2, cli):
     options = "--config", version_2 / "settings.yaml", "--from", version_2 / "run" / "bags", "--reproject"
-    assert cli("train", *options, "--out", version_2 / "anew")[0] == 0
-    with Run(version_2 / "run") as logged, Run(version_2 / "anew") as anew:
-        for was, now in zip(logged.transitions(), anew.transitions(), strict=True):
-            assert (was.intent.action, was.result.score) == (now.intent.action, now.result.score)
-            assert now.result.after.heightmap.top_m == pytest.approx(was.result.after.heightmap.top_m, abs=0.001)
+    assert cli("train", *options, "--out", version_2 / "reprojected")[0] == 0
+    with Run(version_2 / "run") as logged, Run(version_2 / "reprojected") as reprojected:
+        for original, recomputed in zip(logged.transitions(), reprojected.transitions(), strict=True):
+            assert (original.intent.action, original.result.score) == (
+                recomputed.intent.action,
+                recomputed.result.score,
+            )
+            assert recomputed.result.after.heightmap.top_m == pytest.approx(
+                original.result.after.heightmap.top_m, abs=0.001
+            )
 
 
 def test_a_language_model_and_demonstrations_of_format_1_still_act():
@@ -94,12 +99,15 @@ def test_version_3_opens_and_its_agent_resumes_and_its_skills_still_act(tmp_path
     with Run(folder / "run") as run:
         snapshot = Snapshot.from_bytes(run.snapshot_bytes())
         assert (len(before) > 0, run.episodes(), len(snapshot.tensors["replay.0"]) > 55) == (True, before, True)
-    shown = Demonstrations.read(folder / "demonstrations.safetensors")
-    depth, skill = torch.from_numpy(shown.depth[None, :3, 0]) / 255, torch.from_numpy(shown.skill[2:3])
+    demonstrations = Demonstrations.read(folder / "demonstrations.safetensors")
+    depth, skill = (
+        torch.from_numpy(demonstrations.depth[None, :3, 0]) / 255,
+        torch.from_numpy(demonstrations.skill[2:3]),
+    )
     keypoints_m, _ = BehaviorCloningPolicy.load(folder / "cloned.safetensors").network.locate(
         depth, depth[:, :0], skill
     )
-    np.testing.assert_allclose(keypoints_m[0, :2], shown.spots_m[2], atol=0.01)
+    np.testing.assert_allclose(keypoints_m[0, :2], demonstrations.spots_m[2], atol=0.01)
     assert cli("skill", "plan", "--graph", folder / "fetch.yaml", "--have", "cube_lifted")[1] == "deliver\npark\n"
 
 
@@ -108,7 +116,7 @@ def test_version_4_opens_and_its_planner_resumes_and_its_predictor_still_predict
     options = "--config", folder / "settings.yaml", "--out", folder / "run", "--actions", 30
     assert cli("train", *options, "--set", "lookahead.updates=3")[0] == 0
     with Run(folder / "run") as run:
-        assert [track["seen"].shape for track in run.tracks()] == [(10, 4), (22, 4)]
+        assert [episode["seen"].shape for episode in run.tracks()] == [(10, 4), (22, 4)]
         assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] == 3
     forecast = Forecaster(Predictor.load(folder / "predictor.safetensors"))
     assert forecast(np.eye(8, dtype=np.float32)[None], 2).sum() == pytest.approx(25.662, abs=0.01)

@@ -1,4 +1,7 @@
+"""The run's database, checkpoints, snapshots and heightmap files."""
+
 import io
+import json
 import pickle
 import sqlite3
 import subprocess
@@ -16,6 +19,7 @@ from ros_rl.affordance.loading import load_policy, starting_checkpoint
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.records import RunCursor, Trial, Verdict
+from ros_rl.store.checkpoint import Checkpoint, Snapshot
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
@@ -145,6 +149,28 @@ def test_bad_checkpoints_are_refused_saying_what_differs(tmp_path):
         with pytest.raises(RosRlError, match=message):
             load_policy(configured(run__policy=str(tmp_path / "policy")))
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "record_class"), [("policy.safetensors", Checkpoint), ("trainer.safetensors", Snapshot)]
+)
+def test_a_released_checkpoint_or_snapshot_is_written_back_byte_for_byte(name, record_class):
+    data = (Path(__file__).parents[1] / "samples" / "v4-stack" / "run" / name).read_bytes()
+    record = Checkpoint.from_bytes(data, "") if record_class is Checkpoint else Snapshot.from_bytes(data)
+    assert record.to_bytes() == data
+
+
+def test_a_snapshot_may_hold_nan_but_must_be_a_snapshot_of_this_version(settings):
+    data = Snapshot({"replay.0": np.array([np.nan, np.inf])}, {"steps": 3}).to_bytes()
+    np.testing.assert_array_equal(Snapshot.from_bytes(data).tensors["replay.0"], [np.nan, np.inf])
+    cases = {
+        "cut off.*Delete the run's": data[:-4],
+        "holds no trainer snapshot": starting_checkpoint(settings).to_bytes(),
+        "format version 2, not 1": safetensors.numpy.save({}, {"ros_rl trainer": json.dumps({"format": 2})}),
+    }
+    for message, bad in cases.items():
+        with pytest.raises(RosRlError, match=message):
+            Snapshot.from_bytes(bad)
 
 
 def test_a_heightmap_file_round_trips_and_a_cut_one_is_refused(tmp_path, step):

@@ -1,1 +1,1 @@
-"""Reading and writing rosbags, with no ROS installed."""
+"""Reading and writing rosbags without a ROS installation."""

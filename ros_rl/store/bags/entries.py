@@ -1,4 +1,4 @@
-"""A run's log in a bag: writing it, reading it, and projecting its frames anew."""
+"""A run's log as a rosbag: exporting it, reading it back, and reprojecting its heightmaps from recorded frames."""
 
 import json
 import shutil
@@ -33,23 +33,27 @@ from ros_rl.store.placement import Placement
 from ros_rl.store.run import Run
 
 FORMAT_VERSION = 1
-_HELD_BACK = 4  # entries, since a recorder may take a frame in a little after the entry that it belongs to
-_RECENT = 16  # sources, and images of each topic
-_SCALES = ("depth_scale_m", "float_depth_scale_m")
-_MALFORMED = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
+_ENTRY_DELAY = 4  # Entries are held back by this many, since a frame may be recorded a little after its entry.
+_BUFFER_LENGTH = 16  # Recent heightmap sources that are kept, and images of each topic.
+_DEPTH_SCALE_SETTINGS = ("depth_scale_m", "float_depth_scale_m")
+_MALFORMED_ERRORS = (KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 def settings_text(run: Run) -> str:
+    """Return the JSON that a bag's settings topic carries: the format version, the run's id and its settings."""
     return json.dumps({"format": FORMAT_VERSION, "run": run.id, "settings": run.settings})
 
 
 def export_bag(run: Run, folder: Path) -> int:
-    """Gives the number of entries. A bag that could not be finished is not left behind."""
-    bag, count, latest_s = BagWriter(folder), 0, run.rows("SELECT min(time_s) FROM starts")[0][0]
+    """Write a run's log as a new bag, and return the number of entries. An unfinished bag is deleted."""
+    bag = BagWriter(folder)
+    count = 0
+    latest_s = run.rows("SELECT min(time_s) FROM starts")[0][0]
     try:
         bag.write(f"/{SETTINGS}", latest_s, settings_text(run))
         for time_s, entry in run.entries():
-            count, latest_s = count + 1, max(time_s, latest_s + 1e-6)  # a player goes by the times
+            count += 1
+            latest_s = max(time_s, latest_s + 1e-6)  # Times must increase, since a player sorts by them.
             bag.write(f"/{ENTRIES}", latest_s, entry)
         bag.close()
     except BaseException:
@@ -59,86 +63,104 @@ def export_bag(run: Run, folder: Path) -> int:
 
 
 def recorded_settings(bag: Bag) -> dict[str, Value]:
-    """Of the run that wrote it; empty if the bag lacks them."""
+    """Return the settings of the run that wrote the bag, by dotted name; empty if the bag lacks them."""
     for message in bag.messages([bag.find(SETTINGS)] if bag.find(SETTINGS) else []):
-        return dict(_versioned(bag, message, "settings", dict)["settings"])
+        return dict(_parse_versioned_json(bag, message, "settings", dict)["settings"])
     return {}
 
 
 def read_entries(bag: Bag, projection: Settings | None) -> Iterator[Entry]:
-    """With settings, each heightmap is made anew from its frames, and an entry whose frames are missing is left out."""
-    topic, frames = bag.need(ENTRIES, "Record it with record:=true."), projection and _Frames(bag, projection)
+    """Yield the log entries of a bag that ros_rl recorded or exported.
+
+    Args:
+        bag: The bag.
+        projection: Settings with which to recompute each heightmap from its recorded frames, or None to keep the
+            logged heightmaps. With settings, an entry whose frames are missing is left out.
+    """
+    topic = bag.need(ENTRIES, "Record it with record:=true.")
+    reprojector = _Reprojector(bag, projection) if projection else None
     if not bag.kinds[topic].endswith("/Entry"):
-        raise _not_ours(bag, topic)
+        raise _foreign_topic_error(bag, topic)
     waiting = deque[Entry]()
-    for message in bag.messages({topic, *(frames.topics if frames else ())}):
+    for message in bag.messages({topic, *(reprojector.topics if reprojector else ())}):
         try:
             if message.topic == topic:
                 waiting.append(read_record(message.content))
-            elif frames:
-                frames.feed(message)
+            elif reprojector:
+                reprojector.feed(message)
         except RosRlError as error:
-            bag.complain(f"{error} It is left out.")
-        if len(waiting) > _HELD_BACK:
-            yield from frames.anew(waiting.popleft()) if frames else [waiting.popleft()]
+            bag.warn(f"{error} It is left out.")
+        if len(waiting) > _ENTRY_DELAY:
+            yield from reprojector.reproject(waiting.popleft()) if reprojector else [waiting.popleft()]
     for entry in waiting:
-        yield from frames.anew(entry) if frames else [entry]
+        yield from reprojector.reproject(entry) if reprojector else [entry]
 
 
 @dataclass
-class _Source:
-    facts: Any
+class _HeightmapSource:
+    """The heightmap node's record of which images and calibration made a heightmap, and its cached reprojection."""
+
+    metadata: Any
     heightmap: Heightmap | None = None
 
 
-class _Frames:
+class _Reprojector:
+    """Buffers a bag's recent images, and recomputes the heightmaps of log entries from them."""
+
     def __init__(self, bag: Bag, settings: Settings) -> None:
-        self._bag, self._settings, self._background = bag, settings, read_background(settings)
-        self._topic = bag.need(SOURCE, "Only a bag of record:=true has the frames to project anew.")
-        self._transforms, self._sources = BagTransforms(bag), dict[str, _Source]()
+        self._bag = bag
+        self._settings = settings
+        self._background = read_background(settings)
+        self._topic = bag.need(SOURCE, "Only a bag of record:=true has the frames to reproject.")
+        self._transforms = BagTransforms(bag)
+        self._sources = dict[str, _HeightmapSource]()  # By heightmap digest.
         self._placements = {each.key: Placement(each, settings) for each in settings.cameras if each.pose}
         prefix = self._topic.removesuffix("source")
         self._images = {
-            "heightmap/" + topic.removeprefix(prefix): deque[Any](maxlen=_RECENT)
-            for topic, kind in bag.kinds.items()
-            if topic.startswith(prefix) and kind.endswith("Image")
+            "heightmap/" + topic.removeprefix(prefix): deque[Any](maxlen=_BUFFER_LENGTH)
+            for topic, message_type in bag.kinds.items()
+            if topic.startswith(prefix) and message_type.endswith("Image")
         }
-        self._names = {prefix + name.removeprefix("heightmap/"): name for name in self._images}
+        self._image_names = {prefix + name.removeprefix("heightmap/"): name for name in self._images}
         self._color_frames = {
-            camera: first_frame_id(bag, [topic for topic in self._names if f"/{camera}/color/" in topic])
+            camera: first_frame_id(bag, [topic for topic in self._image_names if f"/{camera}/color/" in topic])
             for camera in self._placements
         }
-        self.topics = {self._topic, *self._names, *self._transforms.topics}
+        self.topics = {self._topic, *self._image_names, *self._transforms.topics}
 
     def feed(self, message: Message) -> None:
+        """Process the bag's next message on one of `topics`."""
         self._transforms.feed(message)
-        if message.topic in self._names:
-            self._images[self._names[message.topic]].append(message.content)
+        if message.topic in self._image_names:
+            self._images[self._image_names[message.topic]].append(message.content)
         elif message.topic == self._topic:
-            facts = _versioned(self._bag, message, "digest", str)
-            self._sources = dict(list(self._sources.items())[-_RECENT:]) | {facts["digest"]: _Source(facts)}
+            metadata = _parse_versioned_json(self._bag, message, "digest", str)
+            self._sources = dict(list(self._sources.items())[-_BUFFER_LENGTH:]) | {
+                metadata["digest"]: _HeightmapSource(metadata)
+            }
 
-    def anew(self, entry: Entry) -> list[Entry]:
+    def reproject(self, entry: Entry) -> list[Entry]:
+        """Return the entry with its heightmap recomputed, as a list that is empty if its frames are missing."""
         try:
             if intent := entry.intent:
                 return [replace(entry, intent=replace(intent, before=self._observation(intent.before)))]
             if result := entry.result:
                 return [replace(entry, result=replace(result, after=self._observation(result.after)))]
-        except (StopIteration, *_MALFORMED):
-            self._bag.complain(f"'{self._bag.path}' lacks the frames of some actions, which are left out.")
+        except (StopIteration, *_MALFORMED_ERRORS):
+            self._bag.warn(f"'{self._bag.path}' lacks the frames of some actions, which are left out.")
             return []
         return [entry]
 
     def _observation(self, observation: Observation) -> Observation:
         source = self._sources[observation.heightmap.digest]
         if not source.heightmap:
-            frames = {name: self._frame(name, source.facts) for name in source.facts["cameras"]}
+            frames = {name: self._frame(name, source.metadata) for name in source.metadata["cameras"]}
             source.heightmap = fuse(frames, self._settings, background=self._background).heightmap
         return replace(observation, heightmap=source.heightmap)
 
-    def _frame(self, camera: str, facts: Any) -> Frame:
-        images, recorded = {}, facts["cameras"][camera]
-        for name, stamp_s in facts["stamps_s"].items():
+    def _frame(self, camera: str, metadata: Any) -> Frame:
+        images, recorded = {}, metadata["cameras"][camera]
+        for name, stamp_s in metadata["stamps_s"].items():
             if name.startswith(f"heightmap/{camera}/"):
                 images[name.split("/")[2]] = next(
                     each for each in self._images[name] if seconds(each.header.stamp) == stamp_s
@@ -147,35 +169,37 @@ class _Frames:
         look_up = partial(self._transforms.look_up, seconds(depth_header.stamp))
 
         def optical() -> str:
-            return optical_frame(depth_header.frame_id, self._color_frames[camera], self._transforms.joins)
+            return optical_frame(depth_header.frame_id, self._color_frames[camera], self._transforms.is_connected)
 
         def view(stream: str, pixels: Any) -> View:
-            lens, placement = recorded[stream]["intrinsics"], self._placements.get(camera)
+            intrinsics, placement = recorded[stream]["intrinsics"], self._placements.get(camera)
             frame = images[stream].header.frame_id
             pose = placement.pose(frame, optical, look_up) if placement else np.array(recorded[stream]["pose"])
-            return View(pixels, Intrinsics(**lens | {"distortion": tuple(lens["distortion"])}), pose)
+            return View(pixels, Intrinsics(**intrinsics | {"distortion": tuple(intrinsics["distortion"])}), pose)
 
-        own = getattr(self._settings, camera)
-        as_recorded = [name for name in _SCALES if getattr(own, name) == getattr(type(own), name)]
-        depth_m, scale = read_depth(
-            images["depth"], replace(own, **dict.fromkeys(as_recorded, recorded["depth_scale_m"]))
-        )
+        # The recorded depth scale applies unless the user has set one.
+        config = getattr(self._settings, camera)
+        default_scales = [
+            name for name in _DEPTH_SCALE_SETTINGS if getattr(config, name) == getattr(type(config), name)
+        ]
+        config = replace(config, **dict.fromkeys(default_scales, recorded["depth_scale_m"]))
+        depth_m, scale = read_depth(images["depth"], config)
         color = view("color", read_color(images["color"])) if "color" in images else None
         return Frame(view("depth", depth_m), color, *scale)
 
 
-def _versioned(bag: Bag, message: Message, needed: str, kind: type) -> Any:
+def _parse_versioned_json(bag: Bag, message: Message, required_key: str, required_type: type) -> Any:
     try:
-        facts = json.loads(message.content.data)
-        version, sound = facts["format"], isinstance(facts[needed], kind)
-    except (AttributeError, *_MALFORMED):
-        sound = False
-    if not sound:
-        raise _not_ours(bag, message.topic)
+        metadata = json.loads(message.content.data)
+        version, valid = metadata["format"], isinstance(metadata[required_key], required_type)
+    except (AttributeError, *_MALFORMED_ERRORS):
+        valid = False
+    if not valid:
+        raise _foreign_topic_error(bag, message.topic)
     if version != FORMAT_VERSION:
         raise RosRlError(f"The bag '{bag.path}' has format version {version}. Upgrade ros_rl to read it.")
-    return facts
+    return metadata
 
 
-def _not_ours(bag: Bag, topic: str) -> RosRlError:
-    return RosRlError(f"'{topic}' of the bag '{bag.path}' is not ros_rl's. Remap it away.")
+def _foreign_topic_error(bag: Bag, topic: str) -> RosRlError:
+    return RosRlError(f"'{topic}' of the bag '{bag.path}' is not ros_rl's. Rename it with --remap FROM:=TO.")

@@ -17,39 +17,44 @@ _IMAGES = re.compile(r"/device_\d+/sensor_\d+/(Depth|Color)_0/image/data")
 
 
 def viewer_topics(bag: Bag) -> dict[str, str]:
-    """Return the image topics, keyed `depth` and `color`; none if this is no such recording."""
+    """Return the image topics, keyed `depth` and `color`; an empty dict if this is not such a recording."""
     return {found[1].lower(): topic for topic in sorted(+bag.counts) if (found := _IMAGES.fullmatch(topic))}
 
 
 class ViewerCalibration:
-    """What the recording says once, at its start: each stream's intrinsics and extrinsics, and the depth unit."""
+    """The calibration that such a recording holds once, at its start.
+
+    Attributes:
+        infos: Each stream's CameraInfo.
+        depth_scale_m: Metres for each unit of depth; None if it is not recorded.
+        static_transforms: (parent, child, parent_from_child) for each link that the ROS driver would publish.
+    """
 
     def __init__(self, bag: Bag, topics: dict[str, str]) -> None:
         self._bag = bag
         prefixes = {stream: topic.removesuffix("image/data") for stream, topic in topics.items()}
-        self.infos = {stream: self._first(prefix + "info/camera_info") for stream, prefix in prefixes.items()}
+        self.infos = {stream: self._first_message(prefix + "info/camera_info") for stream, prefix in prefixes.items()}
         if not all(self.infos.values()):
             raise RosRlError(
                 f"The RealSense recording '{bag.path}' has no CameraInfo for its images. "
                 "Record it as a .bag file, or through the ROS driver."
             )
-        unit = self._first(prefixes["depth"].removesuffix("Depth_0/") + "option/Depth[ _]Units/value")
+        unit = self._first_message(prefixes["depth"].removesuffix("Depth_0/") + "option/Depth[ _]Units/value")
         self.depth_scale_m = float(f"{unit.data:.6g}") if unit and math.isfinite(unit.data) else None
         # Each stream's transform takes points from the device's reference sensor, the depth sensor, into that stream.
-        shifts = {stream: self._first(prefix + r"tf/\d+") for stream, prefix in prefixes.items()}
-        # The parent, the child and the pose of each link that the ROS driver would publish.
+        extrinsics = {stream: self._first_message(prefix + r"tf/\d+") for stream, prefix in prefixes.items()}
         self.static_transforms: list[tuple[str, str, Array]] = [
-            (_BODY_FRAME, FRAMES[stream], BODY_FROM_OPTICAL @ inverse(_pose(shift)))
-            for stream, shift in shifts.items()
-            if shift
+            (_BODY_FRAME, FRAMES[stream], BODY_FROM_OPTICAL @ inverse(_pose(transform)))
+            for stream, transform in extrinsics.items()
+            if transform
         ]
 
-    def _first(self, pattern: str) -> Any:
+    def _first_message(self, pattern: str) -> Any:
         topics = [topic for topic in self._bag.counts if re.fullmatch(pattern, topic)]
         return next((message.content for message in self._bag.messages(topics)), None) if topics else None
 
 
-def named(image: Any, stream: str) -> Any:
+def with_frame_id(image: Any, stream: str) -> Any:
     """Return the image with its stream's frame name in place of the recording's '0'."""
     return SimpleNamespace(
         **vars(image) | {"header": SimpleNamespace(stamp=image.header.stamp, frame_id=FRAMES[stream])}
@@ -57,5 +62,5 @@ def named(image: Any, stream: str) -> Any:
 
 
 def _pose(transform: Any) -> Array:
-    shift, turn = transform.translation, transform.rotation
-    return pose_from([shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w])
+    translation, rotation = transform.translation, transform.rotation
+    return pose_from([translation.x, translation.y, translation.z], [rotation.x, rotation.y, rotation.z, rotation.w])

@@ -1,4 +1,4 @@
-"""Grasps, places and their outcomes, worked out from a bag that other software recorded."""
+"""Recovering grasps, places and their outcomes from a bag that other software recorded."""
 
 import math
 from collections.abc import Iterator
@@ -18,129 +18,153 @@ from ros_rl.store.bags.reader import Bag
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import scene_changed
 
-_TURNS_M = 0.006  # fingers that go back this far have turned from opening to closing, or the other way
-_UPRIGHT = -math.cos(math.radians(20))
-_CLEAR_ABOVE_M = 0.1  # over the workspace's top
-_SETTLING_S = 1.0  # of frames after the arm has left, if it stays away that long
+_REVERSAL_M = 0.006  # Fingers that move back this far have switched between opening and closing.
+_MAX_TOOL_AXIS_Z = -math.cos(math.radians(20))  # The tool must point down to within 20 degrees.
+_CLEAR_ABOVE_M = 0.1  # A tool this far above the workspace's top is out of the camera's view.
+_SETTLING_S = 1.0  # The scene is observed this long after the arm has left, if it stays away that long.
 
 
 @dataclass
 class _GripperEvent:
+    """The fingers began to close (a grasp) or let go of an object (a place)."""
+
     primitive: Primitive
     base_from_tool: Array
     time_s: float
-    held: bool = False  # a grasp had something, for as long as the fingers stayed closed
+    held: bool = False  # For a grasp: it held an object for as long as the fingers stayed closed.
 
 
-class _Fingers:
-    """Notes where they begin to close, and where they let go of something, over the workspace."""
+class _GripperEventDetector:
+    """Detects grasps and places inside the workspace from the gripper's opening over time."""
 
     def __init__(self, settings: Settings) -> None:
-        self._workspace, self._shape = settings.workspace, GripperShape.of(settings.gripper)
-        self._closing, self._extreme_m = False, -math.inf
+        self._workspace = settings.workspace
+        self._shape = GripperShape.of(settings.gripper)
+        self._closing = False
+        self._extreme_m = -math.inf  # The smallest gap of this closing, or the largest of this opening.
         self._grasp: _GripperEvent | None = None
-        self.deeds: list[_GripperEvent] = []
+        self.events: list[_GripperEvent] = []
 
     @property
     def holding(self) -> bool:
+        """Whether the fingers have closed, and stopped at the width of an object."""
         return self._closing and self._shape.holds(self._extreme_m)
 
-    def follow(self, time_s: float, base_from_tool: Array, gap_m: float) -> None:
+    def update(self, time_s: float, base_from_tool: Array, gap_m: float) -> None:
+        """Process the next state of the arm, appending to `events` if the fingers have reversed."""
         x_m, y_m, z_m = base_from_tool[:3, 3]
         inside = self._workspace.margin_m(x_m, y_m) >= 0 and z_m <= self._workspace.z_max_m
-        if (gap_m - self._extreme_m) * (1 if self._closing else -1) > _TURNS_M:
+        moved_back_m = gap_m - self._extreme_m if self._closing else self._extreme_m - gap_m
+        if moved_back_m > _REVERSAL_M:
             if inside and self.holding:
-                self.deeds.append(_GripperEvent(Primitive.PLACE, base_from_tool, time_s))
+                self.events.append(_GripperEvent(Primitive.PLACE, base_from_tool, time_s))
             self._closing, self._extreme_m = not self._closing, gap_m
             self._grasp = _GripperEvent(Primitive.GRASP, base_from_tool, time_s) if inside and self._closing else None
-            self.deeds += [self._grasp] if self._grasp else []
+            if self._grasp:
+                self.events.append(self._grasp)
         self._extreme_m = (min if self._closing else max)(self._extreme_m, gap_m)
         if self._grasp:
             self._grasp.held = self.holding
 
 
 class ActionRecovery:
-    """The table is known only from frames without the arm. Each of its visits between two such views is one stretch."""
+    """Turns a bag's joint states, gripper states and camera frames into transitions.
+
+    The scene is known only from frames without the arm. So the gripper events between two such frames are scored
+    together, and are dropped with a warning if the two frames cannot tell their outcomes apart.
+
+    Attributes:
+        times_s: The time of each transition so far, in seconds into the bag.
+    """
 
     def __init__(self, bag: Bag, settings: Settings) -> None:
-        self._bag, self._settings, self._task = bag, settings, make_task(settings)
-        self._cameras, self._arm, self._fingers = BagCameras(bag, settings), BagArm(bag, settings), _Fingers(settings)
+        self._bag = bag
+        self._settings = settings
+        self._task = make_task(settings)
+        self._cameras = BagCameras(bag, settings)
+        self._arm = BagArm(bag, settings)
+        self._detector = _GripperEventDetector(settings)
         self._before: Observation | None = None
         self._last: Transition | None = None
-        self.times_s: list[float] = []  # of each transition so far, into the bag
+        self.times_s: list[float] = []
 
     def transitions(self) -> Iterator[Transition]:
-        cameras, arm, clear_s = self._cameras, self._arm, math.inf
+        """Read the bag, and yield a transition for each grasp and place that can be scored."""
+        cameras, arm = self._cameras, self._arm
+        clear_since_s = math.inf  # When the arm left the view; infinite while it is in view.
         for message in cameras.messages(arm.topics):
             if message.topic not in arm.topics:
-                if message.time_s >= clear_s + self._settings.camera.latency_s or message.topic not in cameras.images:
+                arm_is_absent = message.time_s >= clear_since_s + self._settings.camera.latency_s
+                if arm_is_absent or message.topic not in cameras.images:
                     cameras.feed(message)
-                if self._fingers.deeds and message.time_s > clear_s + _SETTLING_S:
-                    yield from self._look()
+                if self._detector.events and message.time_s > clear_since_s + _SETTLING_S:
+                    yield from self._observe()
                 continue
             arm.feed(message)
             if arm.base_from_tool is None or arm.gap_m is None:
                 continue
             if self._is_clear(arm.base_from_tool):
-                clear_s = min(clear_s, message.time_s)
-            elif math.isfinite(clear_s):
-                yield from self._look()
+                clear_since_s = min(clear_since_s, message.time_s)
+            elif math.isfinite(clear_since_s):
+                yield from self._observe()
                 cameras.forget()
-                clear_s = math.inf
-            self._fingers.follow(message.time_s, arm.base_from_tool, arm.gap_m)
+                clear_since_s = math.inf
+            self._detector.update(message.time_s, arm.base_from_tool, arm.gap_m)
         arm.check_heard()
-        yield from self._look()
-        self._leave_out("the arm never left the view afterwards")
+        yield from self._observe()
+        self._drop_events("the arm never left the view afterwards")
 
     def _is_clear(self, base_from_tool: Array) -> bool:
         (x_m, y_m, z_m), workspace = base_from_tool[:3, 3], self._settings.workspace
         beside = workspace.margin_m(x_m, y_m) < -GripperShape.of(self._settings.gripper).palm_thickness_m
         return bool(beside or z_m > workspace.z_max_m + _CLEAR_ABOVE_M)
 
-    def _look(self) -> Iterator[Transition]:
+    def _observe(self) -> Iterator[Transition]:
+        """Observe the scene, and yield the transitions of the events since the last observation."""
         if not self._cameras.has_frames:
             return
-        before, after = self._before, Observation(self._cameras.heightmap(), self._fingers.holding)
-        deeds, self._before = self._fingers.deeds, after
-        moves = [deed for deed in deeds if deed.held or deed.primitive == Primitive.PLACE]
+        before, after = self._before, Observation(self._cameras.heightmap(), self._detector.holding)
+        events, self._before = self._detector.events, after
+        moves = [event for event in events if event.held or event.primitive == Primitive.PLACE]
         if not before:
-            self._leave_out("no frame without the arm came before")
-        elif any(deed.base_from_tool[2, 2] > _UPRIGHT for deed in deeds):
-            self._leave_out("the tool did not point down")
-        elif len(moves) > 1 and [deed.primitive for deed in moves] != [Primitive.GRASP, Primitive.PLACE]:
-            self._leave_out("several objects were moved before the arm left the view")
+            self._drop_events("no frame without the arm came before")
+        elif any(event.base_from_tool[2, 2] > _MAX_TOOL_AXIS_Z for event in events):
+            self._drop_events("the tool did not point down")
+        elif len(moves) > 1 and [event.primitive for event in moves] != [Primitive.GRASP, Primitive.PLACE]:
+            self._drop_events("several objects were moved before the arm left the view")
         else:
-            for deed in deeds:
-                then = after if deed is deeds[-1] or (moves and deed is moves[-1]) else before
-                if len(moves) == 2 and deed is moves[0]:  # an object on its way is in neither of its two places
-                    then = Observation(_lower(before.heightmap, after.heightmap), holding=True)
-                yield self._transition(before, deed, then)
-                before = then
-            deeds.clear()
+            for event in events:
+                next_observation = after if event is events[-1] or (moves and event is moves[-1]) else before
+                if len(moves) == 2 and event is moves[0]:  # A carried object is at neither its start nor its goal.
+                    next_observation = Observation(_pixelwise_lower(before.heightmap, after.heightmap), holding=True)
+                yield self._transition(before, event, next_observation)
+                before = next_observation
+            events.clear()
 
-    def _transition(self, before: Observation, deed: _GripperEvent, after: Observation) -> Transition:
-        last, (x_m, y_m) = self._last, deed.base_from_tool[:2, 3].tolist()
+    def _transition(self, before: Observation, event: _GripperEvent, after: Observation) -> Transition:
+        last, (x_m, y_m) = self._last, event.base_from_tool[:2, 3].tolist()
         sequence, trial = (last.intent.sequence + 1, last.intent.trial) if last else (0, -1)
         if not last or last.result.score.finished or scene_changed(last.result.after.heightmap, before.heightmap):
             trial += 1
             self._task.begin(before.heightmap)
-        yaw_rad = math.atan2(deed.base_from_tool[1, 0], deed.base_from_tool[0, 0])
-        action = Action(deed.primitive, x_m, y_m, before.heightmap.surface_z_m(x_m, y_m), yaw_rad)
-        outcome = Outcome(deed.held, after.holding)
+        yaw_rad = math.atan2(event.base_from_tool[1, 0], event.base_from_tool[0, 0])
+        action = Action(event.primitive, x_m, y_m, before.heightmap.surface_z_m(x_m, y_m), yaw_rad)
+        outcome = Outcome(event.held, after.holding)
         score = self._task.score(before.heightmap, action, outcome, after.heightmap)
-        before = replace(before, holding=deed.primitive == Primitive.PLACE)
+        before = replace(before, holding=event.primitive == Primitive.PLACE)
         self._last = Transition(Intent(sequence, trial, before, action), Result(sequence, outcome, after, score))
-        self.times_s.append(deed.time_s - self._bag.start_s)
+        self.times_s.append(event.time_s - self._bag.start_s)
         return self._last
 
-    def _leave_out(self, reason: str) -> None:
-        if deeds := self._fingers.deeds:
-            at_s = deeds[0].time_s - self._bag.start_s
-            self._bag.complain(f"{len(deeds)} grasps and places from {at_s:.1f} s on are left out: {reason}.")
-            deeds.clear()
+    def _drop_events(self, reason: str) -> None:
+        if events := self._detector.events:
+            at_s = events[0].time_s - self._bag.start_s
+            self._bag.warn(f"{len(events)} grasps and places from {at_s:.1f} s on are left out: {reason}.")
+            events.clear()
 
 
-def _lower(a: Heightmap, b: Heightmap) -> Heightmap:
+def _pixelwise_lower(a: Heightmap, b: Heightmap) -> Heightmap:
+    """Return `a`, with the pixels of `b` where that is over 1 cm lower or `a` is unobserved."""
     from_b = (b.surface_m < a.surface_m - 0.01) & np.isfinite(b.height_m) | np.isnan(a.height_m)
     return replace(
         a, height_m=np.where(from_b, b.height_m, a.height_m), color=np.where(from_b[..., None], b.color, a.color)

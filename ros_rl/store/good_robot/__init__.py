@@ -1,1 +1,1 @@
-"""Reading what Good Robot and VPG have logged."""
+"""Importing the logs and demonstrations of the upstream projects Good Robot and Visual Pushing and Grasping (VPG)."""

@@ -1,9 +1,9 @@
-"""Message types, for where ROS is absent."""
+"""The message definitions that reading and writing bags needs where ROS is not installed."""
 
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-# Those of msg/ that a bag of ours holds. A test keeps the two the same.
+# Copies of the definitions in msg/ that ros_rl's bags use. A test checks that they stay equal.
 OWN_TYPES = {
     "Action": "uint8 PUSH=0; uint8 GRASP=1; uint8 PLACE=2; uint8 primitive; float64 x_m; float64 y_m; float64 z_m; "
     "float64 yaw_rad; float64 value",
@@ -25,7 +25,7 @@ OWN_TYPES = {
 
 
 def known_types() -> Typestore:
-    """Jazzy's and ours."""
+    """Return a type store with ROS 2 Jazzy's standard messages and ros_rl's own."""
     store = get_typestore(Stores.ROS2_JAZZY)
     for name, fields in OWN_TYPES.items():
         store.register(get_types_from_msg(fields.replace("; ", "\n"), f"ros_rl/msg/{name}"))
