@@ -230,7 +230,8 @@ WITH_FRAMES = [
     XML_LAUNCH.format("type", words(*XYZ, *XYZW, "/base_link", "/optical")),
     XML_LAUNCH.format("type", words(*XYZ, *RPY[::-1], "base_link", "optical", 100)),
     yaml.safe_dump({"launch": [{"node": {"exec": "static_transform_publisher", "args": words(*PUBLISHER_FLAGS)}}]}),
-    f"ros2 run tf2_ros static_transform_publisher {words(*PUBLISHER_FLAGS[:10])} \\\n --roll -2.6 --pitch 0.05 --yaw 1.5\n",
+    f"ros2 run tf2_ros static_transform_publisher {words(*PUBLISHER_FLAGS[:10])} \\\n"
+    " --roll -2.6 --pitch 0.05 --yaw 1.5\n",
 ]
 
 

@@ -117,7 +117,7 @@ class _BagCamera:
         look_up = partial(self._transforms.look_up, seconds(header.stamp))
 
         def optical() -> str:
-            return optical_frame(header.frame_id, self._color_frame, self._transforms.is_connected)
+            return optical_frame(header.frame_id, self._color_frame, self._transforms.are_connected)
 
         return read_frame(images, self._camera, lambda frame: self._placement.pose(frame, optical, look_up))
 

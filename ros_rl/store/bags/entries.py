@@ -169,7 +169,7 @@ class _Reprojector:
         look_up = partial(self._transforms.look_up, seconds(depth_header.stamp))
 
         def optical() -> str:
-            return optical_frame(depth_header.frame_id, self._color_frames[camera], self._transforms.is_connected)
+            return optical_frame(depth_header.frame_id, self._color_frames[camera], self._transforms.are_connected)
 
         def view(stream: str, pixels: Any) -> View:
             intrinsics, placement = recorded[stream]["intrinsics"], self._placements.get(camera)

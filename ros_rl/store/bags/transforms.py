@@ -28,7 +28,7 @@ class BagTransforms:
             with suppress(RosRlError):
                 self.tree.add(message.content, self.topics[message.topic])
 
-    def is_connected(self, target: str, source: str) -> bool:
+    def are_connected(self, target: str, source: str) -> bool:
         """Return whether tf connects the two frames, counting static transforms from anywhere in the bag."""
         # Reading ahead is a pass through the whole bag, so it is done only when something is missing.
         if not self._has_all_static and not self.tree.joins(target, source):
@@ -41,7 +41,7 @@ class BagTransforms:
 
     def look_up(self, stamp_s: float | None, target: str, source: str) -> Array:
         """Return the 4 x 4 target_from_source at the stamp; or the latest, if tf lags or uses another clock."""
-        if self.is_connected(target, source):
+        if self.are_connected(target, source):
             with suppress(RosRlError):
                 return self.tree.lookup(target, source, stamp_s)
         try:
