@@ -48,7 +48,8 @@ def load_part(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str, sou
     """Load every entry of the module's state dict from the tensor named `prefix` plus the entry's name.
 
     Raises:
-        RosRlError: If a tensor is missing or has another shape. The message lies between `source` and `remedy`.
+        RosRlError: If a tensor is missing or has another shape. Its message starts with `source` and ends
+            with `remedy`.
     """
     expected = module.state_dict()
     for name, tensor in expected.items():

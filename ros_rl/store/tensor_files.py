@@ -59,7 +59,9 @@ class TensorFormat:
             RosRlError: If the data is damaged, or of another kind or version.
         """
         if not is_safetensors(data):
-            raise RosRlError(f"{source} is not a safetensors file, and pickles are never loaded. {self._remedy}")
+            raise RosRlError(
+                f"{source} is damaged, or is not a safetensors file; pickles are never loaded. {self._remedy}"
+            )
         try:
             tensors = safetensors.numpy.load(data)
         except (safetensors.SafetensorError, *_METADATA_ERRORS) as error:

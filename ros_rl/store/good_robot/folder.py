@@ -1,4 +1,4 @@
-"""What the logs and the demonstrations of Good Robot share: a workspace, tables of numbers, and heightmaps."""
+"""Reading the parts that Good Robot's logs and demonstrations have in common: workspace, tables and heightmaps."""
 
 from pathlib import Path
 
