@@ -1,4 +1,4 @@
-"""The affordance node: values every cell, rotation and primitive, and chooses an action."""
+"""The affordance node, which computes a Q-value for every pixel, rotation and primitive, and chooses an action."""
 
 import math
 import time
@@ -24,43 +24,46 @@ _MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3)
 
 
 class AffordanceNode(BaseNode):
-    """Where there is a trainer it acts only on its weights, and offers its service once the first have come."""
+    """Serves `affordance/choose`.
+
+    In a run with a trainer it uses only the trainer's weights, and offers the service once the first have arrived.
+    """
 
     def __init__(self) -> None:
         super().__init__("affordance", "workspace", "task", "network", "learner", "imitation", "picture", "run")
-        self._pictures = self.create_publisher(Image, "affordance/values", 1)
-        self._markers = self.create_publisher(Marker, "affordance/action", latched())
+        self._q_map_publisher = self.create_publisher(Image, "affordance/values", 1)
+        self._marker_publisher = self.create_publisher(Marker, "affordance/action", latched())
         self._policy: AffordancePolicy | None = None
-        self._number = 0
+        self._weights_number = 0
         if self.settings.run.mode != "eval":
             self.status = "waiting for the trainer's weights"
             self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched())
         else:
             self._policy = load_policy(self.settings)
-            self._offer()
+            self._offer_service()
 
-    def _offer(self) -> None:
+    def _offer_service(self) -> None:
         self.status = "ready"
         self.serve(srv.Choose, "affordance/choose", self._choose)
 
     def _on_weights(self, weights: Any) -> None:
-        self.background(lambda: self._load(weights))  # on the worker, hence between two choices
+        self.run_in_background(lambda: self._load_weights(weights))  # On the worker thread, so never during a choice.
 
-    def _load(self, weights: Any) -> None:
+    def _load_weights(self, weights: Any) -> None:
         try:
             if self._policy:
                 self._policy.load(checkpoint_of(weights))
             else:
                 self._policy = AffordancePolicy.from_checkpoint(self.settings, checkpoint_of(weights))
-                self.soon(self._offer)
-            self._number = self.figures["weights"] = weights.number
+                self.call_soon(self._offer_service)
+            self._weights_number = self.diagnostic_values["weights"] = weights.number
         except RosRlError as error:
             self.fault = f"New weights were refused, and the last good ones stay. {error}"
             self.get_logger().error(self.fault)
 
     def _choose(self, request: Any, response: Any) -> None:
         assert self._policy is not None
-        began = time.monotonic()
+        started_at = time.monotonic()
         observation = from_message(request.observation)
         observation = replace(
             observation,
@@ -69,16 +72,17 @@ class AffordanceNode(BaseNode):
             failures=request.failures,
         )
         decision = self._policy.decide(observation, request.explore)
-        response.action, response.weights = optional_message(decision.action), self._number
-        self.figures["decision ms"] = round((time.monotonic() - began) * 1000)
-        header = Header(frame_id=observation.heightmap.workspace.frame)  # stamp 0: shown with the latest tf
-        self.afterwards(lambda: self._show(decision, header))
+        response.action = optional_message(decision.action)
+        response.weights = self._weights_number
+        self.diagnostic_values["decision ms"] = round((time.monotonic() - started_at) * 1000)
+        header = Header(frame_id=observation.heightmap.workspace.frame)  # With stamp 0, RViz uses the latest tf.
+        self.run_after_response(lambda: self._publish_visualisation(decision, header))
 
-    def _show(self, decision: Decision, header: Any) -> None:
-        self._markers.publish(_marker(decision.action, header))
-        if self._pictures.get_subscription_count():
+    def _publish_visualisation(self, decision: Decision, header: Any) -> None:
+        self._marker_publisher.publish(_marker(decision.action, header))
+        if self._q_map_publisher.get_subscription_count():
             picture = value_picture(decision, self.settings.picture.masks, self.settings.picture.rotations)
-            self._pictures.publish(image_message(picture, "rgb8", header))
+            self._q_map_publisher.publish(image_message(picture, "rgb8", header))
 
 
 def _marker(action: Action | None, header: Any) -> Any:

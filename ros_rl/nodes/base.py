@@ -1,4 +1,4 @@
-"""What all nodes share: settings as parameters, diagnostics, and a worker thread so that no callback blocks."""
+"""The base class of all nodes: settings as parameters, diagnostics, and a worker thread for whatever blocks."""
 
 import threading
 import time
@@ -23,82 +23,104 @@ from ros_rl.nodes.batching import POLL_PERIOD_S, BatchedSubscriptions, MessageCa
 from ros_rl.nodes.parameters import declare_settings
 
 T = TypeVar("T")
-_RELEASE_S = 10.0
+_MEMORY_RELEASE_PERIOD_S = 10.0
 
 
 def latched(depth: int = 1) -> QoSProfile:
+    """Return a transient-local QoS profile, with which a late subscriber still gets the last `depth` messages."""
     return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class BaseNode(Node):  # type: ignore[misc]
-    """One thread spins and runs only short callbacks. Whatever computes or waits runs on the one worker thread."""
+    """A node with two threads. The spin thread runs only short callbacks, and the worker thread computes and waits.
+
+    Attributes:
+        settings: The validated settings.
+        reentrant_group: The callback group for callbacks that await.
+        ended: Set this to make the node leave its spin loop.
+        stopping: An event that is set once the node has begun to shut down.
+        status: The diagnostics message at level OK.
+        warning: If not empty, it replaces the status, at level WARN.
+        fault: If not empty, it replaces both, at level ERROR.
+        diagnostic_values: The key-value pairs that are published with that message once a second.
+    """
 
     def __init__(self, name: str, *sections: str, settings: Settings | None = None) -> None:
+        """Declare the named settings sections as ROS parameters, unless ready-made `settings` are given."""
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.settings = settings or declare_settings(self, sections)
-        self.overlapping = ReentrantCallbackGroup()  # for callbacks that await
+        self.reentrant_group = ReentrantCallbackGroup()
         self._batched = BatchedSubscriptions()
         self.ended = False
         self.stopping = threading.Event()
-        self.status, self.warning, self.fault = "ready", "", ""
-        self.figures: dict[str, object] = {}
+        self.status = "ready"
+        self.warning = ""
+        self.fault = ""
+        self.diagnostic_values: dict[str, object] = {}
         self._worker = ThreadPoolExecutor(1)
         self._jobs: set[Future[Any]] = set()
-        self._errands: deque[Callable[[], object]] = deque()
-        self._wake = self.create_guard_condition(self._run_errands)
+        self._queued_calls: deque[Callable[[], object]] = deque()
+        self._wake = self.create_guard_condition(self._run_queued_calls)
         self._spun = threading.Condition()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.every(1.0, self._publish_diagnostics)
-        self.every(_RELEASE_S, release_freed_memory)
+        self.create_steady_timer(1.0, self._publish_diagnostics)
+        self.create_steady_timer(_MEMORY_RELEASE_PERIOD_S, release_freed_memory)
 
     @property
     def busy(self) -> bool:
+        """Whether a job is queued or running on the worker thread."""
         return bool(self._jobs)
 
     @property
     def now_s(self) -> float:
-        """ROS time."""
+        """The current ROS time in seconds."""
         return float(self.get_clock().now().nanoseconds * 1e-9)
 
     def create_publisher(self, *arguments: Any, **options: Any) -> Any:
-        """rclpy's warnings of a mismatch are polled at every wake-up. The subscriber's side gives them too."""
-        unwatched = PublisherEventCallbacks(use_default_callbacks=False)
-        return super().create_publisher(*arguments, **{"event_callbacks": unwatched} | options)
+        """Create a publisher without rclpy's QoS mismatch warning, which would be polled at every wake-up.
 
-    def create_subscription(self, kind: Any, topic: str, callback: Any, qos: Any, **options: Any) -> Any:
-        """Likewise for one that takes any quality of service."""
-        watched = getattr(qos, "reliability", None) != ReliabilityPolicy.BEST_EFFORT
-        events = SubscriptionEventCallbacks(use_default_callbacks=watched)
-        return super().create_subscription(kind, topic, callback, qos, **{"event_callbacks": events} | options)
+        The subscriber's side gives the same warning.
+        """
+        events = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **{"event_callbacks": events} | options)
 
-    def subscribe_batched(self, kind: Any, topic: str, callback: MessageCallback, qos: QoSProfile) -> Any:
+    def create_subscription(self, msg_type: Any, topic: str, callback: Any, qos: Any, **options: Any) -> Any:
+        """Create a subscription. A best-effort one matches any reliability, so it gets no QoS mismatch warning."""
+        warn_of_mismatch = getattr(qos, "reliability", None) != ReliabilityPolicy.BEST_EFFORT
+        events = SubscriptionEventCallbacks(use_default_callbacks=warn_of_mismatch)
+        return super().create_subscription(msg_type, topic, callback, qos, **{"event_callbacks": events} | options)
+
+    def subscribe_batched(self, msg_type: Any, topic: str, callback: MessageCallback, qos: QoSProfile) -> Any:
         """Subscribe, for the life of the node, to a topic that a driver may publish at its control rate."""
-        return self._batched.subscribe(self, kind, topic, callback, qos)
+        return self._batched.subscribe(self, msg_type, topic, callback, qos)
 
     def spin_once(self, executor: Any, timeout_s: float = 0.2) -> None:
+        """Run one ready callback, deliver the batched messages and the queued calls, and wake any `wait`."""
         executor.spin_once(timeout_sec=min(timeout_s, POLL_PERIOD_S) if self._batched.polling else timeout_s)
         self._batched.poll()
-        self._run_errands()  # Fast DDS loses a wake-up that comes just as it clears the last one
+        self._run_queued_calls()  # Fast DDS loses a wake-up that comes just as it clears the last one
         with self._spun:
             self._spun.notify_all()
 
     def begin_stopping(self) -> None:
-        """The node spins on for a moment after this, so that its worker can wind down."""
+        """Set `stopping`. The node spins on for a moment afterwards, so that its worker can finish."""
         self.stopping.set()
 
     def close(self) -> None:
+        """Drop the queued jobs and wait for the running one. Subclasses also close their files here."""
         self._worker.shutdown(cancel_futures=True)
 
-    def every(self, period_s: float, callback: Callable[[], None]) -> Any:
+    def create_steady_timer(self, period_s: float, callback: Callable[[], None]) -> Any:
+        """Create a timer on the steady clock, which keeps running when simulated time stands still."""
         return self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def soon(self, skill_task: Callable[[], object]) -> None:
-        """Has the spinning thread run something. Callable from any thread."""
-        self._errands.append(skill_task)
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Queue a call for the spin thread, and return at once. Any thread may use this."""
+        self._queued_calls.append(callback)
         self._wake.trigger()
 
-    def background(self, job: Callable[[], object]) -> None:
-        """Starts a job on the worker. An error in it ends the node."""
+    def run_in_background(self, job: Callable[[], object]) -> None:
+        """Queue a job for the worker thread. Any error in it but CancelledError ends the node."""
 
         def finish(done: Future[Any]) -> None:
             if not isinstance(done.exception(), CancelledError):
@@ -106,22 +128,33 @@ class BaseNode(Node):  # type: ignore[misc]
 
         self._submit(job, finish)
 
-    def afterwards(self, job: Callable[[], object]) -> None:
-        """From a service's handler: a job that need not hold up the answer."""
-        self.soon(lambda: self.background(job))
+    def run_after_response(self, job: Callable[[], object]) -> None:
+        """Queue, from a service's handler, a job for the worker thread that need not delay the response."""
+        self.call_soon(lambda: self.run_in_background(job))
 
-    async def in_worker(self, job: Callable[[], T]) -> T:
+    async def run_in_worker(self, job: Callable[[], T]) -> T:
+        """Run a job on the worker thread and return its result, while the spin thread goes on spinning."""
         finished = RosFuture()
         future = self._submit(job, lambda _: finished.set_result(None))
         await finished
         return future.result()
 
-    def serve(self, kind: Any, name: str, handler: Callable[[Any, Any], None], slow: bool = True) -> None:
-        """Offers a service whose handler fills in the response. A RosRlError becomes the response's `error`."""
+    def serve(self, srv_type: Any, name: str, handler: Callable[[Any, Any], None], on_worker: bool = True) -> None:
+        """Offer a service whose response has an `error` field, in which any exception is reported.
+
+        Args:
+            srv_type: The service's type.
+            name: The service's name.
+            handler: Takes the request and the response, and fills in the response.
+            on_worker: Whether the handler runs on the worker thread, instead of the spin thread.
+        """
 
         async def respond(request: Any, response: Any) -> Any:
             try:
-                await self.in_worker(lambda: handler(request, response)) if slow else handler(request, response)
+                if on_worker:
+                    await self.run_in_worker(lambda: handler(request, response))
+                else:
+                    handler(request, response)
                 self.fault = ""
             except RosRlError as error:
                 self.fault = response.error = str(error)
@@ -130,60 +163,82 @@ class BaseNode(Node):  # type: ignore[misc]
                 self.fault = response.error = f"'{name}' failed on this request ({error!r}). See its node's log."
             return response
 
-        self.create_service(kind, name, respond, callback_group=self.overlapping)
+        self.create_service(srv_type, name, respond, callback_group=self.reentrant_group)
 
-    def on_spinner(self, skill_task: Callable[[], T]) -> T:
-        """From the worker: runs something on the spinning thread, where rclpy sends and subscribes without races."""
+    def call_on_spin_thread(self, callback: Callable[[], T]) -> T:
+        """Run a call on the spin thread and return its result. Use this from the worker thread.
+
+        rclpy sends goals and creates subscriptions without races only on the spin thread.
+        """
         outcome: list[T] = []
-        self.soon(lambda: outcome.append(skill_task()))
-        self.wait(lambda: outcome, "this node's own spinning thread", self.settings.run.timeout_s, interruptible=False)
+        self.call_soon(lambda: outcome.append(callback()))
+        self.wait(lambda: outcome, "this node's own spin thread", self.settings.run.timeout_s, interruptible=False)
         return outcome[0]
 
     def wait(
-        self, ready: Callable[[], T | None], what: str | Callable[[], str], timeout_s: float, interruptible: bool = True
+        self,
+        ready: Callable[[], T | None],
+        awaited: str | Callable[[], str],
+        timeout_s: float,
+        interruptible: bool = True,
     ) -> T:
-        """From the worker: the first true value of `ready`, which is asked after each callback."""
+        """Block the worker thread until `ready` returns a true value, and return that value.
+
+        Args:
+            ready: Is polled after each callback of the spin thread, and at least every 50 ms.
+            awaited: Completes the error message "Waited ... s for". A function is called only on a timeout.
+            timeout_s: The limit, by the monotonic clock.
+            interruptible: Whether the node's shutdown ends the wait.
+
+        Raises:
+            DeadlineError: The time has run out.
+            CancelledError: The node is shutting down, and the wait is interruptible.
+        """
         deadline = time.monotonic() + timeout_s
         with self._spun:
             while not (value := ready()):
                 if interruptible and self.stopping.is_set():
                     raise CancelledError(f"The {self.get_name()} node is shutting down.")
                 if time.monotonic() > deadline:
-                    raise DeadlineError(f"Waited {timeout_s:g} s for {what if isinstance(what, str) else what()}")
+                    raise DeadlineError(
+                        f"Waited {timeout_s:g} s for {awaited if isinstance(awaited, str) else awaited()}"
+                    )
                 self._spun.wait(0.05)
         return value
 
-    def within(self, ready: Callable[[], object], timeout_s: float) -> bool:
-        """As `wait`, where running out of time is an answer too."""
+    def try_wait(self, ready: Callable[[], object], timeout_s: float) -> bool:
+        """Wait as `wait` does, but return whether `ready` became true instead of raising on a timeout."""
         try:
             return bool(self.wait(ready, "", timeout_s))
         except DeadlineError:
             return False
 
-    def _submit(self, job: Callable[[], T], then: Callable[[Future[T]], None]) -> Future[T]:
+    def _submit(self, job: Callable[[], T], on_done: Callable[[Future[T]], None]) -> Future[T]:
         def finish() -> None:
             self._jobs.discard(future)
-            then(future)
+            on_done(future)
 
         future = self._worker.submit(job)
         self._jobs.add(future)
-        future.add_done_callback(lambda _: self.soon(finish))
+        future.add_done_callback(lambda _: self.call_soon(finish))
         return future
 
-    def _run_errands(self) -> None:
-        for _ in range(len(self._errands)):
-            self._errands.popleft()()
+    def _run_queued_calls(self) -> None:
+        for _ in range(len(self._queued_calls)):
+            self._queued_calls.popleft()()
 
     def _publish_diagnostics(self) -> None:
+        if self.fault:
+            level = DiagnosticStatus.ERROR
+        elif self.warning:
+            level = DiagnosticStatus.WARN
+        else:
+            level = DiagnosticStatus.OK
         status = DiagnosticStatus(
-            level=DiagnosticStatus.ERROR
-            if self.fault
-            else DiagnosticStatus.WARN
-            if self.warning
-            else DiagnosticStatus.OK,
+            level=level,
             name=self.get_fully_qualified_name(),
             message=self.fault or self.warning or self.status,
-            values=[KeyValue(key=key, value=str(value)) for key, value in list(self.figures.items())],
+            values=[KeyValue(key=key, value=str(value)) for key, value in list(self.diagnostic_values.items())],
         )
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()

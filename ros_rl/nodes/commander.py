@@ -1,4 +1,4 @@
-"""The commander node: carries out commands in words. It stands in the coordinator's place."""
+"""The commander node, which executes natural-language instructions. It runs instead of the coordinator."""
 
 from typing import Any
 
@@ -19,49 +19,61 @@ from ros_rl.training.loop import scene_seed
 
 
 class CommanderNode(SingleGoalNode):
-    """Takes one command at a time. Only a simulation that starts by itself has its table set."""
+    """Serves the `commander/follow` action, one command at a time.
+
+    It resets the scene once, and only in a simulation that starts by itself.
+    """
 
     def __init__(self) -> None:
         super().__init__("commander", "command", "workspace", "task", "language", "learner", "run", "safety")
-        self._cell = RemoteWorkcell(self, self._watch)
-        self._commander = InstructionExecutor(self.settings, self._cell, RemoteRecorder(self, _refuse))
-        self._pictures = self.create_publisher(Image, "commander/understood", latched())
+        self._cell = RemoteWorkcell(self, self._check_cancelled)
+        self._instructions = InstructionExecutor(self.settings, self._cell, RemoteRecorder(self, _raise_storage_error))
+        self._grounding_publisher = self.create_publisher(Image, "commander/understood", latched())
         self.status = "starting"
-        self.background(self._prepare)
+        self.run_in_background(self._prepare)
 
     def _prepare(self) -> None:
         run = self.settings.run
         if self.settings.safety.simulated and run.autostart and self.settings.reset.by == "service":
             self._cell.reset(make_task(self.settings).request(scene_seed("eval", run.seed, 0), 0))
-        self.soon(self._offer)
+        self.call_soon(self._offer_follow)
 
-    def _offer(self) -> None:
+    def _offer_follow(self) -> None:
         self.status = "ready"
         self._offer_action(action.Follow, "commander/follow", self._follow)
 
     async def _follow(self, handle: Any) -> Any:
         result = action.Follow.Result()
 
-        def show(step: int, grounding: Grounding) -> None:
+        def report_grounding(step: int, grounding: Grounding) -> None:
             self.status = grounding.answer
             header = Header(frame_id=grounding.heightmap.workspace.frame)
-            self._pictures.publish(image_message(grounding_picture(grounding), "rgb8", header))
-            self.soon(lambda: handle.publish_feedback(action.Follow.Feedback(step=step, understood=grounding.answer)))
+            self._grounding_publisher.publish(image_message(grounding_picture(grounding), "rgb8", header))
+            self.call_soon(
+                lambda: handle.publish_feedback(action.Follow.Feedback(step=step, understood=grounding.answer))
+            )
 
         try:
-            answer = await self.in_worker(lambda: self._commander.follow(list(handle.request.steps), show))
-            result.error, result.refusal = answer.text if answer.refusal else "", answer.refusal
+            answer = await self.run_in_worker(
+                lambda: self._instructions.follow(list(handle.request.steps), report_grounding)
+            )
+            result.error = answer.text if answer.refusal else ""
+            result.refusal = answer.refusal
         except RosRlError as error:
             result.error = str(error)
         finally:
-            self._occupied, self.status = False, "ready"
-        result.steps_done, result.actions = self._commander.steps_done, self._commander.actions
+            self._goal_active = False
+            self.status = "ready"
+        result.steps_done = self._instructions.steps_done
+        result.actions = self._instructions.actions
         if not result.error:
             handle.succeed()
+        elif handle.is_cancel_requested:
+            handle.canceled()
         else:
-            handle.canceled() if handle.is_cancel_requested else handle.abort()
+            handle.abort()
         return result
 
 
-def _refuse(reason: str) -> None:
+def _raise_storage_error(reason: str) -> None:
     raise StorageError(reason)

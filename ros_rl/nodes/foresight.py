@@ -1,4 +1,4 @@
-"""The foresight node: what the table will do by itself, what an action will do to it, and whether it did."""
+"""The foresight node, which forecasts moving objects, predicts an action's outcome, and checks that prediction."""
 
 import math
 from typing import Any
@@ -17,61 +17,71 @@ from ros_rl.nodes.camera import Cameras
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 
-_LOOK_S, _MAX_GAP_S = 0.05, 2 * FRAME_S
+_POLL_PERIOD_S = 0.05
+_MAX_GAP_S = 2 * FRAME_S  # After a longer gap between frames, the forecaster starts afresh.
 
 
 class ForesightNode(BaseNode):
-    """It moves nothing, and watches the cameras only while someone subscribes to its forecast."""
+    """Serves `foresight/foresee` and publishes `foresight/forecast`.
+
+    It moves nothing, and reads the cameras only while the forecast has a subscriber.
+    """
 
     def __init__(self) -> None:
         sections = "workspace", "camera", "camera2", "camera3", "camera4", "primitives", "dynamics"
         super().__init__("foresight", *sections)
-        self._previewer, self._moving = (
-            ActionOutcomePredictor(self.settings),
-            Predictor.of_heightmaps(self.settings.dynamics, "moving"),
-        )
-        self._cameras, self._forecaster, self._stamp_s = Cameras(self), Forecaster(self._moving), -math.inf
-        self._forecasts = self.create_publisher(msg.Forecast, "foresight/forecast", 2)
-        self._previews = self.create_publisher(msg.Heightmap, "foresight/preview", latched())
-        self._surprises = self.create_publisher(msg.Surprise, "foresight/surprise", latched(10))
+        self._outcome_predictor = ActionOutcomePredictor(self.settings)
+        self._motion_predictor = Predictor.of_heightmaps(self.settings.dynamics, "moving")
+        self._cameras = Cameras(self)
+        self._forecaster = Forecaster(self._motion_predictor)
+        self._stamp_s = -math.inf
+        self._forecast_publisher = self.create_publisher(msg.Forecast, "foresight/forecast", 2)
+        self._preview_publisher = self.create_publisher(msg.Heightmap, "foresight/preview", latched())
+        self._surprise_publisher = self.create_publisher(msg.Surprise, "foresight/surprise", latched(10))
         self.serve(srv.Foresee, "foresight/foresee", self._foresee)
-        self.every(_LOOK_S, self._watch)
+        self.create_steady_timer(_POLL_PERIOD_S, self._forecast_if_subscribed)
 
     def _foresee(self, request: Any, response: Any) -> None:
-        before, action, after = from_message(request.before), from_message(request.action), from_optional(request.after)
-        expected = self._previewer.expected(before, action)
+        before = from_message(request.before)
+        action = from_message(request.action)
+        after = from_optional(request.after)
+        expected = self._outcome_predictor.expected(before, action)
         response.expected = to_message(expected)
         if after is None:
-            self._previews.publish(response.expected)
+            self._preview_publisher.publish(response.expected)
             return
-        response.surprise = [to_message(surprise := self._previewer.surprise(expected, before, action, after))]
-        self.figures["surprise mm"] = round(1000 * surprise.error_m)
-        self._surprises.publish(response.surprise[0])
+        surprise = self._outcome_predictor.surprise(expected, before, action, after)
+        response.surprise = [to_message(surprise)]
+        self.diagnostic_values["surprise mm"] = round(1000 * surprise.error_m)
+        self._surprise_publisher.publish(response.surprise[0])
 
-    def _watch(self) -> None:
-        if not (self.busy or self.stopping.is_set()) and self._forecasts.get_subscription_count():
-            self.background(self._forecast)
+    def _forecast_if_subscribed(self) -> None:
+        if not (self.busy or self.stopping.is_set()) and self._forecast_publisher.get_subscription_count():
+            self.run_in_background(self._forecast)
 
     def _forecast(self) -> None:
         try:
-            frames, self.warning = self._cameras.capture_subsampled(moving=True), ""
+            frames = self._cameras.capture_subsampled(moving=True)
+            self.warning = ""
         except CancelledError:
             raise
         except RosRlError as error:
             self.warning = str(error)
             return
-        workspace, stamp_s = self.settings.workspace, seconds(self._cameras.shots["camera"]["depth"].image.header.stamp)
+        workspace = self.settings.workspace
+        stamp_s = seconds(self._cameras.images["camera"]["depth"].image.header.stamp)
         if 0 <= (gap_s := stamp_s - self._stamp_s) < FRAME_S - JITTER_S / 4:
             return
-        if not 0 <= gap_s < _MAX_GAP_S:  # it would take a gap for a leap
-            self._forecaster = Forecaster(self._moving)
+        if not 0 <= gap_s < _MAX_GAP_S:  # The forecaster would mistake the gap for a fast motion.
+            self._forecaster = Forecaster(self._motion_predictor)
         elif gap_s > FRAME_S + JITTER_S:
             self.warning = f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Ask the camera for 15 or 30 Hz."
-        self._stamp_s, frame = stamp_s, frame_of(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
+        self._stamp_s = stamp_s
+        frame = frame_of(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
         heightmaps = [
             to_message(heightmap_of(each, workspace))
             for each in self._forecaster(frame, self.settings.dynamics.horizon)
         ]
         for step, each in enumerate(heightmaps, 1):
             each.header.stamp = Time(**stamp_fields(stamp_s + step * FRAME_S))
-        self._forecasts.publish(msg.Forecast(heightmaps=heightmaps))
+        self._forecast_publisher.publish(msg.Forecast(heightmaps=heightmaps))

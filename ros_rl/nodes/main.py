@@ -11,16 +11,16 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.malloc import keep_freed_memory
 from ros_rl.core.settings_file import own_settings, read_parameter_file, read_ros_parameters
 from ros_rl.nodes.launching.distro import distro_error
-from ros_rl.nodes.launching.keeper import await_keeper, keep, tell_keeper
+from ros_rl.nodes.launching.keeper import await_first_exit, await_keeper, report_exit_status
 from ros_rl.nodes.launching.query import SETTINGS_FILE_VARIABLE, file_settings
 from ros_rl.nodes.launching.watchdog import watch_launchers
 from ros_rl.nodes.network.transport import configured_transport
-from ros_rl.nodes.spinning import bound_teardown, noted_signals, spin
+from ros_rl.nodes.spinning import captured_signals, limit_teardown_time, spin
 
 
 def main(name: str) -> int:
     """Run the named node, or the keeper, and return the process's exit status."""
-    with noted_signals() as signals, ExitStack() as teardown:  # Signals are caught before the slow imports.
+    with captured_signals() as signals, ExitStack() as teardown:  # Signals are caught before the slow imports.
         watch_launchers()
         status = 1
         try:
@@ -33,8 +33,8 @@ def main(name: str) -> int:
             print(f"{name}: {error}", file=sys.stderr)
             status = 2
         finally:
-            tell_keeper(status)
-            bound_teardown()
+            report_exit_status(status)
+            limit_teardown_time()
         return status
 
 
@@ -48,7 +48,7 @@ def _run_keeper(signals: list[int]) -> int:
     parameters = file_settings(os.environ) | _read_parameter_files() | own_settings(assigned)
     check_launch(os.environ, parameters)
     with claimed(os.environ, namespace, parameters):
-        return keep(signals)
+        return await_first_exit(signals)
 
 
 def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
@@ -63,17 +63,18 @@ def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
         from rclpy.signals import SignalHandlerOptions
 
         try:
-            rclpy.init(args=_arguments(), signal_handler_options=SignalHandlerOptions.NO)
+            rclpy.init(args=_ros_arguments(), signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
             raise RosRlError(f"ROS cannot read the arguments or a parameter file. Correct this: {error}") from None
         teardown.callback(rclpy.shutdown)
+        # By convention, the node `name` is the class NameNode in nodes/name.py.
         node = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")()
         teardown.callback(node.destroy_node)
     spin(node, signals)
     return 0
 
 
-def _arguments() -> list[str]:
+def _ros_arguments() -> list[str]:
     """Return the command line, with ROS's built-in parameters from the settings file before its own."""
     path = os.environ.get(SETTINGS_FILE_VARIABLE)
     built_in = read_ros_parameters(Path(path)) if path else {}

@@ -1,4 +1,4 @@
-"""Settings as ROS parameters."""
+"""Declaring a node's settings as ROS parameters."""
 
 import os
 from collections.abc import Collection
@@ -14,15 +14,15 @@ from ros_rl.nodes.launching.query import file_settings
 
 
 def declare_settings(node: Any, sections: Collection[str]) -> Settings:
-    """Checks all that the node was given, then declares the sections that it uses, read-only.
+    """Validate every parameter that a node was given, declare its `sections` as read-only, and return the settings.
 
-    The node must have declared its overrides automatically: that is how a misspelt name is noticed, and how an
-    integer is accepted for a float.
+    The node must have declared its overrides automatically: that is how a misspelt name is noticed, and how an integer
+    is accepted for a float.
     """
     declared = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
     given = file_settings(os.environ) | declared
     settings = Settings().updated(given)
-    # A cell's launch file tells each node whether the arm is simulated. A hub's or a replay's nodes have no arm.
+    # A workcell's launch file tells each node whether the arm is simulated. The nodes of a hub or a replay have no arm.
     if not settings.safety.simulated and ("safety.simulated" in given or {"robot", "safety"} <= set(sections)):
         settings = real_cell_settings(given)
     for name in declared:

@@ -1,4 +1,4 @@
-"""The recorder node: writes a standard bag of the log, the frames behind it, tf and the joints."""
+"""The recorder node, which writes a standard bag of the log entries, their camera frames, tf and joint states."""
 
 import time
 from functools import partial
@@ -13,43 +13,55 @@ import ros_rl.msg as msg
 from ros_rl.conversions.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, TRACKS, info_topic, used_topic
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.camera import image_kind
+from ros_rl.nodes.camera import image_type
 from ros_rl.store.bags.writer import BagWriter
 
-_QUIET_S = 0.5  # before it closes, for what is still on its way
+_DRAIN_S = 0.5  # Before the bag is closed, for messages that are still on their way.
 
 
 class RecorderNode(BaseNode):
-    """Each start begins a new bag. If the bag cannot be written the run goes on, since its own log has every action."""
+    """Begins a new bag at each start.
+
+    If the bag cannot be written, the run goes on, since the run's own log has every action.
+    """
 
     def __init__(self) -> None:
         super().__init__("recorder", "run")
         folder = Path(self.settings.run.folder).expanduser() / "bags" / time.strftime("%Y%m%d-%H%M%S")
-        self._bag, self.status = BagWriter(folder), f"writing {folder}"
-        kept = {ENTRIES: msg.Entry, SETTINGS: String, SOURCE: String, ACTIVE_SKILL: String, "/tf_static": TFMessage}
-        kept |= {TRACKS: msg.Track}
-        passing = {"/tf": TFMessage, self.settings.robot.joint_topic: JointState}
+        self._bag = BagWriter(folder)
+        self.status = f"writing {folder}"
+        latched_topics = {
+            ENTRIES: msg.Entry,
+            SETTINGS: String,
+            SOURCE: String,
+            ACTIVE_SKILL: String,
+            "/tf_static": TFMessage,
+            TRACKS: msg.Track,
+        }
+        volatile_topics = {"/tf": TFMessage, self.settings.robot.joint_topic: JointState}
         for camera in self.settings.cameras:
-            for used in (used_topic(camera.key, *each) for each in camera.topics.items()):
-                passing |= {used: image_kind(used), info_topic(used): CameraInfo}
-        for topic, kind in (kept | passing).items():
-            name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
-            write = partial(self._write, self.resolve_topic_name(topic), name, topic in kept)
-            self.create_subscription(kind, topic, write, latched(100) if topic in kept else 100, raw=True)
+            for frame_topic in (used_topic(camera.key, *each) for each in camera.topics.items()):
+                volatile_topics |= {frame_topic: image_type(frame_topic), info_topic(frame_topic): CameraInfo}
+        for topic, msg_type in (latched_topics | volatile_topics).items():
+            type_name = f"{msg_type.__module__.partition('.')[0]}/msg/{msg_type.__name__}"
+            write = partial(self._write, self.resolve_topic_name(topic), type_name, topic in latched_topics)
+            self.create_subscription(msg_type, topic, write, latched(100) if topic in latched_topics else 100, raw=True)
 
     def begin_stopping(self) -> None:
+        """Begin to shut down, but keep recording for a moment."""
         super().begin_stopping()
-        self.background(lambda: time.sleep(_QUIET_S))
+        self.run_in_background(lambda: time.sleep(_DRAIN_S))
 
     def close(self) -> None:
+        """Close the bag, unless writing it has failed."""
         super().close()
         if not self.fault:
             self._bag.close()
 
-    def _write(self, topic: str, kind: str, is_latched: bool, data: Any) -> None:
+    def _write(self, topic: str, type_name: str, is_latched: bool, data: Any) -> None:
         try:
             if not self.fault:
-                self._bag.write_raw(topic, kind, time.time(), data, is_latched)
+                self._bag.write_raw(topic, type_name, time.time(), data, is_latched)
         except RosRlError as error:
             self.fault = f"{error} The bag ends here; the run's own log goes on."
             self.get_logger().error(self.fault)

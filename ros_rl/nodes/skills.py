@@ -1,4 +1,7 @@
-"""The skills node: serves each skill as an action, and runs trials. It stands for the coordinator and the logger."""
+"""The skills node, which serves the closed-loop skills as an action and runs trials of them.
+
+It runs instead of the coordinator and the logger.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,127 +22,156 @@ from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import signal_messages
 from ros_rl.nodes.remote import RemoteWorkcell
 from ros_rl.nodes.single_goal import SingleGoalNode
-from ros_rl.nodes.start_check import why_not_start
+from ros_rl.nodes.start_check import start_refusal
 from ros_rl.skills.context import SkillContext
 from ros_rl.skills.evaluation import check_has_trials, run_trial
 from ros_rl.skills.library import SkillLibrary
 from ros_rl.skills.tasks import REACH, SKILL_TASKS
 from ros_rl.store.run_writer import RunWriter
 
-_ANY = "any"  # as `skills.name`: no trials, only goals
+_ANY_SKILL = "any"  # As `skills.name`, this runs no trials and only serves goals.
 
 
 class SkillsNode(SingleGoalNode):
-    """Does one thing at a time. Where nobody sets the table, each start is one trial on the table as it is."""
+    """Runs one goal or one series of trials at a time.
+
+    Without a reset service, each call to `coordinator/start` runs one trial on the table as it is.
+    """
 
     def __init__(self) -> None:
         sections = "workspace", "gripper", "skills", "lookahead", "dynamics", "task", "run", "safety", "reset"
         super().__init__("skills", "skill", *sections)
-        self._handle: list[Any] = []
-        self._library, self._run = SkillLibrary(self.settings, self._publish_plan), None
-        self._station = SkillContext(RemoteWorkcell(self, self._watch), self.settings, self._watch, self._announce)
-        self._active = self.create_publisher(String, ACTIVE_SKILL, latched())
-        self._plans = self.create_publisher(msg.Plan, "skills/plan", latched())
-        self._tracks = self.create_publisher(msg.Track, TRACKS, latched(10))
-        if (name := self.settings.skills.name) not in ("", _ANY):
+        self._goal_handle: Any = None  # The handle of the running goal. Trials have none.
+        self._library = SkillLibrary(self.settings, self._publish_plan)
+        self._writer: RunWriter | None = None
+        self._skill_context = SkillContext(
+            RemoteWorkcell(self, self._check_cancelled),
+            self.settings,
+            self._check_cancelled,
+            self._publish_active_skill,
+        )
+        self._active_publisher = self.create_publisher(String, ACTIVE_SKILL, latched())
+        self._plan_publisher = self.create_publisher(msg.Plan, "skills/plan", latched())
+        self._episode_publisher = self.create_publisher(msg.Track, TRACKS, latched(10))
+        if (name := self.settings.skills.name) not in ("", _ANY_SKILL):
             check_has_trials(name)
             self._library.load(name)
-            self._run = RunWriter(self.settings, f"ros2 launch skill:={name}")
-        self._offer_action(action.Skill, "skills/run", self._serve)
-        self.create_service(Trigger, "coordinator/start", self._on_start_request, callback_group=self.overlapping)
+            self._writer = RunWriter(self.settings, f"ros2 launch skill:={name}")
+        self._offer_action(action.Skill, "skills/run", self._run_goal)
+        self.create_service(Trigger, "coordinator/start", self._on_start_request, callback_group=self.reentrant_group)
         self.create_service(Trigger, "coordinator/stop", self._on_stop)
-        if self._run and self.settings.run.autostart:
+        if self._writer and self.settings.run.autostart:
             self._on_start(None, Trigger.Response())
 
     def close(self) -> None:
+        """Finish the running job, then close the run folder, if there is one."""
         super().close()
-        if self._run:
-            self._run.close()
+        if self._writer:
+            self._writer.close()
 
-    def _announce(self, name: str) -> None:
+    def _publish_active_skill(self, name: str) -> None:
         self.status = name or "ready"
-        self._active.publish(String(data=name))
-        for handle in self._handle * bool(name):
-            self.soon(partial(handle.publish_feedback, action.Skill.Feedback(skill=name)))
+        self._active_publisher.publish(String(data=name))
+        if name and (handle := self._goal_handle) is not None:
+            self.call_soon(partial(handle.publish_feedback, action.Skill.Feedback(skill=name)))
 
     def _publish_plan(self, plan: LookaheadPlan) -> None:
-        numbers = {"choices": plan.choices, "rewards": plan.rewards, "endings": plan.endings, "score": plan.score}
-        self._plans.publish(msg.Plan(expected=signal_messages(plan.expected), **numbers))
+        expected = signal_messages(plan.expected)
+        self._plan_publisher.publish(
+            msg.Plan(
+                expected=expected, choices=plan.choices, rewards=plan.rewards, endings=plan.endings, score=plan.score
+            )
+        )
 
     async def _on_start_request(self, request: Any, response: Any) -> Any:
-        response.message = await why_not_start(self)
+        response.message = await start_refusal(self)
         return response if response.message else self._on_start(request, response)
 
     def _on_start(self, _: Any, response: Any) -> Any:
-        if not self._run:
+        if not self._writer:
             response.message = "No trials were asked for. Launch with skill:=NAME, or call `ros-rl skill run`."
-        elif self._admit(None) == GoalResponse.REJECT:
+        elif self._accept_goal(None) == GoalResponse.REJECT:
             response.message = "A skill is running. Wait for it, or stop it."
         else:
-            response.success, response.message = True, "Running."
-            self.background(self._run_trials)
+            response.success = True
+            response.message = "Running."
+            self.run_in_background(self._run_trials)
         return response
 
     def _on_stop(self, _: Any, response: Any) -> Any:
         self._cancelled.set()
-        response.success, response.message = True, "Stopping: the arm holds where it is."
+        response.success = True
+        response.message = "Stopping: the arm holds where it is."
         return response
 
     def _run_trials(self) -> None:
-        run, wanted, sets_table = self._run, self.settings.run.trials, self.settings.reset.by == "service"
+        run = self._writer
+        trial_limit = self.settings.run.trials
+        resets_scene = self.settings.reset.by == "service"
         assert run is not None
         number = len(run.episodes())
         try:
-            while not 0 < wanted <= number:
-                with self._working():
-                    run.record_episodes([episode := run_trial(self._library, self._station, number, sets_table)])
+            while not 0 < trial_limit <= number:
+                with self._running_skill():
+                    episode = run_trial(self._library, self._skill_context, number, resets_scene)
+                    run.record_episodes([episode])
                 if episode.track:
-                    self._tracks.publish(msg.Track(signals=signal_messages(episode.track)))
+                    self._episode_publisher.publish(msg.Track(signals=signal_messages(episode.track)))
                 self.get_logger().info(f"trial {number}: {episode}")
                 number += 1
-                if not sets_table:
+                if not resets_scene:
                     break
-            self.ended = 0 < wanted <= number
+            self.ended = 0 < trial_limit <= number
         except RosRlError as error:
             if self.settings.run.autostart and not isinstance(error, CancelledError):
                 raise
             self.fault = f"{error} Then call coordinator/start for a new trial."
             self.get_logger().error(self.fault)
         finally:
-            self._occupied = False
+            self._goal_active = False
 
-    async def _serve(self, handle: Any) -> Any:
+    async def _run_goal(self, handle: Any) -> Any:
         def work() -> bool:
-            with self._working():
-                self._catch_up(handle.request.name)
-                return self._library.run(handle.request.name, self._station, np.array(handle.request.goal_m))
+            with self._running_skill():
+                self._resume_or_restart(handle.request.name)
+                return self._library.run(handle.request.name, self._skill_context, np.array(handle.request.goal_m))
 
-        result, self._handle = action.Skill.Result(), [handle]
-        self._station.begin()
+        result = action.Skill.Result()
+        self._goal_handle = handle
+        self._skill_context.begin()
         try:
-            result.achieved = bool(await self.in_worker(work))
+            result.achieved = bool(await self.run_in_worker(work))
             handle.succeed()
         except RosRlError as error:
             result.error = str(error)
-            handle.canceled() if handle.is_cancel_requested else handle.abort()
+            if handle.is_cancel_requested:
+                handle.canceled()
+            else:
+                handle.abort()
         finally:
-            self._occupied, self._handle = False, []
-        result.steps, result.calls = self._station.steps, self._station.calls
+            self._goal_active = False
+            self._goal_handle = None
+        result.steps = self._skill_context.steps
+        result.calls = self._skill_context.calls
         return result
 
-    def _catch_up(self, name: str) -> None:
-        """A skill goes on from where the last left the arm, if it is still there. A whole task looks anew."""
+    def _resume_or_restart(self, name: str) -> None:
+        """Let a skill continue from where the last one left the arm, if it is still there.
+
+        A whole task starts from a fresh observation instead, unless the gripper holds something.
+        """
+        context = self._skill_context
         with suppress(RosRlError):
-            if self._station.entered and (self._station.arm.holding or name == REACH or name not in SKILL_TASKS):
-                return self._station.rest()
-        return self._station.forget()
+            if context.entered and (context.arm.holding or name == REACH or name not in SKILL_TASKS):
+                return context.rest()
+        return context.forget()
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _running_skill(self) -> Iterator[None]:
         try:
             yield
         except RosRlError:
-            self._station.forget()
+            self._skill_context.forget()
             raise
         finally:
-            self._announce("")
+            self._publish_active_skill("")

@@ -1,4 +1,4 @@
-"""Spinning a node in one place, and leaving cleanly."""
+"""The spin loop of every node, with its signal handling and clean shutdown."""
 
 import faulthandler
 import signal
@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
-TEARDOWN_SIGNAL, _TEARDOWN_CPU_S = signal.SIGPROF, 3.0
-_WIND_DOWN_S = 3.0  # ros2 launch escalates after five
-_ANSWER_CALLBACKS = 50  # rclpy needs a few rounds of all that is ready to send a finished job's answer
+TEARDOWN_SIGNAL = signal.SIGPROF  # What the CPU-time timer of `limit_teardown_time` sends.
+_TEARDOWN_CPU_S = 3.0
+_WIND_DOWN_S = 3.0  # `ros2 launch` escalates to SIGTERM after five seconds.
+_RESPONSE_CALLBACKS = 50  # rclpy needs a few rounds of all ready callbacks to send a finished job's response.
 
 
 @contextmanager
-def noted_signals() -> Iterator[list[int]]:
-    """Our own handlers, because rclpy's would shut the context down before an arm's goal had been cancelled."""
+def captured_signals() -> Iterator[list[int]]:
+    """Yield a list to which SIGINT and SIGTERM are appended as they arrive. Afterwards, both are ignored.
+
+    rclpy's own handlers would shut the context down before the arm's goal had been cancelled.
+    """
     signals: list[int] = []
     for number in _SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
@@ -30,9 +34,9 @@ def noted_signals() -> Iterator[list[int]]:
 
 
 def spin(node: "BaseNode", signals: list[int]) -> None:
-    """Until the node ends or a signal comes; then for a moment more, so that its worker can wind down and answer.
+    """Spin until the node ends or a signal arrives, then briefly more, so that its worker can finish and respond.
 
-    The caller destroys it.
+    The node is closed afterwards, and the caller destroys it.
     """
     from rclpy.executors import SingleThreadedExecutor
 
@@ -46,16 +50,17 @@ def spin(node: "BaseNode", signals: list[int]) -> None:
         deadline = time.monotonic() + _WIND_DOWN_S
         callbacks_left = 0
         while (node.busy or callbacks_left) and time.monotonic() < deadline:
-            callbacks_left = _ANSWER_CALLBACKS if node.busy else callbacks_left - 1
+            callbacks_left = _RESPONSE_CALLBACKS if node.busy else callbacks_left - 1
             node.spin_once(executor, timeout_s=0.002)
         node.close()
         executor.shutdown(timeout_sec=0)
 
 
-def bound_teardown(cpu_s: float = _TEARDOWN_CPU_S) -> None:
-    """For a process whose work is done and saved. If leaving DDS spins, it says where and dies of `TEARDOWN_SIGNAL`.
+def limit_teardown_time(cpu_s: float = _TEARDOWN_CPU_S) -> None:
+    """Limit the CPU time that the process may still use, once its work is done and saved.
 
-    The clock is its own CPU time, so a busy machine cuts nothing short.
+    If leaving DDS loops for ever, the process prints a traceback and dies of `TEARDOWN_SIGNAL`. The clock is the
+    process's own CPU time, so a busy machine cuts nothing short.
     """
     faulthandler.register(TEARDOWN_SIGNAL, chain=True)
     signal.setitimer(signal.ITIMER_PROF, cpu_s)

@@ -1,4 +1,4 @@
-"""Finds out whether the arm may move, before a run is told to start."""
+"""The check that the arm may move, which is made before a run is started."""
 
 import time
 from typing import Any
@@ -13,8 +13,8 @@ _REFRESH_S = 0.2  # The executor brings its diagnostics up to date twice within 
 _TIMEOUT_S = 10.0
 
 
-async def why_not_start(node: BaseNode) -> str:
-    """Return why the node's run cannot start, or an empty string. Await it in a callback of `node.overlapping`."""
+async def start_refusal(node: BaseNode) -> str:
+    """Return why the node's run cannot start, or an empty string. Await it in a callback of `node.reentrant_group`."""
     safety = node.settings.safety
     if safety.dry_run or (safety.self_enable and node.fault):  # Such an arm enables itself after a fault.
         return ""
@@ -32,7 +32,8 @@ async def why_not_start(node: BaseNode) -> str:
 async def _next_executor_report(node: BaseNode) -> Any:
     """Return a DiagnosticStatus that is newer than any call that came before this one, or None if none arrives."""
     executor_name = f"{node.get_namespace().rstrip('/')}/executor"
-    report, fresh_after = Future(), time.monotonic() + _REFRESH_S
+    report = Future()
+    fresh_after = time.monotonic() + _REFRESH_S
 
     def finish(status: Any = None) -> None:
         if not report.done():
@@ -45,7 +46,7 @@ async def _next_executor_report(node: BaseNode) -> Any:
 
     group = MutuallyExclusiveCallbackGroup()  # rclpy's default group never forgets a destroyed subscription.
     subscription = node.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 20, callback_group=group)
-    timer = node.every(_TIMEOUT_S, finish)
+    timer = node.create_steady_timer(_TIMEOUT_S, finish)
     try:
         return await report
     finally:

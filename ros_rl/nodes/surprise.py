@@ -1,4 +1,4 @@
-"""Tells the foresight node of each action and its result, and raises its alarms."""
+"""Anomaly detection for a run: the foresight node compares each action's result with its prediction."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Recorder
 from ros_rl.core.records import Intent, Result, RunCursor, Surprise, Trial
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.clients import Service
+from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.convert import from_optional, optional_message, to_message
 
 
@@ -15,8 +15,9 @@ class SurpriseMonitor:
     """A recorder that passes each entry on to another. `on_alarm` gets an action's sequence number and its surprise."""
 
     def __init__(self, node: BaseNode, recorder: Recorder, on_alarm: Callable[[int, Surprise], None]) -> None:
-        self._foresee = Service(node, srv.Foresee, "foresight/foresee")
-        self._recorder, self._on_alarm = recorder, on_alarm
+        self._foresee = ServiceClient(node, srv.Foresee, "foresight/foresee")
+        self._recorder = recorder
+        self._on_alarm = on_alarm
 
     def position(self) -> RunCursor:
         """Return the other recorder's cursor."""
@@ -26,13 +27,14 @@ class SurpriseMonitor:
         """Record the entry. An intent is also previewed, and a result compared with that preview."""
         if isinstance(entry, Intent):
             self._intent = entry
-            self._ask(None)
+            self._query_foresight(None)
         self._recorder.record(entry)
         if isinstance(entry, Result) and not entry.outcome.refusal:
-            self._ask(entry.after.heightmap)
+            self._query_foresight(entry.after.heightmap)
 
-    def _ask(self, after: Heightmap | None) -> None:
-        before, action = to_message(self._intent.before.heightmap), to_message(self._intent.action)
+    def _query_foresight(self, after: Heightmap | None) -> None:
+        before = to_message(self._intent.before.heightmap)
+        action = to_message(self._intent.action)
         surprise = from_optional(self._foresee(before=before, action=action, after=optional_message(after)).surprise)
         if surprise and surprise.alarm:
             self._on_alarm(self._intent.sequence, surprise)
