@@ -1,1 +1,1 @@
-"""The Arm and Gripper protocols over the vendors' ROS drivers."""
+"""The `Arm` and `Gripper` protocols, implemented as clients of the vendors' ROS drivers."""

@@ -1,4 +1,4 @@
-"""What all drivers share: the interlock that stops them, and the watch that is kept on a motion."""
+"""What all driver clients share: the interlock that stops them, and the watchdog on a motion."""
 
 import math
 import threading
@@ -13,21 +13,28 @@ from ros_rl.core.streaming import PERIOD_S, has_caught_up
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.joints import Joints
 
-UNSURE = "The goal was cancelled, but the arm may still be moving; check it before going on."
-_STANDSTILL = 0.005  # of full speed
+MAY_BE_MOVING = "The goal was cancelled, but the arm may still be moving; check it before going on."
+_STANDSTILL_SCALING = 0.005  # Below this fraction of full speed, the arm counts as stopped.
 
 
 class Interlock:
-    """While it has a reason, nothing may move. Only `executor/enable` takes the reason away."""
+    """The software interlock on all motion. Only enabling the arm clears it.
+
+    Attributes:
+        reason: Why nothing may move, or an empty string while the arm is enabled.
+        cancelled: An event that stops only the current goal.
+    """
 
     def __init__(self) -> None:
         self.reason = "The arm has not been enabled yet."
-        self.cancelled = threading.Event()  # the present goal alone
+        self.cancelled = threading.Event()
 
     def trip(self, reason: str) -> None:
+        """Disable the arm. If it is disabled already, the first reason is kept."""
         self.reason = self.reason or reason
 
     def check(self) -> None:
+        """Raise MotionError if the arm is disabled, or CancelledError if the current goal was cancelled."""
         if self.reason:
             raise MotionError(self.reason)
         if self.cancelled.is_set():
@@ -35,49 +42,70 @@ class Interlock:
 
 
 class Driver(ABC):
+    """The base class of arm and gripper clients. Their public methods block, and belong on the worker thread."""
+
     def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
-        self._node, self._joints, self._interlock = node, joints, interlock
+        self._node = node
+        self._joints = joints
+        self._interlock = interlock
         self._timeout_s = node.settings.robot.timeout_s
 
     @abstractmethod
-    def findings(self) -> list[CheckResult]:
-        """Whether it could be enabled now. This sends nothing."""
+    def check_readiness(self) -> list[CheckResult]:
+        """Return the checks that must pass before the device is enabled. This commands nothing."""
 
     def prepare(self) -> None:  # noqa: B027
-        """Whatever it needs to be told on each enabling."""
+        """Configure the device. This is called each time the arm is enabled."""
 
     def abandon_goals(self) -> None:  # noqa: B027
-        """Those that an executor left behind when it died."""
+        """Cancel any goals that an earlier executor left behind when it died."""
 
-    def _await_turn(self, what: str, sent_s: float, rest_rad: Array, lags: bool, watch: Callable[[], None]) -> None:
-        """Of a stream's next step: a period after the last was sent, and with the arm near where that one ends."""
-        names, on_time = self._joints.arm_names, self._watchdog(what, 2 * PERIOD_S)
+    def _await_step_due(
+        self, name: str, sent_s: float, rest_rad: Array, lags: bool, check_abort: Callable[[], None]
+    ) -> None:
+        """Block until a period after the last streamed step was sent, and until the arm is near that step's end."""
+        names = self._joints.arm_names
+        watchdog = self._make_watchdog(name, 2 * PERIOD_S)
         self._joints.positions(names)
 
         def due() -> bool:
-            on_time()
-            watch()
+            watchdog()
+            check_abort()
             return self._node.now_s >= sent_s + PERIOD_S and has_caught_up(self._joints.latest(names), rest_rad, lags)
 
         self._node.wait(due, "", math.inf)
 
-    def _watchdog(self, what: str, duration_s: float, speed: Callable[[], float] = lambda: 1.0) -> Callable[[], None]:
-        """Raises on the interlock, on silence (by the monotonic clock) and on lateness (by ROS time).
+    def _make_watchdog(
+        self, name: str, duration_s: float, speed_scaling: Callable[[], float] = lambda: 1.0
+    ) -> Callable[[], None]:
+        """Return a check that raises if the interlock trips, the joint states stop, or the motion is overdue.
 
-        The motion's own time passes at `speed`, so that one which is merely slowed is not late.
+        Silence is measured by the monotonic clock, and lateness by ROS time.
+
+        Args:
+            name: The topic or action that error messages name.
+            duration_s: How long the motion takes at full speed.
+            speed_scaling: Returns the fraction of full speed, so that a motion which is merely slowed is not late.
         """
-        began, looked_s, left_s, late_s = time.monotonic(), self._node.now_s, duration_s, 0.0
+        started_at = time.monotonic()
+        checked_s = self._node.now_s
+        remaining_s = duration_s
+        late_s = 0.0
 
-        def watch() -> None:
-            nonlocal looked_s, left_s, late_s
+        def check() -> None:
+            nonlocal checked_s, remaining_s, late_s
             self._interlock.check()
-            if time.monotonic() > max(self._joints.heard_at, began) + self._timeout_s:
-                raise DeadlineError(f"'{self._joints.topic}' fell silent during a motion. {UNSURE}")
-            passed_s, looked_s = (now_s := self._node.now_s) - looked_s, now_s
-            late_s = late_s + passed_s if left_s <= 0 or speed() < _STANDSTILL else 0.0
-            left_s -= passed_s * speed()
+            if time.monotonic() > max(self._joints.received_at, started_at) + self._timeout_s:
+                raise DeadlineError(f"'{self._joints.topic}' fell silent during a motion. {MAY_BE_MOVING}")
+            now_s = self._node.now_s
+            passed_s = now_s - checked_s
+            checked_s = now_s
+            late_s = late_s + passed_s if remaining_s <= 0 or speed_scaling() < _STANDSTILL_SCALING else 0.0
+            remaining_s -= passed_s * speed_scaling()
             if late_s > self._timeout_s:
-                why = f"finish within {self._timeout_s:g} s of its time" if left_s <= 0 else "move: its speed is 0 %"
-                raise DeadlineError(f"'{what}' did not {why}. {UNSURE}")
+                why = (
+                    f"finish within {self._timeout_s:g} s of its time" if remaining_s <= 0 else "move: its speed is 0 %"
+                )
+                raise DeadlineError(f"'{name}' did not {why}. {MAY_BE_MOVING}")
 
-        return watch
+        return check

@@ -12,10 +12,10 @@ from typing import Any
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.clients import Service
+from ros_rl.nodes.clients import ServiceClient
 
 OPEN_SERVICE = "robot/bridge_open"
-_REPEAT_S = 0.1
+_REPEAT_PERIOD_S = 0.1
 _NO_SERVICE = f"Check that baxter_bridge runs and serves '{OPEN_SERVICE}'."
 _NO_SERVICE_TYPE = (
     "baxter_bridge/srv/Open is not installed here, so the bridge cannot be asked to. Build ros_rl's "
@@ -31,17 +31,18 @@ def open_service_type() -> Any:
         return None
 
 
-class Bridge:
+class BaxterBridge:
     """Opens the robot's command topics. They are named without the leading slash, so that a namespace applies."""
 
     def __init__(self, node: BaseNode) -> None:
-        self._node, self._timeout_s = node, node.settings.robot.timeout_s
-        kind = open_service_type()
-        self._open = Service(node, kind, OPEN_SERVICE, timeout_s=self._timeout_s) if kind else None
-        self._remedy = _NO_SERVICE if kind else _NO_SERVICE_TYPE
+        self._node = node
+        self._timeout_s = node.settings.robot.timeout_s
+        srv_type = open_service_type()
+        self._open = ServiceClient(node, srv_type, OPEN_SERVICE, timeout_s=self._timeout_s) if srv_type else None
+        self._remedy = _NO_SERVICE if srv_type else _NO_SERVICE_TYPE
         self._publishers: dict[str, Any] = {}
 
-    def finding(self, topics: Collection[str]) -> CheckResult:
+    def check_readiness(self, topics: Collection[str]) -> CheckResult:
         """Report whether the topics are open or can be opened. This sends nothing."""
         node = self._node
 
@@ -49,31 +50,34 @@ class Bridge:
             names = map(node.resolve_topic_name, topics)
             return [] if self._can_open() else [name for name in names if not node.count_subscribers(name)]
 
-        if node.within(lambda: not closed(), self._timeout_s):
+        if node.try_wait(lambda: not closed(), self._timeout_s):
             return CheckResult("bridge", True, "It can forward the arm's commands.")
         return CheckResult("bridge", False, f"The bridge does not forward {', '.join(closed())}. {self._remedy}")
 
-    def publisher(self, kind: Any, topic: str) -> Any:
+    def publisher(self, msg_type: Any, topic: str) -> Any:
         """Return a publisher to which the bridge has subscribed. It is reliable, as the bridge requires."""
         node = self._node
         if topic not in self._publishers:
-            self._publishers[topic] = node.on_spinner(lambda: node.create_publisher(kind, topic, 10))
+            self._publishers[topic] = node.call_on_spin_thread(lambda: node.create_publisher(msg_type, topic, 10))
         publisher = self._publishers[topic]
-        what = f"the bridge to forward '{publisher.topic_name}'. {self._remedy}"
-        node.wait(lambda: self._can_open() or publisher.get_subscription_count(), what, self._timeout_s)
+        awaited = f"the bridge to forward '{publisher.topic_name}'. {self._remedy}"
+        node.wait(lambda: self._can_open() or publisher.get_subscription_count(), awaited, self._timeout_s)
         # A subscriber may be a recorder, so the bridge is asked anyway. It ignores a topic that is already open.
         if self._open and self._open.is_ready():
             self._open(topic=f"/{topic}")
-        node.wait(publisher.get_subscription_count, what, self._timeout_s)
+        node.wait(publisher.get_subscription_count, awaited, self._timeout_s)
         return publisher
 
-    def repeat(self, send: Callable[[], None], until: Callable[[], bool], what: str) -> None:
-        """Send until it has had its effect. ROS 1 loses what is sent before the robot has connected to the bridge."""
+    def repeat(self, send: Callable[[], None], until: Callable[[], bool], awaited: str) -> None:
+        """Call `send` repeatedly until `until` is true, or raise DeadlineError.
+
+        ROS 1 loses what is sent before the robot has connected to the bridge.
+        """
         deadline = time.monotonic() + self._timeout_s
         send()
-        while not self._node.within(until, _REPEAT_S):
+        while not self._node.try_wait(until, _REPEAT_PERIOD_S):
             if time.monotonic() > deadline:
-                raise DeadlineError(f"Waited {self._timeout_s:g} s for {what}")
+                raise DeadlineError(f"Waited {self._timeout_s:g} s for {awaited}")
             send()
 
     def _can_open(self) -> bool:

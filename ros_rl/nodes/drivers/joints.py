@@ -1,4 +1,4 @@
-"""Joint states by name: they come in any order, and some in messages of their own."""
+"""Joint states, tracked by name, since joints come in any order and some in messages of their own."""
 
 import math
 import time
@@ -12,36 +12,49 @@ from sensor_msgs.msg import JointState
 from ros_rl.conversions.stamps import seconds
 from ros_rl.core.arrays import Array
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.batching import EVERY_SAMPLE
+from ros_rl.nodes.batching import EVERY_SAMPLE_QOS
 from ros_rl.robots.arms import kinematics_of
 
-_FRESH_S = 1.0
+_MAX_AGE_S = 1.0
 _CONFLICT_WINDOW_S = 3.0
-_MIN_CONFLICTS = 3  # within that window; a restarted driver makes one
-_JUMP_RAD = 0.05  # a joint that moves this much further than it could between two states has jumped
-_FASTEST_RAD_S = 10.0  # over twice the limit of any supported joint
+_MIN_CONFLICTS = 3  # Within that window. A restarted driver causes one.
+_JUMP_RAD = 0.05  # A joint that moves this much further than it could between two states has jumped.
+_MAX_SPEED_RAD_S = 10.0  # Over twice the limit of any supported joint.
 
 
 class Joints:
-    def __init__(self, node: BaseNode, on_rival: Callable[[str], None] = lambda reason: None) -> None:
+    """Keeps the recent positions of the arm's joints and the gripper's, and notices a second publisher of them.
+
+    Attributes:
+        arm_names: The names of the arm's joints, in chain order.
+        topic: The resolved name of the joint state topic.
+    """
+
+    def __init__(self, node: BaseNode, on_conflict: Callable[[str], None] = lambda reason: None) -> None:
+        """Subscribe. `on_conflict` is called on the spin thread, with the reason, while there is a second source."""
         settings = node.settings
-        self._node, self._timeout_s, self._on_rival = node, settings.robot.timeout_s, on_rival
+        self._node = node
+        self._timeout_s = settings.robot.timeout_s
+        self._on_conflict = on_conflict
         self.arm_names = kinematics_of(settings.robot).joint_names
         self._history: dict[str, deque[tuple[float, float]]] = {
             name: deque(maxlen=1024) for name in (*self.arm_names, settings.gripper.joint)
         }
         self._arrived_at = dict.fromkeys(self._history, -math.inf)
-        self._sequence_number, self._conflicts_at = 0, deque[float](maxlen=_MIN_CONFLICTS)
-        self.topic = node.subscribe_batched(JointState, settings.robot.joint_topic, self._hear, EVERY_SAMPLE).topic_name
+        self._sequence_number = 0
+        self._conflicts_at = deque[float](maxlen=_MIN_CONFLICTS)
+        self.topic = node.subscribe_batched(
+            JointState, settings.robot.joint_topic, self._on_joint_state, EVERY_SAMPLE_QOS
+        ).topic_name
 
     @property
-    def heard_at(self) -> float:
-        """When the arm's most neglected joint last came, by the monotonic clock."""
+    def received_at(self) -> float:
+        """When the least recently updated joint of the arm last arrived, by the monotonic clock."""
         return min(self._arrived_at[name] for name in self.arm_names)
 
     @property
-    def rival(self) -> str:
-        """In words, if the arm's joints have a second source."""
+    def source_conflict(self) -> str:
+        """A message that names the publishers if the arm's joints have a second source, or else an empty string."""
         conflicts_at = self._conflicts_at
         if len(conflicts_at) < _MIN_CONFLICTS or conflicts_at[0] < time.monotonic() - _CONFLICT_WINDOW_S:
             return ""
@@ -49,14 +62,14 @@ class Joints:
         return f"The arm's joints have a second source on '{self.topic}' (among {nodes}). Stop all but the driver."
 
     def positions(self, names: Sequence[str], timeout_s: float | None = None) -> Array:
-        """Waits until all are fresh, by their stamps and by their arrival."""
+        """Return the joints' positions once all are fresh, by stamp and by arrival, or raise DeadlineError."""
 
         def stale() -> list[str]:
             return [
                 name
                 for name in names
-                if self._arrived_at[name] < time.monotonic() - _FRESH_S
-                or self._history[name][-1][0] < self._node.now_s - _FRESH_S
+                if self._arrived_at[name] < time.monotonic() - _MAX_AGE_S
+                or self._history[name][-1][0] < self._node.now_s - _MAX_AGE_S
             ]
 
         self._node.wait(
@@ -70,30 +83,36 @@ class Joints:
         return self.latest(names)
 
     def latest(self, names: Sequence[str]) -> Array:
+        """Return the joints' last positions without waiting, with NaN for one that has not been received."""
         return np.array([self._history[name][-1][1] if self._history[name] else math.nan for name in names])
 
     def latest_stamp_s(self, name: str) -> float:
+        """Return the stamp of a joint's last state, or minus infinity if it has not been received."""
         return self._history[name][-1][0] if self._history[name] else -math.inf
 
-    def at_rest(self, names: Sequence[str], window_s: float, within_rad: float, since_s: float = -math.inf) -> bool:
-        """Judged by position over a window that begins after `since_s`, since not every driver reports a velocity."""
-        return all(still(list(self._history[name]), window_s, within_rad, since_s) for name in names)
+    def at_rest(self, names: Sequence[str], window_s: float, tolerance_rad: float, since_s: float = -math.inf) -> bool:
+        """Return whether the joints have stayed within a tolerance for a window that began after `since_s`.
 
-    def _hear(self, message: Any, info: dict[str, Any]) -> None:
-        now, stamp_s = time.monotonic(), seconds(message.header.stamp)
+        Positions are compared, since not every driver reports a velocity.
+        """
+        return all(is_settled(list(self._history[name]), window_s, tolerance_rad, since_s) for name in names)
+
+    def _on_joint_state(self, message: Any, info: dict[str, Any]) -> None:
+        now = time.monotonic()
+        stamp_s = seconds(message.header.stamp)
         discontinuous = False
         for name, position_rad in zip(message.name, message.position, strict=False):
             if (history := self._history.get(name)) is not None and math.isfinite(position_rad):
                 if history and not discontinuous and name in self.arm_names:
                     last_s, last_rad = history[-1]
-                    reach_rad = _JUMP_RAD + _FASTEST_RAD_S * (stamp_s - last_s)
-                    discontinuous = stamp_s < last_s or abs(position_rad - last_rad) > reach_rad
+                    max_change_rad = _JUMP_RAD + _MAX_SPEED_RAD_S * (stamp_s - last_s)
+                    discontinuous = stamp_s < last_s or abs(position_rad - last_rad) > max_change_rad
                 history.append((stamp_s, position_rad))
                 self._arrived_at[name] = now
         if self.arm_names[0] in message.name and self._is_conflict(info, discontinuous):
             self._conflicts_at.append(now)
-            if rival := self.rival:
-                self._on_rival(rival)
+            if source_conflict := self.source_conflict:
+                self._on_conflict(source_conflict)
 
     def _is_conflict(self, info: dict[str, Any], discontinuous: bool) -> bool:
         """Return whether a state of the arm seems to come from another publisher than the one before it.
@@ -103,14 +122,15 @@ class Joints:
         """
         if (number := info.get("publication_sequence_number")) is None:
             return discontinuous
-        last, self._sequence_number = self._sequence_number, number
+        last = self._sequence_number
+        self._sequence_number = number
         return bool(number <= last)
 
 
-def still(samples: Sequence[tuple[float, float]], window_s: float, within: float, since_s: float) -> bool:
-    """Whether the last of some (time, value) have kept that close to the last of all for a window after `since_s`."""
+def is_settled(samples: Sequence[tuple[float, float]], window_s: float, tolerance: float, since_s: float) -> bool:
+    """Return whether (time, value) samples have stayed near the last one for a window that began after `since_s`."""
     for time_s, value in reversed(samples):
-        if time_s < since_s or abs(value - samples[-1][1]) > within:
+        if time_s < since_s or abs(value - samples[-1][1]) > tolerance:
             break
         if samples[-1][0] - time_s >= window_s:
             return True

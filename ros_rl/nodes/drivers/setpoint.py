@@ -5,8 +5,8 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.trajectory import Trajectory
 
-_MAX_LAG_S = 0.15  # the servo's 0.03 s, with room for the delays of a step and of a joint state
-_AT_REST_RAD = 0.002  # what the joints of an arm at rest may differ from their setpoint
+_MAX_LAG_S = 0.15  # The servo's 0.03 s, with room for the delays of a step and of a joint state.
+_AT_REST_RAD = 0.002  # How far the joints of an arm at rest may be from their setpoint.
 
 
 class SetpointTracker:
@@ -33,14 +33,16 @@ class SetpointTracker:
         then starts from the measured state, and the arm does not jump.
         """
         points = step.without_start()
-        start_rad, start_rad_s = joints_rad, np.zeros_like(joints_rad)
+        start_rad = joints_rad
+        start_rad_s = np.zeros_like(joints_rad)
         continuous = False
         if last := self._step:
             setpoint_rad = last.at(self._elapsed_s)
             lag_rad = np.abs(setpoint_rad - last.at(self._elapsed_s - _MAX_LAG_S)).max()
             lag_rad = max(lag_rad, _MAX_LAG_S * np.abs(last.velocities_rad_s[0]).max())
             if continuous := bool(np.abs(setpoint_rad - joints_rad).max() <= lag_rad + _AT_REST_RAD):
-                start_rad, start_rad_s = setpoint_rad, last.at(self._elapsed_s, derivative=1)
+                start_rad = setpoint_rad
+                start_rad_s = last.at(self._elapsed_s, derivative=1)
         self._step = Trajectory(
             np.append(0.0, points.times_s),
             np.vstack([start_rad, points.positions_rad]),

@@ -21,90 +21,115 @@ from ros_rl.core.errors import ContactError, DeadlineError, MotionError
 from ros_rl.core.streaming import PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.base import UNSURE, Driver, Interlock
+from ros_rl.nodes.drivers.base import MAY_BE_MOVING, Driver, Interlock
 from ros_rl.nodes.drivers.joints import Joints
 from ros_rl.nodes.drivers.setpoint import SetpointTracker
 from ros_rl.nodes.drivers.trajectory_controller import TrajectoryController
 from ros_rl.nodes.drivers.ur_status import UrStatus
 from ros_rl.nodes.drivers.wrench import Wrench
 
-_ARRIVED_RAD, _ON_PATH_RAD = 0.01, 0.15  # the driver's own 0.1 rad at the goal is 8 cm at full reach
-_STILL_S, _STILL_RAD, _HOLD_S, _JITTER_S = 0.1, 0.001, 0.05, 0.02
-_FULL_SPEED = 0.99
+_GOAL_TOLERANCE_RAD = 0.01  # The driver's own 0.1 rad is 8 cm at full reach.
+_PATH_TOLERANCE_RAD = 0.15
+_REST_WINDOW_S = 0.1
+_REST_TOLERANCE_RAD = 0.001
+_HOLD_S = 0.05  # The duration of the trajectory that stops a stream at the force limit.
+_MAX_JITTER_S = 0.02  # A step that is late by up to this much does not delay the next.
+_FULL_SPEED_SCALING = 0.99
 
 
 class UrArm(Driver):
+    """The `Arm` protocol for a UR. Trajectories go to the controller's action, and streamed steps to its topic."""
+
     def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
         self._controller = TrajectoryController(node)
-        self._status, self._wrench = UrStatus(node, interlock), Wrench(node, joints)
+        self._status = UrStatus(node, interlock)
+        self._wrench = Wrench(node, joints)
         self.command_name = node.resolve_topic_name(canonical_action(node.settings.robot.trajectory_action))
         self._steps_end_s = -math.inf
 
-    def findings(self) -> list[CheckResult]:
+    def check_readiness(self) -> list[CheckResult]:
+        """Check the trajectory controller, the robot's status and the force limit."""
         controller = self._controller.find()
         if controller.ready and (mismatch := self._speed_mismatch()):
             controller = CheckResult(controller.name, False, mismatch)
-        return [controller, self._status.finding(), self._wrench.finding()]
+        return [controller, self._status.check_readiness(), self._wrench.check_readiness()]
 
     def abandon_goals(self) -> None:
+        """Cancel every goal of the trajectory controller, such as one that a dead executor left running."""
         if self._controller.find().ready:  # a controller that is absent or inactive has none
             with suppress(DeadlineError):
-                self._controller.goals.cancel_all()
+                self._controller.client.cancel_all()
 
     def joints_rad(self) -> Array:
+        """Return the measured joint angles, in chain order."""
         return self._joints.positions(self._joints.arm_names)
 
     def tare(self) -> None:
+        """Take the current force on the tool as zero."""
         self._wrench.tare()
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
-        names, free_s, self._steps_end_s = self._joints.arm_names, self._steps_end_s, -math.inf
-        if math.isfinite(free_s):  # a goal can overtake a step, which would then replace it
-            self._node.wait(
-                lambda: self._node.now_s >= free_s, "the last step to end. Check the clock.", self._timeout_s
-            )
-        goals = self._controller.goals
-        on_time = self._watchdog(goals.name, trajectory.duration_s, lambda: self._status.speed_scaling)
-        check_force = self._wrench.limit(force_limit_n, goals.cancel_now)
+        """Follow a trajectory, and return once the joint states show that the arm has arrived.
 
-        def watch() -> None:
-            on_time()
+        Raises:
+            ContactError: The force differed from the tare by more than `force_limit_n`, unless that is 0.
+            MotionError: The controller rejected or aborted the goal, or the interlock tripped.
+        """
+        names = self._joints.arm_names
+        steps_end_s = self._steps_end_s
+        self._steps_end_s = -math.inf
+        if math.isfinite(steps_end_s):  # a goal can overtake a step, which would then replace it
+            self._node.wait(
+                lambda: self._node.now_s >= steps_end_s, "the last step to end. Check the clock.", self._timeout_s
+            )
+        client = self._controller.client
+        watchdog = self._make_watchdog(client.name, trajectory.duration_s, lambda: self._status.speed_scaling)
+        check_force = self._wrench.limit(force_limit_n, client.cancel_now)
+
+        def check_abort() -> None:
+            watchdog()
             self._check_speed()
             check_force()
 
         try:
-            done = goals.run(self._goal(trajectory), math.inf, watch)  # the watchdog holds the deadline
-            watch()  # a stop or a collision explains a result better than its code does
+            done = client.run(self._goal(trajectory), math.inf, check_abort)  # the watchdog holds the deadline
+            check_abort()  # a stop or a collision explains a result better than its code does
         except ContactError:
             self._await_rest()
             raise
         # A goal that someone else cancelled also has error code 0.
         if done.status != GoalStatus.STATUS_SUCCEEDED or done.result.error_code:
             raise MotionError(
-                f"'{goals.name}' ended with status {done.status} and error code {done.result.error_code} "
+                f"'{client.name}' ended with status {done.status} and error code {done.result.error_code} "
                 f"({done.result.error_string or 'no reason given'}). Check what stopped the arm."
             )
         self._node.wait(
-            lambda: np.abs(self._joints.latest(names) - trajectory.positions_rad[-1]).max() <= _ARRIVED_RAD,
+            lambda: np.abs(self._joints.latest(names) - trajectory.positions_rad[-1]).max() <= _GOAL_TOLERANCE_RAD,
             f"'{self._joints.topic}' to show the position that the controller says it reached. Check the arm's driver.",
             self._timeout_s,
         )
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
-        """Steps go on the controller's topic, where each replaces the last. The force limit acts between steps too."""
-        node, names, sent_s = self._node, self._joints.arm_names, -math.inf
-        publisher, setpoint = self._controller.publisher(), SetpointTracker()
-        publishing = threading.Lock()  # so that no step follows the hold, which the spinning thread sends
+        """Return a function that sends one streamed step, which replaces the last.
+
+        The force limit acts between steps too.
+        """
+        node = self._node
+        names = self._joints.arm_names
+        sent_s = -math.inf
+        publisher = self._controller.publisher()
+        setpoint = SetpointTracker()
+        publish_lock = threading.Lock()  # So that no step follows the hold, which the spin thread sends.
 
         def hold() -> None:
-            here_rad = self._joints.latest(names)[None]
-            with publishing:
-                publisher.publish(self._message(Trajectory(np.array([_HOLD_S]), here_rad, 0 * here_rad)))
+            current_rad = self._joints.latest(names)[None]
+            with publish_lock:
+                publisher.publish(self._message(Trajectory(np.array([_HOLD_S]), current_rad, 0 * current_rad)))
 
         check_force = self._wrench.limit(force_limit_n, hold)
 
-        def watch() -> None:
+        def check_abort() -> None:
             setpoint.advance(node.now_s, self._status.speed_scaling)
             self._check_speed()
             check_force()
@@ -112,25 +137,27 @@ class UrArm(Driver):
         def send(step: Trajectory) -> None:
             nonlocal sent_s
             try:
-                self._await_turn(publisher.topic_name, sent_s, step.positions_rad[0], False, watch)
+                self._await_step_due(
+                    publisher.topic_name, sent_s, step.positions_rad[0], lags=False, check_abort=check_abort
+                )
                 message = self._message(setpoint.join(step, self._joints.latest(names)))
-                with publishing:
+                with publish_lock:
                     check_force()
                     publisher.publish(message)
             except ContactError:
                 self._await_rest()
                 raise
             self._steps_end_s = node.now_s + step.duration_s
-            sent_s = max(sent_s + PERIOD_S, node.now_s - _JITTER_S)  # so that lateness does not add up
+            sent_s = max(sent_s + PERIOD_S, node.now_s - _MAX_JITTER_S)  # so that lateness does not add up
 
         return send
 
     def _speed_mismatch(self) -> str:
         """Describe the fault if the arm is slowed and its controller is not, since it would leave the checked path."""
-        if self._controller.scales_speed or self._status.speed_scaling >= _FULL_SPEED:
+        if self._controller.scales_speed or self._status.speed_scaling >= _FULL_SPEED_SCALING:
             return ""
         return (
-            f"The arm is at {self._status.speed_scaling:.0%} speed, but '{self._controller.goals.name}' has no speed "
+            f"The arm is at {self._status.speed_scaling:.0%} speed, but '{self._controller.client.name}' has no speed "
             "scaling. Activate scaled_joint_trajectory_controller instead, or set the speed slider to 100%."
         )
 
@@ -139,12 +166,15 @@ class UrArm(Driver):
             raise MotionError(mismatch)
 
     def _await_rest(self) -> None:
-        names, what = self._joints.arm_names, f"the arm to stop at the force limit. {UNSURE}"
+        names = self._joints.arm_names
+        awaited = f"the arm to stop at the force limit. {MAY_BE_MOVING}"
         since_s = self._joints.latest_stamp_s(names[0])
-        self._node.wait(lambda: self._joints.at_rest(names, _STILL_S, _STILL_RAD, since_s), what, self._timeout_s)
+        self._node.wait(
+            lambda: self._joints.at_rest(names, _REST_WINDOW_S, _REST_TOLERANCE_RAD, since_s), awaited, self._timeout_s
+        )
 
     def _message(self, trajectory: Trajectory) -> Any:
-        """Its stamp stays 0, "now", so that no clocks need agree."""
+        """Return a JointTrajectory with stamp 0, which means "now", so that no clocks need agree."""
         columns = trajectory.times_s.tolist(), trajectory.positions_rad.tolist(), trajectory.velocities_rad_s.tolist()
         points = [
             JointTrajectoryPoint(positions=position, velocities=speed, time_from_start=Duration(**stamp_fields(time_s)))
@@ -153,8 +183,9 @@ class UrArm(Driver):
         return JointTrajectory(joint_names=list(self._joints.arm_names), points=points)
 
     def _goal(self, trajectory: Trajectory) -> Any:
-        names, goal = self._joints.arm_names, FollowJointTrajectory.Goal(trajectory=self._message(trajectory))
-        goal.path_tolerance = [JointTolerance(name=name, position=_ON_PATH_RAD) for name in names]
-        goal.goal_tolerance = [JointTolerance(name=name, position=_ARRIVED_RAD) for name in names]
+        names = self._joints.arm_names
+        goal = FollowJointTrajectory.Goal(trajectory=self._message(trajectory))
+        goal.path_tolerance = [JointTolerance(name=name, position=_PATH_TOLERANCE_RAD) for name in names]
+        goal.goal_tolerance = [JointTolerance(name=name, position=_GOAL_TOLERANCE_RAD) for name in names]
         goal.goal_time_tolerance = Duration(sec=1)
         return goal
