@@ -1,1 +1,1 @@
-"""The vendors' drivers as the simulator node plays them, with their bad habits."""
+"""The simulator's imitations of the vendors' ROS drivers, including their quirks and failure modes."""

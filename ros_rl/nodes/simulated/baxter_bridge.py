@@ -1,4 +1,4 @@
-"""The way in which baxter_bridge, started without `-s`, decides which topics to forward."""
+"""A simulated baxter_bridge, which decides which topics to forward as the real one does without `-s`."""
 
 import time
 from collections.abc import Callable
@@ -20,18 +20,19 @@ class SimBridge:
         self._published_in_ros1: set[str] = set()
         self._publishers: dict[str, Any] = {}
         # Without the service's type nobody could request a topic, so it then acts as if started with -s.
-        self._forwards_all = (kind := open_service_type()) is None
-        if kind:
-            node.create_service(kind, OPEN_SERVICE, self._on_open)
-        node.every(_POLL_S, self._poll)
+        srv_type = open_service_type()
+        self._forwards_all = srv_type is None
+        if srv_type:
+            node.create_service(srv_type, OPEN_SERVICE, self._on_open)
+        node.create_steady_timer(_POLL_S, self._poll)
 
-    def add_state_topic(self, kind: Any, topic: str) -> None:
+    def add_state_topic(self, msg_type: Any, topic: str) -> None:
         """Declare a topic that the robot publishes."""
         self._published_in_ros1.add(topic)
-        self._closed[topic] = lambda: self._publishers.update({topic: self._node.create_publisher(kind, topic, 10)})
+        self._closed[topic] = lambda: self._publishers.update({topic: self._node.create_publisher(msg_type, topic, 10)})
 
     def add_command_topic(
-        self, kind: Any, topic: str, callback: Callable[[Any], None], published_in_ros1: bool, depth: int = 10
+        self, msg_type: Any, topic: str, callback: Callable[[Any], None], published_in_ros1: bool, depth: int = 10
     ) -> None:
         """Declare a topic to which the robot subscribes."""
 
@@ -42,7 +43,7 @@ class SimBridge:
                 if time.monotonic() > connected_at:
                     callback(message)
 
-            self._node.create_subscription(kind, topic, forward, depth)
+            self._node.create_subscription(msg_type, topic, forward, depth)
 
         self._closed[topic] = subscribe
         if published_in_ros1:

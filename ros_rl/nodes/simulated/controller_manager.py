@@ -23,20 +23,24 @@ class ControllerManager:
 
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
         action = node.settings.robot.trajectory_action
-        self._faults, self._prefix = faults, node.settings.robot.joint_prefix
+        self._faults = faults
+        self._prefix = node.settings.robot.joint_prefix
         self._controllers = [TrajectoryController(node, world, faults, name) for name in trajectory_actions(action)]
         node.create_service(ListControllers, list_controllers_service(action), self._list)
         self.update()
 
     @property
     def has_goal(self) -> bool:
+        """Whether any controller is executing a goal."""
         return any(controller.has_goal for controller in self._controllers)
 
     @property
     def streaming(self) -> bool:
+        """Whether any controller has recently received a streamed step."""
         return any(controller.streaming for controller in self._controllers)
 
     def update(self) -> None:
+        """Activate the controller that the injected faults call for, and update all of them."""
         self._switch()
         for controller in self._controllers:
             controller.update()

@@ -1,4 +1,4 @@
-"""What the simulated arms' drivers share: joint states, tf, and the faults that can be switched on."""
+"""What the simulated arm drivers share: joint states, tf, and the faults that can be injected."""
 
 import math
 import random
@@ -17,6 +17,7 @@ from ros_rl.core.poses import quaternion_of
 from ros_rl.nodes.base import BaseNode
 from ros_rl.sim.world import World
 
+# The names that `simulator/set_fault` accepts.
 FAULTS = (
     "protective_stop",
     "stopped_program",
@@ -36,42 +37,51 @@ FAULTS = (
     "dead_gripper",
     "real_rates",
 )
-_PRESSING_N = 15.0
-_TF_PERIOD_S = 0.05  # robot_state_publisher's
+_CONTACT_FORCE_N = 15.0
+_TF_PERIOD_S = 0.05  # As for robot_state_publisher.
 
 
 class SimDriver(ABC):
+    """The base class of the simulated arm drivers. `faults` is the simulator node's live set of injected faults."""
+
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
-        self._node, self._world, self._faults = node, world, faults
+        self._node = node
+        self._world = world
+        self._faults = faults
         self._joint_publisher = node.create_publisher(JointState, node.settings.robot.joint_topic, 10)
         self._tf_publisher = node.create_publisher(TFMessage, "/tf", 100)
-        self._tf_at_s, self._shuffler = -math.inf, random.Random(0)
+        self._tf_at_s = -math.inf
+        self._shuffler = random.Random(0)
 
     @property
-    def pressing(self) -> bool:
+    def in_contact(self) -> bool:
         """Whether the tool touches something firmly enough that a client may soon stop it."""
         limit_n = self._node.settings.safety.force_limit_n or math.inf
-        return float(np.linalg.norm(self._world.tool_force_n)) > min(_PRESSING_N, limit_n / 3)
+        return float(np.linalg.norm(self._world.tool_force_n)) > min(_CONTACT_FORCE_N, limit_n / 3)
 
     @property
-    def listeners(self) -> int:
+    def subscriber_count(self) -> int:
+        """The number of subscribers to the joint states."""
         return int(self._joint_publisher.get_subscription_count())
 
     @property
     def idle(self) -> bool:
-        """Whether it is sure that nobody is waiting on the arm or the gripper."""
+        """Whether it is certain that no client is waiting for the arm or the gripper."""
         return False
 
     @abstractmethod
     def update(self, stamp: Any) -> None:
-        """After each stretch of physics: publishes, and ends what is due."""
+        """Publish the state and end the goals that are due. This is called after each stretch of physics."""
 
     @abstractmethod
-    def leap_s(self) -> float:
-        """How much may be simulated at once, when not in real time; 0 to let time pass at its true rate."""
+    def fast_forward_s(self) -> float:
+        """Return how much time may be simulated at once when not in real time, or 0 to run at the true rate."""
 
     def _publish_joints(self, stamp: Any, joints: Mapping[str, tuple[float, float]]) -> None:
-        """In alphabetical order, as the drivers send them, so that a reader who goes by index fails here too."""
+        """Publish (position, velocity) by joint name.
+
+        The order is alphabetical, as with the real drivers, so that a client that goes by index fails here too.
+        """
         if "silent_joints" in self._faults:
             return
         parts = [sorted(joints)]
@@ -91,13 +101,15 @@ class SimDriver(ABC):
 
     def _publish_flange(self, stamp: Any) -> None:
         if self._world.time_s >= self._tf_at_s + _TF_PERIOD_S and "lost_transform" not in self._faults:
-            self._tf_at_s, settings = self._world.time_s, self._node.settings
+            self._tf_at_s = self._world.time_s
+            settings = self._node.settings
             flange = transform(settings.workspace.frame, settings.robot.flange_frame, self._world.base_from_flange)
             flange.header.stamp = stamp
             self._tf_publisher.publish(TFMessage(transforms=[flange]))
 
 
 def transform(parent: str, child: str, pose: Array) -> Any:
+    """Return the 4 x 4 pose parent_from_child as a TransformStamped with stamp 0."""
     stamped = TransformStamped(header=Header(frame_id=parent), child_frame_id=child)
     stamped.transform.translation = Vector3(**dict(zip("xyz", pose[:3, 3].tolist(), strict=True)))
     stamped.transform.rotation = Quaternion(**dict(zip("xyzw", quaternion_of(pose).tolist(), strict=True)))

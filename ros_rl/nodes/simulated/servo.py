@@ -25,10 +25,13 @@ def servo_response(world: World, points: Trajectory) -> Trajectory:
         )
     times_s = np.arange(0, points.duration_s + _SETTLING_S, STEP_S)
     setpoints_rad = points.at(times_s)
-    positions_rad, velocities_rad_s = np.empty_like(setpoints_rad), np.empty_like(setpoints_rad)
+    positions_rad = np.empty_like(setpoints_rad)
+    velocities_rad_s = np.empty_like(setpoints_rad)
     joints_rad = world.desired_rad
     for index, setpoint_rad in enumerate(setpoints_rad):
-        positions_rad[index], velocities_rad_s[index] = joints_rad, (setpoint_rad - joints_rad) / SERVO_LAG_S
+        positions_rad[index] = joints_rad
+        velocities_rad_s[index] = (setpoint_rad - joints_rad) / SERVO_LAG_S
         joints_rad = joints_rad + velocities_rad_s[index] * STEP_S
-    positions_rad[-1], velocities_rad_s[-1] = setpoints_rad[-1], 0.0
+    positions_rad[-1] = setpoints_rad[-1]
+    velocities_rad_s[-1] = 0.0
     return Trajectory(times_s, positions_rad, velocities_rad_s)
