@@ -1,4 +1,4 @@
-"""Keeps a second launch on this host away from an arm, a logger or a trainer that a running launch has."""
+"""Locks that keep a second launch on this host away from the arm, logger or trainer of a running one."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ def claimed(environment: Mapping[str, str], namespace: str, parameters: Mapping[
     """Hold a launch's claims for the duration of the body, or raise if another process holds one of them.
 
     Args:
-        environment: That of the launch's nodes, which names the DDS domain and the nodes to claim.
+        environment: The environment of the launch's nodes, which names the DDS domain and the nodes to claim.
         namespace: The nodes' namespace.
         parameters: The settings that the nodes are given, by dotted name.
     """
@@ -26,7 +26,7 @@ def claimed(environment: Mapping[str, str], namespace: str, parameters: Mapping[
     nodes = environment.get(CLAIMS_VARIABLE, "").split()
     resources = [f"the node {posixpath.join('/', namespace, node)}" for node in nodes]
     if "executor" in nodes:  # Two namespaces can reach one driver through absolute topic names.
-        resources.insert(0, _arm(namespace, parameters))
+        resources.insert(0, _arm_resource(namespace, parameters))
     with ExitStack() as locks:
         for resource in resources:
             lock = locks.enter_context(socket.socket(socket.AF_UNIX))
@@ -34,17 +34,17 @@ def claimed(environment: Mapping[str, str], namespace: str, parameters: Mapping[
             try:
                 lock.bind(f"\0ros_rl {domain} {digest}")  # The kernel frees an abstract name when its process ends.
             except OSError:
-                raise _refusal(resource, domain, namespace) from None
+                raise _conflict_error(resource, domain, namespace) from None
         yield
 
 
-def _arm(namespace: str, parameters: Mapping[str, object]) -> str:
+def _arm_resource(namespace: str, parameters: Mapping[str, object]) -> str:
     robot = Settings().updated({name: value for name, value in parameters.items() if name.startswith("robot.")}).robot
     prefix = f"{robot.side}_" if robot.model == "baxter" else robot.joint_prefix
     return f"the arm{f' {prefix}*' if prefix else ''} on {posixpath.join('/', namespace, robot.joint_topic)}"
 
 
-def _refusal(resource: str, domain: int, namespace: str) -> RosRlError:
+def _conflict_error(resource: str, domain: int, namespace: str) -> RosRlError:
     if namespace.split("/")[1:2] in (["sim"], ["replay"]):
         remedy = f"End that launch, or add domain:={free_domain()}."
     else:

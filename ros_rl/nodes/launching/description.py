@@ -1,4 +1,4 @@
-"""Reads the few elements of ROS 2's launch XML that this package's files use, and refuses any other."""
+"""A reader for the subset of ROS 2 launch XML that this package's files use. It refuses any other element."""
 
 import math
 import os
@@ -30,7 +30,9 @@ _ELEMENTS = {
     "node": (("pkg", "exec"), ("output", "on_exit", "respawn", "respawn_delay")),
     "param": (("name", "value"), ("type",)),
 }
-_CONDITIONS, _MAX_INCLUDES, _MAX_CHARACTERS = ("if", "unless"), 100, 100_000
+_CONDITIONS = ("if", "unless")
+_MAX_INCLUDES = 100  # This ends an include cycle.
+_MAX_CHARACTERS = 100_000  # In one expanded value.
 _SUBSTITUTION = re.compile(r"\$\(((?:[^()]|\([^()]*\))*)\)")
 _COMMAND = re.compile(r"""command '([^'"]*)' warn""")
 _WORD = re.compile(r"\$\([^()]*\)|\S+")
@@ -38,24 +40,29 @@ _WORD = re.compile(r"\$\([^()]*\)|\S+")
 
 @dataclass
 class NodeLaunch:
+    """One node of a launch file, with all substitutions expanded."""
+
     package: str
     executable: str
     environment: dict[str, str]
     remaps: list[str]
     parameter_files: list[Path]
     parameters: dict[str, object]
-    respawn_s: float | None  # None if the launch ends with it
+    respawn_s: float | None  # The delay before a restart, or None if the launch ends with this node.
 
     @property
     def namespace(self) -> str:
+        """The namespace to which the node is remapped."""
         return next((remap.removeprefix("__ns:=") for remap in self.remaps if remap.startswith("__ns:=")), "/")
 
 
 @dataclass
 class _Reader:
+    """The state of one pass over a launch file and the files that it includes."""
+
     variables: dict[str, str]
     includes: int = 0
-    including: list[Path] = field(default_factory=list)  # the file that is being read is the last
+    include_stack: list[Path] = field(default_factory=list)  # the file that is being read is the last
     arguments: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     remaps: list[str] = field(default_factory=list)
@@ -65,23 +72,23 @@ class _Reader:
 
     @property
     def path(self) -> Path:
-        return self.including[-1]
+        return self.include_stack[-1]
 
     def read_file(self, path: Path) -> None:
         try:
             root = ElementTree.fromstring(read_text(path, "launch file"))
         except ElementTree.ParseError as error:
             raise RosRlError(f"The launch file '{path}' is not valid XML: {error}. Correct that line.") from None
-        self.including.append(path)
+        self.include_stack.append(path)
         if root.tag != "launch":
             raise self.unsupported(f"the root <{root.tag}>")
         for element in root:
             self.read(element)
-        self.including.pop()
+        self.include_stack.pop()
 
     def read(self, element: Element) -> None:
         values = self.attributes(element)
-        if not all(_truth(values[name]) == (name == "if") for name in _CONDITIONS if name in values):
+        if not all(_parse_bool(values[name]) == (name == "if") for name in _CONDITIONS if name in values):
             return
         match element.tag:
             case "let":
@@ -104,9 +111,17 @@ class _Reader:
                 self.parameters |= self.parameter(element, "set_parameter")
             case "node" if (values.get("on_exit"), values.get("respawn")) in (("shutdown", None), (None, "true")):
                 own = {name: value for child in element for name, value in self.parameter(child, "param").items()}
-                shared = dict(self.environment), self.remaps[:], self.parameter_files[:], self.parameters | own
                 respawn_s = self.seconds(values.get("respawn_delay", "0")) if "respawn" in values else None
-                self.nodes.append(NodeLaunch(values["pkg"], values["exec"], *shared, respawn_s))
+                node = NodeLaunch(
+                    package=values["pkg"],
+                    executable=values["exec"],
+                    environment=dict(self.environment),
+                    remaps=self.remaps[:],
+                    parameter_files=self.parameter_files[:],
+                    parameters=self.parameters | own,
+                    respawn_s=respawn_s,
+                )
+                self.nodes.append(node)
             case _:
                 raise self.unsupported(f"this use of <{element.tag}>")
 
@@ -131,12 +146,14 @@ class _Reader:
             raise self.unsupported(f"this <{element.tag}>")
         required, optional = _ELEMENTS[element.tag]
         conditions = () if element.tag == "param" else _CONDITIONS
-        if odd := sorted((set(element.attrib) - {*optional, *conditions}) ^ set(required)):
-            raise self.unsupported(f"<{element.tag}> {'with' if odd[0] in element.attrib else 'without'} '{odd[0]}'")
+        if mismatched := sorted((set(element.attrib) - {*optional, *conditions}) ^ set(required)):
+            raise self.unsupported(
+                f"<{element.tag}> {'with' if mismatched[0] in element.attrib else 'without'} '{mismatched[0]}'"
+            )
         return {name: self.expand(text) for name, text in element.attrib.items()}
 
     def expand(self, text: str) -> str:
-        """One pass: what a user's value holds is never expanded."""
+        """Expand the substitutions in one pass, so that the text of a user's value is never expanded itself."""
         parts = _SUBSTITUTION.split(text)
         if any("$(" in plain for plain in parts[::2]):  # it is not closed, or lies deeper than two
             raise self.unsupported(text)
@@ -157,22 +174,25 @@ class _Reader:
             case ["dirname"]:
                 return str(self.path.resolve().parent)
             case ["if", condition, then, otherwise]:
-                return then if _truth(condition) else otherwise
+                return then if _parse_bool(condition) else otherwise
             case ["equals", left, right]:
                 return str(left == right).lower()
         raise self.unsupported(f"$({call})")
 
-    def unsupported(self, what: str) -> RosRlError:
-        return RosRlError(f"`ros-rl launch` does not know {what} in '{self.path}'. Run that file with `ros2 launch`.")
+    def unsupported(self, construct: str) -> RosRlError:
+        return RosRlError(
+            f"`ros-rl launch` does not know {construct} in '{self.path}'. Run that file with `ros2 launch`."
+        )
 
 
-def _truth(condition: str) -> bool:
+def _parse_bool(condition: str) -> bool:
     if condition.lower() not in ("true", "1", "false", "0"):
         raise RosRlError(f"A launch argument is '{condition}', where true or false is needed. Correct it.")
     return condition.lower() in ("true", "1")
 
 
 def read_launch_file(path: Path, arguments: Mapping[str, str]) -> list[NodeLaunch]:
+    """Return the nodes that a launch file starts with these arguments. An unknown argument is an error."""
     reader = _Reader(dict(arguments))
     reader.read_file(path)
     for name in arguments:

@@ -1,4 +1,4 @@
-"""Recognises ROS 2 distributions that are too old. `run` uses this too, so it must stay valid in Python 3.8."""
+"""The check for a ROS 2 distribution that is too old. `run` uses it too, so it must stay valid in Python 3.8."""
 
 import os
 

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 
 from ros_rl.core.errors import RosRlError
 
-_DOMAINS = range(20, 101)  # higher ones reach into Linux's ephemeral ports; low ones are what real robots use
+_DOMAINS = range(20, 101)  # Higher ones reach into Linux's ephemeral ports, and real robots use the lower ones.
 
 
 def domain_is_free(domain: int) -> bool:
-    """Each participant holds one of its domain's discovery ports, counted up from a port that the standard fixes."""
+    """Return whether no DDS participant on this host uses the domain.
+
+    Each participant holds one of its domain's discovery ports, counted up from a port that the RTPS standard fixes.
+    """
     try:
         for participant in range(16):
             with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
@@ -21,6 +24,7 @@ def domain_is_free(domain: int) -> bool:
 
 
 def domain_number(domain: str) -> int:
+    """Parse a DDS domain id, or raise RosRlError."""
     if not (domain.isdecimal() and len(domain) <= 3 and int(domain) <= 232):
         raise RosRlError(f"'{domain}' is no DDS domain. Choose one from 0 to 232.")
     return int(domain)
@@ -32,6 +36,7 @@ def current_domain(environment: Mapping[str, str]) -> int:
 
 
 def free_domain() -> int:
+    """Return a random DDS domain that nothing on this host uses."""
     for domain in random.sample(_DOMAINS, len(_DOMAINS)):
         if domain_is_free(domain):
             return domain

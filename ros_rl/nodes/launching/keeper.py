@@ -24,8 +24,8 @@ def _address() -> str:
     return f"\0ros_rl launch {os.getppid()}"  # an abstract name, which all children of one launch share
 
 
-def keep(signals: list[int]) -> int:
-    """Return the status of the first node that reports its exit, or 0 after a signal."""
+def await_first_exit(signals: list[int]) -> int:
+    """Wait for the first node to report its exit, and return its status, or 0 after a signal."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as inbox:
         inbox.bind(_address())
         while not signals:
@@ -44,7 +44,7 @@ def await_keeper(signals: list[int]) -> None:
             time.sleep(_POLL_S)
 
 
-def tell_keeper(status: int) -> None:
+def report_exit_status(status: int) -> None:
     """Report this node's exit status, if it has a keeper."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as outbox, suppress(OSError):
         outbox.setblocking(False)

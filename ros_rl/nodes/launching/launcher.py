@@ -1,4 +1,4 @@
-"""Starts a launch file's nodes, restarts those that ask for it, and ends them all when another ends."""
+"""The launcher, which starts a launch file's nodes, restarts those that respawn, and stops all when another ends."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ from ros_rl.nodes.launching.watchdog import LAUNCHERS_VARIABLE, STOP_TIMEOUT_S
 from ros_rl.nodes.network.discovery import chosen_discovery
 from ros_rl.nodes.spinning import TEARDOWN_SIGNAL
 
-_OF_SIMULATION = {"domain", "film", "real_time"}
+_SIMULATION_ARGUMENTS = {"domain", "film", "real_time"}
 
 
 def launch(name: str, arguments: Mapping[str, str]) -> int:
@@ -36,7 +36,7 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
     for node in nodes:
         _check(node)
     if any(node.parameters.get("safety.simulated") is False for node in nodes):
-        for argument in arguments.keys() & _OF_SIMULATION:
+        for argument in arguments.keys() & _SIMULATION_ARGUMENTS:
             raise RosRlError(f"{argument}:= has no effect on a real arm. Leave it out, or add sim:=true.")
     commands = [[sys.executable, str(_find_executable(node))] for node in nodes]
     if ros2 := shutil.which("ros2"):
@@ -50,7 +50,7 @@ def launch(name: str, arguments: Mapping[str, str]) -> int:
 
 
 def _check(node: NodeLaunch) -> None:
-    """Raise what the node or the keeper would, so that it is said once, with status 2 under either launcher."""
+    """Raise what the node or the keeper would, so that it is reported once, with status 2, under either launcher."""
     environment = {**os.environ, **node.environment}
     parameters = file_settings(environment)
     for file in node.parameter_files:
@@ -76,6 +76,7 @@ def _find_executable(node: NodeLaunch) -> Path:
 
 
 def find_launch_file(name: str) -> Path:
+    """Return the launch file that a path, an installed file's name or a short name such as "sim" refers to."""
     folders = [folder for prefix in _prefixes() if (folder := prefix / "share" / "ros_rl" / "launch").is_dir()]
     if not folders:
         raise RosRlError("The graph needs ROS 2 and the built package. Use ./run in a clone, or source your workspace.")
@@ -98,29 +99,34 @@ class _Child:
     environment: Mapping[str, str]
     respawn_s: float | None = None
     process: subprocess.Popen[bytes] | None = None
-    due: float = 0.0
+    start_at: float = 0.0  # When to start or restart the process, by the monotonic clock.
 
-    def tend(self) -> bool:
-        """Starts it when that is due. False once it has ended for good."""
+    def keep_running(self) -> bool:
+        """Start or restart the process if that is due. Return False once it has ended for good."""
         if self.process and (status := self.process.poll()) is not None:
             if self.respawn_s is None:
                 return False
             if status < 0:
                 print(f"{Path(self.command[1]).name}: killed by signal {-status}; it is restarted.", file=sys.stderr)
-            self.process, self.due = None, time.monotonic() + self.respawn_s
-        if not self.process and time.monotonic() >= self.due:
+            self.process = None
+            self.start_at = time.monotonic() + self.respawn_s
+        if not self.process and time.monotonic() >= self.start_at:
             environment = {**os.environ, LAUNCHERS_VARIABLE: str(os.getpid()), **self.environment}
             self.process = subprocess.Popen(self.command, env=environment, stdout=sys.__stderr__)
         return True
 
 
 def _supervise(children: Sequence[_Child]) -> int:
-    """130 after Ctrl-C; otherwise the first exit status that is not 0."""
+    """Run the children until one ends for good or a signal arrives, then stop them all.
+
+    Returns:
+        130 after a signal, or else the first exit status that is not 0, or 0.
+    """
     signals: list[int] = []
     numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     previous = [signal.signal(number, lambda received, _: signals.append(received)) for number in numbers]
     try:
-        while children and not signals and all(child.tend() for child in children):
+        while children and not signals and all(child.keep_running() for child in children):
             time.sleep(0.1)
     finally:
         processes = sorted(filter(None, (child.process for child in children)), key=lambda each: each.poll() is None)
@@ -130,9 +136,9 @@ def _supervise(children: Sequence[_Child]) -> int:
         for process in processes:
             try:
                 process.wait(max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired as late:
+            except subprocess.TimeoutExpired as expired:
                 print(
-                    f"{Path(late.cmd[1]).name}: it did not end within {STOP_TIMEOUT_S:g} s, so it is killed.",
+                    f"{Path(expired.cmd[1]).name}: it did not end within {STOP_TIMEOUT_S:g} s, so it is killed.",
                     file=sys.stderr,
                 )
                 process.kill()
@@ -142,4 +148,8 @@ def _supervise(children: Sequence[_Child]) -> int:
     # A node that was only just restarted has no handler yet, and dies of our own signal.
     clean = 0, -signal.SIGINT, -TEARDOWN_SIGNAL
     failures = [process.returncode for process in processes if process.returncode not in clean]
-    return 130 if signals else 0 if not failures else failures[0] if failures[0] > 0 else 128 - failures[0]
+    if signals:
+        return 130
+    if not failures:
+        return 0
+    return failures[0] if failures[0] > 0 else 128 - failures[0]  # A shell reports a fatal signal as 128 + its number.

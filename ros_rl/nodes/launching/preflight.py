@@ -1,4 +1,4 @@
-"""What is checked of a launch's settings before any of its nodes starts."""
+"""The checks of a launch's settings that are made before any of its nodes starts."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,8 @@ ROBOTS_VARIABLE = "ROS_RL_ROBOTS"  # The models that a launch file is for; unset
 
 def check_launch(environment: Mapping[str, str], parameters: Mapping[str, object]) -> None:
     """Raise RosRlError for a bad setting, another robot's cell file, or a calibration file that cannot be read."""
-    settings, robots = Settings().updated(parameters), environment.get(ROBOTS_VARIABLE, "").split()
+    settings = Settings().updated(parameters)
+    robots = environment.get(ROBOTS_VARIABLE, "").split()
     if robots and (model := settings.robot.model) not in robots:
         raise RosRlError(
             f"The cell file '{environment.get(SETTINGS_FILE_VARIABLE)}' has robot.model {model}, but this launch file "
@@ -23,7 +24,7 @@ def check_launch(environment: Mapping[str, str], parameters: Mapping[str, object
 
 
 def _read_named_files(settings: Settings) -> None:
-    """The readers are imported only when needed, since every node waits for this check."""
+    """Read each file that the settings name. The imports are late, since every node waits for this check."""
     for camera in settings.cameras:
         if camera.pose:
             from ros_rl.store.pose_files import read_mount

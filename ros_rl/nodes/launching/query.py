@@ -33,7 +33,7 @@ def answer(words: Sequence[str], environment: Mapping[str, str], launcher_pid: i
 
 
 def file_settings(environment: Mapping[str, str]) -> dict[str, object]:
-    """Return what the launch's settings file gives; nothing for a node that was started by hand."""
+    """Return the settings in the launch's settings file, or none for a node that was started by hand."""
     return read_settings_file(Path(path)) if (path := environment.get(SETTINGS_FILE_VARIABLE)) else {}
 
 

@@ -20,10 +20,12 @@ class Discovery:
 
     @property
     def uses_multicast(self) -> bool:
+        """Whether participants are announced to the whole subnet."""
         return self.range in ("SUBNET", "SYSTEM_DEFAULT")
 
     @property
     def is_loopback_only(self) -> bool:
+        """Whether only processes on this host can be discovered."""
         return not self.uses_multicast and not self.peers
 
     def __str__(self) -> str:

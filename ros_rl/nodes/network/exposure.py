@@ -10,11 +10,11 @@ from ros_rl.nodes.network.sockets import DdsSocket, socket_inodes
 
 
 def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> CheckResult:
-    """Judge the participants by their sockets, since a driver's environment may differ from ours.
+    """Report who can reach the participants. It goes by their sockets, since a driver's environment may not be ours.
 
     Args:
         discovery: What the user has chosen for ros_rl's own processes.
-        sockets: Those of the cell's domain on this host.
+        sockets: The sockets of the workcell's DDS domain on this host.
     """
     ours = socket_inodes(os.getpid())
     others = [each for each in sockets if each.inode not in ours]
@@ -36,7 +36,8 @@ def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> CheckResu
 
 def _owners(sockets: list[DdsSocket]) -> str:
     inodes = {each.inode for each in sockets}
-    names, unexplained = [], set(inodes)
+    names = []
+    unexplained = set(inodes)
     for folder in Path("/proc").glob("[0-9]*"):
         if owned := inodes & socket_inodes(int(folder.name)):
             with suppress(OSError):

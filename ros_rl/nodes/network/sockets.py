@@ -14,6 +14,8 @@ _PORTS_PER_DOMAIN = 250
 
 @dataclass(frozen=True)
 class DdsSocket:
+    """A UDP socket that listens on one of a DDS domain's ports."""
+
     address: IPv4Address  # 0.0.0.0 if it listens on every interface
     is_multicast_discovery: bool
     inode: int

@@ -60,13 +60,16 @@ def _can_use_profile() -> bool:
 
 
 def _profile_variable() -> str:
-    """Version 3 renamed the library, which asking for the rmw's identifier has loaded. ROS_DISTRO may be unset."""
+    """Return the variable in which the loaded version of Fast DDS looks for a profile.
+
+    Version 3 renamed the library, which asking for the rmw's identifier has loaded. ROS_DISTRO may be unset.
+    """
     version_2, version_3 = PROFILE_VARIABLES
     return version_3 if b"/libfastdds" in Path("/proc/self/maps").read_bytes() else version_2
 
 
 def _check_loopback_only(domain: int) -> None:
-    """Fast DDS falls back to the whole subnet if it cannot read a profile, so the result is checked."""
+    """Raise if one of our sockets is not on loopback. Fast DDS uses the whole subnet if it cannot read a profile."""
     ours = socket_inodes(os.getpid())
     if any(each.inode in ours and not each.address.is_loopback for each in dds_sockets(domain)):
         raise RosRlError(

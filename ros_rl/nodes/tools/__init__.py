@@ -1,4 +1,7 @@
-"""Commands that join a live graph for one job. This module alone imports no ROS until a job is run."""
+"""Commands that join a running graph for one job.
+
+Unlike its submodules, this module imports no ROS until a job is run.
+"""
 
 import os
 import re
@@ -12,30 +15,33 @@ from ros_rl.core.settings import Settings
 from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.domains import domain_number
 from ros_rl.nodes.network.transport import configured_transport
-from ros_rl.nodes.spinning import noted_signals, spin
+from ros_rl.nodes.spinning import captured_signals, spin
 
 if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
 
 T = TypeVar("T")
-_SIM_DOMAIN, _SIM_NAMESPACE = "77", "/sim"  # as launch/nodes.launch.xml has them
+# These two are the defaults of launch/nodes.launch.xml.
+_SIM_DOMAIN = "77"
+_SIM_NAMESPACE = "/sim"
 _GLOBAL_TOPICS = ("/clock", "/tf", "/tf_static", "/diagnostics")
 
 
 @dataclass(frozen=True)
 class Address:
-    """Of a graph. What is left empty is as its launch file has it."""
+    """The DDS domain and the namespace of a running graph. An empty field means the launch file's default."""
 
     simulated: bool = False
     domain: str = ""
     namespace: str = ""
 
-    def enter(self) -> list[str]:
-        """Sets this process's environment, and gives its ROS arguments."""
-        namespace = "/" + (self.namespace or _SIM_NAMESPACE * self.simulated).strip("/")
+    def configure_process(self) -> list[str]:
+        """Point this process's environment at the graph, and return the arguments for `rclpy.init`."""
+        default_domain, default_namespace = (_SIM_DOMAIN, _SIM_NAMESPACE) if self.simulated else ("", "")
+        namespace = "/" + (self.namespace or default_namespace).strip("/")
         if not re.fullmatch(r"/|(/[A-Za-z_]\w*)+", namespace, re.ASCII):
             raise RosRlError(f"'{self.namespace}' is no ROS namespace. Use letters, digits and underscores.")
-        if domain := self.domain or _SIM_DOMAIN * self.simulated:
+        if domain := self.domain or default_domain:
             os.environ["ROS_DOMAIN_ID"] = str(domain_number(domain))
         arguments = ["--ros-args", "-r", f"__ns:={namespace}"]
         if self.simulated:
@@ -47,13 +53,23 @@ class Address:
 
 
 def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable[[BaseNode], Callable[[], T]]") -> T:
-    """`prepare` subscribes to what it needs before the node spins, and gives the job for the worker thread."""
+    """Join a graph with a temporary node, run one job on its worker thread, and return the job's result.
+
+    Args:
+        name: A part of the node's name.
+        settings: The node's settings.
+        address: The graph to join.
+        prepare: Creates its subscriptions and clients before the node spins, and returns the job.
+
+    Raises:
+        KeyboardInterrupt: A signal arrived before the job had finished.
+    """
     results: list[T] = []
-    arguments = address.enter()
+    arguments = address.configure_process()
     if problem := distro_error():
         raise RosRlError(problem)
     safety = {"safety.simulated": address.simulated, "safety.self_enable": False}
-    with noted_signals() as signals, ExitStack() as teardown:
+    with captured_signals() as signals, ExitStack() as teardown:
         try:
             with configured_transport():
                 import rclpy
@@ -71,7 +87,7 @@ def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable
                 results.append(job())
                 node.ended = True
 
-            node.background(work)
+            node.run_in_background(work)
             spin(node, signals)
         except ModuleNotFoundError as error:
             raise RosRlError(

@@ -1,4 +1,4 @@
-"""Asking a live graph for something, by words, by example or by a skill's name."""
+"""Clients that ask a running graph to follow an instruction, to run a skill, or to lend its arm for teaching."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,43 +12,54 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.core.records import CommandResult
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.clients import Goals
-from ros_rl.nodes.remote import BUSY, RemoteWorkcell
+from ros_rl.nodes.clients import GoalClient
+from ros_rl.nodes.remote import BUSY_MESSAGE, RemoteWorkcell
 
-_FIND_S, _PICTURE_S = 30.0, 2.0
+_DISCOVERY_TIMEOUT_S = 30.0
+_PICTURE_TIMEOUT_S = 2.0
 
 
 class CommandClient:
+    """A client of the commander node."""
+
     def __init__(self, node: BaseNode, on_picture: Callable[[Array], None]) -> None:
-        self._node, self._goals = node, Goals(node, action.Follow, "commander/follow", _FIND_S, BUSY)
-        self._on_picture, self._pictures = on_picture, 0
+        """Create the client. `on_picture` gets the RGB picture, (rows, columns, 3), of what the node understood."""
+        self._node = node
+        self._client = GoalClient(node, action.Follow, "commander/follow", _DISCOVERY_TIMEOUT_S, BUSY_MESSAGE)
+        self._on_picture = on_picture
+        self._picture_count = 0
 
     def say(self, steps: Sequence[str], on_progress: Callable[[str], None]) -> CommandResult:
-        """A refusal is an answer, and a fault is an error."""
+        """Have the instructions executed in order, and return the result. A refusal is a result, and a fault raises."""
 
-        def hear(message: Any) -> None:
+        def on_feedback(message: Any) -> None:
             on_progress(f"Step {message.feedback.step + 1}: {message.feedback.understood}")
 
-        result = self._goals.run(action.Follow.Goal(steps=list(steps)), math.inf, on_feedback=hear).result
+        result = self._client.run(action.Follow.Goal(steps=list(steps)), math.inf, on_feedback=on_feedback).result
         if result.error and not result.refusal:
             raise RosRlError(result.error)
-        self._node.on_spinner(
-            lambda: self._node.create_subscription(Image, "commander/understood", self._see, latched())
+        self._node.call_on_spin_thread(
+            lambda: self._node.create_subscription(Image, "commander/understood", self._on_image, latched())
         )
-        self._node.within(lambda: self._pictures, _PICTURE_S)
+        self._node.try_wait(lambda: self._picture_count, _PICTURE_TIMEOUT_S)
         return CommandResult(result.error or "Done.", result.refusal, result.steps_done, result.actions)
 
-    def _see(self, image: Any) -> None:
+    def _on_image(self, image: Any) -> None:
         self._on_picture(np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3))
-        self._pictures += 1
+        self._picture_count += 1
 
 
 def skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], None]], dict[str, Any]]:
-    goals = Goals(node, action.Skill, "skills/run", _FIND_S, BUSY)
+    """Return a function that runs a skill on the skills node.
+
+    It takes the skill's name, its goal position in metres and a progress callback. It returns `achieved`, `steps` and
+    `calls` in a dict.
+    """
+    client = GoalClient(node, action.Skill, "skills/run", _DISCOVERY_TIMEOUT_S, BUSY_MESSAGE)
 
     def call(name: str, goal_m: list[float], on_progress: Callable[[str], None]) -> dict[str, Any]:
         goal = action.Skill.Goal(name=name, goal_m=goal_m)
-        result = goals.run(goal, math.inf, on_feedback=lambda message: on_progress(message.feedback.skill)).result
+        result = client.run(goal, math.inf, on_feedback=lambda message: on_progress(message.feedback.skill)).result
         if result.error:
             raise RosRlError(result.error)
         return {"achieved": result.achieved, "steps": result.steps, "calls": list(result.calls)}
@@ -57,10 +68,10 @@ def skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], 
 
 
 def borrowed_cell(node: BaseNode) -> tuple[RemoteWorkcell, Callable[[], None]]:
-    """The graph's arm and camera, and a check that raises on Ctrl-C."""
+    """Return the graph's workcell, and a check that raises CancelledError after Ctrl-C."""
 
-    def watch() -> None:
+    def check_abort() -> None:
         if node.stopping.is_set():
             raise CancelledError
 
-    return RemoteWorkcell(node, watch), watch
+    return RemoteWorkcell(node, check_abort), check_abort

@@ -1,4 +1,4 @@
-"""Checks that the arm is parked, for commands that take whatever the cameras see for the table."""
+"""The check that the arm is parked, for commands that treat whatever the cameras see as the table."""
 
 import math
 
@@ -11,7 +11,7 @@ _HOME_TOLERANCE_M = 0.02  # Baxter settles up to a centimetre from its goal.
 
 
 class ParkedCheck:
-    """Reads the driver's joint states, so it needs no executor and moves nothing."""
+    """Checks the arm's pose from the driver's joint states, so it needs no executor and moves nothing."""
 
     def __init__(self, node: BaseNode) -> None:
         self._robot = node.settings.robot

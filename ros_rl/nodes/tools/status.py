@@ -1,4 +1,4 @@
-"""Reads the state of a live cell from its nodes' diagnostics."""
+"""The state of a running workcell, read from its nodes' diagnostics."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +8,9 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode
 
-_FIND_S = 10.0
+_DISCOVERY_TIMEOUT_S = 10.0
 _LISTEN_S = 2.5  # Every node reports once a second, but the nodes are not all discovered at once.
-# Drivers and live commands publish diagnostics too.
+# Only these are listed, since drivers and temporary nodes publish diagnostics too.
 _NODE_NAMES = (
     *("affordance", "commander", "coordinator", "executor", "foresight", "heightmap"),
     *("logger", "player", "recorder", "simulator", "skills", "trainer"),
@@ -20,6 +20,8 @@ _LEVELS = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
 
 @dataclass(frozen=True)
 class NodeStatus:
+    """One node's latest diagnostics."""
+
     level: str  # ok, warning or error
     message: str
     values: dict[str, str]
@@ -27,7 +29,10 @@ class NodeStatus:
 
 @dataclass(frozen=True)
 class WorkcellStatus:
-    """What is unknown, because its node does not run or has not said it yet, is None."""
+    """The state of the arm, the run and each node.
+
+    A field is None if its node does not run, or has not reported it yet.
+    """
 
     enabled: bool | None
     run: str | None  # running, paused or stopped
@@ -44,7 +49,7 @@ class WorkcellStatus:
 
 
 class StatusListener:
-    """Hears the nodes of its own namespace."""
+    """Collects the diagnostics of the nodes in its own namespace."""
 
     def __init__(self, node: BaseNode) -> None:
         self._node = node
@@ -52,23 +57,24 @@ class StatusListener:
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
 
     def status(self) -> WorkcellStatus:
+        """Listen for a few seconds and return the workcell's state. Raise RosRlError if no node reports."""
         node = self._node
-        if not node.within(lambda: self._nodes, _FIND_S):
+        if not node.try_wait(lambda: self._nodes, _DISCOVERY_TIMEOUT_S):
             raise RosRlError(
                 f"No node was heard in the namespace '{node.get_namespace()}' of the DDS domain "
-                f"{node.context.get_domain_id()} within {_FIND_S:g} s. Launch the cell, or find it with --sim, "
-                "--domain and --namespace."
+                f"{node.context.get_domain_id()} within {_DISCOVERY_TIMEOUT_S:g} s. Launch the cell, or find it "
+                "with --sim, --domain and --namespace."
             )
-        node.within(lambda: False, _LISTEN_S)
-        node.within(lambda: not self._unheard(), _FIND_S)
+        node.try_wait(lambda: False, _LISTEN_S)
+        node.try_wait(lambda: not self._silent_nodes(), _DISCOVERY_TIMEOUT_S)
         silent = NodeStatus("error", "It is on the graph but silent. It may hang, or have been killed just now.", {})
-        nodes = dict(sorted((dict.fromkeys(self._unheard(), silent) | self._nodes).items()))
+        nodes = dict(sorted((dict.fromkeys(self._silent_nodes(), silent) | self._nodes).items()))
         executor, run = (nodes[name].values if name in nodes else {} for name in ("executor", "coordinator"))
         actions, trials = (int(run[key]) if key in run else None for key in ("actions", "trials"))
         enabled = executor["enabled"] == "True" if "enabled" in executor else None
         return WorkcellStatus(enabled, run.get("state"), actions, trials, nodes)
 
-    def _unheard(self) -> set[str]:
+    def _silent_nodes(self) -> set[str]:
         on_graph = self._node.get_node_names_and_namespaces()
         names = {name for name, namespace in on_graph if namespace == self._node.get_namespace()}
         return names.intersection(_NODE_NAMES).difference(self._nodes)
