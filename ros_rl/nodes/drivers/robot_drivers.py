@@ -121,7 +121,7 @@ class RobotDrivers:
             return CheckResult(
                 "executors", False, f"Another executor commands this arm: there are {names}. Stop all but one."
             )
-        return CheckResult("executors", True, names or "No executor is running.")
+        return CheckResult("executors", True, names or "No executor has announced itself.")
 
     def _claimants_since(self, moment: float) -> list[str]:
         return sorted(name for name, received_at in list(self._claims.items()) if received_at > moment)
