@@ -1,1 +1,1 @@
-"""Imagining before acting: a planner in a learned latent model, and a predictor of frames."""
+"""Learned world models: a look-ahead planner in a latent model (`lookahead`), and a frame predictor (`dynamics`)."""

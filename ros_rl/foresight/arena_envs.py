@@ -1,4 +1,7 @@
-"""Three games among bouncing shapes, after Du and Narasimhan (2019). A step is a frame of the predictor's clips."""
+"""Three Gymnasium games among bouncing shapes, after Du and Narasimhan (2019).
+
+One step is one frame of the clips on which the frame predictor is pretrained. Lengths are in units of the arena's side.
+"""
 
 import math
 from typing import Any
@@ -11,88 +14,107 @@ from ros_rl.core.arrays import Array
 from ros_rl.envs.actions import check_action
 from ros_rl.foresight.arena import Arena
 
-_RADIUS, _SPEED, _SHOT_SPEED, _NEAR = 0.045, 0.06, 0.12, 0.12
-_WHITE, _GREEN, _RED = (1.0, 1.0, 1.0), (0.1, 1.0, 0.1), (1.0, 0.1, 0.1)
-_WAYS = np.array([(math.cos(at), math.sin(at)) for at in np.arange(8) * math.pi / 4])
+_PLAYER_RADIUS = 0.045
+_MARKER_RADIUS = _PLAYER_RADIUS / 1.5
+_PLAYER_SPEED = 0.06
+_SHOT_SPEED = 0.12
+_GOAL_TOLERANCE = 0.12
+_WHITE = (1.0, 1.0, 1.0)
+_GREEN = (0.1, 1.0, 0.1)
+_RED = (1.0, 0.1, 0.1)
+_BLUE = (0.2, 0.4, 1.0)
+_DIRECTIONS = np.array([(math.cos(angle), math.sin(angle)) for angle in np.arange(8) * math.pi / 4])
 
 
-class _Game(gymnasium.Env[Array, Any]):
-    """Touching what is red, or leaving the arena, pays -1 and ends it."""
+class _ArenaEnv(gymnasium.Env[Array, Any]):
+    """A white player among red squares and green discs. A fatal touch, or leaving the arena, ends it with reward -1."""
 
-    _choices, _bodies = 4, (3, 5)
+    _action_count = 4
+    _body_count_range = (3, 5)
 
     def __init__(self, side_px: int = 32) -> None:
         self.observation_space = spaces.Box(0, 255, (side_px, side_px, 3), np.uint8)
-        self.action_space, self._side_px = spaces.Discrete(self._choices), side_px
+        self.action_space = spaces.Discrete(self._action_count)
+        self._side_px = side_px
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        """Put the player at the centre of a new arena, and return its RGB image."""
         super().reset(seed=seed)
-        self.arena = arena = Arena(int(self.np_random.integers(*self._bodies, endpoint=True)), 0, self.np_random)
-        self.place, self.mark = np.full(2, 0.5), list[Array]()  # the player's, and a goal's or a shot's
-        arena.squares = np.arange(len(arena.radii)) % 2 == 0
-        arena.paints = np.where(arena.squares[:, None], _RED, _GREEN)
-        for body in range(len(arena.radii)):
-            arena.respawn(body, self.place)
-        self._begin()
-        return self._picture(), {}
+        body_count = int(self.np_random.integers(*self._body_count_range, endpoint=True))
+        self._arena = arena = Arena(body_count, 0, self.np_random)
+        self._player = np.full(2, 0.5)
+        self._markers: list[Array] = []  # The position of the goal or of the shot, if there is one.
+        arena.is_square = np.arange(body_count) % 2 == 0
+        arena.colors = np.where(arena.is_square[:, None], _RED, _GREEN)
+        for body in range(body_count):
+            arena.respawn(body, self._player)
+        self._set_up()
+        return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        """Advance the bodies by one frame, and then apply the action."""
         check_action(action, self.action_space)
-        self.arena.advance()
-        reward, fatal = self._play(int(action))
-        lost = fatal or bool((np.abs(self.place - 0.5) > 0.5).any())
-        return self._picture(), -1.0 if lost else reward, lost, False, {}
+        self._arena.advance()
+        reward, fatal = self._apply(int(action))
+        terminated = fatal or bool((np.abs(self._player - 0.5) > 0.5).any())
+        return self._observe(), -1.0 if terminated else reward, terminated, False, {}
 
-    def _begin(self) -> None: ...
+    def _set_up(self) -> None: ...
 
-    def _play(self, action: int) -> tuple[float, bool]:
-        """The reward, and whether it touched something fatal."""
+    def _apply(self, action: int) -> tuple[float, bool]:
+        """Return the action's reward, and whether the player touched something fatal."""
         raise NotImplementedError
 
-    def _touched(self, place: Array, radius: float = _RADIUS) -> list[int]:
-        return np.flatnonzero(np.linalg.norm(self.arena.places - place, axis=1) < self.arena.radii + radius).tolist()
+    def _touching(self, position: Array, radius: float = _PLAYER_RADIUS) -> list[int]:
+        distances = np.linalg.norm(self._arena.positions - position, axis=1)
+        return np.flatnonzero(distances < self._arena.radii + radius).tolist()
 
-    def _picture(self) -> Array:
-        marks = [(self.place, _RADIUS, _WHITE), *((each, _RADIUS / 1.5, (0.2, 0.4, 1.0)) for each in self.mark)]
-        return np.asarray(np.moveaxis(255 * self.arena.picture(self._side_px, marks), 0, 2).round(), np.uint8)
-
-
-class Goal(_Game):
-    """Reach the blue goal, which then moves. Every body is fatal."""
-
-    def _begin(self) -> None:
-        self.arena.paints[:], self.mark = _RED, [self.np_random.uniform(0.15, 0.85, 2)]
-
-    def _play(self, action: int) -> tuple[float, bool]:
-        self.place = self.place + _SPEED * _WAYS[2 * action]
-        if there := math.dist(self.place, self.mark[0]) < _NEAR:
-            self._begin()
-        return float(there), bool(self._touched(self.place))
+    def _observe(self) -> Array:
+        discs = [(self._player, _PLAYER_RADIUS, _WHITE), *((each, _MARKER_RADIUS, _BLUE) for each in self._markers)]
+        return np.asarray(np.moveaxis(255 * self._arena.render(self._side_px, discs), 0, 2).round(), np.uint8)
 
 
-class Forage(_Game):
-    """Collect the green discs, and avoid the red squares."""
+class Goal(_ArenaEnv):
+    """A game of moving in four directions to the blue goal, which then respawns. Every body is fatal."""
 
-    _bodies = (4, 8)
+    def _set_up(self) -> None:
+        self._arena.colors[:] = _RED
+        self._markers = [self.np_random.uniform(0.15, 0.85, 2)]
 
-    def _play(self, action: int) -> tuple[float, bool]:
-        self.place = self.place + _SPEED * _WAYS[2 * action]
-        for body in (touched := self._touched(self.place)):
-            self.arena.respawn(body, self.place)
-        return float(len(touched)), bool(self.arena.squares[touched].any())
+    def _apply(self, action: int) -> tuple[float, bool]:
+        self._player = self._player + _PLAYER_SPEED * _DIRECTIONS[2 * action]
+        if arrived := math.dist(self._player, self._markers[0]) < _GOAL_TOLERANCE:
+            self._set_up()
+        return float(arrived), bool(self._touching(self._player))
 
 
-class Shooter(_Game):
-    """Wait, or fire in one of eight directions. A disc pays 1 and a square -1, and both are fatal to touch."""
+class Forage(_ArenaEnv):
+    """A game of moving in four directions to collect the green discs, while avoiding the red squares."""
 
-    _choices, _bodies = 9, (4, 8)
+    _body_count_range = (4, 8)
 
-    def _play(self, action: int) -> tuple[float, bool]:
-        if action and not self.mark:
-            self.mark, self._way = [self.place], _WAYS[action - 1]
-        self.mark = [each + _SHOT_SPEED * self._way for each in self.mark]
-        hit = [body for each in self.mark for body in self._touched(each, _RADIUS / 1.5)][:1]
-        self.mark = [each for each in self.mark if not hit and (np.abs(each - 0.5) < 0.5).all()]
+    def _apply(self, action: int) -> tuple[float, bool]:
+        self._player = self._player + _PLAYER_SPEED * _DIRECTIONS[2 * action]
+        touched = self._touching(self._player)
+        for body in touched:
+            self._arena.respawn(body, self._player)
+        return float(len(touched)), bool(self._arena.is_square[touched].any())
+
+
+class Shooter(_ArenaEnv):
+    """A game of waiting, or firing in one of eight directions. A disc scores 1 and a square -1; both are fatal."""
+
+    _action_count = 9
+    _body_count_range = (4, 8)
+
+    def _apply(self, action: int) -> tuple[float, bool]:
+        if action and not self._markers:
+            self._markers = [self._player]
+            self._shot_direction = _DIRECTIONS[action - 1]
+        shots = [shot + _SHOT_SPEED * self._shot_direction for shot in self._markers]
+        hit = [body for shot in shots for body in self._touching(shot, _MARKER_RADIUS)][:1]
+        self._markers = [shot for shot in shots if not hit and (np.abs(shot - 0.5) < 0.5).all()]
         for body in hit:
-            self.arena.respawn(body, self.place)
-        return float(sum(-1 if self.arena.squares[body] else 1 for body in hit)), bool(self._touched(self.place))
+            self._arena.respawn(body, self._player)
+        reward = sum(-1 if self._arena.is_square[body] else 1 for body in hit)
+        return float(reward), bool(self._touching(self._player))

@@ -1,4 +1,4 @@
-"""Where the models are."""
+"""Locating the model files of the frame predictor and the look-ahead planner."""
 
 from pathlib import Path
 
@@ -7,6 +7,12 @@ from ros_rl.store.model_paths import resolve_model
 BUNDLED = Path(__file__).with_name("bundled")
 
 
-def model_path(name: str, bundled: str, asked_by: str) -> Path:
-    """Return the file of the bundled model of that name, or the user's."""
-    return resolve_model(name, BUNDLED / f"{bundled}.safetensors", asked_by)
+def model_path(name: str, bundled_stem: str, option: str) -> Path:
+    """Return the path of a model.
+
+    Args:
+        name: `bundled`, or a path.
+        bundled_stem: The name, without its suffix, of the file that `bundled` stands for.
+        option: The setting or flag that gave the name, for the error if it does not exist.
+    """
+    return resolve_model(name, BUNDLED / f"{bundled_stem}.safetensors", option)

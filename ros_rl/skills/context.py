@@ -1,4 +1,4 @@
-"""A cell as a skill finds it: the arm's state, the latest glance, and where the cube and the bowl are."""
+"""A skill's interface to the workcell: the arm's state and motion, coarse heightmaps, and the tracked objects."""
 
 import math
 from collections import deque
@@ -16,170 +16,214 @@ from ros_rl.core.streaming import PERIOD_S, ArmState, StreamStep
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.skills.tracking import Tracker
 
-HOVER_M = 0.1  # over the table: a held cube passes over the bowl
-SPEED_M_S = 0.2  # at which skills are learned
-YAW_RAD = math.pi / 2  # the palm's long side lies across the camera's line of sight, where it hides least
-CUT_M = 0.045  # over the fingertips: a glance leaves out the palm
-_BLUR_M, _THERE_M, _FOUND_CELLS = 0.007, 0.0005, 12
+HOVER_M = 0.1  # Fingertip height above the table at which a held cube clears the bowl.
+SPEED_M_S = 0.2  # Tool speed at which skills are learned.
+YAW_RAD = math.pi / 2  # The palm's long side lies across the camera's line of sight, where it hides least.
+CROP_MARGIN_M = 0.045  # Coarse heightmaps end this far above the fingertips, which leaves out the palm.
+_FINGER_BLUR_M = 0.007  # Pixels this close to a finger may show it.
+_FINGER_CORE_M = 0.002  # Pixels this close to a lowered finger cannot hold an object.
+_ARRIVAL_TOLERANCE_M = 0.0005
+_MIN_OBJECT_PIXELS = 12
+_MAX_FRAME_AGE_STEPS = 3  # A camera frame may show the arm as it was up to this many steps ago.
 
 
 class SkillContext:
-    """`watch` is called before each step, and raises to give up. `announce` hears of each skill as it begins."""
+    """Everything that a running skill observes and commands, over a simulated or a real workcell.
+
+    Positions are in the robot's base frame. Heights are above the table.
+
+    Attributes:
+        rng: In a trial, draws where a skill starts and which skills are made to fail; otherwise None.
+        steps: The number of control steps since `begin`.
+        calls: The names of the skills that were called since `begin`.
+        paths_m: The (x, y) paths of the tool, the cube and the goal, for reports.
+        episode_data: The observations, actions and rewards of the last agent that ran.
+    """
 
     def __init__(
         self,
         cell: StreamingWorkcell,
         settings: Settings,
-        watch: Callable[[], None] = lambda: None,
-        announce: Callable[[str], None] = lambda name: None,
+        before_step: Callable[[], None] = lambda: None,
+        on_skill: Callable[[str], None] = lambda name: None,
     ) -> None:
-        self.cell, self.settings, self.workspace = cell, settings, settings.workspace
-        self._watch, self._announce, self._shape = watch, announce, GripperShape.of(settings.gripper)
-        self._trail = deque[ArmState](maxlen=3)  # a frame may be that many steps old
+        """Create a context in which nothing has been observed yet.
+
+        Args:
+            cell: The workcell to act in.
+            settings: All settings.
+            before_step: Called before each step. It raises to cancel the skill.
+            on_skill: Called with each skill's name as it begins, and with an empty name by `end_call`.
+        """
+        self.cell = cell
+        self.settings = settings
+        self.workspace = settings.workspace
+        self._before_step = before_step
+        self._on_skill = on_skill
+        self._gripper = GripperShape.of(settings.gripper)
+        self._recent_states = deque[ArmState](maxlen=_MAX_FRAME_AGE_STEPS)
         self.forget()
         self.begin()
 
     def begin(self, rng: np.random.Generator | None = None) -> None:
-        """Counts from nothing. In a trial, `rng` draws where a skill starts, and which skills are made to fail."""
-        self.rng, self.steps, self.calls = rng, 0, list[str]()
+        """Reset the step count and the logs for a new trial or request. Only a trial has an `rng`."""
+        self.rng = rng
+        self.steps = 0
+        self.calls: list[str] = []
         self.paths_m: dict[str, list[list[float]]] = {}
-        self.track: EpisodeData = {}  # of the last agent that played
+        self.episode_data: EpisodeData = {}
 
     def forget(self) -> None:
-        """The table may have changed, and the arm may have been moved."""
+        """Discard all observations, because the table may have changed or the arm may have been moved."""
         self._table: Heightmap | None = None
         self._tracker: Tracker | None = None
-        self._glance: Heightmap | None = None
-        self._trail.clear()
+        self._latest_heightmap: Heightmap | None = None
+        self._recent_states.clear()
 
-    def call(self, name: str) -> None:
+    def start_call(self, name: str) -> None:
+        """Log and announce that the named skill begins."""
         self.calls.append(name)
-        self._announce(name)
+        self._on_skill(name)
 
     def end_call(self) -> None:
-        self._announce("")
+        """Announce that no skill is active."""
+        self._on_skill("")
 
     @property
     def entered(self) -> bool:
-        return bool(self._trail)
+        """Whether the arm has entered the workspace, and so may take steps."""
+        return bool(self._recent_states)
 
     @property
     def arm(self) -> ArmState:
-        """An arm that is not in the workspace yet enters over its centre."""
-        if not self._trail:
+        """The arm's latest state. Reading it moves an arm that has not entered to above the workspace's centre."""
+        if not self._recent_states:
             self.enter(np.array(self.workspace.centre_m), HOVER_M)
-        return self._trail[-1]
+        return self._recent_states[-1]
 
     @property
     def height_m(self) -> float:
+        """The height of the fingertips above the table."""
         return float(self.arm.tool[2]) - self.workspace.z_min_m
 
     def park(self) -> bool:
-        """Whether it holds something."""
+        """Move the arm home without releasing its grip, and return whether it holds an object."""
         self.forget()
         return self.cell.park(keep_grip=True)
 
-    def look(self) -> Heightmap:
-        """The table as it was when the arm was last out of the way."""
+    def table_heightmap(self) -> Heightmap:
+        """Return the full heightmap from when the arm was last out of view. If there is none, park and capture it."""
         if self._table is None:
             self.park()
-            self._table, self._glance = self.cell.observe(), self.cell.observe_coarse(self.workspace.z_max_m, False)
-            self._tracker = Tracker(self._glance)
+            self._table = self.cell.observe()
+            self._latest_heightmap = self.cell.observe_coarse(self.workspace.z_max_m, False)
+            self._tracker = Tracker(self._latest_heightmap)
         return self._table
 
-    def enter(self, spot_m: Array, height_m: float, blind: bool = False) -> None:
-        table = None if blind else self.look()
-        self._trail.clear()
-        self._note(self.cell.enter(np.array([*spot_m, self.workspace.z_min_m + height_m, YAW_RAD]), table))
+    def enter(self, xy_m: Array, height_m: float, blind: bool = False) -> None:
+        """Plan a motion into the workspace, from where the arm may take steps. With `blind`, capture no heightmap."""
+        table = None if blind else self.table_heightmap()
+        self._recent_states.clear()
+        self._record_state(self.cell.enter(np.array([*xy_m, self.workspace.z_min_m + height_m, YAW_RAD]), table))
 
     def step(self, step: StreamStep) -> None:
-        """An arm that must be slower than the skill takes several steps for it."""
+        """Execute one control step, limited to `SPEED_M_S`. An arm that must move slower splits it into several."""
         arm = self.arm
         self.steps += 1
         speed_m_s = SPEED_M_S if step.of_joints else min(math.hypot(*step.velocity[:3]), SPEED_M_S)
-        parts = 1 if step.closed != arm.closed else max(math.ceil(speed_m_s / arm.speed_m_s - 0.01), 1)
-        too_fast = 1.0 if step.of_joints else max(math.hypot(*step.velocity[:3]) / SPEED_M_S, 1.0)
-        for _ in range(parts):
-            self._watch()
-            self._note(self.cell.step(StreamStep(step.velocity / (parts * too_fast), step.closed, step.of_joints)))
+        substeps = 1 if step.closed != arm.closed else max(math.ceil(speed_m_s / arm.speed_m_s - 0.01), 1)
+        overspeed = 1.0 if step.of_joints else max(math.hypot(*step.velocity[:3]) / SPEED_M_S, 1.0)
+        for _ in range(substeps):
+            self._before_step()
+            substep = StreamStep(step.velocity / (substeps * overspeed), step.closed, step.of_joints)
+            self._record_state(self.cell.step(substep))
             if self.arm.refusal:
                 break
         self.paths_m.setdefault("tool", []).append(self.arm.tool[:2].round(3).tolist())
 
     def rest(self, closed: bool | None = None) -> None:
+        """Hold the tool still for one step, and close or open the gripper if `closed` is given."""
         self.step(StreamStep(np.zeros(4), self.arm.closed if closed is None else closed))
 
-    def go(self, spot_m: Array, height_m: float) -> None:
-        """In a straight line and even steps, as far as it is allowed."""
-        way_m = np.array([*spot_m, self.workspace.z_min_m + height_m]) - self.arm.tool[:3]
-        count = math.ceil((math.hypot(*way_m) - _THERE_M) / (SPEED_M_S * PERIOD_S))
+    def move_to(self, xy_m: Array, height_m: float) -> None:
+        """Move the tool along a straight line in equal steps, stopping early if a step is refused."""
+        offset_m = np.array([*xy_m, self.workspace.z_min_m + height_m]) - self.arm.tool[:3]
+        count = math.ceil((math.hypot(*offset_m) - _ARRIVAL_TOLERANCE_M) / (SPEED_M_S * PERIOD_S))
         for _ in range(count):
-            self.step(StreamStep(np.append(way_m / (count * PERIOD_S), 0), self.arm.closed))
+            self.step(StreamStep(np.append(offset_m / (count * PERIOD_S), 0), self.arm.closed))
             if self.arm.refusal:
                 return
 
-    def survey(self, spot_m: Array) -> Array | None:
-        """Takes the wrist camera there, and gives the middle of whatever it sees on the table."""
-        self.go(spot_m, HOVER_M)
+    def scan_at(self, xy_m: Array) -> Array | None:
+        """Move the wrist camera over a point, and return the (x, y) centroid of any object that it sees."""
+        self.move_to(xy_m, HOVER_M)
         self.rest()
-        heights_m = self.glance.height_m
-        standing = (heights_m > OCCUPIED_M) & (heights_m < self.settings.safety.blind_height_m)
-        return self.glance.workspace.centres_m()[standing].mean(0) if standing.sum() >= _FOUND_CELLS else None
+        heightmap = self.latest_heightmap
+        occupied = (heightmap.height_m > OCCUPIED_M) & (heightmap.height_m < self.settings.safety.blind_height_m)
+        return heightmap.workspace.centres_m()[occupied].mean(0) if occupied.sum() >= _MIN_OBJECT_PIXELS else None
 
     @property
-    def cut_z_m(self) -> float:
-        return min(float(each.tool[2]) for each in (self.arm, *self._trail)) + CUT_M
+    def crop_z_m(self) -> float:
+        """The z above which coarse heightmaps drop points, so that even a late frame does not show the palm."""
+        return min(float(state.tool[2]) for state in (self.arm, *self._recent_states)) + CROP_MARGIN_M
 
     @property
-    def glance(self) -> Heightmap:
-        """Taken only when it is wanted, and once for each step."""
-        if self._glance is None:
-            moving = len(self._trail) > 1 and not np.array_equal(self.arm.tool, self._trail[-2].tool)
-            self._glance = self.cell.observe_coarse(self.cut_z_m, moving)
+    def latest_heightmap(self) -> Heightmap:
+        """The coarse heightmap of the current step. The first read in a step captures it and updates the tracker."""
+        if self._latest_heightmap is None:
+            states = self._recent_states
+            moving = len(states) > 1 and not np.array_equal(self.arm.tool, states[-2].tool)
+            self._latest_heightmap = self.cell.observe_coarse(self.crop_z_m, moving)
             if self._tracker:
-                self._track(self._tracker, self._glance, list(self._trail) if moving else [self.arm])
-        return self._glance
+                self._update_tracker(self._tracker, self._latest_heightmap, list(states) if moving else [self.arm])
+        return self._latest_heightmap
 
     @property
     def cube_m(self) -> Array:
-        return self._seen("cube", lambda tracker: tracker.cube_m)
+        """The cube's tracked (x, y). Reading it raises `NotSeenError` if no cube was detected."""
+        return self._tracked_position_m("cube", lambda tracker: tracker.cube_m)
 
     @property
     def bowl_m(self) -> Array:
-        return self._seen("bowl", lambda tracker: tracker.bowl_m)
+        """The bowl's tracked (x, y). Reading it raises `NotSeenError` if no bowl was detected."""
+        return self._tracked_position_m("bowl", lambda tracker: tracker.bowl_m)
 
-    def sees(self, what: str) -> bool:
-        """A cube or a bowl."""
-        self.look()
-        return getattr(self._tracker, f"{what}_m") is not None
+    def sees(self, object_name: str) -> bool:
+        """Return whether the tracker has detected the object, which is "cube" or "bowl"."""
+        self.table_heightmap()
+        return getattr(self._tracker, f"{object_name}_m") is not None
 
-    def _seen(self, what: str, read: Callable[[Tracker], Array | None]) -> Array:
-        self.look()
-        _ = self.glance
-        if self._tracker is None or (spot_m := read(self._tracker)) is None:
-            raise NotSeenError(f"The camera sees no {what} on the table. Put one there, clear of the other.")
-        return spot_m
+    def _tracked_position_m(self, object_name: str, read: Callable[[Tracker], Array | None]) -> Array:
+        self.table_heightmap()
+        _ = self.latest_heightmap  # Brings the tracker up to date.
+        if self._tracker is None or (position_m := read(self._tracker)) is None:
+            raise NotSeenError(f"The camera sees no {object_name} on the table. Put one there, clear of other objects.")
+        return position_m
 
-    def _note(self, arm: ArmState) -> None:
-        self._trail.append(arm)
-        self._glance = None
+    def _record_state(self, arm: ArmState) -> None:
+        self._recent_states.append(arm)
+        self._latest_heightmap = None
 
-    def _track(self, tracker: Tracker, glance: Heightmap, states: list[ArmState]) -> None:
-        arm, cells_m = self.arm, glance.workspace.centres_m()
-        low = [each for each in states if each.tool[2] - self.workspace.z_min_m < self.settings.safety.blind_height_m]
-        ignored, vacant = np.zeros((2, *glance.height_m.shape), bool)
-        for each in low:
-            ignored |= self._fingers(each, cells_m, _BLUR_M)
-        if len(low) == len(states) == 1 and self.height_m < 2 * OCCUPIED_M:
-            vacant = self._fingers(arm, cells_m, 0.002)
-        tracker.update(glance, ignored, vacant)
+    def _update_tracker(self, tracker: Tracker, heightmap: Heightmap, states: list[ArmState]) -> None:
+        """Update the tracker, masking out the fingers in each of the states that the heightmap may show."""
+        arm, centres_m = self.arm, heightmap.workspace.centres_m()
+        max_height_m = self.settings.safety.blind_height_m
+        low_states = [state for state in states if state.tool[2] - self.workspace.z_min_m < max_height_m]
+        ignored, vacant = np.zeros((2, *heightmap.height_m.shape), bool)
+        for state in low_states:
+            ignored |= self._finger_mask(state, centres_m, _FINGER_BLUR_M)
+        if len(low_states) == len(states) == 1 and self.height_m < 2 * OCCUPIED_M:
+            vacant = self._finger_mask(arm, centres_m, _FINGER_CORE_M)
+        tracker.update(heightmap, ignored, vacant)
         if arm.holding:
             tracker.cube_m = arm.tool[:2].copy()
 
-    def _fingers(self, arm: ArmState, cells_m: Array, margin_m: float) -> Array:
-        shape, cos, sin = self._shape, math.cos(arm.tool[3]), math.sin(arm.tool[3])
-        along_m, across_m = np.moveaxis(np.abs((cells_m - arm.tool[:2]) @ np.array([[cos, -sin], [sin, cos]])), 2, 0)
-        off_middle_m = np.abs(along_m - (arm.gap_m + shape.finger_thickness_m) / 2)
+    def _finger_mask(self, arm: ArmState, centres_m: Array, margin_m: float) -> Array:
+        gripper = self._gripper
+        cos, sin = math.cos(arm.tool[3]), math.sin(arm.tool[3])
+        along_m, across_m = np.moveaxis(np.abs((centres_m - arm.tool[:2]) @ np.array([[cos, -sin], [sin, cos]])), 2, 0)
+        from_finger_m = np.abs(along_m - (arm.gap_m + gripper.finger_thickness_m) / 2)
         return np.asarray(
-            (off_middle_m < shape.finger_thickness_m / 2 + margin_m) & (across_m < shape.finger_width_m / 2 + margin_m)
+            (from_finger_m < gripper.finger_thickness_m / 2 + margin_m)
+            & (across_m < gripper.finger_width_m / 2 + margin_m)
         )

@@ -1,4 +1,4 @@
-"""Trials of a skill, over any cell."""
+"""Evaluation trials of a skill, in a simulated or a real workcell."""
 
 import numpy as np
 
@@ -13,44 +13,61 @@ from ros_rl.skills.library import SkillLibrary
 from ros_rl.skills.trials import judge, set_scene
 from ros_rl.training.loop import scene_seed
 
-_TRACKED = (tasks.REACH, *tasks.PUSHES)  # whose steps a look-ahead planner can learn from
+_LOGGED_TASKS = (tasks.REACH, *tasks.PUSHES)  # Their steps are kept, since the look-ahead planner can learn from them.
 
 
 def check_has_trials(name: str) -> None:
+    """Raise `RosRlError` unless the skill is a task with its own scene and success check."""
     if name not in tasks.SKILL_TASKS:
         raise RosRlError(f"The skill '{name}' has no trials of its own. Choose from: {', '.join(tasks.SKILL_TASKS)}.")
 
 
-def run_trial(library: SkillLibrary, context: SkillContext, number: int, sets_table: bool = True) -> Episode:
-    """Of `skills.name`. Its reward is 1 if it succeeded; its terms count the calls of each skill."""
-    name, seed = context.settings.skills.name, scene_seed("eval", context.settings.run.seed, number)
-    if sets_table:
+def run_trial(library: SkillLibrary, context: SkillContext, number: int, reset_scene: bool = True) -> Episode:
+    """Run one trial of the skill `skills.name`.
+
+    Args:
+        library: Provides the skill.
+        context: The workcell to run it in.
+        number: The trial's number, which with `run.seed` fixes its scene and goal.
+        reset_scene: Lay out the scene first, and check the result against ground truth. Otherwise the trial runs on
+            the table as it is, and its success is what the skill reports.
+
+    Returns:
+        An episode whose reward is 1 for success and 0 for failure, and whose terms count the calls of each skill.
+    """
+    name = context.settings.skills.name
+    seed = scene_seed("eval", context.settings.run.seed, number)
+    if reset_scene:
         goal_m = set_scene(context, name, seed)
     else:
-        goal_m = np.zeros(0) if (drawn_m := tasks.goal_of(name, seed, context.workspace)) is None else drawn_m
+        goal_m = np.zeros(0) if (drawn_m := tasks.sample_goal_m(name, seed, context.workspace)) is None else drawn_m
         context.forget()
         context.begin()
     try:
         achieved = library.run(name, context, goal_m)
     except NotSeenError:
-        if not sets_table:
+        if not reset_scene:
             raise
-        achieved = False  # it is there, so the failure is the skill's
-    context.end_call()  # so that a bag does not take the arm's withdrawal for a part of the skill
-    calls = {f"calls of {each}": float(context.calls.count(each)) for each in dict.fromkeys(context.calls)}
-    success = judge(context, name, achieved) if sets_table else achieved
-    terms, track = calls | {"seen achieved": float(achieved)}, context.track if name in _TRACKED else {}
-    return Episode(context.steps, float(success), success, terms, context.paths_m, track)
+        achieved = False  # The scene does hold the object, so missing it is the skill's failure.
+    context.end_call()  # Otherwise a bag would label the arm's withdrawal as part of the skill.
+    terms = {f"calls of {skill}": float(context.calls.count(skill)) for skill in dict.fromkeys(context.calls)}
+    terms["seen achieved"] = float(achieved)
+    success = judge(context, name, achieved) if reset_scene else achieved
+    episode_data = context.episode_data if name in _LOGGED_TASKS else {}
+    return Episode(context.steps, float(success), success, terms, context.paths_m, episode_data)
 
 
 class SimulatedTrials:
-    """A search has the camera on the wrist."""
+    """Runs trials of the skill `skills.name` in an in-process simulator. For `search`, the camera is on the wrist."""
 
     def __init__(self, settings: Settings) -> None:
-        check_has_trials(name := settings.skills.name)
+        name = settings.skills.name
+        check_has_trials(name)
         settings = settings.updated({"sim.wrist_down": settings.sim.wrist_down or name == tasks.SEARCH})
-        self._library, self._station = SkillLibrary(settings), SkillContext(simulated_cell(World(settings)), settings)
+        self._library = SkillLibrary(settings)
+        self._context = SkillContext(simulated_cell(World(settings)), settings)
         self._library.load(name)
 
     def run(self, number: int) -> Episode:
-        return run_trial(self._library, self._station, number)
+        """Run the trial with this number, and return its result."""
+        return run_trial(self._library, self._context, number)

@@ -1,4 +1,4 @@
-"""Every skill by its name, behind one interface, over any cell."""
+"""The registry of all skills, which gives each the same interface in a simulated or a real workcell."""
 
 from collections.abc import Callable
 from functools import cache, cached_property, partial
@@ -18,132 +18,156 @@ from ros_rl.foresight.lookahead.model import LatentModel
 from ros_rl.foresight.lookahead.planner import LookaheadPlan, LookaheadPlanner
 from ros_rl.learning.agent import Actor
 from ros_rl.skills import tasks
-from ros_rl.skills.cloning.dataset import FLAT
+from ros_rl.skills.cloning.dataset import FLAT_SKILL
 from ros_rl.skills.context import HOVER_M, SkillContext
 from ros_rl.skills.explorer import Search
-from ros_rl.skills.goals import Push, PushOnHeightmap, Reach
+from ros_rl.skills.goals import PushMdp, PushOnHeightmapMdp, ReachMdp
 from ros_rl.skills.intercept import intercept
 from ros_rl.skills.loading import load_actor, load_skill_set
-from ros_rl.skills.master import Master, SkillSet
+from ros_rl.skills.master import MasterMdp, SkillSet
+from ros_rl.skills.mdp import SkillMdp
 from ros_rl.skills.planner import Facts, SkillGraph, UnreachableError
-from ros_rl.skills.predicates import FACTS
+from ros_rl.skills.predicates import PREDICATES
 from ros_rl.skills.scripts import drive, time_scales
 from ros_rl.tasks import make_task
 from ros_rl.training.step import execute_step
 
-Skill = Callable[
-    [SkillContext, Array], bool
-]  # runs to its end, and says whether it achieved its aim as far as it can tell
+# Runs to completion with a goal, which may be empty, and returns whether it succeeded as far as the robot can observe.
+Skill = Callable[[SkillContext, Array], bool]
+
 _NO_GOAL = np.zeros(0)
-_AIMS = {"approach": "over_cube", "grip": "cube_gripped", "lift": "cube_lifted", "deliver": "cube_in_bowl"}
-_WITH_GOALS = (tasks.REACH, *tasks.PUSHES)
-_COMPOSITE = (tasks.PICK, tasks.BOWL, tasks.FETCH)
+_POSTCONDITIONS = {"approach": "over_cube", "grip": "cube_gripped", "lift": "cube_lifted", "deliver": "cube_in_bowl"}
+_PICK_SEQUENCE = ("approach", "grip", "lift")
+_GOAL_SKILLS = (tasks.REACH, *tasks.PUSHES)
+_COMPOSITE_SKILLS = (tasks.PICK, tasks.BOWL, tasks.FETCH)  # Only the skills that they call are logged as calls.
 
 
 class SkillLibrary:
-    """Each is loaded when it is first wanted. `on_plan` hears of each plan of the look-ahead planner."""
+    """Runs skills by name, and loads each one's models on first use.
+
+    Attributes:
+        load: Returns the skill of a name, loading it if necessary. Calling it early reports bad settings early.
+    """
 
     def __init__(self, settings: Settings, on_plan: Callable[[LookaheadPlan], None] = lambda plan: None) -> None:
-        self._settings, self._rng = settings, np.random.default_rng([settings.run.seed, 5])
-        self._makers: dict[str, Callable[[], Skill]] = {
-            tasks.REACH: partial(self._goal_skill, Reach, "reacher"),
-            tasks.PUSH: partial(self._goal_skill, Push, "pusher"),
-            tasks.PUSH_AHEAD: partial(self._look_ahead, on_plan),
-            tasks.INTERCEPT: self._interceptor,
+        """Register all skills. `on_plan` is called with each plan of the look-ahead planner."""
+        self._settings = settings
+        self._rng = np.random.default_rng([settings.run.seed, 5])
+        self._factories: dict[str, Callable[[], Skill]] = {
+            tasks.REACH: partial(self._make_goal_skill, ReachMdp, "reacher"),
+            tasks.PUSH: partial(self._make_goal_skill, PushMdp, "pusher"),
+            tasks.PUSH_AHEAD: partial(self._make_lookahead_push, on_plan),
+            tasks.INTERCEPT: self._make_intercept,
             tasks.PICK: lambda: self._pick,
-            tasks.BOWL: self._master,
-            tasks.FETCH: self._planner,
-            tasks.SEARCH: self._explorer,
-            "push-to-pad": lambda: (
-                lambda context, _: self.load(tasks.PUSH)(context, np.array(settings.workspace.centre_m))
-            ),
-            "park": lambda: lambda context, _: not context.park(),
-            **{each.label: partial(self._primitive, each) for each in Primitive},
-            **{name: partial(self._cloned, name) for name in self._repertoire.names},
+            tasks.BOWL: self._make_master,
+            tasks.FETCH: self._make_graph_executor,
+            tasks.SEARCH: self._make_search,
+            "push-to-pad": lambda: self._push_to_pad,
+            "park": lambda: self._park,
+            **{primitive.label: partial(self._make_primitive, primitive) for primitive in Primitive},
+            **{name: partial(self._make_cloned_skill, name) for name in self._skill_set.names},
         }
         self.load = cache(self._load)
 
     def run(self, name: str, context: SkillContext, goal_m: Array = _NO_GOAL) -> bool:
+        """Run a skill to completion, and return whether it succeeded as far as the robot can observe.
+
+        Args:
+            name: The skill's name.
+            context: The workcell to run it in.
+            goal_m: In the base frame: (x, y, z) for `reach`, (x, y) for pushing to a goal, and otherwise empty.
+
+        Raises:
+            RosRlError: The name is unknown, the goal does not suit the skill, or an object that it needs is not seen.
+        """
         skill = self.load(name)
-        if len(goal_m) and name not in _WITH_GOALS:
-            raise RosRlError(f"The skill '{name}' takes no goal. Leave it out.")
-        if name in self._repertoire.names:
-            _ = context.arm  # entering is no part of a skill that a bag may be made to teach
-        if name not in _COMPOSITE:
-            context.call(name)
+        if len(goal_m) and name not in _GOAL_SKILLS:
+            raise RosRlError(f"The skill '{name}' takes no goal, but was given {goal_m.tolist()}. Leave it out.")
+        if name in self._skill_set.names:
+            _ = context.arm  # Enter first, so that a bag does not label that motion as a demonstration of the skill.
+        if name not in _COMPOSITE_SKILLS:
+            context.start_call(name)
         return skill(context, goal_m)
 
     def _load(self, name: str) -> Skill:
-        if name not in self._makers:
-            raise unknown_name("skill", name, self._makers)
-        return self._makers[name]()
+        if name not in self._factories:
+            raise unknown_name("skill", name, self._factories)
+        return self._factories[name]()
 
     @cached_property
-    def _repertoire(self) -> SkillSet:
+    def _skill_set(self) -> SkillSet:
         return load_skill_set(self._settings)
 
-    def _cloned(self, name: str) -> Skill:
-        most_steps = time_scales(self._repertoire.names, self._settings.skills.time_scales)[name]
-
-        def run(context: SkillContext, _: Array) -> bool:
-            drive(context, self._repertoire.control(name), most_steps)
-            return name not in _AIMS or FACTS[_AIMS[name]](context)
-
-        return run
-
     def _pick(self, context: SkillContext, _: Array) -> bool:
-        for _round in range(max(self._settings.skills.calls // 3, 1)):
-            for name in ("approach", "grip", "lift"):
+        for _attempt in range(max(self._settings.skills.calls // len(_PICK_SEQUENCE), 1)):
+            for name in _PICK_SEQUENCE:
                 self.run(name, context)
             if context.arm.holding and context.height_m > HOVER_M - 0.01:
                 return True
         return False
 
-    def _goal_skill(self, kind: type[Reach] | type[Push], role: str) -> Skill:
-        problem = kind(self._settings)
-        new_actor = load_actor(problem, role, {"script": lambda: kind.script, "random": partial(self._random, problem)})
-        return lambda context, goal_m: problem.solve(context, goal_m, new_actor())
+    def _push_to_pad(self, context: SkillContext, _: Array) -> bool:
+        return self.load(tasks.PUSH)(context, np.array(self._settings.workspace.centre_m))
 
-    def _look_ahead(self, on_plan: Callable[[LookaheadPlan], None]) -> Skill:
-        own = self._settings.lookahead
-        model = LatentModel.load(model_path(own.model, "planner", "lookahead.model"))
-        problem, planner = (PushOnHeightmap if model.images else Push)(self._settings), LookaheadPlanner(model, own)
-        model.blueprint.check_fits(problem.observations, problem.actions, tasks.PUSH_AHEAD)
-        return lambda context, goal_m: problem.solve(context, goal_m, planner.actor(on_plan))
+    def _park(self, context: SkillContext, _: Array) -> bool:
+        holding = context.park()
+        return not holding
 
-    def _interceptor(self) -> Skill:
+    def _make_cloned_skill(self, name: str) -> Skill:
+        max_steps = time_scales(self._skill_set.names, self._settings.skills.time_scales)[name]
+
+        def run(context: SkillContext, _: Array) -> bool:
+            drive(context, self._skill_set.controller(name), max_steps)
+            return name not in _POSTCONDITIONS or PREDICATES[_POSTCONDITIONS[name]](context)
+
+        return run
+
+    def _make_goal_skill(self, mdp_class: type[ReachMdp] | type[PushMdp], setting_name: str) -> Skill:
+        mdp = mdp_class(self._settings)
+        baselines = {"script": lambda: mdp_class.script, "random": partial(self._random_actor, mdp)}
+        new_actor = load_actor(mdp, setting_name, baselines)
+        return lambda context, goal_m: mdp.solve(context, goal_m, new_actor())
+
+    def _make_lookahead_push(self, on_plan: Callable[[LookaheadPlan], None]) -> Skill:
+        lookahead = self._settings.lookahead
+        model = LatentModel.load(model_path(lookahead.model, "planner", "lookahead.model"))
+        mdp = (PushOnHeightmapMdp if model.image_inputs else PushMdp)(self._settings)
+        planner = LookaheadPlanner(model, lookahead)
+        model.config.check_fits(mdp.observation_space, mdp.action_space, tasks.PUSH_AHEAD)
+        return lambda context, goal_m: mdp.solve(context, goal_m, planner.actor(on_plan))
+
+    def _make_intercept(self) -> Skill:
         predictor = Predictor.of_heightmaps(self._settings.dynamics, "moving")
         return lambda context, _: intercept(context, Forecaster(predictor))
 
-    def _explorer(self) -> Skill:
-        search = Search(self._settings)
-        new_actor = load_actor(
-            search, "explorer", {"raster": search.raster, "random": lambda: search.random_walk(self._rng)}
-        )
-        return lambda context, goal_m: search.solve(context, goal_m, new_actor())
+    def _make_search(self) -> Skill:
+        mdp = Search(self._settings)
+        new_actor = load_actor(mdp, "explorer", {"raster": mdp.raster, "random": lambda: mdp.random_walk(self._rng)})
+        return lambda context, goal_m: mdp.solve(context, goal_m, new_actor())
 
-    def _master(self) -> Skill:
-        master = Master(self._settings, self._repertoire)
-        if self._repertoire.names == [FLAT]:
-            return lambda context, goal_m: master.solve(context, goal_m, master.in_order())
-        orders = dict.fromkeys(("fixed", "looping"), master.in_order)
-        new_actor = load_actor(master, "master", {**orders, "random": partial(self._random, master)})
-        most = len(self._repertoire.names) * (self._settings.skills.master == "fixed")
-        return lambda context, goal_m: master.solve(context, goal_m, new_actor(), most)
+    def _make_master(self) -> Skill:
+        mdp = MasterMdp(self._settings, self._skill_set)
+        if self._skill_set.names == [FLAT_SKILL]:
+            return lambda context, goal_m: mdp.solve(context, goal_m, mdp.in_order())
+        baselines = {"fixed": mdp.in_order, "looping": mdp.in_order, "random": partial(self._random_actor, mdp)}
+        new_actor = load_actor(mdp, "master", baselines)
+        max_calls = len(self._skill_set.names) if self._settings.skills.master == "fixed" else mdp.max_steps
+        return lambda context, goal_m: mdp.solve(context, goal_m, new_actor(), max_calls)
 
-    def _random(self, problem: Reach | Push | Master) -> Actor:
-        problem.actions.seed(int(self._rng.integers(2**31)))
-        return lambda _: problem.actions.sample()
+    def _random_actor(self, mdp: SkillMdp) -> Actor:
+        mdp.action_space.seed(int(self._rng.integers(2**31)))
+        return lambda _: mdp.action_space.sample()
 
-    def _primitive(self, primitive: Primitive) -> Skill:
-        """Where the affordance policy thinks best."""
+    def _make_primitive(self, primitive: Primitive) -> Skill:
+        """Return a skill that executes one push, grasp or place where the affordance policy rates it highest."""
         policy, task = load_policy(self._settings), make_task(self._settings)
 
         def run(context: SkillContext, _: Array) -> bool:
-            holding, table = context.park(), context.look()
-            within = np.zeros(Grid.of(table, task).masks.shape)
-            within[primitive] = 1
-            if not (action := policy.decide(Observation(table, holding), within=within).action):
+            holding = context.park()
+            table = context.table_heightmap()
+            action_mask = np.zeros(Grid.of(table, task).masks.shape)
+            action_mask[primitive] = 1
+            if not (action := policy.decide(Observation(table, holding), within=action_mask).action):
                 return False
             task.begin(table)
             outcome = execute_step(context.cell, task, Intent(0, 0, Observation(table, holding), action)).outcome
@@ -152,28 +176,34 @@ class SkillLibrary:
 
         return run
 
-    def _planner(self) -> Skill:
-        skills, failures = self._settings.skills, self._settings.sim.skill_failures
+    def _make_graph_executor(self) -> Skill:
+        """Return the skill `fetch`, which plans over the skill graph and calls the planned skills."""
+        skills, failure_probability = self._settings.skills, self._settings.sim.skill_failures
         graph = SkillGraph.read(skills.graph)
-        if unknown := sorted(graph.facts - set(FACTS)):
+        if unknown := sorted(graph.fact_names - set(PREDICATES)):
             raise RosRlError(
-                f"The cell cannot tell the skill graph's fact '{unknown[0]}'. It can tell {', '.join(FACTS)}."
+                f"The robot cannot observe the skill graph's fact '{unknown[0]}'. Use only: {', '.join(PREDICATES)}."
             )
-        if not graph.goal or set(graph.rules) & {tasks.FETCH, *_WITH_GOALS}:
-            raise RosRlError("To be carried out, a skill graph needs a `goal`, and skills that need none. Correct it.")
+        if not graph.goal:
+            raise RosRlError(f"The skill graph '{skills.graph}' has no `goal`. List the facts to achieve under it.")
+        if unusable := sorted(set(graph.rules) & {tasks.FETCH, *_GOAL_SKILLS}):
+            raise RosRlError(
+                f"The skill graph '{skills.graph}' names '{unusable[0]}', but a plan can call neither {tasks.FETCH} "
+                "nor a skill that needs a goal position. Remove it."
+            )
         for name in graph.rules:
             self.load(name)
 
         def plan(context: SkillContext) -> list[str]:
-            return graph.plan(Facts(fact for fact in sorted(graph.facts) if FACTS[fact](context)), graph.goal)
+            return graph.plan(Facts(fact for fact in sorted(graph.fact_names) if PREDICATES[fact](context)), graph.goal)
 
         def run(context: SkillContext, _: Array) -> bool:
             calls = plan(context)
             for _call in range(skills.calls):
                 if not calls:
                     break
-                if context.rng and context.rng.random() < failures:
-                    context.call(calls[0])
+                if context.rng and context.rng.random() < failure_probability:
+                    context.start_call(calls[0])  # An injected failure: the skill only opens the fingers.
                     if context.entered:
                         context.rest(closed=False)
                 else:
@@ -182,6 +212,6 @@ class SkillLibrary:
                     calls = plan(context) if skills.replan else calls[1:]
                 except UnreachableError:
                     return False
-            return all(FACTS[fact](context) for fact in graph.goal)
+            return all(PREDICATES[fact](context) for fact in graph.goal)
 
         return run

@@ -1,33 +1,39 @@
-"""What the settings of the section `skills` name."""
+"""Loading the cloned skills and the agents that the settings section `skills` names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ros_rl.core.settings import Settings
 from ros_rl.learning.agent import Actor, Agent
 from ros_rl.skills.cloning.policy import BehaviorCloningPolicy
-from ros_rl.skills.master import Scripted, SkillSet
+from ros_rl.skills.master import ScriptedSkillSet, SkillSet
 from ros_rl.skills.mdp import SkillMdp
 from ros_rl.skills.planner import BUNDLED
 from ros_rl.store.model_paths import resolve_model
 
 
 def load_skill_set(settings: Settings) -> SkillSet:
-    return (
-        Scripted()
-        if settings.skills.cloned == "scripts"
-        else BehaviorCloningPolicy.load(_path(settings, "cloned", ("scripts",)))
-    )
+    """Return the low-level skills that `skills.cloned` names: a behaviour-cloning policy, or the scripts."""
+    if settings.skills.cloned == "scripts":
+        return ScriptedSkillSet()
+    return BehaviorCloningPolicy.load(_resolve(settings, "cloned", ("scripts",)))
 
 
-def load_actor(problem: SkillMdp, role: str, baselines: dict[str, Callable[[], Actor]]) -> Callable[[], Actor]:
-    """`role` is the setting's name in its section."""
-    if (name := getattr(problem.settings.skills, role)) in baselines:
+def load_actor(mdp: SkillMdp, setting_name: str, baselines: Mapping[str, Callable[[], Actor]]) -> Callable[[], Actor]:
+    """Return a function that creates an actor for one episode of the MDP.
+
+    Args:
+        mdp: The MDP whose observation and action spaces a trained agent must have.
+        setting_name: The setting in the section `skills` that names the agent or a baseline, such as "pusher".
+        baselines: The actor factories for the values of that setting that are not agents.
+    """
+    if (name := getattr(mdp.settings.skills, setting_name)) in baselines:
         return baselines[name]
-    agent = Agent.load(_path(problem.settings, role, tuple(baselines)))
-    agent.design.check_fits(problem.observations, problem.actions, f"skills.{role}")
+    agent = Agent.load(_resolve(mdp.settings, setting_name, tuple(baselines)))
+    agent.design.check_fits(mdp.observation_space, mdp.action_space, f"skills.{setting_name}")
     return agent.actor
 
 
-def _path(settings: Settings, role: str, others: tuple[str, ...]) -> Path:
-    return resolve_model(getattr(settings.skills, role), BUNDLED / f"{role}.safetensors", f"skills.{role}", others)
+def _resolve(settings: Settings, setting_name: str, other_values: tuple[str, ...]) -> Path:
+    bundled = BUNDLED / f"{setting_name}.safetensors"
+    return resolve_model(getattr(settings.skills, setting_name), bundled, f"skills.{setting_name}", other_values)

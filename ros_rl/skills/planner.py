@@ -1,4 +1,7 @@
-"""A graph of skills, and plans over it (after Plan4MC: Yuan et al., 2023)."""
+"""The skill-graph planner: symbolic planning over skills' preconditions and effects (Plan4MC: Yuan et al., 2023).
+
+A fact is a named proposition, as in STRIPS, or a resource that can be counted.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,122 +13,159 @@ from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import parse_yaml, read_text
 from ros_rl.store.model_paths import resolve_model
 
-Facts = Counter[str]
+Facts = Counter[str]  # How many there are of each fact.
 BUNDLED = Path(__file__).parent / "bundled"
-_VERSION, _MAX_SKILLS, _MAX_CALLS, _MAX_DEPTH = "1", 1000, 10_000, 200
-_KEYS, _ROLES = ("version", "goal", "fleeting", "skills"), ("consumes", "requires", "obtains")
+_VERSION = "1"
+_MAX_SKILLS = 1000
+_MAX_CALLS = 10_000  # A longer plan is taken for an endless loop.
+_MAX_DEPTH = 200  # Of the dependencies between skills, which are followed by recursion.
+_GRAPH_KEYS = ("version", "goal", "fleeting", "skills")
+_RULE_KEYS = ("consumes", "requires", "obtains")
 
 
 class UnreachableError(RosRlError):
-    """No skill obtains something that the goal needs."""
+    """No sequence of skills obtains the goal."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class SkillRule:
+    """One skill's preconditions and effects.
+
+    Attributes:
+        consumes: The facts that it needs and uses up.
+        requires: The facts that it needs and keeps.
+        obtains: The facts that it adds.
+    """
+
     consumes: Facts
-    requires: Facts  # and keeps
+    requires: Facts
     obtains: Facts
 
 
 @dataclass(frozen=True)
 class SkillGraph:
-    rules: dict[str, Rule]
-    fleeting: frozenset[str]  # facts that any skill ends, unless it obtains them
+    """Skills that are linked by the facts which they need and obtain.
+
+    Attributes:
+        rules: Each skill's rule, by name. A fact is planned from the first skill that obtains it.
+        fleeting: The transient facts, which every skill ends unless it obtains them.
+        goal: The default goal, which may be empty.
+    """
+
+    rules: dict[str, SkillRule]
+    fleeting: frozenset[str]
     goal: Facts
 
     @classmethod
     def read(cls, name: str) -> "SkillGraph":
+        """Read a graph from a YAML file's path, or `bundled`. Raise `RosRlError` if it is malformed or has a cycle."""
         path = resolve_model(name, BUNDLED / "fetch.yaml", "The skill graph")
         where = f"The skill graph '{path}'"
-        tree = _mapping(parse_yaml(read_text(path, "skill graph"), where), _KEYS, where)
-        if (tree.get("version") or _VERSION) != _VERSION:
+        document = _checked_mapping(parse_yaml(read_text(path, "skill graph"), where), _GRAPH_KEYS, where)
+        if (document.get("version") or _VERSION) != _VERSION:
             raise RosRlError(f"{where} has a version other than {_VERSION}. Upgrade ros_rl to read it.")
-        if not isinstance(skills := tree.get("skills"), dict) or not 1 <= len(skills) <= _MAX_SKILLS:
+        if not isinstance(skills := document.get("skills"), dict) or not 1 <= len(skills) <= _MAX_SKILLS:
             raise RosRlError(f"{where} must name 1 to {_MAX_SKILLS:,} skills. Write each under `skills:`, as `NAME:`.")
         rules = {}
         for skill, entry in skills.items():
-            roles = _mapping(entry, _ROLES, its := f"The skill '{skill}' of '{path}'")
-            rules[skill] = Rule(*(facts_from(roles.get(role, []), its) for role in _ROLES))
-        graph = cls(
-            rules, frozenset(facts_from(tree.get("fleeting", []), where)), facts_from(tree.get("goal", []), where)
-        )
-        of_skills = sorted({fact for rule in rules.values() for role in _ROLES for fact in getattr(rule, role)})
-        for fact in sorted({*graph.fleeting, *graph.goal} - {*of_skills}):
-            raise RosRlError(
-                f"{where} has a fact that none of its skills uses. {unknown_name('fact', fact, of_skills)}"
-            )
+            skill_where = f"The skill '{skill}' of '{path}'"
+            rule = _checked_mapping(entry, _RULE_KEYS, skill_where)
+            rules[skill] = SkillRule(*(_parse_facts(rule.get(key, []), skill_where) for key in _RULE_KEYS))
+        fleeting = frozenset(_parse_facts(document.get("fleeting", []), where))
+        graph = cls(rules, fleeting, _parse_facts(document.get("goal", []), where))
+        used = graph._facts_in_rules()
+        if unused := sorted({*graph.fleeting, *graph.goal} - used):
+            hint = unknown_name("fact", unused[0], sorted(used))
+            raise RosRlError(f"{where} has a fact that none of its skills uses. {hint}")
         graph._check_acyclic(where)
         return graph
 
     @property
-    def facts(self) -> set[str]:
-        return {fact for rule in self.rules.values() for role in _ROLES for fact in getattr(rule, role)} | {*self.goal}
+    def fact_names(self) -> set[str]:
+        """The names of all facts in the rules and the goal."""
+        return self._facts_in_rules() | {*self.goal}
 
     def plan(self, have: Facts, want: Facts) -> list[str]:
-        """The skills to call, in their order. Stock is used first, and what a skill makes beyond the need is kept."""
-        if unknown := sorted({*have, *want} - self.facts):
-            raise unknown_name("fact", unknown[0], sorted(self.facts))
-        stock, calls = Counter(have), list[str]()
-        self._gather(want, stock, calls, ())
+        """Return the skills to call, in order, to get from the facts that hold to those that are wanted.
+
+        Facts that already hold are used first, and whatever a skill obtains beyond the need is kept for later.
+
+        Raises:
+            UnreachableError: No skill obtains a needed fact, or skills undo each other without end.
+            RosRlError: A fact is not in the graph.
+        """
+        if unknown := sorted({*have, *want} - self.fact_names):
+            raise unknown_name("fact", unknown[0], sorted(self.fact_names))
+        calls: list[str] = []
+        self._satisfy(want, Counter(have), calls, ())
         return calls
 
-    def _gather(self, needs: Facts, stock: Facts, calls: list[str], purpose: tuple[str, ...]) -> None:
-        """Until the stock holds them all. What lasts comes first, since getting one thing may cost another."""
-        while short := sorted((fact for fact in needs if stock[fact] < needs[fact]), key=self.fleeting.__contains__):
-            if (skill := self._maker(short[0])) is None:
-                why = "".join(f", for '{each}'" for each in reversed(purpose))
+    def _facts_in_rules(self) -> set[str]:
+        return {fact for rule in self.rules.values() for key in _RULE_KEYS for fact in getattr(rule, key)}
+
+    def _satisfy(self, needs: Facts, state: Facts, calls: list[str], parent_goals: tuple[str, ...]) -> None:
+        """Append to `calls` and update `state` until it holds all the needs, by backward chaining.
+
+        Fleeting facts come last, since obtaining any other fact would end them.
+        """
+        while missing := sorted((fact for fact in needs if state[fact] < needs[fact]), key=self.fleeting.__contains__):
+            if (skill := self._skill_for(missing[0])) is None:
+                reason = "".join(f", for '{goal}'" for goal in reversed(parent_goals))
                 raise UnreachableError(
-                    f"No skill obtains '{short[0]}', which is needed{why}. Provide it, or add a skill."
+                    f"No skill obtains '{missing[0]}', which is needed{reason}. Provide it, or add a skill."
                 )
             rule = self.rules[skill]
-            self._gather(rule.consumes + rule.requires, stock, calls, (*purpose, short[0]))
-            stock -= rule.consumes + Counter({fact: stock[fact] for fact in self.fleeting})
-            stock += rule.obtains
+            self._satisfy(rule.consumes + rule.requires, state, calls, (*parent_goals, missing[0]))
+            state -= rule.consumes + Counter({fact: state[fact] for fact in self.fleeting})
+            state += rule.obtains
             calls.append(skill)
             if len(calls) > _MAX_CALLS:
                 raise UnreachableError(
                     f"Getting {', '.join(needs)} takes over {_MAX_CALLS:,} calls. Check whether one undoes another."
                 )
 
-    def _maker(self, fact: str) -> str | None:
+    def _skill_for(self, fact: str) -> str | None:
         return next((skill for skill, rule in self.rules.items() if rule.obtains[fact]), None)
 
     def _check_acyclic(self, where: str) -> None:
         depths: dict[str, int] = {}
 
-        def depth_of(skill: str, way: list[str]) -> int:
-            if skill in way:
-                cycle = " needs ".join([*way[way.index(skill) :], skill])
+        def depth_of(skill: str, ancestors: list[str]) -> int:
+            if skill in ancestors:
+                cycle = " needs ".join([*ancestors[ancestors.index(skill) :], skill])
                 raise RosRlError(
-                    f"{where} has a cycle: {cycle}. Break it; a plan is made anew after each skill anyway."
+                    f"{where} has a cycle: {cycle}. Break it; retries need no cycle, since each skill is followed by "
+                    "replanning."
                 )
-            if skill not in depths and len(way) < _MAX_DEPTH:
-                makers = filter(None, map(self._maker, self.rules[skill].consumes + self.rules[skill].requires))
-                depths[skill] = 1 + max((depth_of(each, [*way, skill]) for each in makers), default=0)
+            if skill not in depths and len(ancestors) < _MAX_DEPTH:
+                rule = self.rules[skill]
+                providers = filter(None, map(self._skill_for, rule.consumes + rule.requires))
+                depths[skill] = 1 + max((depth_of(each, [*ancestors, skill]) for each in providers), default=0)
             if depths.get(skill, _MAX_DEPTH) >= _MAX_DEPTH:
-                raise RosRlError(f"{where} has a chain of {_MAX_DEPTH} skills or more. Shorten it.")
+                raise RosRlError(f"{where} has a dependency chain of {_MAX_DEPTH} skills or more. Shorten it.")
             return depths[skill]
 
         for skill in self.rules:
             depth_of(skill, [])
 
 
-def facts_from(given: Any, where: str) -> Facts:
-    """A name, a list of names, or names with their counts."""
-    names = [given] * bool(given) if isinstance(given, str) else given
-    pairs = names.items() if isinstance(names, Mapping) else [(name, "1") for name in names]
-    facts = Facts()
+def _parse_facts(value: Any, where: str) -> Facts:
+    """Parse a YAML value that is one name, a list of names, or a mapping of names to counts."""
+    if isinstance(value, str):
+        value = [value] if value else []
+    pairs = value.items() if isinstance(value, Mapping) else [(name, "1") for name in value]
+    counts = Facts()
     for name, count in pairs:
         if not (isinstance(name, str) and isinstance(count, str) and count.isdecimal() and len(count) < 6):
             raise RosRlError(f"{where} has facts that cannot be read. Write them as [a, b], or as {{a: 2, b: 1}}.")
-        facts[name] += int(count)
-    return +facts
+        counts[name] += int(count)
+    return +counts  # Drops counts of zero.
 
 
-def _mapping(tree: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
-    if not isinstance(tree, dict):
+def _checked_mapping(value: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
         raise RosRlError(f"{where} is not a mapping. Give it the keys {', '.join(keys)}.")
-    for key in tree:
+    for key in value:
         if key not in keys:
             raise RosRlError(f"{where}: {unknown_name('key', key, keys)}")
-    return tree
+    return value

@@ -1,4 +1,4 @@
-"""The scenes of the closed-loop skills, their mishaps, and their judge."""
+"""Simulator scenes for the skill tasks: their layouts, disturbances and ground-truth success checks."""
 
 import itertools
 import math
@@ -15,14 +15,22 @@ from ros_rl.sim.blocks import Block, Piece, Shape, box
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
 
-_RADIUS_M, _WALL_M, _RIM_M, _BOTTOM_M, _SIDES = 0.07, 0.008, 0.035, 0.004, 10
-_APART_M = 0.155  # from the bowl's centre to the cube's: room for a finger between them
-_FOUND_M = 0.12
-_BALL_SPEEDS_M_S, _MAX_SLANT_RAD = (0.05, 0.15), math.radians(50)
+CUBE_BLOCK = 0  # Indices among the world's blocks.
+BOWL_BLOCK = 1
+
+_BOWL_INNER_RADIUS_M = 0.07
+_BOWL_WALL_M = 0.008
+_BOWL_HEIGHT_M = 0.035
+_BOWL_BOTTOM_M = 0.004
+_BOWL_SIDES = 10
+_MIN_SEPARATION_M = 0.155  # From the bowl's centre to the cube's, which leaves room for a finger between them.
+_FOUND_WITHIN_M = 0.12  # A search succeeds if the tool ends this near the cube, horizontally.
+_BALL_SPEED_RANGE_M_S = (0.05, 0.15)
+_MAX_FIRST_BALL_ANGLE_RAD = math.radians(50)  # From the x axis.
 
 
-def _bowl() -> Shape:
-    """About the middle of its underside."""
+def _bowl_shape() -> Shape:
+    """Return a bowl made of convex pieces, with its origin at the centre of its underside."""
 
     def piece(angles: Array, radii_m: tuple[float, ...], top_m: float) -> Piece:
         return Piece(
@@ -30,100 +38,122 @@ def _bowl() -> Shape:
             np.array([(r * math.cos(a), r * math.sin(a), z) for a in angles for r in radii_m for z in (0, top_m)]),
         )
 
-    angles = np.linspace(0, math.tau, _SIDES + 1)
-    walls = (piece(np.array(pair), (_RADIUS_M, _RADIUS_M + _WALL_M), _RIM_M) for pair in itertools.pairwise(angles))
-    return (piece(angles[1:], (_RADIUS_M,), _BOTTOM_M), *walls)
+    angles = np.linspace(0, math.tau, _BOWL_SIDES + 1)
+    wall_radii_m = (_BOWL_INNER_RADIUS_M, _BOWL_INNER_RADIUS_M + _BOWL_WALL_M)
+    walls = (piece(np.array(pair), wall_radii_m, _BOWL_HEIGHT_M) for pair in itertools.pairwise(angles))
+    return (piece(angles[1:], (_BOWL_INNER_RADIUS_M,), _BOWL_BOTTOM_M), *walls)
 
 
 class SkillTaskScene:
-    """The cube is block 0, and the bowl block 1. To intercept, there are balls instead."""
+    """The scene of one trial of a skill task, which implements `sim.scenes.FeatureScene`.
+
+    Attributes:
+        blocks: The cube and then the bowl, as far as the task has them. For `intercept` they are balls instead.
+    """
 
     def __init__(self, world: World, request: SceneRequest, edge_m: float, rng: np.random.Generator) -> None:
-        self._world, self._workspace, self._name, self._edge_m = world, world.settings.workspace, request.task, edge_m
-        self._goal_m, self._rng = tasks.goal_of(request.task, request.seed, self._workspace), rng
-        self.blocks = self._balls(request.objects) if self._name == tasks.INTERCEPT else self._laid_out()
-        disturbed = world.settings.sim.mishaps and self._name == tasks.BOWL
-        self._mishap = str(rng.choice(["moved", "dropped"])) if disturbed else ""
-        self._trigger_m, self._carried_s = rng.uniform(0.03, 0.12), rng.uniform(0.0, 0.4)
-        self._raised_s = math.inf
+        """Draw the layout and any disturbance. `edge_m` is the cube's edge length, or the balls' diameter."""
+        self._world = world
+        self._workspace = world.settings.workspace
+        self._task = request.task
+        self._edge_m = edge_m
+        self._rng = rng
+        self._goal_m = tasks.sample_goal_m(request.task, request.seed, self._workspace)
+        self.blocks = self._balls(request.objects) if self._task == tasks.INTERCEPT else self._cube_and_bowl()
+        disturbed = world.settings.sim.mishaps and self._task == tasks.BOWL
+        self._disturbance = str(rng.choice(["moved", "dropped"])) if disturbed else ""
+        self._trigger_distance_m = rng.uniform(0.03, 0.12)
+        self._drop_delay_s = rng.uniform(0.0, 0.4)
+        self._lifted_at_s = math.inf
 
     def start(self) -> None:
-        """Once all has settled. The first ball runs up and down the table, so that it comes within the arm's reach."""
-        for ball in range(len(self.blocks) * (self._name == tasks.INTERCEPT)):
-            angle = self._rng.uniform(-1, 1) * (math.pi if ball else _MAX_SLANT_RAD)
-            speed_m_s = self._rng.uniform(*_BALL_SPEEDS_M_S) * self._rng.choice([-1, 1])
-            self._world.launch(ball, [speed_m_s * math.cos(angle), speed_m_s * math.sin(angle)])
+        """Launch any balls, once the scene has settled. The first runs roughly along x, so it comes within reach."""
+        if self._task != tasks.INTERCEPT:
+            return
+        for ball in range(len(self.blocks)):
+            angle_rad = self._rng.uniform(-1, 1) * (math.pi if ball else _MAX_FIRST_BALL_ANGLE_RAD)
+            speed_m_s = self._rng.uniform(*_BALL_SPEED_RANGE_M_S) * self._rng.choice([-1, 1])
+            self._world.launch(ball, [speed_m_s * math.cos(angle_rad), speed_m_s * math.sin(angle_rad)])
 
     def watch(self) -> None:
-        """Once in a trial, the cube is moved as the fingers near it; or it lands on the table while it is carried."""
-        if not self._mishap:
+        """Apply the trial's one disturbance when it is due: move the cube as the fingers near it, or drop it."""
+        if not self._disturbance:
             return
-        world, (cube_m, bowl_m) = self._world, self._world.block_positions_m
+        world = self._world
+        cube_m, bowl_m = world.block_positions_m
         tool_m = world.kinematics.tool_pose(world.joints_rad)[:3]
         if cube_m[2] > self._workspace.z_min_m + 0.06:
-            self._raised_s = min(self._raised_s, world.time_s)
-        moved = self._mishap == "moved" and math.dist(tool_m, cube_m) < self._trigger_m
-        if moved or world.time_s > self._raised_s + self._carried_s:
-            spot_m = self._spot(
-                0.05, lambda at: math.dist(at, bowl_m[:2]) > _APART_M and math.dist(at, tool_m[:2]) > 0.1
+            self._lifted_at_s = min(self._lifted_at_s, world.time_s)
+        move_due = self._disturbance == "moved" and math.dist(tool_m, cube_m) < self._trigger_distance_m
+        if move_due or world.time_s > self._lifted_at_s + self._drop_delay_s:
+            xy_m = self._sample_xy_m(
+                0.05, lambda xy: math.dist(xy, bowl_m[:2]) > _MIN_SEPARATION_M and math.dist(xy, tool_m[:2]) > 0.1
             )
-            world.put(0, [*spot_m, self._workspace.z_min_m + self._edge_m / 2 + 0.002])
-            self._mishap = ""
+            world.put(CUBE_BLOCK, [*xy_m, self._workspace.z_min_m + self._edge_m / 2 + 0.002])
+            self._disturbance = ""
 
     def judge(self) -> Verdict:
+        """Return whether the task is complete, from the true poses."""
         world, positions_m = self._world, self._world.block_positions_m
         tool_m = world.kinematics.tool_pose(world.joints_rad)[:3]
         if self._goal_m is not None:
-            reaching = self._name == tasks.REACH
-            off_m = math.dist(tool_m if reaching else positions_m[0, :2], self._goal_m)
-            return Verdict(off_m <= (tasks.REACHED_M if reaching else tasks.PUSHED_M))
-        cube_m, over_m = positions_m[0, :2], float(positions_m[0, 2] - self._workspace.z_min_m)
-        if self._name == tasks.SEARCH:
-            return Verdict(math.dist(tool_m[:2], cube_m) < _FOUND_M)
-        if self._name in (tasks.PICK, tasks.INTERCEPT):
-            return Verdict(over_m > tasks.RAISED_M)
-        return Verdict(
-            math.dist(cube_m, positions_m[1, :2]) <= tasks.IN_BOWL_M and 0 < over_m < self._edge_m / 2 + 0.015
-        )
+            if self._task == tasks.REACH:
+                return Verdict(math.dist(tool_m, self._goal_m) <= tasks.REACH_TOLERANCE_M)
+            return Verdict(math.dist(positions_m[CUBE_BLOCK, :2], self._goal_m) <= tasks.PUSH_TOLERANCE_M)
+        cube_m = positions_m[CUBE_BLOCK, :2]
+        cube_height_m = float(positions_m[CUBE_BLOCK, 2] - self._workspace.z_min_m)
+        if self._task == tasks.SEARCH:
+            return Verdict(math.dist(tool_m[:2], cube_m) < _FOUND_WITHIN_M)
+        if self._task in (tasks.PICK, tasks.INTERCEPT):
+            return Verdict(cube_height_m > tasks.RAISED_M)
+        over_bowl = math.dist(cube_m, positions_m[BOWL_BLOCK, :2]) <= tasks.IN_BOWL_M
+        return Verdict(over_bowl and 0 < cube_height_m < self._edge_m / 2 + 0.015)
 
-    def _laid_out(self) -> list[Block]:
-        name, goal_m, centre_m = self._name, self._goal_m, self._workspace.centre_m
-        if name == tasks.REACH:
+    def _cube_and_bowl(self) -> list[Block]:
+        task, goal_m, centre_m = self._task, self._goal_m, self._workspace.centre_m
+        if task == tasks.REACH:
             return []
         if goal_m is not None:
-            return [self._cube(self._spot(tasks.GOAL_MARGIN_M, lambda at: math.dist(at, goal_m) > 0.08))]
-        if name in (tasks.PICK, tasks.SEARCH):
-            return [self._cube(self._spot(0.05 if name == tasks.PICK else 0.035, lambda at: True))]
-        if name == tasks.BOWL:
-            bowl_m = self._spot(0.085, lambda at: True)
-            cube_m = self._spot(0.05, lambda at: math.dist(at, bowl_m) > _APART_M)
-        else:  # the bowl is clear of the pad, and the cube is off it
-            bowl_m = self._spot(0.08, lambda at: math.dist(at, centre_m) > 0.18)
-            cube_m = self._spot(0.08, lambda at: math.dist(at, centre_m) > 0.1 and math.dist(at, bowl_m) > 0.22)
-        return [self._cube(cube_m), self._block(_bowl(), "blue", [*bowl_m, self._workspace.z_min_m])]
+            return [self._cube(self._sample_xy_m(tasks.GOAL_MARGIN_M, lambda xy: math.dist(xy, goal_m) > 0.08))]
+        if task in (tasks.PICK, tasks.SEARCH):
+            return [self._cube(self._sample_xy_m(0.05 if task == tasks.PICK else 0.035))]
+        if task == tasks.BOWL:
+            bowl_m = self._sample_xy_m(0.085)
+            cube_m = self._sample_xy_m(0.05, lambda xy: math.dist(xy, bowl_m) > _MIN_SEPARATION_M)
+        else:  # For `fetch`, the bowl is clear of the pad, and the cube starts off it.
+            bowl_m = self._sample_xy_m(0.08, lambda xy: math.dist(xy, centre_m) > 0.18)
+            cube_m = self._sample_xy_m(0.08, lambda xy: math.dist(xy, centre_m) > 0.1 and math.dist(xy, bowl_m) > 0.22)
+        return [self._cube(cube_m), self._block(_bowl_shape(), "blue", [*bowl_m, self._workspace.z_min_m])]
 
     def _balls(self, count: int) -> list[Block]:
-        spots_m, radius_m = list[Array](), self._edge_m / 2
+        radius_m = self._edge_m / 2
+        centres_m: list[Array] = []
         for _ in range(count):
-            spots_m.append(self._spot(0.04, lambda at: all(math.dist(at, each) > 2.4 * radius_m for each in spots_m)))
+            centres_m.append(
+                self._sample_xy_m(0.04, lambda xy: all(math.dist(xy, other) > 2.4 * radius_m for other in centres_m))
+            )
         ball = (Piece("sphere", np.array([radius_m])),)
-        return [self._block(ball, "red", [*each, self._workspace.z_min_m + radius_m]) for each in spots_m]
+        return [self._block(ball, "red", [*xy_m, self._workspace.z_min_m + radius_m]) for xy_m in centres_m]
 
-    def _cube(self, spot_m: Array) -> Block:
-        return self._block(box(*[self._edge_m] * 3), "red", [*spot_m, self._workspace.z_min_m + self._edge_m / 2])
+    def _cube(self, xy_m: Array) -> Block:
+        return self._block(box(*[self._edge_m] * 3), "red", [*xy_m, self._workspace.z_min_m + self._edge_m / 2])
 
     def _block(self, shape: Shape, color: str, position_m: list[float]) -> Block:
         return Block(
             shape, COLORS[color], np.array(position_m), Rotation.from_euler("z", self._rng.uniform(0, math.tau))
         )
 
-    def _spot(self, margin_m: float, fits: Callable[[Array], bool]) -> Array:
+    def _sample_xy_m(self, margin_m: float, accept: Callable[[Array], bool] = lambda xy: True) -> Array:
+        """Draw a position at least `margin_m` inside the workspace, by rejection sampling."""
         x0, x1, y0, y1, _, _ = self._workspace.bounds_m
         for _ in range(10_000):
-            spot_m = self._rng.uniform((x0, y0), (x1, y1))
-            if self._workspace.margin_m(*spot_m) >= margin_m and fits(spot_m):
-                return spot_m
-        raise RosRlError(f"The scene of '{self._name}' does not fit the workspace. Make it 0.45 m square, or larger.")
+            xy_m = self._rng.uniform((x0, y0), (x1, y1))
+            if self._workspace.margin_m(*xy_m) >= margin_m and accept(xy_m):
+                return xy_m
+        raise RosRlError(
+            f"The scene of '{self._task}' does not fit the workspace of {x1 - x0:.3g} x {y1 - y0:.3g} m. "
+            "Make it 0.45 m square, or larger."
+        )
 
 
 SCENES = dict.fromkeys(tasks.SKILL_TASKS, SkillTaskScene)  # The simulator finds these as a plug-in.

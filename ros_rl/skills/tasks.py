@@ -1,21 +1,38 @@
-"""The tasks of the closed-loop skills: what each asks for, as far as both a skill and a judge must know it."""
+"""The skill tasks' names, goals and tolerances, which the skills and the ground-truth checks share."""
 
 import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.workspace import Workspace
 
-SKILL_TASKS = "reach", "push-to-goal", "pick", "bowl", "fetch", "search", "push-ahead", "intercept"
-REACH, PUSH, PICK, BOWL, FETCH, SEARCH, PUSH_AHEAD, INTERCEPT = SKILL_TASKS
-PUSHES = PUSH, PUSH_AHEAD  # one task, for two skills
-REACHED_M, PUSHED_M, IN_BOWL_M, RAISED_M = 0.015, 0.025, 0.04, 0.08
-PAD_M = 0.05  # `fetch` grips only this near to the workspace's centre
-GOAL_MARGIN_M = 0.08
+REACH = "reach"
+PUSH = "push-to-goal"
+PICK = "pick"
+BOWL = "bowl"
+FETCH = "fetch"
+SEARCH = "search"
+PUSH_AHEAD = "push-ahead"
+INTERCEPT = "intercept"
+SKILL_TASKS = (REACH, PUSH, PICK, BOWL, FETCH, SEARCH, PUSH_AHEAD, INTERCEPT)
+PUSHES = (PUSH, PUSH_AHEAD)  # The same task, solved by an agent or by the look-ahead planner.
+
+REACH_TOLERANCE_M = 0.015
+PUSH_TOLERANCE_M = 0.025
+IN_BOWL_M = 0.04  # The cube is in the bowl within this distance of its centre.
+RAISED_M = 0.08  # An object has been picked up once its centre is this high above the table.
+PAD_RADIUS_M = 0.05  # `fetch` grips only on the pad, a disc at the workspace's centre.
+GOAL_MARGIN_M = 0.08  # Goals lie this far inside the workspace in x and y.
+_GOAL_Z_MARGIN_M = 0.03
 
 
-def goal_of(skill_task: str, seed: int, workspace: Workspace) -> Array | None:
-    """Of the scene with that seed: a point for the tool, or a spot for the cube."""
+def sample_goal_m(skill_task: str, seed: int, workspace: Workspace) -> Array | None:
+    """Return the goal of the scene with this seed, in the base frame.
+
+    It is the tool's (x, y, z) for reaching, the cube's (x, y) for pushing, and None for any other task.
+    """
     low_m, high_m = np.array(workspace.bounds_m[::2]), np.array(workspace.bounds_m[1::2])
-    margin_m = np.minimum([GOAL_MARGIN_M, GOAL_MARGIN_M, 0.03], (high_m - low_m) / 2)
+    margin_m = np.minimum([GOAL_MARGIN_M, GOAL_MARGIN_M, _GOAL_Z_MARGIN_M], (high_m - low_m) / 2)
     point_m = np.random.default_rng([seed, 3]).uniform(low_m + margin_m, high_m - margin_m)
-    return point_m if skill_task == REACH else point_m[:2] if skill_task in PUSHES else None
+    if skill_task == REACH:
+        return point_m
+    return point_m[:2] if skill_task in PUSHES else None

@@ -1,4 +1,4 @@
-"""Foresight through the graph."""
+"""The foresight node and the look-ahead planner on a running ROS graph."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from ros_rl import msg, srv
 from ros_rl.conversions.stamps import seconds
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.episode_sources import episodes_in
-from ros_rl.foresight.height_frames import UNIT_M, highest_spot_m
+from ros_rl.foresight.height_frames import HEIGHT_UNIT_M, highest_object_m
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import from_message
 from ros_rl.store.run import Run
@@ -22,23 +22,23 @@ def test_a_forecast_is_stamped_with_its_time_and_has_the_ball_where_it_will_be(g
     forecasts = graph.listen(msg.Forecast, "foresight/forecast")
     graph.until(lambda: len(forecasts) >= 16)
 
-    def spot_m(heightmap):
-        return highest_spot_m(from_message(heightmap).height_m[None] / UNIT_M, Settings().workspace)
+    def ball_m(heightmap):
+        return highest_object_m(from_message(heightmap).height_m[None] / HEIGHT_UNIT_M, Settings().workspace)
 
     assert np.diff([seconds(each.header.stamp) for each in forecasts[0].heightmaps]) == pytest.approx(
         [0.2, 0.2], abs=1e-6
     )
     pairs = [(early.heightmaps, late.heightmaps[0]) for early, late in zip(forecasts[4:], forecasts[6:], strict=False)]
-    off_m, moved_m = (
-        np.median([np.linalg.norm(spot_m(early[at]) - spot_m(late)) for early, late in pairs]) for at in (2, 0)
+    error_m, moved_m = (
+        np.median([np.linalg.norm(ball_m(early[step]) - ball_m(late)) for early, late in pairs]) for step in (2, 0)
     )
-    assert off_m < moved_m / 2
+    assert error_m < moved_m / 2
 
 
-def test_the_coordinator_pauses_on_an_alarm_and_goes_on_when_told(graph):
+def test_the_coordinator_pauses_on_an_alarm_and_resumes_on_request(graph):
     nodes = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator", "foresight"
-    touchy = {"dynamics__surprise": "pause", "dynamics__alarm_m": 1e-6}
-    graph.start(*nodes, **QUICK, **touchy, run__autostart=True, run__mode="eval", run__actions=2)
+    always_alarm = {"dynamics__surprise": "pause", "dynamics__alarm_m": 1e-6}
+    graph.start(*nodes, **QUICK, **always_alarm, run__autostart=True, run__mode="eval", run__actions=2)
     surprises, previews = (
         graph.listen(kind, f"foresight/{name}", latched(10))
         for kind, name in ((msg.Surprise, "surprise"), (msg.Heightmap, "preview"))
@@ -52,7 +52,7 @@ def test_the_coordinator_pauses_on_an_alarm_and_goes_on_when_told(graph):
         assert run.transition_count == 2
 
 
-def test_the_planner_publishes_its_plans_and_its_steps_reach_the_run_and_the_bag_alike(graph):
+def test_the_lookahead_planner_publishes_its_plans_and_its_steps_reach_the_run_and_the_bag_alike(graph):
     trial = {"skills__name": "push-ahead", "run__autostart": True, "run__trials": 1, "run__mode": "eval"}
     plans = graph.listen(msg.Plan, "skills/plan")
     graph.start("recorder", "simulator", "heightmap", "executor", "skills", **QUICK, **trial)

@@ -18,14 +18,14 @@ from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills.context import SkillContext
 from ros_rl.skills.evaluation import SimulatedTrials
-from ros_rl.skills.goals import Push
+from ros_rl.skills.goals import PushMdp
 from ros_rl.skills.library import SkillLibrary
 from ros_rl.skills.privileged_context import PrivilegedSkillContext
 from ros_rl.skills.scripts import time_scales
 from ros_rl.skills.tracking import Tracker
 from ros_rl.skills.trials import set_scene
 
-UNLUCKY = 1  # a trial in which a mishap and a failed skill both come at a bad time
+HARD_TRIAL = 1  # Its disturbance and its injected skill failure both defeat a fixed sequence.
 
 
 def trial(name, number=0, **changes):
@@ -43,34 +43,34 @@ def test_an_environment_passes_the_checker(name):
 
 
 @pytest.mark.parametrize("name", ["reach", "push-to-goal", "pick", "bowl", "search"])
-def test_a_bundled_skill_does_its_task(name):
+def test_a_bundled_skill_completes_its_task(name):
     assert trial(name).success
 
 
-def test_the_master_recovers_from_a_mishap_and_the_fixed_order_does_not():
-    results = [trial("bowl", UNLUCKY, sim__mishaps=True, skills__master=master) for master in ("bundled", "fixed")]
+def test_the_master_recovers_from_a_disturbance_and_the_fixed_order_does_not():
+    results = [trial("bowl", HARD_TRIAL, sim__mishaps=True, skills__master=master) for master in ("bundled", "fixed")]
     assert [each.success for each in results] == [True, False]
 
 
-def test_planning_again_makes_good_a_failed_skill():
-    results = [trial("fetch", UNLUCKY, sim__skill_failures=0.2, skills__replan=again) for again in (True, False)]
+def test_replanning_over_the_skill_graph_recovers_from_a_failed_skill():
+    results = [trial("fetch", HARD_TRIAL, sim__skill_failures=0.2, skills__replan=replan) for replan in (True, False)]
     assert [each.success for each in results] == [True, False]
 
 
 @pytest.mark.parametrize("changes", [{"robot__model": "baxter"}, {"robot__approach_speed_m_s": 0.08}])
-def test_a_slower_arm_takes_the_same_way(changes):
+def test_a_slower_arm_completes_the_same_task(changes):
     assert trial("bowl", **changes).success
 
 
-def test_a_skill_can_be_tried_again_at_once_and_the_memory_ends_with_the_episode():
+def test_a_skill_can_be_retried_at_once_and_the_call_history_ends_with_the_episode():
     env = master_env(skills__cloned="scripts", skills__time_scales="2")
     first, _ = env.reset(seed=0)
-    places_m = []
+    tool_poses = []
     for _ in range(2):
-        seen, reward, *_ = env.step(0)
-        places_m.append(env.context.arm.tool.copy())
-    assert (math.dist(*places_m) > 0.01, env.context.steps, reward) == (True, 4, 0)
-    assert seen[-8:].tolist() == [1, 0, 0, 0, 1, 0, 0, 0]
+        observation, reward, *_ = env.step(0)
+        tool_poses.append(env.context.arm.tool.copy())
+    assert (math.dist(*tool_poses) > 0.01, env.context.steps, reward) == (True, 4, 0)
+    assert observation[-8:].tolist() == [1, 0, 0, 0, 1, 0, 0, 0]
     assert first[-8:].tolist() == env.reset()[0][-8:].tolist() == [0] * 8
 
 
@@ -81,29 +81,29 @@ def test_time_scales_must_fit_the_skills():
         time_scales(["a", "b"], "1 2 3")
 
 
-def test_training_a_master_on_keypoints_leaves_the_skills_as_they_were():
+def test_training_a_master_on_keypoints_leaves_the_skills_unchanged():
     env = master_env(skills__master_sees="keypoints", skills__time_scales="1")
-    before = env.problem._repertoire.to_bytes("")
+    before = env.mdp.skill_set.to_bytes("")
     learner = Ppo(lambda: env, configured(ppo__envs=1, ppo__horizon=4), lambda episode: None)
     learner.learn(4)
-    assert (learner.updates > 0, env.problem._repertoire.to_bytes("")) == (True, before)
+    assert (learner.updates > 0, env.mdp.skill_set.to_bytes("")) == (True, before)
 
 
-def test_hindsight_with_the_true_goal_gives_what_happened_and_standing_still_earns_nothing():
+def test_relabelling_with_the_true_goal_changes_nothing_and_standing_still_earns_nothing():
     env = gymnasium.make("ros_rl/PushToGoal-v0", draft=True).unwrapped
-    seen, _ = env.reset(seed=3)
+    observation, _ = env.reset(seed=3)
     for _ in range(8):
-        seen, reward, ended, _, info = env.step(Push.script(seen))
-        goals = seen["achieved_goal"], seen["desired_goal"]
+        observation, reward, terminated, _, info = env.step(PushMdp.script(observation))
+        goals = observation["achieved_goal"], observation["desired_goal"]
         assert (env.compute_reward(*goals, info), env.compute_terminated(*goals, info)) == (
             pytest.approx(reward, abs=1e-5),
-            ended,
+            terminated,
         )
         np.testing.assert_array_equal(
-            env.with_goal(env.with_goal(seen, -goals[1]), goals[1])["observation"], seen["observation"]
+            env.with_goal(env.with_goal(observation, -goals[1]), goals[1])["observation"], observation["observation"]
         )
     assert env.compute_reward(*goals, {"before": goals[0], "others": {}}) == 0
-    (episode,) = play(env, lambda: Push.script, 1, 3)
+    (episode,) = play(env, lambda: PushMdp.script, 1, 3)
     assert (episode.success, set(episode.terms)) == (True, {"progress", "arrival", "approach", "edge"})
 
 
@@ -112,12 +112,12 @@ def test_the_tracker_follows_a_cube_that_is_moved_while_the_arm_is_in_view():
     context = SkillContext(simulated_cell(world), settings)
     set_scene(context, "bowl", 1)
     context.rest()
-    for spot_m, true_m in zip((context.cube_m, context.bowl_m), world.block_positions_m, strict=True):
-        assert math.dist(spot_m, true_m[:2]) < 0.006
-    spot_m = max(([0.65, y_m] for y_m in (-0.15, 0.15)), key=lambda at: math.dist(at, context.bowl_m))
-    world.put(0, [*spot_m, 0.03])
+    for xy_m, true_m in zip((context.cube_m, context.bowl_m), world.block_positions_m, strict=True):
+        assert math.dist(xy_m, true_m[:2]) < 0.006
+    xy_m = max(([0.65, y_m] for y_m in (-0.15, 0.15)), key=lambda xy: math.dist(xy, context.bowl_m))
+    world.put(0, [*xy_m, 0.03])
     context.rest()
-    assert math.dist(context.cube_m, spot_m) < 0.006
+    assert math.dist(context.cube_m, xy_m) < 0.006
 
 
 def test_a_bowl_is_found_wherever_it_stands_and_a_cube_is_not_taken_for_one():
@@ -132,20 +132,20 @@ def test_a_bowl_is_found_wherever_it_stands_and_a_cube_is_not_taken_for_one():
         )
 
 
-def test_the_primitives_are_skills_and_mistakes_are_named():
+def test_the_primitives_are_skills_and_bad_requests_name_their_cause():
     world = World(settings := configured())
     context, library = SkillContext(simulated_cell(world), settings), SkillLibrary(settings)
     context.cell.reset(SceneRequest("stack", 4, 0))
     assert [library.run(name, context) for name in ("place", "grasp", "place")] == [False, True, True]
     assert world.block_positions_m[:, 2].max() > 0.055
-    for name, goal_m, complaint in (
+    for name, goal_m, message in (
         ("lfit", [], "Did you mean 'lift'"),
         ("reach", [0.5, 0.0], "x, y, z"),
         ("push-to-goal", [math.nan, 0.0], "in the workspace"),
         ("lift", [0.5], "no goal"),
         ("bowl", [], "no bowl"),
     ):
-        with pytest.raises(RosRlError, match=complaint):
+        with pytest.raises(RosRlError, match=message):
             library.run(name, context, np.array(goal_m))
 
 

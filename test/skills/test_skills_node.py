@@ -1,4 +1,4 @@
-"""Skills through the graph."""
+"""The skills node, and streamed steps, on a running ROS graph."""
 
 import json
 from pathlib import Path
@@ -18,11 +18,11 @@ NODES = "simulator", "heightmap", "executor", "skills"
 LAGGING = {"camera__latency_s": 0, "sim__real_time": False, "sim__driver_lag_s": 0.05, "sim__frame_rate_hz": 10}
 
 
-def set_table(graph, task):
+def reset_scene(graph, task):
     assert graph.call(srv.ResetScene, "scene/reset", task=task, objects=1, seed=1).error == ""
 
 
-def test_with_a_skill_its_node_stands_in_the_coordinators_place():
+def test_with_a_skill_the_skills_node_replaces_the_coordinator():
     nodes = read_launch_file(Path(__file__).parents[2] / "launch" / "ur5.launch.xml", {"skill": "bowl"})
     assert {node.executable for node in nodes} == {"keeper", "heightmap", "executor", "skills"}
 
@@ -34,18 +34,18 @@ def test_the_master_puts_the_cube_into_the_bowl_and_its_trial_is_logged(graph):
         assert [(each.success, each.terms["calls of grip"] >= 1) for each in run.episodes()] == [(True, True)]
 
 
-def test_a_skill_can_be_cancelled_and_the_next_ones_go_on_from_each_other(graph):
+def test_a_skill_can_be_cancelled_and_the_next_ones_continue_from_each_other(graph):
     graph.start(*NODES, **LAGGING, safety__step_speed_m_s=0.05)
-    set_table(graph, "bowl")
-    arm, begun = ArmWatch(graph), []
+    reset_scene(graph, "bowl")
+    arm, feedback = ArmWatch(graph), []
     assert graph.finish(Skill, "skills/run", Skill.Goal(name="reach", goal_m=[0.5, 0.0, 0.12])).achieved
-    handle = graph.send(Skill, "skills/run", Skill.Goal(name="reach", goal_m=[0.3, 0.2, 0.25]), begun.append)
+    handle = graph.send(Skill, "skills/run", Skill.Goal(name="reach", goal_m=[0.3, 0.2, 0.25]), feedback.append)
     arm.await_motion()
     assert not graph.send(Skill, "skills/run", Skill.Goal(name="lift")).accepted
     handle.cancel_goal_async()
     assert graph.result_of(handle.get_result_async()).status == GoalStatus.STATUS_CANCELED
     arm.assert_holds()
-    assert [each.feedback.skill for each in begun] == ["reach"]
+    assert [each.feedback.skill for each in feedback] == ["reach"]
     assert "Did you mean" in graph.finish(Skill, "skills/run", Skill.Goal(name="lfit")).error
     for name in ("approach", "grip"):
         assert graph.finish(Skill, "skills/run", Skill.Goal(name=name)).achieved
@@ -55,7 +55,7 @@ def test_a_skill_can_be_cancelled_and_the_next_ones_go_on_from_each_other(graph)
 
 def test_a_stream_stops_by_itself_at_the_force_limit_and_on_a_protective_stop(graph):
     graph.start("simulator", "heightmap", "executor", **LAGGING)
-    set_table(graph, "pick")
+    reset_scene(graph, "pick")
     table, arm = graph.observe(), ArmWatch(graph)
     y_m, x_m = (np.argwhere(table.surface_m > 0.03).mean(0) + 0.5) * 0.002 + (-0.224, 0.276)
 

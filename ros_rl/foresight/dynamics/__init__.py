@@ -1,1 +1,1 @@
-"""Predicting frames with a spatial memory, after Du and Narasimhan (2019)."""
+"""The frame predictor: video prediction with a spatial memory, after Du and Narasimhan (2019)."""

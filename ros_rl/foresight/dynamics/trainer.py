@@ -1,7 +1,6 @@
-"""Teaching a predictor from tracks of frames."""
+"""The frame predictor's loss, training loop and validation."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,111 +12,138 @@ from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import EpisodeData
 from ros_rl.foresight.dynamics.network import FrameNetwork, PredictorConfig
 from ros_rl.foresight.dynamics.predictor import Predictor
-from ros_rl.foresight.dynamics.primitives import DRAWN, FRAME, PRIMITIVE, STROKE, drawn, errors_m, expected_frames
+from ros_rl.foresight.dynamics.primitives import (
+    FRAME,
+    PRIMITIVE,
+    STROKE,
+    action_images,
+    predict_outcomes,
+    prediction_errors_m,
+)
 from ros_rl.foresight.settings import DynamicsSettings, augmentations
 from ros_rl.learning.augmentation import augmented
 from ros_rl.learning.optimizer import NetworkOptimizer, warmup_linear_decay
 from ros_rl.learning.sequence_buffer import SequenceBatch, SequenceReplayBuffer, batches, is_held_out
 
-CHOICE = "choice"  # an action that has no place in the frame, as one number
-_WARM_UP = 3  # the most real steps that fill the memory before a prediction is judged
-_CHANGED, _MAX_NORM, _JUDGED, _FALSE_ALARMS, _TELL_EVERY = 0.1, 0.5, 1024, 0.05, 250
+ACTION_INDEX = "choice"  # The signal that holds a discrete action, which has no position in the frame.
+_MAX_BURN_IN_STEPS = 3  # Real steps that fill the recurrent state before a prediction is scored.
+_CHANGE_THRESHOLD = 0.1  # A pixel has changed if it differs from the last real frame by more than this.
+_LOSS_SCALE = 100  # Without it, Adam's epsilon would drown the gradients.
+_MAX_GRADIENT_NORM = 0.5
+_VALIDATION_BATCH_SIZE = 64
+_MAX_VALIDATION_SEQUENCES = 1024
+_FALSE_ALARM_RATE = 0.05
+_UPDATES_PER_REPORT = 250
 
 
-def layout_for(track: EpisodeData, dynamics: DynamicsSettings) -> PredictorConfig:
-    """A table is still between primitives, so one frame says all."""
-    layout = PredictorConfig(track[FRAME].shape[1], dynamics.frames, dynamics.width, dynamics.memory)
-    return replace(layout, frames=1, drawn=DRAWN) if PRIMITIVE in track else layout
-
-
-def chains_for(layout: PredictorConfig, horizon: int, capacity: int = 10**8) -> SequenceReplayBuffer:
-    if layout.drawn:
+def replay_buffer_for(config: PredictorConfig, horizon: int, capacity: int = 10**8) -> SequenceReplayBuffer:
+    """Return an empty buffer whose sequences suit this architecture. A model of primitives learns single steps."""
+    if config.drawn:
         return SequenceReplayBuffer(0, 1, capacity)
-    return SequenceReplayBuffer(layout.frames - 1 + _WARM_UP, horizon, capacity, whole=True)
+    return SequenceReplayBuffer(config.frames - 1 + _MAX_BURN_IN_STEPS, horizon, capacity, whole=True)
 
 
-def predicted(
-    network: FrameNetwork, chain: SequenceBatch, warm_up: int = _WARM_UP
+def _predict_batch(
+    network: FrameNetwork, batch: SequenceBatch, burn_in_steps: int = _MAX_BURN_IN_STEPS
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The frames after now: as predicted, as they were, and where they were seen; and the last real one.
+    """Return the predicted future frames, the real ones, the mask of their observed pixels, and the current frame.
 
-    The memory is filled from the chain's own past, so a frame cannot be paired with another's.
+    The recurrent state is burned in on each sequence's own past, so it cannot come from another episode.
     """
-    (frames, valid), now, stack = chain.read(FRAME), chain.now, network.layout.frames
+    frames, valid = batch.read(FRAME)
+    now, stack_size = batch.now, network.config.frames
 
-    def action(time: int) -> Tensor | None:
-        if network.layout.drawn:
-            return drawn(chain.read(PRIMITIVE)[0][:, time], chain.read(STROKE)[0][:, time], frames.shape[-2:])
-        return chain.read(CHOICE)[0][:, time].long() if network.layout.choices else None
+    def action_at(time: int) -> Tensor | None:
+        if network.config.drawn:
+            return action_images(batch.read(PRIMITIVE)[0][:, time], batch.read(STROKE)[0][:, time], frames.shape[-2:])
+        return batch.read(ACTION_INDEX)[0][:, time].long() if network.config.choices else None
 
-    memory = None
+    state = None
     with torch.no_grad():
-        for time in range(max(now - warm_up, stack - 1), now):
-            _, memory = network(frames[:, time - stack + 1 : time + 1], memory, action(time))
-    actions = [action(time) for time in range(now, frames.shape[1] - 1)]
-    imagined, _ = network.imagine(frames[:, now - stack + 1 : now + 1], memory, actions)
-    return imagined, frames[:, now + 1 :], valid[:, now + 1 :], frames[:, now : now + 1]
+        for time in range(max(now - burn_in_steps, stack_size - 1), now):
+            _, state = network(frames[:, time - stack_size + 1 : time + 1], state, action_at(time))
+    actions = [action_at(time) for time in range(now, frames.shape[1] - 1)]
+    predicted, _ = network.roll_out(frames[:, now - stack_size + 1 : now + 1], state, actions)
+    return predicted, frames[:, now + 1 :], valid[:, now + 1 :], frames[:, now : now + 1]
 
 
 class PredictorTrainer:
-    def __init__(self, predictor: Predictor, dynamics: DynamicsSettings) -> None:
-        self._network, self._emphasis, self.updates = predictor.network, dynamics.emphasis, 0
-        self._optimizer = NetworkOptimizer(predictor.network, dynamics.learning_rate, "dynamics.learning_rate")
+    """Takes gradient steps on a predictor's multi-step squared error."""
 
-    def update(self, chain: SequenceBatch, pace: float) -> float:
-        """The error over a whole frame would hardly notice a lost object, so what changes weighs more."""
-        imagined, real, valid, last = predicted(self._network, chain, self.updates % (_WARM_UP + 1))
-        weights = valid * (1 + self._emphasis * ((real - last).abs() > _CHANGED))
-        self.updates += 1
-        loss = (weights * (imagined - real).square()).sum() / valid.sum().clamp(min=1)
-        return (
-            self._optimizer.minimize(100 * loss, pace, _MAX_NORM) / 100
-        )  # or Adam's epsilon would drown the gradients
+    def __init__(self, predictor: Predictor, dynamics: DynamicsSettings) -> None:
+        self._network = predictor.network
+        self._change_weight = dynamics.emphasis
+        self._optimizer = NetworkOptimizer(predictor.network, dynamics.learning_rate, "dynamics.learning_rate")
+        self._updates = 0
+
+    def update(self, batch: SequenceBatch, lr_scale: float) -> float:
+        """Take one step at `lr_scale` times the learning rate, and return the loss.
+
+        Pixels that change weigh more, because a plain mean over the frame would hardly notice a lost object.
+        """
+        burn_in_steps = self._updates % (_MAX_BURN_IN_STEPS + 1)
+        predicted, real, valid, current = _predict_batch(self._network, batch, burn_in_steps)
+        weights = valid * (1 + self._change_weight * ((real - current).abs() > _CHANGE_THRESHOLD))
+        self._updates += 1
+        loss = (weights * (predicted - real).square()).sum() / valid.sum().clamp(min=1)
+        return self._optimizer.minimize(_LOSS_SCALE * loss, lr_scale, _MAX_GRADIENT_NORM) / _LOSS_SCALE
 
 
 def fit(
     predictor: Predictor,
-    tracks: Iterable[EpisodeData],
+    episodes: Iterable[EpisodeData],
     dynamics: DynamicsSettings,
     seed: int,
     on_progress: ProgressCallback,
 ) -> dict[str, float]:
-    """Gives the squared errors at the horizon in the held-out episodes: its own, and that of the last frame."""
-    layout = predictor.network.layout
-    taught, held_out = (chains_for(layout, dynamics.horizon) for _ in range(2))
-    for number, track in enumerate(tracks):
-        (held_out if is_held_out(number, dynamics.held_out) else taught).add(track)
-    if not len(taught):
-        raise RosRlError(f"No episode has more than {layout.frames + _WARM_UP} frames. Record longer ones.")
-    tuner, kinds, losses = PredictorTrainer(predictor, dynamics), augmentations(dynamics.augment), []
+    """Train a predictor in place. For a model of primitives, also calibrate its `alarm_m`.
 
-    def batch(rng: np.random.Generator) -> SequenceBatch:
-        return augmented(taught.sample(dynamics.batch_size, rng), kinds, rng)
+    Returns:
+        The mean squared errors at the horizon on the held-out episodes: the predictor's `error`, and the
+        `last_frame_error` of repeating the current frame. It is empty if nothing was held out.
+    """
+    config = predictor.network.config
+    training = replay_buffer_for(config, dynamics.horizon)
+    validation = replay_buffer_for(config, dynamics.horizon)
+    for number, episode in enumerate(episodes):
+        (validation if is_held_out(number, dynamics.held_out) else training).add(episode)
+    if not len(training):
+        raise RosRlError(f"No episode has more than {config.frames + _MAX_BURN_IN_STEPS} frames. Record longer ones.")
+    trainer = PredictorTrainer(predictor, dynamics)
+    augmentation_names = augmentations(dynamics.augment)
 
-    for update, chain in enumerate(batches(batch, seed, range(dynamics.updates), dynamics.workers)):
-        losses.append(tuner.update(chain, warmup_linear_decay(update, dynamics.updates)))
-        if len(losses) % _TELL_EVERY == 0:
-            on_progress(f"{len(losses)} of {dynamics.updates} updates, loss {np.mean(losses[-_TELL_EVERY:]):.3g}")
-    if layout.drawn:
-        predictor.alarm_m = _alarm_m(predictor, held_out if len(held_out) else taught)
-    return judged(predictor, held_out)
+    def sample_batch(rng: np.random.Generator) -> SequenceBatch:
+        return augmented(training.sample(dynamics.batch_size, rng), augmentation_names, rng)
+
+    losses = []
+    for update, batch in enumerate(batches(sample_batch, seed, range(dynamics.updates), dynamics.workers)):
+        losses.append(trainer.update(batch, warmup_linear_decay(update, dynamics.updates)))
+        if len(losses) % _UPDATES_PER_REPORT == 0:
+            recent_loss = np.mean(losses[-_UPDATES_PER_REPORT:])
+            on_progress(f"{len(losses)} of {dynamics.updates} updates, loss {recent_loss:.3g}")
+    if config.drawn:
+        predictor.alarm_m = _alarm_threshold_m(predictor, validation if len(validation) else training)
+    return _validate(predictor, validation)
 
 
 @torch.inference_mode()
-def judged(predictor: Predictor, chains: SequenceReplayBuffer) -> dict[str, float]:
-    """Empty where there is nothing to judge by."""
-    totals = torch.zeros(3)
-    for chain in chains.sweep(64, _JUDGED):
-        imagined, real, valid, last = (each[:, -1] for each in predicted(predictor.network, chain))
-        errors = [(guess - real).square()[valid].sum() for guess in (imagined.clamp(min=0), last)]
+def _validate(predictor: Predictor, buffer: SequenceReplayBuffer) -> dict[str, float]:
+    totals = torch.zeros(3)  # The two summed squared errors, and the count of observed pixels.
+    for batch in buffer.sweep(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
+        predicted, real, valid, current = (each[:, -1] for each in _predict_batch(predictor.network, batch))
+        errors = [(estimate - real).square()[valid].sum() for estimate in (predicted.clamp(min=0), current)]
         totals += torch.stack([*errors, valid.sum()])
-    return dict(zip(("error", "last_frame_error"), (totals[:2] / totals[2]).tolist(), strict=True)) if totals[2] else {}
+    if not totals[2]:
+        return {}
+    error, last_frame_error = (totals[:2] / totals[2]).tolist()
+    return {"error": error, "last_frame_error": last_frame_error}
 
 
-def _alarm_m(predictor: Predictor, chains: SequenceReplayBuffer) -> float:
+def _alarm_threshold_m(predictor: Predictor, buffer: SequenceReplayBuffer) -> float:
     surprises_m = []
-    for chain in chains.sweep(64, _JUDGED):
-        expected = expected_frames(predictor, *(chain.read(name)[0][:, 0] for name in (FRAME, PRIMITIVE, STROKE)))
-        cases = zip(expected, chain.signals[FRAME], chain.signals[PRIMITIVE][:, 0] == Primitive.PUSH, strict=True)
-        surprises_m += [errors_m(each, before, after, pushed).max() for each, (before, after), pushed in cases]
-    return float(np.quantile(surprises_m, 1 - _FALSE_ALARMS))
+    for batch in buffer.sweep(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
+        predictions = predict_outcomes(predictor, *(batch.read(name)[0][:, 0] for name in (FRAME, PRIMITIVE, STROKE)))
+        pushes = batch.signals[PRIMITIVE][:, 0] == Primitive.PUSH
+        for predicted, (before, after), pushed in zip(predictions, batch.signals[FRAME], pushes, strict=True):
+            surprises_m.append(prediction_errors_m(predicted, before, after, pushed).max())
+    return float(np.quantile(surprises_m, 1 - _FALSE_ALARM_RATE))

@@ -1,4 +1,4 @@
-"""Training a predictor of frames, on generated clips or on runs and bags."""
+"""The entry point for training a frame predictor, on generated clips or on episodes from runs and bags."""
 
 import itertools
 from collections.abc import Iterable
@@ -8,54 +8,76 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.arena import clips
+from ros_rl.foresight.arena import arena_clips
+from ros_rl.foresight.dynamics.network import PredictorConfig
 from ros_rl.foresight.dynamics.predictor import Predictor
-from ros_rl.foresight.dynamics.primitives import FRAME
-from ros_rl.foresight.dynamics.trainer import CHOICE, fit, layout_for
+from ros_rl.foresight.dynamics.primitives import ACTION_CHANNELS, FRAME, PRIMITIVE
+from ros_rl.foresight.dynamics.trainer import ACTION_INDEX, fit
 from ros_rl.foresight.settings import augmentations
 from ros_rl.learning.episode_recording import ACTION
 from ros_rl.learning.sequence_buffer import layout_of
 
 CLIPS = 1000
-_MAX_CHOICES = 256
+_MAX_ACTION_COUNT = 256
 
 
 def generated_clips(seed: int, count: int = CLIPS, channels: int = 1) -> Iterable[EpisodeData]:
-    return itertools.islice(clips(seed, channels), count)
+    """Return this many clips of bouncing shapes, for pretraining."""
+    return itertools.islice(arena_clips(seed, channels), count)
 
 
-def as_frames(track: EpisodeData, with_actions: bool) -> EpisodeData:
-    """Of an environment's steps: its image, and its action if that is wanted."""
-    if FRAME in track:
-        return track
-    if len(images := [signal for signal in track.values() if signal.ndim == 4]) != 1:
-        raise RosRlError(f"These steps hold {layout_of(track)}, and not one image. A predictor learns from frames.")
+def as_frames(episode: EpisodeData, with_actions: bool) -> EpisodeData:
+    """Reduce an environment's episode to its image, and optionally its action. An episode of frames is unchanged.
+
+    Raises:
+        RosRlError: The episode has not exactly one image, or the action is wanted and is not one discrete value.
+    """
+    if FRAME in episode:
+        return episode
+    if len(images := [signal for signal in episode.values() if signal.ndim == 4]) != 1:
+        raise RosRlError(
+            f"These steps hold {layout_of(episode)}, but a predictor needs exactly one image. Name the logs of an "
+            "environment that has one."
+        )
     if not with_actions:
         return {FRAME: images[0]}
-    taken = track[ACTION][:-1]
-    if taken.shape[1] > 1 or ((taken != taken.round()) | (taken < 0) | (taken >= _MAX_CHOICES)).any():
-        raise RosRlError(f"--actions needs an action that is one of up to {_MAX_CHOICES} choices. Leave it out.")
-    return {FRAME: images[0], CHOICE: track[ACTION][:, 0]}
+    actions = episode[ACTION][:-1]
+    if actions.shape[1] > 1 or ((actions != actions.round()) | (actions < 0) | (actions >= _MAX_ACTION_COUNT)).any():
+        raise RosRlError(f"--actions needs a discrete action with up to {_MAX_ACTION_COUNT} values. Leave it out.")
+    return {FRAME: images[0], ACTION_INDEX: episode[ACTION][:, 0]}
 
 
 def train_predictor(
     settings: Settings,
-    tracks: Iterable[EpisodeData],
+    episodes: Iterable[EpisodeData],
     start: Predictor | None = None,
     partly: bool = False,
-    on_progress: ProgressCallback = lambda news: None,
+    on_progress: ProgressCallback = lambda message: None,
 ) -> tuple[Predictor, dict[str, float]]:
-    """And its held-out errors. Its layout is what the settings and the tracks call for."""
-    first = next(tracks := iter(tracks))
-    layout, tracks = layout_for(first, settings.dynamics), itertools.chain([first], tracks)
-    if CHOICE in first:
-        tracks = list(tracks)
-        layout = replace(layout, choices=int(max(track[CHOICE][:-1].max() for track in tracks)) + 1)
-        if {"turn", "spin"} & set(augmentations(settings.dynamics.augment)):
+    """Train a predictor, and return it with its held-out errors, as `fit` gives them.
+
+    Args:
+        settings: The section `dynamics` gives the architecture and the training schedule.
+        episodes: At least one. Their signals decide the number of channels and the kind of action.
+        start: A predictor whose weights are the initial ones.
+        partly: Skip the tensors of `start` that do not fit, instead of raising `RosRlError`.
+        on_progress: Called with progress messages.
+    """
+    dynamics = settings.dynamics
+    first = next(episodes := iter(episodes))
+    episodes = itertools.chain([first], episodes)
+    config = PredictorConfig(first[FRAME].shape[1], dynamics.frames, dynamics.width, dynamics.memory)
+    if PRIMITIVE in first:  # The table is at rest between primitives, so one frame is its whole state.
+        config = replace(config, frames=1, drawn=ACTION_CHANNELS)
+    if ACTION_INDEX in first:
+        episodes = list(episodes)
+        config = replace(config, choices=int(max(episode[ACTION_INDEX][:-1].max() for episode in episodes)) + 1)
+        if {"turn", "spin"} & set(augmentations(dynamics.augment)):
             raise RosRlError(
-                "These actions cannot be turned with the image. Leave turn and spin out of dynamics.augment."
+                f"dynamics.augment is '{dynamics.augment}', but discrete actions cannot be rotated with the image. "
+                "Leave out turn and spin."
             )
-    predictor = Predictor.untrained(layout, settings.run.seed)
+    predictor = Predictor.untrained(config, settings.run.seed)
     if start:
         predictor.start_from(start, partly, on_progress)
-    return predictor, fit(predictor, tracks, settings.dynamics, settings.run.seed, on_progress)
+    return predictor, fit(predictor, episodes, dynamics, settings.run.seed, on_progress)

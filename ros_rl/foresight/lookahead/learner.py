@@ -1,4 +1,4 @@
-"""Teaching the latent model from logged episodes."""
+"""Updating the latent model from logged episodes."""
 
 import copy
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from torch import nn
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.lookahead.losses import Gates, Pretext, losses_of, total_of
+from ros_rl.foresight.lookahead.losses import GradientGates, PretextHeads, model_losses, weighted_total
 from ros_rl.foresight.lookahead.model import LatentModel, LatentModelConfig
 from ros_rl.foresight.settings import augmentations
 from ros_rl.learning.augmentation import Mover, augmented
@@ -20,101 +20,147 @@ from ros_rl.learning.sequence_buffer import SequenceBatch, SequenceReplayBuffer,
 from ros_rl.learning.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.checkpoint import Snapshot
 
-_MAX_NORM, _FOLLOWING, _SWAPPED, _JUDGED = 10.0, 0.02, 0.2, 4096
+_MAX_GRADIENT_NORM = 10.0
+_TARGET_UPDATE_RATE = 0.02  # Of the target network's Polyak averaging.
+_REVERSAL_PROBABILITY = 0.2  # That pretraining reverses a sequence's history.
+_MAX_SWEEP_SEQUENCES = 4096  # For the input statistics, and for validation.
 
 
-def check_track(track: EpisodeData, blueprint: LatentModelConfig, source: str) -> None:
-    shapes = {each.name: each.image_shape if each.kind == "image" else (each.size,) for each in blueprint.inputs}
-    shapes |= {ACTION: (len(blueprint.actions.low),), REWARD: (), TERMINATED: ()}
-    if (found := layout_of(track)) != layout_of({name: np.zeros((0, *shape)) for name, shape in shapes.items()}):
-        raise RosRlError(f"{source} holds steps of {found}, which are not those of '{blueprint.env}'. Name its logs.")
+def check_episode(episode: EpisodeData, config: LatentModelConfig, source: str) -> None:
+    """Raise `RosRlError`, naming `source`, unless the episode's signals are those of the model's environment."""
+    shapes = {each.name: each.image_shape if each.kind == "image" else (each.size,) for each in config.inputs}
+    shapes |= {ACTION: (len(config.actions.low),), REWARD: (), TERMINATED: ()}
+    expected = layout_of({name: np.zeros((0, *shape)) for name, shape in shapes.items()})
+    if (found := layout_of(episode)) != expected:
+        raise RosRlError(
+            f"{source} holds steps of {found}, which are not those of '{config.env}': {expected}. Name logs of that "
+            "environment."
+        )
 
 
 class LookaheadLearner:
-    """`mover` is the environment's own, for augmentations that move the image."""
+    """Trains a latent model off-policy. Each update depends only on the seed, its number and the episodes so far.
+
+    Attributes:
+        model: The model that is trained.
+        target: Its Polyak-averaged copy, for the Q targets.
+        training_buffer: The episodes that it learns from.
+        validation_buffer: The held-out episodes.
+        episode_count: The number of episodes added so far.
+        updates: The number of gradient steps so far.
+    """
 
     def __init__(
         self,
-        blueprint: LatentModelConfig,
+        config: LatentModelConfig,
         settings: Settings,
-        mover: Mover | None = None,
+        move_signals: Mover | None = None,
         snapshot: Snapshot | None = None,
     ) -> None:
-        self._settings, self._own, self._mover = settings, settings.lookahead, mover
-        self._kinds = augmentations(self._own.augment)
-        if {"turn", "spin"} & set(self._kinds) and not mover:
+        """Create a learner with empty buffers.
+
+        Args:
+            config: The model's architecture.
+            settings: All settings.
+            move_signals: The environment's function that transforms its other signals along with its images.
+            snapshot: The weights and the optimiser's state to resume from.
+        """
+        self._settings = settings
+        self._lookahead = settings.lookahead
+        self._move_signals = move_signals
+        self._augmentations = augmentations(self._lookahead.augment)
+        if {"turn", "spin"} & set(self._augmentations) and not move_signals:
             raise RosRlError(
-                f"'{blueprint.env}' does not say how its actions turn with its images. Leave turn and spin out of "
+                f"'{config.env}' does not say how its actions rotate with its images. Leave turn and spin out of "
                 "lookahead.augment, or give it `move_signals`."
             )
-        self.model = LatentModel.untrained(blueprint, settings.run.seed)
+        self.model = LatentModel.untrained(config, settings.run.seed)
         with seeded(settings.run.seed):
-            self._pretext, self.target = Pretext(self.model), copy.deepcopy(self.model).requires_grad_(False)
-        learned = nn.ModuleList([self.model, self._pretext])
-        self._optimizer = NetworkOptimizer(learned, settings.agent.learning_rate, "agent.learning_rate", snapshot)
-        self.taught, self.held_out = (
-            SequenceReplayBuffer(blueprint.past, blueprint.horizon, self._own.capacity) for _ in range(2)
-        )
-        self.episodes, self.updates, self._lowest, self._highest = 0, 0, np.inf, -np.inf
+            self._pretext_heads = PretextHeads(self.model)
+        self.target = copy.deepcopy(self.model).requires_grad_(False)
+        trained = nn.ModuleList([self.model, self._pretext_heads])
+        self._optimizer = NetworkOptimizer(trained, settings.agent.learning_rate, "agent.learning_rate", snapshot)
+        self.training_buffer = SequenceReplayBuffer(config.past, config.horizon, self._lookahead.capacity)
+        self.validation_buffer = SequenceReplayBuffer(config.past, config.horizon, self._lookahead.capacity)
+        self.episode_count = 0
+        self.updates = 0
+        self._min_reward = np.inf
+        self._max_reward = -np.inf
         if snapshot:
             self.updates = snapshot.facts["updates"]
             self.target.load_state_dict(tensors_of(snapshot.part("target.")))
 
-    def add(self, tracks: Iterable[EpisodeData]) -> None:
-        for track in tracks:
-            check_track(track, self.model.blueprint, "The run")
-            (self.held_out if is_held_out(self.episodes, self._own.held_out) else self.taught).add(track)
-            self._lowest = min(self._lowest, float(np.nanmin(track[REWARD])))
-            self._highest = max(self._highest, float(np.nanmax(track[REWARD])))
-            self.episodes += 1
+    def add(self, episodes: Iterable[EpisodeData]) -> None:
+        """Add each episode to the training or the validation buffer."""
+        for episode in episodes:
+            check_episode(episode, self.model.config, "The run")
+            held_out = is_held_out(self.episode_count, self._lookahead.held_out)
+            (self.validation_buffer if held_out else self.training_buffer).add(episode)
+            self._min_reward = min(self._min_reward, float(np.nanmin(episode[REWARD])))
+            self._max_reward = max(self._max_reward, float(np.nanmax(episode[REWARD])))
+            self.episode_count += 1
 
     def learn(self, until_updates: int) -> None:
+        """Take gradient steps until there have been this many in all, and leave the model in evaluation mode."""
         if until_updates <= self.updates:
             return
-        self._calibrate()
-        seed, own = self._settings.run.seed, self._own
-        for chain in batches(self._batch, seed, range(self.updates, until_updates), own.workers):
+        self._fit_scales()
+        seed = self._settings.run.seed
+        for batch in batches(self._sample_batch, seed, range(self.updates, until_updates), self._lookahead.workers):
             with seeded(seed * 10**8 + self.updates):
-                self._update(chain)
+                self._update(batch)
         self.model.eval()
 
     def snapshot(self) -> Snapshot:
+        """Return all that resuming needs, apart from the episodes."""
         return Snapshot(self._optimizer.tensors() | arrays_of(self.target, "target."), {"updates": self.updates})
 
-    def _batch(self, rng: np.random.Generator) -> SequenceBatch:
-        return augmented(self.taught.sample(self._settings.agent.batch_size, rng), self._kinds, rng, self._mover)
+    def _sample_batch(self, rng: np.random.Generator) -> SequenceBatch:
+        batch = self.training_buffer.sample(self._settings.agent.batch_size, rng)
+        return augmented(batch, self._augmentations, rng, self._move_signals)
 
-    def _calibrate(self) -> None:
-        """The inputs' scale is that of the first log. The bins cover every reward so far."""
-        low, high, model = self._lowest, self._highest, self.model
-        if not self.updates and model.vectors:
-            values, valid = model.numbers(next(self.taught.sweep(_JUDGED, _JUDGED)))
-            model.standardizer.note(
-                values.where(valid, values.sum((0, 1)) / valid.sum((0, 1)).clamp(min=1)).flatten(0, 1)
-            )
+    def _fit_scales(self) -> None:
+        """Fix the input statistics before the first update, and spread the reward bins over every reward so far."""
+        model = self.model
+        if not self.updates and model.vector_inputs:
+            batch = next(self.training_buffer.sweep(_MAX_SWEEP_SEQUENCES, _MAX_SWEEP_SEQUENCES))
+            values, valid = model.read_vectors(batch)
+            means = values.sum((0, 1)) / valid.sum((0, 1)).clamp(min=1)
+            model.standardizer.note(values.where(valid, means).flatten(0, 1))
             self.target.load_state_dict(model.state_dict())
+        low, high = self._min_reward, self._max_reward
         model.centres[:] = torch.linspace(low, max(high, low + 1e-3), len(model.centres))
 
-    def _update(self, chain: SequenceBatch) -> None:
-        own, model, since = self._own, self.model.train(), self.updates - self._own.pretrain
-        if since < 0:
-            losses = self._pretext.losses(model, chain, torch.rand(len(chain.inside)) < _SWAPPED * (chain.now > 1))
+    def _update(self, batch: SequenceBatch) -> None:
+        lookahead = self._lookahead
+        model = self.model.train()
+        since_pretraining = self.updates - lookahead.pretrain
+        if since_pretraining < 0:
+            probability = _REVERSAL_PROBABILITY if batch.now > 1 else 0.0  # One past step has no order.
+            losses = self._pretext_heads.losses(model, batch, torch.rand(len(batch.inside)) < probability)
         else:
-            gates = Gates(since >= own.imagine_after, since >= own.joint_after, since >= own.thaw_after)
-            losses = losses_of(model, self.target, chain, gates, own.trace)
-        self._optimizer.minimize(total_of(losses), warmup_linear_decay(self.updates, own.updates), _MAX_NORM)
+            gates = GradientGates(
+                imagined=since_pretraining >= lookahead.imagine_after,
+                joint=since_pretraining >= lookahead.joint_after,
+                image_encoder=since_pretraining >= lookahead.thaw_after,
+            )
+            losses = model_losses(model, self.target, batch, gates, lookahead.trace)
+        lr_scale = warmup_linear_decay(self.updates, lookahead.updates)
+        self._optimizer.minimize(weighted_total(losses), lr_scale, _MAX_GRADIENT_NORM)
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.target.parameters()), list(model.parameters()), _FOLLOWING)
+            torch._foreach_lerp_(list(self.target.parameters()), list(model.parameters()), _TARGET_UPDATE_RATE)
         self.updates += 1
 
 
 @torch.inference_mode()
-def reward_errors(model: LatentModel, chains: SequenceReplayBuffer) -> list[float]:
-    """For each step ahead, the mean absolute error of the imagined reward, in episodes that last that long."""
-    totals = torch.zeros(2, model.blueprint.horizon)
-    for chain in chains.sweep(256, _JUDGED):
-        taken, steps = model.taken(chain), slice(chain.now, -1)
-        imagined = model.imagine(model.encode(chain, taken)[:, 0], taken[:, steps])
-        rewards, valid = (each[:, steps] for each in chain.read(REWARD))
-        totals += torch.stack([((model.expected(imagined)[0] - rewards).abs() * valid).sum(0), valid.sum(0)])
+def reward_errors(model: LatentModel, buffer: SequenceReplayBuffer) -> list[float]:
+    """Return the mean absolute error of the predicted reward at each step ahead, where the episode lasts that long."""
+    totals = torch.zeros(2, model.config.horizon)  # The summed errors, and their counts.
+    for batch in buffer.sweep(256, _MAX_SWEEP_SEQUENCES):
+        actions = model.one_hot_actions(batch)
+        steps = slice(batch.now, -1)
+        imagined = model.imagine(model.encode(batch, actions)[:, 0], actions[:, steps])
+        rewards, valid = (each[:, steps] for each in batch.read(REWARD))
+        errors = (model.predict_outcome(imagined)[0] - rewards).abs()
+        totals += torch.stack([(errors * valid).sum(0), valid.sum(0)])
     return [float(error / count) for error, count in totals.T if count]

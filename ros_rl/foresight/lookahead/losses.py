@@ -1,4 +1,4 @@
-"""What the latent model learns from a batch of chains."""
+"""The latent model's losses on a batch of sequences, and its self-supervised pretraining objectives."""
 
 from dataclasses import dataclass, replace
 
@@ -6,114 +6,156 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.foresight.lookahead.model import Decoder, LatentModel
+from ros_rl.foresight.lookahead.model import ImageDecoder, LatentModel
 from ros_rl.learning.episode_recording import REWARD, TERMINATED
 from ros_rl.learning.sequence_buffer import SequenceBatch
 
-_WEIGHTS = {"reward": 0.3, "ending": 1.0, "q": 10.0, "seen": 1.0, "successor": 2.0}
+_LOSS_WEIGHTS = {"reward": 0.3, "termination": 1.0, "q": 10.0, "reconstruction": 1.0, "transition": 2.0}
+_IMAGE_RECONSTRUCTION_WEIGHT = 10
 
 
 @dataclass(frozen=True)
-class Gates:
-    """Which gradients flow."""
+class GradientGates:
+    """Which gradients flow in an update. Training opens them one by one.
 
-    imagined: bool = True  # from the heads, on imagined states
-    joint: bool = True  # from the successor into the encoder
-    thawed: bool = True  # into the encoder of images
+    Attributes:
+        imagined: The heads also learn from imagined states, which the transition model predicts.
+        joint: The transition model's gradient reaches the encoder.
+        image_encoder: The image encoders are trained.
+    """
+
+    imagined: bool = True
+    joint: bool = True
+    image_encoder: bool = True
 
 
 def two_hot(rewards: Tensor, centres: Tensor) -> Tensor:
-    """Shared between the two nearest bins, so that its mean is the reward."""
+    """Return distributions (..., bins) over the two bins nearest to each reward, whose means are the rewards."""
     return (1 - (rewards.clamp(centres[0], centres[-1])[..., None] - centres).abs() / (centres[1] - centres[0])).relu()
 
 
-def q_targets(rewards: Tensor, goes_on: Tensor, best: Tensor, valid: Tensor, discount: float, trace: float) -> Tensor:
-    """All are (chains, steps). `best` is the value of the best action where each step led."""
+def q_targets(
+    rewards: Tensor, continues: Tensor, next_values: Tensor, valid: Tensor, discount: float, trace_lambda: float
+) -> Tensor:
+    """Return the λ-return of each step. All tensors are (batch, steps).
+
+    Args:
+        rewards: Each step's reward.
+        continues: 0 where the step terminated the episode, and otherwise 1.
+        next_values: The value of the best action in the state that the step led to.
+        valid: Whether the step lies inside its episode.
+        discount: The discount factor.
+        trace_lambda: How far a target relies on the following steps instead of `next_values`.
+    """
     targets = torch.zeros_like(rewards)
     for step in reversed(range(rewards.shape[1])):
-        future = best[:, step]
+        future = next_values[:, step]
         if step + 1 < rewards.shape[1]:
-            future = future.lerp(targets[:, step + 1], trace * valid[:, step + 1])
-        targets[:, step] = rewards[:, step] + discount * goes_on[:, step] * future
+            future = future.lerp(targets[:, step + 1], trace_lambda * valid[:, step + 1])
+        targets[:, step] = rewards[:, step] + discount * continues[:, step] * future
     return targets
 
 
-def losses_of(
-    model: LatentModel, target: LatentModel, chain: SequenceBatch, gates: Gates, trace: float
+def model_losses(
+    model: LatentModel, target: LatentModel, batch: SequenceBatch, gates: GradientGates, trace_lambda: float
 ) -> dict[str, Tensor]:
-    """Step k is the action at now + k. It leads from state k to state k + 1, which is labelled with what it paid."""
-    taken, steps = model.taken(chain), slice(chain.now, -1)
-    (rewards, valid), ended = (each[:, steps] for each in chain.read(REWARD)), chain.read(TERMINATED)[0][:, steps]
-    real, actions = model.encode(chain, taken, gates.thawed), taken[:, steps]
+    """Return the reward, termination, double-Q, transition and reconstruction losses, by name.
+
+    Step k is the action at time `batch.now + k`. It leads from state k to state k + 1, from which the heads predict the
+    step's reward and termination.
+    """
+    all_actions = model.one_hot_actions(batch)
+    steps = slice(batch.now, -1)
+    rewards, valid = (each[:, steps] for each in batch.read(REWARD))
+    terminated = batch.read(TERMINATED)[0][:, steps]
+    real = model.encode(batch, all_actions, gates.image_encoder)
+    actions = all_actions[:, steps]
     imagined = model.imagine(real[:, 0] if gates.joint else real[:, 0].detach(), actions)
     with torch.no_grad():
-        picked = model.values(real[:, 1:]).argmax(2, keepdim=True)
-        best = target.values(target.encode(chain, taken)[:, 1:]).gather(2, picked)[..., 0]
-        wanted = q_targets(rewards, 1 - ended, best, valid, model.blueprint.discount, trace)
+        greedy_actions = model.q_values(real[:, 1:]).argmax(2, keepdim=True)
+        next_values = target.q_values(target.encode(batch, all_actions)[:, 1:]).gather(2, greedy_actions)[..., 0]
+        targets = q_targets(rewards, 1 - terminated, next_values, valid, model.config.discount, trace_lambda)
 
     # The real states and the imagined ones pass through each head together.
     states = torch.stack([real, torch.cat([real[:, :1], imagined], 1)] if gates.imagined else [real])
-    logits, values = model.outcome(states[:, :, 1:]), (model.values(states[:, :, :-1]) * actions).sum(3)
+    logits = model.outcome(states[:, :, 1:])
+    values = (model.q_values(states[:, :, :-1]) * actions).sum(3)
     errors = {
         "reward": -(two_hot(rewards, model.centres) * logits[..., 1:].log_softmax(3)).sum(3),
-        "ending": functional.binary_cross_entropy_with_logits(
-            logits[..., 0], ended.expand_as(values), reduction="none"
+        "termination": functional.binary_cross_entropy_with_logits(
+            logits[..., 0], terminated.expand_as(values), reduction="none"
         ),
-        "q": functional.smooth_l1_loss(values, wanted.expand_as(values), reduction="none"),
-        "successor": (imagined - real[:, 1:].detach()).square().mean(2),
+        "q": functional.smooth_l1_loss(values, targets.expand_as(values), reduction="none"),
+        "transition": (imagined - real[:, 1:].detach()).square().mean(2),
     }
-    losses = {name: _mean(error, valid) for name, error in errors.items()}
-    return losses | {"seen": _reconstruction(model, chain, states)}
+    losses = {name: _masked_mean(error, valid) for name, error in errors.items()}
+    return losses | {"reconstruction": _reconstruction_loss(model, batch, states)}
 
 
-def total_of(losses: dict[str, Tensor]) -> Tensor:
-    return torch.stack([_WEIGHTS.get(name, 1.0) * loss for name, loss in losses.items()]).sum()
+def weighted_total(losses: dict[str, Tensor]) -> Tensor:
+    """Return the weighted sum of named losses. Those of pretraining have a weight of 1."""
+    return torch.stack([_LOSS_WEIGHTS.get(name, 1.0) * loss for name, loss in losses.items()]).sum()
 
 
-class Pretext(nn.Module):
-    """Heads that only teach the encoder: of actions, of the order of its history, and of edges and motion."""
+class PretextHeads(nn.Module):
+    """Auxiliary heads that pretrain the encoder without rewards.
+
+    From a state they predict the actions around it, whether its history was reversed, and each image's edges and
+    motion.
+    """
 
     def __init__(self, model: LatentModel) -> None:
         super().__init__()
-        width, choices = model.blueprint.width, model.blueprint.actions.choices
-        self.facts = nn.Linear(width, 4 * choices + 1)
-        self.painters = nn.ModuleList(Decoder(width, (2, *each.image_shape[1:])) for each in model.images)
+        width, action_count = model.config.width, model.config.actions.choices
+        # These two attributes name tensors in stored snapshots.
+        self.facts = nn.Linear(width, 4 * action_count + 1)  # Logits: the reversal, then four action distributions.
+        self.painters = nn.ModuleList(ImageDecoder(width, (2, *each.image_shape[1:])) for each in model.image_inputs)
 
-    def losses(self, model: LatentModel, chain: SequenceBatch, swapped: Tensor) -> dict[str, Tensor]:
-        """The chains that are `swapped` are shown their history backwards."""
-        now, taken = chain.now, model.taken(chain)
-        states = model.encode(shown := with_history_reversed(chain, swapped), model.taken(shown))[:, :1]
-        actions = taken[:, now], taken[:, now + 1], taken[:, : max(now, 1)].mean(1), taken[:, now:].mean(1)
-        logits, entropy = self.facts(states[:, 0]), functional.binary_cross_entropy_with_logits
+    def losses(self, model: LatentModel, batch: SequenceBatch, reverse: Tensor) -> dict[str, Tensor]:
+        """Return the pretraining losses by name. Where `reverse` (batch,) is set, the history is encoded backwards."""
+        now = batch.now
+        actions = model.one_hot_actions(batch)
+        inputs = with_history_reversed(batch, reverse)
+        states = model.encode(inputs, model.one_hot_actions(inputs))[:, :1]
+        past_mean, future_mean = actions[:, : max(now, 1)].mean(1), actions[:, now:].mean(1)
+        action_targets = torch.cat([actions[:, now], actions[:, now + 1], past_mean, future_mean], 1)
+        logits = self.facts(states[:, 0])
         losses = {
-            "actions": entropy(logits[:, 1:], torch.cat(actions, 1)),
-            "order": entropy(logits[:, 0], swapped.float()),
+            "actions": functional.binary_cross_entropy_with_logits(logits[:, 1:], action_targets),
+            "order": functional.binary_cross_entropy_with_logits(logits[:, 0], reverse.float()),
         }
-        for each, painter in zip(model.images, self.painters, strict=True):
-            grey = chain.read(each.name)[0].mean(2)
+        for image, decoder in zip(model.image_inputs, self.painters, strict=True):
+            grey = batch.read(image.name)[0].mean(2)
             edges = torch.stack(torch.gradient(grey[:, now], dim=(1, 2))).norm(dim=0)
-            maps = torch.stack([edges, (grey[:, now] - grey[:, max(now - 1, 0)]).abs()], 1)
-            losses[f"edges and motion of {each.name}"] = functional.mse_loss(painter(states[:, 0]), maps)
-        return losses | {"seen": _reconstruction(model, chain, states[None])}
+            motion = (grey[:, now] - grey[:, max(now - 1, 0)]).abs()
+            maps = torch.stack([edges, motion], 1)
+            losses[f"edges and motion of {image.name}"] = functional.mse_loss(decoder(states[:, 0]), maps)
+        return losses | {"reconstruction": _reconstruction_loss(model, batch, states[None])}
 
 
-def with_history_reversed(chain: SequenceBatch, swapped: Tensor) -> SequenceBatch:
-    signals, rows = {name: each.copy() for name, each in chain.signals.items()}, swapped.numpy()
-    for each in signals.values():
-        each[rows, : chain.now] = each[rows, : chain.now][:, ::-1]
-    return replace(chain, signals=signals)
+def with_history_reversed(batch: SequenceBatch, reverse: Tensor) -> SequenceBatch:
+    """Return a copy of the batch with the steps before `now` in reverse order, in the sequences that are flagged."""
+    signals = {name: signal.copy() for name, signal in batch.signals.items()}
+    rows = reverse.numpy()
+    for signal in signals.values():
+        signal[rows, : batch.now] = signal[rows, : batch.now][:, ::-1]
+    return replace(batch, signals=signals)
 
 
-def _reconstruction(model: LatentModel, chain: SequenceBatch, states: Tensor) -> Tensor:
-    """States are (kinds, chains, times from now, width). Images cost more, so only the first and the last are drawn."""
-    times = slice(chain.now, chain.now + states.shape[2])
-    values, valid = (each[:, times] for each in model.numbers(chain))
-    loss = _mean((model.decoder(states)[..., : values.shape[2]] - model.standardizer(values)).square(), valid)
-    for each, painter in zip(model.images, model.painters, strict=True):
-        images, valid = (part[:, times][:, [0, -1]] for part in chain.read(each.name))
-        loss = loss + 10 * _mean((painter(states[-1][:, [0, -1]]) - images).square(), valid)
+def _reconstruction_loss(model: LatentModel, batch: SequenceBatch, states: Tensor) -> Tensor:
+    """Return the error of the observations decoded from states (real and imagined, batch, times from now, width).
+
+    Images cost more to decode, so only those of the first and the last time count.
+    """
+    times = slice(batch.now, batch.now + states.shape[2])
+    values, valid = (each[:, times] for each in model.read_vectors(batch))
+    loss = _masked_mean((model.decoder(states)[..., : values.shape[2]] - model.standardizer(values)).square(), valid)
+    for image, decoder in zip(model.image_inputs, model.painters, strict=True):
+        images, valid = (each[:, times][:, [0, -1]] for each in batch.read(image.name))
+        errors = (decoder(states[-1][:, [0, -1]]) - images).square()
+        loss = loss + _IMAGE_RECONSTRUCTION_WEIGHT * _masked_mean(errors, valid)
     return loss
 
 
-def _mean(errors: Tensor, valid: Tensor) -> Tensor:
+def _masked_mean(errors: Tensor, valid: Tensor) -> Tensor:
     return (errors * valid).sum() / valid.expand_as(errors).sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""The latent model: an encoder, heads that read a state, and a successor that rolls one forward."""
+"""The latent model: an encoder, a GRU transition model, and heads for the reward, termination, Q and observation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -23,11 +23,24 @@ from ros_rl.store.run import AGENT
 from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("look-ahead model", "ros_rl lookahead", "ros-rl train --algorithm lookahead --env")
-_MAX_CHOICES, _NOISE, _SEED_CELLS = 64, 0.005, 8
+_MAX_ACTION_COUNT = 64  # The number of candidate plans grows with its square.
+_STATE_NOISE = 0.005  # The standard deviation that is added to latent states in training.
+_DECODER_SIDE_PX = 8  # Of the image decoder's first feature map.
 
 
 @dataclass(frozen=True)
 class LatentModelConfig(SpaceSpec):
+    """The architecture of a `LatentModel`, as stored in its file.
+
+    Attributes:
+        width: The size of a latent state.
+        offsets: The past steps that the encoder observes, counted back from the current one.
+        bins: The number of reward bins.
+        horizon: The number of steps that the transition model was trained to predict.
+        discount: The discount factor.
+        blind: Whether the actions are hidden from the transition model, as a baseline.
+    """
+
     width: int
     offsets: list[int]
     bins: int
@@ -37,149 +50,208 @@ class LatentModelConfig(SpaceSpec):
 
     @classmethod
     def of(cls, env: Env, settings: Settings) -> "LatentModelConfig":
-        agent, own, actions = settings.agent, settings.lookahead, Actions.of(env.action_space)
-        if (choices := np.prod(actions.levels, dtype=float)) > _MAX_CHOICES or not own.horizon:
+        """Return the architecture for an environment. Raise `RosRlError` if it has too many actions, or no horizon."""
+        agent, lookahead = settings.agent, settings.lookahead
+        actions = Actions.of(env.action_space)
+        if (action_count := np.prod(actions.levels, dtype=float)) > _MAX_ACTION_COUNT:
             raise RosRlError(
-                f"The planner learns with up to {_MAX_CHOICES} actions and a lookahead.horizon of 1 or more, but "
-                f"these are {choices:,.0f} and {own.horizon}. Change them, or use PPO."
+                f"The look-ahead planner takes up to {_MAX_ACTION_COUNT} actions, but '{agent.env}' has "
+                f"{action_count:,.0f}. Use PPO."
             )
-        sizes = agent.width, own.history, own.bins, own.horizon
-        return cls(agent.env, inputs_of(env.observation_space), actions, *sizes, agent.discount, own.blind)
+        if not lookahead.horizon:
+            raise RosRlError("lookahead.horizon is 0, which is only for evaluation. Set it to 1 or more to train.")
+        return cls(
+            agent.env,
+            inputs_of(env.observation_space),
+            actions,
+            width=agent.width,
+            offsets=lookahead.history,
+            bins=lookahead.bins,
+            horizon=lookahead.horizon,
+            discount=agent.discount,
+            blind=lookahead.blind,
+        )
 
     @property
     def past(self) -> int:
+        """How many steps back the encoder's history reaches."""
         return max(self.offsets, default=0)
 
 
-def perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
+def _mlp(input_size: int, hidden_size: int, output_size: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(input_size, hidden_size), nn.ReLU(), nn.Linear(hidden_size, output_size))
 
 
-class Decoder(nn.Module):
-    """From a state to an image."""
+class ImageDecoder(nn.Module):
+    """Decodes a latent state into an image whose `shape` is (channels, rows, columns)."""
 
     def __init__(self, width: int, shape: Sequence[int]) -> None:
         super().__init__()
-        self._sides, self.seed = tuple(shape[1:]), nn.Linear(width, 16 * _SEED_CELLS**2)
-        self.coarse, self.fine = nn.Conv2d(16, 16, 3, padding=1), nn.Conv2d(16, shape[0], 3, padding=1)
+        self._size_px = tuple(shape[1:])
+        self.seed = nn.Linear(width, 16 * _DECODER_SIDE_PX**2)  # Computes the first feature map.
+        self.coarse = nn.Conv2d(16, 16, 3, padding=1)
+        self.fine = nn.Conv2d(16, shape[0], 3, padding=1)
 
     def forward(self, states: Tensor) -> Tensor:
-        cells = self.seed(states).relu().reshape(-1, 16, _SEED_CELLS, _SEED_CELLS)
-        cells = self.coarse(functional.interpolate(cells, scale_factor=2)).relu()
-        images: Tensor = self.fine(functional.interpolate(cells, self._sides, mode="bilinear"))
+        """Return images (..., channels, rows, columns) for states (..., width)."""
+        features = self.seed(states).relu().reshape(-1, 16, _DECODER_SIDE_PX, _DECODER_SIDE_PX)
+        features = self.coarse(functional.interpolate(features, scale_factor=2)).relu()
+        images: Tensor = self.fine(functional.interpolate(features, self._size_px, mode="bilinear"))
         return images.reshape(*states.shape[:-1], *images.shape[1:])
 
 
-def ramps(rows: int, columns: int) -> Tensor:
-    """Where each pixel is: down the image, and across it."""
+def coordinate_channels(rows: int, columns: int) -> Tensor:
+    """Return (2, rows, columns): each pixel's row and column from -1 to 1, as in CoordConv."""
     return torch.stack(torch.meshgrid(torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns), indexing="ij"))
 
 
 class LatentModel(nn.Module):
-    """A state is normalised, so that matching the successor to the encoder cannot shrink both to nothing."""
+    """A world model whose states are vectors of size `config.width`.
 
-    centres: Tensor  # of the reward's bins
+    States are layer-normalised, so that matching the transition model to the encoder cannot collapse both to zero.
 
-    def __init__(self, blueprint: LatentModelConfig) -> None:
+    Attributes:
+        vector_inputs: The parts of the observation that are not images.
+        image_inputs: Those that are.
+        pixels: An encoder for each image.
+        encoder: Maps the current and the past observations, and the past actions, to a state.
+        outcome: The head for the logits of termination and of the reward bins.
+        centres: The reward at the centre of each bin.
+        q: The duelling Q head.
+        decoder: The head that reconstructs the vector inputs.
+        painters: An `ImageDecoder` for each image.
+        opening: Maps the first state to the GRU's initial hidden state.
+        gru: The transition model, whose only inputs are actions.
+        change: Maps the GRU's output to a difference from the first state.
+    """
+
+    centres: Tensor
+
+    def __init__(self, config: LatentModelConfig) -> None:
         super().__init__()
-        self.blueprint, width, choices = blueprint, blueprint.width, blueprint.actions.choices
-        self.vectors = [each for each in blueprint.inputs if each.kind != "image"]
-        self.images = [each for each in blueprint.inputs if each.kind == "image"]
-        numbers = sum(each.size for each in self.vectors)
-        self.standardizer = Standardizer(numbers)
-        self.pixels = nn.ModuleList(Pixels((each.image_shape[0] + 2, *each.image_shape[1:])) for each in self.images)
-        each_time = 2 * numbers + Pixels.size * len(self.images)
-        self.encoder = perceptron(each_time + len(blueprint.offsets) * (each_time + choices), 2 * width, width)
-        self.outcome, self.q = perceptron(width, width, blueprint.bins + 1), perceptron(width, width, 1 + choices)
-        self.decoder = perceptron(width, width, max(numbers, 1))
-        self.painters = nn.ModuleList(Decoder(width, each.image_shape) for each in self.images)
-        self.opening, self.gru = nn.Linear(width, width), nn.GRU(choices, width, batch_first=True)
+        self.config = config
+        width, action_count = config.width, config.actions.choices
+        self.vector_inputs = [each for each in config.inputs if each.kind != "image"]
+        self.image_inputs = [each for each in config.inputs if each.kind == "image"]
+        vector_size = sum(each.size for each in self.vector_inputs)
+        self.standardizer = Standardizer(vector_size)
+        self.pixels = nn.ModuleList(
+            Pixels((each.image_shape[0] + 2, *each.image_shape[1:])) for each in self.image_inputs
+        )
+        step_size = 2 * vector_size + Pixels.size * len(self.image_inputs)  # Each value comes with a validity flag.
+        self.encoder = _mlp(step_size + len(config.offsets) * (step_size + action_count), 2 * width, width)
+        self.outcome = _mlp(width, width, config.bins + 1)
+        self.q = _mlp(width, width, 1 + action_count)
+        self.decoder = _mlp(width, width, max(vector_size, 1))
+        self.painters = nn.ModuleList(ImageDecoder(width, each.image_shape) for each in self.image_inputs)
+        self.opening = nn.Linear(width, width)
+        self.gru = nn.GRU(action_count, width, batch_first=True)
         self.change = nn.Linear(width, width)
-        nn.init.normal_(self.gru.get_parameter("weight_ih_l0"), std=0.5)  # or a one-hot would hardly move the gates
-        self.register_buffer("centres", torch.zeros(blueprint.bins))
+        # At the default scale, a one-hot input would hardly move the gates.
+        nn.init.normal_(self.gru.get_parameter("weight_ih_l0"), std=0.5)
+        self.register_buffer("centres", torch.zeros(config.bins))
 
-    def numbers(self, chain: SequenceBatch) -> tuple[Tensor, Tensor]:
-        """All but the images, and where they are true readings."""
-        nothing = torch.zeros(*chain.inside.shape, 0), torch.zeros(*chain.inside.shape, 0, dtype=torch.bool)
-        values, valid = zip(nothing, *(chain.read(each.name) for each in self.vectors), strict=True)
+    def read_vectors(self, batch: SequenceBatch) -> tuple[Tensor, Tensor]:
+        """Return the vector inputs joined as (batch, time, size), and the mask of those values that were observed."""
+        empty = torch.zeros(*batch.inside.shape, 0), torch.zeros(*batch.inside.shape, 0, dtype=torch.bool)
+        values, valid = zip(empty, *(batch.read(each.name) for each in self.vector_inputs), strict=True)
         return torch.cat(values, 2), torch.cat(valid, 2)
 
-    def taken(self, chain: SequenceBatch) -> Tensor:
-        """Each time's action, one-hot; zeros where none was taken."""
-        actions, (values, valid) = self.blueprint.actions, chain.read(ACTION)
-        choices = torch.from_numpy(actions.nearest_choices(values.numpy()))
-        return functional.one_hot(choices, actions.choices).float() * valid[..., :1]
+    def one_hot_actions(self, batch: SequenceBatch) -> Tensor:
+        """Return the actions as one-hot (batch, time, actions), with zeros where none was taken."""
+        actions = self.config.actions
+        values, valid = batch.read(ACTION)
+        indices = torch.from_numpy(actions.nearest_choices(values.numpy()))
+        return functional.one_hot(indices, actions.choices).float() * valid[..., :1]
 
-    def encode(self, chain: SequenceBatch, taken: Tensor, thawed: bool = True) -> Tensor:
-        """The states from now on."""
-        values, valid = self.numbers(chain)
+    def encode(self, batch: SequenceBatch, actions: Tensor, train_image_encoder: bool = True) -> Tensor:
+        """Return the states (batch, times from `batch.now` on, width), given the batch's `one_hot_actions`."""
+        values, valid = self.read_vectors(batch)
         parts = [self.standardizer(values) * valid, valid.float()]
-        for each, encoder in zip(self.images, self.pixels, strict=True):
-            images = chain.read(each.name)[0].flatten(0, 1)
-            images = torch.cat([images, ramps(*images.shape[2:]).expand(len(images), -1, -1, -1)], 1)
-            with torch.set_grad_enabled(thawed and torch.is_grad_enabled()):
-                parts.append(encoder(images).unflatten(0, chain.inside.shape))
-        seen, now, end = torch.cat(parts, 2), chain.now, chain.inside.shape[1]
-        earlier = [each[:, now - offset : end - offset] for offset in self.blueprint.offsets for each in (seen, taken)]
-        return self._normalised(self.encoder(torch.cat([seen[:, now:], *earlier], 2)))
+        for image, encoder in zip(self.image_inputs, self.pixels, strict=True):
+            images = batch.read(image.name)[0].flatten(0, 1)
+            images = torch.cat([images, coordinate_channels(*images.shape[2:]).expand(len(images), -1, -1, -1)], 1)
+            with torch.set_grad_enabled(train_image_encoder and torch.is_grad_enabled()):
+                parts.append(encoder(images).unflatten(0, batch.inside.shape))
+        features = torch.cat(parts, 2)
+        now, end = batch.now, batch.inside.shape[1]
+        past = [each[:, now - offset : end - offset] for offset in self.config.offsets for each in (features, actions)]
+        return self._normalise(self.encoder(torch.cat([features[:, now:], *past], 2)))
 
     def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
-        """The state after each one-hot action, as a change from the first state."""
-        memories, _ = self.gru(actions * (not self.blueprint.blind), self.opening(first).tanh()[None])
-        return self._normalised(first[:, None] + self.change(memories))
+        """Roll out states (batch, width) under one-hot actions, and return the states (batch, steps, width) reached."""
+        hidden, _ = self.gru(actions * self._action_gain, self.opening(first).tanh()[None])
+        return self._normalise(first[:, None] + self.change(hidden))
 
     def imagine_tree(self, first: Tensor, levels: Sequence[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
-        """The same from one state, with no gradient. A level gives each node's parent, and its action's number.
+        """Roll out one state along a tree of actions, and yield the states (nodes, width) of each level.
 
-        It is the GRU written out, so that siblings share their parent's product with its weights.
+        This is `imagine` with the GRU written out, so that siblings share their parent's product with the recurrent
+        weights. It works in place, and so gives no gradient.
+
+        Args:
+            first: (1, width).
+            levels: For each depth, two (nodes,) tensors: each node's parent in the level above, and its action's index.
         """
-        ((of_action, of_memory, action_bias, memory_bias),), width = self.gru.all_weights, self.blueprint.width
-        acting, memories = of_action.T * (not self.blueprint.blind) + action_bias, self.opening(first).tanh()
-        for parents, choices in levels:
-            recalled = functional.linear(memories, of_memory, memory_bias).index_select(0, parents)
-            acted = acting.index_select(0, choices)
-            reset, keep = recalled[:, : 2 * width].add_(acted[:, : 2 * width]).sigmoid_().chunk(2, 1)
-            fresh = torch.addcmul(acted[:, 2 * width :], reset, recalled[:, 2 * width :]).tanh_()
-            memories = fresh.lerp_(memories.index_select(0, parents), keep)
-            yield self._normalised(self.change(memories).add_(first))
+        width = self.config.width
+        ((input_weights, hidden_weights, input_bias, hidden_bias),) = self.gru.all_weights
+        gates_by_action = input_weights.T * self._action_gain + input_bias
+        hidden = self.opening(first).tanh()
+        for parents, action_indices in levels:
+            hidden_gates = functional.linear(hidden, hidden_weights, hidden_bias).index_select(0, parents)
+            input_gates = gates_by_action.index_select(0, action_indices)
+            reset, update = hidden_gates[:, : 2 * width].add_(input_gates[:, : 2 * width]).sigmoid_().chunk(2, 1)
+            candidate = torch.addcmul(input_gates[:, 2 * width :], reset, hidden_gates[:, 2 * width :]).tanh_()
+            hidden = candidate.lerp_(hidden.index_select(0, parents), update)
+            yield self._normalise(self.change(hidden).add_(first))
 
-    def values(self, states: Tensor) -> Tensor:
-        value, advantages = self.q(states).split([1, self.blueprint.actions.choices], -1)
+    def q_values(self, states: Tensor) -> Tensor:
+        """Return the Q-values (..., actions) of states (..., width)."""
+        value, advantages = self.q(states).split([1, self.config.actions.choices], -1)
         return torch.as_tensor(value + advantages - advantages.mean(-1, keepdim=True))
 
-    def expected(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """What arriving in each paid, and the chance that it ended the episode."""
+    def predict_outcome(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the expected reward of the step that led to each state, and its probability of ending the episode."""
         logits = self.outcome(states)
         return logits[..., 1:].softmax(-1) @ self.centres, logits[..., 0].sigmoid()
 
-    def seen_in(self, states: Tensor) -> dict[str, Tensor]:
-        sizes = [each.size for each in self.vectors]
-        numbers = torch.split(self.standardizer.undo(self.decoder(states)), sizes, -1) if sizes else ()
-        parts = *numbers, *(painter(states) for painter in self.painters)
-        return {each.name: part for each, part in zip([*self.vectors, *self.images], parts, strict=True)}
+    def decode(self, states: Tensor) -> dict[str, Tensor]:
+        """Return the observation that is reconstructed from each state, by the names of its parts."""
+        sizes = [each.size for each in self.vector_inputs]
+        vectors = torch.split(self.standardizer.undo(self.decoder(states)), sizes, -1) if sizes else ()
+        parts = *vectors, *(decoder(states) for decoder in self.painters)
+        return {each.name: part for each, part in zip([*self.vector_inputs, *self.image_inputs], parts, strict=True)}
 
     def to_bytes(self, command: str) -> bytes:
-        return FORMAT.to_bytes(arrays_of(self), {"command": command, **asdict(self.blueprint)})
+        """Return the contents of the model's file, which notes the command that trained it."""
+        return FORMAT.to_bytes(arrays_of(self), {"command": command, **asdict(self.config)})
 
     @classmethod
-    def untrained(cls, blueprint: LatentModelConfig, seed: int) -> "LatentModel":
+    def untrained(cls, config: LatentModelConfig, seed: int) -> "LatentModel":
+        """Return a model in evaluation mode, with random weights that depend only on the seed."""
         with seeded(seed):
-            return cls(blueprint).eval()
+            return cls(config).eval()
 
     @classmethod
     def load(cls, path: Path) -> "LatentModel":
-        """From its file or its run's folder."""
-        tensors, facts = FORMAT.read(path := path / AGENT if path.is_dir() else path)
+        """Load a model from its file or its run's folder. Raise `RosRlError` if it is damaged or of another kind."""
+        path = path / AGENT if path.is_dir() else path
+        tensors, metadata = FORMAT.read(path)
         try:
-            blueprint = LatentModelConfig.from_facts(facts)
-            AgentSettings(width=blueprint.width, discount=blueprint.discount)  # which check them
-            LookaheadSettings(bins=blueprint.bins, horizon=blueprint.horizon, offsets=str(blueprint.offsets))
-            model = cls.untrained(blueprint, 0)
+            config = LatentModelConfig.from_facts(metadata)
+            # Constructing the settings checks the values' ranges.
+            AgentSettings(width=config.width, discount=config.discount)
+            LookaheadSettings(bins=config.bins, horizon=config.horizon, offsets=str(config.offsets))
+            model = cls.untrained(config, 0)
             model.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return model
 
-    def _normalised(self, states: Tensor) -> Tensor:
+    @property
+    def _action_gain(self) -> float:
+        return 0.0 if self.config.blind else 1.0
+
+    def _normalise(self, states: Tensor) -> Tensor:
         states = functional.layer_norm(states, states.shape[-1:])
-        return states + _NOISE * torch.randn_like(states) if self.training else states
+        return states + _STATE_NOISE * torch.randn_like(states) if self.training else states

@@ -1,4 +1,4 @@
-"""Scoring a menu of action sequences in the latent model, and acting on the best."""
+"""The look-ahead planner, which scores candidate action sequences in the latent model and acts on the best."""
 
 import itertools
 from collections import deque
@@ -21,12 +21,21 @@ from ros_rl.learning.episode_recording import ACTION
 from ros_rl.learning.sequence_buffer import SequenceBatch
 from ros_rl.store.run import AGENT
 
-_PERIODS, _SWITCHES = (2, 3), (0.2, 0.5, 0.7)
+_ALTERNATION_PERIODS = (2, 3)
+_SWITCH_FRACTIONS = (0.2, 0.5, 0.7)  # Of the horizon.
 
 
 @dataclass(frozen=True, eq=False)
 class LookaheadPlan:
-    """With what is expected after each of its actions."""
+    """The best action sequence, and what the model predicts after each of its actions. It mirrors `msg/Plan`.
+
+    Attributes:
+        choices: Each action's index.
+        rewards: Each step's expected reward.
+        endings: Each step's probability of ending the episode.
+        score: The sequence's score.
+        expected: The predicted observations, by the names of their parts, with a row for each step.
+    """
 
     choices: list[int]
     rewards: list[float]
@@ -35,82 +44,105 @@ class LookaheadPlan:
     expected: EpisodeData
 
 
-def menu(choices: int, horizon: int) -> Array:
-    """Each action held; and for each pair, one on every second or third step, or one and then the other."""
+def candidate_sequences(action_count: int, horizon: int) -> Array:
+    """Return the distinct action sequences that are scored, as indices (candidates, horizon) in sorted order.
+
+    They are each action held throughout; and for each pair of actions, one on every second or third step, or first one
+    and then the other. So no sequence has three different actions.
+    """
     steps = np.arange(horizon)
-    patterns = [steps % period == 0 for period in _PERIODS] + [steps < round(share * horizon) for share in _SWITCHES]
-    pairs = itertools.product(range(choices), repeat=2)
-    return np.unique([np.where(pattern, a, b) for a, b in pairs for pattern in patterns], axis=0)
+    patterns = [steps % period == 0 for period in _ALTERNATION_PERIODS]
+    patterns += [steps < round(fraction * horizon) for fraction in _SWITCH_FRACTIONS]
+    pairs = itertools.product(range(action_count), repeat=2)
+    return np.unique([np.where(pattern, first, second) for first, second in pairs for pattern in patterns], axis=0)
 
 
 class LookaheadPlanner:
-    """Plans that begin alike share those steps, so the menu is imagined as a tree."""
+    """Plans over `candidate_sequences`. They are rolled out as a tree, so that a common prefix is computed once."""
 
     def __init__(self, model: LatentModel, settings: LookaheadSettings) -> None:
-        self.model, self._settings, choices = model, settings, model.blueprint.actions.choices
-        self._horizon = min(settings.horizon, model.blueprint.horizon)
-        self._plans, self._one_hot = menu(choices, max(self._horizon, 1)), torch.eye(choices)
-        self._levels: list[tuple[Tensor, Tensor]] = []  # each node's parent, and its action
-        nodes = np.zeros(len(self._plans), int)
+        self.model = model
+        self._settings = settings
+        self._horizon = min(settings.horizon, model.config.horizon)
+        action_count = model.config.actions.choices
+        self._candidates = candidate_sequences(action_count, max(self._horizon, 1))
+        self._one_hot = torch.eye(action_count)
+        self._levels: list[tuple[Tensor, Tensor]] = []  # For each depth: each node's parent, and its action.
+        nodes = np.zeros(len(self._candidates), int)
         for depth in range(self._horizon):
-            keys, nodes = np.unique(nodes * choices + self._plans[:, depth], return_inverse=True)
-            self._levels.append((torch.from_numpy(keys // choices), torch.from_numpy(keys % choices)))
+            keys, nodes = np.unique(nodes * action_count + self._candidates[:, depth], return_inverse=True)
+            self._levels.append((torch.from_numpy(keys // action_count), torch.from_numpy(keys % action_count)))
 
     @torch.inference_mode()
     def scores(self, state: Tensor) -> Tensor:
-        """Of each plan: its discounted rewards while the episode lasts, and the best Q where it ends."""
-        model, discount = self.model, self.model.blueprint.discount
+        """Return each candidate's score from a state (1, width).
+
+        It is the discounted rewards while the episode lasts, plus the best Q-value at the end. With a horizon of 0, the
+        scores are the state's Q-values.
+        """
+        model, discount = self.model, self.model.config.discount
         if not self._horizon:
-            return model.values(state)[0]
-        earned, weights = torch.zeros(1), torch.ones(1)
+            return model.q_values(state)[0]
+        returns = torch.zeros(1)
+        weights = torch.ones(1)  # The discount so far, times the probability that the episode still lasts.
         for (parents, _), states in zip(self._levels, model.imagine_tree(state, self._levels), strict=True):
-            rewards, endings = model.expected(states)
-            earned, weights = earned[parents] + weights[parents] * rewards, weights[parents] * discount * (1 - endings)
-        return earned * (self._settings.score == "full") + weights * model.values(states).amax(1)
+            rewards, terminations = model.predict_outcome(states)
+            returns = returns[parents] + weights[parents] * rewards
+            weights = weights[parents] * discount * (1 - terminations)
+        final_values = weights * model.q_values(states).amax(1)
+        return returns + final_values if self._settings.score == "full" else final_values
 
     @torch.inference_mode()
     def plan(self, history: SequenceBatch) -> LookaheadPlan:
+        """Return the best plan from a batch of one sequence, such as `History.as_batch` gives."""
         model = self.model
-        scores = self.scores(state := model.encode(history, model.taken(history))[:, 0])
-        choices = self._plans[int(scores.argmax())]
-        states = model.imagine(state, self._one_hot[choices][None])[0]
-        rewards, endings = (each.tolist() for each in model.expected(states))
-        expected = {name: each.numpy() for name, each in model.seen_in(states).items()}
-        return LookaheadPlan(choices.tolist(), rewards, endings, float(scores.max()), expected)
+        state = model.encode(history, model.one_hot_actions(history))[:, 0]
+        scores = self.scores(state)
+        best = self._candidates[int(scores.argmax())]
+        states = model.imagine(state, self._one_hot[best][None])[0]
+        rewards, terminations = model.predict_outcome(states)
+        observations = {name: part.numpy() for name, part in model.decode(states).items()}
+        return LookaheadPlan(best.tolist(), rewards.tolist(), terminations.tolist(), float(scores.max()), observations)
 
     def actor(self, on_plan: Callable[[LookaheadPlan], None] = lambda plan: None) -> Actor:
-        history, waiting = History(self.model), deque[int]()
+        """Return an actor for one episode, which replans every `lookahead.commit` steps and reports each plan."""
+        history = History(self.model)
+        pending = deque[int]()
 
         def act(observation: Any) -> Any:
-            history.see(observation)
-            if not waiting:
-                on_plan(plan := self.plan(history.chain()))
-                waiting.extend(plan.choices[: self._settings.commit])
-            return history.take(waiting.popleft())
+            history.add_observation(observation)
+            if not pending:
+                plan = self.plan(history.as_batch())
+                on_plan(plan)
+                pending.extend(plan.choices[: self._settings.commit])
+            return history.add_action(pending.popleft())
 
         return act
 
 
 class History:
-    """An episode's latest steps, as replay would give them."""
+    """The latest observations and actions of a running episode, as far back as the model's encoder needs them."""
 
     def __init__(self, model: LatentModel) -> None:
-        self._blueprint = model.blueprint
-        self._rows = deque[EpisodeData](maxlen=model.blueprint.past + 1)
+        self._config = model.config
+        self._steps = deque[EpisodeData](maxlen=model.config.past + 1)
 
-    def see(self, observation: Any) -> None:
-        none = np.full(len(self._blueprint.actions.low), np.nan, np.float32)
-        self._rows.append({each.name: each.read(observation) for each in self._blueprint.inputs} | {ACTION: none})
+    def add_observation(self, observation: Any) -> None:
+        """Begin a new step, which has no action yet."""
+        no_action = np.full(len(self._config.actions.low), np.nan, np.float32)
+        self._steps.append({each.name: each.read(observation) for each in self._config.inputs} | {ACTION: no_action})
 
-    def take(self, choice: int) -> Any:
-        action = self._blueprint.actions.from_choice(choice)
-        self._rows[-1][ACTION] = np.array(action, np.float32).ravel()
+    def add_action(self, action_index: int) -> Any:
+        """Record the latest step's action, and return it in the form that the environment takes."""
+        action = self._config.actions.from_choice(action_index)
+        self._steps[-1][ACTION] = np.array(action, np.float32).ravel()
         return action
 
-    def chain(self) -> SequenceBatch:
-        past = self._blueprint.past
-        times = np.arange(-past - 1, 0) + len(self._rows)
-        signals = {name: np.array([[self._rows[at][name] for at in times.clip(0)]]) for name in self._rows[0]}
+    def as_batch(self) -> SequenceBatch:
+        """Return the history as a batch of one sequence that ends now, padded as the replay buffer would pad it."""
+        past = self._config.past
+        times = np.arange(-past - 1, 0) + len(self._steps)
+        signals = {name: np.array([[self._steps[time][name] for time in times.clip(0)]]) for name in self._steps[0]}
         return SequenceBatch(signals, times[None] >= 0, past)
 
 
@@ -119,5 +151,5 @@ def load_actor_factory(path: Path, env: Env, settings: Settings) -> Callable[[],
     if not FORMAT.holds(path / AGENT if path.is_dir() else path):
         return None
     model = LatentModel.load(path)
-    model.blueprint.check_fits(env.observation_space, env.action_space, f"'{settings.agent.env}'")
+    model.config.check_fits(env.observation_space, env.action_space, f"'{settings.agent.env}'")
     return LookaheadPlanner(model, settings.lookahead).actor

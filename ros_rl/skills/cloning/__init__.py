@@ -1,1 +1,1 @@
-"""Skills cloned from demonstrations (after RLBC: Strudel et al., 2020)."""
+"""Behaviour cloning of skills from demonstrations (after RLBC: Strudel et al., 2020)."""

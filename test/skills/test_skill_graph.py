@@ -1,3 +1,5 @@
+"""The skill-graph planner."""
+
 from collections import Counter
 
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.skills.planner import Rule, SkillGraph
+from ros_rl.skills.planner import SkillGraph, SkillRule
 
 WORKSHOP = """
 fleeting: [at_bench]
@@ -22,9 +24,9 @@ def graph_of(tmp_path, text):
     return SkillGraph.read(str(tmp_path / "graph.yaml"))
 
 
-def test_stock_and_surplus_are_used_and_what_is_fleeting_comes_last(tmp_path):
+def test_a_plan_uses_initial_and_surplus_facts_and_obtains_fleeting_ones_last(tmp_path):
     graph = graph_of(tmp_path, WORKSHOP)
-    for _ in range(2):  # it keeps no state
+    for _ in range(2):  # Planning keeps no state.
         assert graph.plan(Counter(axe=1, log=1, at_bench=1), Counter(box=1)) == ["saw", "fell", "saw", "go", "build"]
     assert graph.plan(Counter(log=3), Counter(box=2)).count("saw") == 3
     assert graph.plan(Counter(box=1), Counter(box=1)) == []
@@ -39,7 +41,7 @@ def test_an_unreachable_goal_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         ("skills: {a: {consumes: y, obtains: x}, b: {requires: x, obtains: y}}", "a needs b needs a"),
         ("skills: {a: {obtain: x}}", "Did you mean 'obtains'"),
@@ -54,22 +56,24 @@ def test_an_unreachable_goal_is_refused_by_name(tmp_path):
     ],
     ids=range(10),
 )
-def test_a_bad_graph_is_refused(tmp_path, text, complaint):
-    with pytest.raises(RosRlError, match=complaint):
+def test_a_bad_graph_is_refused(tmp_path, text, message):
+    with pytest.raises(RosRlError, match=message):
         graph_of(tmp_path, text)
 
 
 @given(st.lists(st.tuples(*[st.lists(st.integers(0, 5), max_size=2)] * 2, st.integers(1, 3)), min_size=1, max_size=6))
-def test_a_plan_can_be_carried_out(specs):
+def test_a_plan_meets_every_precondition_and_reaches_its_goal(specs):
     rules = {
-        f"s{at}": Rule(*(Counter(f"f{n % at}" for n in needs if at) for needs in both), Counter({f"f{at}": made}))
-        for at, (*both, made) in enumerate(specs)
+        f"s{index}": SkillRule(
+            *(Counter(f"f{n % index}" for n in needs if index) for needs in both), Counter({f"f{index}": count})
+        )
+        for index, (*both, count) in enumerate(specs)
     }
-    want, stock = Counter({f"f{len(specs) - 1}": 2, "f0": 2}), Counter()
+    want, state = Counter({f"f{len(specs) - 1}": 2, "f0": 2}), Counter()
     for skill in SkillGraph(rules, frozenset(), want).plan(Counter(), want):
-        assert rules[skill].consumes + rules[skill].requires <= stock
-        stock = stock - rules[skill].consumes + rules[skill].obtains
-    assert want <= stock
+        assert rules[skill].consumes + rules[skill].requires <= state
+        state = state - rules[skill].consumes + rules[skill].obtains
+    assert want <= state
 
 
 def test_the_command_prints_the_bundled_plan(cli):
