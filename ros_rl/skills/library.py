@@ -23,7 +23,7 @@ from ros_rl.skills.context import HOVER_M, SkillContext
 from ros_rl.skills.explorer import Search
 from ros_rl.skills.goals import PushMdp, PushOnHeightmapMdp, ReachMdp
 from ros_rl.skills.intercept import intercept
-from ros_rl.skills.loading import load_actor, load_skill_set
+from ros_rl.skills.loading import ActorFactory, load_actor, load_skill_set
 from ros_rl.skills.master import MasterMdp, SkillSet
 from ros_rl.skills.mdp import SkillMdp
 from ros_rl.skills.planner import Facts, SkillGraph, UnreachableError
@@ -124,7 +124,10 @@ class SkillLibrary:
 
     def _make_goal_skill(self, mdp_class: type[ReachMdp] | type[PushMdp], setting_name: str) -> Skill:
         mdp = mdp_class(self._settings)
-        baselines = {"script": lambda: mdp_class.script, "random": partial(self._random_actor, mdp)}
+        baselines: dict[str, ActorFactory] = {
+            "script": lambda: mdp_class.script,
+            "random": partial(self._random_actor, mdp),
+        }
         new_actor = load_actor(mdp, setting_name, baselines)
         return lambda context, goal_m: mdp.solve(context, goal_m, new_actor())
 
@@ -149,7 +152,11 @@ class SkillLibrary:
         mdp = MasterMdp(self._settings, self._skill_set)
         if self._skill_set.names == [FLAT_SKILL]:
             return lambda context, goal_m: mdp.solve(context, goal_m, mdp.in_order())
-        baselines = {"fixed": mdp.in_order, "looping": mdp.in_order, "random": partial(self._random_actor, mdp)}
+        baselines: dict[str, ActorFactory] = {
+            "fixed": mdp.in_order,
+            "looping": mdp.in_order,
+            "random": partial(self._random_actor, mdp),
+        }
         new_actor = load_actor(mdp, "master", baselines)
         max_calls = len(self._skill_set.names) if self._settings.skills.master == "fixed" else mdp.max_steps
         return lambda context, goal_m: mdp.solve(context, goal_m, new_actor(), max_calls)

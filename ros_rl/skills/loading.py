@@ -11,6 +11,8 @@ from ros_rl.skills.mdp import SkillMdp
 from ros_rl.skills.planner import BUNDLED
 from ros_rl.store.model_paths import resolve_model
 
+ActorFactory = Callable[[], Actor]  # Creates an actor for one episode.
+
 
 def load_skill_set(settings: Settings) -> SkillSet:
     """Return the low-level skills that `skills.cloned` names: a behaviour-cloning policy, or the scripts."""
@@ -19,7 +21,7 @@ def load_skill_set(settings: Settings) -> SkillSet:
     return BehaviorCloningPolicy.load(_resolve(settings, "cloned", ("scripts",)))
 
 
-def load_actor(mdp: SkillMdp, setting_name: str, baselines: Mapping[str, Callable[[], Actor]]) -> Callable[[], Actor]:
+def load_actor(mdp: SkillMdp, setting_name: str, baselines: Mapping[str, ActorFactory]) -> ActorFactory:
     """Return a function that creates an actor for one episode of the MDP.
 
     Args:

@@ -32,7 +32,7 @@ def sample_goal_m(skill_task: str, seed: int, workspace: Workspace) -> Array | N
     """
     low_m, high_m = np.array(workspace.bounds_m[::2]), np.array(workspace.bounds_m[1::2])
     margin_m = np.minimum([GOAL_MARGIN_M, GOAL_MARGIN_M, _GOAL_Z_MARGIN_M], (high_m - low_m) / 2)
-    point_m = np.random.default_rng([seed, 3]).uniform(low_m + margin_m, high_m - margin_m)
+    point_m: Array = np.random.default_rng([seed, 3]).uniform(low_m + margin_m, high_m - margin_m)
     if skill_task == REACH:
         return point_m
     return point_m[:2] if skill_task in PUSHES else None

@@ -57,7 +57,8 @@ def trained_learner(updates, pixels=False, **changes):
         "imagine_after": 0,
         "joint_after": 0,
         "held_out": 0.2,
-    } | changes
+    }
+    lookahead |= changes
     settings = configured(
         **{f"lookahead__{name}": each for name, each in lookahead.items()},
         agent__width=24,
@@ -150,9 +151,8 @@ def test_the_transition_gradient_reaches_the_encoder_only_through_its_gate(joint
     learner, _ = trained_learner(1, pixels=True)
     learner.model.zero_grad()
     batch = learner.training_buffer.sample(1, np.random.default_rng(0))
-    model_losses(learner.model, learner.target, batch, GradientGates(joint=joint, image_encoder=False), 0.0)[
-        "transition"
-    ].backward()
+    gates = GradientGates(joint=joint, image_encoder=False)
+    model_losses(learner.model, learner.target, batch, gates, 0.0)["transition"].backward()
     assert (learner.model.encoder[0].weight.grad is not None) == joint
     assert all(each.grad is None for each in [*learner.model.pixels.parameters(), *learner.target.parameters()])
     assert not learner.target.training
