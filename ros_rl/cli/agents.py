@@ -1,4 +1,4 @@
-"""`train --env` and `eval --env`."""
+"""`train --env` and `eval --env`: agents on Gymnasium environments."""
 
 import shlex
 from argparse import Namespace
@@ -6,12 +6,13 @@ from dataclasses import asdict
 
 from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import given_settings, policy_settings, settings_of
+from ros_rl.cli.settings import policy_settings, settings_of, user_settings
 from ros_rl.core.agent_settings import LOOKAHEAD
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 
-_OF_TASKS = {
+# The flags that only push, grasp and place tasks take, by attribute name.
+_TASK_FLAGS = {
     "task": "--task",
     "network": "--network",
     "demos": "--demos",
@@ -22,44 +23,49 @@ _ONLY_PPO = "With --env, only PPO's training takes --workers, and nothing takes 
 
 
 def train(arguments: Namespace) -> None:
+    """Train DQN, PPO or the look-ahead planner on the environment of --env."""
     from ros_rl.foresight.lookahead.training import train_lookahead
     from ros_rl.training.agents import train_agent, tuned
 
-    _refuse_others(arguments, _OF_TASKS | {"policy": "--policy"})
-    agent = Settings().updated(given_settings(arguments)).agent
+    _refuse_task_flags(arguments, _TASK_FLAGS | {"policy": "--policy"})
+    agent = Settings().updated(user_settings(arguments)).agent
     if arguments.sources and agent.algorithm != LOOKAHEAD:
         raise RosRlError("--from is not for DQN or PPO, which learn from their own steps. Add --algorithm lookahead.")
     scope = f"{_environment_scope(agent.env)} {effects.RUN} run.actions agent.* dqn.* ppo.*"
-    scope += " lookahead.* -lookahead.model" * (agent.algorithm == LOOKAHEAD) + " source.remap" * bool(
-        arguments.sources
-    )
+    if agent.algorithm == LOOKAHEAD:
+        scope += " lookahead.* -lookahead.model"
+    if arguments.sources:
+        scope += " source.remap"
     defaults = tuned(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
     settings = settings_of(arguments, defaults, scope)
     if settings.run.on_workers:
         if agent.algorithm != "ppo" or settings.run.ray:
             raise RosRlError(_ONLY_PPO)
-        if (
-            copies := settings_of(arguments, {"ppo.envs": settings.run.workers}, scope).ppo.envs
-        ) != settings.run.workers:
-            raise RosRlError(f"--workers is the number of PPO's copies, but ppo.envs is {copies}. Leave one out.")
-        settings = settings.updated({"ppo.envs": copies, "ppo.workers": True})
+        workers = settings.run.workers
+        env_count = settings_of(arguments, {"ppo.envs": workers}, scope).ppo.envs
+        if env_count != workers:
+            raise RosRlError(
+                f"--workers {workers} is the number of PPO's environments, but ppo.envs is {env_count}. Leave one out."
+            )
+        settings = settings.updated({"ppo.envs": env_count, "ppo.workers": True})
     if agent.algorithm == LOOKAHEAD:
         summary = train_lookahead(settings, arguments.sources, arguments.command, progress)
     else:
         summary = train_agent(settings, arguments.command, progress)
     command = shlex.join(["ros-rl", "eval", "--env", agent.env, "--policy", arguments.folder])
-    lately = f"Lately, {summary}\nThose explore too. " * bool(summary.trials)
-    show(arguments, asdict(summary), f"{lately}Judge the result with `{command}`.")
+    recent = f"In the latest episodes, {summary}\nThese include exploration. " if summary.trials else ""
+    show(arguments, asdict(summary), f"{recent}Evaluate the result with `{command}`.")
 
 
 def evaluate(arguments: Namespace) -> None:
+    """Evaluate an agent on the environment of --env."""
     from ros_rl.training.agents import evaluate_agent
     from ros_rl.training.metrics import summarize_episodes
 
-    _refuse_others(arguments, _OF_TASKS)
-    scope = _environment_scope(str(given_settings(arguments)["agent.env"]))
+    _refuse_task_flags(arguments, _TASK_FLAGS)
+    scope = _environment_scope(str(user_settings(arguments)["agent.env"]))
     scope += " run.trials run.policy agent.env agent.encoder lookahead.horizon lookahead.commit lookahead.score"
-    settings = policy_settings(arguments, {"run.trials": 100}, scope, scene=True)
+    settings = policy_settings(arguments, {"run.trials": 100}, scope, inherit_scene=True)
     if settings.run.on_workers:
         raise RosRlError(_ONLY_PPO)
     summary = summarize_episodes(settings.agent.env, evaluate_agent(settings, progress))
@@ -67,12 +73,12 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def _environment_scope(env: str) -> str:
-    """Only the environments of the simulated arm take its settings."""
+    """Return an environment's scope. Only those that simulate the arm use the workcell's settings."""
     has_arm = "ros_rl/" in env and "ros_rl/Arena" not in env
     scope = f"run.seed wrappers.* dynamics.* network.device {effects.WORKERS}"
     return f"{scope} {effects.SIMULATOR} -task.name {effects.SKILLS}" if has_arm else scope
 
 
-def _refuse_others(arguments: Namespace, flags: dict[str, str]) -> None:
+def _refuse_task_flags(arguments: Namespace, flags: dict[str, str]) -> None:
     if given := [flag for name, flag in flags.items() if getattr(arguments, name, None)]:
         raise RosRlError(f"{given[0]} is for push, grasp and place, and not for --env. Leave one of them out.")

@@ -1,4 +1,4 @@
-"""Commands on bags, and on other programs' logs."""
+"""The commands that read ROS bags and other programs' logs: `bag` and `import`."""
 
 import tempfile
 from argparse import Namespace
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import action_figures, action_text, progress, show
+from ros_rl.cli.output import action_fields, action_text, progress, show
 from ros_rl.cli.settings import policy_settings, settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
@@ -17,7 +17,7 @@ from ros_rl.core.settings import Settings
 
 
 def inspect(arguments: Namespace) -> None:
-    """say what a bag holds, and what it is good for"""
+    """List a bag's topics, and say what ros-rl can use it for."""
     from ros_rl.store.bags.survey import survey
     from ros_rl.store.sources import open_bag
 
@@ -28,15 +28,15 @@ def inspect(arguments: Namespace) -> None:
     lines = [f"{arguments.bag}: {bag.counts.total():,} messages in {bag.duration_s:.1f} s, {bag.size / 1e6:,.1f} MB"]
     lines += ["{messages:>10,}  {name}  ({type})".format(**topic) for topic in topics]
     lines += [f"{'yes' if each.ready else 'no':3}  {each.name:9}  {each.message}" for each in uses]
-    figures = {"duration": bag.duration_s, "topics": topics, "uses": list(map(asdict, uses)), "problems": bag.problems}
-    show(arguments, figures, "\n".join([*lines, *bag.problems]))
+    result = {"duration": bag.duration_s, "topics": topics, "uses": list(map(asdict, uses)), "problems": bag.problems}
+    show(arguments, result, "\n".join([*lines, *bag.problems]))
 
 
 def preview(arguments: Namespace) -> None:
-    """draw what a policy would do on a bag's camera frames"""
+    """Draw the action that a policy would choose on a bag's camera frames."""
     scope = f"{effects.POLICY} {effects.CAMERA_BAG} picture.*"
     settings = policy_settings(
-        arguments, {"run.mode": "eval"}, lambda own: scope + effects.new_network(own), scene=False
+        arguments, {"run.mode": "eval"}, lambda given: scope + effects.architecture_scope(given), inherit_scene=False
     )
     if not 0 <= arguments.every < float("inf"):
         raise RosRlError(f"--every is {arguments.every:g}. Give it in seconds, or 0 for every frame.")
@@ -58,7 +58,7 @@ def preview(arguments: Namespace) -> None:
             write_atomically(
                 file, encode_png(value_picture(decision, settings.picture.masks, settings.picture.rotations))
             )
-            frames.append({"time": time_s, "picture": str(file)} | action_figures(decision.action))
+            frames.append({"time": time_s, "picture": str(file)} | action_fields(decision.action))
             progress(f"{time_s:8.1f} s  {action_text(decision.action)}")
     show(
         arguments,
@@ -68,7 +68,7 @@ def preview(arguments: Namespace) -> None:
 
 
 def _check_preview_folder(arguments: Namespace, settings: Settings) -> None:
-    """Numbered images are replaced only beside the heightmaps of an earlier preview. Others may be a dataset's."""
+    """Refuse to replace a numbered image that has no preview's heightmap beside it, since it may be user data."""
     from ros_rl.store.outputs import HEIGHTMAP, check_output
 
     background = Path(settings.camera.background).expanduser()
@@ -81,7 +81,7 @@ def _check_preview_folder(arguments: Namespace, settings: Settings) -> None:
 
 
 def import_bag(arguments: Namespace) -> None:
-    """recover the grasps and places of a bag that other software recorded, as a run to review"""
+    """Recover the grasps and places in another program's bag, and write them as a run to review."""
     from ros_rl.core.records import Trial, Verdict
     from ros_rl.store.bags.recovery import ActionRecovery
     from ros_rl.store.sources import open_bag
@@ -97,37 +97,40 @@ def import_bag(arguments: Namespace) -> None:
             yield from (intent, transition.result)
             if score.finished:
                 yield Trial(intent.trial, steps, "ruined" if score.setback else "finished", Verdict(not score.setback))
-            facts = {"action": intent.sequence, "trial": intent.trial, "time": recovery.times_s[-1]}
-            actions.append(facts | action_figures(intent.action) | {"succeeded": score.succeeded})
-            how = "succeeded" if score.succeeded else "failed"
-            lines.append(f"{intent.sequence:5}  {facts['time']:8.1f} s  {action_text(intent.action, False)}: {how}")
+            fields = {"action": intent.sequence, "trial": intent.trial, "time": recovery.times_s[-1]}
+            actions.append(fields | action_fields(intent.action) | {"succeeded": score.succeeded})
+            outcome = "succeeded" if score.succeeded else "failed"
+            description = action_text(intent.action, with_value=False)
+            lines.append(f"{intent.sequence:5}  {fields['time']:8.1f} s  {description}: {outcome}")
 
     with open_bag(arguments.bag, settings, progress) as bag:
-        _write(settings, arguments.command, entries(ActionRecovery(bag, settings)))
-    lines.append(f"{arguments.folder}: look at them with `ros-rl report`, and mend any with `ros-rl correct`.")
+        _write_run(settings, arguments.command, entries(ActionRecovery(bag, settings)))
+    lines.append(f"{arguments.folder}: review them with `ros-rl report`, and relabel any with `ros-rl correct`.")
     show(arguments, {"actions": actions, "problems": bag.problems}, "\n".join(lines))
 
 
 def import_good_robot(arguments: Namespace) -> None:
-    """turn a log folder of Good Robot or VPG, or a folder of its demonstrations, into a run"""
+    """Convert a log folder of Good Robot or VPG (Visual Pushing and Grasping), or its demonstrations, into a run."""
     from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
     from ros_rl.store.good_robot.log import UpstreamLog
 
     scope = f"task.* {effects.RUN}"
     if UpstreamDemonstrations.are_in(arguments.log):
-        shown = UpstreamDemonstrations(arguments.log)
-        settings = replace(settings_of(arguments, {"task.name": SHOWN}, scope), workspace=shown.workspace)
-        actions, trials = _write(_as_imported(settings, arguments), arguments.command, shown.entries(settings))
-        counts = {"actions": actions, "trials": trials, "pictured": actions, "problems": shown.problems}
+        demonstrations = UpstreamDemonstrations(arguments.log)
+        settings = replace(settings_of(arguments, {"task.name": SHOWN}, scope), workspace=demonstrations.workspace)
+        actions, trials = _write_run(
+            _as_imported(settings, arguments), arguments.command, demonstrations.entries(settings)
+        )
+        counts = {"actions": actions, "trials": trials, "pictured": actions, "problems": demonstrations.problems}
         text = f"{arguments.folder}: {trials} demonstrations of {actions} actions in all, for `ros-rl imitate`."
-        return show(arguments, {"task": settings.task.name, **counts}, "\n".join([*shown.problems[:20], text]))
+        return show(arguments, {"task": settings.task.name, **counts}, "\n".join([*demonstrations.problems[:20], text]))
     log = UpstreamLog(arguments.log)
     settings = _as_imported(
         replace(settings_of(arguments, {"task.name": log.task}, scope), workspace=log.workspace), arguments
     )
     log.task = settings.task.name
-    actions, trials = _write(settings, arguments.command, log.entries(settings.task.blocks))
-    figures = {
+    actions, trials = _write_run(settings, arguments.command, log.entries(settings.task.blocks))
+    result = {
         "task": log.task,
         "actions": actions,
         "trials": trials,
@@ -135,16 +138,19 @@ def import_good_robot(arguments: Namespace) -> None:
         "problems": log.problems,
     }
     text = f"{arguments.folder}: {actions} actions and {trials} finished trials of {log.task}. "
-    text += f"{log.pictured} of the actions have their pictures, and can be learned from."
-    return show(arguments, figures, "\n".join([*log.problems[:20], text]))
+    text += f"{log.pictured} of the actions have their heightmaps, and can be learned from."
+    return show(arguments, result, "\n".join([*log.problems[:20], text]))
 
 
 def _as_imported(settings: Settings, arguments: Namespace) -> Settings:
     return settings.updated({"run.mode": "eval", "run.policy": "imported", "run.folder": arguments.folder})
 
 
-def _write(settings: Settings, command: str, entries: Iterable[Any]) -> tuple[int, int]:
-    """Beside its place, and then moved there, so that a failed import leaves nothing."""
+def _write_run(settings: Settings, command: str, entries: Iterable[Any]) -> tuple[int, int]:
+    """Write a new run, and return its numbers of actions and trials.
+
+    It is written in a temporary folder and then renamed, so that a failed import leaves nothing behind.
+    """
     from ros_rl.store.run_writer import RunWriter
 
     folder = Path(settings.run.folder).expanduser()
@@ -155,10 +161,10 @@ def _write(settings: Settings, command: str, entries: Iterable[Any]) -> tuple[in
         with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as scratch:
             with RunWriter(settings, command, Path(scratch, "run")) as run:
                 run.record_all(entries)
-                position = run.position()
-            if not position.finished_actions:
-                raise RosRlError("No action was found. For a bag, `ros-rl bag inspect` says what it is good for.")
+                cursor = run.position()
+            if not cursor.finished_actions:
+                raise RosRlError("No action was found. For a bag, `ros-rl bag inspect` says what it can be used for.")
             Path(scratch, "run").rename(folder)
     except OSError as error:
         raise RosRlError(f"Cannot write the run '{folder}': {error.strerror}. Check the path.") from None
-    return position.finished_actions, position.finished_trials
+    return cursor.finished_actions, cursor.finished_trials

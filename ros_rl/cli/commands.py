@@ -1,6 +1,10 @@
-"""Every command and its flags. A command's help is its handler's docstring."""
+"""Declares every command and its flags.
+
+A command's help is its handler's docstring. The list of commands shows only the first line.
+"""
 
 import argparse
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,327 +14,502 @@ from ros_rl import __version__
 from ros_rl.cli import (
     bags,
     benchmarks,
+    demonstrations,
     foresight,
     frames,
     graph,
+    language,
     learning,
     networks,
     options,
-    reference,
     runs,
     skills,
     sweeps,
-    teaching,
     workcell,
 )
 from ros_rl.cli.parser import Parser
+from ros_rl.cli.settings import list_settings
 from ros_rl.core.learning_settings import NETWORKS
-from ros_rl.core.robot_settings import ROBOTS
 
-_NETWORK = f"{', '.join(NETWORKS)} (default: {NETWORKS[0]})"
-_SCENES = "scene files (YAML, or VPG's) or folders of them, to clear in turn"
-_ENV = "a Gymnasium environment in place of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
-_POLICY = "a run folder, a checkpoint, random or heuristic (default: the bundled policy)"
+_DESCRIPTION = (
+    "Train, evaluate and run reinforcement-learning policies that make a robot arm push, grasp and place, in "
+    "simulation or through ROS 2."
+)
+_EPILOG = "Start with `ros-rl demo`. For a command's flags, run `ros-rl COMMAND --help`."
+_NETWORK_HELP = f"the Q-network architecture: {', '.join(NETWORKS)} (default: {NETWORKS[0]})"
+_SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials clear each scene in turn"
+_ENV_HELP = "use a Gymnasium environment instead of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
+_POLICY_HELP = "a run folder, a checkpoint file, random or heuristic (default: the task's bundled policy)"
+_INITIAL_POLICY_HELP = "initial weights: a run folder, a checkpoint file or bundled[:TASK] (default: random weights)"
+_HEIGHTMAP_HELP = "a heightmap file from `ros-rl heightmap`"
 
 
 @dataclass(frozen=True)
-class _Commands:
-    """Of `ros-rl`, or of a group such as `ros-rl skill`."""
+class _CommandGroup:
+    """The subcommands of `ros-rl`, or of a group such as `ros-rl skill`."""
 
     subparsers: Any
 
-    def command(self, name: str, handler: Callable[..., int | None], json: bool = True) -> options.Add:
+    def command(self, name: str, handler: Callable[..., int | None], json: bool = True) -> options.AddArgument:
+        """Declare a command, with a --json flag unless `json` is false, and return its `add_argument`."""
+        description = inspect.getdoc(handler) or ""
         parser: argparse.ArgumentParser = self.subparsers.add_parser(
-            name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False
+            name, help=description.partition("\n")[0], description=description, allow_abbrev=False
         )
         parser.set_defaults(handler=handler)
         if json:
-            parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+            parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
         return parser.add_argument
 
-    def group(self, name: str, about: str) -> "_Commands":
-        parser = self.subparsers.add_parser(name, help=about, description=about)
-        return _Commands(parser.add_subparsers(metavar="WHAT", required=True))
+    def group(self, name: str, description: str) -> "_CommandGroup":
+        """Declare a command that has subcommands, and return their group."""
+        parser = self.subparsers.add_parser(name, help=description, description=description)
+        return _CommandGroup(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
 
 
 def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
-    """And the commands' names."""
-    parser = Parser(prog="ros-rl", description="An arm that teaches itself to push, grasp and place.")
+    """Return the argument parser and the names of its subcommands."""
+    parser = Parser(prog="ros-rl", description=_DESCRIPTION, epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=__version__)
-    commands = _Commands(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
-    subjects = _graph, _learning, _runs, _bags, _teaching, _skills, _foresight, _frames, _networks, _cell, _others
-    for declare in subjects:
+    commands = _CommandGroup(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
+    for declare in (
+        _graph,
+        _learning,
+        _runs,
+        _bags,
+        _language,
+        _demonstrations,
+        _skills,
+        _foresight,
+        _frames,
+        _networks,
+        _workcell,
+        _others,
+    ):
         declare(commands)
     return parser, list(commands.subparsers.choices)
 
 
-def _graph(commands: _Commands) -> None:
+def _graph(commands: _CommandGroup) -> None:
     add = commands.command("demo", graph.demo)
-    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one in runs/)")
+    add("--out", type=Path, metavar="RUN", help="the run folder to log to (default: a new one in runs/)")
 
     add = commands.command("launch", graph.launch, json=False)
-    add("file", help="such as sim.launch.xml")
+    add("file", help="the launch file, such as sim.launch.xml")
     add("arguments", nargs="*", default=[], metavar="name:=value", help="the launch file's arguments")
 
 
-def _learning(commands: _Commands) -> None:
+def _learning(commands: _CommandGroup) -> None:
     add = commands.command("train", learning.train)
     options.simulation_options(add)
     add(
         "--actions",
         metavar="N",
-        help="train until the run holds this many of its own (default: 2000; 0 with --from; with --env, as tuned)",
+        help="train until the run has taken this many actions, not counting imported ones (default: 2000; 0 with "
+        "--from; with --env, the number tuned for that environment)",
     )
-    add("--env", metavar="ID", help=_ENV)
+    add("--env", metavar="ID", help=_ENV_HELP)
     add("--algorithm", help="with --env: dqn, ppo or lookahead (default: ppo)")
-    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
-    add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
-    add("--network", help=_NETWORK)
-    options.sources_option(add, "bags and runs to learn from first")
-    add("--demos", type=Path, nargs="+", default=[], metavar="PATH", help="bags and runs whose successes to favour")
-    add("--rescore", action="store_const", const=True, help="work their rewards out anew, for this task and settings")
-    add("--reproject", action="store_const", const=True, help="make the bags' heightmaps anew from their frames")
-    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES)
-    options.worker_options(add, "simulators that act")
-    options.reading_options(add)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder for the log and the checkpoints")
+    add("--policy", metavar="P", help=_INITIAL_POLICY_HELP)
+    add("--network", help=_NETWORK_HELP)
+    options.sources_option(add, "bags and run folders to learn from offline, before acting")
+    add(
+        "--demos",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="bags and run folders of demonstrations, whose successful actions are replayed more often",
+    )
+    add(
+        "--rescore",
+        action="store_const",
+        const=True,
+        help="recompute the rewards of the imported actions, for this task and these settings",
+    )
+    add("--reproject", action="store_const", const=True, help="recompute a bag's heightmaps from its camera frames")
+    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    options.worker_options(add, "simulators to run")
+    options.bag_reading_options(add)
 
     add = commands.command("eval", learning.evaluate)
     options.simulation_options(add)
-    add("--trials", metavar="N", help="(default: 100)")
-    add("--env", metavar="ID", help=_ENV)
-    add("--policy", metavar="P", help=_POLICY)
-    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES)
-    add("--learn", dest="mode", action="store_const", const="adapt", help="learn within each trial, then forget it")
-    options.worker_options(add, "trials to play")
+    add("--trials", metavar="N", help="the number of trials, or episodes (default: 100)")
+    add("--env", metavar="ID", help=_ENV_HELP)
+    add("--policy", metavar="P", help=_POLICY_HELP)
+    add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    add(
+        "--learn",
+        dest="mode",
+        action="store_const",
+        const="adapt",
+        help="keep learning during each trial, and restore the weights after it",
+    )
+    options.worker_options(add, "trials to run")
 
     add = commands.command("sweep", sweeps.sweep)
     options.settings_options(add)
-    add("--out", dest="folder", metavar="DIR", required=True, help="the folder for the runs")
-    add("--seeds", nargs="+", default=["0"], metavar="S", help="to train with (default: 0)")
-    add("--vary", nargs="+", action="append", default=[], metavar=("NAME", "VALUE"), help="may be repeated")
-    add("--actions", metavar="N", help="to train each run for (default: 2000)")
-    add("--trials", metavar="N", help="to evaluate each run on (default: 100)")
-    add("--eval-seed", dest="seed", metavar="S", help="seeds those trials, which are the same for all (default: 0)")
-    add("--policy", metavar="P", help="a run folder, a checkpoint or bundled[:TASK] to start from (default: scratch)")
-    add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
+    add("--out", dest="folder", metavar="DIR", required=True, help="the folder that will hold all the runs")
+    add("--seeds", nargs="+", default=["0"], metavar="S", help="the training seeds (default: 0)")
+    add(
+        "--vary",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="a setting and the values to try; repeat the flag to vary several",
+    )
+    add("--actions", metavar="N", help="training actions for each run (default: 2000)")
+    add("--trials", metavar="N", help="evaluation trials for each run (default: 100)")
+    add("--eval-seed", dest="seed", metavar="S", help="the seed of the evaluation, the same for all runs (default: 0)")
+    add("--policy", metavar="P", help=_INITIAL_POLICY_HELP)
+    options.robot_option(add)
     options.worker_options(add, "runs to train")
 
 
-def _runs(commands: _Commands) -> None:
+def _runs(commands: _CommandGroup) -> None:
     add = commands.command("report", runs.report)
-    add("runs", type=Path, nargs="+", metavar="RUN", help="run folders")
-    add("--out", type=Path, metavar="HTML", help="where to write the page (default: report.html, in RUN if it is one)")
-    add(
-        "--show", type=int, nargs="+", default=[], metavar="TRIAL", help="the trials to step through (default: a dozen)"
-    )
-    add("--follow", action="store_true", help="keep the page up with a live run, until Ctrl-C")
-
-    add = commands.command("export", runs.export)
-    add("run", type=Path, metavar="RUN", help="a run folder")
-    add("--bag", type=Path, metavar="DIR", help="a new rosbag2 of its whole log")
-    add("--csv", type=Path, metavar="FILE", help="one row for each action")
-    add("--tensorboard", type=Path, metavar="DIR", help="completion, successes, reward and loss")
-    add("--follow", action="store_true", help="keep the last two up with a live run, until Ctrl-C")
-
-    add = commands.command("correct", runs.correct)
-    add("run", type=Path, metavar="RUN", help="a run folder")
-    add("action", type=int, metavar="N", help="the action's number")
-    add("verdict", help="success, failure or discard")
-    add("--name", default="", help="in a hub's run, the name of the cell")
-
-
-def _bags(commands: _Commands) -> None:
-    uses = commands.group("bag", "look into a bag")
-    add = uses.command("inspect", bags.inspect)
-    options.bag_options(add)
-    add = uses.command("preview", bags.preview)
-    options.bag_options(add)
-    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the pictures and heightmaps")
-    add("--policy", metavar="P", help=_POLICY)
-    add("--every", type=float, default=1.0, metavar="S", help="seconds from one frame to the next (default: 1)")
-
-    kinds = commands.group("import", "make a run of what other software recorded")
-    add = kinds.command("bag", bags.import_bag)
-    options.bag_options(add)
-    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
-    add = kinds.command("good-robot", bags.import_good_robot)
-    add("log", type=Path, metavar="DIR", help="the folder that holds transitions/")
-    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
-    add("--task", help=f"{options.TASK} (default: as the log says)")
-    options.file_options(add)
-
-
-def _teaching(commands: _Commands) -> None:
-    add = commands.command("say", teaching.say)
-    add("steps", nargs="+", metavar="STEP", help="such as 'put the red block on the green one'")
-    add("--model", metavar="FILE", help="of `language train`, or random (default: the bundled one)")
-    add("--picture", type=Path, metavar="PNG", help="draw what was understood")
-    add("--heightmap", type=Path, metavar="NPZ", help="only say what one step means on this table")
-    add("--blocks", metavar="LIST", help="in simulation: such as 'red, blue arch' (default: red, green, blue, yellow)")
-    options.any_cell_options(add)
-
-    add = commands.group("language", "the model that understands commands").command("train", teaching.train_language)
-    options.kept_out_option(add, "the .safetensors file")
-    options.sources_option(add, "go on, with your runs and bags")
-    add("--captions", type=Path, metavar="CSV", help="your own words for the moves of one run: action, command")
-    add("--model", metavar="FILE", help="with --from: the model to go on from (default: the bundled one)")
-    add("--steps", type=int, metavar="N", help="updates (default: 6000, or 600 with --from)")
-    add("--tables", type=int, metavar="N", help="simulated tables (default: 2400, or 200 with --from)")
-    add("--seed", metavar="S", help="(default: 0)")
-    options.settings_options(add)
-
-    add = commands.command("teach", teaching.teach)
-    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder for the demonstrations")
-    add("--task", help=f"{options.TASK} (default: shown, which is whatever you show)")
-    add("--trials", metavar="N", help="end when the run holds this many (default: 2)")
-    add("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: a free one)")
-    options.any_cell_options(add)
-
-    add = commands.command("imitate", teaching.imitate)
-    add("sources", type=Path, nargs="+", metavar="PATH", help="runs and bags that show the task")
-    options.kept_out_option(add, "the policy")
+    add("runs", type=Path, nargs="+", metavar="RUN", help="one or more run folders")
+    add("--out", type=Path, metavar="HTML", help="the page to write (default: report.html; for one run, in its folder)")
     add(
         "--show",
         type=int,
         nargs="+",
         default=[],
         metavar="TRIAL",
-        help="the trials to imitate (default: the first two)",
+        help="the numbers of the trials to show action by action (default: a dozen of them)",
     )
-    add("--with", dest="policies", nargs="+", metavar="P", help="whose embeddings (default: the other building tasks')")
+    add("--follow", action="store_true", help="keep updating the page as the run goes on, until Ctrl-C")
+
+    add = commands.command("export", runs.export)
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("--bag", type=Path, metavar="DIR", help="write the whole log as a new rosbag2")
+    add("--csv", type=Path, metavar="FILE", help="write a table with one row for each action")
+    add("--tensorboard", type=Path, metavar="DIR", help="write completion, successes, reward and loss as scalars")
+    add("--follow", action="store_true", help="keep updating --csv and --tensorboard as the run goes on, until Ctrl-C")
+
+    add = commands.command("correct", runs.correct)
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("action", type=int, metavar="N", help="the action's number, as the report shows it")
+    add("verdict", help="the new label: success, failure or discard")
+    add("--name", default="", help="in a run that several workcells share, the name of the one that took the action")
+
+
+def _bags(commands: _CommandGroup) -> None:
+    group = commands.group("bag", "Inspect a ROS bag, or preview a policy on its camera frames.")
+    add = group.command("inspect", bags.inspect)
+    options.bag_options(add)
+
+    add = group.command("preview", bags.preview)
+    options.bag_options(add)
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the pictures and heightmaps")
+    add("--policy", metavar="P", help=_POLICY_HELP)
+    add(
+        "--every",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="seconds between the frames used, or 0 for all (default: 1)",
+    )
+
+    group = commands.group("import", "Convert other software's recordings into a run folder.")
+    add = group.command("bag", bags.import_bag)
+    options.bag_options(add)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
+
+    add = group.command("good-robot", bags.import_good_robot)
+    add("log", type=Path, metavar="DIR", help="the log folder, which contains transitions/")
+    add("--out", dest="folder", metavar="RUN", required=True, help="the new run folder")
+    add("--task", help=f"{options.TASK_HELP} (default: the one in the log)")
+    options.config_options(add)
+
+
+def _language(commands: _CommandGroup) -> None:
+    add = commands.command("say", language.say)
+    add("steps", nargs="+", metavar="STEP", help="one move in English, such as 'put the red block on the green one'")
+    add(
+        "--model",
+        metavar="FILE",
+        help="a model from `ros-rl language train`, or random for a baseline (default: the bundled model)",
+    )
+    add("--picture", type=Path, metavar="PNG", help="save a picture of the objects and the place that were understood")
+    add("--heightmap", type=Path, metavar="NPZ", help="interpret one step on this heightmap file, and move nothing")
+    add(
+        "--blocks",
+        metavar="LIST",
+        help="the simulated blocks, such as 'red, blue arch' (default: red, green, blue and yellow cubes)",
+    )
+    options.simulated_or_live_options(add)
+
+    group = commands.group("language", "Train the model that `ros-rl say` uses.")
+    add = group.command("train", language.train)
+    options.backed_up_output_option(add, "the model (.safetensors)")
+    options.sources_option(add, "run folders and bags to fine-tune on, instead of training from scratch")
+    add(
+        "--captions",
+        type=Path,
+        metavar="CSV",
+        help="with one run in --from: your own commands for its moves, in the columns action and command",
+    )
+    add("--model", metavar="FILE", help="with --from: the model to fine-tune (default: the bundled model)")
+    add("--steps", type=int, metavar="N", help="the number of gradient steps (default: 6000, or 600 with --from)")
+    add("--tables", type=int, metavar="N", help="the number of simulated scenes (default: 2400, or 200 with --from)")
+    options.seed_option(add)
+    options.settings_options(add)
+
+
+def _demonstrations(commands: _CommandGroup) -> None:
+    add = commands.command("teach", demonstrations.teach)
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder for the demonstrations")
+    add("--task", help=f"{options.TASK_HELP} (default: shown, a free-form task with no success check)")
+    add("--trials", metavar="N", help="stop when the run holds this many demonstrations (default: 2)")
+    add("--port", type=int, default=0, metavar="N", help="the page's port on 127.0.0.1 (default: any free port)")
+    options.simulated_or_live_options(add)
+
+    add = commands.command("imitate", demonstrations.imitate)
+    add("sources", type=Path, nargs="+", metavar="PATH", help="run folders and bags that demonstrate the task")
+    options.backed_up_output_option(add, "the policy (.safetensors)")
+    add(
+        "--show",
+        type=int,
+        nargs="+",
+        default=[],
+        metavar="TRIAL",
+        help="the numbers of the trials to imitate (default: the first two that finish the task)",
+    )
+    add(
+        "--with",
+        dest="policies",
+        nargs="+",
+        metavar="P",
+        help="the policies whose embeddings are matched (default: the bundled ones of the other building tasks)",
+    )
     options.settings_options(add, task_required=True)
-    options.reading_options(add)
+    options.bag_reading_options(add)
 
 
-def _skills(commands: _Commands) -> None:
-    uses = commands.group("skill", "closed-loop skills, their master and their planner")
-    add = uses.command("run", skills.run)
-    add("name", help=skills.NAMES)
-    add("--trials", metavar="N", help="in simulation (default: 100)")
-    add("--out", dest="folder", metavar="RUN", help="in simulation: a run folder to log them in")
-    add("--goal", type=float, nargs="+", default=[], metavar="M", help="on a live graph: x and y, and z for reach")
-    options.any_cell_options(add)
-    add = uses.command("plan", skills.plan)
-    add("--graph", default="bundled", metavar="FILE", help="a skill graph in YAML (default: that of fetch)")
-    add("--have", nargs="+", action="extend", default=[], metavar="FACT", help="repeat a fact to have several")
-    add("--want", nargs="+", action="extend", default=[], metavar="FACT", help="(default: the graph's goal)")
-    add = uses.command("record", skills.record)
-    options.kept_out_option(add, "the .safetensors file")
-    add("--episodes", type=int, default=200, metavar="N", help="(default: 200)")
-    add("--views", type=int, default=2, metavar="N", help="camera poses in each (default: 2)")
-    options.sources_option(add, "bags, instead of scripts", "BAG")
-    add("--skill", default="", metavar="NAME", help="the one that the bags show (default: as skills/active says)")
+def _skills(commands: _CommandGroup) -> None:
+    group = commands.group("skill", "Run, record, train and sequence closed-loop skills.")
+    add = group.command("run", skills.run)
+    add("name", help=skills.NAMES_HELP)
+    add("--trials", metavar="N", help="in simulation: the number of trials (default: 100)")
+    add("--out", dest="folder", metavar="RUN", help="in simulation: a run folder to log the trials to")
+    add(
+        "--goal",
+        type=float,
+        nargs="+",
+        default=[],
+        metavar="M",
+        help="with --live or --sim: the goal in metres, as X Y, or as X Y Z for reach",
+    )
+    options.simulated_or_live_options(add)
+
+    add = group.command("plan", skills.plan)
+    add(
+        "--graph",
+        default="bundled",
+        metavar="FILE",
+        help="a YAML file of skills with their preconditions and effects (default: the one that fetch uses)",
+    )
+    add(
+        "--have",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FACT",
+        help="the facts that hold at the start, such as cube_on_table; repeat one to have several of it",
+    )
+    add(
+        "--want",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FACT",
+        help="the facts that must hold at the end (default: the goal in the file)",
+    )
+
+    add = group.command("record", skills.record)
+    options.backed_up_output_option(add, "the demonstrations (.safetensors)")
+    add("--episodes", type=int, default=200, metavar="N", help="the number of episodes (default: 200)")
+    add("--views", type=int, default=2, metavar="N", help="camera viewpoints for each episode (default: 2)")
+    options.sources_option(add, "read the demonstrations from these bags, instead of simulating them", "BAG")
+    add(
+        "--skill",
+        default="",
+        metavar="NAME",
+        help="with --from: the skill that the bags show (default: read from the topic skills/active)",
+    )
     options.simulation_options(add)
-    options.reading_options(add)
+    options.bag_reading_options(add)
+
     for name, handler in (("clone", skills.clone), ("locate", skills.locate), ("search", skills.search)):
-        add = uses.command(name, handler)
-        add("demonstrations", type=Path, metavar="FILE", help="of `skill record`")
+        add = group.command(name, handler)
+        add("demonstrations", type=Path, metavar="FILE", help="the training data, from `ros-rl skill record`")
         if name == "clone":
-            options.kept_out_option(add, "the file")
-            add("--flat", action="store_true", help="one policy for the whole task, which is told no skill")
+            options.backed_up_output_option(add, "the policy (.safetensors)")
+            add("--flat", action="store_true", help="train one policy for the whole task, not divided into skills")
         else:
-            add("--test", type=Path, metavar="FILE", required=True, help="demonstrations from the other sensor")
+            add("--test", type=Path, metavar="FILE", required=True, help="the test data, from another depth sensor")
         if name == "search":
-            add("--rounds", type=int, default=40, metavar="N", help="pipelines to try (default: 40)")
-        add("--seed", metavar="S", help="(default: 0)")
-        options.file_options(add)
+            add("--rounds", type=int, default=40, metavar="N", help="augmentation pipelines to try (default: 40)")
+        options.seed_option(add)
+        options.config_options(add)
 
 
-def _foresight(commands: _Commands) -> None:
-    uses = commands.group("foresight", "predicting what the table will do")
-    add = uses.command("record", foresight.record)
-    add("kind", choices=foresight.KINDS)
-    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder")
-    add("--episodes", type=int, default=200, metavar="N", help="end when it holds this many (default: 200)")
+def _foresight(commands: _CommandGroup) -> None:
+    group = commands.group("foresight", "Record data for, train and preview models that predict future frames.")
+    add = group.command("record", foresight.record)
+    add("kind", choices=foresight.KINDS, help="bouncing balls, or the arm's pushes, grasps and places")
+    add("--out", dest="folder", metavar="RUN", required=True, help="the run folder to log to")
+    add("--episodes", type=int, default=200, metavar="N", help="stop when the run holds this many (default: 200)")
     options.simulation_options(add)
-    add = uses.command("train", foresight.train)
-    options.kept_out_option(add, "the file")
-    options.sources_option(add, "runs and bags")
-    add("--start", metavar="FILE", help="a predictor to go on from, or bundled (default: scratch)")
-    add("--partly", action="store_true", help="load what fits of it, and say what did not")
-    add("--actions", dest="with_actions", action="store_true", help="show it an environment's actions too")
-    add("--rgb", action="store_true", help="generate clips in colour")
-    add("--seed", metavar="S", help="(default: 0)")
-    options.file_options(add)
-    options.reading_options(add)
-    add = uses.command("preview", foresight.preview)
-    add("heightmap", type=Path, metavar="NPZ", help="from `ros-rl heightmap`")
-    add("--push", type=float, nargs=3, metavar=("X", "Y", "YAW"), required=True, help="its start in metres; degrees")
+
+    add = group.command("train", foresight.train)
+    options.backed_up_output_option(add, "the predictor (.safetensors)")
+    options.sources_option(add, "run folders and bags to train on (default: generated clips of bouncing shapes)")
+    add("--start", metavar="FILE", help="initial weights: a predictor file, or bundled (default: random weights)")
+    add("--partly", action="store_true", help="with --start: load only the tensors that fit, and list the others")
+    add(
+        "--actions",
+        dest="with_actions",
+        action="store_true",
+        help="with an environment's run in --from: condition the predictions on its actions",
+    )
+    add("--rgb", action="store_true", help="generate the clips in colour")
+    options.seed_option(add)
+    options.config_options(add)
+    options.bag_reading_options(add)
+
+    add = group.command("preview", foresight.preview)
+    add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)
+    add(
+        "--push",
+        type=float,
+        nargs=3,
+        metavar=("X", "Y", "YAW"),
+        required=True,
+        help="the push's start in metres, and its direction in degrees",
+    )
     add("--out", type=Path, metavar="PNG", required=True, help="the picture to write")
-    options.file_options(add)
-    add = uses.command("batch", foresight.batch)
-    add("sources", type=Path, nargs="+", metavar="PATH", help="runs and bags")
+    options.config_options(add)
+
+    add = group.command("batch", foresight.batch)
+    add("sources", type=Path, nargs="+", metavar="PATH", help="run folders and bags to sample from")
     add("--out", type=Path, metavar="PNG", required=True, help="the picture to write")
-    add("--chains", type=int, default=6, metavar="N", help="(default: 6)")
-    add("--env", metavar="ID", help="whose steps they are, if lookahead.augment is to move its actions and goals")
-    add("--seed", metavar="S", help="(default: 0)")
-    options.file_options(add)
-    options.reading_options(add)
+    add("--chains", dest="sequences", type=int, default=6, metavar="N", help="the sequences to draw (default: 6)")
+    add(
+        "--env",
+        metavar="ID",
+        help="the environment that they were recorded in; lookahead.augment needs it to transform actions and goals",
+    )
+    options.seed_option(add)
+    options.config_options(add)
+    options.bag_reading_options(add)
 
 
-def _frames(commands: _Commands) -> None:
+def _frames(commands: _CommandGroup) -> None:
     add = commands.command("heightmap", frames.heightmap)
-    add("--color", type=Path, metavar="PNG", help="colour, aligned with the depth")
-    add("--depth", type=Path, metavar="FILE", required=True, help="16-bit PNG, float TIFF, .npy or .npz")
-    add("--depth-scale", type=float, metavar="M", help="metres in one step of depth; float depth needs none")
-    add("--intrinsics", type=Path, metavar="FILE", required=True, help="a 3 x 3 matrix, or YAML, JSON or XML")
-    add("--pose", type=Path, metavar="FILE", required=True, help="camera to base: a matrix, or a calibration's file")
-    add("--workspace", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), required=True, help="metres")
-    add("--resolution", type=float, metavar="M", default=0.002, help="the edge of a cell (default: 0.002)")
-    add("--background", type=Path, metavar="FILE", help="depth of the empty table, to be subtracted")
+    add("--color", type=Path, metavar="PNG", help="the colour image, aligned with the depth image")
+    add(
+        "--depth",
+        type=Path,
+        metavar="FILE",
+        required=True,
+        help="the depth image: 16-bit PNG, float TIFF, .npy or .npz",
+    )
+    add("--depth-scale", type=float, metavar="M", help="metres per depth unit, such as 0.001; float depth needs none")
+    add(
+        "--intrinsics",
+        type=Path,
+        metavar="FILE",
+        required=True,
+        help="the camera intrinsics: a 3 x 3 matrix, or a YAML, JSON or XML calibration file",
+    )
+    add(
+        "--pose",
+        type=Path,
+        metavar="FILE",
+        required=True,
+        help="the camera extrinsics, as its optical frame's pose in the robot's base frame: a matrix, or a hand-eye "
+        "calibration file",
+    )
+    add(
+        "--workspace",
+        type=float,
+        nargs=6,
+        metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"),
+        required=True,
+        help="the workspace's bounds in the base frame, in metres",
+    )
+    add("--resolution", type=float, metavar="M", default=0.002, help="the pixel size in metres (default: 0.002)")
+    add("--background", type=Path, metavar="FILE", help="a depth image of the empty table, to subtract")
     add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write")
 
     add = commands.command("infer", frames.infer)
-    add("heightmap", type=Path, metavar="NPZ", help="from `ros-rl heightmap`")
+    add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)
     options.settings_options(add, task_required=True)
-    add("--policy", metavar="P", help=_POLICY)
-    add("--holding", action="store_true", help="the gripper has an object, so choose where to place it")
-    add("--picture", type=Path, metavar="PNG", help="also draw the values")
+    add("--policy", metavar="P", help=_POLICY_HELP)
+    add("--holding", action="store_true", help="the gripper holds an object, so choose where to place it")
+    add("--picture", type=Path, metavar="PNG", help="also save a picture of the Q-values")
 
 
-def _networks(commands: _Commands) -> None:
+def _networks(commands: _CommandGroup) -> None:
     add = commands.command("network", networks.network)
-    add("network", nargs="?", help=_NETWORK)
-    add("--policy", metavar="P", help="instead, the network of a run folder, a checkpoint or bundled")
+    add("network", nargs="?", help=_NETWORK_HELP)
+    add("--policy", metavar="P", help="instead, use the network of a run folder, a checkpoint file or bundled")
     options.settings_options(add)
 
     add = commands.command("convert", networks.convert)
-    add("snapshot", type=Path, metavar="PTH", help="such as snapshot.reinforcement.pth")
-    add("--out", type=Path, metavar="FILE", required=True, help="the .safetensors file to write")
+    add("snapshot", type=Path, metavar="PTH", help="the PyTorch weights, such as snapshot.reinforcement.pth")
+    add("--out", type=Path, metavar="FILE", required=True, help="the checkpoint (.safetensors) to write")
     options.settings_options(add, task_required=True)
 
 
-def _cell(commands: _Commands) -> None:
+def _workcell(commands: _CommandGroup) -> None:
     options.live_options(commands.command("doctor", workcell.doctor))
 
     add = commands.command("operate", workcell.operate)
-    add("order", help=", ".join(workcell.ORDERS))
-    add("--action", type=int, default=-1, metavar="N", help="for the last three: its number (default: the latest)")
-    options.live_options(add, cell_file=False)
+    add("order", help=f"what to do: {', '.join(workcell.ORDERS)}")
+    add(
+        "--action",
+        type=int,
+        default=-1,
+        metavar="N",
+        help="with success, failure or discard: the number of the action to relabel (default: the latest)",
+    )
+    options.live_options(add, with_config=False)
 
     add = commands.command("board", workcell.board)
     add("--out", type=Path, metavar="PDF", required=True, help="the file to write")
-    options.board_options(add, camera=False)
+    options.board_options(add, with_camera=False)
 
     add = commands.command("calibrate", workcell.calibrate)
-    options.kept_out_option(add, "the pose file")
-    add("--by-hand", action="store_true", help="you guide the arm, and it is sent nothing")
-    add("--poses", type=int, default=15, metavar="N", help="(default: 15)")
-    add("--most-residual", type=float, default=0.003, metavar="M", help="a worse result is refused (default: 0.003)")
+    options.backed_up_output_option(add, "the camera's pose file")
+    add("--by-hand", action="store_true", help="guide the arm to each pose yourself; it is sent no commands")
+    add("--poses", type=int, default=15, metavar="N", help="the number of arm poses to use (default: 15)")
+    add(
+        "--most-residual",
+        dest="max_residual_m",
+        type=float,
+        default=0.003,
+        metavar="M",
+        help="refuse a result whose residual is larger than this, in metres (default: 0.003)",
+    )
     options.board_options(add)
 
     add = commands.command("hover", workcell.hover)
-    add("--height", type=float, default=0.02, metavar="M", help="over the board (default: 0.02)")
+    add("--height", type=float, default=0.02, metavar="M", help="the height above the board, in metres (default: 0.02)")
     options.board_options(add)
 
     add = commands.command("background", workcell.background)
-    add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write; an earlier one is kept")
+    options.backed_up_output_option(add, "the heightmap file", "NPZ")
     options.live_options(add)
 
 
-def _others(commands: _Commands) -> None:
-    commands.command("settings", reference.settings, json=False)
+def _others(commands: _CommandGroup) -> None:
+    commands.command("settings", list_settings, json=False)
 
     add = commands.command("bench", benchmarks.bench)
-    add("name", help=", ".join(benchmarks.BENCHMARKS))
-    add("--retrain", action="store_true", help=f"for {', '.join(benchmarks.RETRAINED)}: train the models anew first")
+    add("name", help=f"the benchmark: {', '.join(benchmarks.BENCHMARKS)}")
+    add("--retrain", action="store_true", help=f"for {', '.join(benchmarks.RETRAINED)}: retrain the models first")

@@ -1,7 +1,8 @@
 """Which settings can have an effect on which command.
 
-A scope is a text of patterns for setting names. The last pattern that matches decides, and one that begins with a
-minus sign excludes. Only flags and --set are held to it, since one settings file serves many commands and nodes.
+A scope is a string of glob patterns for setting names, separated by spaces. The last pattern that matches decides, and
+one that begins with a minus sign excludes. Only flags and --set are checked against a command's scope, since one
+settings file serves many commands and nodes.
 """
 
 from fnmatch import fnmatchcase
@@ -9,52 +10,65 @@ from fnmatch import fnmatchcase
 from ros_rl.core.learning_settings import BUILDING
 from ros_rl.core.settings import Settings
 
+# The workspace, the arm and the gripper, without the topics and wiring of their drivers.
 ARM = (
     "workspace.* robot.* gripper.* -robot.*_topic -robot.*_action -robot.status_controller -gripper.joint "
     "-gripper.action_type -gripper.pin -gripper.closes_high -gripper.travel_s -gripper.*_v"
 )
+# Planning and checking motions, without the checks that only the ROS graph makes.
 EXECUTOR = (
     f"{ARM} primitives.* safety.* -safety.heartbeat_s -safety.tf_tolerance_m -safety.resume_s -safety.simulated "
     "-safety.self_enable -safety.slow_* robot.wrench_topic"
 )
+# A simulated workcell in the command's own process.
 SIMULATOR = (
     f"{EXECUTOR} task.* reset.* run.seed camera*.preset camera*.*_topic camera*.pose camera*.on_wrist "
     "camera.background camera.agreement_m sim.* -sim.real_time -sim.frame_rate_hz -sim.parallel_gripper "
     "-sim.driver_lag_s -sim.film -sim.mishaps -sim.skill_failures"
 )
+# Running closed-loop skills.
 SKILLS = "skills.* -skills.name sim.mishaps sim.skill_failures network.device"
+# Choosing actions with an affordance policy.
 POLICY = (
     f"{EXECUTOR} task.* imitation.* run.policy run.seed network.device learner.masks learner.tolerance_m "
     "learner.retry_temperature learner.rescue_after"
 )
+# Training an affordance policy.
 LEARNER = f"{POLICY} network.* learner.*"
+# Making heightmaps from a bag's camera frames.
 CAMERA_BAG = "workspace.* camera* -camera.timeout_s source.remap"
-# A bag of other software also gives the arm's motions. These come after ARM, which excludes the drivers' names.
+# Also recovering the arm's motions from another program's bag. The driver settings follow ARM, which excludes them.
 BAG = f"{ARM} {CAMERA_BAG} task.* robot.joint_topic robot.status_controller gripper.* primitives.push_length_m"
+# Learning from the bags and runs of --from.
 SOURCES = f"{BAG} source.*"
+# Writing a run folder.
 RUN = "run.folder run.cell run.reserve_mb"
+# Running in parallel.
 WORKERS = "run.workers run.ray"
+# Connecting to a running ROS graph.
 LIVE = "workspace.* camera* robot.* gripper.* primitives.* safety.* reset.* run.timeout_s"
 
 
 def in_scope(name: str, scope: str) -> bool:
+    """Return whether a scope includes the setting with this dotted name."""
     matching = [pattern for pattern in scope.split() if fnmatchcase(name, pattern.removeprefix("-"))]
     return bool(matching) and not matching[-1].startswith("-")
 
 
-def ruled_out(name: str, settings: Settings) -> str:
-    """Return why the other settings leave this one without effect, as 'with ...'; empty if they do not."""
+def reason_unused(name: str, settings: Settings) -> str:
+    """Return why other settings leave this one without effect, such as "with Baxter", or an empty string."""
     task, sim, robot, learner, agent = settings.task, settings.sim, settings.robot, settings.learner, settings.agent
-    heaps = "task.*_objects task.*_packs"
-    # An environment or a skill sets the table itself, whatever task.name says.
-    played = "" if agent.env or settings.skills.name else task.name
+    object_counts = "task.*_objects task.*_packs"
+    # An environment or a skill builds its own scene, whatever task.name says.
+    task_name = "" if agent.env or settings.skills.name else task.name
+    # Each rule is a scope, whether it is unused, and why.
     rules = [
-        ("task.blocks", played == "clear", "with the task 'clear'"),
-        ("task.block_size_m", played == "clear" and not sim.blocks, "with the task 'clear'"),
-        (heaps, played in BUILDING, f"with the task '{played}'"),
-        (heaps, bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
+        ("task.blocks", task_name == "clear", "with the task 'clear'"),
+        ("task.block_size_m", task_name == "clear" and not sim.blocks, "with the task 'clear'"),
+        (object_counts, task_name in BUILDING, f"with the task '{task_name}'"),
+        (object_counts, bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
         ("task.eval_objects", task.eval_packs, "with task.eval_packs"),
-        ("sim.blocks", played == "unstack", "with the task 'unstack'"),
+        ("sim.blocks", task_name == "unstack", "with the task 'unstack'"),
         ("sim.scenes", bool(sim.blocks), "with sim.blocks"),
         ("sim.board_square_m", sim.board == "none", "without sim.board"),
         ("robot.side robot.arm_mount", robot.model != "baxter", f"with a {robot.model}"),
@@ -67,9 +81,9 @@ def ruled_out(name: str, settings: Settings) -> str:
         (f"{each.key}.* -*.preset -*.depth_topic", not each.depth_topic, f"without {each.key}.preset or a depth topic")
         for each in (settings.camera2, settings.camera3, settings.camera4)
     ]
-    return next((reason for scope, holds, reason in rules if holds and in_scope(name, scope)), "")
+    return next((reason for scope, unused, reason in rules if unused and in_scope(name, scope)), "")
 
 
-def new_network(settings: Settings) -> str:
-    """Return a scope with the network's design if the policy has no weights, which would bring their own."""
+def architecture_scope(settings: Settings) -> str:
+    """Return the scope of the network's architecture, to append to another. It is empty if a checkpoint fixes that."""
     return " network.* learner.method" if settings.run.policy == "scratch" else ""

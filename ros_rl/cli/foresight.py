@@ -1,44 +1,48 @@
-"""Commands on the predictor of frames, and on sequence replay."""
+"""The `foresight` commands, for the frame predictor and the sequence replay buffer."""
 
 import math
 from argparse import Namespace
 
 from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.outputs import check_flag_output, check_model_output
-from ros_rl.cli.parser import refuse_flags
+from ros_rl.cli.output_checks import check_flag_output, check_model_output
+from ros_rl.cli.parser import check_count, refuse_flags
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import keep_a_copy, write_atomically
 
 KINDS = ("balls", "primitives")
-_MAX_EPISODES, _MAX_CHAINS = 100_000, 64
-_TRAINING = "dynamics.* -dynamics.moving -dynamics.primitives -dynamics.surprise -dynamics.alarm_m -dynamics.lead_s"
+_MAX_EPISODES = 100_000
+_MAX_SEQUENCES = 64
+_TRAINING_SCOPE = (
+    "dynamics.* -dynamics.moving -dynamics.primitives -dynamics.surprise -dynamics.alarm_m -dynamics.lead_s"
+)
 
 
 def record(arguments: Namespace) -> None:
-    """log what the simulated table does: balls that bounce, or pushes, grasps and places"""
+    """Record simulated episodes to train a frame predictor on."""
     settings = settings_of(arguments, {}, f"{effects.POLICY} {effects.SIMULATOR} {effects.RUN}")
-    if not 1 <= arguments.episodes <= _MAX_EPISODES:
-        raise RosRlError(f"Ask for 1 to {_MAX_EPISODES:,} episodes.")
+    check_count("--episodes", arguments.episodes, 1, _MAX_EPISODES)
 
     from ros_rl.foresight.data_collection import ball_clips, primitive_chains
     from ros_rl.store.run_writer import RunWriter
 
-    make = ball_clips if arguments.kind == "balls" else primitive_chains
+    simulate = ball_clips if arguments.kind == "balls" else primitive_chains
     with RunWriter(settings, arguments.command) as run:
         if run.transition_count or any(kind != arguments.kind for kind in run.notes("recorded")):
             raise RosRlError(f"The run '{run.folder}' holds something else. Name another folder.")
         run.note("recorded", arguments.kind)
-        for track in make(settings, range(run.track_count, arguments.episodes)):
-            run.record_tracks([track])
+        for episode in simulate(settings, range(run.track_count, arguments.episodes)):
+            run.record_tracks([episode])
             progress(f"{run.track_count} of {arguments.episodes} episodes")
         show(arguments, {"episodes": run.track_count}, f"{run.folder}: {run.track_count} episodes.")
 
 
 def train(arguments: Namespace) -> None:
-    """train a predictor of frames, on generated clips of bouncing shapes or on runs and bags"""
-    scope = f"{_TRAINING} run.seed" + f" {effects.SOURCES}" * bool(arguments.sources)
+    """Train a frame predictor (a video prediction model) on generated clips, or on runs and bags."""
+    scope = f"{_TRAINING_SCOPE} run.seed"
+    if arguments.sources:
+        scope += f" {effects.SOURCES}"
     settings = settings_of(arguments, {"dynamics.augment": ""} if arguments.with_actions else {}, scope)
     if arguments.sources:
         refuse_flags(arguments, "rgb", "with --from, whose frames keep their own channels")
@@ -55,20 +59,21 @@ def train(arguments: Namespace) -> None:
     check_model_output(arguments, FORMAT)
     start = Predictor.load(model_path(arguments.start, "prior", "--start")) if arguments.start else None
     logged = (as_frames(each, arguments.with_actions) for each in episodes_in(arguments.sources, settings, progress))
-    tracks = logged if arguments.sources else generated_clips(settings.run.seed, channels=3 if arguments.rgb else 1)
-    predictor, errors = train_predictor(settings, tracks, start, arguments.partly, progress)
+    episodes = logged if arguments.sources else generated_clips(settings.run.seed, channels=3 if arguments.rgb else 1)
+    predictor, errors = train_predictor(settings, episodes, start, arguments.partly, progress)
     keep_a_copy(arguments.out)
     write_atomically(arguments.out, predictor.to_bytes(arguments.command))
-    text = "Too few episodes were held out to judge it."
+    text = "Too few episodes were held out to evaluate it."
     if errors:
-        text = "Its held-out squared error is {error:.3g}, and the last frame's {last_frame_error:.3g}.".format(
-            **errors
+        text = (
+            f"Its held-out squared error is {errors['error']:.3g}. "
+            f"Repeating the last frame gives {errors['last_frame_error']:.3g}."
         )
     show(arguments, errors, f"{arguments.out}: {text}")
 
 
 def preview(arguments: Namespace) -> None:
-    """draw what a push is expected to do to a heightmap"""
+    """Draw the predicted outcome of a push on a heightmap."""
     import numpy as np
 
     from ros_rl.core.actions import Action, Primitive
@@ -90,10 +95,9 @@ def preview(arguments: Namespace) -> None:
 
 
 def batch(arguments: Namespace) -> None:
-    """draw a batch of chains from runs and bags, as a learner would get it"""
+    """Draw a training batch of sequences from runs and bags, after data augmentation."""
     settings = settings_of(arguments, {}, f"{effects.SOURCES} lookahead.* wrappers.* agent.env run.seed")
-    if not 1 <= arguments.chains <= _MAX_CHAINS:
-        raise RosRlError(f"Ask for 1 to {_MAX_CHAINS} chains.")
+    check_count("--chains", arguments.sequences, 1, _MAX_SEQUENCES)
 
     import numpy as np
 
@@ -107,11 +111,11 @@ def batch(arguments: Namespace) -> None:
     from ros_rl.store.outputs import PICTURE
 
     check_flag_output(arguments, "out", PICTURE)
-    own, rng = settings.lookahead, np.random.default_rng(settings.run.seed)
-    chains = SequenceReplayBuffer(max(own.history, default=0), own.horizon, own.capacity)
-    for track in episodes_in(arguments.sources, settings, progress):
-        chains.add(track)
-    mover = getattr(wrapped_env(settings, True).unwrapped, "move_signals", None) if settings.agent.env else None
-    chain = augmented(chains.sample(arguments.chains, rng), augmentations(own.augment), rng, mover)
-    write_atomically(arguments.out, encode_png(chain_picture(chain)))
-    show(arguments, {"picture": str(arguments.out), "chains": len(chains)}, f"Wrote {arguments.out}.")
+    lookahead, rng = settings.lookahead, np.random.default_rng(settings.run.seed)
+    buffer = SequenceReplayBuffer(max(lookahead.history, default=0), lookahead.horizon, lookahead.capacity)
+    for episode in episodes_in(arguments.sources, settings, progress):
+        buffer.add(episode)
+    transform = getattr(wrapped_env(settings, True).unwrapped, "move_signals", None) if settings.agent.env else None
+    sequences = augmented(buffer.sample(arguments.sequences, rng), augmentations(lookahead.augment), rng, transform)
+    write_atomically(arguments.out, encode_png(chain_picture(sequences)))
+    show(arguments, {"picture": str(arguments.out), "chains": len(buffer)}, f"Wrote {arguments.out}.")

@@ -1,18 +1,18 @@
-"""Commands on a single frame."""
+"""The commands that work on one saved camera frame: `heightmap` and `infer`."""
 
 from argparse import Namespace
 from dataclasses import replace
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import action_figures, action_text, show
-from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.output import action_fields, action_text, show
+from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.settings import policy_settings
 from ros_rl.core.files import write_atomically
 from ros_rl.core.workspace import Workspace
 
 
 def heightmap(arguments: Namespace) -> None:
-    """project a saved RGB-D frame to a heightmap"""
+    """Project a saved RGB-D frame to a top-down heightmap."""
     from ros_rl.perception.projection import project
     from ros_rl.store.frame_files import read_depth_file, read_frame
     from ros_rl.store.heightmap_file import write_heightmap
@@ -20,10 +20,11 @@ def heightmap(arguments: Namespace) -> None:
     from ros_rl.store.pose_files import read_pose
 
     check_flag_output(arguments, "out", HEIGHTMAP)
-    pose, frame = read_pose(arguments.pose)
-    workspace = Workspace.from_bounds(arguments.workspace, arguments.resolution, frame or Workspace().frame)
+    pose, frame_id = read_pose(arguments.pose)
+    workspace = Workspace.from_bounds(arguments.workspace, arguments.resolution, frame_id or Workspace().frame)
     depths = [read_depth_file(path) for path in (arguments.depth, arguments.background) if path]
-    all_floats = all(each.dtype.kind == "f" for each in depths)  # Beside whole numbers, floats do not take the scale.
+    # If one image holds integers and the other floats, --depth-scale is for the integers alone.
+    all_floats = all(each.dtype.kind == "f" for each in depths)
     scales_m = [arguments.depth_scale if all_floats or each.dtype.kind != "f" else None for each in depths]
     camera, background = (arguments.intrinsics, pose), None
     if arguments.background:
@@ -31,18 +32,20 @@ def heightmap(arguments: Namespace) -> None:
     result = project(read_frame(depths[0], arguments.color, scales_m[0], *camera), workspace, background)
     write_heightmap(arguments.out, result)
     (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
-    text = f"{arguments.out}: {columns} x {rows} cells, {seen:.0%} seen, up to {result.top_m:.3f} m high"
+    text = f"{arguments.out}: {columns} x {rows} pixels, {seen:.0%} seen, up to {result.top_m:.3f} m high"
     show(arguments, {"rows": rows, "columns": columns, "seen": seen, "top": result.top_m}, text)
 
 
 def infer(arguments: Namespace) -> None:
-    """choose an action on a heightmap"""
+    """Run a policy on a heightmap file, and print the action that it chooses."""
     from ros_rl.store.heightmap_file import read_heightmap
     from ros_rl.store.outputs import PICTURE
 
-    scope = f"{effects.POLICY} -workspace.*{' picture.*' * bool(arguments.picture)}"  # The heightmap has a workspace.
+    scope = f"{effects.POLICY} -workspace.*"  # The heightmap brings its own workspace.
+    if arguments.picture:
+        scope += " picture.*"
     settings = policy_settings(
-        arguments, {"run.mode": "eval"}, lambda own: scope + effects.new_network(own), scene=False
+        arguments, {"run.mode": "eval"}, lambda given: scope + effects.architecture_scope(given), inherit_scene=False
     )
     check_flag_output(arguments, "picture", PICTURE)
     scene = read_heightmap(arguments.heightmap)
@@ -56,4 +59,4 @@ def infer(arguments: Namespace) -> None:
     if arguments.picture:
         picture = value_picture(decision, settings.picture.masks, settings.picture.rotations)
         write_atomically(arguments.picture, encode_png(picture))
-    show(arguments, action_figures(decision.action), action_text(decision.action))
+    show(arguments, action_fields(decision.action), action_text(decision.action))

@@ -1,4 +1,4 @@
-"""Commands that start the ROS graph."""
+"""The commands that start the ROS graph: `launch` and `demo`."""
 
 import time
 from argparse import Namespace
@@ -15,15 +15,18 @@ _DEMO_TRIALS = 10
 
 
 def launch(arguments: Namespace) -> int:
-    """run one of the package's launch files"""
+    """Start the ROS 2 nodes of one of the package's launch files."""
     return launcher.launch(arguments.file, parse_assignments(arguments.arguments, ":="))
 
 
 def demo(arguments: Namespace) -> int:
-    """watch a simulated UR5 stack cubes through the ROS graph while it goes on learning"""
+    """Run a demo in which a simulated UR5 stacks cubes through ROS 2.
+
+    It runs ten trials with the bundled policy, which goes on learning, and then writes a report.
+    """
     from ros_rl.store.run import FILM, Run
 
-    file = launcher.find_launch_file("sim.launch.xml")  # or, without ROS, its refusal would follow "Starting"
+    file = launcher.find_launch_file("sim.launch.xml")  # First, so that without ROS the error precedes "Starting".
     folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
     options = {"run": folder, "film": folder / FILM, "trials": _DEMO_TRIALS, "domain": free_domain()}

@@ -1,4 +1,4 @@
-"""`train` and `eval`."""
+"""The commands `train` and `eval`. With --env, they hand over to `agents`."""
 
 import shlex
 from argparse import Namespace
@@ -7,29 +7,34 @@ from pathlib import Path
 
 from ros_rl.cli import agents, effects
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import given_settings, policy_settings, settings_of, typed_settings
+from ros_rl.cli.settings import command_line_settings, policy_settings, settings_of, user_settings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import home_expanded
 from ros_rl.core.settings import Settings
 
 
 def train(arguments: Namespace) -> None:
-    """train in the simulator, from bags and runs, or on a Gymnasium environment; the same command resumes"""
+    """Train a policy in simulation, from recorded data, or on a Gymnasium environment.
+
+    Run the same command again to resume, or with a larger --actions to train for longer.
+    """
     defaults = {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"}
-    if given_settings(arguments).get("agent.env"):
+    if user_settings(arguments).get("agent.env"):
         return agents.train(arguments)
     if arguments.algorithm:
         raise RosRlError("--algorithm is for a Gymnasium environment. Name one with --env.")
 
     def scope(settings: Settings) -> str:
-        acts = bool(settings.run.actions or settings.run.trials)
-        reads = bool(arguments.sources or arguments.demos or settings.source.paths)
-        own = f"{effects.LEARNER} -imitation.* {effects.RUN} run.actions run.trials"
-        return own + f" {effects.SIMULATOR} {effects.WORKERS}" * acts + f" {effects.SOURCES}" * reads
+        patterns = f"{effects.LEARNER} -imitation.* {effects.RUN} run.actions run.trials"
+        if settings.run.actions or settings.run.trials:
+            patterns += f" {effects.SIMULATOR} {effects.WORKERS}"
+        if arguments.sources or arguments.demos or settings.source.paths:
+            patterns += f" {effects.SOURCES}"
+        return patterns
 
     settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
     settings = _with_absolute_paths(settings)
-    _compare_with_run(settings, "run.policy" in typed_settings(arguments))
+    _compare_with_run(settings, "run.policy" in command_line_settings(arguments))
 
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
@@ -38,19 +43,15 @@ def train(arguments: Namespace) -> None:
     cell = simulated_cell(World(settings)) if settings.run.actions or settings.run.trials else None
     sources, demos = arguments.sources, arguments.demos
     summary = in_process.train(settings, cell, arguments.command, sources, progress, progress, demos)
-    text = f"{summary}\nThose count exploration too. " * bool(summary.actions)
-    text += (
-        f"Judge the result with `ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}`."
-    )
-    return show(arguments, asdict(summary), text)
+    text = f"{summary}\nThese include exploration. " if summary.actions else ""
+    command = f"ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}"
+    return show(arguments, asdict(summary), f"{text}Evaluate the result with `{command}`.")
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
-    """An evaluation of the run reads these files again, perhaps from another folder."""
-    values, names = (
-        settings.flat(),
-        ("sim.scenes", "robot.kinematics", *(f"{each.key}.pose" for each in settings.cameras)),
-    )
+    """Make input paths absolute, since an evaluation of the run reads the files again, perhaps from another folder."""
+    values = settings.flat()
+    names = "sim.scenes", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
     paths = {
         name: [home_expanded(line).absolute() for line in str(values[name]).splitlines() if line] for name in names
     }
@@ -77,17 +78,19 @@ def _compare_with_run(settings: Settings, policy_given: bool) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
-    """measure a policy in the simulator"""
-    if given_settings(arguments).get("agent.env"):
+    """Evaluate a policy in simulation, and print its success rate and other metrics."""
+    if user_settings(arguments).get("agent.env"):
         return agents.evaluate(arguments)
 
     def scope(settings: Settings) -> str:
-        own = f"{effects.POLICY} {effects.SIMULATOR} {effects.WORKERS} run.trials run.mode -task.train_*"
-        return own + (" learner.*" if settings.run.mode == "adapt" else "") + effects.new_network(settings)
+        patterns = f"{effects.POLICY} {effects.SIMULATOR} {effects.WORKERS} run.trials run.mode -task.train_*"
+        if settings.run.mode == "adapt":
+            patterns += " learner.*"
+        return patterns + effects.architecture_scope(settings)
 
     defaults = {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {})
-    settings = policy_settings(arguments, defaults, scope, scene=True)
-    if settings.run.on_workers:  # they need not wait for this process to load PyTorch
+    settings = policy_settings(arguments, defaults, scope, inherit_scene=True)
+    if settings.run.on_workers:  # The workers need not wait for this process to load PyTorch.
         from ros_rl.training.parallel.trials import evaluate_on_workers
 
         summary = evaluate_on_workers(settings, progress, progress)

@@ -1,9 +1,9 @@
-"""Commands on a network."""
+"""The commands that inspect and convert Q-networks: `network` and `convert`."""
 
 from argparse import Namespace
 
 from ros_rl.cli.output import show
-from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.files import write_atomically
 
@@ -11,7 +11,7 @@ _SCOPE = "workspace.* task.* network.* learner.method run.policy"
 
 
 def network(arguments: Namespace) -> None:
-    """count a network's parameters and operations"""
+    """Count a Q-network's parameters and floating-point operations."""
     settings = settings_of(arguments, {"run.policy": "scratch"}, _SCOPE)
 
     from ros_rl.affordance.loading import starting_checkpoint
@@ -19,17 +19,18 @@ def network(arguments: Namespace) -> None:
     from ros_rl.affordance.networks.cost import operation_count, parameter_count
 
     checkpoint = starting_checkpoint(settings)
-    built = restored(checkpoint, settings) if checkpoint else untrained(settings)
-    name, parameters, operations = built.design.name, parameter_count(built), operation_count(built, settings)
-    figures = {"network": name, "parameters": parameters, "operations": operations, "device": str(built.device)}
+    model = restored(checkpoint, settings) if checkpoint else untrained(settings)
+    name, parameters, operations = model.design.name, parameter_count(model), operation_count(model, settings)
+    result = {"network": name, "parameters": parameters, "operations": operations, "device": str(model.device)}
     text = (
-        f"{name} on {built.device}: {parameters:,} parameters, {operations / 1e9:,.1f} GFLOP for every value of a map"
+        f"{name} on {model.device}: {parameters:,} parameters, "
+        f"{operations / 1e9:,.1f} GFLOP for all Q-values of a heightmap"
     )
-    show(arguments, figures, text)
+    show(arguments, result, text)
 
 
 def convert(arguments: Namespace) -> None:
-    """turn a DenseNet snapshot of VPG or Good Robot into a checkpoint"""
+    """Convert DenseNet weights of Good Robot or VPG (Visual Pushing and Grasping) into a checkpoint."""
     settings = settings_of(arguments, {}, f"{_SCOPE} learner.* -run.policy")
 
     from ros_rl.affordance.networks.snapshots import converted_snapshot

@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. Each function takes a command's `add_argument`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,68 +6,101 @@ from pathlib import Path
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.robot_settings import ROBOTS
 
-Add = Callable[..., object]  # a command's `add_argument`
-TASK = f"{', '.join(TASKS)}, or your own as module:Class"
+AddArgument = Callable[..., object]
+TASK_HELP = f"the task: {', '.join(TASKS)}, or your own as module:Class"
 
 
-def reading_options(add: Add) -> None:
-    add("--remap", nargs="+", action="extend", metavar="FROM:=TO", help="renames a bag's topics")
-    add("--calibration", metavar="FILE", help="the camera's pose, in place of what the bag says")
+def bag_reading_options(add: AddArgument) -> None:
+    """Add the flags that override a bag's topic names and camera pose."""
+    add("--remap", nargs="+", action="extend", metavar="FROM:=TO", help="rename a bag's topics as it is read")
+    add("--calibration", metavar="FILE", help="a pose file with the camera extrinsics, to use instead of the bag's")
 
 
-def bag_options(add: Add) -> None:
-    add("bag", type=Path, metavar="BAG", help="a bag's folder, or one file of it")
+def bag_options(add: AddArgument) -> None:
+    """Add the argument BAG, with the flags for settings and for reading it."""
+    add("bag", type=Path, metavar="BAG", help="a bag's folder, or one of its files")
     settings_options(add)
-    reading_options(add)
+    bag_reading_options(add)
 
 
-def file_options(add: Add) -> None:
-    add("--config", "--cell", type=Path, metavar="FILE", help="a settings or cell file, like config/ur5.yaml")
-    add("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
+def config_options(add: AddArgument) -> None:
+    """Add --config, which is also called --cell, and --set."""
+    add("--config", "--cell", type=Path, metavar="FILE", help="a settings or workcell file, such as config/ur5.yaml")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="override one setting; may be repeated (`ros-rl settings` lists them)",
+    )
 
 
-def settings_options(add: Add, task_required: bool = False) -> None:
-    add("--task", required=task_required, help=TASK + ("" if task_required else " (default: stack)"))
-    add("--device", help="cpu, cuda or cuda:N (default: CUDA where there is one)")
-    file_options(add)
+def settings_options(add: AddArgument, task_required: bool = False) -> None:
+    """Add --task, --device, --config and --set."""
+    add("--task", required=task_required, help=TASK_HELP if task_required else f"{TASK_HELP} (default: stack)")
+    add("--device", help="the PyTorch device: cpu, cuda or cuda:N (default: CUDA if it is available)")
+    config_options(add)
 
 
-def simulation_options(add: Add) -> None:
+def seed_option(add: AddArgument, description: str = "the random seed") -> None:
+    """Add --seed."""
+    add("--seed", metavar="S", help=f"{description} (default: 0)")
+
+
+def robot_option(add: AddArgument) -> None:
+    """Add --robot."""
+    add("--robot", help=f"the arm: {', '.join(ROBOTS)} (default: ur5)")
+
+
+def simulation_options(add: AddArgument) -> None:
+    """Add the flags of a command that runs the simulator: those for settings, --seed and --robot."""
     settings_options(add)
-    add("--seed", metavar="S", help="seeds the scenes, the weights and exploration (default: 0)")
-    add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
+    seed_option(add, "the random seed of the scenes, the initial weights and exploration")
+    robot_option(add)
 
 
-def worker_options(add: Add, what: str) -> None:
-    add("--workers", metavar="N", help=f"{what} side by side (default: 1)")
-    add("--ray", metavar="ADDRESS", help="run them on this Ray cluster: HOST:PORT, or auto")
+def worker_options(add: AddArgument, jobs: str) -> None:
+    """Add --workers and --ray. `jobs` says what runs in parallel, as in "trials to run"."""
+    add("--workers", metavar="N", help=f"how many {jobs} in parallel (default: 1)")
+    add("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster: HOST:PORT, or auto")
 
 
-def live_options(add: Add, cell_file: bool = True) -> None:
-    if cell_file:
-        file_options(add)
-    add("--sim", action="store_true", help="the graph was launched with sim:=true")
-    add("--domain", default="", metavar="N", help="its DDS domain (default: ROS_DOMAIN_ID, or 77 with --sim)")
-    add("--namespace", default="", metavar="NS", help="its namespace (default: none, or /sim with --sim)")
+def live_options(add: AddArgument, with_config: bool = True) -> None:
+    """Add the flags that say which running ROS graph to connect to."""
+    if with_config:
+        config_options(add)
+    add("--sim", action="store_true", help="connect to a running ROS graph that has a simulated arm (sim:=true)")
+    add("--domain", default="", metavar="N", help="the graph's DDS domain (default: ROS_DOMAIN_ID, or 77 with --sim)")
+    add("--namespace", default="", metavar="NS", help="the graph's namespace (default: none, or /sim with --sim)")
 
 
-def any_cell_options(add: Add) -> None:
-    add("--seed", metavar="S", help="in simulation: seeds the scenes (default: 0)")
-    add("--robot", help=f"{', '.join(ROBOTS)} (default: ur5)")
-    add("--live", action="store_true", help="use a running graph, instead of a simulator in this process")
+def simulated_or_live_options(add: AddArgument) -> None:
+    """Add the flags of a command that uses either its own simulator or a running ROS graph."""
+    seed_option(add, "in simulation: the random seed of the scenes")
+    robot_option(add)
+    add("--live", action="store_true", help="connect to a real arm's running ROS graph, instead of simulating one here")
     live_options(add)
 
 
-def board_options(add: Add, camera: bool = True) -> None:
-    add("--square", type=float, default=0.025, metavar="M", help="the edge of the board's squares (default: 0.025)")
-    if camera:
-        add("--camera", default="camera", metavar="SECTION", help="camera (default), camera2, camera3 or camera4")
+def board_options(add: AddArgument, with_camera: bool = True) -> None:
+    """Add --square for the calibration board and, if a camera is to see it, --camera and the flags of its graph."""
+    add("--square", type=float, default=0.025, metavar="M", help="the board's square size in metres (default: 0.025)")
+    if with_camera:
+        add(
+            "--camera",
+            default="camera",
+            metavar="SECTION",
+            help="the camera, by its settings section: camera (default), camera2, camera3 or camera4",
+        )
         live_options(add)
 
 
-def sources_option(add: Add, about: str, metavar: str = "PATH") -> None:
-    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar=metavar, help=about)
+def sources_option(add: AddArgument, description: str, metavar: str = "PATH") -> None:
+    """Add --from, which takes run folders and bags."""
+    add("--from", dest="sources", type=Path, nargs="+", default=[], metavar=metavar, help=description)
 
 
-def kept_out_option(add: Add, what: str) -> None:
-    add("--out", type=Path, metavar="FILE", required=True, help=f"{what} to write; an earlier one is kept")
+def backed_up_output_option(add: AddArgument, contents: str, metavar: str = "FILE") -> None:
+    """Add --out, for a command that backs up an existing file before it replaces it."""
+    help_text = f"{contents} to write; an existing one is first copied to NAME.1, NAME.2 and so on"
+    add("--out", type=Path, metavar=metavar, required=True, help=help_text)

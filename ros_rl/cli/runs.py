@@ -1,4 +1,4 @@
-"""Commands on a run folder."""
+"""The commands that work on a run folder: `report`, `export` and `correct`."""
 
 import time
 from argparse import Namespace
@@ -8,16 +8,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ros_rl.cli.output import action_text, progress, show
-from ros_rl.cli.outputs import check_flag_output
+from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.parser import refuse_flags
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
 
-_FOLLOW_S = 5.0
+_REFRESH_INTERVAL_S = 5.0
 
 
 def report(arguments: Namespace) -> None:
-    """write a page on a run or compare several, or with --json give their figures"""
+    """Write an HTML report on a run, or one that compares several runs.
+
+    With --json it prints their metrics, and writes a page only if --out or --follow is given.
+    """
     folders, page = arguments.runs, arguments.out
     if not page and (arguments.follow or not arguments.json):
         page = folders[0] / "report.html" if len(folders) == 1 else Path("report.html")
@@ -29,41 +32,50 @@ def report(arguments: Namespace) -> None:
 def report_runs(
     arguments: Namespace, folders: Sequence[Path], page: Path | None, trials: Sequence[int] = (), follow: bool = False
 ) -> None:
+    """Print the metrics of runs, and write their report.
+
+    Args:
+        arguments: The command's flags, for --json and the check of the output file.
+        folders: The run folders.
+        page: The HTML file to write, or None for no page.
+        trials: The trials to show action by action. If empty, the report chooses.
+        follow: Whether to rewrite the page whenever a run changes, until Ctrl-C.
+    """
     from ros_rl.store.run import DATABASE, Run
     from ros_rl.training.metrics import summarize_run
 
     with ExitStack() as stack:
         runs = [stack.enter_context(Run(folder)) for folder in folders]
 
-        def cells() -> list[Run]:
-            return [cell for run in runs for cell in run.by_cell()]
+        def runs_by_workcell() -> list[Run]:
+            return [part for run in runs for part in run.by_cell()]
 
         if page:
             from ros_rl.reports.browser import TrialBrowser
             from ros_rl.reports.page import report_page
             from ros_rl.store.outputs import REPORT, WEB_PAGE
 
-            of_run = page.name == "report.html" and (page.parent / DATABASE).is_file()
-            if of_run and not any(page.parent.samefile(folder) for folder in folders):
+            in_run_folder = page.name == "report.html" and (page.parent / DATABASE).is_file()
+            if in_run_folder and not any(page.parent.samefile(folder) for folder in folders):
                 raise RosRlError(
-                    f"'{page}' is part of the run '{page.parent}', and is for its page. Give another name."
+                    f"'{page}' is part of the run '{page.parent}', and is reserved for its report. Give another name."
                 )
-            check_flag_output(arguments, "out", WEB_PAGE if of_run else REPORT, page)
+            check_flag_output(arguments, "out", WEB_PAGE if in_run_folder else REPORT, page)
             browser = TrialBrowser(trials)
 
             def write(reload_s: float) -> None:
-                write_atomically(page, report_page(cells(), browser, reload_s).encode(errors="replace"))
+                write_atomically(page, report_page(runs_by_workcell(), browser, reload_s).encode(errors="replace"))
 
             if follow:
-                _follow(folders, lambda: write(_FOLLOW_S), f"Open {page}. It follows the run until Ctrl-C.")
+                _follow(folders, lambda: write(_REFRESH_INTERVAL_S), f"Open {page}. It follows the run until Ctrl-C.")
             write(0.0)
-        summaries = list(map(summarize_run, cells()))
-    figures = asdict(summaries[0]) if len(summaries) == 1 else {"runs": list(map(asdict, summaries))}
-    show(arguments, figures, "\n".join([*map(str, summaries), f"Report: {page}"]))
+        summaries = list(map(summarize_run, runs_by_workcell()))
+    metrics = asdict(summaries[0]) if len(summaries) == 1 else {"runs": list(map(asdict, summaries))}
+    show(arguments, metrics, "\n".join([*map(str, summaries), f"Report: {page}"]))
 
 
 def export(arguments: Namespace) -> None:
-    """write a run as a bag, a CSV of its actions, or TensorBoard scalars"""
+    """Export a run as a ROS bag, a CSV of its actions, or TensorBoard scalars."""
     from ros_rl.reports.exports import TensorBoardExporter, actions_csv
     from ros_rl.store.bags.entries import export_bag
     from ros_rl.store.outputs import ACTION_TABLE, check_outside_runs
@@ -82,11 +94,11 @@ def export(arguments: Namespace) -> None:
             raise RosRlError(f"'{arguments.run}' holds episodes, which a bag has no messages for. Export it as --csv.")
         if arguments.bag:
             export_bag(run, arguments.bag)
-        scalars = arguments.tensorboard and stack.enter_context(closing(TensorBoardExporter(arguments.tensorboard)))
+        exporter = arguments.tensorboard and stack.enter_context(closing(TensorBoardExporter(arguments.tensorboard)))
 
         def write() -> None:
-            if scalars:
-                scalars.update(run)
+            if exporter:
+                exporter.update(run)
             if arguments.csv:
                 write_atomically(arguments.csv, actions_csv(run))
 
@@ -97,30 +109,32 @@ def export(arguments: Namespace) -> None:
 
 
 def correct(arguments: Namespace) -> None:
-    """correct or discard an outcome in a run that is not live"""
+    """Relabel one of a run's actions as a success or a failure, or discard it.
+
+    The run must not be in progress. For one that is, use `ros-rl operate`.
+    """
     from ros_rl.store.run_writer import RunWriter
 
     with RunWriter.reopened(arguments.run) as run:
         _, transition = run.correct(arguments.verdict, arguments.action, arguments.name)
     sequence = transition.intent.sequence
-    text = f"Action {sequence}, a {action_text(transition.intent.action, False)}: {arguments.verdict}"
+    text = f"Action {sequence}, a {action_text(transition.intent.action, with_value=False)}: {arguments.verdict}"
     show(arguments, {"action": sequence, "verdict": arguments.verdict}, text)
 
 
-def _follow(folders: Sequence[Path], write: Callable[[], None], news: str) -> None:
-    """Writes whenever a run's log has changed, until Ctrl-C."""
-    seen = None
+def _follow(folders: Sequence[Path], write: Callable[[], None], message: str) -> None:
+    """Call `write` whenever a run's database has changed, until Ctrl-C. Print the message after the first call."""
+    last_times_ns = None
     with suppress(KeyboardInterrupt):
         while True:
-            now = []
-            for path in (
-                path for folder in folders for path in folder.glob("run.sqlite*") if path.suffix != ".sqlite-shm"
-            ):
+            paths = (path for folder in folders for path in folder.glob("run.sqlite*") if path.suffix != ".sqlite-shm")
+            times_ns = []
+            for path in paths:
                 with suppress(FileNotFoundError):
-                    now.append(path.stat().st_mtime_ns)
-            if now != seen:
+                    times_ns.append(path.stat().st_mtime_ns)
+            if times_ns != last_times_ns:
                 write()
-                if seen is None:
-                    progress(news)
-            seen = now
-            time.sleep(_FOLLOW_S / 2)
+                if last_times_ns is None:
+                    progress(message)
+            last_times_ns = times_ns
+            time.sleep(_REFRESH_INTERVAL_S / 2)

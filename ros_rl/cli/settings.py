@@ -1,4 +1,4 @@
-"""From a command's flags to settings."""
+"""Builds a command's settings from its flags, and holds the command `ros-rl settings`."""
 
 from argparse import Namespace
 from collections.abc import Callable, Mapping
@@ -14,7 +14,8 @@ from ros_rl.nodes.tools import Address
 
 Scope = str | Callable[[Settings], str]  # as ros_rl.cli.effects describes it
 
-_FLAGS = {
+# The setting that each parsed argument sets.
+_FLAG_SETTINGS = {
     "task": "task.name",
     "seed": "run.seed",
     "robot": "robot.model",
@@ -37,24 +38,34 @@ _FLAGS = {
     "env": "agent.env",
     "algorithm": "agent.algorithm",
 }
+# Added to the message that a setting has no effect.
 _HINTS = {
     "source.*": "It is for the bags and runs of --from.",
-    "sim.film": "Only the graph films a trial: give `ros-rl launch` the argument film:=FILE.",
+    "sim.film": "Only the ROS graph records video: give `ros-rl launch` the argument film:=FILE.",
     "picture.*": "It is for --picture.",
     "run.folder": "This command writes no run.",
 }
 
 
-def typed_settings(arguments: Namespace) -> dict[str, object]:
+def list_settings(_: Namespace) -> None:
+    """List every setting, with its default, range and meaning."""
+    from ros_rl.reports.reference import settings_page
+
+    print(settings_page(), end="")
+
+
+def command_line_settings(arguments: Namespace) -> dict[str, object]:
     """Return the settings that the command line gives, by dotted name. Flags win over --set."""
-    flags = {name: value for flag, name in _FLAGS.items() if (value := getattr(arguments, flag, None)) is not None}
+    flags = {
+        name: value for flag, name in _FLAG_SETTINGS.items() if (value := getattr(arguments, flag, None)) is not None
+    }
     flags = {name: "\n".join(value) if isinstance(value, list) else value for name, value in flags.items()}
     return {**parse_assignments(arguments.set), **flags}
 
 
-def given_settings(arguments: Namespace) -> dict[str, object]:
-    """Return the settings of the file and the command line, which wins."""
-    return (read_settings_file(arguments.config) if arguments.config else {}) | typed_settings(arguments)
+def user_settings(arguments: Namespace) -> dict[str, object]:
+    """Return the settings that --config and the command line give, by dotted name. The command line wins."""
+    return (read_settings_file(arguments.config) if arguments.config else {}) | command_line_settings(arguments)
 
 
 def settings_of(
@@ -64,53 +75,61 @@ def settings_of(
 
     Args:
         arguments: The command's flags.
-        defaults: The command's own, by dotted name.
+        defaults: The command's own defaults, by dotted name.
         scope: The settings that the command uses, or a function that finds them from the settings.
-        stored: What its policy was trained with. Repeating one of those is no mistake.
+        stored: The settings that its policy was trained with. Repeating one of those is allowed.
     """
-    given = {**defaults, **given_settings(arguments)}
-    settings = real_cell_settings(given) if _joins_real_cell(arguments) else Settings().updated(given)
+    given = {**defaults, **user_settings(arguments)}
+    settings = real_cell_settings(given) if _joins_real_workcell(arguments) else Settings().updated(given)
     values, used = settings.flat(), scope(settings) if callable(scope) else scope
-    for name in typed_settings(arguments):
+    for name in command_line_settings(arguments):
         if name in values and values[name] != (stored or {}).get(name):
             _check_effect(arguments, name, settings, used)
     return settings
 
 
-def policy_settings(arguments: Namespace, defaults: Mapping[str, object], scope: Scope, scene: bool) -> Settings:
-    """As `settings_of`, with the task that the policy was trained for as the default; with `scene`, its scene too."""
+def policy_settings(
+    arguments: Namespace, defaults: Mapping[str, object], scope: Scope, inherit_scene: bool
+) -> Settings:
+    """Return the settings of a command that runs a trained policy, checked as `settings_of` checks them.
+
+    The task defaults to the one that the policy was trained on. With `inherit_scene`, so do the scene and the simulated
+    workcell.
+    """
     from ros_rl.store.trained_settings import inherited_settings, stored_settings
 
-    given = given_settings(arguments)
+    given = user_settings(arguments)
     stored = stored_settings(str(given.get("run.policy", "bundled")))
-    inherited = inherited_settings(stored, given, scene)
+    inherited = inherited_settings(stored, given, inherit_scene)
     settings = settings_of(arguments, {**inherited, **defaults}, scope, stored)
-    shown = f"{effects.SIMULATOR} {effects.SKILLS} -task.name"
-    if news := [f"{name}={value!r}" for name, value in inherited.items() if effects.in_scope(name, shown)]:
-        progress(f"Using what the policy was trained with: {', '.join(news)}. Change any with --set.")
+    reported = f"{effects.SIMULATOR} {effects.SKILLS} -task.name"
+    if assignments := [f"{name}={value!r}" for name, value in inherited.items() if effects.in_scope(name, reported)]:
+        progress(f"Using what the policy was trained with: {', '.join(assignments)}. Change any with --set.")
     return settings
 
 
 def _check_effect(arguments: Namespace, name: str, settings: Settings, scope: str) -> None:
-    flags = (flag for flag, setting in _FLAGS.items() if setting == name and getattr(arguments, flag, None))
-    shown = next((getattr(arguments, "given", {}).get(flag, f"--{flag}") for flag in flags), name)
+    flags = (flag for flag, setting in _FLAG_SETTINGS.items() if setting == name and getattr(arguments, flag, None))
+    label = next((getattr(arguments, "given_flags", {}).get(flag, f"--{flag}") for flag in flags), name)
     if not effects.in_scope(name, scope):
         hint = "".join(f" {text}" for pattern, text in _HINTS.items() if effects.in_scope(name, pattern))
-        raise RosRlError(f"{shown} has no effect on this command.{hint} Leave it out.")
-    if reason := effects.ruled_out(name, settings):
-        raise RosRlError(f"{shown} has no effect {reason}. Leave it out.")
+        raise RosRlError(f"{label} has no effect on this command.{hint} Leave it out.")
+    if reason := effects.reason_unused(name, settings):
+        raise RosRlError(f"{label} has no effect {reason}. Leave it out.")
 
 
-def _joins_real_cell(arguments: Namespace) -> bool:
-    """A command that can join a graph has --sim. One that can also simulate in its own process has --live."""
+def _joins_real_workcell(arguments: Namespace) -> bool:
+    """Infer this from the flags: only commands that join a graph have --sim, and --live if they can also simulate."""
     return not getattr(arguments, "sim", True) and getattr(arguments, "live", True)
 
 
-def address_of(arguments: Namespace) -> Address:
+def graph_address(arguments: Namespace) -> Address:
+    """Return the address of the running ROS graph that the flags name."""
     return Address(arguments.sim, arguments.domain, arguments.namespace)
 
 
 def is_live(arguments: Namespace) -> bool:
+    """Return whether the flags ask for a running ROS graph, real or simulated, and not a simulator in this process."""
     if (arguments.domain or arguments.namespace) and not (arguments.live or arguments.sim):
         raise RosRlError("--domain and --namespace name a running graph. Add --live for a real arm, or --sim.")
     return bool(arguments.live or arguments.sim)

@@ -1,4 +1,4 @@
-"""`ros-rl sweep`."""
+"""The command `sweep`, and its table of results."""
 
 import statistics
 from argparse import Namespace
@@ -9,11 +9,14 @@ from ros_rl.cli.output import progress, show
 from ros_rl.cli.settings import settings_of
 from ros_rl.core.errors import RosRlError
 
-_SHARES = ("completion", "efficiency", "grasp_success")
+_METRICS = ("completion", "efficiency", "grasp_success")
 
 
 def sweep(arguments: Namespace) -> int:
-    """train and evaluate for each of several seeds and settings; the same command resumes"""
+    """Train and evaluate for every combination of seeds and setting values.
+
+    Run the same command again to resume. The exit status is 1 if a run failed.
+    """
     from ros_rl.training.parallel.sweep import sweep as run_sweep
 
     scope = f"{effects.LEARNER} {effects.SIMULATOR} {effects.RUN} {effects.WORKERS} run.actions run.trials"
@@ -23,18 +26,24 @@ def sweep(arguments: Namespace) -> int:
         raise RosRlError("--vary takes a setting, once, and its values. Write it as `--vary learner.discount 0.3 0.5`.")
     for name in vary.keys() & settings.flat().keys():
         # Where several are varied, one may give another its effect.
-        if not effects.in_scope(name, f"{scope} run.mode") or (len(vary) == 1 and effects.ruled_out(name, settings)):
+        if not effects.in_scope(name, f"{scope} run.mode") or (
+            len(vary) == 1 and effects.reason_unused(name, settings)
+        ):
             raise RosRlError(
                 f"{name} has no effect on this sweep, so its runs would be the same. Vary another setting."
             )
-    rows, count = run_sweep(settings, arguments.seeds, vary, arguments.command, progress), len(arguments.seeds)
-    lines, medians = [[*vary, "seed", *(name.replace("_", " ") for name in _SHARES)]], []
-    for group in (rows[at : at + count] for at in range(0, len(rows), count)):
-        lines += [_line(row, str(row["seed"])) for row in group]
-        if not any("error" in row for row in group):  # a median of the runs that survived would flatter
-            middle = {name: statistics.median(row[name] for row in group) for name in _SHARES}
-            medians.append({"settings": group[0]["settings"], **middle})
-            lines += [_line(medians[-1], "median")] * (count > 1)
+    rows = run_sweep(settings, arguments.seeds, vary, arguments.command, progress)
+    seed_count = len(arguments.seeds)
+    lines = [[*vary, "seed", *(name.replace("_", " ") for name in _METRICS)]]
+    medians = []
+    for start in range(0, len(rows), seed_count):
+        group = rows[start : start + seed_count]
+        lines += [_table_row(row, str(row["seed"])) for row in group]
+        if not any("error" in row for row in group):  # A median of only the surviving runs would be biased.
+            metrics = {name: statistics.median(row[name] for row in group) for name in _METRICS}
+            medians.append({"settings": group[0]["settings"], **metrics})
+            if seed_count > 1:
+                lines.append(_table_row(medians[-1], "median"))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
     failures = [f"{row['folder']}: {row['error']}" for row in rows if "error" in row]
@@ -42,6 +51,6 @@ def sweep(arguments: Namespace) -> int:
     return 1 if failures else 0
 
 
-def _line(row: dict[str, Any], seed: str) -> list[str]:
-    shares = ("failed" if "error" in row else f"{row[name]:.0%}" for name in _SHARES)
-    return [*map(str, row["settings"].values()), seed, *shares]
+def _table_row(row: dict[str, Any], seed: str) -> list[str]:
+    percentages = ("failed" if "error" in row else f"{row[name]:.0%}" for name in _METRICS)
+    return [*map(str, row["settings"].values()), seed, *percentages]

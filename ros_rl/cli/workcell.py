@@ -1,4 +1,4 @@
-"""Commands that commission and operate a live cell."""
+"""The commands that commission and operate a workcell through its running ROS graph."""
 
 import time
 from argparse import Namespace
@@ -8,8 +8,9 @@ from typing import Any
 
 from ros_rl.cli import effects
 from ros_rl.cli.output import progress, show
-from ros_rl.cli.outputs import check_flag_output
-from ros_rl.cli.settings import address_of, settings_of
+from ros_rl.cli.output_checks import check_flag_output
+from ros_rl.cli.parser import check_count
+from ros_rl.cli.settings import graph_address, settings_of
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.files import keep_a_copy, write_atomically
@@ -18,30 +19,37 @@ from ros_rl.nodes.tools import run_tool
 
 _VERDICTS = ("success", "failure", "discard")
 ORDERS = ("status", "enable", "disable", "start", "pause", "stop", "park", "grip", "release", *_VERDICTS)
-_BACKGROUND_FRAMES = 9
+_BACKGROUND_FRAMES = 9  # combined into one heightmap, to suppress depth noise
 _MAX_POSES = 200
 
 
 def doctor(arguments: Namespace) -> int:
-    """say what is ready in a live cell and what is not, without moving the arm"""
+    """Check that a running workcell is ready, without moving the arm.
+
+    Each check that fails names its remedy, and makes the exit status 1.
+    """
 
     def prepare(node: Any) -> Callable[[], list[Any]]:
         from ros_rl.nodes.tools.doctor import Doctor
 
-        progress("Listening to the cell. Whatever is absent is waited for a few seconds.")
-        findings = Doctor(node).findings()
-        return lambda: list(findings)
+        progress("Checking the workcell. Each missing topic or server is awaited for a few seconds.")
+        checks = Doctor(node).findings()
+        return lambda: list(checks)
 
-    findings = run_tool("doctor", settings_of(arguments, {}, effects.LIVE), address_of(arguments), prepare)
-    unready, width = sum(not each.ready for each in findings), max(len(each.name) for each in findings)
-    lines = [f"{'ok' if each.ready else 'NOT READY':9}  {each.name:{width}}  {each.message}" for each in findings]
-    lines.append(f"{unready} of {len(findings)} checks are not ready." if unready else "The cell is ready.")
-    show(arguments, {"ready": not unready, "checks": [asdict(each) for each in findings]}, "\n".join(lines))
-    return 1 if unready else 0
+    checks = run_tool("doctor", settings_of(arguments, {}, effects.LIVE), graph_address(arguments), prepare)
+    failed, width = sum(not each.ready for each in checks), max(len(each.name) for each in checks)
+    lines = [f"{'ok' if each.ready else 'NOT READY':9}  {each.name:{width}}  {each.message}" for each in checks]
+    lines.append(f"{failed} of {len(checks)} checks are not ready." if failed else "The workcell is ready.")
+    show(arguments, {"ready": not failed, "checks": [asdict(each) for each in checks]}, "\n".join(lines))
+    return 1 if failed else 0
 
 
 def operate(arguments: Namespace) -> None:
-    """show the cell's state, enable the arm, start or pause the run, or correct an outcome"""
+    """Control a running workcell: see its status, enable the arm, start or pause the run.
+
+    enable and disable allow and forbid motion. start, pause and stop control the run. park sends the arm home. grip and
+    release close and open the gripper. success, failure and discard relabel a finished action.
+    """
     if arguments.order not in ORDERS:
         raise unknown_name("order", arguments.order, ORDERS)
     if not -1 <= arguments.action < 2**63:
@@ -57,7 +65,7 @@ def operate(arguments: Namespace) -> None:
 
         return lambda: Operator(node).order(arguments.order, arguments.action)
 
-    answer = run_tool("operate", Settings(), address_of(arguments), prepare)
+    answer = run_tool("operate", Settings(), graph_address(arguments), prepare)
     show(arguments, {"answer": answer}, answer)
 
 
@@ -67,12 +75,12 @@ def _show_status(arguments: Namespace) -> None:
 
         return StatusListener(node).status
 
-    status = run_tool("operate", Settings(), address_of(arguments), prepare)
+    status = run_tool("operate", Settings(), graph_address(arguments), prepare)
     show(arguments, asdict(status), str(status))
 
 
 def board(arguments: Namespace) -> None:
-    """write the calibration board as a PDF"""
+    """Write the calibration board as a PDF to print."""
     from ros_rl.commissioning.printing import board_pdf
     from ros_rl.perception.board import Board
     from ros_rl.store.outputs import PDF
@@ -84,7 +92,10 @@ def board(arguments: Namespace) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
-    """find a camera's pose from views of the board; this moves the arm unless it is guided by hand"""
+    """Find a camera's extrinsics by hand-eye calibration. This moves the arm.
+
+    The camera must see the board of `ros-rl board`. With --by-hand, you guide the arm instead.
+    """
     from ros_rl.commissioning import hand_eye, posing
     from ros_rl.perception.board import Board
     from ros_rl.store.outputs import POSE
@@ -92,41 +103,45 @@ def calibrate(arguments: Namespace) -> None:
 
     settings, pattern, count = settings_of(arguments, {}, effects.LIVE), Board(arguments.square), arguments.poses
     camera = _camera(arguments, settings)
-    if not hand_eye.MIN_POSES <= count <= _MAX_POSES:
-        raise RosRlError(f"--poses is {count}. Ask for {hand_eye.MIN_POSES} to {_MAX_POSES}.")
-    if not 0 < arguments.most_residual <= 0.05:
-        raise RosRlError(f"--most-residual is {arguments.most_residual:g}. Give it in metres, up to 0.05.")
+    check_count("--poses", count, hand_eye.MIN_POSES, _MAX_POSES)
+    if not 0 < arguments.max_residual_m <= 0.05:
+        raise RosRlError(f"--most-residual is {arguments.max_residual_m:g}. Give it in metres, up to 0.05.")
     check_flag_output(arguments, "out", POSE)
 
     def prepare(node: Any) -> Callable[[], tuple[list[hand_eye.Sample], str]]:
         from ros_rl.nodes.tools.calibration_rig import RosCalibrationRig
 
-        stand = RosCalibrationRig(node, camera, calibrated=False)
+        rig = RosCalibrationRig(node, camera, calibrated=False)
 
         def gather() -> tuple[list[hand_eye.Sample], str]:
             if arguments.by_hand:
-                return posing.gather_by_hand(stand, pattern, count, progress), stand.camera.optical_frame
-            stand.color()  # a silent camera is found before anything moves
+                return posing.gather_by_hand(rig, pattern, count, progress), rig.camera.optical_frame
+            rig.color()  # If the camera sends nothing, fail before the arm moves.
             if camera.on_wrist:
-                stand.operator.order("park")
-            samples = posing.gather_by_arm(stand, settings, pattern, camera.on_wrist, count, progress)
-            return samples, stand.camera.optical_frame
+                rig.operator.order("park")
+            samples = posing.gather_by_arm(rig, settings, pattern, camera.on_wrist, count, progress)
+            return samples, rig.camera.optical_frame
 
         return gather
 
-    samples, optical_frame = run_tool("calibrate", settings, address_of(arguments), prepare)
-    found = hand_eye.calibrate(samples, camera.on_wrist, arguments.most_residual)
-    summary = f"{found.poses} poses, residual {found.residual_m * 1000:.2f} mm ({found.residual_px:.2f} px)"
-    mount = Mount(found.parent_from_camera, camera.on_wrist, camera_frame=optical_frame)
+    samples, optical_frame = run_tool("calibrate", settings, graph_address(arguments), prepare)
+    calibration = hand_eye.calibrate(samples, camera.on_wrist, arguments.max_residual_m)
+    summary = (
+        f"{calibration.poses} poses, residual {calibration.residual_m * 1000:.2f} mm ({calibration.residual_px:.2f} px)"
+    )
+    mount = Mount(calibration.parent_from_camera, camera.on_wrist, camera_frame=optical_frame)
     comment = f"ros-rl calibrate, {time.strftime('%Y-%m-%d')}: {summary}"
     write_mount(arguments.out, mount, settings.workspace.frame, settings.robot.flange_frame, comment)
-    figures = {"poses": found.poses, "residual": found.residual_m, "residual_px": found.residual_px}
-    text = f"{arguments.out}: {summary}. Name it as {camera.key}.pose in the cell file, and launch again."
-    show(arguments, figures | {"pose": found.parent_from_camera.tolist()}, text)
+    metrics = {"poses": calibration.poses, "residual": calibration.residual_m, "residual_px": calibration.residual_px}
+    text = f"{arguments.out}: {summary}. Name it as {camera.key}.pose in the workcell file, and launch again."
+    show(arguments, metrics | {"pose": calibration.parent_from_camera.tolist()}, text)
 
 
 def hover(arguments: Namespace) -> None:
-    """check the calibration: take the fingertips over the middle of the board, which lies on the table"""
+    """Check the calibration by moving the fingertips above the board's centre.
+
+    Lay the board flat on the table first. Then measure how far the fingertips are from its centre.
+    """
     from ros_rl.perception.board import Board
 
     settings, pattern = settings_of(arguments, {}, effects.LIVE), Board(arguments.square)
@@ -137,20 +152,23 @@ def hover(arguments: Namespace) -> None:
     def prepare(node: Any) -> Callable[[], tuple[Any, float]]:
         from ros_rl.nodes.tools.calibration_rig import RosCalibrationRig
 
-        stand = RosCalibrationRig(node, camera, calibrated=True)
-        return lambda: stand.hover(pattern, arguments.height)
+        rig = RosCalibrationRig(node, camera, calibrated=True)
+        return lambda: rig.hover(pattern, arguments.height)
 
-    (x_m, y_m, z_m), apart_m = run_tool("hover", settings, address_of(arguments), prepare)
+    (x_m, y_m, z_m), depth_error_m = run_tool("hover", settings, graph_address(arguments), prepare)
     text = (
-        f"The fingertips should now be {arguments.height * 1000:g} mm over the board's middle, which is at "
+        f"The fingertips should now be {arguments.height * 1000:g} mm above the board's centre, which is at "
         f"({x_m:.4f}, {y_m:.4f}, {z_m:.4f}) m. Measure how far off they are.\n"
-        f"Depth and the board's size differ by {apart_m * 1000:.1f} mm on where it is."
+        f"Its position from the depth image and from the board's known size differ by {depth_error_m * 1000:.1f} mm."
     )
-    show(arguments, {"x": x_m, "y": y_m, "z": z_m, "depth_error": apart_m}, text)
+    show(arguments, {"x": x_m, "y": y_m, "z": z_m, "depth_error": depth_error_m}, text)
 
 
 def background(arguments: Namespace) -> None:
-    """capture the empty table, with the arm parked"""
+    """Capture a heightmap of the empty table, for background subtraction.
+
+    Clear the table and park the arm first.
+    """
     from ros_rl.commissioning.table import empty_table
     from ros_rl.core.heightmap import Heightmap
     from ros_rl.perception.fusion import fuse
@@ -164,25 +182,25 @@ def background(arguments: Namespace) -> None:
         from ros_rl.nodes.camera import Cameras
         from ros_rl.nodes.tools.parked import ParkedCheck
 
-        cameras, parked = Cameras(node), ParkedCheck(node)
+        cameras, parked_check = Cameras(node), ParkedCheck(node)
 
         def capture() -> list[Heightmap]:
-            parked.require()
+            parked_check.require()
             heightmaps = []
             for _ in range(_BACKGROUND_FRAMES):
                 heightmaps.append(fuse(cameras.capture(), settings).heightmap)
-                parked.require()  # A run may be under way.
+                parked_check.require()  # A run may be under way.
             return heightmaps
 
         return capture
 
-    table = empty_table(run_tool("background", settings, address_of(arguments), prepare))
+    table = empty_table(run_tool("background", settings, graph_address(arguments), prepare))
     keep_a_copy(arguments.out)
     write_heightmap(arguments.out, table)
     seen = float((table.height_m >= 0).mean())
     text = (
         f"{arguments.out}: {seen:.0%} seen, up to {table.top_m * 1000:.0f} mm high; all of that will count as table. "
-        "Name it as camera.background in the cell file, and launch again."
+        "Name it as camera.background in the workcell file, and launch again."
     )
     show(arguments, {"seen": seen, "top": table.top_m}, text)
 

@@ -1,1 +1,1 @@
-"""Doing a task that was shown, by matching the embeddings of other tasks' policies. After Hundt et al. (2021)."""
+"""Few-shot imitation without training, by matching the embeddings of other tasks' policies (Hundt et al., 2021)."""

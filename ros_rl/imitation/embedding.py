@@ -1,4 +1,4 @@
-"""What other tasks' policies make of each cell and rotation, short of a value."""
+"""Embeds candidate actions with the hidden layers of policies that were trained on other tasks."""
 
 from collections.abc import Sequence
 
@@ -14,26 +14,28 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.tasks import Task, make_task
 
-STRIDE = 2  # grid cells between two points that are embedded
+STRIDE_PX = 2  # between two embedded points, on the action grid
 
 
-def lattice(mask: Array) -> Array:
-    """Which blocks of STRIDE x STRIDE cells the mask touches."""
-    padded = np.pad(mask, [(0, -size % STRIDE) for size in mask.shape])
-    return np.asarray(padded.reshape(-1, STRIDE, padded.shape[1] // STRIDE, STRIDE).any(axis=(1, 3)))
+def downsample_mask(mask: Array) -> Array:
+    """Max-pool a boolean mask (rows, columns) over squares of STRIDE_PX, padding it if needed."""
+    padded = np.pad(mask, [(0, -size % STRIDE_PX) for size in mask.shape])
+    return np.asarray(padded.reshape(-1, STRIDE_PX, padded.shape[1] // STRIDE_PX, STRIDE_PX).any(axis=(1, 3)))
 
 
-def points_of(blocks: Array) -> Array:
-    """The rows and columns, on the grid, of their middles."""
-    return np.argwhere(blocks) * STRIDE + (STRIDE - 1) / 2
+def sample_points_px(coarse_mask: Array) -> Array:
+    """Return the centre of each true square of a downsampled mask, as (points, 2) action-grid rows and columns."""
+    return np.argwhere(coarse_mask) * STRIDE_PX + (STRIDE_PX - 1) / 2
 
 
-class Embedders:
+class ActionEmbedder:
+    """Runs several building tasks' networks as feature extractors. Each reads the heightmap by its own task."""
+
     def __init__(self, checkpoints: Sequence[Checkpoint], settings: Settings) -> None:
         self._policies: list[tuple[Task, EquivariantNetwork]] = []
         for checkpoint in checkpoints:
-            own = with_task_of(checkpoint, settings)
-            network, task = restored(checkpoint, own), make_task(own)
+            task_settings = with_task_of(checkpoint, settings)
+            network, task = restored(checkpoint, task_settings), make_task(task_settings)
             if not (isinstance(network, EquivariantNetwork) and network.design.symmetric_grasps and task.places):
                 raise RosRlError(
                     f"The '{checkpoint.network}' policy for '{checkpoint.task}' has no embedding for each rotation of "
@@ -41,9 +43,19 @@ class Embedders:
                 )
             self._policies.append((task, network))
 
-    def embed(self, heightmap: Heightmap, primitive: int, points: Array, yaw_rad: float | None = None) -> Array:
-        """(policies, points, rotations, units): at that yaw, or at each distinct rotation."""
-        poses = np.column_stack([points, np.full(len(points), yaw_rad or 0.0)])
+    def embed(self, heightmap: Heightmap, primitive: int, points_px: Array, yaw_rad: float | None = None) -> Array:
+        """Embed a primitive at each point.
+
+        Args:
+            heightmap: The scene.
+            primitive: Grasp or place.
+            points_px: (points, 2), as row and column on the action grid.
+            yaw_rad: The one rotation to embed, or None for every distinct rotation.
+
+        Returns:
+            (policies, points, rotations, features).
+        """
+        poses = np.column_stack([points_px, np.full(len(points_px), yaw_rad or 0.0)])
         return np.stack(
             [
                 network.embeddings(network.encode(Grid.of(heightmap, task)), primitive, poses, yaw_rad is None)

@@ -1,4 +1,4 @@
-"""Demonstrations, cut down to the embeddings that matching needs, and the file that holds them."""
+"""Demonstrations reduced to the embeddings that matching needs, and the file that stores them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,92 +12,116 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
-from ros_rl.imitation.embedding import Embedders, lattice, points_of
+from ros_rl.imitation.embedding import ActionEmbedder, downsample_mask, sample_points_px
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.tensor_files import IMITATION_FORMAT
 from ros_rl.tasks import Task, make_task
 
 FORMAT = IMITATION_FORMAT
-MAX_ACTIONS, MAX_POLICIES = 200, 8
-_ARRAYS = ("action", "scene", "offsets")
+MAX_ACTIONS = 200
+MAX_POLICIES = 8
+_TENSOR_FIELDS = ("action", "scene", "offsets")  # The fields of DemonstratedAction that are also tensor names.
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
-    """One grasp or place that was shown."""
+class DemonstratedAction:
+    """One demonstrated grasp or place, as embeddings."""
 
     primitive: Primitive
-    progress: float  # before it, as the task reads the table
-    move: int  # how many places of its demonstration came before it
-    action: Array  # (policies, units)
-    scene: Array  # (policies, points, units): where else it could have been, at the same yaw
-    offsets: Array  # (points, 2): from the action to each point, in grid cells
+    progress: float  # the task's progress before the action
+    places_before: int  # in the same demonstration
+    action: Array  # (policies, features): the embedding of the action itself
+    scene: Array  # (policies, points, features): the embeddings of the action and its alternatives, at the same yaw
+    offsets: Array  # (points, 2): rows and columns of the action grid, from the action to each point
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Everything that an imitation policy needs. `ros-rl imitate` writes it to a file."""
+
     task: str
-    checkpoints: list[Checkpoint]  # whose embeddings these are
-    all: list[Example]
+    checkpoints: list[Checkpoint]  # the policies that made the embeddings
+    actions: list[DemonstratedAction]
 
     @classmethod
     def of(
         cls, trials: Sequence[Sequence[Transition]], checkpoints: list[Checkpoint], settings: Settings
     ) -> "Examples":
-        """Pushes, and whatever failed or was discarded, are left out."""
-        shown = [[each.intent for each in trial if is_exemplary(each)] for trial in trials]
-        if not all({each.action.primitive for each in trial} == {Primitive.GRASP, Primitive.PLACE} for trial in shown):
+        """Embed the trials' grasps and places. Pushes, failures and discarded actions are left out.
+
+        Raises:
+            RosRlError: If a trial lacks a successful grasp or place, or there are too many actions or policies.
+        """
+        demonstrations = [[each.intent for each in trial if is_imitable(each)] for trial in trials]
+        if any(
+            {each.action.primitive for each in demo} != {Primitive.GRASP, Primitive.PLACE} for demo in demonstrations
+        ):
             raise RosRlError("A demonstration has no grasp and place that succeeded. Choose other trials with --show.")
-        if sum(map(len, shown)) > MAX_ACTIONS or len(checkpoints) > MAX_POLICIES:
-            raise RosRlError(f"The limits are {MAX_ACTIONS} actions and {MAX_POLICIES} policies. Give fewer.")
-        embedders, task, examples = Embedders(checkpoints, settings), make_task(settings), []
-        for trial in shown:
-            for at, intent in enumerate(trial):
-                move = sum(each.action.primitive == Primitive.PLACE for each in trial[:at])
-                examples.append(_example(intent, move, task, embedders))
-        return cls(settings.task.name, checkpoints, examples)
+        action_count = sum(map(len, demonstrations))
+        if action_count > MAX_ACTIONS or len(checkpoints) > MAX_POLICIES:
+            raise RosRlError(
+                f"There are {action_count} actions and {len(checkpoints)} policies, but the limits are {MAX_ACTIONS} "
+                f"and {MAX_POLICIES}. Give fewer."
+            )
+        embedder, task = ActionEmbedder(checkpoints, settings), make_task(settings)
+        actions = []
+        for intents in demonstrations:
+            for index, intent in enumerate(intents):
+                places_before = sum(each.action.primitive == Primitive.PLACE for each in intents[:index])
+                actions.append(_embed_action(intent, places_before, task, embedder))
+        return cls(settings.task.name, checkpoints, actions)
 
     def to_bytes(self, command: str) -> bytes:
-        tensors = {f"policy.{at}": np.frombuffer(each.to_bytes(), np.uint8) for at, each in enumerate(self.checkpoints)}
-        for at, example in enumerate(self.all):
-            tensors |= {f"{at}.{name}": getattr(example, name).astype(np.float16) for name in _ARRAYS}
-        steps = [(each.primitive.label, each.progress, each.move) for each in self.all]
-        facts = {"task": self.task, "policies": len(self.checkpoints), "examples": steps, "command": command}
-        return FORMAT.to_bytes(tensors, facts)
+        """Serialise the checkpoints and half-precision embeddings as safetensors, with the command that made them."""
+        tensors = {
+            f"policy.{index}": np.frombuffer(checkpoint.to_bytes(), np.uint8)
+            for index, checkpoint in enumerate(self.checkpoints)
+        }
+        for index, action in enumerate(self.actions):
+            tensors |= {f"{index}.{name}": getattr(action, name).astype(np.float16) for name in _TENSOR_FIELDS}
+        steps = [(action.primitive.label, action.progress, action.places_before) for action in self.actions]
+        metadata = {"task": self.task, "policies": len(self.checkpoints), "examples": steps, "command": command}
+        return FORMAT.to_bytes(tensors, metadata)
 
     @classmethod
     def read(cls, path: Path) -> "Examples":
-        tensors, facts = FORMAT.read(path)
+        """Load a file of `ros-rl imitate`. Raises RosRlError if it is of another kind, too new or damaged."""
+        tensors, metadata = FORMAT.read(path)
         try:
-            policies = [tensors[f"policy.{at}"].tobytes() for at in range(facts["policies"])]
-            examples = [
-                Example(
+            policies = [tensors[f"policy.{index}"].tobytes() for index in range(metadata["policies"])]
+            actions = [
+                DemonstratedAction(
                     Primitive[label.upper()],
                     float(progress),
-                    int(move),
-                    *(tensors[f"{at}.{name}"].astype(np.float32) for name in _ARRAYS),
+                    int(places_before),
+                    *(tensors[f"{index}.{name}"].astype(np.float32) for name in _TENSOR_FIELDS),
                 )
-                for at, (label, progress, move) in enumerate(facts["examples"])
+                for index, (label, progress, places_before) in enumerate(metadata["examples"])
             ]
-            task = facts["task"]
+            task = metadata["task"]
         except (AttributeError, KeyError, TypeError, ValueError):
             raise FORMAT.damaged(path) from None
-        whole = all(each.scene.shape == (len(policies), len(each.offsets), each.action.shape[-1]) for each in examples)
-        if not whole or {each.primitive for each in examples} != {Primitive.GRASP, Primitive.PLACE}:
+        shapes_agree = all(
+            each.scene.shape == (len(policies), len(each.offsets), each.action.shape[-1]) for each in actions
+        )
+        if not shapes_agree or {each.primitive for each in actions} != {Primitive.GRASP, Primitive.PLACE}:
             raise FORMAT.damaged(path)
-        return cls(task, [Checkpoint.from_bytes(each, f"'{path}'") for each in policies], examples)
+        return cls(task, [Checkpoint.from_bytes(policy, f"'{path}'") for policy in policies], actions)
 
 
-def is_exemplary(transition: Transition) -> bool:
+def is_imitable(transition: Transition) -> bool:
+    """Return whether a transition is a successful grasp or place that no operator has discarded."""
     result = transition.result
     return result.score.succeeded and not result.discarded and transition.intent.action.primitive != Primitive.PUSH
 
 
-def _example(intent: Intent, move: int, task: Task, embedders: Embedders) -> Example:
+def _embed_action(intent: Intent, places_before: int, task: Task, embedder: ActionEmbedder) -> DemonstratedAction:
     heightmap, action = intent.before.heightmap, intent.action
     workspace, grid = heightmap.workspace, Grid.of(heightmap, task)
-    corner_m = action.y_m - workspace.y_min_m, action.x_m - workspace.x_min_m
-    at = np.divide(corner_m, workspace.resolution_m * POOLING) - 0.5
-    points = np.vstack([at, points_of(lattice(grid.masks[action.primitive]))])
-    scene = embedders.embed(heightmap, action.primitive, points, action.yaw_rad)[:, :, 0]
-    return Example(action.primitive, grid.reading.progress, move, scene[:, 0], scene, points - at)
+    from_corner_m = action.y_m - workspace.y_min_m, action.x_m - workspace.x_min_m
+    action_px = np.divide(from_corner_m, workspace.resolution_m * POOLING) - 0.5
+    points_px = np.vstack([action_px, sample_points_px(downsample_mask(grid.masks[action.primitive]))])
+    scene = embedder.embed(heightmap, action.primitive, points_px, action.yaw_rad)[:, :, 0]
+    return DemonstratedAction(
+        action.primitive, grid.reading.progress, places_before, scene[:, 0], scene, points_px - action_px
+    )

@@ -1,4 +1,4 @@
-"""From trials in runs and bags to a policy that imitates them."""
+"""Selects demonstrations from runs and bags, and embeds them for an imitation policy."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -11,42 +11,57 @@ from ros_rl.core.learning_settings import BUILDING, SHOWN
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
-from ros_rl.imitation.examples import Examples, is_exemplary
+from ros_rl.imitation.examples import Examples, is_imitable
 from ros_rl.store.sources import Source, opened_sources, trials_of
 from ros_rl.tasks import make_task
 
-_USUAL_TRIALS = 2
+_DEFAULT_TRIAL_COUNT = 2
 
 
-def examples_from(
+def embed_demonstrations(
     paths: Sequence[Path],
-    numbers: Sequence[int],
+    trial_numbers: Sequence[int],
     policies: Sequence[str],
     settings: Settings,
     on_progress: ProgressCallback,
 ) -> Examples:
-    """Of the trials with those numbers; or with none, of the first two that did the task."""
+    """Read trials, score them again for the task of the settings, and embed their actions.
+
+    Args:
+        paths: Run folders and bags.
+        trial_numbers: The trials to imitate. If empty, the first two that finish the task.
+        policies: The policies that make the embeddings. If empty, the bundled ones of the other building tasks.
+        settings: The task, and how to read bags.
+        on_progress: Receives messages for the user.
+
+    Raises:
+        RosRlError: If the task has no place action, a named trial is missing, or no trial finishes the task.
+    """
     if not make_task(settings).places:
         raise RosRlError(f"The task '{settings.task.name}' places nothing, and cannot be imitated. Train it instead.")
     names = policies or [f"bundled:{task}" for task in BUILDING if task != settings.task.name]
     checkpoints = [checkpoint_named(name, settings) for name in names]
     with opened_sources(paths, settings.updated({"source.rescore": True}), on_progress) as sources:
-        if numbers:
-            trials = [trial for trial in trials_of(sources) if trial[0].intent.trial in numbers]
+        if trial_numbers:
+            trials = [trial for trial in trials_of(sources) if trial[0].intent.trial in trial_numbers]
         else:
-            trials = list(itertools.islice(_finished(sources, settings), _USUAL_TRIALS))
-    if missing := sorted(set(numbers) - {trial[0].intent.trial for trial in trials}):
-        raise RosRlError(f"There is no trial {missing[0]} with an action. `ros-rl report` lists those that there are.")
+            trials = list(itertools.islice(_finished_trials(sources, settings), _DEFAULT_TRIAL_COUNT))
+    if missing := sorted(set(trial_numbers) - {trial[0].intent.trial for trial in trials}):
+        raise RosRlError(f"There is no trial {missing[0]} with an action. `ros-rl report` lists a run's trials.")
     if not trials:
         raise RosRlError(
-            f"No trial there finishes the task '{settings.task.name}'. Check --task, or name some with --show."
+            f"No trial there finishes the task '{settings.task.name}'. Check --task, or name trials with --show."
         )
     on_progress(f"imitating trial {', '.join(str(trial[0].intent.trial) for trial in trials)}")
     return Examples.of(trials, checkpoints, settings)
 
 
-def _finished(sources: Sequence[Source], settings: Settings) -> Iterator[list[Transition]]:
+def _finished_trials(sources: Sequence[Source], settings: Settings) -> Iterator[list[Transition]]:
     for trial in trials_of(sources):
-        score, placed = trial[-1].result.score, trial[-1].intent.action.primitive == Primitive.PLACE
-        if placed and is_exemplary(trial[-1]) if settings.task.name == SHOWN else score.finished and not score.setback:
+        last = trial[-1]
+        if settings.task.name == SHOWN:  # That task has no success detector, so any final place will do.
+            finished = last.intent.action.primitive == Primitive.PLACE and is_imitable(last)
+        else:
+            finished = last.result.score.finished and not last.result.score.setback
+        if finished:
             yield trial

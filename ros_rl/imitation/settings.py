@@ -8,10 +8,12 @@ from ros_rl.core.settings_base import SettingsSection, setting
 
 @dataclass(frozen=True)
 class ImitationSettings(SettingsSection):
-    """Acting on a file of `ros-rl imitate`."""
+    """Imitation from demonstrations, with a policy file from `ros-rl imitate`."""
 
     key: ClassVar[str] = "imitation"
 
     match: str = setting(
-        "cycle", "Take the match that leads back to the demonstration, or the nearest.", choices=("cycle", "l2")
+        "cycle",
+        "How to choose among embedding matches: by cycle consistency with the demonstration, or by L2 distance alone.",
+        choices=("cycle", "l2"),
     )

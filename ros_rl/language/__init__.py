@@ -1,1 +1,1 @@
-"""From words and a heightmap to a grasp mask and a place mask."""
+"""Language-conditioned pick and place: ground a command in a heightmap, then act inside the resulting masks."""

@@ -1,4 +1,4 @@
-"""Sentences about tables, with their right answers: from the simulator's labels, or from moves that an arm made."""
+"""Builds labelled training examples, from simulated scenes or from recorded pick-and-place moves."""
 
 import random
 from collections.abc import Collection, Sequence
@@ -12,111 +12,162 @@ from ros_rl.core.colors import COLORS, SHAPE_NAMES
 from ros_rl.core.heightmap import LabelledTable
 from ros_rl.core.records import Intent
 from ros_rl.language import templates
-from ros_rl.language.model import GroundingModel, words_of
-from ros_rl.language.relations import RELATIONS, describing, features_about
+from ros_rl.language.model import GroundingModel, tokenize
+from ros_rl.language.relations import DEPTH_INSIDE, GAP, RELATIONS, features_about, plausible_relations
 from ros_rl.language.segmentation import Segment, layers_of
-from ros_rl.language.templates import STRANGE, Description
+from ros_rl.language.templates import UNKNOWN_WORD, Description
 from ros_rl.perception.colors import pixels_of_color
 
-_NAMES = list(COLORS)
-# No command that is trained on names both colours of such a pair, in either order.
-HELD_OUT_PAIRS = frozenset(frozenset((name, _NAMES[(at + 3) % len(_NAMES)])) for at, name in enumerate(_NAMES))
-_COMMANDS, _ABSENT, _BESIDE_GAP = 0.7, 0.2, 2.5
+_COLOR_NAMES = list(COLORS)
+# No training command names both colours of such a pair, in either order.
+HELD_OUT_PAIRS = frozenset(
+    frozenset((name, _COLOR_NAMES[(index + 3) % len(_COLOR_NAMES)])) for index, name in enumerate(_COLOR_NAMES)
+)
+_COMMAND_PROBABILITY = 0.7  # The other sentences are ones that the arm must not act on.
+_MISMATCH_PROBABILITY = 0.2  # of replacing a colour, and a shape, so that a description may match no object
+_MAX_REFERENCE_GAP = 2.5  # in the GAP feature's units, so 5 cm. A block placed further away has no reference.
 
 
 @dataclass(frozen=True, eq=False)
 class ObjectFeatures:
-    """What the model is shown of each thing on a table."""
+    """The model's appearance input for the objects of one scene."""
 
-    rgb: Array
-    patches: Array
-    top_m: Array
+    rgb: Array  # (objects, 3), from 0 to 1
+    patches: Array  # (objects, 2, PATCH_PX, PATCH_PX)
+    top_m: Array  # (objects,), above the table
 
     @classmethod
-    def of(cls, things: Sequence[Segment]) -> "ObjectFeatures":
-        parts = [each.rgb for each in things], [each.patch for each in things], [each.top_m for each in things]
-        return cls(*(np.array(part, np.float32) for part in parts))
+    def from_segments(cls, segments: Sequence[Segment]) -> "ObjectFeatures":
+        """Stack the colour, shape patch and height of each segment."""
+        return cls(
+            np.array([segment.rgb for segment in segments], np.float32),
+            np.array([segment.patch for segment in segments], np.float32),
+            np.array([segment.top_m for segment in segments], np.float32),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingExample:
+    """A sentence about a scene, with its labels."""
+
     words: list[str]
-    roles: list[int] | None  # unknown for a user's own sentence
-    sights: ObjectFeatures
-    meant: Array | None  # bool (2, things): to be moved, and the reference. None if it is no command
-    relations: Array  # bool: those that it may mean
+    roles: list[int] | None  # one for each word; None for a user's caption, whose roles are unknown
+    objects: ObjectFeatures
+    referents: Array | None  # bool (2, objects): what to move, and the reference. None if it is not a command
+    relations: Array  # bool (relations,): those that the sentence may mean
 
 
 @dataclass(frozen=True, eq=False)
-class NamedTable:
-    sights: ObjectFeatures
-    names: list[tuple[str, str]]
+class TrainingScene:
+    """The segmented objects of a simulated scene with their true names, from which examples are sampled."""
+
+    objects: ObjectFeatures
+    names: list[tuple[str, str]]  # (colour, shape) of each object
 
     @classmethod
-    def of(cls, table: LabelledTable, model: GroundingModel) -> "NamedTable | None":
-        """The things that the model finds, each named after the block that most of it is."""
-        named, owners = [], table.owners[::2, ::2]
-        for thing in model.outliner.things(layers_of(table.heightmap)):
-            numbers = owners[thing.core]
-            owner = int(np.bincount(numbers + 1).argmax()) - 1
-            if owner >= 0 and (name := table.names[owner]) and (numbers == owner).mean() > 0.9:
-                named.append((thing, name))
-        return cls(ObjectFeatures.of([thing for thing, _ in named]), [name for _, name in named]) if named else None
+    def from_table(cls, table: LabelledTable, model: GroundingModel) -> "TrainingScene | None":
+        """Segment a table with the model, and name each segment after the block that covers over 90 % of it.
 
-    def lesson(self, rng: random.Random, shunned: Collection[str] = ()) -> TrainingExample:
-        """A new sentence, of no pattern whose `bare` form is shunned."""
-        command, relation = rng.random() < _COMMANDS, rng.choice([0, 0, 1, *range(len(RELATIONS))])
-        frame = templates.pattern(command, rng)
-        while bare(frame) in shunned:
-            frame = templates.pattern(command, rng)
-        pair = [self._describe(rng), self._describe(rng)]
-        while frozenset(each.color for each in pair) in HELD_OUT_PAIRS:
-            pair[rng.randrange(2)] = self._describe(rng)
-        fillers = templates.naming(pair[0], rng), templates.relating(relation, rng), templates.naming(pair[1], rng)
-        words, roles = zip(*templates.tagged(frame, fillers, rng) or [(STRANGE, 0)], strict=True)
-        meant = np.array([[each.fits(name) for name in self.names] for each in pair]) if command else None
-        return TrainingExample(list(words), list(roles), self.sights, meant, np.arange(len(RELATIONS)) == relation)
+        Other segments are dropped. Returns None if none is left.
+        """
+        segments, names = [], []
+        block_ids = table.owners[::2, ::2]  # on the action grid
+        for segment in model.outliner.segment(layers_of(table.heightmap)):
+            covered = block_ids[segment.core]
+            block = int(np.bincount(covered + 1).argmax()) - 1
+            if block >= 0 and (name := table.names[block]) and (covered == block).mean() > 0.9:
+                segments.append(segment)
+                names.append(name)
+        return cls(ObjectFeatures.from_segments(segments), names) if segments else None
 
-    def _describe(self, rng: random.Random) -> Description:
+    def sample_example(self, rng: random.Random, excluded: Collection[str] = ()) -> TrainingExample:
+        """Generate a sentence about this scene, with its labels.
+
+        Args:
+            rng: The source of all random choices.
+            excluded: Templates that must not be used, as `normalize_template` returns them.
+        """
+        is_command = rng.random() < _COMMAND_PROBABILITY
+        relation = rng.choice([0, 0, 1, *range(len(RELATIONS))])  # "on" and "next to" are the most common
+        template = templates.sample_template(is_command, rng)
+        while normalize_template(template) in excluded:
+            template = templates.sample_template(is_command, rng)
+        pair = [self._sample_description(rng), self._sample_description(rng)]
+        while frozenset(description.color for description in pair) in HELD_OUT_PAIRS:
+            pair[rng.randrange(2)] = self._sample_description(rng)
+        phrases = templates.naming(pair[0], rng), templates.relating(relation, rng), templates.naming(pair[1], rng)
+        words, roles = zip(*templates.fill_template(template, phrases, rng) or [(UNKNOWN_WORD, 0)], strict=True)
+        referents = np.array([[each.fits(name) for name in self.names] for each in pair]) if is_command else None
+        return TrainingExample(list(words), list(roles), self.objects, referents, _one_hot(relation))
+
+    def _sample_description(self, rng: random.Random) -> Description:
         color, shape = rng.choice(self.names)
-        if rng.random() < _ABSENT:
-            color = rng.choice([*COLORS, STRANGE, STRANGE])
-        if rng.random() < _ABSENT:
-            shape = rng.choice([*SHAPE_NAMES, *[STRANGE] * 3])
-        said = rng.random()
-        return Description(color * (said < 0.8), shape * (0.45 < said < 0.97))
+        if rng.random() < _MISMATCH_PROBABILITY:
+            color = rng.choice([*COLORS, UNKNOWN_WORD, UNKNOWN_WORD])
+        if rng.random() < _MISMATCH_PROBABILITY:
+            shape = rng.choice([*SHAPE_NAMES, *[UNKNOWN_WORD] * 3])
+        detail = rng.random()  # One draw decides whether the colour, the shape, both or neither is mentioned.
+        return Description(color if detail < 0.8 else "", shape if 0.45 < detail < 0.97 else "")
 
 
-def bare(pattern: str) -> str:
-    """Without case and punctuation."""
-    return " ".join(word for word in words_of(pattern) if word != ",")
+def normalize_template(template: str) -> str:
+    """Return a template without case and punctuation, for comparing it with others."""
+    return " ".join(word for word in tokenize(template) if word != ",")
 
 
-def lessons_of_move(
-    grasp: Intent, place: Intent, said: str, model: GroundingModel, facing_rad: float, rng: random.Random
+def examples_from_move(
+    grasp: Intent, place: Intent, caption: str, model: GroundingModel, facing_rad: float, rng: random.Random
 ) -> list[TrainingExample]:
-    """The reference is what the block was put on, or else nearest to. With nothing said, colours are named by hue."""
+    """Turn a recorded grasp and place into training examples.
+
+    The reference is the object that the block was put on, or else nearest to.
+
+    Args:
+        grasp: The grasp, whose heightmap shows the scene.
+        place: The place that followed it.
+        caption: The user's command for the move. If it is empty, one sentence is generated for each plausible
+            relation, with the colours named by hue.
+        model: Segments the scene.
+        facing_rad: The direction in which the speaker faces, from the workspace's +x axis.
+        rng: Samples the generated sentences.
+
+    Returns:
+        No examples if the grasp was on no segment, the place was near no other, or a needed colour has no name.
+    """
     heightmap = grasp.before.heightmap
-    things = model.outliner.things(layers_of(heightmap))
-    taken, put = (index_of(each.action, heightmap.workspace)[2:] for each in (grasp, place))
-    moved = next((each for each in things if each.cells[taken]), None)
-    if not moved or len(things) < 2:
+    segments = model.outliner.segment(layers_of(heightmap))
+    grasp_pixel, place_pixel = (index_of(each.action, heightmap.workspace)[2:] for each in (grasp, place))
+    moved = next((segment for segment in segments if segment.mask[grasp_pixel]), None)
+    if not moved or len(segments) < 2:
         return []
-    options = [(each, features_about(each, moved.radius_m, facing_rad)[put]) for each in things if each is not moved]
-    reference, features = min(options, key=lambda option: option[1][2] - option[1][3])
-    if features[2] > _BESIDE_GAP:
+    candidates = [
+        (segment, features_about(segment, moved.radius_m, facing_rad)[place_pixel])
+        for segment in segments
+        if segment is not moved
+    ]
+    reference, features = min(candidates, key=lambda candidate: candidate[1][GAP] - candidate[1][DEPTH_INSIDE])
+    if features[GAP] > _MAX_REFERENCE_GAP:
         return []
-    sights, relations = ObjectFeatures.of(things), describing(features)
-    meant = np.array([[each is one for each in things] for one in (moved, reference)])
-    if said:
-        return [TrainingExample(words_of(said), None, sights, meant, relations)]
-    hues = {name: pooled(pixels_of_color(heightmap, name).astype(np.float32)) for name in COLORS}
-    colors = [next((name for name in hues if hues[name][each.core].mean() > 0.6), "") for each in things]
-    pair = [colors[things.index(each)] for each in (moved, reference)]
-    meant, lessons = np.array([[color == name for color in colors] for name in pair]), []
-    for relation in np.flatnonzero(relations).tolist() if all(pair) else []:
-        a, b = (templates.naming(Description(color), rng) for color in pair)
-        tagged = templates.tagged(templates.pattern(True, rng), (a, templates.relating(relation, rng), b))
-        words, roles = zip(*tagged, strict=True)
-        lessons.append(TrainingExample(list(words), list(roles), sights, meant, np.arange(len(RELATIONS)) == relation))
-    return lessons
+    objects, relations = ObjectFeatures.from_segments(segments), plausible_relations(features)
+    if caption:
+        referents = np.array([[segment is referent for segment in segments] for referent in (moved, reference)])
+        return [TrainingExample(tokenize(caption), None, objects, referents, relations)]
+
+    color_maps = {name: pooled(pixels_of_color(heightmap, name).astype(np.float32)) for name in COLORS}
+    colors = [next((name for name in COLORS if color_maps[name][each.core].mean() > 0.6), "") for each in segments]
+    pair = [colors[segments.index(referent)] for referent in (moved, reference)]
+    if not all(pair):
+        return []
+    referents = np.array([[color == name for color in colors] for name in pair])
+    examples = []
+    for relation in np.flatnonzero(relations).tolist():
+        moved_phrase, reference_phrase = (templates.naming(Description(color), rng) for color in pair)
+        template = templates.sample_template(True, rng)
+        phrases = moved_phrase, templates.relating(relation, rng), reference_phrase
+        words, roles = zip(*templates.fill_template(template, phrases), strict=True)
+        examples.append(TrainingExample(list(words), list(roles), objects, referents, _one_hot(relation)))
+    return examples
+
+
+def _one_hot(relation: int) -> Array:
+    return np.asarray(np.arange(len(RELATIONS)) == relation)

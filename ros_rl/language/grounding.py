@@ -1,4 +1,4 @@
-"""What a command means on this table, or why the arm must stay still."""
+"""Grounds a command in a heightmap: finds the object to move and where it may go, or why the arm must stay still."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,141 +13,166 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.language.examples import ObjectFeatures
-from ros_rl.language.model import BUNDLED, MOVED, REFERENCE, RELATION, GroundingModel, words_of
+from ros_rl.language.model import BUNDLED, MOVED, REFERENCE, RELATION, ROLE_COUNT, GroundingModel, tokenize
 from ros_rl.language.relations import ON, RELATIONS, features_about
-from ros_rl.language.segmentation import CELL_M, Segment, layers_of
+from ros_rl.language.segmentation import GRID_PIXEL_M, Segment, layers_of
 from ros_rl.store.model_paths import resolve_model
 
-MAX_CHARACTERS, MAX_THINGS = 400, 200
-_SURE = 0.6  # of the sentence, and of the thing that is acted on
-_RIVAL = 0.3  # a second thing with this chance makes a command ambiguous
-_CLEAR_M, _INSIDE_M = 0.004, 0.008  # from a placed block to any other, and to the workspace's edge
-_EXAMPLE = "Ask for one move, as in 'put the red block on the green one'."
+MAX_CHARACTERS = 400  # in one step of a command
+MAX_OBJECTS = 200  # More than this means that the table itself is being segmented.
+_MIN_CONFIDENCE = 0.6  # needed of the parse, and of the best match for each description
+_CANDIDATE_PROBABILITY = 0.3  # A second object that matches better than this makes a command ambiguous.
+_OBJECT_MARGIN_M = 0.004  # from a placed block to any other
+_EDGE_MARGIN_M = 0.008  # The strip along the workspace's edge that counts as occupied.
+_USAGE_HINT = "Ask for one move, as in 'put the red block on the green one'."
 
 
 @dataclass(frozen=True, eq=False)
 class Grounding:
-    """With no refusal, there is one thing of each kind, and the masks over the action grid are not empty."""
+    """What a command refers to in one heightmap.
+
+    Without a refusal, `moved` and `references` hold exactly one segment each, and `place_mask` is not empty.
+    """
 
     heightmap: Heightmap
-    answer: str
-    refusal: str = ""  # not understood, absent, ambiguous or no room
-    moved: tuple[Segment, ...] = ()
-    references: tuple[Segment, ...] = ()
+    answer: str  # for the user: what was understood, or why it is refused
+    refusal: str = ""  # "not understood", "absent", "ambiguous" or "no room"
+    moved: tuple[Segment, ...] = ()  # the candidates for the object to move
+    references: tuple[Segment, ...] = ()  # the candidates for the object that the place is relative to
     others: tuple[Segment, ...] = ()
-    relation: int = ON
-    place_mask: Array | None = None
+    relation: int = ON  # an index into RELATIONS
+    place_mask: Array | None = None  # bool (rows, columns), on the action grid
 
 
 @dataclass(frozen=True, eq=False)
-class _Sentence:
-    numbers: torch.Tensor
-    roles: torch.Tensor
+class _ParsedCommand:
+    tokens: torch.Tensor  # (1, words)
+    roles: torch.Tensor  # one-hot (1, words, ROLE_COUNT)
     relation: int
-    phrases: list[str]  # for what is moved, and the reference
-    strange: list[str]  # their words that the model does not know
+    phrases: list[str]  # the descriptions of the object to move and of the reference
+    unknown_words: list[str]
 
 
 def load_model(name: str) -> GroundingModel:
+    """Load the model that `language.model` names. The `random` baseline uses the bundled model."""
     return GroundingModel.read(
         resolve_model("bundled" if name == "random" else name, BUNDLED, "language.model", ["random"])
     )
 
 
 class Grounder:
+    """Runs the grounding model on commands. With `language.model=random` it picks any two objects, as a baseline."""
+
     def __init__(self, settings: Settings, model: GroundingModel | None = None) -> None:
         self._model = model or load_model(settings.language.model)
         self._facing_rad = math.radians(settings.language.viewpoint_deg)
-        self._baseline = np.random.default_rng(settings.run.seed) if settings.language.model == "random" else None
+        self._baseline_rng = np.random.default_rng(settings.run.seed) if settings.language.model == "random" else None
         check_resolution(settings.workspace.resolution_m)
 
-    def objection(self, text: str) -> str:
-        """Why the words are no command on any table; empty if they are one."""
-        sentence = self._read(text)
-        return sentence if isinstance(sentence, str) else ""
+    def parse_error(self, text: str) -> str:
+        """Return why the text is not a command in any scene, or an empty string if it is one."""
+        command = self._parse(text)
+        return command if isinstance(command, str) else ""
 
     @torch.inference_mode()
     def ground(self, text: str, heightmap: Heightmap) -> Grounding:
+        """Find what one step of a command refers to. A step that cannot be done gives a Grounding with a refusal.
+
+        Raises:
+            RosRlError: If the heightmap has the wrong resolution, or shows more than MAX_OBJECTS objects.
+        """
         check_resolution(heightmap.workspace.resolution_m)
-        if isinstance(sentence := self._read(text), str):
-            return Grounding(heightmap, sentence, "not understood")
-        things = self._model.outliner.things(layers_of(heightmap))
-        if len(things) > MAX_THINGS:
+        if isinstance(command := self._parse(text), str):
+            return Grounding(heightmap, command, "not understood")
+        segments = self._model.outliner.segment(layers_of(heightmap))
+        if len(segments) > MAX_OBJECTS:
             raise RosRlError(
-                f"Over {MAX_THINGS} things seem to be in view. Check workspace.z_min_m and the background."
+                f"{len(segments)} objects seem to be in view, and the limit is {MAX_OBJECTS}. "
+                "Check workspace.z_min_m and the background."
             )
-        chances = self._chances(sentence, things)
-        if (chances[0] > _RIVAL).sum() == 1:  # nothing is put beside itself
-            chances[1, chances[0].argmax()] = 0
-        moved, references = (tuple(things[at] for at in np.flatnonzero(row > _RIVAL)) for row in chances)
-        others = tuple(each for each in things if each not in (*moved, *references))
-        found = Grounding(heightmap, "", "", moved, references, others, sentence.relation)
-        for row, phrase in zip(chances, sentence.phrases, strict=True):
-            if row.max(initial=0) < _SURE:
-                other = " else" * (row is not chances[0] and sentence.phrases[0] == phrase and len(moved) == 1)
-                strange = "".join(f" The word '{word}' is not known." for word in sentence.strange if word in phrase)
-                return replace(found, answer=f"Nothing{other} in view is '{phrase}'.{strange}", refusal="absent")
-        for meant, phrase in zip((moved, references), sentence.phrases, strict=True):
-            if len(meant) > 1:
-                answer = f"{len(meant)} things in view could be '{phrase}'. Name one by its colour and its shape."
-                return replace(found, answer=answer, refusal="ambiguous")
-        where = f"{RELATIONS[sentence.relation]} '{sentence.phrases[1]}'"
-        if not (mask := self._place_mask(found)).any():
-            return replace(
-                found, answer=f"There is no room {where}. Clear some, or name another place.", refusal="no room"
-            )
-        return replace(found, answer=f"'{sentence.phrases[0]}' goes {where}.", place_mask=mask)
+        probabilities = self._match_probabilities(command, segments)
+        if (probabilities[0] > _CANDIDATE_PROBABILITY).sum() == 1:  # An object cannot be its own reference.
+            probabilities[1, probabilities[0].argmax()] = 0
+        moved, references = (
+            tuple(segments[index] for index in np.flatnonzero(row > _CANDIDATE_PROBABILITY)) for row in probabilities
+        )
+        others = tuple(segment for segment in segments if segment not in (*moved, *references))
+        grounding = Grounding(heightmap, "", "", moved, references, others, command.relation)
+
+        for row, phrase in zip(probabilities, command.phrases, strict=True):
+            if row.max(initial=0) < _MIN_CONFIDENCE:
+                repeated = row is not probabilities[0] and command.phrases[0] == phrase and len(moved) == 1
+                answer = f"{'Nothing else' if repeated else 'Nothing'} in view is '{phrase}'."
+                answer += "".join(
+                    f" The word '{word}' is not known." for word in command.unknown_words if word in phrase
+                )
+                return replace(grounding, answer=answer, refusal="absent")
+        for candidates, phrase in zip((moved, references), command.phrases, strict=True):
+            if len(candidates) > 1:
+                answer = f"{len(candidates)} objects in view could be '{phrase}'. Name one by its colour and its shape."
+                return replace(grounding, answer=answer, refusal="ambiguous")
+        where = f"{RELATIONS[command.relation]} '{command.phrases[1]}'"
+        if not (place_mask := self._place_mask(grounding)).any():
+            answer = f"There is no room {where}. Clear some space, or name another place."
+            return replace(grounding, answer=answer, refusal="no room")
+        return replace(grounding, answer=f"'{command.phrases[0]}' goes {where}.", place_mask=place_mask)
 
     @torch.inference_mode()
-    def _read(self, text: str) -> _Sentence | str:
+    def _parse(self, text: str) -> _ParsedCommand | str:
+        """Return the parsed command, or a message that says why the text is not one."""
         if len(text) > MAX_CHARACTERS:
-            return f"A step has {len(text)} characters, and the limit is {MAX_CHARACTERS}. {_EXAMPLE}"
-        if not (words := words_of(text)):
-            return f"A step has no words. {_EXAMPLE}"
-        numbers = self._model.encode([words])
-        parsed, strange = self._model.parse(numbers), [word for word in words if word not in self._model.numbers]
-        tags, relations = parsed.roles[0].argmax(dim=1), parsed.relations[0].softmax(dim=0)
+            return f"A step has {len(text)} characters, and the limit is {MAX_CHARACTERS}. {_USAGE_HINT}"
+        if not (words := tokenize(text)):
+            return f"A step has no words. {_USAGE_HINT}"
+        tokens = self._model.encode([words])
+        logits = self._model.parse(tokens)
+        unknown_words = [word for word in words if word not in self._model.token_ids]
+        tags, relations = logits.roles[0].argmax(dim=1), logits.relations[0].softmax(dim=0)
         phrases = [
             " ".join(word for word, tag in zip(words, tags.tolist(), strict=True) if tag == role)
             for role in (MOVED, REFERENCE, RELATION)
         ]
-        if not all(phrases) or min(parsed.understood.sigmoid().item(), relations.max().item()) < _SURE:
-            unknown = f" These words are not known: {', '.join(dict.fromkeys(strange))}." * bool(strange)
-            return f"'{' '.join(text.split())}' was not understood.{unknown} {_EXAMPLE}"
-        roles = torch.nn.functional.one_hot(tags, 4)[None].float()  # so that the answer shows what was heeded
-        return _Sentence(numbers, roles, int(relations.argmax()), phrases[:2], strange)
+        if not all(phrases) or min(logits.is_command.sigmoid().item(), relations.max().item()) < _MIN_CONFIDENCE:
+            unknown = f" These words are not known: {', '.join(dict.fromkeys(unknown_words))}." if unknown_words else ""
+            return f"'{' '.join(text.split())}' was not understood.{unknown} {_USAGE_HINT}"
+        # With hard roles, the phrases that the answer quotes are exactly the words that are matched.
+        roles = torch.nn.functional.one_hot(tags, ROLE_COUNT)[None].float()
+        return _ParsedCommand(tokens, roles, int(relations.argmax()), phrases[:2], unknown_words)
 
-    def _chances(self, sentence: _Sentence, things: list[Segment]) -> Array:
-        if not things:
+    def _match_probabilities(self, command: _ParsedCommand, segments: list[Segment]) -> Array:
+        """Return (2, segments): the probability that each is the object to move, and that it is the reference."""
+        if not segments:
             return np.zeros((2, 0))
-        if self._baseline:
-            return np.eye(len(things))[self._baseline.permutation(len(things))[[0, -1]]]
-        sights = ObjectFeatures.of(things)
-        looks = self._model.look(*map(torch.from_numpy, (sights.rgb, sights.patches, sights.top_m)))
-        return np.array(self._model.matches(sentence.numbers, sentence.roles, looks[None])[0].exp().numpy())
+        if self._baseline_rng:
+            return np.eye(len(segments))[self._baseline_rng.permutation(len(segments))[[0, -1]]]
+        objects = ObjectFeatures.from_segments(segments)
+        embeddings = self._model.embed_objects(*map(torch.from_numpy, (objects.rgb, objects.patches, objects.top_m)))
+        return np.array(self._model.match_log_probs(command.tokens, command.roles, embeddings[None])[0].exp().numpy())
 
-    def _place_mask(self, found: Grounding) -> Array:
-        (moved,), (reference,) = found.moved, found.references
+    def _place_mask(self, grounding: Grounding) -> Array:
+        (moved,), (reference,) = grounding.moved, grounding.references
         features = torch.from_numpy(features_about(reference, moved.radius_m, self._facing_rad))
-        mask = (self._model.places(features)[..., found.relation] > 0).numpy()
-        if found.relation == ON:
-            return np.asarray(mask & reference.cells)
-        return np.asarray(mask & (room_m(found.heightmap, moved) > moved.radius_m + _CLEAR_M))
+        mask = (self._model.places(features)[..., grounding.relation] > 0).numpy()
+        if grounding.relation == ON:
+            return np.asarray(mask & reference.mask)
+        return np.asarray(mask & (room_m(grounding.heightmap, moved) > moved.radius_m + _OBJECT_MARGIN_M))
 
 
 def room_m(heightmap: Heightmap, moved: Segment) -> Array:
-    """From each cell to the nearest object or edge, once that thing has been lifted."""
-    height_m = pooled(heightmap.surface_m)
-    taken = cv2.morphologyEx((height_m > OCCUPIED_M).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
-    if moved.top_m < 3 * moved.radius_m:  # or else it stands on something
-        taken &= cv2.dilate(moved.cells.astype(np.uint8), np.ones((5, 5), np.uint8)) == 0
-    rim = round(_INSIDE_M / CELL_M)
-    taken[:rim] = taken[-rim:] = taken[:, :rim] = taken[:, -rim:] = True
-    return np.asarray(cv2.distanceTransform((~taken).astype(np.uint8), cv2.DIST_L2, 5) * CELL_M)
+    """Return each action-grid pixel's distance to the nearest object or workspace edge, once `moved` is lifted."""
+    raised = (pooled(heightmap.surface_m) > OCCUPIED_M).astype(np.uint8)
+    occupied = cv2.morphologyEx(raised, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
+    if moved.top_m < 3 * moved.radius_m:  # A higher one stands on another object, which stays.
+        occupied &= cv2.dilate(moved.mask.astype(np.uint8), np.ones((5, 5), np.uint8)) == 0
+    edge_px = round(_EDGE_MARGIN_M / GRID_PIXEL_M)
+    occupied[:edge_px] = occupied[-edge_px:] = occupied[:, :edge_px] = occupied[:, -edge_px:] = True
+    return np.asarray(cv2.distanceTransform((~occupied).astype(np.uint8), cv2.DIST_L2, 5) * GRID_PIXEL_M)
 
 
 def check_resolution(resolution_m: float) -> None:
-    if not math.isclose(resolution_m * POOLING, CELL_M):
+    """Raise RosRlError unless heightmaps of this resolution give the pixel size that the model works at."""
+    if not math.isclose(resolution_m * POOLING, GRID_PIXEL_M):
         raise RosRlError(
-            f"Commands need a resolution of {CELL_M / POOLING:g} m, not {resolution_m:g} m. Project at that."
+            f"Language commands need a heightmap resolution of {GRID_PIXEL_M / POOLING:g} m, not {resolution_m:g} m. "
+            "Change workspace.resolution_m, or --resolution of `ros-rl heightmap`."
         )

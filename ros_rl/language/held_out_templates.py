@@ -1,5 +1,9 @@
-"""Model-written phrasings that no training sees. They were fixed first, and without sight of the training's own."""
+"""Model-written sentence templates for evaluation, which training never uses.
 
+They were fixed first, and without sight of the training templates. {a} is the block to move, and {b} the reference.
+"""
+
+# Requests for one move.
 PATTERNS = (
     "Put {a} {relation} {b}.",
     "move {a} {relation} {b}",
@@ -63,6 +67,7 @@ PATTERNS = (
     "There's room {relation} {b}, so move {a} there.",
 )
 
+# Sentences that the arm must not act on.
 NOT_COMMANDS = (
     "hi there",
     "Good morning, how are you today?",

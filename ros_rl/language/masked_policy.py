@@ -1,4 +1,4 @@
-"""The affordance policies, unchanged, choosing inside a command's masks."""
+"""Restricts trained affordance policies to the masks of a grounded command. They are not retrained on language."""
 
 import math
 
@@ -14,82 +14,109 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.language.grounding import Grounding, room_m
 from ros_rl.language.relations import NEXT_TO, ON
-from ros_rl.language.segmentation import CELL_M
+from ros_rl.language.segmentation import GRID_PIXEL_M
 from ros_rl.tasks import make_task
 
-_FLOOR = 0.1  # a policy may see no worth in what it is told to do; the mask's middle then wins
-_RAY_STEP_M, _RAY_STEPS, _CROWDED, _SPARE_M = 0.02, 8, 0.01, 0.015
-_SNUG, _ADJACENT, _STRAIGHT, _STIFFNESS = 1.22, 1.45, 0.98, 25.0
+_VALUE_FLOOR = 0.1  # A policy may value the whole mask at zero. With this added, the middle of the mask then wins.
+
+# Hand-written priors on where to place. Ratios are centre distances over the sum of the two objects' radii.
+_CLOSE_RATIO = 1.22  # Places further from the reference than this are discounted.
+_ADJACENT_RATIO = 1.45  # Two objects closer than this are the start of a row.
+_MIN_ROW_COSINE = 0.98  # The row is continued only if some allowed place is this well in line with it.
+_ROW_CONCENTRATION = 25.0  # of the von Mises weight about the row's direction
+_RAY_STEP_M = 0.02  # Free space beyond a place is sampled at this spacing,
+_RAY_STEPS = 8  # this many times.
+_RAY_MARGIN_M = 0.015  # The clearance that a sample needs, beyond the moved object's radius.
+_BLOCKED_WEIGHT = 0.01  # of a place with no free space beyond it
 
 
 class MaskedPolicy:
+    """Chooses the grasp and the place for a grounded command, with the three policies of the `language` settings."""
+
     def __init__(self, settings: Settings) -> None:
-        language, settings = settings.language, settings.updated({"learner.masks": False, "learner.rescue_after": 0})
-        self._grasping = _q_function(language.grasp_policy, settings)[1]
-        self._on, self._beside = (self._policy(name, settings) for name in (language.on_policy, language.beside_policy))
+        language = settings.language
+        settings = settings.updated({"learner.masks": False, "learner.rescue_after": 0})
+        _, self._grasp_q_function = _load_q_function(language.grasp_policy, settings)
+        self._on_policy = self._load_policy(language.on_policy, settings)
+        self._beside_policy = self._load_policy(language.beside_policy, settings)
 
     def choose(self, grounding: Grounding, observation: Observation, failures: int) -> Action | None:
-        """A grasp of the thing to be moved; or, holding it, its place. Never a push."""
+        """Return a grasp of the object to move or, if the gripper holds it, a place. It never pushes.
+
+        Args:
+            grounding: A grounding without a refusal.
+            observation: The present heightmap and gripper state.
+            failures: How often this grasp or place has just failed. Retries are sampled more widely.
+
+        Returns:
+            None if the mask leaves no action.
+        """
         assert grounding.place_mask is not None
-        within = np.zeros((len(Primitive), *grounding.place_mask.shape), np.float32)
+        weights = np.zeros((len(Primitive), *grounding.place_mask.shape), np.float32)
         if observation.holding:
-            within[Primitive.PLACE] = grounding.place_mask * _nearness(grounding)
-            within[Primitive.PLACE] *= _preference(grounding) if grounding.relation == NEXT_TO else 1
+            weights[Primitive.PLACE] = grounding.place_mask * _proximity_weights(grounding)
+            if grounding.relation == NEXT_TO:
+                weights[Primitive.PLACE] *= _side_weights(grounding)
         else:
-            within[Primitive.GRASP] = grounding.moved[0].cells
-        policy = self._on if grounding.relation == ON else self._beside
+            weights[Primitive.GRASP] = grounding.moved[0].mask
+        policy = self._on_policy if grounding.relation == ON else self._beside_policy
         return policy.decide(
-            Observation(observation.heightmap, observation.holding, failures=failures), within=within
+            Observation(observation.heightmap, observation.holding, failures=failures), within=weights
         ).action
 
-    def _policy(self, name: str, settings: Settings) -> AffordancePolicy:
-        own, q_function = _q_function(name, settings)
-        if not make_task(own).places:
+    def _load_policy(self, name: str, settings: Settings) -> AffordancePolicy:
+        """Load a building policy, whose grasp values are multiplied by those of the grasp policy."""
+        task_settings, q_function = _load_q_function(name, settings)
+        if not make_task(task_settings).places:
             raise RosRlError(f"The policy '{name}' never learned to place. Name one of a building task.")
 
-        def agreed(grid: Grid, wanted: Array) -> Array:
-            values = _shares(q_function(grid, wanted), wanted)
-            return values * _shares(self._grasping(grid, wanted), wanted) if wanted[Primitive.GRASP].any() else values
+        def combined(grid: Grid, masks: Array) -> Array:
+            values = _normalized(q_function(grid, masks), masks)
+            if masks[Primitive.GRASP].any():
+                return np.asarray(values * _normalized(self._grasp_q_function(grid, masks), masks))
+            return values
 
-        return AffordancePolicy(own, agreed)
+        return AffordancePolicy(task_settings, combined)
 
 
-def _q_function(name: str, settings: Settings) -> tuple[Settings, QFunction]:
-    """It reads the table as its own task does."""
+def _load_q_function(name: str, settings: Settings) -> tuple[Settings, QFunction]:
+    """Return the settings with a policy's own task, and its Q-function, which reads each heightmap by that task."""
     checkpoint = checkpoint_named(name, settings)
-    own = with_task_of(checkpoint, settings)
-    task, q_function = make_task(own), q_function_of(restored(checkpoint, own))
-    return own, lambda grid, wanted: q_function(Grid.of(grid.heightmap, task), wanted)
+    task_settings = with_task_of(checkpoint, settings)
+    task, q_function = make_task(task_settings), q_function_of(restored(checkpoint, task_settings))
+    return task_settings, lambda grid, masks: q_function(Grid.of(grid.heightmap, task), masks)
 
 
-def _shares(values: Array, wanted: Array) -> Array:
-    values = np.maximum(values, 0) * wanted[:, None]
-    return np.asarray(_FLOOR + values / max(float(values.max()), 1e-6))
+def _normalized(values: Array, masks: Array) -> Array:
+    values = np.maximum(values, 0) * masks[:, None]
+    return np.asarray(_VALUE_FLOOR + values / max(float(values.max()), 1e-6))
 
 
-def _nearness(grounding: Grounding) -> Array:
-    """Beside a corner, a narrow gap can leave two blocks far apart."""
+def _proximity_weights(grounding: Grounding) -> Array:
+    """Favour places near the reference's centre. Beside a corner, even a narrow gap leaves two blocks far apart."""
     (moved,), (reference,) = grounding.moved, grounding.references
-    apart_m = np.hypot(*(np.indices(moved.cells.shape) - reference.centre[:, None, None])) * CELL_M
-    return np.asarray(np.exp(-np.clip(apart_m - _SNUG * (moved.radius_m + reference.radius_m), 0, 0.05) / CELL_M))
+    distance_m = np.hypot(*(np.indices(moved.mask.shape) - reference.centre_px[:, None, None])) * GRID_PIXEL_M
+    excess_m = np.clip(distance_m - _CLOSE_RATIO * (moved.radius_m + reference.radius_m), 0, 0.05)
+    return np.asarray(np.exp(-excess_m / GRID_PIXEL_M))
 
 
-def _preference(grounding: Grounding) -> Array:
-    """Where any side will do, it is best to go on with a row; or else to leave room for one."""
+def _side_weights(grounding: Grounding) -> Array:
+    """For "next to", favour the side that continues a row, or else the side with the most room for one."""
     (moved,), (reference,) = grounding.moved, grounding.references
-    cells = np.indices(moved.cells.shape)
-    outwards = cells - reference.centre[:, None, None]
+    pixels = np.indices(moved.mask.shape)
+    outwards = pixels - reference.centre_px[:, None, None]
     outwards = outwards / np.maximum(np.hypot(*outwards), 1e-6)
-    for other in sorted(grounding.others, key=lambda each: math.dist(each.centre, reference.centre))[:1]:
-        onwards = reference.centre - other.centre
-        adjacent = np.hypot(*onwards) * CELL_M < _ADJACENT * (reference.radius_m + other.radius_m)
-        cosines = np.tensordot(onwards / np.hypot(*onwards), outwards, 1)
-        if adjacent and cosines[grounding.place_mask].max() > _STRAIGHT:
-            return np.asarray(np.exp(_STIFFNESS * (cosines - 1)))
-    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m + _SPARE_M, 1)
-    still_free, steps = np.ones(moved.cells.shape, bool), np.zeros(moved.cells.shape)
+    if grounding.others:
+        neighbour = min(grounding.others, key=lambda other: math.dist(other.centre_px, reference.centre_px))
+        along_row_px = reference.centre_px - neighbour.centre_px
+        adjacent = np.hypot(*along_row_px) * GRID_PIXEL_M < _ADJACENT_RATIO * (reference.radius_m + neighbour.radius_m)
+        cosines = np.tensordot(along_row_px / np.hypot(*along_row_px), outwards, 1)
+        if adjacent and cosines[grounding.place_mask].max() > _MIN_ROW_COSINE:
+            return np.asarray(np.exp(_ROW_CONCENTRATION * (cosines - 1)))
+    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m + _RAY_MARGIN_M, 1)
+    still_free, free_steps = np.ones(moved.mask.shape, bool), np.zeros(moved.mask.shape)
     for step in range(1, _RAY_STEPS + 1):
-        row, column = np.rint(cells + outwards * step * _RAY_STEP_M / CELL_M).astype(int) + 1
+        row, column = np.rint(pixels + outwards * step * _RAY_STEP_M / GRID_PIXEL_M).astype(int) + 1
         still_free &= free[row.clip(0, free.shape[0] - 1), column.clip(0, free.shape[1] - 1)]
-        steps += still_free
-    return np.asarray(_CROWDED ** (1 - steps / _RAY_STEPS))
+        free_steps += still_free
+    return np.asarray(_BLOCKED_WEIGHT ** (1 - free_steps / _RAY_STEPS))

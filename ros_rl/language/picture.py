@@ -1,4 +1,4 @@
-"""A picture of what was understood."""
+"""Draws a grounding, so that the user can see what was understood."""
 
 import textwrap
 
@@ -9,20 +9,23 @@ from ros_rl.core.arrays import Array
 from ros_rl.language.grounding import Grounding
 from ros_rl.perception.pictures import captioned, to_view, top_view
 
-_LINE_CHARACTERS = 38
+_LINE_CHARACTERS = 38  # as many as fit across the picture
 
 
 def grounding_picture(grounding: Grounding) -> Array:
-    """RGB. What may be moved has a white outline and the reference a black one; the place is whitened."""
+    """Return an RGB top view, captioned with the grounding's answer.
+
+    Candidates for the object to move are outlined in white and references in black. The place mask is whitened.
+    """
     workspace, view = grounding.heightmap.workspace, top_view(grounding.heightmap)
     if grounding.place_mask is not None:
         inside = to_view(grounding.place_mask.astype(np.uint8), workspace) > 0
         view[inside] = view[inside] // 3 + 170
-    for things, color in ((grounding.references, (0, 0, 0)), (grounding.moved, (255, 255, 255))):
-        for thing in things:
-            cells = to_view(thing.cells.astype(np.uint8), workspace)
-            outlines, _ = cv2.findContours(cells, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-            cv2.drawContours(view, outlines, -1, color, 2, cv2.LINE_AA)
+    for segments, color in ((grounding.references, (0, 0, 0)), (grounding.moved, (255, 255, 255))):
+        for segment in segments:
+            mask = to_view(segment.mask.astype(np.uint8), workspace)
+            contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+            cv2.drawContours(view, contours, -1, color, 2, cv2.LINE_AA)
     for line in reversed(textwrap.wrap(grounding.answer, _LINE_CHARACTERS, max_lines=5)):
         view = captioned(view, line.encode("ascii", "replace").decode())
     return view

@@ -1,5 +1,5 @@
-# Model-written phrasings, from which training draws its sentences.
-# Choices are parted by `|`, and may be empty. <name> draws from another entry, and ? is a word that is not known.
+# A model-written grammar, from which training samples its sentences.
+# Choices are separated by `|`, and may be empty. <name> expands another entry, and ? is an out-of-vocabulary word.
 # {a} is the block to be moved, and {b} the reference.
 
 # Parts of a request.

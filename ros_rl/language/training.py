@@ -1,4 +1,4 @@
-"""Training the grounding model on simulated tables, and on the moves in a user's own runs."""
+"""Trains the grounding model on simulated scenes, or fine-tunes it on the moves in a user's runs."""
 
 import itertools
 import math
@@ -15,104 +15,131 @@ from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.language import templates, trainer
-from ros_rl.language.examples import NamedTable, TrainingExample, bare, lessons_of_move
+from ros_rl.language.examples import TrainingExample, TrainingScene, examples_from_move, normalize_template
 from ros_rl.language.grounding import check_resolution
 from ros_rl.language.model import GroundingModel
 from ros_rl.language.scenes import labelled_tables
 from ros_rl.language.segmentation import layers_of
 from ros_rl.learning.weights import seeded
 
-_BATCH, _SORTED_BATCHES, _OWN_SHARE, _OUTLINED_TABLES, _PLACE_THINGS = 48, 5, 4, 1000, 150
-_SCRATCH_RATE, _ONWARD_RATE = 0.006, 0.003
+_BATCH_SIZE = 48
+_BATCHES_PER_SORT = 5  # This many batches are sampled together, and their sentences grouped by length.
+_USER_EXAMPLE_INTERVAL = 4  # In fine-tuning, every fourth example is from the user's runs.
+_MAX_SEGMENTATION_SCENES = 1000
+_PLACE_REFERENCES = 150  # segments about which the placement network is trained
+_SCRATCH_LEARNING_RATE = 0.006
+_FINE_TUNING_LEARNING_RATE = 0.003
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    tables: int
-    steps: int
+    """The size of a training job."""
+
+    tables: int  # simulated scenes
+    steps: int  # updates of the word stage. From scratch, segmentation gets half as many, and placement a quarter.
 
 
-FROM_SCRATCH, ONWARD = TrainingConfig(2400, 6000), TrainingConfig(200, 600)
+FROM_SCRATCH = TrainingConfig(tables=2400, steps=6000)
+FINE_TUNING = TrainingConfig(tables=200, steps=600)
 
 
 def train_from_scratch(
-    settings: Settings, course: TrainingConfig, shunned: Collection[str], on_progress: ProgressCallback
+    settings: Settings, config: TrainingConfig, held_out: Collection[str], on_progress: ProgressCallback
 ) -> GroundingModel:
-    """No sentence has one of the `shunned` patterns."""
+    """Train a new model on simulated scenes. No training sentence uses one of the `held_out` templates."""
     check_resolution(settings.workspace.resolution_m)
     seed = settings.run.seed
-    rng, tables = np.random.default_rng(seed), labelled_tables(settings, 2 * seed)  # odd seeds are for tests
+    rng = np.random.default_rng(seed)
+    tables = labelled_tables(settings, 2 * seed)  # Odd seeds are kept for evaluation.
     with seeded(seed):
         model = GroundingModel(templates.vocabulary())
-        first = list(itertools.islice(tables, min(course.tables, _OUTLINED_TABLES)))
-        on_progress(f"simulated {len(first)} tables")
-        crops = [crop for table in first for crop in trainer.outline_examples(table)]
-        trainer.fit_outliner(model, crops, course.steps // 2, rng, on_progress)
-        found = (thing for table in first for thing in model.outliner.things(layers_of(table.heightmap)))
-        if not (things := list(itertools.islice(found, _PLACE_THINGS))):
-            raise RosRlError(f"{course.steps} steps were too few to find any block. Ask for 500 or more.")
-        trainer.fit_places(model, things, course.steps // 4, rng, on_progress)
-        named = _named(itertools.islice(itertools.chain(first, tables), course.tables), model)
-        trainer.fit_words(model, _batches(named, [], shunned, seed), course.steps, _SCRATCH_RATE, on_progress)
+        first_tables = list(itertools.islice(tables, min(config.tables, _MAX_SEGMENTATION_SCENES)))
+        on_progress(f"simulated {len(first_tables)} scenes")
+        crops = [crop for table in first_tables for crop in trainer.segmentation_crops(table)]
+        trainer.fit_segmenter(model, crops, config.steps // 2, rng, on_progress)
+
+        segments = (each for table in first_tables for each in model.outliner.segment(layers_of(table.heightmap)))
+        if not (references := list(itertools.islice(segments, _PLACE_REFERENCES))):
+            raise RosRlError(f"After {config.steps} steps the segmenter finds no block. Ask for 500 steps or more.")
+        trainer.fit_places(model, references, config.steps // 4, rng, on_progress)
+
+        scenes = _segment_scenes(itertools.islice(itertools.chain(first_tables, tables), config.tables), model)
+        batches = _batches(scenes, [], held_out, seed)
+        trainer.fit_words(model, batches, config.steps, _SCRATCH_LEARNING_RATE, on_progress)
     return model
 
 
-def train_on(
+def fine_tune(
     settings: Settings,
     model: GroundingModel,
     trials: Iterable[list[Transition]],
     captions: Mapping[int, str],
-    course: TrainingConfig,
+    config: TrainingConfig,
     on_progress: ProgressCallback,
 ) -> tuple[GroundingModel, int]:
-    """Gives a new model, and how many moves it learned from. Simulated tables are mixed in, lest it forget."""
+    """Fine-tune a copy of the model on recorded moves, mixed with simulated scenes so that it does not forget.
+
+    `captions` holds the user's commands, by the number of the grasp or the place. Their new words join the vocabulary.
+
+    Returns:
+        The new model, and the number of moves that it learned from.
+
+    Raises:
+        RosRlError: If no move gives a training example.
+    """
     seed, facing_rad = settings.run.seed, math.radians(settings.language.viewpoint_deg)
-    rng, by_move, unused = random.Random(seed), list[list[TrainingExample]](), set(captions)
-    for grasp, place in _moves(trials):
+    rng = random.Random(seed)
+    user_examples: list[TrainingExample] = []
+    move_count, unused_captions = 0, set(captions)
+    for grasp, place in _successful_moves(trials):
         check_resolution(grasp.before.heightmap.workspace.resolution_m)
-        said = captions.get(grasp.sequence) or captions.get(place.sequence, "")
-        if lessons := lessons_of_move(grasp, place, said, model, facing_rad, rng):
-            by_move.append(lessons)
-            unused -= {grasp.sequence, place.sequence}
-    if unused:
-        on_progress(
-            f"These captions are of no move on or beside a block, and are not used: {str(sorted(unused))[1:-1][:200]}"
-        )
-    if not (own := list(itertools.chain(*by_move))):
+        caption = captions.get(grasp.sequence) or captions.get(place.sequence, "")
+        if examples := examples_from_move(grasp, place, caption, model, facing_rad, rng):
+            user_examples += examples
+            move_count += 1
+            unused_captions -= {grasp.sequence, place.sequence}
+    if unused_captions:
+        numbers = ", ".join(map(str, sorted(unused_captions)))[:200]
+        on_progress(f"These actions moved no block onto or beside another, so their captions are not used: {numbers}")
+    if not user_examples:
         raise RosRlError(
             "No block was moved onto or beside another, with a caption or a known colour. Give other runs."
         )
     with seeded(seed):
-        model = model.knowing([word for lesson in own for word in lesson.words if word != templates.STRANGE])
-        named = _named(itertools.islice(labelled_tables(settings, 2 * seed), course.tables), model)
-        trainer.fit_words(model, _batches(named, own, (), seed), course.steps, _ONWARD_RATE, on_progress)
-    return model, len(by_move)
+        words = [word for example in user_examples for word in example.words if word != templates.UNKNOWN_WORD]
+        model = model.with_words(words)
+        scenes = _segment_scenes(itertools.islice(labelled_tables(settings, 2 * seed), config.tables), model)
+        batches = _batches(scenes, user_examples, (), seed)
+        trainer.fit_words(model, batches, config.steps, _FINE_TUNING_LEARNING_RATE, on_progress)
+    return model, move_count
 
 
-def _moves(trials: Iterable[list[Transition]]) -> Iterator[tuple[Intent, Intent]]:
-    """Each grasp that held, with the place that followed it if that succeeded."""
+def _successful_moves(trials: Iterable[list[Transition]]) -> Iterator[tuple[Intent, Intent]]:
+    """Yield each grasp that held an object and was followed by a successful place, with that place."""
     for grasp, place in (pair for trial in trials for pair in itertools.pairwise(trial)):
-        kinds = grasp.intent.action.primitive, place.intent.action.primitive
-        worked = grasp.result.outcome.grasped and place.result.score.succeeded
-        kept = not (grasp.result.discarded or place.result.discarded)
-        if kinds == (Primitive.GRASP, Primitive.PLACE) and worked and kept:
+        primitives = grasp.intent.action.primitive, place.intent.action.primitive
+        succeeded = grasp.result.outcome.grasped and place.result.score.succeeded
+        discarded = grasp.result.discarded or place.result.discarded
+        if primitives == (Primitive.GRASP, Primitive.PLACE) and succeeded and not discarded:
             yield grasp.intent, place.intent
 
 
-def _named(tables: Iterable[LabelledTable], model: GroundingModel) -> list[NamedTable]:
-    return [named for table in tables if (named := NamedTable.of(table, model))]
+def _segment_scenes(tables: Iterable[LabelledTable], model: GroundingModel) -> list[TrainingScene]:
+    return [scene for table in tables if (scene := TrainingScene.from_table(table, model))]
 
 
 def _batches(
-    tables: list[NamedTable], own: list[TrainingExample], shunned: Collection[str], seed: int
+    scenes: list[TrainingScene], user_examples: list[TrainingExample], held_out: Collection[str], seed: int
 ) -> Iterator[list[TrainingExample]]:
-    """Each has sentences of a like length, which saves most of the padding."""
-    rng, patterns = random.Random(seed), set(map(bare, shunned))
+    """Yield batches endlessly. Each has sentences of similar length, which saves most of the padding."""
+    rng, excluded = random.Random(seed), set(map(normalize_template, held_out))
     while True:
-        lessons = [
-            rng.choice(own) if own and at % _OWN_SHARE == 0 else rng.choice(tables).lesson(rng, patterns)
-            for at in range(_BATCH * _SORTED_BATCHES)
+        examples = [
+            rng.choice(user_examples)
+            if user_examples and index % _USER_EXAMPLE_INTERVAL == 0
+            else rng.choice(scenes).sample_example(rng, excluded)
+            for index in range(_BATCH_SIZE * _BATCHES_PER_SORT)
         ]
-        lessons.sort(key=lambda lesson: len(lesson.words))
-        for start in rng.sample(range(0, len(lessons), _BATCH), _SORTED_BATCHES):
-            yield lessons[start : start + _BATCH]
+        examples.sort(key=lambda example: len(example.words))
+        for start in rng.sample(range(0, len(examples), _BATCH_SIZE), _BATCHES_PER_SORT):
+            yield examples[start : start + _BATCH_SIZE]

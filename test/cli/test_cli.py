@@ -14,6 +14,7 @@ from messages import millimetres
 from PIL import Image
 from scenes import BOX, CAMERA, assert_shows_box, view_of_box
 
+from ros_rl.cli.commands import build_parser
 from ros_rl.core.poses import BODY_FROM_OPTICAL
 from ros_rl.store.heightmap_file import read_heightmap
 
@@ -55,10 +56,8 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     assert cv2.imread("values.png").shape == (362, 1008, 3)
 
     for setting in ("masks=false", "rotations=true"):
-        assert (
-            cli("infer", "map.npz", "--task", "clear", "--picture", f"{setting}.png", "--set", f"picture.{setting}")[0]
-            == 0
-        )
+        options = "--picture", f"{setting}.png", "--set", f"picture.{setting}"
+        assert cli("infer", "map.npz", "--task", "clear", *options)[0] == 0
     masked, unmasked = cv2.imread("values.png"), cv2.imread("masks=false.png")
     assert masked[300, 30].tolist() == masked[300, 366].tolist() != unmasked[300, 366].tolist()  # far from the box
     assert cv2.imread("rotations=true.png").shape == (4 * 362, 4 * 336, 3)
@@ -179,9 +178,9 @@ def test_train_eval_and_report(cli, tmp_path):
     assert "trial 0" in err
     assert json.loads(cli("report", run, "--json")[1]) == trained
 
-    figures = json.loads(cli("eval", "--policy", run, "--trials", 2, "--seed", 3, "--json")[1])
-    assert figures["trials"] == 2
-    assert figures["completion_interval"][0] < figures["completion"] <= figures["completion_interval"][1]
+    metrics = json.loads(cli("eval", "--policy", run, "--trials", 2, "--seed", 3, "--json")[1])
+    assert metrics["trials"] == 2
+    assert metrics["completion_interval"][0] < metrics["completion"] <= metrics["completion_interval"][1]
 
     assert cli("report", run)[0] == 0
     page = (run / "report.html").read_text()
@@ -201,7 +200,22 @@ assert "torch" in sys.modules and not {"rclpy", "ros_rl.msg"} & set(sys.modules)
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_the_latency_benchmark_judges_what_it_measured(cli, monkeypatch):
+def test_every_command_and_argument_has_a_help_text():
+    def check(parser):
+        assert parser.description, parser.prog
+        assert parser.format_help()
+        for action in parser._actions:
+            if isinstance(action.choices, dict):
+                for subparser in action.choices.values():
+                    check(subparser)
+            else:
+                assert action.help, (parser.prog, action.dest)
+                assert not action.help.startswith("("), (parser.prog, action.dest)
+
+    check(build_parser()[0])
+
+
+def test_the_latency_benchmark_compares_its_measurements_with_the_targets(cli, monkeypatch):
     monkeypatch.setattr("ros_rl.bench.latency._densenet_s", lambda: 60.0)  # which takes both cores for minutes
     *checks, faster = json.loads(cli("bench", "latency", "--json")[1])["checks"]
     (stack,) = (check["value"] for check in checks if check["name"].startswith("stack"))

@@ -1,4 +1,4 @@
-"""A flag or a setting has its effect, or is refused."""
+"""Every flag or setting either has an effect or is refused."""
 
 import json
 import shlex
@@ -15,7 +15,7 @@ from ros_rl.store.heightmap_file import write_heightmap
 from ros_rl.store.trained_settings import inherited_settings
 
 CONFIG = Path(__file__).parents[2] / "config"
-QUICK = "--set", "learner.updates_per_action=1"
+ONE_UPDATE = "--set", "learner.updates_per_action=1"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_repeated_list_flag_adds_to_its_list(cli, tmp_path):
 
 
 def test_the_suggested_evaluation_has_the_runs_task_and_scene(cli, tmp_path):
-    words = "train", "--policy", "bundled", "--set", "task.blocks=2", "--set", "sim.depth_noise_m=0.001", *QUICK
+    words = "train", "--policy", "bundled", "--set", "task.blocks=2", "--set", "sim.depth_noise_m=0.001", *ONE_UPDATE
     suggested = shlex.split(cli(*words, "--actions", 2, "--out", tmp_path / "my run")[1].split("`")[1])[1:]
     _, out, err = cli(*suggested, "--trials", 2, "--json")
     assert (json.loads(out)["actions"], "task.blocks=2, sim.depth_noise_m=0.001." in err) == (4, True)
@@ -86,7 +86,7 @@ def test_another_arm_or_other_objects_replace_the_runs():
 
 def test_a_run_resumes_with_the_policy_that_began_it_or_none_and_refuses_another(cli, tmp_path):
     def train(actions, *words):
-        return cli("train", "--out", tmp_path, "--actions", actions, *QUICK, *words)
+        return cli("train", "--out", tmp_path, "--actions", actions, *ONE_UPDATE, *words)
 
     assert [train(1, "--policy", "bundled")[0], train(2, "--policy", "bundled")[0]] == [0, 0]
     for policy in ("scratch", "bundled:row"):
@@ -100,7 +100,10 @@ def test_a_run_resumes_with_the_policy_that_began_it_or_none_and_refuses_another
 def test_a_run_is_evaluated_on_its_scene_file_from_any_folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("scene.yaml").write_text("version: 1\nobjects: [{box: [0.05, 0.05, 0.05], at: [0.5, 0]}]")
-    assert cli("train", "--scene", "scene.yaml", "--policy", "bundled", "--actions", 1, "--out", "run", *QUICK)[0] == 0
+    assert (
+        cli("train", "--scene", "scene.yaml", "--policy", "bundled", "--actions", 1, "--out", "run", *ONE_UPDATE)[0]
+        == 0
+    )
     monkeypatch.chdir("run")
     assert json.loads(cli("eval", "--policy", ".", "--trials", 1, "--json")[1])["objects"] == 1
 

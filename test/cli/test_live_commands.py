@@ -19,34 +19,34 @@ FAST = {"sim__real_time": False, "camera__latency_s": 0}
 NO_LATENCY = "--set", "camera.latency_s=0"
 
 
-def unready(graph, *words):
+def failed_checks(graph, *words):
     status, out, _ = graph.tool("doctor", "--json", *NO_LATENCY, *words)
     found = {each["name"]: each["message"] for each in json.loads(out)["checks"] if not each["ready"]}
     assert status == bool(found)
     return found
 
 
-def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_tf_says(graph):
-    askew = {"sim__pose_error_m": 0.03, "sim__pose_error_deg": 2.0}
-    graph.start("simulator", "executor", **FAST, **askew, sim__board="tool")
+def test_doctor_calibrate_background_and_hover_correct_wrong_camera_extrinsics(graph):
+    pose_error = {"sim__pose_error_m": 0.03, "sim__pose_error_deg": 2.0}
+    graph.start("simulator", "executor", **FAST, **pose_error, sim__board="tool")
     graph.until(lambda: graph.says("executor") == "ready")
-    assert set(unready(graph)) == {"camera table height", "camera table tilt"}
+    assert set(failed_checks(graph)) == {"camera table height", "camera table tilt"}
 
     file = graph.folder / "my camera.calib"
     status, out, err = graph.tool("calibrate", "--out", file, "--poses", 10, "--json", *NO_LATENCY)
     assert status == 0, err
-    world, cell = cell_with(**askew)
+    world, cell = cell_with(**pose_error)
     cell.camera.capture()
-    apart_m, apart_rad = difference(read_mount(file).parent_from_camera, cell.camera.caster.base_from_camera)
-    assert (apart_m < 0.002, apart_rad < math.radians(0.3), json.loads(out)["residual"] < 0.001) == (True,) * 3
+    error_m, error_rad = difference(read_mount(file).parent_from_camera, cell.camera.caster.base_from_camera)
+    assert (error_m < 0.002, error_rad < math.radians(0.3), json.loads(out)["residual"] < 0.001) == (True,) * 3
 
     for name in ("executor", "simulator"):
         graph.interrupt(name)
-    graph.start("simulator", "executor", **FAST, **askew, sim__board="table")
+    graph.start("simulator", "executor", **FAST, **pose_error, sim__board="table")
     graph.until(lambda: graph.says("executor") == "ready")
     calibrated = "--set", f"camera.pose={file}"
     assert graph.tool("background", "--out", graph.folder / "table.npz", *calibrated, *NO_LATENCY)[0] == 0
-    assert unready(graph, *calibrated, "--set", f"camera.background={graph.folder / 'table.npz'}") == {}
+    assert failed_checks(graph, *calibrated, "--set", f"camera.background={graph.folder / 'table.npz'}") == {}
     status, _, err = graph.tool("hover", *calibrated, *NO_LATENCY)
     assert status == 0, err
     poses = graph.listen(TFMessage, "tf")
@@ -59,7 +59,7 @@ def test_doctor_calibrate_background_and_hover_mend_a_camera_that_is_not_where_t
 
 
 def test_start_is_refused_until_the_arm_is_enabled_and_status_shows_both(graph):
-    def cell_status():
+    def workcell_status():
         status, out, err = graph.tool("operate", "status", "--json")
         assert status == 0, err
         return json.loads(out)
@@ -69,7 +69,7 @@ def test_start_is_refused_until_the_arm_is_enabled_and_status_shows_both(graph):
     graph.until(lambda: set(names) <= set(graph.diagnostics) and graph.figure("executor", "enabled"))
     status, out, err = graph.tool("operate", "start")
     assert (status, out, "ros-rl operate enable" in err) == (2, "", True)
-    found = cell_status()
+    found = workcell_status()
     assert (found["enabled"], found["run"], set(found["nodes"])) == (False, "paused", set(names))
     assert found["nodes"]["executor"]["level"] == "warning"
 
@@ -82,7 +82,7 @@ def test_start_is_refused_until_the_arm_is_enabled_and_status_shows_both(graph):
     assert not graph.call(Trigger, "coordinator/start").success
 
 
-def test_status_says_where_it_looked_if_no_cell_runs(graph):
+def test_status_says_where_it_looked_if_no_workcell_runs(graph):
     status, out, err = graph.tool("operate", "status", "--json")
     assert (status, out, f"No node was heard in the namespace '{graph.namespace}'" in err) == (2, "", True)
 
@@ -96,7 +96,7 @@ def test_the_doctor_names_each_remedy(graph):
         "robot.gripper_action=grip",
         "robot.home_z_m=1.5",
     )
-    found = unready(graph, *(word for each in (*wrong, "robot.timeout_s=3") for word in ("--set", each)))
+    found = failed_checks(graph, *(word for each in (*wrong, "robot.timeout_s=3") for word in ("--set", each)))
     remedies = {
         "reach": "out of the arm's reach",
         "controller": "Play the External Control program",

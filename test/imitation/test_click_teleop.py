@@ -1,4 +1,4 @@
-"""The page for demonstrations, in a real browser, and what may not drive it."""
+"""The teleoperation page in a real browser, and the requests that it must refuse."""
 
 import base64
 import http.client
@@ -28,7 +28,7 @@ from ros_rl.tasks import make_task
 from ros_rl.training.loop import scene_seed
 
 OTHER_SITE = """<iframe src="ADDRESS"></iframe><script>
-const body = JSON.stringify({turn: 1, do: "act", right: 0.5, up: 0.5, yaw: 0}), headers = {"X-Key": "KEY"};
+const body = JSON.stringify({prompt_id: 1, button: "act", right: 0.5, up: 0.5, yaw: 0}), headers = {"X-Key": "KEY"};
 window.tried = Promise.allSettled([
   fetch("ORIGIN/state", {headers}).then((response) => response.json()),
   fetch("ORIGIN/answer", {method: "POST", body, headers}),
@@ -51,7 +51,7 @@ def test_clicks_become_a_demonstration_and_another_site_cannot_drive_the_page(tm
             page, says = browser.open(address), "document.getElementById('text').textContent.startsWith('{}')".format
             browser.until(page, says("Action 1: grasp"))
 
-            # Even a site that has come by the key is not the page.
+            # Another origin is refused even if it knows the key.
             html = OTHER_SITE.replace("ADDRESS", address).replace("ORIGIN", origin).replace("KEY", key)
             (tmp_path / "index.html").write_text(html)
             other = browser.open(f"http://127.0.0.1:{site.server_port}/")
@@ -60,18 +60,18 @@ def test_clicks_become_a_demonstration_and_another_site_cannot_drive_the_page(tm
             assert frame["frame"]["url"].startswith("chrome-error:")
 
             browser.call("Page.bringToFront", page)
-            for spot_m, then in ((cube, "Action 2: place"), (base, "Action 3: grasp")):
-                start = (spot_m - (0.276, -0.224)) / 0.448
+            for point_m, next_prompt in ((cube, "Action 2: place"), (base, "Action 3: grasp")):
+                start = (point_m - (0.276, -0.224)) / 0.448
                 end = start + 0.06 * np.array([math.cos(yaw_rad), math.sin(yaw_rad)])
                 browser.drag(page, "table", start, end)
                 (tmp_path / "page.png").write_bytes(
                     base64.b64decode(browser.call("Page.captureScreenshot", page)["data"])
                 )
                 browser.drag(page, "act")
-                browser.until(page, says(then))
+                browser.until(page, says(next_prompt))
             browser.drag(page, "end")
             assert json.loads(teach.communicate(timeout=PATIENCE_S)[0]) == {"trials": 1, "actions": 2}
-            browser.until(page, says("That is all"))
+            browser.until(page, says("Recording has ended"))
         finally:
             teach.kill()
             teach.communicate()
@@ -85,18 +85,18 @@ def test_clicks_become_a_demonstration_and_another_site_cannot_drive_the_page(tm
     assert place.result.after.heightmap.surface_z_m(*base) > 0.075
 
 
-def test_an_answer_needs_the_key_the_host_and_the_present_turn():
+def test_an_answer_needs_the_key_the_host_and_the_current_prompt_id():
     ended = threading.Event()
 
-    def watch():
+    def check_cancelled():
         if ended.is_set():
             raise CancelledError
 
-    with ClickTeleopPolicy(0, watch) as page, ThreadPoolExecutor(1) as pool:
+    with ClickTeleopPolicy(0, check_cancelled) as page, ThreadPoolExecutor(1) as pool:
         address, chosen = urlsplit(page.address), pool.submit(page.choose, Observation(table()))
 
         def send(path="/answer", headers=(), **changes):
-            body = json.dumps({"turn": 1, "do": "act", "right": 0.25, "up": 1, "yaw": 1} | changes)
+            body = json.dumps({"prompt_id": 1, "button": "act", "right": 0.25, "up": 1, "yaw": 1} | changes)
             connection = http.client.HTTPConnection(address.netloc, timeout=PATIENCE_S)
             post = path == "/answer"
             connection.request(
@@ -108,10 +108,10 @@ def test_an_answer_needs_the_key_the_host_and_the_present_turn():
         try:
             while b'"grasp"' not in send("/state")[1]:
                 assert not chosen.done()
-            strangers = {"X-Key": ""}, {"Origin": "null"}, {"Host": f"example.test:{address.port}"}
-            assert {send(path, each)[0] for each in strangers for path in ("/answer", "/state")} == {403}
+            foreign_headers = {"X-Key": ""}, {"Origin": "null"}, {"Host": f"example.test:{address.port}"}
+            assert {send(path, each)[0] for each in foreign_headers for path in ("/answer", "/state")} == {403}
             bad = {"right": 1.5}, {"yaw": math.nan}, {"up": "0"}, {"padding": "x" * 2000}
-            assert [send(**each)[0] for each in (*bad, {"turn": 0}, {"do": "go"})] == [400] * 4 + [409] * 2
+            assert [send(**each)[0] for each in (*bad, {"prompt_id": 0}, {"button": "go"})] == [400] * 4 + [409] * 2
             assert not chosen.done()
             assert [send()[0], send()[0]] == [200, 409]
             action = chosen.result(PATIENCE_S)

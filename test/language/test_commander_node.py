@@ -1,4 +1,4 @@
-"""Words and clicks, through the graph."""
+"""Language commands and click teleoperation, through the ROS graph."""
 
 import json
 import re
@@ -16,16 +16,16 @@ from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.store.run import Run
 from ros_rl.tasks.towers import find_towers
 
-SHOWN = {"task__name": "shown", "run__mode": "eval", "run__autostart": True, "camera__latency_s": 0}
+FREEFORM = {"task__name": "shown", "run__mode": "eval", "run__autostart": True, "camera__latency_s": 0}
 
 
-def test_with_language_the_commander_stands_in_the_coordinators_place():
+def test_with_language_the_commander_replaces_the_coordinator():
     nodes = read_launch_file(Path(__file__).parents[2] / "launch" / "ur5.launch.xml", {"language": "true"})
     assert {node.executable for node in nodes} == {"keeper", "heightmap", "executor", "logger", "commander"}
 
 
 def test_a_command_is_refused_with_the_arm_still_or_carried_out_and_logged(graph):
-    graph.start("simulator", "heightmap", "executor", "logger", "commander", **SHOWN, sim__real_time=False)
+    graph.start("simulator", "heightmap", "executor", "logger", "commander", **FREEFORM, sim__real_time=False)
     refused = graph.finish(Follow, "commander/follow", Follow.Goal(steps=["put the pink block on the red one"]))
     assert (refused.refusal, refused.actions, "pink block" in refused.error) == ("absent", 0, True)
     picture = graph.folder / "understood.png"
@@ -37,7 +37,7 @@ def test_a_command_is_refused_with_the_arm_still_or_carried_out_and_logged(graph
 
 
 def test_a_command_can_be_cancelled_and_the_next_one_is_taken(graph):
-    graph.start("simulator", "heightmap", "executor", "logger", "commander", **SHOWN, robot__travel_speed_m_s=0.1)
+    graph.start("simulator", "heightmap", "executor", "logger", "commander", **FREEFORM, robot__travel_speed_m_s=0.1)
     arm, goal = ArmWatch(graph), Follow.Goal(steps=["move blue next to yellow"])
     handle = graph.send(Follow, "commander/follow", goal)
     arm.await_motion()
@@ -63,10 +63,10 @@ def test_a_click_moves_the_arm_of_a_live_graph(graph):
         with direct.open(request, timeout=PATIENCE_S) as response:
             return response.read()
 
-    graph.until(lambda: b'"asks": "grasp"' in send("/state"))
-    send("/answer", turn=1, do="act", right=0.5, up=0.5, yaw=0)
-    graph.until(lambda: b'"turn": 2' in send("/state"))
-    send("/answer", turn=2, do="end")
+    graph.until(lambda: b'"prompt": "grasp"' in send("/state"))
+    send("/answer", prompt_id=1, button="act", right=0.5, up=0.5, yaw=0)
+    graph.until(lambda: b'"prompt_id": 2' in send("/state"))
+    send("/answer", prompt_id=2, button="end")
     assert graph.exit_status("teach") == 0
     with Run(graph.folder / "shown") as run:
         assert [(each.intent.action.x_m, each.result.outcome.refusal) for each in run.transitions()] == [(0.5, "")]

@@ -1,4 +1,4 @@
-"""Commands in words: what the bundled model understands, what the arm then does, and training one."""
+"""Language commands: what the bundled model understands, what the arm then does, and training one."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.language import templates
 from ros_rl.language.captions import read_captions
-from ros_rl.language.examples import HELD_OUT_PAIRS, NamedTable, bare
+from ros_rl.language.examples import HELD_OUT_PAIRS, TrainingScene, normalize_template
 from ros_rl.language.executor import InstructionExecutor
 from ros_rl.language.grounding import Grounder, load_model
 from ros_rl.language.model import BUNDLED, FORMAT
@@ -31,23 +31,23 @@ from ros_rl.store.run_writer import RunWriter
 from ros_rl.tasks import make_task
 
 RED, GREEN, BLUE = (0.4, -0.1), (0.52, 0.02), (0.64, 0.14)
-PLAIN = ("put {a} {relation} {b}",), ("do not move {a}",)
+PLAIN_TEMPLATES = ("put {a} {relation} {b}",), ("do not move {a}",)
 
 
-def painted(*blocks):
+def colored_cubes(*blocks):
     """Cubes of 4.5 cm on a wooden table, each given as (colour, (x, y))."""
-    whole = cubes(0.045, *((x, y, 1, 0.3) for _, (x, y) in blocks))
-    whole.color[:] = (190, 175, 155)
+    heightmap = cubes(0.045, *((x, y, 1, 0.3) for _, (x, y) in blocks))
+    heightmap.color[:] = (190, 175, 155)
     for color, (x, y) in blocks:
-        whole.color[cubes(0.045, (x, y, 1, 0.3)).height_m > 0] = 255 * np.array(COLORS.get(color, color))
-    return whole
+        heightmap.color[cubes(0.045, (x, y, 1, 0.3)).height_m > 0] = 255 * np.array(COLORS.get(color, color))
+    return heightmap
 
 
-TABLE = painted(("red", RED), ("green", GREEN), ("blue", BLUE))
+TABLE = colored_cubes(("red", RED), ("green", GREEN), ("blue", BLUE))
 
 
-def in_metres(cells):
-    return (np.argwhere(cells)[:, ::-1] + 0.5) * 0.004 + (WORKSPACE.x_min_m, WORKSPACE.y_min_m)
+def in_metres(mask):
+    return (np.argwhere(mask)[:, ::-1] + 0.5) * 0.004 + (WORKSPACE.x_min_m, WORKSPACE.y_min_m)
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def grounder():
 def test_the_masks_are_on_the_named_block_and_at_the_named_place(grounder, words, direction):
     grounding = grounder.ground(words, TABLE)
     assert grounding.refusal == ""
-    assert np.abs(in_metres(grounding.moved[0].cells) - RED).max() < 0.032
+    assert np.abs(in_metres(grounding.moved[0].mask) - RED).max() < 0.032
     np.testing.assert_allclose(
         in_metres(grounding.place_mask).mean(axis=0) - GREEN, np.multiply(direction, 0.06), 0, 0.01
     )
@@ -81,7 +81,7 @@ def test_left_is_the_speakers():
 
 
 def test_next_to_is_any_side_that_has_room(grounder):
-    crowded = painted(("red", RED), ("green", GREEN), ("blue", (0.58, 0.02)))
+    crowded = colored_cubes(("red", RED), ("green", GREEN), ("blue", (0.58, 0.02)))
     places_m = in_metres(grounder.ground("move red next to green", crowded).place_mask)
     assert np.linalg.norm(places_m - (0.58, 0.02), axis=1).min() > 0.045
     assert (np.ptp(places_m[:, 1]) > 0.1, places_m[:, 0].min() < 0.47) == (True, True)
@@ -89,13 +89,13 @@ def test_next_to_is_any_side_that_has_room(grounder):
 
 
 @pytest.mark.parametrize(
-    ("words", "refusal", "said"),
+    ("words", "refusal", "expected"),
     [
         ("put the yellow block on the green one", "absent", "yellow block"),
         ("put red on the green cylinder", "absent", "green cylinder"),
         ("put the red ball on the green one", "absent", "'ball' is not known"),
         ("put the red block on the red block", "absent", "Nothing else"),
-        ("put the cube on the green one", "ambiguous", "3 things"),
+        ("put the cube on the green one", "ambiguous", "3 objects"),
         ("don't put red on green", "not understood", "don't put"),
         ("is the red block on the green one?", "not understood", "one move"),
         ("put red under green", "not understood", "one move"),
@@ -105,41 +105,41 @@ def test_next_to_is_any_side_that_has_room(grounder):
         ("put red on green " * 30, "not understood", "limit is 400"),
     ],
 )
-def test_what_cannot_be_done_is_answered_and_has_no_mask(grounder, words, refusal, said):
+def test_what_cannot_be_done_is_answered_and_has_no_mask(grounder, words, refusal, expected):
     grounding = grounder.ground(words, TABLE)
-    assert (grounding.refusal, grounding.place_mask, said in grounding.answer) == (refusal, None, True)
+    assert (grounding.refusal, grounding.place_mask, expected in grounding.answer) == (refusal, None, True)
 
 
 def test_an_empty_table_holds_nothing_that_can_be_named(grounder):
-    assert grounder.ground("put red on green", painted()).refusal == "absent"
+    assert grounder.ground("put red on green", colored_cubes()).refusal == "absent"
 
 
 def test_the_baseline_moves_any_block():
     baseline = Grounder(configured(language__model="random"))
-    assert len({baseline.ground("put red on green", TABLE).moved[0].centre.tobytes() for _ in range(20)}) == 3
+    assert len({baseline.ground("put red on green", TABLE).moved[0].centre_px.tobytes() for _ in range(20)}) == 3
 
 
-def test_simulated_tables_are_labelled_truly_and_training_shuns_what_is_held_out():
+def test_simulated_scenes_have_true_labels_and_training_excludes_the_held_out_colour_pairs():
     model, rng = load_model("bundled"), random.Random(0)
     tables = list(itertools.islice(labelled_tables(configured(), 1), 6))
     for table in tables:
         assert (table.owners[cv2.erode(table.heightmap.surface_m, np.ones((5, 5))) > 0.015] >= 0).mean() > 0.99
     assert np.ptp([np.median(table.heightmap.color[..., 0]) for table in tables]) > 30  # the light varies
-    named = NamedTable.of(tables[0], model)
-    lessons = [named.lesson(rng) for _ in range(3000)]
-    pairs = {frozenset(word for word in each.words if word in COLORS) for each in lessons}
+    scene = TrainingScene.from_table(tables[0], model)
+    examples = [scene.sample_example(rng) for _ in range(3000)]
+    pairs = {frozenset(word for word in each.words if word in COLORS) for each in examples}
     assert (pairs & HELD_OUT_PAIRS, sum(len(pair) == 2 for pair in pairs) > 15) == (set(), True)
 
 
-def test_a_shunned_pattern_is_drawn_again():
-    named = NamedTable.of(next(labelled_tables(configured(), 1)), load_model("bundled"))
-    twin = random.Random(3)
-    command, _ = twin.random() < 0.7, twin.choice(range(9))
-    first = bare(templates.pattern(command, twin))
-    assert named.lesson(random.Random(3), {first}).words != named.lesson(random.Random(3)).words
+def test_an_excluded_template_is_sampled_again():
+    scene = TrainingScene.from_table(next(labelled_tables(configured(), 1)), load_model("bundled"))
+    same_rng = random.Random(3)
+    command, _ = same_rng.random() < 0.7, same_rng.choice(range(9))
+    first = normalize_template(templates.sample_template(command, same_rng))
+    assert scene.sample_example(random.Random(3), {first}).words != scene.sample_example(random.Random(3)).words
 
 
-def cell_for(blocks, **changes):
+def workcell_with(blocks, **changes):
     world = World(settings := configured(task__name="shown", sim__blocks=blocks, run__mode="eval", **changes))
     cell = simulated_cell(world)
     cell.reset(make_task(settings).request(5, 0))
@@ -147,11 +147,11 @@ def cell_for(blocks, **changes):
 
 
 def test_a_list_of_steps_is_carried_out_in_order_and_logged(grounder, tmp_path):
-    world, cell = cell_for("red, green, blue cylinder, yellow")
+    world, cell = workcell_with("red, green, blue cylinder, yellow")
     steps = ["put green on the red cube", "put the cylinder on the green block", "move yellow next to blue"]
     with RunWriter(world.settings, "", tmp_path) as run:
-        answer = InstructionExecutor(world.settings, cell, run, grounder).follow(steps)
-        assert (answer.text, answer.steps_done, run.transition_count) == ("Done.", 3, answer.actions)
+        result = InstructionExecutor(world.settings, cell, run, grounder).follow(steps)
+        assert (result.text, result.steps_done, run.transition_count) == ("Done.", 3, result.actions)
         assert [trial.verdict.completed for trial in run.trials()] == [True]
     red, green, blue, yellow = world.block_positions_m
     assert red[2] + 0.03 < green[2] < blue[2] - 0.03
@@ -160,13 +160,13 @@ def test_a_list_of_steps_is_carried_out_in_order_and_logged(grounder, tmp_path):
 
 @pytest.mark.parametrize("steps", [["put pink on red"], ["put green on red", "then sing a song"]])
 def test_the_arm_stays_still_for_a_command_that_it_refuses(grounder, steps):
-    world, cell = cell_for("red, green")
-    time_s, answer = world.time_s, InstructionExecutor(world.settings, cell, grounder=grounder).follow(steps)
-    assert (bool(answer.refusal), answer.actions, world.time_s) == (True, 0, time_s)
+    world, cell = workcell_with("red, green")
+    time_s, result = world.time_s, InstructionExecutor(world.settings, cell, grounder=grounder).follow(steps)
+    assert (bool(result.refusal), result.actions, world.time_s) == (True, 0, time_s)
 
 
 def test_a_block_that_cannot_be_placed_is_put_back(grounder):
-    world, cell = cell_for("red, green")
+    world, cell = workcell_with("red, green")
     execute, start_m = cell.execute, world.block_positions_m
 
     def refusing_near_red(action, heightmap, drop_off):
@@ -175,8 +175,8 @@ def test_a_block_that_cannot_be_placed_is_put_back(grounder):
         return execute(action, heightmap, drop_off)
 
     cell.execute = refusing_near_red
-    answer = InstructionExecutor(world.settings, cell, grounder=grounder).follow(["put green on red"])
-    assert (answer.refusal, "was put back" in answer.text, cell.executor.holding) == ("failed", True, False)
+    result = InstructionExecutor(world.settings, cell, grounder=grounder).follow(["put green on red"])
+    assert (result.refusal, "was put back" in result.text, cell.executor.holding) == ("failed", True, False)
     np.testing.assert_allclose(world.block_positions_m, start_m, atol=0.015)
 
 
@@ -192,12 +192,12 @@ def test_say_draws_what_it_understood(cli, tmp_path):
 
 
 def test_a_foreign_newer_or_cut_off_model_is_refused(tmp_path):
-    tensors, facts = FORMAT.read(BUNDLED)
+    tensors, metadata = FORMAT.read(BUNDLED)
     files = {
         "no language model": safetensors.numpy.save(tensors),
-        "Upgrade": replace(FORMAT, version=2).to_bytes(tensors, facts),
+        "Upgrade": replace(FORMAT, version=2).to_bytes(tensors, metadata),
         "cut off": BUNDLED.read_bytes()[:5000],
-        "damaged": FORMAT.to_bytes(tensors, facts | {"vocabulary": ["red"]}),
+        "damaged": FORMAT.to_bytes(tensors, metadata | {"vocabulary": ["red"]}),
     }
     for message, data in files.items():
         (tmp_path / "model").write_bytes(data)
@@ -234,28 +234,28 @@ def test_it_learns_a_new_colour_word_from_a_users_run_and_keeps_the_old_ones(cli
     with RunWriter(configured(task__name="shown"), "", tmp_path / "run") as run:
         for trial, other in enumerate(["red", "green", "blue", "yellow"] * 2):
             a, b, c = rng.sample([RED, GREEN, BLUE], 3)
-            before, held = painted((brown, a), (other, b), ("pink", c)), painted((other, b), ("pink", c))
+            before, held = colored_cubes((brown, a), (other, b), ("pink", c)), colored_cubes((other, b), ("pink", c))
             grasp = transition(before, act("grasp", *a), held, 1, 2 * trial, True, trial)
             place = transition(held, act("place", *b), before, 1, 2 * trial + 1, False, trial)
             run.record_all([grasp.intent, grasp.result, place.intent, place.result])
-            captions += [f"{2 * trial},put the brown block on the {other} one"] * (trial > 1)  # others go by hue
+            captions += [f"{2 * trial},put the brown block on the {other} one"] * (
+                trial > 1
+            )  # The rest are named by hue.
     (tmp_path / "said.csv").write_text("\n".join(captions))
     options = "--from", tmp_path / "run", "--captions", tmp_path / "said.csv", "--steps", 80, "--tables", 8
     status, out, _ = cli("language", "train", *options, "--out", tmp_path / "mine", "--json")
     assert (status, json.loads(out)["moves"]) == (0, 8)
-    mine, table = (
-        Grounder(configured(language__model=tmp_path.joinpath("mine").as_posix())),
-        painted(("red", RED), (brown, GREEN), ("blue", BLUE)),
-    )
+    fine_tuned = Grounder(configured(language__model=tmp_path.joinpath("mine").as_posix()))
+    table = colored_cubes(("red", RED), (brown, GREEN), ("blue", BLUE))
     assert grounder.ground("move blue behind the brown cube", table).refusal == "absent"
-    (found,) = mine.ground("move blue behind the brown cube", table).references
-    np.testing.assert_allclose(in_metres(found.cells).mean(axis=0), GREEN, atol=0.005)
-    assert mine.ground("put red on blue", table).refusal == ""
+    (reference,) = fine_tuned.ground("move blue behind the brown cube", table).references
+    np.testing.assert_allclose(in_metres(reference.mask).mean(axis=0), GREEN, atol=0.005)
+    assert fine_tuned.ground("put red on blue", table).refusal == ""
 
 
 def test_it_learns_from_scratch():
     settings, tables = configured(), list(itertools.islice(labelled_tables(configured(), 1), 40))
     model = train_from_scratch(settings, TrainingConfig(150, 1200), (), print)
-    found = understanding(Grounder(settings, model), tables, *PLAIN)
-    baseline = understanding(Grounder(configured(language__model="random"), model), tables, *PLAIN)
-    assert found["right"] > baseline["right"] + 0.25
+    metrics = understanding(Grounder(settings, model), tables, *PLAIN_TEMPLATES)
+    baseline = understanding(Grounder(configured(language__model="random"), model), tables, *PLAIN_TEMPLATES)
+    assert metrics["right"] > baseline["right"] + 0.25

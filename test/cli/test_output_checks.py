@@ -16,7 +16,7 @@ from ros_rl.store.heightmap_file import write_heightmap
 SAMPLES = Path(__file__).parents[1] / "samples"
 FRAME = "heightmap --depth depth.png --depth-scale 0.001 --intrinsics k.txt --pose pose.txt"
 FRAME += " --workspace 0.276 0.724 -0.224 0.224 0 0.3"
-WRITERS = [
+WRITING_COMMANDS = [
     "report A --out",
     "export A --csv",
     f"{FRAME} --out",
@@ -57,13 +57,13 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def contents(folder):
+def file_hashes(folder):
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("command", WRITERS, ids=lambda command: command[:16])
+@pytest.mark.parametrize("command", WRITING_COMMANDS, ids=lambda command: command[:16])
 def test_an_output_never_replaces_another_file(cli, folder, command):
-    before = contents(folder)
+    before = file_hashes(folder)
     targets = dict.fromkeys(
         ["B/run.sqlite", "B/policy.safetensors", "B/run.sqlite-wal", "link.html"], "part of the run"
     )
@@ -79,7 +79,7 @@ def test_an_output_never_replaces_another_file(cli, folder, command):
     for target, message in targets.items():
         status, _, err = cli(*command.split(), target)
         assert (status, message in err, err.count("\n")) == (2, True, 1), err
-    assert contents(folder) == before
+    assert file_hashes(folder) == before
 
 
 @pytest.mark.parametrize(
@@ -94,23 +94,25 @@ def test_an_output_never_replaces_another_file(cli, folder, command):
         ("bag preview b.mcap --out frames", "not of an earlier preview"),
     ],
 )
-def test_nor_does_it_replace_an_input_or_a_file_that_only_looks_like_its_own(cli, folder, command, message):
+def test_an_output_never_replaces_an_input_or_a_similar_file_of_another_kind(cli, folder, command, message):
     for name in ("models", "frames"):
         Path(name).mkdir()
     shutil.copy("A/policy.safetensors", "models")
     cv2.imwrite("frames/00000.png", view_of_box()[1])
-    before = contents(folder)
+    before = file_hashes(folder)
     status, _, err = cli(*command.split())
-    assert (status, message in err, contents(folder) == before) == (2, True, True), err
+    assert (status, message in err, file_hashes(folder) == before) == (2, True, True), err
 
 
 @pytest.mark.parametrize("command", ["train --out", "sweep --out", "import bag b.mcap --out", "export A --bag"])
 def test_an_empty_folder_name_is_refused(cli, folder, command):
-    before = contents(folder)
+    before = file_hashes(folder)
     status, _, err = cli(*command.split(), "")
-    assert (status, "is empty" in err, contents(folder) == before) == (2, True, True)
+    assert (status, "is empty" in err, file_hashes(folder) == before) == (2, True, True)
 
 
-@pytest.mark.parametrize("command", [*WRITERS[:5], "bag preview b.mcap --out"], ids=lambda command: command[:16])
+@pytest.mark.parametrize(
+    "command", [*WRITING_COMMANDS[:5], "bag preview b.mcap --out"], ids=lambda command: command[:16]
+)
 def test_a_command_replaces_its_own_earlier_output(cli, folder, command):
     assert [cli(*command.split(), "A/output")[0] for _ in range(2)] == [0, 0]

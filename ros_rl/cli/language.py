@@ -1,0 +1,135 @@
+"""The commands for natural-language instructions: `say` and `language train`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from ros_rl.cli import effects
+from ros_rl.cli.output import progress, show
+from ros_rl.cli.output_checks import check_flag_output, check_model_output
+from ros_rl.cli.parser import check_count, refuse_flags
+from ros_rl.cli.settings import graph_address, is_live, settings_of
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.files import keep_a_copy, write_atomically
+from ros_rl.core.learning_settings import SHOWN
+from ros_rl.core.settings import Settings
+from ros_rl.nodes.tools import run_tool
+
+if TYPE_CHECKING:
+    from ros_rl.core.arrays import Array
+    from ros_rl.core.records import CommandResult
+
+_MAX_TRAINING_STEPS = 1_000_000
+_MAX_TABLES = 100_000
+
+
+def say(arguments: Namespace) -> int:
+    """Move blocks by commands in English.
+
+    It uses its own simulator, or a running ROS graph with --live or --sim. The exit status is 1 if the command is
+    refused or fails.
+    """
+    from ros_rl.perception.pictures import encode_png
+    from ros_rl.store.outputs import PICTURE
+
+    if arguments.heightmap:
+        scope = "language.* run.seed"
+    else:
+        scope = f"{effects.POLICY} -run.policy {effects.SIMULATOR} language.*"
+    settings = settings_of(arguments, {"task.name": SHOWN, "run.mode": "eval"}, f"{scope} gripper.*_gap_m")
+    steps = [step.strip() for text in arguments.steps for step in text.replace("\n", ";").split(";") if step.strip()]
+    pictures: list[Array] = []
+    check_flag_output(arguments, "picture", PICTURE)
+    if is_live(arguments):
+        if arguments.model or arguments.heightmap or arguments.blocks or arguments.set:
+            raise RosRlError(
+                "A running graph has its own settings and scene. Leave out --model, --heightmap, --blocks and --set."
+            )
+        refuse_flags(arguments, "config seed robot", "on a running graph, which has its own settings")
+        result = _say_on_graph(arguments, steps, pictures)
+    else:
+        result = _say_in_process(arguments, settings, steps, pictures)
+    if arguments.picture and pictures:
+        write_atomically(arguments.picture, encode_png(pictures[-1]))
+    show(arguments, asdict(result), result.text)
+    return 1 if result.refusal else 0
+
+
+def _say_on_graph(arguments: Namespace, steps: list[str], pictures: "list[Array]") -> "CommandResult":
+    def prepare(node: Any) -> "Callable[[], CommandResult]":
+        from ros_rl.nodes.tools.command_client import CommandClient
+
+        client = CommandClient(node, pictures.append)
+        return lambda: client.say(steps, progress)
+
+    return run_tool("say", Settings(), graph_address(arguments), prepare)
+
+
+def _say_in_process(
+    arguments: Namespace, settings: Settings, steps: list[str], pictures: "list[Array]"
+) -> "CommandResult":
+    from ros_rl.core.records import CommandResult
+    from ros_rl.language.executor import InstructionExecutor
+    from ros_rl.language.grounding import Grounder, Grounding
+    from ros_rl.language.picture import grounding_picture
+    from ros_rl.sim.devices import simulated_cell
+    from ros_rl.sim.world import World
+    from ros_rl.store.heightmap_file import read_heightmap
+    from ros_rl.tasks import make_task
+    from ros_rl.training.loop import scene_seed
+
+    def on_grounding(step: int, grounding: Grounding) -> None:
+        pictures[:] = [grounding_picture(grounding)]
+        if not grounding.refusal and not arguments.heightmap:
+            progress(f"Step {step + 1}: {grounding.answer}")
+
+    if arguments.heightmap:
+        if len(steps) != 1:
+            raise RosRlError(f"--heightmap shows the scene before one step, but there are {len(steps)}. Give one.")
+        grounding = Grounder(settings).ground(steps[0], read_heightmap(arguments.heightmap))
+        on_grounding(0, grounding)
+        return CommandResult(grounding.answer, grounding.refusal)
+    cell = simulated_cell(World(settings))
+    cell.reset(make_task(settings).request(scene_seed("eval", settings.run.seed, 0), 0))
+    return InstructionExecutor(settings, cell).follow(steps, on_grounding)
+
+
+def train(arguments: Namespace) -> None:
+    """Train the language grounding model on simulated scenes, or fine-tune it on your own runs."""
+    from ros_rl.language import training
+    from ros_rl.language.captions import read_captions
+    from ros_rl.language.grounding import MAX_CHARACTERS, load_model
+    from ros_rl.language.held_out_templates import NOT_COMMANDS, PATTERNS
+    from ros_rl.language.model import FORMAT
+    from ros_rl.store.sources import opened_sources, trials_of
+
+    scope = f"{effects.SIMULATOR} -task.name language.* network.device"
+    if arguments.sources:
+        scope += f" {effects.SOURCES}"
+    settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True}, scope)
+    default = training.FINE_TUNING if arguments.sources else training.FROM_SCRATCH
+    config = training.TrainingConfig(
+        default.tables if arguments.tables is None else arguments.tables,
+        default.steps if arguments.steps is None else arguments.steps,
+    )
+    check_count("--steps", config.steps, 1, _MAX_TRAINING_STEPS)
+    check_count("--tables", config.tables, 1, _MAX_TABLES)
+    if arguments.model and not arguments.sources:
+        raise RosRlError("--model is the model to fine-tune, so it needs --from. Name the runs, or leave it out.")
+    if arguments.captions and len(arguments.sources) != 1:
+        raise RosRlError("--captions refers to the action numbers of one run. Name exactly that run with --from.")
+    check_model_output(arguments, FORMAT)
+    if arguments.sources:
+        captions = read_captions(arguments.captions, MAX_CHARACTERS) if arguments.captions else {}
+        with opened_sources(arguments.sources, settings, progress) as sources:
+            initial_model = load_model(settings.language.model)
+            model, moves = training.fine_tune(settings, initial_model, trials_of(sources), captions, config, progress)
+    else:
+        model, moves = training.train_from_scratch(settings, config, PATTERNS + NOT_COMMANDS, progress), 0
+    keep_a_copy(arguments.out)
+    write_atomically(arguments.out, model.to_bytes(arguments.command))
+    text = f"{arguments.out}: a vocabulary of {len(model.token_ids)} words"
+    if moves:
+        text += f", fine-tuned on {moves} of your moves"
+    show(arguments, {"words": len(model.token_ids), "moves": moves}, f"{text}. Use it with `ros-rl say --model`.")
