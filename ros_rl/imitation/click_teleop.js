@@ -55,7 +55,8 @@ for (const id of ["act", "end", "go"]) {
   element(id).onclick = () => {
     state.prompt = "";
     draw();
-    fetch("/answer", { method: "POST", headers, body: JSON.stringify({ prompt_id: state.prompt_id, button: id, ...pose }) });
+    const body = JSON.stringify({ prompt_id: state.prompt_id, button: id, ...pose });
+    fetch("/answer", { method: "POST", headers, body });
   };
 }
 
@@ -69,7 +70,8 @@ async function poll() {
     [element("text").textContent, element("message").textContent] = [state.text, state.message];
     setTimeout(poll, 200);
   } catch {
-    [state.prompt, element("text").textContent] = ["", "Recording has ended. The terminal says where the demonstrations are."];
+    state.prompt = "";
+    element("text").textContent = "Recording has ended. The terminal says where the demonstrations are.";
   }
   draw();
 }

@@ -72,7 +72,7 @@ def fit_places(
     rng: np.random.Generator,
     on_progress: ProgressCallback,
 ) -> None:
-    """Fit the placement network to the rule in `holding_at`, about these segments with random radii and viewpoints."""
+    """Fit the placement network to `holding_at`, about these segments with random radii and viewpoints."""
     maps = [
         features_about(segment, rng.uniform(0.018, 0.05), rng.uniform(0, math.tau)).reshape(-1, FEATURE_COUNT)
         for segment in segments
