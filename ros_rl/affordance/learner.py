@@ -12,7 +12,7 @@ import torch
 
 from ros_rl.affordance.networks import restored, untrained, with_design_of
 from ros_rl.affordance.replay_buffer import Experience
-from ros_rl.affordance.schedule import annealed
+from ros_rl.affordance.sampling import annealed
 from ros_rl.affordance.targets import TargetBuilder
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Transition

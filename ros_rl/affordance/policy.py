@@ -1,16 +1,15 @@
-"""From values to an action, inside the contact masks."""
+"""The policy that turns pixel-wise Q-values into an action, by way of the priors and the exploration rule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ros_rl.affordance import priors
 from ros_rl.affordance.baselines import heuristic_values
-from ros_rl.affordance.feasibility import discount_blocked
 from ros_rl.affordance.grid import HISTORY, Grid, Index, action_at
 from ros_rl.affordance.networks import ValueNetwork, restored
-from ros_rl.affordance.sampling import discount_tried, draw, edge_distance_weight, relative_log_scores, smooth_q_values
-from ros_rl.affordance.schedule import annealed
+from ros_rl.affordance.sampling import annealed, draw
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -20,43 +19,57 @@ from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import scene_changed
 
-QFunction = Callable[[Grid, Array], Array]  # the values on a grid, at least where a mask for each primitive wants them
+# Maps a grid and masks (primitives, rows, columns) to Q-values (primitives, rotations, rows, columns). The values
+# need to be right only inside the masks.
+QFunction = Callable[[Grid, Array], Array]
 
-_WANDER_START, _WANDER_END = 0.2, 0.02  # how often Boltzmann exploration takes the primitive that is valued less
-_PUSH_CHANCE_BUILDING, _PUSH_CHANCE_CLEARING = 0.2, 0.5  # when epsilon exploration picks the primitive
-_MAX_RETRIES = 5  # more failures than this widen the draw no further
-_REMEMBERED = 10  # failed actions
-_UNIFORM = 1e9  # a temperature
+# How often Boltzmann exploration takes the primitive with the lowest value, at first and once annealed.
+_WORST_PRIMITIVE_CHANCE_START = 0.2
+_WORST_PRIMITIVE_CHANCE_END = 0.02
+# How often epsilon exploration pushes.
+_PUSH_CHANCE_BUILDING = 0.2
+_PUSH_CHANCE_CLEARING = 0.5
+_MAX_REMEMBERED_FAILURES = 10
+_UNIFORM_TEMPERATURE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
+    """An action, or None if the masks allow none, with the inputs and the Q-function that led to it."""
+
     action: Action | None
     grid: Grid
     q_function: QFunction
 
 
 def q_function_of(network: ValueNetwork) -> QFunction:
-    return lambda grid, wanted: network.values(network.encode(grid), wanted)
+    """Return the Q-function that encodes a grid and evaluates the network on it."""
+    return lambda grid, masks: network.values(network.encode(grid), masks)
 
 
 class AffordancePolicy:
+    """Chooses a primitive, a pixel and a rotation from the Q-values of a network or a baseline."""
+
     def __init__(self, settings: Settings, q_function: QFunction) -> None:
-        self._settings, self._task, self._q_function = settings, make_task(settings), q_function
+        self._settings = settings
+        self._task = make_task(settings)
+        self._q_function = q_function
         self._rng = np.random.default_rng([settings.run.seed, 1])
         self._network: ValueNetwork | None = None
         self._total_actions = 0
-        self._seen: dict[int, Heightmap] = {}  # by step, so that a request that is sent twice counts once
-        self._chosen: dict[int, tuple[Index, Heightmap]] = {}  # likewise, for the present run of failures
+        # Both are keyed by the step, so that a request that is sent twice counts once.
+        self._recent_heightmaps: dict[int, Heightmap] = {}
+        self._recent_choices: dict[int, tuple[Index, Heightmap]] = {}
 
     @classmethod
     def from_checkpoint(cls, settings: Settings, checkpoint: Checkpoint) -> "AffordancePolicy":
+        """Return a policy with the checkpoint's network and weights."""
         policy = cls(settings, heuristic_values)
         policy.load(checkpoint)
         return policy
 
     def load(self, checkpoint: Checkpoint) -> None:
-        """Takes new weights. If they are refused, the old ones stay."""
+        """Load new weights. If they do not fit, raise RosRlError and keep the old ones."""
         checkpoint.check_fits(self._settings.task.name, self._settings.workspace.resolution_m)
         self._network = restored(checkpoint, self._settings, self._network)
         self._q_function = q_function_of(self._network)
@@ -64,82 +77,100 @@ class AffordancePolicy:
 
     @property
     def network_name(self) -> str:
-        """Empty unless it has a checkpoint's weights."""
+        """The network's architecture, or an empty string unless a checkpoint was loaded."""
         return self._network.design.name if self._network else ""
 
     def reseed(self, sequence: int) -> None:
-        """Makes its next draws depend on the run's seed and this number alone."""
+        """Make the next random draws depend on the run's seed and this action number alone."""
         self._rng = np.random.default_rng([self._settings.run.seed, 1, sequence])
 
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
+        """Return the next action, or None if the contact masks allow none."""
         return self.decide(observation, explore).action
 
-    def decide(
-        self,
-        observation: Observation,
-        explore: bool = False,
-        within: Array | None = None,
-    ) -> Decision:
-        """`within` (primitives, rows, columns) narrows the masks. Where it is under 1, it also weighs the values."""
+    def decide(self, observation: Observation, explore: bool = False, within: Array | None = None) -> Decision:
+        """Choose the next action, and return it with what is needed to draw its Q-maps.
+
+        Args:
+            observation: The heightmap, the gripper's state and the trial's counters.
+            explore: Whether to apply the exploration rule, as training does.
+            within: (primitives, rows, columns), from 0 to 1. It multiplies the scores, and 0 forbids an action.
+        """
         learner, grid = self._settings.learner, self._grid(observation)
         step, failures = observation.step, observation.failures
         q_function = heuristic_values if 0 < learner.rescue_after <= failures else self._q_function
         allowed = grid.allowed(observation.holding)
-        allowed = allowed if within is None else allowed & (within > 0)
-        values = q_function(grid, allowed)
-        if not explore:  # in training the network learns what it can of this from the refusals
-            values = discount_blocked(values, grid, observation.holding, self._settings)
-        self._chosen = {at: each for at, each in self._chosen.items() if step - min(failures, _REMEMBERED) <= at < step}
-        if failures > 1 and not explore:
-            in_vain = [index for index, before in self._chosen.values() if not scene_changed(before, grid.heightmap)]
-            values = discount_tried(values, in_vain, grid.pixel_m)
-        temperature, pick = self._exploration() if explore else (0.0, None)
-        sigma_cells = learner.tolerance_m / grid.pixel_m
-        # Each primitive puts one candidate forward: pushes have far more cells, and would swamp a joint draw.
+        if within is not None:
+            allowed = allowed & (within > 0)
+        q_values = q_function(grid, allowed)
+        first_failure = step - min(failures, _MAX_REMEMBERED_FAILURES)
+        self._recent_choices = {at: each for at, each in self._recent_choices.items() if first_failure <= at < step}
+        if not explore:  # In training, the network learns what it can of this from the executor's refusals.
+            q_values = self._discount_futile(q_values, grid, observation)
+        temperature, select = self._exploration() if explore else (0.0, None)
+
+        # Each primitive puts one candidate forward: pushes have far more pixels, and would swamp a joint draw.
         candidates = []
         for primitive in self._task.primitives(observation.holding):
-            mask, warmth = allowed[primitive], 0.0
-            scores = smooth_q_values(values[primitive], mask, sigma_cells)
-            if sigma_cells and self._task.places and primitive != Primitive.PUSH:
-                scores = scores * edge_distance_weight(grid.height_m, grid.pixel_m)[mask]
+            mask, added_temperature = allowed[primitive], 0.0
+            scores = priors.smooth_q_values(q_values[primitive], mask, priors.smoothing_sigma_px(learner, grid.pixel_m))
+            if priors.weights_edges(primitive, self._task):
+                scores = scores * priors.edge_distance_weight(grid.height_m, grid.pixel_m)[mask]
             if within is not None:
                 scores = scores * within[primitive][mask]
-            if failures and learner.retry_temperature:  # the same table would give the same choice again
-                scores, warmth = relative_log_scores(scores, learner.retry_temperature * min(failures, _MAX_RETRIES))
-            if cell := draw(scores, mask, temperature + warmth, self._rng):
-                candidates.append(Index(primitive, *cell))
+            if retry_temperature := priors.retry_temperature(failures, learner):
+                scores, added_temperature = priors.relative_log_scores(scores, retry_temperature)
+            if sample := draw(scores, mask, temperature + added_temperature, self._rng):
+                candidates.append(Index(primitive, *sample))
         if not candidates:
             return Decision(None, grid, q_function)
-        candidates.sort(key=lambda index: (values[index], self._rng.random()))
-        index = pick(candidates) if pick else candidates[-1]
-        self._chosen[step] = index, grid.heightmap
-        return Decision(action_at(index, grid.heightmap, float(values[index])), grid, q_function)
+        candidates.sort(key=lambda index: (q_values[index], self._rng.random()))
+        index = select(candidates) if select else candidates[-1]
+        self._recent_choices[step] = index, grid.heightmap
+        return Decision(action_at(index, grid.heightmap, float(q_values[index])), grid, q_function)
 
     def in_hindsight(self, observation: Observation, action: Action) -> Decision:
-        """As if it had chosen that action."""
+        """Return the decision for an action that was chosen elsewhere, such as a logged one, to draw its Q-maps."""
         return Decision(action, self._grid(observation), self._q_function)
 
     def _grid(self, observation: Observation) -> Grid:
+        """Return the observation's grid, and remember its heightmap for the depth history."""
         heightmap, step = observation.heightmap, observation.step
         if heightmap.workspace.resolution_m != self._settings.workspace.resolution_m:
             raise RosRlError(
                 f"The heightmap has a resolution of {heightmap.workspace.resolution_m:g} m, but the policy expects "
                 f"{self._settings.workspace.resolution_m:g} m. Give all nodes the same settings."
             )
-        recent = [at for at in range(step - 1, step - 1 - HISTORY, -1) if at in self._seen]
-        earlier = {at: self._seen[at] for at in recent if self._seen[at].workspace == heightmap.workspace}
-        self._seen = earlier | {step: heightmap}
+        recent = self._recent_heightmaps
+        steps = [at for at in range(step - 1, step - 1 - HISTORY, -1) if at in recent]
+        earlier = {at: recent[at] for at in steps if recent[at].workspace == heightmap.workspace}
+        self._recent_heightmaps = earlier | {step: heightmap}
         return Grid(heightmap, self._task, observation.reading or self._task.read(heightmap), tuple(earlier.values()))
 
+    def _discount_futile(self, q_values: Array, grid: Grid, observation: Observation) -> Array:
+        """Scale down the actions that the executor would refuse, and those that have just changed nothing."""
+        heightmap, settings = grid.heightmap, self._settings
+        q_values = priors.discount_infeasible(
+            q_values, grid.masks, heightmap, grid.pixel_m, observation.holding, settings
+        )
+        if not priors.avoids_repeats(observation.failures, settings.learner):
+            return q_values
+        tried = [index for index, before in self._recent_choices.values() if not scene_changed(before, heightmap)]
+        return priors.discount_repeats(q_values, tried, grid.pixel_m)
+
     def _exploration(self) -> tuple[float, Callable[[list[Index]], Index] | None]:
-        """The temperature for each primitive's cell; and how to pick among them, worst first, if not the best."""
+        """Return the temperature for each primitive's pixel, and how to select among the primitives' candidates.
+
+        The candidates are sorted worst first. None selects the best.
+        """
         learner, actions, rng = self._settings.learner, self._total_actions, self._rng
         if learner.exploration == "boltzmann":
-            wander = rng.random() < annealed(_WANDER_START, _WANDER_END, actions, learner)
+            worst_chance = annealed(_WORST_PRIMITIVE_CHANCE_START, _WORST_PRIMITIVE_CHANCE_END, actions, learner)
+            take_worst = rng.random() < worst_chance
             temperature = annealed(learner.temperature_start, learner.temperature_end, actions, learner)
-            return temperature, (lambda candidates: candidates[0]) if wander else None
+            return temperature, (lambda candidates: candidates[0]) if take_worst else None
         if rng.random() >= annealed(learner.epsilon_start, learner.epsilon_end, actions, learner):
             return 0.0, None
         push = rng.random() < (_PUSH_CHANCE_BUILDING if self._task.places else _PUSH_CHANCE_CLEARING)
-        temperature = _UNIFORM if rng.random() < 0.5 else 0.0
+        temperature = _UNIFORM_TEMPERATURE if rng.random() < 0.5 else 0.0
         return temperature, lambda candidates: max(candidates, key=lambda at: (at.primitive == Primitive.PUSH) == push)

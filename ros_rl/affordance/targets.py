@@ -11,8 +11,8 @@ import numpy as np
 
 from ros_rl.affordance.grid import HISTORY, Grid, Index, index_of
 from ros_rl.affordance.networks import ValueNetwork
+from ros_rl.affordance.priors import smooth_q_values, smoothing_sigma_px
 from ros_rl.affordance.replay_buffer import Experience, ReplayBuffer, State
-from ros_rl.affordance.sampling import smooth_q_values
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
@@ -195,7 +195,7 @@ class TargetBuilder:
         worth, favourites = np.zeros(len(Primitive)), []
         for primitive in np.flatnonzero(possible).tolist():
             layers, mask = values[primitive], allowed[primitive]
-            scores = smooth_q_values(layers, mask, self._settings.learner.tolerance_m / state.encoding.pixel_m)
+            scores = smooth_q_values(layers, mask, smoothing_sigma_px(self._settings.learner, state.encoding.pixel_m))
             worth[primitive] = layers[:, mask].flat[scores.argmax()]
             favourites.append(Index(primitive, *map(int, np.unravel_index(layers.argmax(), layers.shape))))
         state.value, state.grasp_value, state.evaluated = float(worth.max()), float(worth[Primitive.GRASP]), True

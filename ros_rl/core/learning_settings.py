@@ -142,7 +142,13 @@ class LearnerSettings(SettingsSection):
         0.05, "Each failure in a row adds this share of the best value.", within=(0.0, 100.0)
     )
     rescue_after: int = setting(0, "After this many such failures the heuristic chooses; 0 for never.", within=(0, 100))
-    tolerance_m: float = setting(0.005, "Prefer actions that are still good this far off.", "m", (0.0, 0.05))
+    tolerance_m: float = setting(
+        0.005, "The position error that Q smoothing allows for; 0 also switches edge weighting off.", "m", (0.0, 0.05)
+    )
+    q_smoothing: bool = setting(True, "Blur the Q-maps by `tolerance_m` before an action is chosen.")
+    edge_weighting: bool = setting(True, "In tasks that place, prefer grasps and places away from edges.")
+    feasibility_mask: bool = setting(True, "Unless exploring, avoid actions that leave the gripper no room.")
+    avoid_repeats: bool = setting(True, "Unless exploring, avoid actions near those that just changed nothing.")
     checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
     snapshot_actions: int = setting(25, "The trainer's whole state is saved this often.", within=(1, 10**7))
     rating_actions: int = setting(
