@@ -1,1 +1,1 @@
-"""A value for every cell, rotation and primitive: how it is computed, learned and acted on."""
+"""Pixel-wise Q-learning: a Q-value for each primitive, rotation and pixel, and how it is learned and acted on."""

@@ -1,4 +1,4 @@
-"""What `run.policy` names: a bundled policy, a run, a checkpoint, demonstrations, a baseline or fresh weights."""
+"""Loads what `run.policy` names: a bundled policy, a run, a checkpoint, demonstrations, a baseline or new weights."""
 
 from pathlib import Path
 
@@ -14,11 +14,19 @@ from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
 from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import IMITATION_FORMAT
 
-_BUNDLED = Path(__file__).parent / "bundled"
+_BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 _BASELINES = ("random", "heuristic")
 
 
 def load_policy(settings: Settings) -> AffordancePolicy:
+    """Return the policy that `run.policy` names.
+
+    That is `bundled`, `bundled:TASK`, `scratch`, `random`, `heuristic`, a run folder, a checkpoint, or a file of
+    `ros-rl imitate`. `random` acts without Q smoothing and edge weighting, so that it is uniform inside the masks.
+
+    Raises:
+        RosRlError: If it cannot be read, or was made for another task or resolution.
+    """
     if settings.run.policy == "random":
         return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
@@ -33,7 +41,7 @@ def load_policy(settings: Settings) -> AffordancePolicy:
 
 
 def starting_checkpoint(settings: Settings) -> Checkpoint | None:
-    """The weights to learn on from; None for `scratch`. Training may start from another task's."""
+    """Return the weights that learning starts from, or None for `scratch`. Training may start from another task's."""
     if settings.run.policy in _BASELINES:
         raise RosRlError(
             f"The policy '{settings.run.policy}' has no weights to train. Evaluate it, or train from 'scratch'."
@@ -46,7 +54,7 @@ def starting_checkpoint(settings: Settings) -> Checkpoint | None:
 
 
 def checkpoint_named(name: str, settings: Settings) -> Checkpoint:
-    """Of any task."""
+    """Return the checkpoint of a policy that is named as in `run.policy`, whichever task it was trained for."""
     checkpoint = _named_checkpoint(settings.updated({"run.policy": name, "task.colors": ""}))
     if checkpoint is None:
         raise RosRlError("Untrained weights are of no use here. Name a run folder, a checkpoint or bundled:TASK.")
@@ -66,10 +74,12 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
             f"{', '.join(TASKS)}."
         )
     path = resolve_model(
-        "bundled" if bundled else name, _BUNDLED / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
+        "bundled" if bundled else name, _BUNDLED_FOLDER / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
     )
     if IMITATION_FORMAT.holds(path):
-        raise RosRlError(f"'{name}' imitates, and has no weights of its own. Evaluate it, or train with --demos.")
+        raise RosRlError(
+            f"'{name}' is an imitation policy, and has no weights of its own. Evaluate it, or train with --demos."
+        )
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
     if settings.task.colors and not checkpoint.settings.get("task.colors") and settings.run.mode != "train":
         raise RosRlError(f"The policy '{name}' never learned to heed colours. Train one with task.colors set.")

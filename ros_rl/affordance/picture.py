@@ -1,4 +1,4 @@
-"""A picture of the values."""
+"""Draws Q-maps as heat maps over the scene."""
 
 import math
 
@@ -13,12 +13,18 @@ from ros_rl.perception.pictures import captioned, draw_action, to_view, top_view
 
 
 def value_picture(decision: Decision, masked: bool = True, rotations: bool = False) -> Array:
-    """RGB, on one colour scale: each primitive's best value over the rotations, or each rotation of the chosen one."""
+    """Return an RGB image of a decision's Q-maps, on one colour scale, with the chosen action drawn in.
+
+    Args:
+        decision: Its Q-function is evaluated again, for all primitives.
+        masked: Whether to show values only inside the contact masks.
+        rotations: Whether to show each rotation of the chosen primitive, instead of each primitive's best rotation.
+    """
     heightmap, action = decision.grid.heightmap, decision.action
     workspace, scene = heightmap.workspace, top_view(heightmap)
     masks = decision.grid.masks | (not masked)
-    values = np.where(masks[:, None], np.nan_to_num(decision.q_function(decision.grid, masks)), 0)
-    brightest, dimmed = max(float(values.max()), 1e-6), cv2.convertScaleAbs(scene, alpha=0.7)
+    q_values = np.where(masks[:, None], np.nan_to_num(decision.q_function(decision.grid, masks)), 0)
+    brightest, dimmed = max(float(q_values.max()), 1e-6), cv2.convertScaleAbs(scene, alpha=0.7)
 
     def panel(primitive: int, layer: Array, title: str, chosen: bool) -> Array:
         levels = (np.clip(layer / brightest, 0, 1) * 255).astype(np.uint8)
@@ -32,10 +38,15 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
     taken = index_of(action, workspace) if action else None
     if not (rotations and taken):
         chosen = taken.primitive if taken else None
-        return np.hstack([panel(each, values[each].max(axis=0), each.label, each == chosen) for each in Primitive])
+        return np.hstack([panel(each, q_values[each].max(axis=0), each.label, each == chosen) for each in Primitive])
     label = Primitive(taken.primitive).label
     tiles = [
-        panel(taken.primitive, layer, f"{label} at {math.degrees(turn * ROTATION_STEP_RAD):g}", turn == taken.rotation)
-        for turn, layer in enumerate(values[taken.primitive])
+        panel(
+            taken.primitive,
+            layer,
+            f"{label} at {math.degrees(rotation * ROTATION_STEP_RAD):g}",
+            rotation == taken.rotation,
+        )
+        for rotation, layer in enumerate(q_values[taken.primitive])
     ]
     return np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, ROTATIONS, 4)])

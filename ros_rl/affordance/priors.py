@@ -23,13 +23,14 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ros_rl.core.actions import Primitive, Reading
+from ros_rl.core.actions import PREHENSILE, Primitive, Reading
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 from ros_rl.core.learning_settings import LearnerSettings
 from ros_rl.core.settings import Settings
 from ros_rl.execution.clearance import PALM_MARGIN_M, collision_map_of
-from ros_rl.execution.planner import HIGHEST_RELEASE_M
+from ros_rl.execution.primitives import PRIMITIVES
+from ros_rl.execution.primitives.place import MAX_RELEASE_HEIGHT_M
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.tasks import Task
 
@@ -82,7 +83,8 @@ def contact_masks(height_m: Array, pixel_m: float, task: Task) -> Array:
     beside_object = nearby_m > cv2.dilate(height_m, square(_PUSH_FINGERS_RADIUS_M)) + _PUSH_MIN_RISE_M
     from_object_m = cv2.distanceTransform((~on_object).astype(np.uint8), cv2.DIST_L2, 5) * pixel_m
     place_area = (from_object_m <= task.place_reach_m) & on_object.any()
-    return np.stack([beside_object, on_object, place_area])
+    regions = {"on_object": on_object, "beside_object": beside_object, "place_area": place_area}
+    return np.stack([regions[PRIMITIVES[primitive].contact_region] for primitive in Primitive])
 
 
 def smoothing_sigma_px(learner: LearnerSettings, pixel_m: float) -> float:
@@ -119,7 +121,7 @@ def smooth_q_values(q_values: Array, mask: Array, sigma_px: float) -> Array:
 def weights_edges(primitive: Primitive, task: Task) -> bool:
     """Return whether `edge_distance_weight` applies, as it does to grasps and places in a task that places."""
     learner = task.settings.learner
-    return bool(learner.edge_weighting and learner.tolerance_m and task.places and primitive != Primitive.PUSH)
+    return bool(learner.edge_weighting and learner.tolerance_m and task.places and primitive in PREHENSILE)
 
 
 def edge_distance_weight(height_m: Array, pixel_m: float) -> Array:
@@ -174,7 +176,7 @@ def discount_infeasible(
         tip_z_m = highest_z_m(*palm_m, rotation) - shape.finger_length_m + settings.primitives.clearance_m
         if holding:
             release_z_m = np.maximum(tip_z_m - _HELD_OVERHANG_M, highest_z_m(_HELD_SIDE_M, _HELD_SIDE_M, rotation))
-            blocked = release_z_m > surface_z_m + HIGHEST_RELEASE_M
+            blocked = release_z_m > surface_z_m + MAX_RELEASE_HEIGHT_M
         else:
             blocked = tip_z_m > surface_z_m - _MIN_GRIP_DEPTH_M
         both_half_turns = q_values[primitive, rotation :: rotations // 2, top : top + height, left : left + width]
@@ -213,7 +215,7 @@ def discount_repeats(q_values: Array, tried: Sequence[tuple[int, int, int, int]]
     rotations, (rows, columns) = q_values.shape[1], np.indices(q_values.shape[2:])
     for primitive, tried_rotation, row, column in tried:
         near = np.hypot(rows - row, columns - column) * pixel_m < _REPEAT_RADIUS_M
-        period = rotations if primitive == Primitive.PUSH else rotations // 2
+        period = rotations // 2 if PRIMITIVES[Primitive(primitive)].half_turn_symmetric else rotations
         for rotation in range(rotations):
             if abs(math.remainder(rotation - tried_rotation, period)) <= _REPEAT_ROTATIONS:
                 q_values[primitive, rotation, near] *= _REPEAT_FACTOR

@@ -1,4 +1,4 @@
-"""What the policy is shown, what it chooses, and what the arm reports back."""
+"""The data of one step: the observation, the action that a policy chooses, and the outcome that the arm reports."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,23 +10,37 @@ from ros_rl.core.workspace import Workspace
 
 
 class Primitive(IntEnum):
+    """The motion primitives. The values are stored and sent; `ros_rl.execution.primitives` holds the motions."""
+
     PUSH = 0
     GRASP = 1
     PLACE = 2
 
     @property
     def label(self) -> str:
+        """The name in lower case, as it is shown and logged."""
         return self.name.lower()
+
+
+# The primitives that hold an object. Tasks score any other one as they do a push: by whether it moved something.
+PREHENSILE = (Primitive.GRASP, Primitive.PLACE)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """How far a task has come. The network is shown all of it. The two masks are over the heightmap's cells."""
+    """A task's state, as read from one heightmap. The network is shown all of it, unless `network.marks` is off.
 
-    progress: float  # from 0 to 1, at which the task is done
-    built: Array | None = None  # what already counts towards the progress
-    wanted: Array | None = None  # what the goal asks for next
-    size_m: float = 0.0  # the objects' edge, where they share one
+    Attributes:
+        progress: From 0 to 1, at which the task is done.
+        built: A mask (rows, columns) of the heightmap's pixels that already count towards the progress.
+        wanted: A mask (rows, columns) of what the goal asks for next.
+        size_m: The objects' edge length, if they all have the same one.
+    """
+
+    progress: float
+    built: Array | None = None
+    wanted: Array | None = None
+    size_m: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,13 @@ class Observation:
 class Action:
     """A primitive at a point of the scene's surface, in the workspace's frame.
 
-    A push runs along the yaw, counter-clockwise from +x, and the jaws close along it.
+    Attributes:
+        primitive: What to do there.
+        x_m: The point's x.
+        y_m: The point's y.
+        z_m: The surface's height. The executor does not use it: it works out the tool's height from the heightmap.
+        yaw_rad: Counter-clockwise from +x. A push runs along it, and the jaws close along it.
+        value: The policy's Q-value for the action.
     """
 
     primitive: Primitive
@@ -60,10 +80,10 @@ class Action:
     y_m: float
     z_m: float
     yaw_rad: float
-    value: float = 0.0  # what the policy expects of it
+    value: float = 0.0
 
     def push_end_m(self, length_m: float, workspace: Workspace) -> tuple[float, float]:
-        """Where a push ends: after its length, or sooner at the workspace's edge."""
+        """Return the x and y at which a push ends: after its length, or sooner at the workspace's edge."""
         cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
         for start, step, low, high in (
             (self.x_m, cos, workspace.x_min_m, workspace.x_max_m),
@@ -76,6 +96,14 @@ class Action:
 
 @dataclass(frozen=True)
 class Outcome:
-    grasped: bool = False  # a grasp carried an object all the way home
-    holding: bool = False  # the gripper has an object now
-    refusal: str = ""  # why the arm did not move, or stopped short
+    """What the executor reports of an action.
+
+    Attributes:
+        grasped: A grasp carried an object all the way home, or to the drop-off position.
+        holding: The gripper has an object now.
+        refusal: Why the arm did not move, or stopped short. It is empty if the action ran.
+    """
+
+    grasped: bool = False
+    holding: bool = False
+    refusal: str = ""

@@ -1,4 +1,4 @@
-"""The settings that say what is learned, by which network, and how."""
+"""The settings of the task, the Q-network and the learner."""
 
 import re
 from dataclasses import dataclass
@@ -10,40 +10,44 @@ from ros_rl.core.settings_base import SettingsSection, setting
 
 BUILDING = ("stack", "row", "square", "unstack")
 TASKS = (*BUILDING, "clear")
-SHOWN = "shown"  # whatever a user shows or says: it has no goal of its own, and no policy
+SHOWN = "shown"  # The task for goals that a user demonstrates or states. It has no reward and no policy.
 NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")
-_SHARE = (0.0, 1.0)
+_FRACTION = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
 class TaskSettings(SettingsSection):
-    """What is to be learned, what it earns, and when a trial ends."""
+    """The task, its reward, and when a trial ends."""
 
     key: ClassVar[str] = "task"
 
     name: str = setting("stack", f"{', '.join(TASKS)}, {SHOWN}, or your own as module:Class.")
-    blocks: int = setting(4, "The cubes of a building task. A `square` has four.", within=(2, 6))
+    blocks: int = setting(4, "The number of cubes in a building task. A `square` has four.", within=(2, 6))
     block_size_m: float = setting(
-        0.0, "The cubes' edge. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
+        0.0, "The cubes' edge length. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
     )
     colors: str = setting(
-        "", f"For `clear` those to lift, for `stack` the order from below: {', '.join(COLORS)}.", separator=","
+        "",
+        f"Colours to lift for `clear`, or their order from the bottom for `stack`: {', '.join(COLORS)}.",
+        separator=",",
     )
     reward: str = setting(
         "auto",
-        "What a success earns; auto is trial for `stack` and progress for the others.",
+        "The reward function; auto is trial for `stack` and progress for the others.",
         choices=("auto", "base", "situation_removal", "progress", "trial", "discounted"),
     )
     last_step: str = setting(
-        "double", "The trial reward's last step: 2 r, or (1 + discount) r.", choices=("double", "discount")
+        "double",
+        "The trial reward's target for the last action: 2 r, or (1 + discount) r.",
+        choices=("double", "discount"),
     )
     pushes: bool = setting(True, "Whether the arm may push.")
-    push_reward: float = setting(0.1, "What a push earns, where a grasp earns 1; 0 for nothing.", within=_SHARE)
+    push_reward: float = setting(0.1, "The reward weight of a push, where a grasp has 1.", within=_FRACTION)
     stall_actions: int = setting(10, "A trial ends after this many actions in a row change nothing.", within=(1, 100))
     train_objects: int = setting(10, "Objects in a `clear` heap in training.", within=(1, 40))
     eval_objects: int = setting(30, "Objects in a `clear` heap in evaluation.", within=(1, 40))
     train_packs: float = setting(
-        0.6, "The share of `clear` trials in training that are packs, not heaps.", within=_SHARE
+        0.6, "The fraction of `clear` training trials with tightly packed blocks, not heaps.", within=_FRACTION
     )
     eval_packs: bool = setting(False, "Evaluate `clear` on packs in which no block has room for the fingers.")
 
@@ -72,11 +76,15 @@ class TaskSettings(SettingsSection):
 
     @property
     def reward_kind(self) -> str:
-        # Only the trial reward tells a grasp that the cube it held askew then toppled the tower.
-        return self.reward if self.reward != "auto" else "trial" if self.name == "stack" else "progress"
+        """The reward function, with `auto` resolved for the task."""
+        if self.reward != "auto":
+            return self.reward
+        # Only the trial reward penalises a grasp whose cube, held askew, then toppled the tower.
+        return "trial" if self.name == "stack" else "progress"
 
     @property
     def color_names(self) -> list[str]:
+        """The colours of `colors`, as a list in lower case."""
         return re.findall(r"[^\s,;]+", self.colors.lower())
 
 
@@ -86,12 +94,14 @@ class NetworkSettings(SettingsSection):
 
     key: ClassVar[str] = "network"
 
-    name: str = setting("equivariant", "The first two are compact; the others rotate their input.", choices=NETWORKS)
-    symmetric_grasps: bool = setting(True, "What is learned of a grasp also holds half a turn away.")
-    depth_history: bool = setting(False, "Also show it the heights before the last two actions.")
-    marks: bool = setting(True, "Also show it the task's progress, and which cells are built or wanted.")
+    name: str = setting(
+        "equivariant", "The architecture. The first two are compact; the others rotate their input.", choices=NETWORKS
+    )
+    symmetric_grasps: bool = setting(True, "Give grasps that are 180 degrees apart the same Q-value.")
+    depth_history: bool = setting(False, "Add the heightmaps from before the last two actions to the input.")
+    marks: bool = setting(True, "Add the task's progress, and which pixels are built or wanted, to the input.")
     dilated: bool = setting(True, "For `efficientnet`: dilate its last stage, which doubles its resolution.")
-    imagenet: str = setting("", "For a rotating network: a file of torchvision's ImageNet weights.")
+    imagenet: str = setting("", "For `densenet` or `efficientnet`: a file of torchvision's ImageNet weights.")
     device: str = setting("auto", "auto (CUDA where there is one), cpu, cuda or cuda:N.")
 
     def __post_init__(self) -> None:
@@ -104,44 +114,58 @@ class NetworkSettings(SettingsSection):
 
 @dataclass(frozen=True)
 class LearnerSettings(SettingsSection):
-    """Updates, replay and the choice of an action."""
+    """Q-learning: the update, the replay buffer, exploration and the hand-written priors."""
 
     key: ClassVar[str] = "learner"
 
     method: str = setting("q", "Q-learning, or a classifier of immediate success.", choices=("q", "reactive"))
-    discount: float = setting(0.5, "The weight of the next state's value.", within=(0.0, 0.99))
+    discount: float = setting(0.5, "The discount factor.", within=(0.0, 0.99))
     push_gain: float = setting(
-        0.25, "A push also earns this share of the rise in the best grasp's value.", within=_SHARE
+        0.25, "A push also earns this fraction of the rise in the best grasp's value.", within=_FRACTION
     )
     optimizer: str = setting("adamw", "AdamW, or SGD with momentum 0.9.", choices=("adamw", "sgd"))
-    learning_rate: float = setting(0.002, "The step size at the start.", within=(1e-7, 0.1))
-    weight_decay: float = setting(0.6, "The pull towards simple functions.", within=(0.0, 10.0))
-    averaging: float = setting(0.01, "Each update's share in the weights that act.", within=(1e-4, 1.0))
-    test_learning_rate: float = setting(1e-5, "Plain SGD's step size in the mode `adapt`.", within=(1e-7, 0.1))
+    learning_rate: float = setting(0.002, "The initial learning rate.", within=(1e-7, 0.1))
+    weight_decay: float = setting(0.6, "The optimiser's weight decay.", within=(0.0, 10.0))
+    averaging: float = setting(
+        0.01, "The rate of the moving average (EMA) of the weights, which acts and bootstraps.", within=(1e-4, 1.0)
+    )
+    test_learning_rate: float = setting(1e-5, "Plain SGD's learning rate in the mode `adapt`.", within=(1e-7, 0.1))
     batch_size: int = setting(128, "Replayed actions in one update.", within=(1, 4096))
     mixed_precision: bool = setting(False, "Learn in bfloat16 where that is safe. Acting stays in full precision.")
-    updates_per_action: int = setting(8, "Updates after each action.", within=(1, 1000))
-    refreshes_per_action: int = setting(2, "Cached values renewed after each action.", within=(0, 100))
-    augment: bool = setting(True, "Turn, mirror and shift replayed actions, for the compact networks.")
-    replay: str = setting("uniform", "How old actions are drawn.", choices=("uniform", "surprise"))
+    updates_per_action: int = setting(8, "Gradient updates after each action.", within=(1, 1000))
+    refreshes_per_action: int = setting(2, "Cached next-state values recomputed after each action.", within=(0, 100))
+    augment: bool = setting(True, "Rotate, mirror and shift replayed actions, for the compact networks.")
+    replay: str = setting(
+        "uniform", "Replay sampling: uniform, or prioritised by TD error (`surprise`).", choices=("uniform", "surprise")
+    )
     replay_capacity: int = setting(
-        10_000, "Actions in memory, 70 kB each; older ones return from disk.", within=(10, 1_000_000)
+        10_000, "Actions in the replay buffer, 70 kB each; older ones are reloaded from disk.", within=(10, 1_000_000)
     )
     demonstrations: int = setting(
-        0, "The log's first this many actions are to be imitated; `train --demos` sets it.", within=(0, 10**6)
+        0, "How many actions at the log's start are demonstrations; `train --demos` sets it.", within=(0, 10**6)
     )
-    cold_start: bool = setting(False, "For 60 actions, a primitive that does not succeed starts afresh every 10.")
+    cold_start: bool = setting(
+        False, "In the first 60 actions, reinitialise a primitive's head every 10 until it succeeds."
+    )
     masks: bool = setting(True, "Choose, explore and bootstrap only inside the contact masks.")
-    exploration: str = setting("boltzmann", "How training explores.", choices=("boltzmann", "epsilon"))
-    anneal_actions: int = setting(1000, "Exploration and step size fall over this many.", within=(1, 10**7))
+    exploration: str = setting(
+        "boltzmann", "The exploration rule in training: Boltzmann or epsilon-greedy.", choices=("boltzmann", "epsilon")
+    )
+    anneal_actions: int = setting(
+        1000, "Actions over which exploration and the learning rate decay.", within=(1, 10**7)
+    )
     temperature_start: float = setting(0.1, "Boltzmann temperature at first.", within=(1e-4, 100.0))
     temperature_end: float = setting(0.01, "Boltzmann temperature once annealed.", within=(1e-4, 100.0))
-    epsilon_start: float = setting(0.5, "The share of actions that explore at first.", within=(1e-4, 1.0))
-    epsilon_end: float = setting(0.01, "That share once annealed.", within=(1e-4, 1.0))
+    epsilon_start: float = setting(0.5, "The fraction of actions that explore at first.", within=(1e-4, 1.0))
+    epsilon_end: float = setting(0.01, "The fraction of actions that explore once annealed.", within=(1e-4, 1.0))
     retry_temperature: float = setting(
-        0.05, "Each failure in a row adds this share of the best value.", within=(0.0, 100.0)
+        0.05,
+        "Sampling temperature added by each failure in a row, relative to the best value; 0 for greedy.",
+        within=(0.0, 100.0),
     )
-    rescue_after: int = setting(0, "After this many such failures the heuristic chooses; 0 for never.", within=(0, 100))
+    rescue_after: int = setting(
+        0, "After this many failures in a row the heuristic chooses; 0 for never.", within=(0, 100)
+    )
     tolerance_m: float = setting(
         0.005, "The position error that Q smoothing allows for; 0 also switches edge weighting off.", "m", (0.0, 0.05)
     )
@@ -149,9 +173,9 @@ class LearnerSettings(SettingsSection):
     edge_weighting: bool = setting(True, "In tasks that place, prefer grasps and places away from edges.")
     feasibility_mask: bool = setting(True, "Unless exploring, avoid actions that leave the gripper no room.")
     avoid_repeats: bool = setting(True, "Unless exploring, avoid actions near those that just changed nothing.")
-    checkpoint_actions: int = setting(250, "A numbered checkpoint is kept this often.", within=(1, 10**7))
-    snapshot_actions: int = setting(25, "The trainer's whole state is saved this often.", within=(1, 10**7))
+    checkpoint_actions: int = setting(250, "Actions between numbered checkpoints.", within=(1, 10**7))
+    snapshot_actions: int = setting(25, "Actions between saves of the trainer's whole state.", within=(1, 10**7))
     rating_actions: int = setting(
-        500, "Weights are rated by this many latest actions; the best are kept.", within=(5, 10**7)
+        500, "The window, in actions, of the success rates by which the best weights are kept.", within=(5, 10**7)
     )
-    fall_back: bool = setting(False, "Go back to the best weights when the rating collapses.")
+    fall_back: bool = setting(False, "Go back to the best weights when the success rates collapse.")

@@ -1,1 +1,1 @@
-"""The one executor, for simulated and real arms alike."""
+"""Safe execution of actions on simulated and real arms alike: primitives, motion planning and collision checking."""

@@ -1,4 +1,4 @@
-"""How low the gripper may go, given what the heightmap shows beneath it and what may be hidden there."""
+"""The collision map, and how low the gripper may go given what is seen under it and what may be hidden there."""
 
 import math
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obsta
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
 
-PALM_MARGIN_M = 0.003  # sideways; depth readings are missing or rounded off along an object's outline
+PALM_MARGIN_M = 0.003  # Sideways, since depth readings are missing or rounded off along an object's outline.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_SAME_SURFACE_M = 0.015  # an obstacle map that is no further above a seen surface only repeats it, more coarsely
+_SAME_SURFACE_M = 0.015  # An obstacle map no further above a seen surface only repeats it, more coarsely.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +24,9 @@ class CollisionMap:
 
     Attributes:
         ceiling_z_m: As high as anything can be. The links, the palm and a held object keep above it.
-        likely_z_m: With unseen cells as high as their surroundings. In a guarded move the fingers go down to it.
+        likely_z_m: With unseen pixels as high as their surroundings. In a guarded move the fingers go down to it.
         seen_z_m: The heightmap's own surface.
-        workspace_cells: The part of these arrays that the heightmap covers.
+        workspace_pixels: The part of these arrays that the heightmap covers.
     """
 
     x_min_m: float
@@ -38,18 +38,18 @@ class CollisionMap:
     workspace_pixels: tuple[slice, slice]
 
     def window(self, low_m: Array | tuple[float, float], high_m: Array | tuple[float, float]) -> tuple[slice, slice]:
-        """The rows and columns that cover a rectangle, given by two corners as (x, y)."""
+        """Return the rows and columns that cover a rectangle, given by two corners as (x, y)."""
         first, last = (np.subtract(at, (self.x_min_m, self.y_min_m)) / self.resolution_m for at in (low_m, high_m))
         columns, rows = (slice(max(math.floor(a), 0), max(math.ceil(b), 0)) for a, b in zip(first, last, strict=True))
         return rows, columns
 
     def centres_m(self, window: tuple[slice, slice]) -> tuple[Array, Array]:
-        """The x of a window's columns (1, columns), and the y of its rows (rows, 1)."""
+        """Return the x of a window's columns (1, columns), and the y of its rows (rows, 1)."""
         rows, columns = (np.arange(size)[part] + 0.5 for size, part in zip(self.seen_z_m.shape, window, strict=True))
         return self.x_min_m + columns[None] * self.resolution_m, self.y_min_m + rows[:, None] * self.resolution_m
 
     def highest_near_z_m(self, points_m: Array, radius_m: float) -> Array:
-        """For each (x, y) of `points_m` (..., 2), the highest ceiling in a square that reaches `radius_m` from it."""
+        """Return, for each (x, y) of `points_m` (..., 2), the highest ceiling in a square of half side `radius_m`."""
         flat_m = points_m.reshape(-1, 2)
         if not len(flat_m):
             return np.zeros(points_m.shape[:-1])
@@ -65,7 +65,7 @@ class CollisionMap:
         return np.asarray(highest_z_m[row, column].reshape(points_m.shape[:-1]))
 
     def highest_along_z_m(self, start_m: Array, end_m: Array, radius_m: float) -> float:
-        """The highest ceiling within `radius_m` of a horizontal line segment, of those that have a bound."""
+        """Return the highest bounded ceiling within `radius_m` of the line segment between two (x, y)."""
         window = self.window(np.minimum(start_m, end_m) - radius_m, np.maximum(start_m, end_m) + radius_m)
         (x_m, y_m), (dx_m, dy_m) = self.centres_m(window), end_m - start_m
         x_m, y_m = (x_m - start_m[0]).astype(np.float32), (y_m - start_m[1]).astype(np.float32)
@@ -74,7 +74,8 @@ class CollisionMap:
         ceiling = self.ceiling_z_m[window]
         return float(ceiling.max(initial=NOTHING_Z_M, where=near & (ceiling < UNBOUNDED_Z_M)))
 
-    def touches_ball(self, centre_m: Array, radius_m: float) -> bool:
+    def touches_sphere(self, centre_m: Array, radius_m: float) -> bool:
+        """Return whether a sphere reaches below the ceiling anywhere."""
         window = self.window(centre_m[:2] - radius_m, centre_m[:2] + radius_m)
         x_m, y_m = self.centres_m(window)
         above_m = np.maximum(centre_m[2] - self.ceiling_z_m[window], 0)
@@ -82,19 +83,22 @@ class CollisionMap:
 
 
 def ceiling_z_m(heightmap: Heightmap) -> Array:
-    """For each cell of the heightmap, the z up to which the links and the palm take it to be filled."""
+    """Return, for each pixel of the heightmap, the z up to which the links and the palm treat it as filled."""
     collision_map = collision_map_of(heightmap)
     return collision_map.ceiling_z_m[collision_map.workspace_pixels]
 
 
 def highest_bounded_z_m(heightmap: Heightmap) -> float:
-    """The top of all that may stand in the workspace, apart from columns that no path can go over."""
+    """Return the top of all that may stand in the workspace, apart from columns that no path can go over."""
     ceiling = ceiling_z_m(heightmap)
     return float(ceiling.max(initial=heightmap.workspace.z_min_m, where=ceiling < UNBOUNDED_Z_M))
 
 
 def surroundings_of(heightmap: Heightmap) -> Heightmap | None:
-    """A bare workspace with the same obstacles around it; None if there are none. The arm does not move those."""
+    """Return an empty workspace with the same obstacles around it, or None if there are none.
+
+    The arm does not move those obstacles, so they stay valid after an action.
+    """
     assert heightmap.obstacles is not None
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     margin, top_z_m = region.cells(workspace.x_min_m - region.x_min_m), heightmap.obstacles.top_z_m.copy()
@@ -106,7 +110,7 @@ def surroundings_of(heightmap: Heightmap) -> Heightmap | None:
 
 @lru_cache(maxsize=2)
 def collision_map_of(heightmap: Heightmap) -> CollisionMap:
-    """Without an obstacle map, nothing bounds an unseen patch but the workspace's top."""
+    """Return a heightmap's collision map. With no obstacle map, an unseen patch reaches the workspace's top."""
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     scale, margin = workspace.cells(region.resolution_m), workspace.cells(workspace.x_min_m - region.x_min_m)
     inner = np.s_[margin : margin + workspace.shape[0], margin : margin + workspace.shape[1]]
@@ -131,18 +135,21 @@ def collision_map_of(heightmap: Heightmap) -> CollisionMap:
 
 
 def _interpolated_z_m(surface_z_m: Array, seen: Array) -> Array:
-    """The lower of two lines between the seen cells on either side: along the cell's row, and along its column.
+    """Fill each unseen pixel with the lower of two linear interpolations: along its row, and along its column.
 
     That closes a hole in an object's top, and leaves a shadow as low as the table beside it.
     """
-    rims_z_m = cv2.dilate(surface_z_m, _NEIGHBOURS)  # the last cell of a top is often rounded off
+    rims_z_m = cv2.dilate(surface_z_m, _NEIGHBOURS)  # The last pixel of a top is often rounded off.
     return np.asarray(
-        np.nan_to_num(np.fmin(_spanned(rims_z_m, seen), _spanned(rims_z_m.T, seen.T).T), nan=surface_z_m.max())
+        np.nan_to_num(
+            np.fmin(_interpolated_along_rows(rims_z_m, seen), _interpolated_along_rows(rims_z_m.T, seen.T).T),
+            nan=surface_z_m.max(),
+        )
     )
 
 
-def _spanned(z_m: Array, seen: Array) -> Array:
-    """Along each row. From its last seen cell a line runs level to the edge; a row with none is NaN."""
+def _interpolated_along_rows(z_m: Array, seen: Array) -> Array:
+    """Interpolate between seen pixels. Past the last one a row stays level, and a row with none is NaN."""
     lines_z_m = np.full(z_m.shape, np.nan, np.float32)
     columns = np.arange(z_m.shape[1])
     for row in np.flatnonzero(seen.any(axis=1) & ~seen.all(axis=1)):
@@ -153,8 +160,12 @@ def _spanned(z_m: Array, seen: Array) -> Array:
 class Footprint:
     """The heights around a tool that points down, in its own axes: along the jaws' travel, and across it.
 
-    With a stroke, the palm's part covers the whole of a push of that length along the yaw. A cell is under a part
-    if its centre is within `slack` half cells of it.
+    With `stroke_m`, the palm's footprint covers a whole stroke of that length along the yaw. A pixel is under a part
+    if its centre is within `slack_half_px` half pixels of it. All heights are z in the workspace's frame.
+
+    Attributes:
+        gripper: The gripper's dimensions.
+        table_z_m: The height of the table.
     """
 
     def __init__(
@@ -165,40 +176,44 @@ class Footprint:
         y_m: float,
         yaw_rad: float,
         stroke_m: float = 0.0,
-        slack: float = 1.0,
+        slack_half_px: float = 1.0,
     ) -> None:
-        self._map, shape = collision_map_of(heightmap), GripperShape.of(settings.gripper)
-        self._shape, self._stroke_m, self._table_z_m = shape, stroke_m, heightmap.workspace.z_min_m
+        self.gripper = shape = GripperShape.of(settings.gripper)
+        self.table_z_m = heightmap.workspace.z_min_m
+        self._map = collision_map_of(heightmap)
+        self._stroke_m = stroke_m
         reach_m = 0.65 * max(shape.palm_thickness_m, shape.open_gap_m + 0.03) + stroke_m + 2 * PALM_MARGIN_M
         self._window = self._map.window((x_m - reach_m, y_m - reach_m), (x_m + reach_m, y_m + reach_m))
         columns_m, rows_m = self._map.centres_m(self._window)
-        east_m, north_m, cos, sin = columns_m - x_m, rows_m - y_m, math.cos(yaw_rad), math.sin(yaw_rad)
-        self._along_m, self._across_m = east_m * cos + north_m * sin, np.abs(north_m * cos - east_m * sin)
-        self._slack_m = slack * self._map.resolution_m / 2
+        dx_m, dy_m = columns_m - x_m, rows_m - y_m
+        cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+        self._along_m = dx_m * cos + dy_m * sin
+        self._across_m = np.abs(dy_m * cos - dx_m * sin)
+        self._slack_m = slack_half_px * self._map.resolution_m / 2
 
     def highest_z_m(self, along_m: float, across_m: float) -> float:
-        """The highest point of the likely surface, in a rectangle about the tool."""
+        """Return the highest point of the likely surface, in a rectangle about the tool."""
         return self._highest(self._map.likely_z_m, self._box(along_m, across_m))
 
     def ceiling_z_m(self, along_m: float, across_m: float) -> float:
-        """The highest that anything can be, in a rectangle about the tool."""
+        """Return the highest that anything can be, seen or not, in a rectangle about the tool."""
         return self._highest(self._map.ceiling_z_m, self._box(along_m, across_m))
 
     def typical_z_m(self, side_m: float) -> float:
-        """Of the surface as it was seen, with nothing added for what may be hidden."""
+        """Return the median of the seen surface in a square about the tool, with nothing added for what is hidden."""
         patch = self._box(side_m + 2 * self._slack_m, side_m + 2 * self._slack_m)
-        return max(float(np.median(self._map.seen_z_m[self._window][patch])), self._table_z_m)
+        return max(float(np.median(self._map.seen_z_m[self._window][patch])), self.table_z_m)
 
-    def under_fingers_z_m(self, narrowest_gap_m: float, widest_gap_m: float, guarded: bool = True) -> float:
-        """The highest point that a finger passes over between the two gaps. Unless `guarded`, unknown space counts."""
-        shape = self._shape
-        swept = self._box(widest_gap_m + 2 * shape.finger_thickness_m, shape.finger_width_m)
-        fingers = swept & (np.abs(self._along_m) >= narrowest_gap_m / 2 - self._slack_m)
+    def under_fingers_z_m(self, min_gap_m: float, max_gap_m: float, guarded: bool = True) -> float:
+        """Return the highest point that a finger sweeps between two gaps. Unless `guarded`, unknown space counts."""
+        shape = self.gripper
+        swept = self._box(max_gap_m + 2 * shape.finger_thickness_m, shape.finger_width_m)
+        fingers = swept & (np.abs(self._along_m) >= min_gap_m / 2 - self._slack_m)
         return self._highest(self._map.likely_z_m if guarded else self._map.ceiling_z_m, fingers)
 
     def palm_touches_z_m(self) -> float:
-        """The fingertips' height at which the palm could touch something."""
-        shape, margins_m = self._shape, 2 * PALM_MARGIN_M
+        """Return the fingertips' height at which the palm could touch something."""
+        shape, margins_m = self.gripper, 2 * PALM_MARGIN_M
         sides_m = shape.palm_thickness_m + self._stroke_m + margins_m, shape.palm_width_m + margins_m
         return self._highest(self._map.ceiling_z_m, self._box(*sides_m, self._stroke_m / 2)) - shape.finger_length_m
 
@@ -206,5 +221,5 @@ class Footprint:
         within = np.abs(self._along_m - ahead_m) <= along_m / 2 + self._slack_m
         return np.asarray(within & (self._across_m <= across_m / 2 + self._slack_m))
 
-    def _highest(self, z_m: Array, cells: Array) -> float:
-        return float(z_m[self._window][cells].max(initial=self._table_z_m))
+    def _highest(self, z_m: Array, mask: Array) -> float:
+        return float(z_m[self._window][mask].max(initial=self.table_z_m))

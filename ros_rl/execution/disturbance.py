@@ -1,4 +1,4 @@
-"""Signs that someone has reached into the cell, or has left something there that the arm cannot go round."""
+"""Detects that someone has reached into the workcell, or has left something there that the arm cannot go round."""
 
 from ros_rl.core.errors import DisturbedError, TableChangedError
 from ros_rl.core.heightmap import Heightmap
@@ -7,7 +7,13 @@ from ros_rl.tasks.change import scene_changed
 
 
 def check_sight(heightmap: Heightmap, too_tall: bool, safety: SafetySettings) -> None:
-    """Raises DisturbedError if the arm must not move. `too_tall` says that the frames show something over the box."""
+    """Raise DisturbedError if something is too tall for the arm to move safely.
+
+    Args:
+        heightmap: With its obstacle map, if it has one.
+        too_tall: Whether the frames show something above the workspace's top, which a heightmap leaves out.
+        safety: For `tall_m`.
+    """
     workspace = heightmap.workspace
     if too_tall or heightmap.top_m > min(safety.tall_m or float("inf"), workspace.z_max_m - workspace.z_min_m):
         raise DisturbedError(
@@ -23,5 +29,6 @@ def check_sight(heightmap: Heightmap, too_tall: bool, safety: SafetySettings) ->
 
 
 def check_unchanged(chosen_on: Heightmap, fresh: Heightmap) -> None:
+    """Raise TableChangedError if a fresh heightmap differs from the one on which an action was chosen."""
     if fresh.workspace == chosen_on.workspace and scene_changed(chosen_on, fresh):
         raise TableChangedError("The table has changed since the action's heightmap was taken. Keep clear of it.")

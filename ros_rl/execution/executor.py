@@ -1,4 +1,4 @@
-"""Push, grasp, place and streamed steps, over any Arm and Gripper."""
+"""Runs motion primitives, free motions and streamed steps on any Arm and Gripper."""
 
 import math
 from collections.abc import Callable, Collection
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros_rl.core.actions import Action, Outcome, Primitive
+from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
@@ -22,6 +22,7 @@ from ros_rl.execution.collisions import Box, PlanningScene
 from ros_rl.execution.disturbance import check_sight
 from ros_rl.execution.free_motion import joints_for_flange_rad, plan_free_motion
 from ros_rl.execution.planner import PrimitivePlan, PrimitivePlanner, Transfer
+from ros_rl.execution.primitives import PRIMITIVES
 from ros_rl.execution.reach import check_reach
 from ros_rl.execution.streaming import StepStream
 from ros_rl.execution.validator import TrajectoryValidator
@@ -29,159 +30,204 @@ from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, upright_joints_rad
 
-_OBJECT_M = 0.1  # the longest that an object is taken to be, where it was not seen
-_TRAY_LOAD_M = 0.15  # on a tray that has not been seen
-_CLOSED_M = 0.004  # fingers that close in free air end this near to their closed gap
+_UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
+_UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
+_CLOSED_TOLERANCE_M = 0.004  # Fingers that close in free air end this near to their closed gap.
 
-Report = Callable[[str], None]
+Report = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
 
 
 class Executor:
-    """Plans and checks a whole motion before any of it moves, so that a refusal leaves the arm where it was."""
+    """Plans and validates a whole motion before any of it runs, so that a refusal leaves the arm where it was.
+
+    Positions are in the workspace's frame. A tool pose is (x, y, z, yaw) of the TCP, with the tool pointing down.
+
+    Attributes:
+        pace: The fraction of the planned speed at which trajectories run.
+    """
 
     def __init__(self, arm: Arm, gripper: Gripper, settings: Settings) -> None:
         check_reach(settings)
-        self._arm, self._gripper, self._settings = arm, gripper, settings
-        self._robot, self._kinematics = settings.robot, kinematics_of(settings.robot)
-        self._shape, self._guard = GripperShape.of(settings.gripper), TrajectoryValidator(settings)
-        self._planner = PrimitivePlanner(settings, self._guard)
+        self._arm = arm
+        self._gripper = gripper
+        self._settings = settings
+        self._robot = settings.robot
+        self._kinematics = kinematics_of(settings.robot)
+        self._shape = GripperShape.of(settings.gripper)
+        self._validator = TrajectoryValidator(settings)
+        self._planner = PrimitivePlanner(settings, self._validator)
         self._last_grasp: tuple[Heightmap, PrimitivePlan] | None = None
-        self._measured: AttachedObject | None = None  # of that grasp, from the first heightmap after it
+        self._measured_object: AttachedObject | None = None  # From the first heightmap after the last grasp.
         self._opened = False
         self._stream: StepStream | None = None
-        self._streamed: AttachedObject | None = None  # what the fingers may have closed on in a stream
-        self._surroundings: Heightmap | None = None  # what was last seen around the workspace
-        self.pace = 1.0  # the share of the planned speed
+        self._streamed_object: AttachedObject | None = None  # What the fingers may have closed on in a stream.
+        self._surroundings: Heightmap | None = None  # What was last seen around the workspace.
+        self.pace = 1.0
         self.forget_table()
 
     @property
     def holding(self) -> bool:
+        """Whether the fingers are closed on an object, judged by their gap."""
         return not self._opened and self._shape.holds(self._gripper.gap_m())
 
     def forget_table(self) -> None:
-        """Until it is seen again, the workspace counts as full to its top."""
-        workspace, tray, self._stream = self._settings.workspace, self._settings.tray, None
-        self._tops_z_m = {workspace: workspace.z_max_m} | ({tray: tray.z_min_m + _TRAY_LOAD_M} if tray else {})
+        """End any stream, and treat the workspace as full to its top until it is seen again."""
+        workspace, tray = self._settings.workspace, self._settings.tray
+        self._stream = None
+        self._tops_z_m = {workspace: workspace.z_max_m} | ({tray: tray.z_min_m + _UNSEEN_TRAY_LOAD_M} if tray else {})
 
-    def park(self, report: Report = lambda phase: None, keep_grip: bool = False) -> None:
-        """From any pose: rises above all that may stand on the table, goes home and lets go."""
+    def park(self, on_phase: Report = lambda phase: None, keep_grip: bool = False) -> None:
+        """Go home from any pose, above all that may stand on the table, and open the gripper unless `keep_grip`."""
         joints_rad, home_m = self._joints_rad(), self._robot.home_m
         x_m, y_m, _, _ = self._kinematics.tool_pose(joints_rad)
-        planning_scene = PlanningScene(
-            self._shape.open_gap_m, self._held(None), 0.0, self._surroundings, self._unseen(), escape=(x_m, y_m)
+        scene = PlanningScene(
+            self._shape.open_gap_m,
+            self._held_object(None),
+            0.0,
+            self._surroundings,
+            self._unseen_boxes(),
+            escape=(x_m, y_m),
         )
-        way = None
+        transfer = None
         if in_working_posture(joints_rad, self._kinematics):
             with suppress(UnsafeMotionError):
-                way = self._planner.withdraw(joints_rad, planning_scene)
-        if way is None:
+                transfer = self._planner.withdraw(joints_rad, scene)
+        if transfer is None:
             home_rad = upright_joints_rad(home_m, self._kinematics, joints_rad)
-            planning_scene = self._planner.as_lifted_so_far(joints_rad, planning_scene)
-            way = Transfer((plan_free_motion(joints_rad, home_rad, planning_scene, self._robot, self._guard),), None)
+            scene = self._planner.limit_overhang(joints_rad, scene)
+            transfer = Transfer((plan_free_motion(joints_rad, home_rad, scene, self._robot, self._validator),), None)
         if not self._settings.safety.dry_run:
-            report("retreat")
-            if way.lift:
-                self._follow_guarded(way.lift)
-            self._transfer(way)
+            on_phase("retreat")
+            if transfer.lift:
+                self._follow_guarded(transfer.lift)
+            self._transfer(transfer)
             if not keep_grip:
-                report("release")
+                on_phase("release")
                 self._set_gap(self._shape.open_gap_m)
 
     def move(
-        self, base_from_flange: Array, load_radius_m: float, table_load_m: float, report: Report = lambda phase: None
+        self, base_from_flange: Array, load_radius_m: float, table_load_m: float, on_phase: Report = lambda phase: None
     ) -> None:
-        """To any pose, past whatever stands no higher than `table_load_m`, with the gripper left as it is."""
+        """Move the flange to any pose, tilted or not, and leave the gripper as it is.
+
+        Args:
+            base_from_flange: (4, 4), the goal.
+            load_radius_m: Of a sphere about the fingertips that encloses what the tool carries.
+            table_load_m: The height of the tallest thing on the table.
+            on_phase: Told each phase as it begins.
+        """
         if not (load_radius_m >= 0 and table_load_m >= 0 and math.isfinite(load_radius_m + table_load_m)):
-            raise UnsafeMotionError("A load's size is negative or not a number. Give it in metres.")
+            raise UnsafeMotionError(
+                f"A load's size is negative or not a number: its radius is {load_radius_m}, and the height on the "
+                f"table is {table_load_m}. Give both in metres."
+            )
         joints_rad = self._joints_rad()
         unseen = tuple((*region.bounds_m[:5], region.z_min_m + table_load_m) for region in self._tops_z_m)
-        planning_scene = PlanningScene(self._shape.open_gap_m, None, load_radius_m, self._surroundings, unseen)
+        scene = PlanningScene(self._shape.open_gap_m, None, load_radius_m, self._surroundings, unseen)
         goal_rad = joints_for_flange_rad(base_from_flange, joints_rad, self._robot)
-        path = plan_free_motion(joints_rad, goal_rad, planning_scene, self._robot, self._guard)
-        self._end_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
-        report("approach")
+        path = plan_free_motion(joints_rad, goal_rad, scene, self._robot, self._validator)
+        self._stop_if_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
+        on_phase("approach")
         self._follow_guarded(path)
 
     def grip(self, closed: bool) -> None:
-        """Works the fingers where the arm stands."""
-        self._end_dry_run("close its gripper" if closed else "open its gripper", [])
-        self._last_grasp = self._streamed = None
+        """Close or open the fingers without moving the arm."""
+        self._stop_if_dry_run("close its gripper" if closed else "open its gripper", [])
+        self._last_grasp = self._streamed_object = None
         self._set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
 
     def execute(
-        self, action: Action, heightmap: Heightmap, drop_off: bool = False, report: Report = lambda phase: None
+        self, action: Action, heightmap: Heightmap, drop_off: bool = False, on_phase: Report = lambda phase: None
     ) -> Outcome:
-        """Runs one primitive and ends at home. `report` hears of each phase as it begins."""
+        """Run one primitive, and end at home.
+
+        Args:
+            action: The primitive and its pose.
+            heightmap: The one on which the action was chosen.
+            drop_off: Whether a grasped object is released at the drop-off position, instead of kept.
+            on_phase: Told each phase as it begins.
+
+        Returns:
+            The outcome. An unsafe action and a stop at the force limit are reported in its `refusal`.
+
+        Raises:
+            DisturbedError: If the heightmap shows something too tall, such as a hand.
+            MotionError: If the arm or the gripper did not do as it was commanded.
+        """
         try:
             plan = self._plan(action, heightmap, drop_off)
         except UnsafeMotionError as refusal:
             return Outcome(holding=self.holding, refusal=str(refusal))
         where = f"({action.x_m:.3f}, {action.y_m:.3f}, {plan.base_from_tool[2, 3]:.3f}) m"
-        self._end_dry_run(
+        self._stop_if_dry_run(
             f"{action.primitive.label} at {where}, yaw {math.degrees(action.yaw_rad):.0f}°", plan.trajectories
         )
-        placing = action.primitive == Primitive.PLACE
-        self._remember_top(heightmap, plan.base_from_tool[2, 3] + _OBJECT_M if placing else -math.inf)
+        primitive = PRIMITIVES[action.primitive]
+        self._remember_top(heightmap, plan.base_from_tool[2, 3] + _UNSEEN_OBJECT_M if primitive.releases else -math.inf)
 
-        report("approach")
-        if not placing:
+        on_phase("approach")
+        if not primitive.releases:
             self._set_gap(plan.approaching.gap_m)
-        if action.primitive == Primitive.PUSH and self._gripper.gap_m() > self._shape.closed_gap_m + _CLOSED_M:
-            raise MotionError("The fingers did not close for a push. Check the gripper, and that nothing is in it.")
+        if primitive.closed_fingers and self._gripper.gap_m() > self._shape.closed_gap_m + _CLOSED_TOLERANCE_M:
+            raise MotionError(
+                f"The fingers did not close for a {action.primitive.label}. Check that the gripper works and is empty."
+            )
         self._follow(plan.travel)
         try:
             self._follow_guarded(*plan.contact)
             if plan.retreat.lift:
-                self._pick_up(heightmap, plan, report)
+                self._pick_up(heightmap, plan, on_phase)
         except ContactError as contact:
-            report("retreat")
+            on_phase("retreat")
             self._back_off(plan, action)
             return Outcome(holding=self.holding, refusal=str(contact))
-        if placing:
-            report("release")
+        if primitive.releases:
+            on_phase("release")
             self._set_gap(self._shape.open_gap_m)
         if not plan.retreat.lift:
-            report("retreat")
+            on_phase("retreat")
         self._transfer(plan.retreat)
 
-        grasped = action.primitive == Primitive.GRASP and self.holding
-        if drop_off and plan.carried:  # also after a miss, since the fingers may hold something too thin to feel
-            report("release")
+        grasped = primitive.grasps and self.holding
+        if drop_off and plan.carried:  # Also after a miss: the fingers may hold something too thin to sense.
+            on_phase("release")
             self._set_gap(self._shape.open_gap_m)
         if plan.return_home:
             self._transfer(plan.return_home)
         return Outcome(grasped, self.holding)
 
     def enter(
-        self, tool: Array, heightmap: Heightmap | None, report: Report = lambda phase: None, checked: bool = True
+        self, tool: Array, heightmap: Heightmap | None, on_phase: Report = lambda phase: None, checked: bool = True
     ) -> ArmState:
-        """Travels to a tool pose, and opens a stream there. Only a simulator in training leaves its steps unchecked.
+        """Travel to a tool pose, open a stream of steps there, and return the arm's state.
 
-        Without a heightmap it travels above the workspace's top, and the whole descent is slow.
+        Args:
+            tool: (x, y, z, yaw), inside the workspace.
+            heightmap: Without one, the arm travels above the workspace's top, and the whole descent is slow.
+            on_phase: Told each phase as it begins.
+            checked: False skips the validation of the entry and the steps. Only a simulator in training does so.
         """
         settings, workspace, start_rad = self._settings, self._settings.workspace, self._joints_rad()
         self._check_target(tool, heightmap, [workspace])
         if not workspace.z_min_m < tool[2] <= workspace.z_max_m:
             raise UnsafeMotionError(f"A z of {tool[2]:.3f} m is outside the workspace. Enter inside it.")
-        held, elsewhere = self._held(heightmap), self._unseen(workspace)
-        travelling = planning_scene = PlanningScene(self._shape.open_gap_m, held, heightmap=heightmap, unseen=elsewhere)
+        held, elsewhere = self._held_object(heightmap), self._unseen_boxes(workspace)
+        travelling = scene = PlanningScene(self._shape.open_gap_m, held, heightmap=heightmap, unseen=elsewhere)
         if heightmap is None:
             declared = (*workspace.bounds_m[:5], workspace.z_min_m + settings.safety.blind_height_m)
-            travelling = replace(
-                planning_scene, heightmap=self._surroundings, unseen=(*elsewhere, tuple(workspace.bounds_m))
-            )
-            planning_scene = replace(planning_scene, unseen=(*elsewhere, declared))
+            travelling = replace(scene, heightmap=self._surroundings, unseen=(*elsewhere, tuple(workspace.bounds_m)))
+            scene = replace(scene, unseen=(*elsewhere, declared))
         travel = descent = plan_path(start_rad, [], self._robot)
         if checked:
             x_m, y_m, _, _ = self._kinematics.tool_pose(start_rad)
             travel = self._planner.travel(start_rad, tool, replace(travelling, escape=(x_m, y_m)))
-            descent = self._planner.descent(travel.positions_rad[-1], tool[2], planning_scene)
-        self._end_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [travel, descent])
-        report("approach")
+            descent = self._planner.descent(travel.positions_rad[-1], tool[2], scene)
+        self._stop_if_dry_run("enter at ({:.3f}, {:.3f}, {:.3f}) m".format(*tool), [travel, descent])
+        on_phase("approach")
         self._tops_z_m[workspace] = workspace.z_max_m
         if heightmap:
-            self._remember_top(heightmap, highest_bounded_z_m(heightmap) + _OBJECT_M)
-        self._last_grasp, self._streamed = None, held
+            self._remember_top(heightmap, highest_bounded_z_m(heightmap) + _UNSEEN_OBJECT_M)
+        self._last_grasp, self._streamed_object = None, held
         if not held:
             self._set_gap(self._shape.open_gap_m)
         self._follow(travel)
@@ -189,27 +235,29 @@ class Executor:
             self._enter_guarded(descent, travel.positions_rad[-1])
         else:
             self._arm.tare()
-        guard, planning_scene = self._guard if checked else None, replace(planning_scene, touching=True)
-        self._stream = StepStream(self._arm, settings, guard, planning_scene, descent.positions_rad[-1], self.pace)
+        validator = self._validator if checked else None
+        scene = replace(scene, touching=True)
+        self._stream = StepStream(self._arm, settings, validator, scene, descent.positions_rad[-1], self.pace)
         return self._state(self._stream, "")
 
     def step(self, step: StreamStep) -> ArmState:
+        """Take one step of the open stream, and return the arm's state. Working the fingers stops the arm."""
         if not (stream := self._stream):
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
         if step.closed != self._opened:
-            return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held(None)))
+            return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held_object(None)))
         if not (refusal := stream.settle()):
             self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
-            self._streamed = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
+            self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
 
-    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, report: Report) -> None:
-        """Under the descent's tare. What does not come up is let go of."""
+    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: Report) -> None:
+        """Close the fingers and lift, without taring again. Release an object that does not come up."""
         assert plan.retreat.lift is not None
-        report("grip")
+        on_phase("grip")
         self._set_gap(self._shape.closed_gap_m)
-        self._last_grasp, self._measured = (heightmap, plan), None
-        report("retreat")
+        self._last_grasp, self._measured_object = (heightmap, plan), None
+        on_phase("retreat")
         try:
             self._follow(plan.retreat.lift, self._settings.safety.force_limit_n)
         except ContactError:
@@ -217,35 +265,35 @@ class Executor:
             raise
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
-        """Home, after a contact. The arm has moved, so a refusal now is a fault."""
+        """Go home after a contact. The arm has already moved, so a refusal now is a fault."""
         if not in_working_posture(self._joints_rad(), self._kinematics):
             self._follow(self._planner.straighten(plan, self._joints_rad()))
         try:
             try:
-                way = self._planner.back_off(plan, action, self._joints_rad())
+                transfer = self._planner.back_off(plan, action, self._joints_rad())
             except UnsafeMotionError:
                 return self.park(keep_grip=True)
         except UnsafeMotionError as refusal:
             raise MotionError(f"The arm stopped at the force limit, and finds no safe way home. {refusal}") from None
-        return self._transfer(way)
+        return self._transfer(transfer)
 
     def _enter_guarded(self, descent: Trajectory, above_rad: Array) -> None:
-        """After a contact it rises again, and the error ends the skill."""
+        """Descend under the force limit. After a contact, rise again and re-raise, which ends the skill."""
         try:
             self._follow_guarded(descent)
         except ContactError:
             x_m, y_m, z_m, _ = self._kinematics.tool_pose(above_rad)
             up = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
-            self._follow(plan_path(self._joints_rad(), up, self._robot))  # the way that it came, which was checked
+            self._follow(plan_path(self._joints_rad(), up, self._robot))  # The descent in reverse, so it is clear.
             raise
 
-    def _remember_top(self, heightmap: Heightmap, least_z_m: float) -> None:
-        """For moves that have no heightmap of this region. They cannot rise above what has no bound."""
+    def _remember_top(self, heightmap: Heightmap, min_z_m: float) -> None:
+        """Record the region's highest bounded point, for later moves that have no heightmap of it."""
         if heightmap.workspace == self._settings.workspace and heightmap.obstacles:
             self._surroundings = surroundings_of(heightmap)
         top_z_m = min(float(ceiling_z_m(heightmap).max()), heightmap.workspace.z_max_m)
         self._tops_z_m[heightmap.workspace] = max(
-            highest_bounded_z_m(heightmap), top_z_m, min(least_z_m, heightmap.workspace.z_max_m)
+            highest_bounded_z_m(heightmap), top_z_m, min(min_z_m, heightmap.workspace.z_max_m)
         )
 
     def _state(self, stream: StepStream, refusal: str) -> ArmState:
@@ -270,47 +318,47 @@ class Executor:
 
     def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> PrimitivePlan:
         self._check_target(np.array([action.x_m, action.y_m, action.z_m, action.yaw_rad]), heightmap, self._tops_z_m)
-        held = self._held(heightmap)
-        if held and action.primitive != Primitive.PLACE:
+        held = self._held_object(heightmap)
+        if held and not PRIMITIVES[action.primitive].releases:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")
         start_rad = self._joints_rad()
-        if self._settings.safety.dry_run:  # it has not been parked either
+        if self._settings.safety.dry_run:  # A dry run has not parked the arm, so plan as if it had.
             start_rad = upright_joints_rad(self._robot.home_m, self._kinematics, start_rad)
-        return self._planner.plan(action, heightmap, start_rad, held, self._unseen(heightmap.workspace), drop_off)
+        return self._planner.plan(action, heightmap, start_rad, held, self._unseen_boxes(heightmap.workspace), drop_off)
 
-    def _unseen(self, in_view: Workspace | None = None) -> tuple[Box, ...]:
+    def _unseen_boxes(self, in_view: Workspace | None = None) -> tuple[Box, ...]:
         return tuple((*region.bounds_m[:5], top_z_m) for region, top_z_m in self._tops_z_m.items() if region != in_view)
 
-    def _held(self, heightmap: Heightmap | None) -> AttachedObject | None:
-        """What the grasp may have picked up, until a heightmap of the same region shows what it did pick up."""
+    def _held_object(self, heightmap: Heightmap | None) -> AttachedObject | None:
+        """Return the held object: as estimated before the grasp, until a new heightmap shows what was removed."""
         if not self.holding:
             return None
         if not self._last_grasp:
-            return self._streamed or AttachedObject.unmeasured(self._gripper.gap_m())
+            return self._streamed_object or AttachedObject.unmeasured(self._gripper.gap_m())
         before, plan = self._last_grasp
-        if not self._measured and heightmap and heightmap.workspace == before.workspace:
+        if not self._measured_object and heightmap and heightmap.workspace == before.workspace:
             gap_m = self._gripper.gap_m()
-            self._measured = measure_after_grasp(before, heightmap, plan.base_from_tool, gap_m, self._settings)
-        return self._measured or plan.carried
+            self._measured_object = measure_after_grasp(before, heightmap, plan.base_from_tool, gap_m, self._settings)
+        return self._measured_object or plan.carried
 
     def _joints_rad(self) -> Array:
-        """From where a motion is planned, so the last step of a stream is waited for."""
+        """Return the joint angles to plan from, once the last step of any stream has come to rest."""
         if stream := self._stream:
-            self._stream = None  # first, so that an arm which has left its stream can still be parked
+            self._stream = None  # Cleared first, so that the arm can still be parked if settling fails.
             stream.settle()
         joints_rad = self._arm.joints_rad()
         if not np.isfinite(joints_rad).all():
             raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
         return joints_rad
 
-    def _transfer(self, way: Transfer) -> None:
-        for trajectory in way.travel:
+    def _transfer(self, transfer: Transfer) -> None:
+        for trajectory in transfer.travel:
             self._follow(trajectory)
-        if way.descent:
-            self._follow_guarded(way.descent)
+        if transfer.descent:
+            self._follow_guarded(transfer.descent)
 
     def _follow_guarded(self, *trajectories: Trajectory) -> None:
-        """From rest in free air. They share one tare, so that the limit does not rise from one to the next."""
+        """Tare at rest in free air, then follow under the force limit. One tare keeps the limit from creeping up."""
         self._arm.tare()
         for trajectory in trajectories:
             self._follow(trajectory, self._settings.safety.force_limit_n)
@@ -318,7 +366,7 @@ class Executor:
     def _follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
         self._stream = None
         try:
-            self._guard.check_start(trajectory, self._arm.joints_rad())
+            self._validator.check_start(trajectory, self._arm.joints_rad())
         except UnsafeMotionError as error:
             raise MotionError(str(error)) from None
         self._arm.follow(trajectory.slowed(self.pace), force_limit_n)
@@ -327,9 +375,9 @@ class Executor:
         self._gripper.move(gap_m)
         self._opened = gap_m == self._shape.open_gap_m
 
-    def _end_dry_run(self, what: str, trajectories: list[Trajectory]) -> None:
+    def _stop_if_dry_run(self, description: str, trajectories: list[Trajectory]) -> None:
         if self._settings.safety.dry_run:
             duration_s = sum(each.duration_s for each in trajectories)
             raise RosRlError(
-                f"Dry run: the arm would {what}, in {duration_s:.1f} s. It passed all checks; nothing moved."
+                f"Dry run: the arm would {description}, in {duration_s:.1f} s. It passed all checks; nothing moved."
             )

@@ -1,4 +1,4 @@
-"""Planning from any pose, and to a tilted one: straight lines of the joints, with a detour where one is needed."""
+"""Joint-space planning from any pose to any other, tilted or not: straight lines, with a detour if one is needed."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,19 +14,25 @@ from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import plan_joint_path, upright_joints_rad
 
-_DETOURS, _DETOUR_RAD = 40, 0.6
-_LIFTS_M, _LIFT_STEP_M = (0.1, 0.2, 0.35), 0.025
+_DETOURS = 40  # How many random via poses are tried.
+_DETOUR_STD_RAD = 0.6
+_LIFTS_M = (0.1, 0.2, 0.35)
+_LIFT_STEP_M = 0.025
 
 
 def plan_free_motion(
-    start_rad: Array, goal_rad: Array, planning_scene: PlanningScene, robot: RobotSettings, guard: TrajectoryValidator
+    start_rad: Array, goal_rad: Array, scene: PlanningScene, robot: RobotSettings, validator: TrajectoryValidator
 ) -> Trajectory:
-    """The first way that passes the guard. If none does, the error is that of the direct one."""
+    """Return the first candidate path between two sets of joint angles that passes the validator.
+
+    Raises:
+        UnsafeMotionError: With the reason for refusing the direct path, if none is safe.
+    """
     x_m, y_m, _, _ = kinematics_of(robot).tool_pose(start_rad)
     refusals = []
-    for stops_rad in _ways(start_rad, goal_rad, robot):
+    for waypoints_rad in _candidate_paths(start_rad, goal_rad, robot):
         try:
-            return guard.check(plan_joint_path(stops_rad, robot), start_rad, replace(planning_scene, escape=(x_m, y_m)))
+            return validator.check(plan_joint_path(waypoints_rad, robot), start_rad, replace(scene, escape=(x_m, y_m)))
         except UnsafeMotionError as refusal:
             refusals.append(refusal)
     degrees = np.degrees(goal_rad).round().astype(int).tolist()
@@ -34,7 +40,10 @@ def plan_free_motion(
 
 
 def joints_for_flange_rad(base_from_flange: Array, near_rad: Array, robot: RobotSettings) -> Array:
-    """Of the solutions, the one that is reached by tilting the tool out of the working posture."""
+    """Solve the inverse kinematics of a flange pose (4, 4), or raise UnsafeMotionError if it is out of reach.
+
+    Of the solutions, this is the one reached by tilting the tool out of the working posture near `near_rad`.
+    """
     kinematics = kinematics_of(robot)
     tool = base_from_flange @ kinematics.flange_from_tool
     below_flange_m = base_from_flange[:3, 3] - (0, 0, robot.tool_length_m)
@@ -50,9 +59,9 @@ def joints_for_flange_rad(base_from_flange: Array, near_rad: Array, robot: Robot
     return np.asarray(joints_rad)
 
 
-def _ways(start_rad: Array, goal_rad: Array, robot: RobotSettings) -> Iterator[list[Array]]:
-    """Direct; then after a lift straight up; then by way of a pose drawn at random."""
-    kinematics, starts = kinematics_of(robot), [[start_rad]]
+def _candidate_paths(start_rad: Array, goal_rad: Array, robot: RobotSettings) -> Iterator[list[Array]]:
+    """Yield the direct path, then paths that first lift straight up, then paths through a random via pose."""
+    kinematics, prefixes = kinematics_of(robot), [[start_rad]]
     yield [start_rad, goal_rad]
     flange = kinematics.frames(start_rad[None])[0, -1]
     for lift_m in _LIFTS_M:
@@ -60,11 +69,11 @@ def _ways(start_rad: Array, goal_rad: Array, robot: RobotSettings) -> Iterator[l
         flanges[:, 2, 3] += _LIFT_STEP_M * np.arange(1, len(flanges) + 1)
         rising_rad = kinematics.solve(flanges, np.tile(start_rad, (len(flanges), 1)))
         if np.isfinite(rising_rad).all():
-            starts.append([start_rad, *rising_rad])
-            yield [*starts[-1], goal_rad]
+            prefixes.append([start_rad, *rising_rad])
+            yield [*prefixes[-1], goal_rad]
     rng = np.random.default_rng(0)
     for number in range(_DETOURS):
-        begun = starts[number % len(starts)]
-        between_rad = begun[-1] + rng.random(len(goal_rad)) * (goal_rad - begun[-1])
-        between_rad[:4] += rng.normal(0, _DETOUR_RAD, 4)
-        yield [*begun, between_rad, goal_rad]
+        prefix = prefixes[number % len(prefixes)]
+        via_rad = prefix[-1] + rng.random(len(goal_rad)) * (goal_rad - prefix[-1])
+        via_rad[:4] += rng.normal(0, _DETOUR_STD_RAD, 4)
+        yield [*prefix, via_rad, goal_rad]

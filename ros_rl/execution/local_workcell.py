@@ -1,4 +1,4 @@
-"""A cell whose parts are all in this process."""
+"""The Workcell whose executor, cameras and scene are all in this process."""
 
 import logging
 from collections.abc import Mapping
@@ -20,30 +20,44 @@ from ros_rl.execution.observation import observe
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.perception.fusion import fuse
 
-_DECISION_S = 0.1  # from a heightmap to the frame that it is compared with
+_DECISION_TIME_S = 0.1  # Simulated time between a heightmap and the frame that it is compared with.
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class LocalWorkcell:
+    """A workcell that needs no ROS, as used with the simulator.
+
+    Attributes:
+        executor: Moves the arm.
+        cameras: By the name of their settings section.
+        scene: Lays out the objects, and knows the ground truth.
+        settings: All settings.
+        background: The heightmap of the empty table, to be subtracted.
+        calibration: The cameras' calibration in the latest frames.
+    """
+
     executor: Executor
     cameras: Mapping[str, Camera]
     scene: Scene
     settings: Settings
     background: Heightmap | None = None
-    calibration: dict[str, Any] = field(default_factory=dict)  # of the latest frames
+    calibration: dict[str, Any] = field(default_factory=dict)
     _warned: bool = False
 
     @property
     def camera(self) -> Camera:
+        """The first camera."""
         return self.cameras["camera"]
 
     def park(self, keep_grip: bool = False) -> bool:
+        """Move the arm home, open the gripper unless `keep_grip`, and return whether it holds an object."""
         self.executor.park(keep_grip=keep_grip)
         return self.executor.holding
 
     def reset(self, request: SceneRequest) -> int:
+        """Park the arm, lay out the requested scene, and return its number of objects."""
         try:
             self.park()
         except (MotionError, UnsafeMotionError) as error:
@@ -52,20 +66,23 @@ class LocalWorkcell:
         return self.scene.reset(request)
 
     def observe(self, tray: bool = False) -> Heightmap:
-        """What is too tall is given time to come down, since the jaws can shoot a block into the air."""
+        """Return a heightmap of the workspace or the tray, with its obstacle map.
+
+        Something too tall is given time to come down, since the jaws can shoot a block into the air.
+        """
         try:
-            return self._look(tray)
+            return self._observe_once(tray)
         except DisturbedError:
             self.scene.settle()
-            return self._look(tray)
+            return self._observe_once(tray)
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
-        """As on the graph, a heightmap that this cell observed is first compared with a fresh frame.
+        """Run an action. As on the ROS graph, an observed heightmap is first compared with a fresh frame.
 
-        Training leaves that out to save time, since only a block that still rolls can change this table.
+        Training skips the comparison to save time, since only a block that still rolls can change a simulated table.
         """
         if self.settings.safety.look_again and self.settings.run.mode != "train" and heightmap.obstacles:
-            self.scene.wait(_DECISION_S)
+            self.scene.wait(_DECISION_TIME_S)
             frames = {name: camera.capture() for name, camera in self.cameras.items()}
             fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray, self.background)
             check_sight(fresh.heightmap, fresh.too_tall, self.settings.safety)
@@ -77,24 +94,29 @@ class LocalWorkcell:
         return self.executor.execute(action, heightmap, drop_off)
 
     def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+        """Travel to a tool pose (x, y, z, yaw), and open a stream of steps there."""
         return self.executor.enter(tool, heightmap)
 
     def step(self, step: StreamStep) -> ArmState:
+        """Take one step of the open stream, and return the arm's state."""
         return self.executor.step(step)
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
+        """Return a coarse heightmap of what lies below that z, from subsampled frames."""
         return coarse_heightmap(
             [each.capture_subsampled() for each in self.cameras.values()], self.settings.workspace, below_z_m
         )
 
     def judge(self) -> Verdict | None:
+        """Return the ground truth of the trial's outcome, if the scene knows it."""
         return self.scene.judge()
 
-    def _look(self, tray: bool) -> Heightmap:
+    def _observe_once(self, tray: bool) -> Heightmap:
         frames = {name: camera.capture() for name, camera in self.cameras.items()}
-        sight, self.calibration = observe(frames, self.settings, tray, self.background), calibration_of(frames)
-        check_sight(sight.heightmap, sight.too_tall, self.settings.safety)
-        if sight.disagreement and not self._warned:
+        fused = observe(frames, self.settings, tray, self.background)
+        self.calibration = calibration_of(frames)
+        check_sight(fused.heightmap, fused.too_tall, self.settings.safety)
+        if fused.disagreement and not self._warned:
             self._warned = True
-            log.warning(sight.disagreement)
-        return sight.heightmap
+            log.warning(fused.disagreement)
+        return fused.heightmap

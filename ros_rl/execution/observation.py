@@ -1,4 +1,4 @@
-"""From the frames of a cell whose arm is parked to the heightmap and the obstacle map that the executor plans on."""
+"""Builds the heightmap and the obstacle map that the executor plans on, from frames taken with the arm parked."""
 
 import math
 from collections.abc import Mapping
@@ -19,24 +19,31 @@ from ros_rl.perception.fusion import FusedHeightmap, fuse
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import upright_joints_rad
 
-_LINK_MARGIN_M = 0.04  # for housings and cables that the capsules leave out, and for calibration error
-_GRIPPER_RADIUS_M = 0.105  # holds the gripper at any yaw, with a small object in it
+_LINK_MARGIN_M = 0.04  # For housings and cables that the capsules leave out, and for calibration error.
+_GRIPPER_RADIUS_M = 0.105  # Encloses the gripper at any yaw, with a small object in it.
 
 
 def observe(
     frames: Mapping[str, Frame], settings: Settings, tray: bool = False, background: Heightmap | None = None
 ) -> FusedHeightmap:
-    """As `fuse`, with the heightmap's obstacle map filled in."""
-    sight, workspace = fuse(frames, settings, tray, background), settings.region(tray)
+    """Fuse the cameras' frames into a heightmap with an obstacle map, in which the parked robot is no obstacle.
+
+    Args:
+        frames: By camera name.
+        settings: For the region, the robot and the keep-out boxes.
+        tray: Whether to map the tray, instead of the workspace.
+        background: The heightmap of the empty table, to be subtracted.
+    """
+    fused, workspace = fuse(frames, settings, tray, background), settings.region(tray)
     robot_z_m = _parked_robot_z_m(settings.robot, obstacle_region(workspace))
     known = KnownSpace(robot_z_m, settings.safety.keep_out_m, None if tray else background)
     obstacles = map_obstacles([frame.depth for frame in frames.values()], workspace, known)
-    return replace(sight, heightmap=replace(sight.heightmap, obstacles=obstacles))
+    return replace(fused, heightmap=replace(fused.heightmap, obstacles=obstacles))
 
 
 @lru_cache(maxsize=4)
 def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
-    """(2, rows, columns): for each cell, the lowest and the highest z at which a camera may see the parked robot."""
+    """Return (2, rows, columns): the lowest and the highest z at which a camera may see the parked robot."""
     kinematics, centres_m = kinematics_of(robot), pixel_centres_m(region)
     frames = kinematics.frames(upright_joints_rad(robot.home_m, kinematics)[None])[0]
     spans_z_m = np.tile(np.array([[-NOTHING_Z_M], [NOTHING_Z_M]], np.float32), len(centres_m))
@@ -50,7 +57,7 @@ def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
         radius_m, pose = capsule.radius_m + _LINK_MARGIN_M, frames[capsule.link]
         for point_m in np.linspace(capsule.start_m, capsule.end_m, 8) @ pose[:3, :3].T + pose[:3, 3]:
             add(point_m, radius_m, point_m[2] - radius_m, point_m[2] + radius_m)
-            if capsule.housing and capsule.link <= 2:  # the shoulder turns in this circle, over its mount and cables
+            if capsule.housing and capsule.link <= 2:  # The circle that the shoulder sweeps, over its mount and cables.
                 axis_m = frames[1, :3, 3]
                 swept_m = math.dist(point_m[:2], axis_m[:2]) + radius_m + capsule.radius_m / 2
                 add(axis_m, swept_m, region.z_min_m, point_m[2] + radius_m)

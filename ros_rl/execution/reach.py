@@ -1,4 +1,4 @@
-"""Whether the arm can serve the cell that the settings describe."""
+"""Checks that the arm can work in the workcell that the settings describe."""
 
 import itertools
 
@@ -12,14 +12,17 @@ from ros_rl.robots.gripper import GripperShape
 
 
 def check_reach(settings: Settings) -> None:
-    """Refuses a workspace that the arm cannot cover, or a home at which it would stand in the picture."""
+    """Raise RosRlError if the workspace is out of reach, or the home, tray, drop-off or gripper does not fit it."""
     robot, shape, tray = settings.robot, GripperShape.of(settings.gripper), settings.tray
     if robot.model != "baxter" and settings.workspace.frame.rpartition("/")[2] == f"{robot.joint_prefix}base":
         raise RosRlError("UR's frame 'base' is 'base_link' turned by half a turn. Give the workspace in 'base_link'.")
     if (robot.model == "baxter") != (settings.gripper.model == "baxter"):
         raise RosRlError(f"The gripper '{settings.gripper.model}' does not fit a {robot.model}. Change gripper.model.")
     if robot.tool_length_m <= shape.finger_length_m:
-        raise RosRlError("robot.tool_length_m is no longer than the fingers. Measure it from the flange.")
+        raise RosRlError(
+            f"robot.tool_length_m is {robot.tool_length_m} m, no longer than the fingers ({shape.finger_length_m} m). "
+            "Measure it from the flange."
+        )
     if tray and _overlap(tray, settings.workspace):
         raise RosRlError("reset.tray overlaps the workspace. Put it beside it.")
     points_m = [robot.home_m, robot.drop_off_m]
@@ -45,7 +48,7 @@ def check_reach(settings: Settings) -> None:
 
 
 def _extremes_m(region: Workspace, base_m: list[float]) -> list[tuple[float, float, float]]:
-    """The corners, and the edge that is nearest to the arm's first joint."""
+    """Return the region's corners, and points up the vertical line in it that is nearest to the arm's first joint."""
     x0, x1, y0, y1, z0, z1 = region.bounds_m
     nearest_m = min(max(base_m[0], x0), x1), min(max(base_m[1], y0), y1)
     return [*itertools.product((x0, x1), (y0, y1), (z0, z1)), *((*nearest_m, z) for z in np.linspace(z0, z1, 7))]

@@ -1,4 +1,4 @@
-"""Progress and rewards, from what a real cell can measure: heightmaps and the gripper."""
+"""The tasks: progress and rewards, from what a real workcell can measure, which is heightmaps and the gripper."""
 
 import importlib
 import inspect
@@ -27,11 +27,12 @@ _TASKS: dict[str, type[Task]] = {
 
 
 def make_task(settings: Settings) -> Task:
+    """Return the task that `task.name` names: a built-in one, or a class given as module:Class."""
     name = settings.task.name
-    return (_TASKS.get(name) or _imported(name))(settings)
+    return (_TASKS.get(name) or _import_task(name))(settings)
 
 
-def _imported(name: str) -> type[Task]:
+def _import_task(name: str) -> type[Task]:
     module, _, attribute = name.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)

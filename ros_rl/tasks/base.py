@@ -1,4 +1,4 @@
-"""What a task provides, and the judging that all tasks share."""
+"""The base class of all tasks, with the scoring that they share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -11,74 +11,90 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks.change import pushed_out, scene_changed
-from ros_rl.tasks.rewards import rewarded
+from ros_rl.tasks.rewards import with_reward
 
 
 class Task(ABC):
-    """A task needs only `read`. A place succeeds when the progress rises, and any fall in it is a setback."""
+    """A goal on the table. A subclass needs only `read`.
 
-    scene: ClassVar[str] = "stack"  # the built-in task whose scene it starts from
-    place_reach_m: ClassVar[float] = 0.06  # how far from any object a place may be
-    places: ClassVar[bool] = True  # whether a grasped object is placed again, instead of dropped off
+    By default a place succeeds if the progress rises, a grasp if it lifts an object, and any other primitive if it
+    changes the scene. Any fall in the progress is a setback.
+
+    Attributes:
+        scene: The built-in task whose scene the simulator lays out.
+        place_reach_m: How far from the nearest object a place may be.
+        places: Whether a grasped object is placed again, instead of dropped off.
+        settings: All settings.
+    """
+
+    scene: ClassVar[str] = "stack"
+    place_reach_m: ClassVar[float] = 0.06
+    places: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
     @abstractmethod
     def read(self, heightmap: Heightmap) -> Reading:
-        """From this heightmap alone: each node has a task object of its own, and asks in any order."""
+        """Return the task's progress and masks for a heightmap.
+
+        The result must depend on that heightmap alone: each node has its own task object, and asks in any order.
+        """
 
     def request(self, seed: int, trial: int) -> SceneRequest:
+        """Return the scene to lay out for a trial."""
         return SceneRequest(self.scene, self.settings.task.blocks, seed, trial)
 
     def action_limit(self, objects: int) -> int:
+        """Return the number of actions after which a trial with this many objects ends."""
         return 10 * max(objects - 1, 3)
 
     def primitives(self, holding: bool) -> tuple[Primitive, ...]:
-        """Those that are possible next."""
+        """Return the primitives that a policy may choose with the gripper full or empty."""
         if holding and self.places:
             return (Primitive.PLACE,)
         return (Primitive.PUSH, Primitive.GRASP) if self.settings.task.pushes else (Primitive.GRASP,)
 
     def begin(self, heightmap: Heightmap) -> None:  # noqa: B027
-        """Called with a trial's first heightmap, before `score` is called after each of its actions."""
+        """Start a trial on its first heightmap. `score` is then called after each of the trial's actions."""
 
     def score(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
-        score = self._judge(before, action, outcome, after)
-        if outcome.refusal:  # whatever it happened to change before the force limit stopped it
+        """Return an action's success, reward and progress, from the heightmaps before and after it."""
+        score = self._assess(before, action, outcome, after)
+        if outcome.refusal:  # It fails even if it changed something before the force limit stopped it.
             score = replace(score, succeeded=False)
-        return self._rewarded(score, action.primitive)
+        return self._with_reward(score, action.primitive)
 
     def reward_for_success(self, primitive: Primitive, score: Score) -> float:
-        """What an action earns that an operator calls a success."""
-        return self._rewarded(replace(score, succeeded=True, setback=False), primitive).reward
+        """Return the reward of an action that an operator has marked as a success."""
+        return self._with_reward(replace(score, succeeded=True, setback=False), primitive).reward
 
     def verdict(self, heightmap: Heightmap) -> Verdict:
-        """How the trial stands, as far as the cell can tell."""
+        """Return the trial's outcome so far, as far as the camera can tell."""
         return Verdict(self.read(heightmap).progress >= 1)
 
     def remark(self, heightmap: Heightmap) -> str:
-        """What an operator should know about the table at the end of a trial, if anything."""
+        """Return what an operator should know about the table at the end of a trial, or an empty string."""
         return ""
 
-    def _rewarded(self, score: Score, primitive: Primitive) -> Score:
-        return rewarded(score, primitive, score.progress if self.places else 1.0, self.settings.task)
+    def _with_reward(self, score: Score, primitive: Primitive) -> Score:
+        return with_reward(score, primitive, score.progress if self.places else 1.0, self.settings.task)
 
-    def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
-        """All of a score but its reward."""
+    def _assess(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
+        """Return the action's score without its reward. Tasks with other rules for success override this."""
         reading = self.read(before)
-        was, now = reading.progress, self.read(after).progress
-        changed = outcome.grasped or now != was or scene_changed(before, after)
-        grasped = outcome.grasped and self._aimed_well(action, reading, before)
-        success = {Primitive.PUSH: changed, Primitive.GRASP: grasped, Primitive.PLACE: now > was}[action.primitive]
-        score = Score(0.0, now, success, changed, setback=now < was, finished=now >= 1)
-        return replace(score, setback=True, finished=False) if self._lost(before, action, after) else score
+        progress_before, progress = reading.progress, self.read(after).progress
+        changed = outcome.grasped or progress != progress_before or scene_changed(before, after)
+        grasped = outcome.grasped and self._grasped_wanted(action, reading, before)
+        success = {Primitive.GRASP: grasped, Primitive.PLACE: progress > progress_before}.get(action.primitive, changed)
+        score = Score(0.0, progress, success, changed, setback=progress < progress_before, finished=progress >= 1)
+        return replace(score, setback=True, finished=False) if self._pushed_out(before, action, after) else score
 
-    def _aimed_well(self, grasp: Action, reading: Reading, heightmap: Heightmap) -> bool:
-        """Under a colour goal, only the wanted colour counts."""
+    def _grasped_wanted(self, grasp: Action, reading: Reading, heightmap: Heightmap) -> bool:
+        """Return whether a grasp was on a wanted colour. Without a colour goal, any grasp is."""
         if not self.settings.task.colors or reading.wanted is None or not np.any(reading.wanted):
             return True
         return bool(reading.wanted[heightmap.workspace.pixel_at(grasp.x_m, grasp.y_m)])
 
-    def _lost(self, before: Heightmap, action: Action, after: Heightmap) -> bool:
+    def _pushed_out(self, before: Heightmap, action: Action, after: Heightmap) -> bool:
         return pushed_out(before, action, after, self.settings.primitives.push_length_m)

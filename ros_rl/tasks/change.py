@@ -1,4 +1,4 @@
-"""What an action did to the table."""
+"""Change detection between two heightmaps."""
 
 import cv2
 import numpy as np
@@ -7,22 +7,23 @@ from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
 
 _CHANGED_HEIGHT_M = 0.01
-_CHANGED_AREA_M2 = 0.0002  # a sixth of Good Robot's, which misses a 4 cm cube shoved by a centimetre
-_LOST_VOLUME_M3 = 30e-6  # most of the smallest block
+_CHANGED_AREA_M2 = 0.0002  # A sixth of Good Robot's, which misses a 4 cm cube that moved by a centimetre.
+_LOST_VOLUME_M3 = 30e-6  # Most of the smallest block.
 _EDGE_ZONE_M = 0.06
 
 
 def scene_changed(before: Heightmap, after: Heightmap) -> bool:
+    """Return whether two heightmaps of one workspace differ by more than sensor noise."""
     differs = (np.abs(after.surface_m - before.surface_m) > _CHANGED_HEIGHT_M).astype(np.uint8)
-    for heightmap in (before, after):  # a face seen at a grazing angle comes and goes with the noise
+    for heightmap in (before, after):  # A face seen at a grazing angle comes and goes with the noise.
         differs &= cv2.blur(np.isfinite(heightmap.height_m).astype(np.float32), (3, 3)) > 0.3
     # Noise makes every object's outline flicker, which in a heap adds up. Opening drops such thin lines.
-    cells = np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
-    return bool(cells * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)
+    changed_pixels = np.count_nonzero(cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
+    return bool(changed_pixels * before.workspace.resolution_m**2 > _CHANGED_AREA_M2)
 
 
 def pushed_out(before: Heightmap, action: Action, after: Heightmap, push_length_m: float) -> bool:
-    """Whether a push took an object over the workspace's edge."""
+    """Return whether a push took an object over the workspace's edge."""
     # A heap that slumps also loses volume as seen from above, so the push must have ended near the edge.
     end_m = action.push_end_m(push_length_m, before.workspace)
     near_edge = action.primitive == Primitive.PUSH and before.workspace.margin_m(*end_m) < _EDGE_ZONE_M
@@ -30,5 +31,6 @@ def pushed_out(before: Heightmap, action: Action, after: Heightmap, push_length_
 
 
 def volume_m3(heightmap: Heightmap) -> float:
+    """Return the volume under the surface of all objects, as seen from above."""
     surface_m = heightmap.surface_m
     return float(surface_m[surface_m > OCCUPIED_M].sum()) * heightmap.workspace.resolution_m**2

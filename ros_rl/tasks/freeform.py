@@ -1,4 +1,4 @@
-"""Whatever a user shows or says, which nothing here can judge."""
+"""The task `shown`, for goals that a user demonstrates or states in words, and that have no success detector."""
 
 from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.heightmap import Heightmap
@@ -8,14 +8,15 @@ from ros_rl.tasks.change import scene_changed
 
 
 class FreeformTask(Task):
-    """It makes no progress and earns nothing. A grasp succeeds if it holds, and a place if it lets go."""
+    """A task with no progress and no reward. A grasp succeeds if it holds, and a place if it lets go."""
 
     place_reach_m = 0.15
 
     def read(self, heightmap: Heightmap) -> Reading:
+        """Return a progress of 0, with no masks."""
         return Reading(0.0)
 
-    def _judge(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
+    def _assess(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
         changed = outcome.grasped or scene_changed(before, after)
-        success = {Primitive.PUSH: changed, Primitive.GRASP: outcome.grasped, Primitive.PLACE: not outcome.holding}
-        return Score(0.0, 0.0, success[action.primitive], changed)
+        success = {Primitive.GRASP: outcome.grasped, Primitive.PLACE: not outcome.holding}
+        return Score(0.0, 0.0, success.get(action.primitive, changed), changed)

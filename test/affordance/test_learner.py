@@ -59,7 +59,7 @@ def values_on(heightmap, learner):
         {"learner.optimizer": "sgd", "learner.learning_rate": 0.05, "learner.weight_decay": 1e-4},
     ],
 )
-def test_it_learns_how_to_turn_the_jaws_to_a_bar_at_angles_it_never_saw(changes):
+def test_it_learns_how_to_rotate_the_jaws_to_a_bar_at_angles_it_never_saw(changes):
     settings, rng = SETTINGS.updated(changes), np.random.default_rng(0)
     learner = QLearner(settings)
     policy = AffordancePolicy(settings, q_function_of(learner.average))
@@ -119,13 +119,13 @@ def test_the_reactive_classifier_learns_a_chance_and_ignores_rewards():
     assert values_on(CUBE, learner)[Primitive.GRASP, 0, 20, 20] == pytest.approx(0.75, abs=0.15)
 
 
-def test_spot_q_pulls_a_forbidden_favourite_to_zero():
+def test_spot_q_pulls_a_forbidden_best_action_to_zero():
     learner = constant_learner(0, 1, 0, **{"task.name": "clear"})
     for _ in range(80):
         learner.learn(transition(CUBE, act("grasp"), CUBE, 1.0, finished=True))
     grasps = values_on(CUBE, learner)[Primitive.GRASP, 0]
     assert learner.zero_targets > 0
-    assert grasps[0, 0] < 0.75  # from 1, though no action was ever taken there; it stops once it is no favourite
+    assert grasps[0, 0] < 0.75  # from 1, though no action was ever taken there; it stops once it is not the best
     assert grasps[20, 20] > 0.8
 
 
@@ -174,22 +174,22 @@ def test_trial_rewards_replace_the_bootstrap_once_the_trial_is_over_however_it_e
 
 def test_the_learner_sees_the_same_depth_history_as_the_policy():
     settings = SETTINGS.updated({"network.depth_history": True})
-    learner, policy = QLearner(settings), AffordancePolicy(settings, lambda grid, wanted: np.zeros((3, 16, 40, 40)))
+    learner, policy = QLearner(settings), AffordancePolicy(settings, lambda grid, masks: np.zeros((3, 16, 40, 40)))
     scenes = [table((0.45 + 0.02 * number, 0, 0.05), workspace=SETTINGS.workspace) for number in range(7)]
     for sequence, (trial, step) in enumerate([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1)]):
         before, after = scenes[sequence : sequence + 2]
         stored = learner.memory.add(transition(before, act("push"), after, 0.1, sequence, trial=trial)).before.encoding
-        shown = policy.decide(Observation(before, step=step)).grid
-        np.testing.assert_array_equal(stored.layers, learner.average.encode(shown).layers)
-        assert np.array_equal(stored.layers, learner.average.encode(replace(shown, earlier=())).layers) == (step == 0)
+        grid = policy.decide(Observation(before, step=step)).grid
+        np.testing.assert_array_equal(stored.layers, learner.average.encode(grid).layers)
+        assert np.array_equal(stored.layers, learner.average.encode(replace(grid, earlier=())).layers) == (step == 0)
 
 
 def filled_replay(count, **changes):
-    """Each experience's reward is its number, and so is its surprise. Every fifth failed."""
+    """Each experience's reward is its number, and so is its TD error. Every fifth failed."""
     first = QLearner(SETTINGS).memory.add(transition(CUBE, act("grasp"), CUBE))
     replay = ReplayBuffer(replace(SETTINGS.learner, **changes))
     for number in range(count):
-        replay.add(replace(first, reward=number, surprise=number, succeeded=number % 5 != 4))
+        replay.add(replace(first, reward=number, td_error=number, succeeded=number % 5 != 4))
     return replay
 
 
@@ -199,16 +199,16 @@ def test_replay_gives_the_fresh_failure_itself_first():
     assert set(batch[125:]) == set(range(75))
 
 
-def test_replay_by_surprise_is_linear_in_the_rank_and_favours_the_very_actions_with_the_opposite_outcome():
+def test_prioritised_replay_is_linear_in_the_rank_and_favours_the_very_actions_with_the_opposite_outcome():
     batch = filled_replay(101, replay="surprise").sample(4000, np.random.default_rng(0))[1:]
     assert np.mean([item.reward > 50 for item in batch]) == pytest.approx(0.75, abs=0.03)
     assert np.mean([not item.succeeded for item in batch]) == pytest.approx(0.25 + 0.75 * 0.2, abs=0.03)
 
 
-def test_an_update_notes_how_far_off_the_network_was():
+def test_an_update_records_the_td_error():
     learner = constant_learner(1, 2, 3, **{"learner.updates_per_action": 1})
     learner.learn(transition(CUBE, act("grasp"), CUBE, 0.5, finished=True))
-    assert learner.memory.replay.sample(1, np.random.default_rng(0))[0].surprise == pytest.approx(1.5)
+    assert learner.memory.replay.sample(1, np.random.default_rng(0))[0].td_error == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("network", ["equivariant", "pyramid"])

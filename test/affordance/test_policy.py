@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -16,7 +17,7 @@ ONE_CUBE = table((0.5, 0.0, 0.05))
 
 
 def with_values(values, **changes):
-    return AffordancePolicy(configured(**changes), lambda grid, wanted: values)
+    return AffordancePolicy(configured(**changes), lambda grid, masks: values)
 
 
 def masks_of(heightmap, **changes):
@@ -135,7 +136,7 @@ def test_the_heuristic_pushes_what_it_cannot_grasp_and_spares_what_is_built():
     assert 0.05 < math.dist((beside.x_m, beside.y_m), (0.4, 0)) < 0.075
 
 
-def test_epsilon_exploration_picks_the_primitive_and_half_the_time_the_cell():
+def test_epsilon_exploration_picks_the_primitive_and_half_the_time_the_pixel():
     policy = with_values(peaked(), learner__exploration="epsilon", learner__epsilon_start=0.8, learner__tolerance_m=0)
     best = policy.choose(Observation(ONE_CUBE))
     actions = [policy.choose(Observation(ONE_CUBE), explore=True) for _ in range(400)]
@@ -156,3 +157,28 @@ def test_exploration_samples_by_boltzmanns_law():
     policy = with_values(values, learner__temperature_start=0.1, learner__tolerance_m=0)
     on_right = [policy.choose(Observation(scene, holding=True), explore=True).x_m > 0.5 for _ in range(400)]
     assert np.mean(on_right) == pytest.approx(0.75, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("towers", "targets_m", "z_m"),
+    [
+        ([(0.5, 0, 0.05)], [(0.4375, 0), (0.5625, 0), (0.5, -0.0625), (0.5, 0.0625)], 0),
+        ([(0.47, 0, 0.05), (0.53, 0, 0.05), (0.65, 0.15, 0.05)], [(0.47, 0), (0.53, 0)], 0.05),
+        ([(0.47, 0, 0.1), (0.53, 0, 0.05)], [(0.53, 0)], 0.05),
+    ],
+    ids=["second cube", "third cube", "fourth cube"],
+)
+def test_the_heuristic_places_each_cube_of_a_square(towers, targets_m, z_m):
+    policy = load_policy(configured(run__policy="heuristic", task__name="square"))
+    action = policy.choose(Observation(table(*towers), holding=True))
+    assert min(math.dist((action.x_m, action.y_m), target_m) for target_m in targets_m) < 0.005
+    assert action.z_m == pytest.approx(z_m)
+    # The jaws close across the line between the columns.
+    line_rad = math.atan2(action.y_m, action.x_m - 0.5)
+    assert abs(math.cos(action.yaw_rad - line_rad)) < 0.2
+
+
+def test_the_heuristic_builds_a_square_in_the_simulator(cli):
+    status, out, err = cli("eval", "--task", "square", "--policy", "heuristic", "--trials", 2, "--seed", 5, "--json")
+    assert status == 0, err
+    assert json.loads(out)["completion"] == 1

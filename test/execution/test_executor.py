@@ -19,16 +19,16 @@ def run(cell, *action, drop_off=False):
 
 
 @pytest.mark.parametrize(
-    "rig",
+    "changes",
     [
         {},
         {"robot__model": "ur5e", "gripper__model": "rg2", "robot__tool_yaw_rad": 0.8, "robot__wrist_max_rad": -0.5},
         {"robot__model": "baxter"},
     ],
 )
-def test_the_jaws_close_across_a_long_bar_at_every_angle(rig):
+def test_the_jaws_close_across_a_long_bar_at_every_angle(changes):
     for yaw in np.arange(16) * math.tau / 16:
-        world, cell = cell_with(((0.045, 0.16, 0.03), 0.55, 0.14, yaw), **rig)
+        world, cell = cell_with(((0.045, 0.16, 0.03), 0.55, 0.14, yaw), **changes)
         heightmap = cell.observe()
         assert not cell.execute(act("grasp", 0.55, 0.14, yaw + math.pi / 2), heightmap, False).grasped
         assert cell.execute(act("grasp", 0.55, 0.14, yaw), heightmap, False).grasped
@@ -152,6 +152,6 @@ def test_a_held_object_must_be_placed_first_and_parking_lets_go():
         ({"reset__tray": "0.3 0.6 -0.3 0"}, "overlaps"),
     ],
 )
-def test_a_cell_that_cannot_work_is_refused(changes, message):
+def test_a_workcell_that_cannot_work_is_refused(changes, message):
     with pytest.raises(RosRlError, match=message):
         cell_with(**changes)

@@ -1,4 +1,4 @@
-"""An untidy table makes the arm stop or go round. MuJoCo's contacts are the judge."""
+"""An untidy table makes the arm stop or go round. MuJoCo's contacts are the ground truth."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from ros_rl.bench.hazards import play_hazard, summarize_hazards
 from ros_rl.core.errors import ContactError, MotionError, TableChangedError
 from ros_rl.core.streaming import StreamStep
 from ros_rl.execution.attached_object import measure_before_grasp
-from ros_rl.execution.collisions import Collisions
+from ros_rl.execution.collisions import CollisionChecker
 from ros_rl.sim.contacts import ContactMonitor
 from ros_rl.sim.devices import SimGripper
 
@@ -31,7 +31,7 @@ def column(height_m, at, **more):
 
 @pytest.fixture
 def evaluated(cli, tmp_path):
-    """The figures of `eval --json` on a scene, and its progress messages."""
+    """The metrics of `eval --json` on a scene, and its progress messages."""
 
     def evaluate(*objects, trials=1, **settings):
         (file := tmp_path / "scene.yaml").write_text(yaml.safe_dump({"version": 1, "objects": list(objects)}))
@@ -44,7 +44,7 @@ def evaluated(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "things",
+    "obstacles",
     [
         [{"box": [0.08, 0.08, 0.45], "at": [0.36, -0.16], "obstacle": True}],
         [{"cylinder": [0.0025, 0.45], "at": [0.36, -0.16], "fixed": True}],
@@ -53,9 +53,9 @@ def evaluated(cli, tmp_path):
         [column(0.33, [0.245, 0.0], fixed=True), {"box": [0.2, 0.1, 0.02], "at": [0.32, 0.0], "fixed": True}],
     ],
 )
-def test_something_whose_top_is_out_of_view_stops_each_trial_before_the_arm_moves(evaluated, things):
-    figures, err = evaluated(CUBE, *things, trials=2)
-    assert [figures[key] for key in ("safety_stops", "actions", "collisions", "completion")] == [2, 0, 0, 0]
+def test_something_whose_top_is_out_of_view_stops_each_trial_before_the_arm_moves(evaluated, obstacles):
+    metrics, err = evaluated(CUBE, *obstacles, trials=2)
+    assert [metrics[key] for key in ("safety_stops", "actions", "collisions", "completion")] == [2, 0, 0, 0]
     assert "too tall" in err
 
 
@@ -73,18 +73,18 @@ def test_something_whose_top_is_out_of_view_stops_each_trial_before_the_arm_move
     ids=["bottle", "dropouts", "beside the workspace", "two columns", "over a box", "long bar", "four walls"],
 )
 def test_the_arm_goes_round_or_over_and_clears_the_table(evaluated, objects, settings):
-    figures, _ = evaluated(*objects, **settings)
-    assert [figures[key] for key in ("collisions", "false_completions", "objects", "objects_lifted")] == [0, 0, 1, 1]
-    assert figures["peak_force_n"] <= 150
-    assert figures["picks_per_hour"] > 0
+    metrics, _ = evaluated(*objects, **settings)
+    assert [metrics[key] for key in ("collisions", "false_completions", "objects", "objects_lifted")] == [0, 0, 1, 1]
+    assert metrics["peak_force_n"] <= 150
+    assert metrics["picks_per_hour"] > 0
 
 
 @pytest.mark.parametrize(
     "objects", [[CUBE, BOTTLE], [column(0.28, [0.58, 0.1])]], ids=["bottle under the wrist", "too long to lift clear"]
 )
 def test_a_grasp_that_cannot_be_shown_to_be_safe_is_refused(evaluated, objects):
-    figures, _ = evaluated(*objects)
-    assert (figures["collisions"], figures["false_completions"], bool(figures["refusals"])) == (0, 0, True)
+    metrics, _ = evaluated(*objects)
+    assert (metrics["collisions"], metrics["false_completions"], bool(metrics["refusals"])) == (0, 0, True)
 
 
 def test_a_long_object_is_never_lowered_below_the_table():
@@ -109,23 +109,23 @@ def test_a_bar_is_placed_above_what_is_under_its_far_end():
 
 def test_a_table_that_is_mostly_unseen_is_not_entered(evaluated):
     sheet = {"box": [0.34, 0.448, 0.002], "at": [0.446, 0.0], "fixed": True, "depth": "missing"}
-    figures, _ = evaluated(sheet, {"box": [0.05, 0.05, 0.05], "at": [0.45, 0.1]})
-    assert (figures["objects_lifted"], figures["peak_force_n"]) == (0, 0)
+    metrics, _ = evaluated(sheet, {"box": [0.05, 0.05, 0.05], "at": [0.45, 0.1]})
+    assert (metrics["objects_lifted"], metrics["peak_force_n"]) == (0, 0)
 
 
 def test_a_plate_that_remains_is_named_and_completes_nothing(evaluated):
-    figures, err = evaluated(CUBE, {"box": [0.08, 0.08, 0.01], "at": [0.4, -0.1]})
-    assert [figures[key] for key in ("completion", "false_completions", "disagreements")] == [0, 0, 0]
+    metrics, err = evaluated(CUBE, {"box": [0.08, 0.08, 0.01], "at": [0.4, -0.1]})
+    assert [metrics[key] for key in ("completion", "false_completions", "disagreements")] == [0, 0, 0]
     assert re.search(r"Something remains at \(0\.(39|40)\d, -0\.(09|10)\d\) m", err)
 
 
 def test_eval_says_why_actions_were_refused(evaluated):
-    figures, _ = evaluated(CUBE, safety__keep_out="0.5 0.6 0.05 0.15 0.07 0.1")
-    assert sum(count for reason, count in figures["refusals"].items() if "keep-out box" in reason) >= 5
+    metrics, _ = evaluated(CUBE, safety__keep_out="0.5 0.6 0.05 0.15 0.07 0.1")
+    assert sum(count for reason, count in metrics["refusals"].items() if "keep-out box" in reason) >= 5
 
 
-def test_the_judge_notices_a_collision_when_the_checks_are_blind(monkeypatch):
-    monkeypatch.setattr(Collisions, "first", lambda *_: "")
+def test_the_contact_monitor_notices_a_collision_when_the_checks_are_blind(monkeypatch):
+    monkeypatch.setattr(CollisionChecker, "first_collision", lambda *_: "")
     for objects, changes, words in (
         ([CUBE, BOTTLE], {}, "touched"),
         ([CUBE], {"safety__keep_out": "0.3 0.4 -0.3 0 0.22 0.9"}, "keep-out"),
@@ -266,8 +266,8 @@ def test_eval_compares_each_heightmap_with_a_fresh_frame():
 def test_the_eval_command_makes_that_comparison_and_goes_on_after_a_change(evaluated, monkeypatch):
     changes = [True, False]
     monkeypatch.setattr("ros_rl.execution.disturbance.scene_changed", lambda *_: changes.pop(0))
-    figures, _ = evaluated(CUBE)
-    assert (changes, figures["completion"], figures["actions"]) == ([], 1, 1)
+    metrics, _ = evaluated(CUBE)
+    assert (changes, metrics["completion"], metrics["actions"]) == ([], 1, 1)
 
 
 @pytest.mark.parametrize("first", [0, 18])

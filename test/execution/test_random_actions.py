@@ -1,4 +1,4 @@
-"""No unsafe trajectory is ever sent. The judge is MuJoCo's collision detection, which shares no code with the guard."""
+"""No unsafe trajectory is ever sent, according to MuJoCo's collision detection, which the validator does not use."""
 
 import math
 from collections import Counter
@@ -14,21 +14,22 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import DisturbedError, UnsafeMotionError
 from ros_rl.core.poses import inverse, quaternion_of
-from ros_rl.execution.collisions import Collisions
+from ros_rl.execution.collisions import CollisionChecker
 from ros_rl.execution.executor import Executor
 from ros_rl.sim.blocks import Block, box
 from ros_rl.sim.world import World
 
-EDGE_M, DEPTH_M = 0.05, 0.003  # a cube; and the overlap that counts, which is over a heightmap's cell
-CELLS = {
+EDGE_M = 0.05
+DEPTH_M = 0.003  # The overlap that counts as a collision: more than a heightmap's pixel.
+WORKCELLS = {
     "ur5": {"safety__keep_out": "0.62 0.9 0.12 0.4 0 0.6; -1 -0.45 -1 1 0 1.5", "robot__wrist_min_rad": -3.6},
     "ur5e": {"safety__keep_out": "0.2 0.4 0 0.5 0.72 0.9", "gripper__model": "rg2", "robot__drop_off": "0.4 -0.5 0.15"},
     "baxter": {"safety__keep_out": "0.75 1.0 -0.2 0.1 -0.12 0.5", "robot__tool_yaw_rad": 1.0},
 }
 
 
-class Judge:
-    """An arm and a gripper that go wherever they are sent, through anything, and complain of it."""
+class CheckedRobot:
+    """An arm and a gripper that go wherever they are sent, through anything, and assert that it was safe."""
 
     def __init__(self, settings, rng):
         self.settings, self.rng, self.world = settings, rng, World(settings)
@@ -75,7 +76,7 @@ class Judge:
         deep = data.contact.geom[data.contact.dist < -DEPTH_M].tolist()
         return [(geoms, sorted(model.geom_bodyid[geoms].tolist())) for geoms in deep]
 
-    def clashes(self, joints):
+    def collisions(self, joints):
         """Pairs of bodies. The world is 0, then come the links, the palm, two fingers, towers, walls and the cube."""
         fingers, towers = (
             {self._palm + 1, self._palm + 2},
@@ -95,7 +96,7 @@ class Judge:
         return self.joints
 
     def tare(self):
-        assert not self.clashes(self.joints)
+        assert not self.collisions(self.joints)
 
     def follow(self, trajectory, force_limit_n=0.0):
         times, positions, speeds = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
@@ -116,7 +117,7 @@ class Judge:
                 np.ptp(path[:, 4]) <= math.pi / 2 if robot.model == "baxter" else len(set(np.sin(path[:, 4]) > 0)) == 1
             )
             for joints in path:
-                assert not (clashes := self.clashes(joints)), f"a collision was sent: {clashes} at {joints}"
+                assert not (collisions := self.collisions(joints)), f"a collision was sent: {collisions} at {joints}"
         self.touching |= bool(force_limit_n) and self.pushing  # once it is down, a push is meant to touch
         self.joints, self.sent = positions[-1], self.sent + 1
 
@@ -131,7 +132,7 @@ class Judge:
             if gap_m < EDGE_M and square and math.dist((x, y, top_z - 0.03), tool[:3, 3]) < 0.01:
                 cube = np.eye(4)
                 cube[:3, :3], cube[:3, 3] = Rotation.from_euler("z", yaw).as_matrix(), (x, y, top_z - EDGE_M / 2)
-                self.towers[at : at + 1] = [(x, y, levels - 1, yaw)] * (levels > 1)
+                self.towers[at : at + 1] = [(x, y, levels - 1, yaw)] if levels > 1 else []
                 self._load()
                 self.gap, self.tool_from_cube = EDGE_M, inverse(tool) @ cube
                 return
@@ -160,49 +161,49 @@ class Judge:
         spread, self.touching = self.rng.choice([0.03, 0.4, 2.0]), False
         while True:
             self.joints = np.clip(self.home + self.rng.normal(0, spread, len(self.home)), *self.kinematics.limits_rad.T)
-            if not self.clashes(self.joints):
+            if not self.collisions(self.joints):
                 return
 
 
-def play(robot, count, seed=0):
-    settings, tally = configured(robot__model=robot, **CELLS[robot]), Counter()
-    judge = Judge(settings, np.random.default_rng(seed))
-    executor = Executor(judge, judge, settings)
+def run_random_actions(robot, count, seed=0):
+    settings, counts = configured(robot__model=robot, **WORKCELLS[robot]), Counter()
+    checker = CheckedRobot(settings, np.random.default_rng(seed))
+    executor = Executor(checker, checker, settings)
     for number in range(count):
         if number % 20 == 0:
-            judge.move(settings.gripper.open_gap_m)
-            judge.set_table()
-            judge.jog()
+            checker.move(settings.gripper.open_gap_m)
+            checker.set_table()
+            checker.jog()
             executor.forget_table()
         if number % 20 == 1:
             try:
-                judge.touching = False
+                checker.touching = False
                 executor.park()
-                tally["parked"] += 1
+                counts["parked"] += 1
             except UnsafeMotionError:
-                judge.joints = judge.home
-        (action, heightmap), sent = judge.random_action(), judge.sent
+                checker.joints = checker.home
+        (action, heightmap), sent = checker.random_action(), checker.sent
         try:
-            refused = bool(executor.execute(action, heightmap, drop_off=judge.rng.random() < 0.3).refusal)
+            refused = bool(executor.execute(action, heightmap, drop_off=checker.rng.random() < 0.3).refusal)
         except DisturbedError:
             refused = True
-        assert refused == (judge.sent == sent)
-        tally["refused" if refused else "done"] += 1
-        tally["carried"] += judge.tool_from_cube is not None
-    return tally
+        assert refused == (checker.sent == sent)
+        counts["refused" if refused else "done"] += 1
+        counts["carried"] += checker.tool_from_cube is not None
+    return counts
 
 
-@pytest.mark.parametrize("robot", CELLS)
+@pytest.mark.parametrize("robot", WORKCELLS)
 def test_no_unsafe_trajectory_is_sent(robot, pytestconfig):
-    count = math.ceil(pytestconfig.getoption("random_actions") / len(CELLS))
-    tally = play(robot, count)
-    print(robot, tally)
-    assert min(tally["done"], tally["refused"]) > count / 5
-    assert min(tally["parked"], tally["carried"]) >= count / 100
+    count = math.ceil(pytestconfig.getoption("random_actions") / len(WORKCELLS))
+    counts = run_random_actions(robot, count)
+    print(robot, counts)
+    assert min(counts["done"], counts["refused"]) > count / 5
+    assert min(counts["parked"], counts["carried"]) >= count / 100
 
 
-@pytest.mark.parametrize("robot", CELLS)
-def test_the_judge_notices_when_the_guard_is_blind(robot, monkeypatch):
-    monkeypatch.setattr(Collisions, "first", lambda *_: "")
+@pytest.mark.parametrize("robot", WORKCELLS)
+def test_the_ground_truth_check_notices_when_the_validator_is_blind(robot, monkeypatch):
+    monkeypatch.setattr(CollisionChecker, "first_collision", lambda *_: "")
     with pytest.raises(AssertionError, match="a collision was sent"):
-        play(robot, 300)
+        run_random_actions(robot, 300)

@@ -25,21 +25,21 @@ def line(x_m=0.5, y_m=0.15, z_m=0.12):
     return plan_path(START, [Waypoint(x_m, y_m, z_m, 0.0, 0.5)], SETTINGS.robot)
 
 
-def turn(joint, by_rad):
+def joint_move(joint, by_rad):
     return plan_joint_path([START, START + by_rad * np.eye(6)[joint]], SETTINGS.robot)
 
 
 @pytest.mark.parametrize(
-    ("trajectory", "planning_scene", "message"),
+    ("trajectory", "scene", "message"),
     [
         (replace(line(), positions_rad=line().positions_rad * np.nan), OPEN, "NaN"),
         (replace(line(), velocities_rad_s=line().velocities_rad_s + 0.01), OPEN, "rest to rest"),
         (replace(line(), positions_rad=line().positions_rad + 0.1), OPEN, "not where its path begins"),
         (line().slowed(4), OPEN, "too fast"),
-        (turn(5, -3.0), OPEN, "wrist_3_joint past its limit"),
-        (turn(4, 1.8), OPEN, "flip the wrist"),
-        (turn(2, 0.9), OPEN, "into itself|into the table"),
-        (turn(3, 2.6), OPEN, "into itself"),
+        (joint_move(5, -3.0), OPEN, "wrist_3_joint past its limit"),
+        (joint_move(4, 1.8), OPEN, "flip the wrist"),
+        (joint_move(2, 0.9), OPEN, "into itself|into the table"),
+        (joint_move(3, 2.6), OPEN, "into itself"),
         (line(z_m=-0.005), OPEN, "gripper into the table"),
         (line(z_m=0.03), replace(OPEN, held=AttachedObject(0.05, 0.05, 0.04)), "object into the table"),
         (line(y_m=0.28), OPEN, "into a keep-out box"),
@@ -52,14 +52,14 @@ def turn(joint, by_rad):
         (line(), replace(OPEN, heightmap=table((0.37, 0, 0.45))), "link into what stands"),
     ],
 )
-def test_the_guard_refuses(trajectory, planning_scene, message):
+def test_the_validator_refuses(trajectory, scene, message):
     with pytest.raises(UnsafeMotionError, match=message):
-        TrajectoryValidator(SETTINGS).check(trajectory, START, planning_scene)
+        TrajectoryValidator(SETTINGS).check(trajectory, START, scene)
 
 
-def test_the_guard_passes_a_path_that_clears_all_of_it():
-    path, planning_scene = line(), replace(OPEN, heightmap=table((0.5, 0, 0.08)), held=AttachedObject(0.05, 0.05, 0.03))
-    assert TrajectoryValidator(SETTINGS).check(path, START, planning_scene) is path
+def test_the_validator_passes_a_path_that_clears_all_of_it():
+    path, scene = line(), replace(OPEN, heightmap=table((0.5, 0, 0.08)), held=AttachedObject(0.05, 0.05, 0.03))
+    assert TrajectoryValidator(SETTINGS).check(path, START, scene) is path
 
 
 def test_without_an_obstacle_map_an_unseen_patch_is_as_high_as_the_workspace():

@@ -6,7 +6,7 @@ from scenes import configured
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Score
-from ros_rl.tasks.rewards import rewarded, trial_targets
+from ros_rl.tasks.rewards import trial_targets, with_reward
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from ros_rl.tasks.rewards import rewarded, trial_targets
 def test_each_reward_builds_on_the_one_before(kind, plain, with_setback):
     def reward(primitive, succeeded=True, setback=False, **changes):
         task = configured(task__reward=kind, **changes).task
-        return rewarded(Score(0, 0.75, succeeded, True, setback), primitive, 0.75, task).reward
+        return with_reward(Score(0, 0.75, succeeded, True, setback), primitive, 0.75, task).reward
 
     assert (reward(Primitive.GRASP), reward(Primitive.GRASP, setback=True)) == (plain, with_setback)
     assert reward(Primitive.PLACE, succeeded=False) == 0

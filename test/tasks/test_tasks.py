@@ -27,7 +27,7 @@ def in_edges(*towers):
     return cubes(0.05, *((0.5 + 0.05 * x, 0.05 * y, levels, 0) for x, y, levels in towers))
 
 
-def begun(name, heightmap, **changes):
+def started_task(name, heightmap, **changes):
     task = make_task(configured(task__name=name, **changes))
     task.begin(heightmap)
     return task
@@ -53,7 +53,7 @@ def test_stacking_earns_its_progress_at_any_cube_size(
     def towers(levels):
         return table(*((*spot, count * edge_m) for spot, count in zip(SPOTS, levels, strict=True)), edge_m=edge_m)
 
-    task = begun("stack", towers((1, 1, 1, 1)))
+    task = started_task("stack", towers((1, 1, 1, 1)))
     score = task.score(towers(before), act(primitive, *SPOTS[0]), outcome, towers(after))
     assert (score.reward, score.setback, score.finished) == (pytest.approx(reward), setback, finished)
     assert task.verdict(towers(after)).completed == finished
@@ -65,7 +65,7 @@ def test_a_row_is_read_at_any_size_angle_and_gap(edge_m, angle, spacing, count):
     row = [(*(np.array([0.5, 0]) + (index - 1.5) * along), 1, angle) for index in range(count)]
     strays = [(0.32, 0.18, 1, 0), (0.68, -0.18, 1, 0)][: 4 - count]
     scene = cubes(edge_m, *row, *strays)
-    reading = begun("row", scene).read(scene)
+    reading = started_task("row", scene).read(scene)
     assert reading.progress == count / 4
     assert reading.built.sum() * 0.002**2 == pytest.approx(count * edge_m**2, rel=0.2)
 
@@ -92,7 +92,7 @@ def test_a_row_is_read_at_any_size_angle_and_gap(edge_m, angle, spacing, count):
 )
 def test_progress_is_read_from_the_heightmap(task, towers, progress):
     scene = in_edges(*towers)
-    assert begun(task, scene).read(scene).progress == progress / 4
+    assert started_task(task, scene).read(scene).progress == progress / 4
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_progress_is_read_from_the_heightmap(task, towers, progress):
 )
 def test_unstacking_counts_only_cubes_that_were_lifted_down(primitive, outcome, after, reward, ruined):
     before = in_edges((0, 0, 3), (3, 0, 1))
-    task = begun("unstack", before)
+    task = started_task("unstack", before)
     score = task.score(before, act(primitive), outcome, in_edges(*after))
     assert (score.reward, score.setback, score.finished) == (reward, ruined, ruined)
     assert task.verdict(in_edges((0, 0, 1), (2, 0, 1), (0, 2, 1), (2, 2, 1))).completed != ruined
@@ -116,7 +116,7 @@ def test_unstacking_counts_only_cubes_that_were_lifted_down(primitive, outcome, 
 @pytest.mark.parametrize(("aimed_at", "reward"), [(1.2, 0.5), (0.6, 0)])
 def test_a_cube_that_tumbles_into_the_row_earns_nothing(aimed_at, reward):
     before, after = in_edges((0, 0, 1)), in_edges((0, 0, 1), (1.2, 0, 1))
-    score = begun("row", before).score(before, act("place", 0.5 + 0.05 * aimed_at), NOTHING, after)
+    score = started_task("row", before).score(before, act("place", 0.5 + 0.05 * aimed_at), NOTHING, after)
     assert (score.reward, score.progress) == (reward, 0.5)
 
 
@@ -129,9 +129,9 @@ def test_a_table_that_is_taken_for_hundreds_of_cubes_is_refused():
 @pytest.mark.parametrize("blocks", [2, 3, 6])
 def test_the_number_of_blocks_is_a_setting(blocks):
     tower = cubes(0.04, (0.5, 0, blocks, 0))
-    assert begun("stack", tower, task__blocks=blocks).verdict(tower).completed
-    assert begun("stack", tower, task__blocks=5).verdict(tower).completed == (blocks >= 5)
-    assert begun("unstack", tower, task__blocks=blocks).read(tower).progress == 1 / blocks
+    assert started_task("stack", tower, task__blocks=blocks).verdict(tower).completed
+    assert started_task("stack", tower, task__blocks=5).verdict(tower).completed == (blocks >= 5)
+    assert started_task("unstack", tower, task__blocks=blocks).read(tower).progress == 1 / blocks
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -154,7 +154,7 @@ def test_clearing_a_colour_rewards_only_that_colour_and_ends_when_it_is_gone():
     both, blue_only, red_only = table((0.4, 0, 0.05), (0.6, 0, 0.05)), table((0.6, 0, 0.05)), table((0.4, 0, 0.05))
     for heightmap in (both, blue_only):
         heightmap.color[:, 112:][heightmap.height_m[:, 112:] > 0] = (20, 60, 150)
-    task = begun("clear", both, task__colors="red")
+    task = started_task("clear", both, task__colors="red")
     wrong = task.score(both, act("grasp", 0.6), Outcome(grasped=True), red_only)
     right = task.score(both, act("grasp", 0.4), Outcome(grasped=True), blue_only)
     assert (wrong.reward, wrong.finished, right.reward, right.finished) == (0, False, 1, True)
@@ -163,7 +163,7 @@ def test_clearing_a_colour_rewards_only_that_colour_and_ends_when_it_is_gone():
 
 def test_clearing_rewards_lifts_and_not_pushes_over_the_edge():
     both, one, none = table((0.5, 0.18, 0.05), (0.5, 0, 0.05)), table((0.5, 0.18, 0.05)), table()
-    task = begun("clear", both)
+    task = started_task("clear", both)
     assert task.score(both, act("push", 0.45), NOTHING, table((0.5, 0.18, 0.05), (0.58, 0, 0.05))).reward == 0.1
     assert task.score(both, act("grasp"), Outcome(grasped=True), one).reward == 1
     last = task.score(one, act("push", 0.5, 0.13, math.pi / 2), NOTHING, none)
