@@ -1,19 +1,19 @@
-"""The simulated cell as Gymnasium environments. Importing this registers them.
+"""The simulated workcell as Gymnasium environments. Importing this package registers them.
 
-Each of `IDS` takes `settings`, as a mapping of names to values. Those of the closed-loop skills also take `draft`.
-The games among bouncing shapes take `side_px`.
+Each environment in `IDS` takes `settings`, a mapping of setting names to values. Those of the closed-loop skills also
+take `draft`, for a faster simulation with privileged state. The 2-D arena games take `side_px`.
 """
 
 import gymnasium
 
 from ros_rl.core.learning_settings import TASKS
 
-_PROBLEMS = ("Reach", "PushToGoal", "PushOnHeightmap", "Pick", "Bowl", "BowlSkills", "Search")
-IDS = [f"ros_rl/{name}-v0" for name in (*map(str.capitalize, TASKS), *_PROBLEMS)]
+_SKILL_ENVS = ("Reach", "PushToGoal", "PushOnHeightmap", "Pick", "Bowl", "BowlSkills", "Search")
+IDS = [f"ros_rl/{name}-v0" for name in (*map(str.capitalize, TASKS), *_SKILL_ENVS)]
 
 for _task in TASKS:
     gymnasium.register(f"ros_rl/{_task.capitalize()}-v0", "ros_rl.envs.tasks:TaskEnv", kwargs={"task": _task})
-for _name in _PROBLEMS:
+for _name in _SKILL_ENVS:
     gymnasium.register(f"ros_rl/{_name}-v0", "ros_rl.skills.envs:skill_env", kwargs={"name": _name})
 for _name in ("Goal", "Forage", "Shooter"):
     gymnasium.register(f"ros_rl/Arena{_name}-v0", f"ros_rl.foresight.arena_envs:{_name}", max_episode_steps=200)

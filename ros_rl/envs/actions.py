@@ -1,4 +1,4 @@
-"""Checks an action against its environment's action space."""
+"""Validation of an action against its environment's action space."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""An environment in a process of its own."""
+"""Running an environment in a subprocess."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,55 +13,56 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.learning.agent import Env
 
 
-class _Boxed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """So that the vector environment hands an `info` on as it is."""
+class _BoxInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Wraps each `info` in an opaque object, so that the vector environment passes it on unchanged."""
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, terminated, truncated, {"boxed": SimpleNamespace(info=info)}
 
 
-class Worker(gymnasium.Env[Any, Any]):
-    """`begin_step` lets it work while others are told their actions; `step` then only waits."""
+class SubprocessEnv(gymnasium.Env[Any, Any]):
+    """An environment that runs in a subprocess. Call `begin_step` on several, then `step`, to run them in parallel."""
 
     def __init__(self, make_env: Callable[[], Env]) -> None:
-        self._envs = AsyncVectorEnv([lambda: _Boxed(make_env())], autoreset_mode=AutoresetMode.DISABLED)
-        self.observation_space, self.action_space = self._envs.single_observation_space, self._envs.single_action_space
-        self._begun = False
+        self._envs = AsyncVectorEnv([lambda: _BoxInfo(make_env())], autoreset_mode=AutoresetMode.DISABLED)
+        self.observation_space = self._envs.single_observation_space
+        self.action_space = self._envs.single_action_space
+        self._step_pending = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        with _alive():
-            return self._only(self._envs.reset(seed=seed, options=options)[0]), {}
+        """Reset the environment. Its reset `info` is not passed on."""
+        with _report_dead_process():
+            return self._unbatch(self._envs.reset(seed=seed, options=options)[0]), {}
 
     def begin_step(self, action: Any) -> None:
-        with _alive():
-            self._envs.step_async(concatenate(self.action_space, [action], create_empty_array(self.action_space, 1)))  # type: ignore[arg-type]
-        self._begun = True
+        """Send the action to the subprocess, and return without waiting."""
+        actions = concatenate(self.action_space, [action], create_empty_array(self.action_space, 1))
+        with _report_dead_process():
+            self._envs.step_async(actions)  # type: ignore[arg-type]
+        self._step_pending = True
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not self._begun:
+        """Wait for the step's result. The action is ignored if `begin_step` has already sent one."""
+        if not self._step_pending:
             self.begin_step(action)
-        self._begun = False
-        with _alive():
+        self._step_pending = False
+        with _report_dead_process():
             observations, rewards, terminated, truncated, infos = self._envs.step_wait()
-        return (
-            self._only(observations),
-            float(rewards[0]),
-            bool(terminated[0]),
-            bool(truncated[0]),
-            infos["boxed"][0].info,
-        )
+        info = infos["boxed"][0].info
+        return self._unbatch(observations), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def close(self) -> None:
+        """Terminate the subprocess."""
         self._envs.close(terminate=True)
 
-    def _only(self, observations: Any) -> Any:
+    def _unbatch(self, observations: Any) -> Any:
         return next(iterate(self._envs.observation_space, observations))
 
 
 @contextmanager
-def _alive() -> Iterator[None]:
+def _report_dead_process() -> Iterator[None]:
     try:
         yield
     except (EOFError, ConnectionError):
-        raise RosRlError("An environment's process has died. What was saved is kept; start again.") from None
+        raise RosRlError("An environment's process has died. Saved progress is kept; repeat the command.") from None

@@ -1,1 +1,1 @@
-"""One DQN and one PPO, for any Gymnasium environment, and what they share with the other learners."""
+"""DQN and PPO for any Gymnasium environment, and the optimiser, encoders and buffers that other learners share."""

@@ -1,4 +1,4 @@
-"""A network with all that it takes to act on an environment's observations, and its file."""
+"""A DQN or PPO agent: its network, its observation and action spaces, and its file format."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -14,41 +14,62 @@ from ros_rl.core.agent_settings import AgentSettings
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.learning.encoders import FrozenEncoder, Fusion
+from ros_rl.learning.encoders import FrozenEncoder, ObservationEncoder
 from ros_rl.learning.networks import ActorCritic, QNetwork
-from ros_rl.learning.spaces import Actions, Input, inputs_of
+from ros_rl.learning.spaces import Actions, InputSpec, inputs_of
 from ros_rl.learning.weights import arrays_of, seeded, tensors_of
 from ros_rl.store.run import AGENT
 from ros_rl.store.tensor_files import TensorFormat
 
 Env = gymnasium.Env[Any, Any]
-Actor = Callable[[Any], Any]  # from an observation to an action, for the length of one episode
+Actor = Callable[[Any], Any]  # Maps an observation to an action. It may keep state, so it serves one episode.
 FORMAT = TensorFormat("agent", "ros_rl agent", "ros-rl train --env")
 
 
 @dataclass(frozen=True)
 class SpaceSpec:
-    """What an agent was trained on."""
+    """The observation and action spaces that an agent was trained on.
+
+    Attributes:
+        env: The Gymnasium id of the environment.
+        inputs: One entry for each leaf of the observation space.
+        actions: The action space.
+    """
 
     env: str
-    inputs: list[Input]
+    inputs: list[InputSpec]
     actions: Actions
 
     def check_fits(self, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], use: str) -> None:
+        """Raise RosRlError unless the spaces equal the trained ones. `use` names their owner in the message."""
         if (inputs_of(observations), Actions.of(actions)) != (self.inputs, self.actions):
+            spaces = " ".join(f"{observations!s:.200} and {actions!s:.200}".split())
             raise RosRlError(
-                f"The agent was trained on '{self.env}', whose observations or actions are not those of {use}. "
-                "Train one for it, with the same settings."
+                f"The agent was trained on '{self.env}', whose observations or actions are not those of {use} "
+                f"({spaces}). Train an agent for it, with the same settings."
             )
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any]) -> Self:
-        facts = facts | {"inputs": [Input(**each) for each in facts["inputs"]], "actions": Actions(**facts["actions"])}
-        return cls(**{name: fact for name, fact in facts.items() if name != "command"})
+    def from_facts(cls, metadata: dict[str, Any]) -> Self:
+        """Rebuild the configuration from the metadata of a model file."""
+        fields = {name: value for name, value in metadata.items() if name != "command"}
+        fields["inputs"] = [InputSpec(**each) for each in metadata["inputs"]]
+        fields["actions"] = Actions(**metadata["actions"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True)
 class AgentConfig(SpaceSpec):
+    """Everything that is needed to rebuild an agent's network. It is stored in the agent's file.
+
+    Attributes:
+        algorithm: `dqn` or `ppo`.
+        width: Units in each hidden layer.
+        normalize: Whether vector inputs are standardised by running statistics.
+        recurrent: Whether the actor and the critic each have a GRU (PPO only).
+        encoder: Path of the weights of a frozen ResNet-18 that embeds images; empty to learn an encoder.
+    """
+
     algorithm: str
     width: int
     normalize: bool
@@ -57,62 +78,74 @@ class AgentConfig(SpaceSpec):
 
     @classmethod
     def of(cls, env: Env, settings: Settings) -> "AgentConfig":
-        agent, spaces = settings.agent, (inputs_of(env.observation_space), Actions.of(env.action_space))
+        """Return the configuration that the settings ask for in this environment."""
+        agent = settings.agent
+        specs = inputs_of(env.observation_space), Actions.of(env.action_space)
         recurrent = settings.ppo.recurrent and agent.algorithm == "ppo"
-        return cls(agent.env, *spaces, agent.algorithm, agent.width, agent.normalize, recurrent, agent.encoder)
+        return cls(agent.env, *specs, agent.algorithm, agent.width, agent.normalize, recurrent, agent.encoder)
 
 
 class Agent:
+    """A Q-network or an actor-critic, with the preprocessing that it needs to act on raw observations."""
+
     network: QNetwork | ActorCritic
 
-    def __init__(self, design: AgentConfig, seed: int = 0) -> None:
-        self.design = design
-        self._embed = FrozenEncoder(Path(design.encoder).expanduser()) if design.encoder else None
+    def __init__(self, config: AgentConfig, seed: int = 0) -> None:
+        self.config = config
+        self._frozen_encoder = FrozenEncoder(Path(config.encoder).expanduser()) if config.encoder else None
         with seeded(seed):
-            fusions = [Fusion(design.inputs, design.normalize, bool(self._embed)) for _ in range(2)]
-            if design.algorithm == "dqn":
-                self.network = QNetwork(fusions[0], design.width, design.actions.choices)
+            encoders = [
+                ObservationEncoder(config.inputs, config.normalize, bool(self._frozen_encoder)) for _ in range(2)
+            ]
+            if config.algorithm == "dqn":
+                self.network = QNetwork(encoders[0], config.width, config.actions.choices)
             else:
-                self.network = ActorCritic(fusions, design.width, design.actions, design.recurrent)
+                self.network = ActorCritic(encoders, config.width, config.actions, config.recurrent)
 
     def read(self, observation: Any) -> list[Array]:
-        return [
-            self._embed(each.read(observation)) if self._embed and each.kind == "image" else each.read(observation)
-            for each in self.design.inputs
-        ]
+        """Convert an observation to one array for each input. A frozen encoder replaces images by embeddings."""
+        arrays = []
+        for spec in self.config.inputs:
+            array = spec.read(observation)
+            arrays.append(self._frozen_encoder(array) if self._frozen_encoder and spec.kind == "image" else array)
+        return arrays
 
     def actor(self) -> Actor:
-        """Takes the best action. Each has a memory of its own, so nothing is carried from one episode to the next."""
-        network, actions, memory = self.network, self.design.actions, torch.zeros(1, self.design.width)
+        """Return a greedy policy for one episode. Each has its own recurrent state, which starts at zero."""
+        network = self.network
+        actions = self.config.actions
+        hidden = torch.zeros(1, self.config.width)
 
         @torch.inference_mode()
         def act(observation: Any) -> Any:
-            nonlocal memory
-            inputs = batched([self.read(observation)])
+            nonlocal hidden
+            inputs = stack_inputs([self.read(observation)])
             if isinstance(network, QNetwork):
                 return actions.from_choice(int(network(inputs).argmax()))
-            outputs, memory = network.actor(inputs, memory)
-            return actions.from_factors(network.draw(outputs, None)[0].numpy())
+            outputs, hidden = network.actor(inputs, hidden)
+            return actions.from_factors(network.sample(outputs, None)[0].numpy())
 
         return act
 
     def to_bytes(self, command: str) -> bytes:
-        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self.design)})
+        """Serialise the agent as a safetensors file that records the command which trained it."""
+        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self.config)})
 
     @classmethod
     def load(cls, path: Path, encoder: str = "") -> "Agent":
-        """From its file or its run's folder. `encoder` says where a frozen one is now, if it has moved."""
+        """Load an agent from its file or its run folder. `encoder` overrides the stored path of a frozen encoder."""
         path = path / AGENT if path.is_dir() else path
-        tensors, facts = FORMAT.read(path)
+        tensors, metadata = FORMAT.read(path)
         try:
-            facts["encoder"] = facts["encoder"] and (encoder or facts["encoder"])
-            AgentSettings(algorithm=facts["algorithm"], width=facts["width"])  # which checks them
-            agent = cls(AgentConfig.from_facts(facts))
+            metadata["encoder"] = metadata["encoder"] and (encoder or metadata["encoder"])
+            AgentSettings(algorithm=metadata["algorithm"], width=metadata["width"])  # Validates both values.
+            agent = cls(AgentConfig.from_facts(metadata))
             agent.network.load_state_dict(tensors_of(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise FORMAT.damaged(path) from None
         return agent
 
 
-def batched(rows: Sequence[Sequence[Array]]) -> list[Tensor]:
-    return [torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)]
+def stack_inputs(observations: Sequence[Sequence[Array]]) -> list[Tensor]:
+    """Stack preprocessed observations into one tensor for each input, with the batch along the first axis."""
+    return [torch.from_numpy(np.array(column)) for column in zip(*observations, strict=True)]

@@ -1,4 +1,4 @@
-"""Keeping the steps of an episode."""
+"""Recording the observations, actions and rewards of an episode."""
 
 from typing import Any
 
@@ -9,42 +9,52 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.records import EpisodeData
 from ros_rl.learning.spaces import inputs_of
 
-ACTION, REWARD, TERMINATED = "action", "reward", "terminated"
+# Signal names. Those of the observation come from `InputSpec.name`.
+ACTION = "action"
+REWARD = "reward"
+TERMINATED = "terminated"
 
 
 class EpisodeBuffer:
-    """An episode so far. A row holds what was seen, the action taken then, and what that paid and whether it ended."""
+    """Accumulates one episode. Row t holds an observation, the action taken on it, its reward and its termination."""
 
-    def __init__(self, observations: gymnasium.Space[Any], first: Any) -> None:
-        self._inputs, self._steps = inputs_of(observations), list[tuple[Array, float, bool]]()
-        self._seen = [[each.read(first)] for each in self._inputs]
+    def __init__(self, observation_space: gymnasium.Space[Any], first_observation: Any) -> None:
+        self._inputs = inputs_of(observation_space)
+        self._steps = list[tuple[Array, float, bool]]()
+        self._observations = [[spec.read(first_observation)] for spec in self._inputs]
 
-    def add(self, action: Any, reward: float, after: Any, terminated: bool) -> None:
+    def add(self, action: Any, reward: float, observation: Any, terminated: bool) -> None:
+        """Append one step: the action, its reward, the next observation, and whether the episode terminated."""
         self._steps.append((np.array(action, np.float32).ravel(), reward, terminated))
-        for each, rows in zip(self._inputs, self._seen, strict=True):
-            rows.append(each.read(after))
+        for spec, rows in zip(self._inputs, self._observations, strict=True):
+            rows.append(spec.read(observation))
 
-    def track(self) -> EpisodeData:
-        """Its last row has no action. It is empty if none was taken."""
+    def episode_data(self) -> EpisodeData:
+        """Return the signals so far, or an empty dict if no action was taken.
+
+        The last row holds the final observation, with NaN for its action, reward and termination.
+        """
         if not self._steps:
             return {}
-        track = {each.name: np.array(rows) for each, rows in zip(self._inputs, self._seen, strict=True)}
+        signals = {spec.name: np.array(rows) for spec, rows in zip(self._inputs, self._observations, strict=True)}
         for name, column in zip((ACTION, REWARD, TERMINATED), zip(*self._steps, strict=True), strict=True):
-            track[name] = np.array([*column, np.full_like(column[0], np.nan, np.float32)], np.float32)
-        return track
+            signals[name] = np.array([*column, np.full_like(column[0], np.nan, np.float32)], np.float32)
+        return signals
 
 
 class RecordEpisode(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Puts each episode's track into its last `info`."""
+    """Puts each episode's signals into the `info` of its last step, under `episode_data`."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset the environment, and begin a new recording."""
         observation, info = self.env.reset(seed=seed, options=options)
-        self._trail = EpisodeBuffer(self.observation_space, observation)
+        self._buffer = EpisodeBuffer(self.observation_space, observation)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        after, reward, terminated, truncated, info = self.env.step(action)
-        self._trail.add(action, float(reward), after, terminated)
+        """Step the environment, and record the step."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._buffer.add(action, float(reward), observation, terminated)
         if terminated or truncated:
-            info = info | {"track": self._trail.track()}
-        return after, reward, terminated, truncated, info
+            info = info | {"episode_data": self._buffer.episode_data()}
+        return observation, reward, terminated, truncated, info

@@ -12,7 +12,7 @@ from ros_rl.learning.weights import arrays_of, tensors_of
 from ros_rl.store.checkpoint import Snapshot
 
 _WARMUP_FRACTION = 0.03
-_MIN_SCALE = 0.02
+_MIN_LR_SCALE = 0.02
 
 
 class Optimizer:
@@ -55,7 +55,11 @@ class Optimizer:
     def state_tensors(self) -> dict[str, Array]:
         """Return the moments and step counts, keyed `optimizer.INDEX.NAME`."""
         state = self._optimizer.state_dict()["state"]
-        return {f"optimizer.{at}.{name}": each.cpu().numpy() for at in state for name, each in state[at].items()}
+        return {
+            f"optimizer.{index}.{name}": tensor.cpu().numpy()
+            for index, tensors in state.items()
+            for name, tensor in tensors.items()
+        }
 
     def load_state(self, tensors: Mapping[str, Array]) -> None:
         """Restore `state_tensors`, which are keyed `INDEX.NAME` here."""
@@ -75,7 +79,8 @@ class NetworkOptimizer(Optimizer):
     def __init__(self, network: nn.Module, rate: float, rate_name: str, snapshot: Snapshot | None = None) -> None:
         """`rate_name` is the setting that gave the learning rate. A snapshot restores the network too."""
         super().__init__(torch.optim.Adam(network.parameters(), rate, eps=1e-5, fused=True), network.parameters())
-        self._network, self._rate_name = network, rate_name
+        self._network = network
+        self._rate_name = rate_name
         if snapshot:
             network.load_state_dict(tensors_of(snapshot.part("network.")))
             self.load_state(snapshot.part("optimizer."))
@@ -106,4 +111,4 @@ class NetworkOptimizer(Optimizer):
 def warmup_linear_decay(update: int, updates: int) -> float:
     """Return the learning rate's scale at an update: it rises over the first 3 %, and then falls linearly."""
     done = (update + 1) / updates
-    return min(done / _WARMUP_FRACTION, max(1 - done, _MIN_SCALE))
+    return min(done / _WARMUP_FRACTION, max(1 - done, _MIN_LR_SCALE))

@@ -1,11 +1,9 @@
-"""Playing an environment, and keeping count of its episodes."""
+"""Running episodes in an environment."""
 
 import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Episode
@@ -14,41 +12,50 @@ from ros_rl.learning.agent import Actor, Env
 OnEpisode = Callable[[Episode], None]
 
 
-def training_seed(rng: np.random.Generator) -> int:
-    """Even, since evaluation's are odd."""
-    return 2 * int(rng.integers(2**30))
-
-
 class RolloutRunner:
-    """Begins each episode itself. Of an `info` it heeds `reward_terms`; at the end `is_success`, `paths_m`, `track`."""
+    """Steps an environment, resets it after each episode, and reports finished episodes to `on_episode`.
+
+    It reads `reward_terms` from the `info` of every step, and `is_success`, `paths_m` and `episode_data` from the last.
+
+    Attributes:
+        observation: The observation to act on next.
+    """
 
     _steps: int
-    _reward: float
-    _terms: Counter[str]
+    _return: float
+    _reward_terms: Counter[str]
 
     def __init__(self, env: Env, seed: int, on_episode: OnEpisode) -> None:
-        self.env, self._on_episode = env, on_episode
-        self._begin(seed)
+        self.env = env
+        self._on_episode = on_episode
+        self._reset(seed)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """As the environment's. After an episode's last step, `observation` is already the next one's first."""
+        """Return the result of `env.step`. After an episode's last step, `observation` is the next episode's first."""
         after, reward, terminated, truncated, info = self.env.step(action)
         if not math.isfinite(reward := float(reward)):
-            raise RosRlError(f"The environment gave a reward of {reward}. Mend it; what was saved is kept.")
-        self.observation, self._steps, self._reward = after, self._steps + 1, self._reward + reward
+            raise RosRlError(
+                f"The environment returned a reward of {reward}. Make its rewards finite; saved progress is kept."
+            )
+        self.observation = after
+        self._steps += 1
+        self._return += reward
         if "reward_terms" in info:
-            self._terms.update(info["reward_terms"])
+            self._reward_terms.update(info["reward_terms"])
         if terminated or truncated:
             success = bool(info["is_success"]) if "is_success" in info else None
-            terms = {str(name): float(total) for name, total in self._terms.items()}
-            kept = info.get("paths_m", {}), info.get("track", {})
-            self._on_episode(Episode(self._steps, self._reward, success, terms, *kept))
-            self._begin(None)
+            terms = {str(name): float(total) for name, total in self._reward_terms.items()}
+            paths_m = info.get("paths_m", {})
+            signals = info.get("episode_data", {})
+            self._on_episode(Episode(self._steps, self._return, success, terms, paths_m, signals))
+            self._reset(None)
         return after, reward, bool(terminated), bool(truncated), info
 
-    def _begin(self, seed: int | None) -> None:
+    def _reset(self, seed: int | None) -> None:
         self.observation, _ = self.env.reset(seed=seed)
-        self._steps, self._reward, self._terms = 0, 0.0, Counter[str]()
+        self._steps = 0
+        self._return = 0.0
+        self._reward_terms = Counter[str]()
 
 
 def play(
@@ -59,13 +66,16 @@ def play(
     on_progress: OnEpisode | None = None,
     least_steps: int = 0,
 ) -> list[Episode]:
-    """Whole episodes, with no learning: that many, and more until they have `least_steps` in all."""
+    """Run whole episodes without learning: `count` of them, and more until they have `least_steps` steps in all.
+
+    `new_actor` is called once for each episode, and `seed` seeds the first reset.
+    """
     episodes: list[Episode] = []
-    player = RolloutRunner(env, seed, episodes.append)
+    runner = RolloutRunner(env, seed, episodes.append)
     while (done := len(episodes)) < count or least_steps > 0:
         act = new_actor()
         while len(episodes) == done:
-            player.step(act(player.observation))
+            runner.step(act(runner.observation))
         least_steps -= episodes[-1].steps
         if on_progress:
             on_progress(episodes[-1])

@@ -1,4 +1,4 @@
-"""Sequence replay: stretches of episodes, with all their signals on one time axis."""
+"""A replay buffer of fixed-length sequences from episodes, with all their signals on one time axis."""
 
 import itertools
 from collections import deque
@@ -20,14 +20,20 @@ _MAX_BYTES = 2 * 10**9
 
 @dataclass(frozen=True, eq=False)
 class SequenceBatch:
-    """A batch. Each array is (chains, times, ...), and a time that is not `inside` its episode repeats the nearest."""
+    """A batch of sequences.
+
+    Attributes:
+        signals: Arrays of shape (batch, time, ...). A time step outside its episode repeats the nearest one inside.
+        inside: Boolean (batch, time): whether each time step lies inside its episode.
+        now: The index of the present on the time axis.
+    """
 
     signals: dict[str, Array]
     inside: Array
-    now: int  # its place among the times
+    now: int
 
     def read(self, name: str) -> tuple[Tensor, Tensor]:
-        """Numbers, with bytes as shares of 255 and 0 for no reading; and where they are true readings."""
+        """Return a signal's values and a mask of the valid ones. uint8 is scaled to [0, 1], and NaN becomes 0."""
         values = torch.from_numpy(self.signals[name])
         inside = torch.from_numpy(self.inside).reshape(*self.inside.shape, *[1] * (values.ndim - 2))
         valid = values.isfinite() & inside
@@ -35,86 +41,111 @@ class SequenceBatch:
 
 
 class SequenceReplayBuffer:
-    """The latest whole episodes that fit. With `whole`, no chain's history begins before its episode."""
+    """Holds the most recent whole episodes, and samples sequences that never cross from one to another.
 
-    def __init__(self, before: int, after: int, capacity: int = 10**8, whole: bool = False) -> None:
-        self._times, self._capacity, self._first = np.arange(-before, after + 1), capacity, before * whole
-        self.tracks, self._rows, self._bytes = deque[EpisodeData](), 0, 0
+    Args:
+        before: Time steps of history before the present.
+        after: Time steps after the present.
+        capacity: The maximum number of rows. The newest episode is kept even if it is longer.
+        full_history: Whether to leave out sequences whose history would begin before their episode.
+    """
+
+    def __init__(self, before: int, after: int, capacity: int = 10**8, full_history: bool = False) -> None:
+        self._offsets = np.arange(-before, after + 1)
+        self._capacity = capacity
+        self._min_history = before if full_history else 0
+        self.episodes = deque[EpisodeData]()
+        self._rows = 0
+        self._bytes = 0
         self._joined: tuple[EpisodeData, Array] | None = None
 
     def __len__(self) -> int:
-        """How many different chains there are."""
-        return sum(max(_rows(track) - 1 - self._first, 0) for track in self.tracks)
+        """Return the number of distinct sequences."""
+        return sum(max(_row_count(episode) - 1 - self._min_history, 0) for episode in self.episodes)
 
-    def add(self, track: EpisodeData) -> None:
-        if self.tracks and layout_of(track) != layout_of(self.tracks[0]):
+    def add(self, episode: EpisodeData) -> None:
+        """Append an episode, and drop the oldest ones that no longer fit."""
+        if self.episodes and layout_of(episode) != layout_of(self.episodes[0]):
             raise RosRlError(
-                f"One episode holds {layout_of(self.tracks[0])}, and another {layout_of(track)}. Use those of one kind."
+                f"One episode has the signals {layout_of(self.episodes[0])}, but another has {layout_of(episode)}. "
+                "Use episodes of one kind."
             )
-        self.tracks.append(track)
-        self._count(track, 1)
-        while self._rows > self._capacity and len(self.tracks) > 1:
-            self._count(self.tracks.popleft(), -1)
+        self.episodes.append(episode)
+        self._update_totals(episode, 1)
+        while self._rows > self._capacity and len(self.episodes) > 1:
+            self._update_totals(self.episodes.popleft(), -1)
         if self._bytes > _MAX_BYTES:
             raise RosRlError(
-                f"Replay is over its {_MAX_BYTES // 10**9} GB at {self._rows:,} steps. Name fewer sources, shrink the "
-                "images with wrappers.side_px, or lower lookahead.capacity."
+                f"The replay buffer exceeds its {_MAX_BYTES // 10**9} GB at {self._rows:,} steps. Use fewer sources, "
+                "shrink the images with wrappers.side_px, or lower lookahead.capacity."
             )
 
     def sample(self, count: int, rng: np.random.Generator) -> SequenceBatch:
-        return self.chosen(rng.integers(len(self._join()[1]), size=count))
+        """Draw `count` sequences uniformly, with replacement."""
+        return self.gather(rng.integers(len(self._join()[1]), size=count))
 
-    def sweep(self, size: int, most: int = 10**9) -> Iterator[SequenceBatch]:
-        """All in batches; or that many, evenly spread."""
-        numbers = np.linspace(0, len(self) - 1, min(len(self), most)).round().astype(int)
-        return (self.chosen(numbers[at : at + size]) for at in range(0, len(numbers), size))
+    def iter_batches(self, batch_size: int, max_sequences: int = 10**9) -> Iterator[SequenceBatch]:
+        """Yield all sequences in order, in batches; or, if there are more, `max_sequences` evenly spaced ones."""
+        indices = np.linspace(0, len(self) - 1, min(len(self), max_sequences)).round().astype(int)
+        return (self.gather(indices[start : start + batch_size]) for start in range(0, len(indices), batch_size))
 
-    def chosen(self, numbers: Array) -> SequenceBatch:
+    def gather(self, indices: Array) -> SequenceBatch:
+        """Return the sequences with these indices, which run from 0 to `len(self) - 1`."""
         columns, spans = self._join()
-        first, now, last = spans[numbers].T[..., None]
-        rows = (now + self._times).clip(first, last)
+        first, now, last = spans[indices].T[..., None]
+        rows = (now + self._offsets).clip(first, last)
         signals = {name: column.take(rows, axis=0) for name, column in columns.items()}
-        return SequenceBatch(signals, rows == now + self._times, -int(self._times[0]))
+        return SequenceBatch(signals, rows == now + self._offsets, -int(self._offsets[0]))
 
-    def _count(self, track: EpisodeData, sign: int) -> None:
-        self._rows, self._joined = self._rows + sign * _rows(track), None
-        self._bytes += sign * sum(each.nbytes for each in track.values())
+    def _update_totals(self, episode: EpisodeData, sign: int) -> None:
+        self._rows += sign * _row_count(episode)
+        self._joined = None
+        self._bytes += sign * sum(each.nbytes for each in episode.values())
 
     def _join(self) -> tuple[EpisodeData, Array]:
-        """Each signal in one array; and for each chain three rows: its episode's first, now, and the last."""
+        """Return each signal as one array, and for each sequence its episode's first, present and last row."""
         if self._joined is None:
-            edges = itertools.pairwise(np.cumsum([0, *map(_rows, self.tracks)]).tolist())
-            spans = [(first, now, end - 1) for first, end in edges for now in range(first + self._first, end - 1)]
-            columns = {name: np.concatenate([track[name] for track in self.tracks]) for name in self.tracks[0]}
+            edges = itertools.pairwise(np.cumsum([0, *map(_row_count, self.episodes)]).tolist())
+            spans = [(first, now, end - 1) for first, end in edges for now in range(first + self._min_history, end - 1)]
+            columns = {name: np.concatenate([episode[name] for episode in self.episodes]) for name in self.episodes[0]}
             self._joined = columns, np.array(spans)
         return self._joined
 
 
-def layout_of(track: EpisodeData) -> str:
-    return ", ".join(f"{name} {list(signal.shape[1:])}" for name, signal in sorted(track.items()))
+def layout_of(episode: EpisodeData) -> str:
+    """Return the names and shapes of an episode's signals, as text that is equal for compatible episodes."""
+    return ", ".join(f"{name} {list(signal.shape[1:])}" for name, signal in sorted(episode.items()))
 
 
-def is_held_out(episode: int, share: float) -> bool:
-    """By its number, so that an episode stays on its side as a run grows. The first is always learned from."""
-    return int((episode + 1) * share) > int(episode * share)
+def is_held_out(episode: int, fraction: float) -> bool:
+    """Return whether an episode belongs to the validation set, which holds `fraction` of them.
+
+    It depends only on the episode's number, so the split is stable as a run grows. Episode 0 is always for training.
+    """
+    return int((episode + 1) * fraction) > int(episode * fraction)
 
 
 def batches(
-    make: Callable[[np.random.Generator], SequenceBatch], seed: int, updates: range, workers: int
+    make_batch: Callable[[np.random.Generator], SequenceBatch], seed: int, updates: range, workers: int
 ) -> Iterator[SequenceBatch]:
-    """One for each update. It depends only on the seed and the update's number, however many threads make them."""
+    """Yield one batch for each update, prepared by `workers` background threads, or by this one if that is 0.
 
-    def made(numbers: Iterable[int]) -> Iterator[SequenceBatch]:
-        return (make(np.random.default_rng([seed, number, 7])) for number in numbers)
+    A batch depends only on the seed and its update's number, so the number of threads does not change it.
+    """
+
+    def generate(numbers: Iterable[int]) -> Iterator[SequenceBatch]:
+        return (make_batch(np.random.default_rng([seed, number, 7])) for number in numbers)
 
     if not workers:
-        yield from made(updates)
+        yield from generate(updates)
         return
     with ExitStack() as stack:
-        loaders = [iter(stack.enter_context(Prefetcher(made(updates[at::workers])))) for at in range(workers)]
-        for _, loader in zip(updates, itertools.cycle(loaders)):
-            yield next(loader)
+        prefetchers = [
+            iter(stack.enter_context(Prefetcher(generate(updates[worker::workers])))) for worker in range(workers)
+        ]
+        for _, prefetcher in zip(updates, itertools.cycle(prefetchers)):
+            yield next(prefetcher)
 
 
-def _rows(track: EpisodeData) -> int:
-    return len(next(iter(track.values())))
+def _row_count(episode: EpisodeData) -> int:
+    return len(next(iter(episode.values())))

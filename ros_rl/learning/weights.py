@@ -1,4 +1,4 @@
-"""A network's weights: drawing them from a seed, and between tensors and the arrays that a file holds."""
+"""Seeding a network's initial weights, and converting weights to and from the arrays that a file holds."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,15 +11,17 @@ from ros_rl.core.arrays import Array
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Fixes PyTorch's draws on the CPU for a while, and leaves the caller's own as they were."""
+    """Seed PyTorch's CPU generator inside the block, and restore the caller's state afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
 
 
 def arrays_of(network: nn.Module, prefix: str = "") -> dict[str, Array]:
+    """Return the network's state dict as NumPy arrays that share its memory, with `prefix` before each name."""
     return {prefix + name: each.numpy() for name, each in network.state_dict().items()}
 
 
 def tensors_of(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    """Return the arrays as tensors that share their memory, for `load_state_dict`."""
     return {name: torch.from_numpy(each) for name, each in arrays.items()}

@@ -1,1 +1,1 @@
-"""The trial loop, and training and evaluation over any cell."""
+"""The trial loop, and training and evaluation in any workcell or Gymnasium environment."""

@@ -14,69 +14,83 @@ from ros_rl.learning.dqn import Dqn
 from ros_rl.learning.learner import AgentLearner
 from ros_rl.learning.ppo import Ppo
 from ros_rl.learning.rollouts import OnEpisode, play
+from ros_rl.learning.seeds import split_seed
 from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.run import DATABASE, PREDICTOR
-from ros_rl.training.environments import Environments, with_view_of
+from ros_rl.training.environments import Environments, with_observation_settings_of
 from ros_rl.training.metrics import EpisodeSummary, summarize_episodes
 from ros_rl.training.session import TrainingSession
 
-_RECENT = 100  # episodes, in a training's figures
+_SUMMARY_EPISODES = 100  # The summary of a training run covers this many of its last episodes.
+_DEFAULT_STEPS = 50_000
 
 
 def tuned(env: str, algorithm: str) -> dict[str, object]:
-    """The settings that suit an environment, where any are known."""
-    known = parse_yaml(Path(__file__).with_name("tuned.yaml").read_text(), "tuned.yaml").get(env, {})
-    return {"agent.env": env, "agent.algorithm": algorithm, "run.actions": 50_000, **known.get(algorithm, {})}
+    """Return the default settings for training an algorithm in an environment, with those that tuned.yaml lists."""
+    by_algorithm = parse_yaml(Path(__file__).with_name("tuned.yaml").read_text(), "tuned.yaml").get(env, {})
+    return {
+        "agent.env": env,
+        "agent.algorithm": algorithm,
+        "run.actions": _DEFAULT_STEPS,
+        **by_algorithm.get(algorithm, {}),
+    }
 
 
 def make_env(settings: Settings, training: bool) -> Env:
+    """Make one environment `agent.env` with all its wrappers. The caller closes it."""
     return Environments(settings, training)()
 
 
 def make_learner(
-    settings: Settings, on_episode: OnEpisode, snapshot: Snapshot | None = None, envs: Environments | None = None
+    settings: Settings, on_episode: OnEpisode, snapshot: Snapshot | None = None, env_factory: Environments | None = None
 ) -> AgentLearner:
-    kind = Dqn if settings.agent.algorithm == "dqn" else Ppo
-    return kind(envs or Environments(settings, True), settings, on_episode, snapshot)
+    """Return the DQN or PPO learner that `agent.algorithm` names, resumed from the snapshot if there is one."""
+    learner_class = Dqn if settings.agent.algorithm == "dqn" else Ppo
+    return learner_class(env_factory or Environments(settings, True), settings, on_episode, snapshot)
 
 
 def train_agent(
-    settings: Settings, command: str = "", on_progress: ProgressCallback = lambda news: None
+    settings: Settings, command: str = "", on_progress: ProgressCallback = lambda message: None
 ) -> EpisodeSummary:
-    """Begins or resumes the run in `run.folder`, until it has `run.actions` steps. Sums up its last episodes."""
-    settings, fresh = settings.updated({"run.mode": "train"}), list[Episode]()
+    """Begin or resume the run in `run.folder`, train to `run.actions` steps, and summarise its last episodes."""
+    settings = settings.updated({"run.mode": "train"})
+    new_episodes = list[Episode]()
     if not settings.run.actions:
-        raise RosRlError("Training needs a number of steps to end at. Ask for 1 or more.")
-    with Environments(settings, True, Path(settings.run.folder).expanduser(), on_progress) as envs:
-        design = Agent(AgentConfig.of(envs(), settings)).design  # refused before a folder is made
+        raise RosRlError("Training needs a step limit, but run.actions is 0. Ask for 1 or more.")
+    with Environments(settings, True, Path(settings.run.folder).expanduser(), on_progress) as env_factory:
+        # Building the agent refuses a bad configuration before a folder is made for the run.
+        config = Agent(AgentConfig.of(env_factory(), settings)).config
         with TrainingSession(settings, command) as run:
-            snapshot = run.resume_agent(design, lambda path: Agent.load(path, settings.agent.encoder).design)
-            learner = make_learner(settings, fresh.append, snapshot, envs)
+            snapshot = run.resume_agent(config, lambda path: Agent.load(path, settings.agent.encoder).config)
+            learner = make_learner(settings, new_episodes.append, snapshot, env_factory)
             while learner.steps < settings.run.actions:
                 learner.learn(min(learner.steps + settings.agent.save_steps, settings.run.actions))
                 run.store_agent(learner.agent.to_bytes(command))
-                if envs.imagination:
-                    write_atomically(run.folder / PREDICTOR, envs.imagination.to_bytes(command))
-                run.record_episodes(fresh)
-                run.store_snapshot(learner.snapshot(), {"steps": learner.steps, **learner.figures})
-                on_progress(f"{learner.steps} steps. Lately, {summarize_episodes(settings.agent.env, fresh)}")
-                fresh.clear()
-            return summarize_episodes(settings.agent.env, run.episodes()[-_RECENT:])
+                if env_factory.imagination:
+                    write_atomically(run.folder / PREDICTOR, env_factory.imagination.to_bytes(command))
+                run.record_episodes(new_episodes)
+                run.store_snapshot(learner.snapshot(), {"steps": learner.steps, **learner.metrics})
+                summary = summarize_episodes(settings.agent.env, new_episodes)
+                on_progress(f"{learner.steps} steps. Since the last save, {summary}")
+                new_episodes.clear()
+            return summarize_episodes(settings.agent.env, run.episodes()[-_SUMMARY_EPISODES:])
 
 
 def evaluate_agent(settings: Settings, on_progress: OnEpisode | None = None) -> list[Episode]:
-    """`run.trials` episodes of `run.policy`, which takes its best action or its best plan; or of `random`."""
-    seed, path = 2 * settings.run.seed + 1, Path(settings.run.policy).expanduser()
+    """Run `run.trials` episodes of `run.policy`: a trained agent or planner, which acts greedily, or `random`."""
+    seed = split_seed(settings.run.seed, training=False)
+    path = Path(settings.run.policy).expanduser()
     folder = path if (path / DATABASE).is_file() else None
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
-    with Environments(with_view_of(folder, settings) if folder else settings, False, folder) as envs:
-        (env := envs()).action_space.seed(seed)
-        return play(env, _actors(env, path, settings), settings.run.trials, seed, on_progress)
+    env_settings = with_observation_settings_of(folder, settings) if folder else settings
+    with Environments(env_settings, False, folder) as env_factory:
+        env = env_factory()
+        env.action_space.seed(seed)
+        return play(env, _actor_factory(env, path, settings), settings.run.trials, seed, on_progress)
 
 
-def _actors(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
-    use = f"'{settings.agent.env}'"
+def _actor_factory(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
     if settings.run.policy == "random":
         return lambda: lambda _: env.action_space.sample()
     if not path.exists():
@@ -84,5 +98,6 @@ def _actors(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
     planner: Callable[[], Actor] | None = plugin("look-ahead agent")(path, env, settings)
     if planner:
         return planner
-    (agent := Agent.load(path, settings.agent.encoder)).design.check_fits(env.observation_space, env.action_space, use)
+    agent = Agent.load(path, settings.agent.encoder)
+    agent.config.check_fits(env.observation_space, env.action_space, f"'{settings.agent.env}'")
     return agent.actor

@@ -1,4 +1,4 @@
-"""What an evaluation in the simulator measures beside the success rates: safety, truthfulness and pace."""
+"""The metrics of a simulated evaluation beyond the success rate: collisions, false completions and throughput."""
 
 import re
 from collections import Counter
@@ -13,22 +13,44 @@ from ros_rl.training.metrics import Summary, summarize
 
 @dataclass(frozen=True)
 class TrialMeasurements:
-    collision: str = ""  # the first one, in words
+    """What the simulator measured during one trial.
+
+    Attributes:
+        collision: A description of the first collision; empty if there was none.
+        peak_force_n: The largest contact force.
+        objects: The number of objects that were to be cleared or built with.
+        duration_s: The time of the arm's motions, the waits for camera frames and the policy's decisions.
+    """
+
+    collision: str = ""
     peak_force_n: float = 0.0
-    objects: int = 0  # that were to be cleared or built with
-    duration_s: float = 0.0  # of the arm's motions, the waits for frames and the decisions
+    objects: int = 0
+    duration_s: float = 0.0
 
 
 @dataclass(frozen=True)
 class Evaluation(Summary):
-    collisions: int = 0  # trials with at least one
+    """A `Summary` with the safety and throughput metrics of an evaluation.
+
+    Attributes:
+        collisions: Trials with at least one collision.
+        peak_force_n: The largest contact force of any trial.
+        safety_stops: Trials that a safety stop ended.
+        refusals: The number of actions that were refused or cut short, by reason.
+        false_completions: Trials that the camera reported as complete, but the ground truth did not.
+        objects: Objects that were to be cleared or built with, over all trials.
+        objects_lifted: Objects that were cleared.
+        picks_per_hour: Cleared objects per hour. It depends on this computer's speed, so `==` ignores it.
+    """
+
+    collisions: int = 0
     peak_force_n: float = 0.0
     safety_stops: int = 0
-    refusals: dict[str, int] = field(default_factory=dict)  # actions that were refused or cut short, by reason
-    false_completions: int = 0  # trials that only the camera called complete
+    refusals: dict[str, int] = field(default_factory=dict)
+    false_completions: int = 0
     objects: int = 0
     objects_lifted: int = 0
-    picks_per_hour: float = field(default=0.0, compare=False)  # it depends on this computer's speed
+    picks_per_hour: float = field(default=0.0, compare=False)
 
     def __str__(self) -> str:
         safety = (
@@ -40,7 +62,7 @@ class Evaluation(Summary):
 
 
 def with_collision(trial: Trial, measured: TrialMeasurements) -> Trial:
-    """The trial, with any collision added to its remark."""
+    """Return the trial with its collision, if it had one, appended to its remark."""
     if not measured.collision:
         return trial
     return replace(trial, remark=f"{trial.remark} Collision: {measured.collision}.".strip())
@@ -52,13 +74,15 @@ def summarize_evaluation(
     steps: Sequence[ActionSummary],
     measured: Sequence[TrialMeasurements],
 ) -> Evaluation:
-    lifted, duration_s = sum(each.verdict.lifted for each in trials), sum(each.duration_s for each in measured)
+    """Aggregate the trials, their actions and their measurements. `settings` is `Settings.flat()`."""
+    lifted = sum(each.verdict.lifted for each in trials)
+    duration_s = sum(each.duration_s for each in measured)
     return Evaluation(
         **asdict(summarize(settings, trials, steps)),
         collisions=sum(bool(each.collision) for each in measured),
         peak_force_n=round(max((each.peak_force_n for each in measured), default=0.0), 1),
         safety_stops=sum(each.ending == SAFETY_STOP for each in trials),
-        refusals=dict(Counter(_reason(step.refusal) for step in steps if step.refusal).most_common()),
+        refusals=dict(Counter(_refusal_reason(step.refusal) for step in steps if step.refusal).most_common()),
         false_completions=sum(each.seen.completed and not each.verdict.completed for each in trials),
         objects=sum(each.objects for each in measured),
         objects_lifted=lifted,
@@ -66,7 +90,7 @@ def summarize_evaluation(
     )
 
 
-def _reason(refusal: str) -> str:
-    """Its first sentence, without the figures that differ from one action to the next."""
+def _refusal_reason(refusal: str) -> str:
+    """Return a refusal's first sentence without the numbers that vary, so that equal causes are counted together."""
     sentence = re.split(r"(?<=\.) (?=[A-Z])", refusal)[0]
     return re.sub(r"met \d+ N, over", "met a force over", re.sub(r"\([-\d., ]+\) m", "that was asked for", sentence))

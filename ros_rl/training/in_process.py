@@ -1,4 +1,4 @@
-"""Training and evaluation with all parts in one process, unless the settings ask for workers."""
+"""The `train` and `evaluate` entry points, which run everything in one process unless the settings ask for workers."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -20,18 +20,18 @@ from ros_rl.store.run_writer import RunWriter
 from ros_rl.store.sources import opened_sources, source_paths, take_over, trials_of
 from ros_rl.training.auto_reset import with_reset
 from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
-from ros_rl.training.loop import TrialLoop, evaluating
+from ros_rl.training.loop import TrialLoop, evaluation_settings
 from ros_rl.training.measurement import TrialMeter
 from ros_rl.training.memory_recorder import InMemoryRecorder
 from ros_rl.training.metrics import Summary, summarize
-from ros_rl.training.parallel.pool import Pool
-from ros_rl.training.parallel.trials import check_separable, evaluate_on_workers, learn_from_workers
+from ros_rl.training.parallel.pool import WorkerPool
+from ros_rl.training.parallel.trials import check_trials_independent, evaluate_on_workers, learn_from_workers
 from ros_rl.training.session import TrainingSession
 from ros_rl.training.supervisor import Supervisor
 from ros_rl.training.trainer import Trainer
 from ros_rl.training.trial_replay import DivergedError, TrialReplayer
 
-_TELL_EVERY = 100
+_PROGRESS_EVERY_ACTIONS = 100
 
 log = logging.getLogger(__name__)
 
@@ -42,59 +42,68 @@ def train(
     command: str = "",
     sources: Sequence[Path] = (),
     after_trial: Callable[[Trial], None] = lambda trial: None,
-    on_progress: ProgressCallback = lambda news: None,
+    on_progress: ProgressCallback = lambda message: None,
     demonstrations: Sequence[Path] = (),
 ) -> Summary:
-    """Begins or resumes the run in `run.folder`, having first learned from the bags and runs in `sources`.
+    """Begin or resume the training run in `run.folder`, and return the summary of all its trials.
 
-    With no limit of actions or trials it only does that, and needs no cell. The successes in `demonstrations` come
-    first, and are favoured. Workers act in simulators of their own, and not in `cell`.
+    Args:
+        settings: `run.actions` and `run.trials` limit the run. If both are 0, it only learns from the logged data.
+        cell: The workcell to act in; None if there is nothing to act for. Workers use simulators of their own instead.
+        command: The command line, which is stored with the run and its weights.
+        sources: Bags and runs to learn from before acting.
+        after_trial: Called with each finished trial.
+        on_progress: Called with progress messages.
+        demonstrations: Bags and runs whose successful trials are learned from first, and favoured in replay.
     """
     settings = settings.updated({"run.mode": "train"})
     paths = [*sources, *source_paths(settings)]
-    acts = bool(settings.run.actions or settings.run.trials)
-    if not acts and not paths and not demonstrations:
-        raise RosRlError("Training needs a number of actions to end at. Ask for 1 or more, or give --from.")
+    will_act = bool(settings.run.actions or settings.run.trials)
+    if not will_act and not paths and not demonstrations:
+        raise RosRlError("Training needs an action limit, but run.actions is 0. Ask for 1 or more, or give --from.")
     with ExitStack() as stack:
         # A bad source or policy is refused before a folder is made for the run.
-        others = stack.enter_context(opened_sources([*demonstrations, *paths], settings, on_progress))
+        opened = stack.enter_context(opened_sources([*demonstrations, *paths], settings, on_progress))
         if demonstrations:
-            settings = settings.updated({"learner.demonstrations": _count_shown(demonstrations, settings)})
+            settings = settings.updated({"learner.demonstrations": _count_demonstrations(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
-            QLearner(settings, starting_checkpoint(settings))
+            QLearner(settings, starting_checkpoint(settings))  # Built only to validate the starting policy.
         pool = None
-        if acts and settings.run.on_workers:
-            check_separable(settings)
-            pool = stack.enter_context(Pool(settings.run, on_progress))
+        if will_act and settings.run.on_workers:
+            check_trials_independent(settings)
+            pool = stack.enter_context(WorkerPool(settings.run, on_progress))
         run = stack.enter_context(TrainingSession(settings, command))
-        for other in others:
-            take_over(run, other, on_progress)
+        for source in opened:
+            take_over(run, source, on_progress)
         backlog = run.transition_count
 
         def publish(checkpoint: Checkpoint) -> None:
             policy.load(checkpoint)
             run.save(checkpoint)
-            if checkpoint.number <= backlog and (checkpoint.number % _TELL_EVERY == 0 or checkpoint.number == backlog):
-                on_progress(f"learned from {checkpoint.number} of {backlog} logged actions")
+            number = checkpoint.number
+            if number == backlog or (number < backlog and number % _PROGRESS_EVERY_ACTIONS == 0):
+                on_progress(f"learned from {number} of {backlog} logged actions")
 
-        latest, best, snapshot = run.latest_checkpoint(), run.best_checkpoint(), run.stored_snapshot()
+        latest = run.latest_checkpoint()
+        best = run.best_checkpoint()
+        snapshot = run.stored_snapshot()
         trainer = Trainer(settings, latest, best, run.transitions, publish, command, snapshot, run.store_snapshot)
         stack.callback(trainer.close)
         policy = AffordancePolicy.from_checkpoint(settings, trainer.checkpoint())
-        acts = acts and not 0 < settings.run.actions <= run.position().finished_actions
-        if acts or trainer.learned < backlog:
+        will_act = will_act and not 0 < settings.run.actions <= run.position().finished_actions
+        if will_act or trainer.learned < backlog:
             trainer.catch_up()
-            if acts and pool:
+            if will_act and pool:
                 learn_from_workers(settings, pool, run, trainer, after_trial)
-            elif acts and cell:
+            elif will_act and cell:
                 _act_and_learn(settings, cell, policy, run, trainer, after_trial)
             trainer.save()
         return summarize(settings.flat(), run.trials(), run.steps(), len(run.interrupted()))
 
 
-def _count_shown(paths: Sequence[Path], settings: Settings) -> int:
+def _count_demonstrations(paths: Sequence[Path], settings: Settings) -> int:
     folder = Path(settings.run.folder).expanduser()
-    with opened_sources(paths, settings, lambda news: None) as sources:
+    with opened_sources(paths, settings, lambda message: None) as sources:
         count = sum(map(len, trials_of(sources)))
     if (folder / DATABASE).exists():
         with Run(folder) as run:
@@ -121,14 +130,14 @@ def _act_and_learn(
         except (DivergedError, DisturbedError, MotionError):
             if not replayer.replaying:
                 raise
-            log.warning("The interrupted trial did not go again as it was logged, so a new one begins.")
+            log.warning("The interrupted trial could not be reproduced from its log, so a new one begins.")
     for trial in TrialLoop(settings, with_reset(cell, settings, supervisor), policy, run, trainer, supervisor).trials():
         after_trial(trial)
 
 
 @dataclass
 class _TrainingSupervisor(Supervisor):
-    """Seeds each action by its number, so that a resumed run draws the same, and notes the cameras' calibration."""
+    """Seeds each action by its number, so that a resumed run draws the same, and logs the cameras' calibration."""
 
     cell: Workcell
     policy: AffordancePolicy
@@ -144,20 +153,27 @@ class _TrainingSupervisor(Supervisor):
 def evaluate(
     settings: Settings, cell: Workcell, after_trial: Callable[[Trial], None] = lambda trial: None
 ) -> Evaluation:
-    """Runs `run.trials` trials of `run.policy`, without exploring or writing anything. Only the mode `adapt` learns."""
+    """Run `run.trials` trials of `run.policy` without exploring or writing anything, and return their metrics.
+
+    The policy learns only if `run.mode` is `adapt`, and then forgets after each trial. `after_trial` is called with
+    each finished trial. Workers use simulators of their own instead of `cell`.
+    """
     if settings.run.on_workers:
         return evaluate_on_workers(settings, after_trial, log.warning)
-    settings = evaluating(settings)
-    if isinstance(cell, LocalWorkcell):  # it may have been made for training, in which it skips a check
+    settings = evaluation_settings(settings)
+    if isinstance(cell, LocalWorkcell):  # It may have been made for training, in which it skips a check.
         cell.settings = cell.settings.updated({"run.mode": settings.run.mode})
-    tally, policy, adapting = InMemoryRecorder(), load_policy(settings), settings.run.mode == "adapt"
-    trainer = Trainer(settings, None, None, tally.fetch, policy.load, "") if adapting else None
+    recorder = InMemoryRecorder()
+    policy = load_policy(settings)
+    adapting = settings.run.mode == "adapt"
+    trainer = Trainer(settings, None, None, recorder.fetch, policy.load, "") if adapting else None
 
-    meter, measured = TrialMeter(cell, policy), list[TrialMeasurements]()
-    loop = TrialLoop(settings, with_reset(cell, settings, Supervisor()), meter, tally, trainer, survives_stops=True)
+    meter = TrialMeter(cell, policy)
+    measured = list[TrialMeasurements]()
+    loop = TrialLoop(settings, with_reset(cell, settings, Supervisor()), meter, recorder, trainer, survives_stops=True)
     policy.reseed(0)
     for trial in loop.trials():
         policy.reseed(trial.number + 1)  # As a worker does, so that no trial depends on the draws of another.
         measured.append(meter.end_trial())
         after_trial(with_collision(trial, measured[-1]))
-    return summarize_evaluation(settings.flat(), tally.trials, tally.steps, measured)
+    return summarize_evaluation(settings.flat(), recorder.trials, recorder.steps, measured)

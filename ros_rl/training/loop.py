@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-import numpy as np
-
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
 from ros_rl.core.protocols import Learner, Policy, Recorder, Workcell
 from ros_rl.core.records import SAFETY_STOP, Intent, Result, RunCursor, Score, Trial, Verdict
 from ros_rl.core.settings import Settings
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import removes_situations
 from ros_rl.training.step import StepInterruptedError, execute_step
@@ -19,12 +18,7 @@ from ros_rl.training.supervisor import Supervisor
 T = TypeVar("T")
 
 
-def scene_seed(mode: str, seed: int, trial: int) -> int:
-    """Return a trial's scene seed: odd in evaluation and even in training, so that the two never share a scene."""
-    return 2 * int(np.random.default_rng([seed, trial]).integers(2**61)) + (mode != "train")
-
-
-def evaluating(settings: Settings) -> Settings:
+def evaluation_settings(settings: Settings) -> Settings:
     """Return the settings with a mode that does not explore, and with trials as the only limit."""
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
@@ -55,13 +49,13 @@ class TrialLoop:
         self._cursor = RunCursor()
 
     def run(self) -> RunCursor:
-        """Play all of `trials`, and return how far the run has then come."""
+        """Run all of `trials`, and return how far the run has then come."""
         for _ in self.trials():
             pass
         return self._cursor
 
     def trials(self) -> Iterator[Trial]:
-        """Go on from where the recorder stands, with a new trial, and yield each until the run's limits are reached."""
+        """Continue from the recorder's position with a new trial, and yield each until the run's limits are reached."""
         self._cursor = self.recorder.position()
         while not self._out_of_actions() and not 0 < self.settings.run.trials <= self._cursor.finished_trials:
             self.supervisor.before_action(self._cursor)
@@ -77,32 +71,35 @@ class TrialLoop:
     def _trial_or_stop(self, number: int) -> Trial | None:
         first_action = self._cursor.finished_actions
         try:
-            return self._trial(number)
+            return self._run_trial(number)
         except (DisturbedError, MotionError) as error:
             if not self.survives_stops:
                 raise
-            truth = (verdict := self._truth()) and replace(verdict, completed=False)
+            verdict = self._ground_truth()
+            truth = replace(verdict, completed=False) if verdict else None
             actions = self._cursor.finished_actions - first_action
             return Trial(number, actions, SAFETY_STOP, Verdict(False), truth, str(error))
 
-    def _truth(self) -> Verdict | None:
-        """A user's task borrows a built-in scene, whose ground-truth check knows nothing of its goal."""
+    def _ground_truth(self) -> Verdict | None:
+        """Return the ground truth; None for a user's task, whose borrowed built-in scene knows nothing of its goal."""
         return self.cell.judge() if self._task.scene == self.settings.task.name else None
 
-    def _trial(self, number: int) -> Trial | None:
-        """Play one trial. Return None if the run's actions are used up before it ends."""
+    def _run_trial(self, number: int) -> Trial | None:
+        """Run one trial. Return None if the run's actions are used up before it ends."""
         run, task = self.settings.run, self._task
         request = task.request(scene_seed(run.mode, run.seed, number), number)
-        limit = task.action_limit(self._undisturbed(lambda: self.cell.reset(request)))
-        heightmap, holding = self._undisturbed(self.cell.observe), False
+        limit = task.action_limit(self._retry_if_disturbed(lambda: self.cell.reset(request)))
+        heightmap = self._retry_if_disturbed(self.cell.observe)
+        holding = False
         task.begin(heightmap)
         actions, unchanged, ending = 0, 0, ""
-        failures = {False: 0, True: 0}  # By whether the gripper holds: since a grasp last succeeded, and a place.
+        # Keyed by `holding`: the failed actions since the last successful grasp (False) or place (True).
+        failures = {False: 0, True: 0}
         while not ending:
             if self._out_of_actions():
                 return None
             if self.supervisor.before_action(self._cursor):
-                heightmap = self._undisturbed(self.cell.observe)
+                heightmap = self._retry_if_disturbed(self.cell.observe)
             observation = Observation(heightmap, holding, actions, failures[holding], task.read(heightmap))
             action = self.policy.choose(observation, self._training)
             if action is None:
@@ -112,16 +109,19 @@ class TrialLoop:
                 result = self._step(Intent(self._cursor.next_sequence, number, observation, action))
             except StepInterruptedError as interruption:
                 self.supervisor.handle_disturbance(interruption.cause)
-                heightmap, holding = self._undisturbed(self.cell.observe), interruption.holding
+                heightmap = self._retry_if_disturbed(self.cell.observe)
+                holding = interruption.holding
                 continue
             if not result.score.succeeded:
                 failures[holding] += 1
             elif action.primitive != Primitive.PUSH:
                 failures[holding] = 0
-            heightmap, holding, actions = result.after.heightmap, result.after.holding, actions + 1
+            heightmap = result.after.heightmap
+            holding = result.after.holding
+            actions = actions + 1
             unchanged = 0 if result.score.changed else unchanged + 1
             ending = self._ending(result.score, unchanged) or ("limit" if actions >= limit else "")
-        return Trial(number, actions, ending, task.verdict(heightmap), self._truth(), task.remark(heightmap))
+        return Trial(number, actions, ending, task.verdict(heightmap), self._ground_truth(), task.remark(heightmap))
 
     def _step(self, intent: Intent) -> Result:
         self._cursor = replace(self._cursor, next_sequence=intent.sequence + 1)
@@ -131,7 +131,7 @@ class TrialLoop:
             self.learner.catch_up()
         return result
 
-    def _undisturbed(self, work: Callable[[], T]) -> T:
+    def _retry_if_disturbed(self, work: Callable[[], T]) -> T:
         while True:
             try:
                 return work()

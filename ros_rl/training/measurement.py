@@ -1,4 +1,4 @@
-"""Taking the measurements of a simulated trial."""
+"""Measuring collisions, forces and durations in simulated trials."""
 
 import time
 
@@ -9,26 +9,32 @@ from ros_rl.sim.contacts import ContactMonitor
 from ros_rl.sim.scenes import SimScene
 from ros_rl.training.evaluation import TrialMeasurements
 
-_FRAME_WAIT_S = 0.1
+_FRAME_WAIT_S = 0.1  # Added to each action for the wait on a real camera, which the simulator does not have.
 
 
 class TrialMeter:
-    """Stands in for the policy, to time it, and watches the simulator's contacts. Other cells measure nothing."""
+    """Wraps a policy to time its decisions, and monitors the simulator's contacts.
+
+    In a workcell that is not an in-process simulation, all measurements are zero.
+    """
 
     def __init__(self, cell: Workcell, policy: Policy) -> None:
-        self._policy, self._overhead_s = policy, 0.0
+        self._policy = policy
+        self._overhead_s = 0.0
         self._scene = cell.scene if isinstance(cell, LocalWorkcell) and isinstance(cell.scene, SimScene) else None
         self._monitor = ContactMonitor(self._scene.world) if self._scene else None
-        if self._scene and self._monitor:  # a heap that is being poured may touch the parked arm
+        if self._scene and self._monitor:  # Contacts count from then on: a falling heap may touch the parked arm.
             self._scene.after_reset = self._monitor.begin
 
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
-        began = time.perf_counter()
+        """Return the wrapped policy's action, and add the time that it took to the trial's duration."""
+        start_s = time.perf_counter()
         action = self._policy.choose(observation, explore)
-        self._overhead_s += time.perf_counter() - began + _FRAME_WAIT_S
+        self._overhead_s += time.perf_counter() - start_s + _FRAME_WAIT_S
         return action
 
     def end_trial(self) -> TrialMeasurements:
+        """Return the measurements of the trial that has just ended, and restart the timer."""
         if not (self._scene and self._monitor):
             return TrialMeasurements()
         scene, monitor = self._scene, self._monitor

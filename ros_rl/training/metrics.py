@@ -1,4 +1,4 @@
-"""The figures by which a policy is judged."""
+"""The metrics of a policy: success rate, action efficiency, grasp success and return."""
 
 import math
 from collections import Counter
@@ -10,12 +10,27 @@ from ros_rl.core.records import Episode, Trial
 from ros_rl.core.settings_base import Value
 from ros_rl.store.run import ActionSummary, Run
 
-_Z_95 = 1.959964
+_Z_95 = 1.959964  # The standard normal quantile of a two-sided 95 % interval.
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Shares are fractions, and 0 where there is nothing to count."""
+    """The metrics of trials of a push, grasp and place task. Rates are fractions, and 0 if there is nothing to count.
+
+    Attributes:
+        task: The task's name.
+        trials: Finished trials.
+        actions: Finished actions, including those of unfinished trials.
+        completion: The success rate: the fraction of trials that were completed.
+        completion_interval: Its 95 % Wilson score interval.
+        efficiency: Useful actions over all actions of the finished trials, failed trials included. One action is useful
+            for each cleared object, and the minimum number for each completed structure.
+        grasp_success: The fraction of grasps that held an object.
+        pushes: The number of pushes.
+        objects_lost: Objects that left the workspace without being cleared.
+        disagreements: Trials in which the camera's verdict differed from the ground truth.
+        interrupted: Actions that were begun and have no result.
+    """
 
     task: str
     trials: int
@@ -26,8 +41,8 @@ class Summary:
     grasp_success: float
     pushes: int
     objects_lost: int
-    disagreements: int  # trials in which the camera's verdict was not the true one
-    interrupted: int = 0  # actions that were begun, and have no result
+    disagreements: int
+    interrupted: int = 0
 
     def __str__(self) -> str:
         low, high = self.completion_interval
@@ -42,47 +57,62 @@ class Summary:
 def summarize(
     settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[ActionSummary], interrupted: int = 0
 ) -> Summary:
+    """Compute the metrics of these trials and their actions. `settings` is `Settings.flat()`."""
     return _summary(settings, trials, Counter((step.primitive, step.grasped) for step in steps), interrupted)
 
 
 def _summary(
-    settings: Mapping[str, Value], trials: Sequence[Trial], tally: Counter[tuple[Primitive, bool]], interrupted: int
+    settings: Mapping[str, Value], trials: Sequence[Trial], counts: Counter[tuple[Primitive, bool]], interrupted: int
 ) -> Summary:
-    """Efficiency is over all actions of the finished trials, the failed ones included."""
+    """Compute the metrics from counts of actions, keyed by primitive and by whether it grasped something."""
     completed = [trial for trial in trials if trial.verdict.completed]
-    ideal = 2 * (int(settings.get("task.blocks", 4)) - 1)  # a grasp and a place for every block but one
-    useful = sum(trial.verdict.lifted or trial.verdict.completed * min(ideal, trial.actions) for trial in trials)
-    missed, grasped = tally[Primitive.GRASP, False], tally[Primitive.GRASP, True]
+    min_actions = 2 * (int(settings.get("task.blocks", 4)) - 1)  # A grasp and a place for every block but one.
+    useful = sum(
+        trial.verdict.lifted or (min(min_actions, trial.actions) if trial.verdict.completed else 0) for trial in trials
+    )
+    missed = counts[Primitive.GRASP, False]
+    grasped = counts[Primitive.GRASP, True]
     return Summary(
-        str(settings["task.name"]),
-        len(trials),
-        tally.total(),
-        _share(len(completed), len(trials)),
-        wilson_interval(len(completed), len(trials)),
-        _share(useful, sum(trial.actions for trial in trials)),
-        _share(grasped, missed + grasped),
-        tally[Primitive.PUSH, False] + tally[Primitive.PUSH, True],
-        sum(trial.verdict.lost for trial in trials),
-        sum(trial.verdict.completed != trial.seen.completed for trial in trials),
-        interrupted,
+        task=str(settings["task.name"]),
+        trials=len(trials),
+        actions=counts.total(),
+        completion=_fraction(len(completed), len(trials)),
+        completion_interval=wilson_interval(len(completed), len(trials)),
+        efficiency=_fraction(useful, sum(trial.actions for trial in trials)),
+        grasp_success=_fraction(grasped, missed + grasped),
+        pushes=counts[Primitive.PUSH, False] + counts[Primitive.PUSH, True],
+        objects_lost=sum(trial.verdict.lost for trial in trials),
+        disagreements=sum(trial.verdict.completed != trial.seen.completed for trial in trials),
+        interrupted=interrupted,
     )
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+    """Return the 95 % Wilson score interval of a success rate; (0, 1) if `count` is 0."""
     if not count:
         return 0.0, 1.0
     centre = successes + _Z_95**2 / 2
-    half = _Z_95 * math.sqrt(successes * (count - successes) / count + _Z_95**2 / 4)
-    return max((centre - half) / (count + _Z_95**2), 0.0), min((centre + half) / (count + _Z_95**2), 1.0)
+    half_width = _Z_95 * math.sqrt(successes * (count - successes) / count + _Z_95**2 / 4)
+    return max((centre - half_width) / (count + _Z_95**2), 0.0), min((centre + half_width) / (count + _Z_95**2), 1.0)
 
 
-def _share(part: int, whole: int) -> float:
+def _fraction(part: int, whole: int) -> float:
     return part / whole if whole else 0.0
 
 
 @dataclass(frozen=True)
 class EpisodeSummary:
-    """Of an environment or a skill. Completion is None where there is no such thing as success."""
+    """The metrics of episodes of a Gymnasium environment or a closed-loop skill.
+
+    Attributes:
+        task: The environment's id or the skill's name.
+        trials: The number of episodes.
+        actions: Their steps in all.
+        mean_return: The mean undiscounted return.
+        completion: The success rate, or None if the episodes do not report success.
+        completion_interval: Its 95 % Wilson score interval.
+        terms: The mean per episode of each reward term.
+    """
 
     task: str
     trials: int
@@ -90,7 +120,7 @@ class EpisodeSummary:
     mean_return: float
     completion: float | None
     completion_interval: tuple[float, float]
-    terms: dict[str, float]  # each one's mean
+    terms: dict[str, float]
 
     def __str__(self) -> str:
         text = f"{self.task}: {self.trials} episodes, {self.actions} steps, mean return {self.mean_return:.4g}"
@@ -101,22 +131,25 @@ class EpisodeSummary:
 
 
 def summarize_episodes(task: str, episodes: Sequence[Episode]) -> EpisodeSummary:
-    judged, count = [each.success for each in episodes if each.success is not None], max(len(episodes), 1)
-    names = dict.fromkeys(name for each in episodes for name in each.terms)
+    """Compute the metrics of these episodes, under the name `task`."""
+    successes = [episode.success for episode in episodes if episode.success is not None]
+    count = max(len(episodes), 1)
+    names = dict.fromkeys(name for episode in episodes for name in episode.terms)
     return EpisodeSummary(
-        task,
-        len(episodes),
-        sum(each.steps for each in episodes),
-        sum(each.reward for each in episodes) / count,
-        sum(judged) / len(judged) if judged else None,
-        wilson_interval(sum(judged), len(judged)),
-        {name: sum(each.terms.get(name, 0.0) for each in episodes) / count for name in names},
+        task=task,
+        trials=len(episodes),
+        actions=sum(episode.steps for episode in episodes),
+        mean_return=sum(episode.reward for episode in episodes) / count,
+        completion=sum(successes) / len(successes) if successes else None,
+        completion_interval=wilson_interval(sum(successes), len(successes)),
+        terms={name: sum(episode.terms.get(name, 0.0) for episode in episodes) / count for name in names},
     )
 
 
 def summarize_run(run: Run) -> Summary | EpisodeSummary:
+    """Compute the metrics of a stored run, of episodes or of trials according to what it holds."""
     if subject := run.subject:
         return summarize_episodes(subject, run.episodes())
-    tally = run.tally()
+    counts = run.tally()
     begun = run.rows("SELECT count(*) FROM intents WHERE cell = ?", (run.cell,))[0][0]
-    return _summary(run.settings, run.trials(), tally, begun - tally.total())
+    return _summary(run.settings, run.trials(), counts, begun - counts.total())

@@ -1,4 +1,4 @@
-"""Whoever watches over a run: an operator, or nobody."""
+"""The interface through which an operator pauses a run, clears disturbances and resets the scene."""
 
 from ros_rl.core.errors import DisturbedError, TableChangedError
 from ros_rl.core.records import RunCursor
@@ -8,11 +8,11 @@ class Supervisor:
     """Decides when the arm may go on. This base class is for a simulator that nobody attends."""
 
     def before_action(self, cursor: RunCursor) -> bool:
-        """Block until the next action or trial may begin, and tell whether the table may have changed meanwhile."""
+        """Block until the next action or trial may begin, and return whether the table may have changed meanwhile."""
         return self.wait_while_paused()
 
     def wait_while_paused(self) -> bool:
-        """Block while the run is paused, and tell whether it was."""
+        """Block while the run is paused, and return whether it was."""
         return False
 
     def handle_disturbance(self, error: DisturbedError) -> None:

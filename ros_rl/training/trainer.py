@@ -1,4 +1,4 @@
-"""Learning from a run's log, at the learner's own pace."""
+"""The trainer of the push, grasp and place policy, which learns from a run's log at its own speed."""
 
 import logging
 import math
@@ -12,20 +12,34 @@ from ros_rl.core.prefetch import Prefetcher
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
-from ros_rl.training.disk_replay import DiskReplaySampler, Fetch, picked, stream
+from ros_rl.training.disk_replay import DiskReplaySampler, Fetch, stream, transitions_at
 from ros_rl.training.success_rate import RollingSuccessRate
 
-_FALL_BACK_WINDOWS, _FALL_BACK_EVERY = 2, 60  # not before this many ratings' worth of actions, nor more often than this
+_FALL_BACK_MIN_WINDOWS = 2  # No fall-back before this many times `learner.rating_actions` actions.
+_FALL_BACK_MIN_INTERVAL_ACTIONS = 60
 
 log = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Keeps its own cursor into the log, so it can restart or fall behind without missing a transition.
+    """Learns from the log through its own cursor, so it can restart or fall behind without missing a transition.
 
-    `latest`, `best` and `snapshot` are the run's own. From a snapshot it learns once more what came after it, which
-    gives the same weights. With none it goes on from the latest weights, and refills its replay.
-    In the mode `adapt`, every trial begins with the policy under test and an empty replay.
+    In the mode `adapt`, every trial begins with the policy under test and an empty replay buffer.
+
+    Args:
+        settings: The run's settings.
+        latest: The run's newest weights; None for a new run.
+        best: The run's weights with the best success rates, to which `learner.fall_back` returns after a collapse.
+        fetch: Reads the log.
+        publish: Called with the new weights after each transition.
+        command: The command line that is stored in each checkpoint.
+        snapshot: The run's stored learner state. The trainer learns again from what was logged after it, which gives
+            the same weights. Without one, it continues from `latest` and refills its replay buffer.
+        store_snapshot: Called with the learner's state every `learner.snapshot_actions` actions, and by `save`.
+
+    Attributes:
+        learned: The number of transitions that the published weights have learned from.
+        fall_backs: How often training has returned to the best weights.
     """
 
     def __init__(
@@ -37,61 +51,68 @@ class Trainer:
         publish: Callable[[Checkpoint], None],
         command: str,
         snapshot: Snapshot | None = None,
-        keep: Callable[[Snapshot], None] = lambda snapshot: None,
+        store_snapshot: Callable[[Snapshot], None] = lambda snapshot: None,
     ) -> None:
-        self._settings, self._adapting = settings, settings.run.mode == "adapt"
+        self._settings = settings
+        self._adapting = settings.run.mode == "adapt"
         self._start = latest if latest and not self._adapting else starting_checkpoint(settings)
         self.learner = QLearner(settings, self._start)
         self.learned = self._refill_to = latest.number if latest else 0
         self._cursor = max(self.learned - (0 if self._adapting else settings.learner.replay_capacity), 0)
         self._snapshot = snapshot if latest and not self._adapting else None
-        self._fetch, self._publish, self._keep, self._command = fetch, publish, keep, command
-        self._rating, self._best, self._recall = (
-            RollingSuccessRate(settings.learner.rating_actions),
-            best,
-            DiskReplaySampler(settings, fetch),
-        )
+        self._fetch = fetch
+        self._publish = publish
+        self._store_snapshot = store_snapshot
+        self._command = command
+        self._success_rate = RollingSuccessRate(settings.learner.rating_actions)
+        self._best = best
+        self._disk_replay = DiskReplaySampler(settings, fetch)
         self._fell_back_at = self.fall_backs = 0
 
     def checkpoint(self) -> Checkpoint:
+        """Return the current weights, with their success rates."""
         number = max(self._cursor, self._refill_to)
-        return self.learner.checkpoint(number, self._command, [] if self._adapting else self._rating.shares())
+        return self.learner.checkpoint(number, self._command, [] if self._adapting else self._success_rate.rates())
 
     def catch_up(self, end: float = math.inf) -> None:
-        """Up to that cursor, or to the end of the log."""
+        """Learn from the logged transitions up to the cursor `end`, or to the end of the log."""
         if self._snapshot:
             self._restore(self._snapshot)
         with Prefetcher(stream(self._fetch, self._cursor, end)) as transitions:
             for transition in transitions:
-                self._take(transition)
+                self._learn_from(transition)
 
     def save(self) -> None:
-        """Hands a snapshot to `keep`."""
+        """Pass a snapshot to `store_snapshot`, unless the trainer is adapting or has yet to catch up after a resume."""
         if self._adapting or self._snapshot or self._cursor < self.learned:
             return
-        own, best = self.learner.snapshot(), self._best
-        facts = {"window": list(self._rating.window), "owed": self._recall.owed, "best": best and best.rating}
-        facts |= {
+        state, best = self.learner.snapshot(), self._best
+        metadata = {
+            "window": list(self._success_rate.window),
+            "owed": self._disk_replay.deficit,
+            "best": best and best.rating,
             "best_number": best and best.number,
             "fell_back_at": self._fell_back_at,
             "fall_backs": self.fall_backs,
         }
         tensors = {f"best.{name}": each for name, each in best.tensors.items()} if best else {}
-        self._keep(Snapshot(own.tensors | tensors, own.facts | facts))
+        self._store_snapshot(Snapshot(state.tensors | tensors, state.facts | metadata))
 
     def close(self) -> None:
-        self._recall.close()
+        """Stop the thread that prefetches old episodes."""
+        self._disk_replay.close()
 
     def amend(self, cursor: int, transition: Transition) -> None:
-        """Takes an operator's correction into the replay. One that it has not come to yet is fetched corrected."""
+        """Apply an operator's correction to the replay buffer. A later transition is fetched already corrected."""
         self.learner.memory.amend(cursor, transition.result)
 
     def end_trial(self) -> None:
+        """In the mode `adapt`, forget what this trial taught, and publish the starting weights again."""
         if self._adapting:
             self.learner = QLearner(self._settings, self._start)
             self._publish(self.checkpoint())
 
-    def _take(self, transition: Transition) -> None:
+    def _learn_from(self, transition: Transition) -> None:
         memory = self.learner.memory
         memory.cursor = self._cursor
         if not self.learned:  # The first weights must not reach the disk before a snapshot from which they follow.
@@ -100,12 +121,12 @@ class Trainer:
             memory.add(transition)
         else:
             if not self._adapting:
-                self._recall.before_learning(memory)
+                self._disk_replay.before_learning(memory)
             self.learner.learn(transition)
         self._cursor += 1
-        self._rating.add(transition)
+        self._success_rate.add(transition)
         if self._cursor > self._refill_to:
-            checkpoint = self._kept_or_fallen_back()
+            checkpoint = self._track_best()
             if self._cursor > self.learned:
                 self.learned = self._cursor
                 self._publish(checkpoint)
@@ -113,29 +134,39 @@ class Trainer:
                 self.save()
 
     def _restore(self, snapshot: Snapshot) -> None:
-        facts, learner = snapshot.facts, QLearner(self._settings, self._start)
-        with Prefetcher(picked(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
+        metadata = snapshot.facts
+        learner = QLearner(self._settings, self._start)
+        with Prefetcher(transitions_at(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
             learner.restore(snapshot, iter(transitions))
-        self.learner, self._snapshot, self._cursor, self._refill_to = learner, None, facts["cursor"], 0
-        self._rating.window.extend(map(tuple, facts["window"]))
-        self._recall.owed = facts["owed"]
-        self._fell_back_at = facts["fell_back_at"]
-        self.fall_backs = facts["fall_backs"]
-        best = {"tensors": snapshot.part("best."), "number": facts["best_number"], "rating": facts["best"]}
-        self._best = replace(self.checkpoint(), **best) if facts["best"] else None
-        if self._cursor > self.learned:  # the newest weights never reached the disk
+        self.learner = learner
+        self._snapshot = None
+        self._cursor = metadata["cursor"]
+        self._refill_to = 0
+        self._success_rate.window.extend(map(tuple, metadata["window"]))
+        self._disk_replay.deficit = metadata["owed"]
+        self._fell_back_at = metadata["fell_back_at"]
+        self.fall_backs = metadata["fall_backs"]
+        best = {"tensors": snapshot.part("best."), "number": metadata["best_number"], "rating": metadata["best"]}
+        self._best = replace(self.checkpoint(), **best) if metadata["best"] else None
+        if self._cursor > self.learned:  # The newest weights never reached the disk.
             self.learned = self._cursor
             self._publish(self.checkpoint())
 
-    def _kept_or_fallen_back(self) -> Checkpoint:
-        checkpoint, best, learner = self.checkpoint(), self._best, self._settings.learner
+    def _track_best(self) -> Checkpoint:
+        """Remember the weights if they are the best so far, or fall back after a collapse. Return those to publish."""
+        checkpoint = self.checkpoint()
+        best = self._best
+        learner = self._settings.learner
         if sum(checkpoint.rating) > (sum(best.rating) if best else 0):
             self._best = checkpoint
             return checkpoint
-        earliest = max(_FALL_BACK_WINDOWS * learner.rating_actions, self._fell_back_at + _FALL_BACK_EVERY)
-        if best and learner.fall_back and self._cursor >= earliest and self._rating.collapsed_from(best.rating):
+        earliest = max(
+            _FALL_BACK_MIN_WINDOWS * learner.rating_actions, self._fell_back_at + _FALL_BACK_MIN_INTERVAL_ACTIONS
+        )
+        if best and learner.fall_back and self._cursor >= earliest and self._success_rate.collapsed_from(best.rating):
             log.warning("Training has collapsed. Going back to the weights of action %d.", best.number)
             self.learner.go_back_to(best)
-            self._fell_back_at, self.fall_backs = self._cursor, self.fall_backs + 1
+            self._fell_back_at = self._cursor
+            self.fall_backs += 1
             return self.checkpoint()
         return checkpoint

@@ -1,4 +1,4 @@
-"""Taking up a simulated trial where it was interrupted."""
+"""Resuming an interrupted simulated trial by executing its logged actions again."""
 
 from dataclasses import replace
 
@@ -12,42 +12,58 @@ from ros_rl.store.run_writer import RunWriter
 
 
 class DivergedError(Exception):
-    """The simulator did not do again what the log says that it did."""
+    """The replayed trial differs from the logged one."""
 
 
 class TrialReplayer:
-    """A policy and a recorder that play the unfinished trial's actions again, on its seeded scene, and then go on."""
+    """A policy and a recorder that repeat the unfinished trial's actions on its seeded scene, and then carry on.
+
+    Attributes:
+        replaying: Whether the current action comes from the log.
+    """
 
     def __init__(self, run: RunWriter, policy: Policy) -> None:
-        self._run, self._policy, self._end = run, policy, run.position()
+        self._run = run
+        self._policy = policy
+        self._end = run.position()
         self._trial = self._end.next_trial - 1
         finished = any(trial.number == self._trial for trial in run.trials()[-1:])
-        self._logged = [] if finished else run.trial_intents(self._trial)
-        self._results = {each.result.sequence for each in run.trial_transitions(self._trial)}
-        self.replaying = bool(self._logged)
+        self._logged_intents = [] if finished else run.trial_intents(self._trial)
+        self._finished_sequences = {each.result.sequence for each in run.trial_transitions(self._trial)}
+        self.replaying = bool(self._logged_intents)
 
     def position(self) -> RunCursor:
-        if not self._logged:
+        """Return the run's position, moved back to the start of the unfinished trial if there is one."""
+        if not self._logged_intents:
             return self._end
-        finished_actions = self._end.finished_actions - len(self._results)
-        first = self._logged[0].sequence
+        finished_actions = self._end.finished_actions - len(self._finished_sequences)
+        first = self._logged_intents[0].sequence
         return replace(self._end, next_sequence=first, next_trial=self._trial, finished_actions=finished_actions)
 
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
-        action = self._policy.choose(observation, explore)  # it keeps a history
-        self.replaying = bool(self._logged)
-        if not self._logged:
+        """Return the next logged action, and after the last the policy's own.
+
+        Raises:
+            DivergedError: The heightmap differs from the logged one, or an earlier action has no result.
+        """
+        action = self._policy.choose(observation, explore)  # Called during a replay too, since it keeps a history.
+        self.replaying = bool(self._logged_intents)
+        if not self._logged_intents:
             return action
-        intent = self._logged.pop(0)
-        now, then = observation.heightmap, intent.before.heightmap
-        same = now.workspace == then.workspace and np.allclose(now.height_m, then.height_m, 0, HEIGHT_STEP_M, True)
-        if not same or (self._logged and intent.sequence not in self._results):
+        intent = self._logged_intents.pop(0)
+        observed = observation.heightmap
+        expected = intent.before.heightmap
+        same = observed.workspace == expected.workspace and np.allclose(
+            observed.height_m, expected.height_m, rtol=0, atol=HEIGHT_STEP_M, equal_nan=True
+        )
+        if not same or (self._logged_intents and intent.sequence not in self._finished_sequences):
             raise DivergedError
         return intent.action
 
     def record(self, entry: Intent | Result | Trial) -> None:
-        if isinstance(entry, Trial) and self._logged:
+        """Record the entry unless the log already has it. Raise DivergedError if the trial ends too early."""
+        if isinstance(entry, Trial) and self._logged_intents:
             raise DivergedError
-        logged = isinstance(entry, Intent) and entry.sequence < self._end.next_sequence
-        if not (logged or (isinstance(entry, Result) and entry.sequence in self._results)):
+        logged_intent = isinstance(entry, Intent) and entry.sequence < self._end.next_sequence
+        if not (logged_intent or (isinstance(entry, Result) and entry.sequence in self._finished_sequences)):
             self._run.record(entry)

@@ -1,4 +1,4 @@
-"""What stands between an environment and its agent."""
+"""Environment wrappers, subprocess environments, the external suites, and action validation."""
 
 import json
 import multiprocessing
@@ -13,8 +13,15 @@ from scenes import configured
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.envs.imagined import ImaginedFrames
-from ros_rl.envs.workers import Worker
-from ros_rl.envs.wrappers import ColorJitter, PeriodicDisturbance, RandomAction, RandomRepeat, to_lab, viewed
+from ros_rl.envs.workers import SubprocessEnv
+from ros_rl.envs.wrappers import (
+    ColorJitter,
+    PeriodicDisturbance,
+    RandomAction,
+    RandomRepeat,
+    add_observation_wrappers,
+    to_lab,
+)
 from ros_rl.foresight.dynamics.network import PredictorConfig
 from ros_rl.foresight.dynamics.predictor import Predictor
 from ros_rl.foresight.imagination import OnlinePredictorTrainer
@@ -23,8 +30,8 @@ from ros_rl.store.run import Run
 from ros_rl.training.agents import make_env
 
 
-class Tape(gymnasium.Env):
-    """Notes each action, pays 1 for it, and always shows the same orange."""
+class RecordingEnv(gymnasium.Env):
+    """Records each action, gives a reward of 1 for it, and always shows the same orange image."""
 
     action_space, observation_space = spaces.Discrete(1000), spaces.Box(0, 255, (8, 12, 3), np.uint8)
 
@@ -40,11 +47,11 @@ class Tape(gymnasium.Env):
         return np.full((8, 12, 3), (200, 100, 50), np.uint8), 1.0, len(self.taken) == self.length, False, {}
 
 
-def taped(wrapper, seed=0):
-    np.random.seed()  # which must make no difference
-    (env := wrapper(tape := Tape())).reset(seed=seed)
-    assert sum(env.step(0)[1] for _ in range(1000)) == len(tape.taken)
-    return tape.taken
+def actions_taken(wrapper, seed=0):
+    np.random.seed()  # The global generator must have no effect.
+    (env := wrapper(recording := RecordingEnv())).reset(seed=seed)
+    assert sum(env.step(0)[1] for _ in range(1000)) == len(recording.taken)
+    return recording.taken
 
 
 @pytest.mark.parametrize(
@@ -52,19 +59,19 @@ def taped(wrapper, seed=0):
     [(RandomRepeat, 2000, 0), (RandomAction, 1000, 0.1), (PeriodicDisturbance, 1400, 2 / 7)],
 )
 def test_a_disturbance_comes_as_often_as_it_should_sums_its_rewards_and_follows_the_seed(wrapper, steps, random):
-    taken = taped(wrapper)
+    taken = actions_taken(wrapper)
     assert len(taken) == pytest.approx(steps, rel=0.05)
     assert np.mean(np.array(taken) != 0) == pytest.approx(random, abs=0.02)
-    assert taken == taped(wrapper) != taped(wrapper, seed=1)
+    assert taken == actions_taken(wrapper) != actions_taken(wrapper, seed=1)
 
 
 def test_a_disturbance_stops_where_the_episode_ends():
-    (env := PeriodicDisturbance(Tape(2), every=1)).reset()
+    (env := PeriodicDisturbance(RecordingEnv(2), every=1)).reset()
     assert env.step(0)[1:3] == (2, True)
 
 
 def test_colours_are_jittered_for_a_whole_episode_from_its_first_frame_and_hue_goes_both_ways():
-    env, greens = ColorJitter(Tape()), []
+    env, greens = ColorJitter(RecordingEnv()), []
     for seed in range(12):
         first = env.reset(seed=seed)[0]
         assert (first == env.step(0)[0]).all()
@@ -81,15 +88,15 @@ def test_lab_has_the_published_values():
 
 @pytest.mark.parametrize(("color", "channels"), [("rgb", 6), ("grey", 2), ("lab", 6)])
 def test_images_in_a_dictionary_are_resized_and_stacked_as_their_space_says(color, channels):
-    space = spaces.Dict(image=Tape.observation_space, state=spaces.Box(0, 1, (5,)))
+    space = spaces.Dict(image=RecordingEnv.observation_space, state=spaces.Box(0, 1, (5,)))
     env = gymnasium.wrappers.TransformObservation(
-        Tape(), lambda image: {"image": image, "state": np.zeros(5, "f")}, space
+        RecordingEnv(), lambda image: {"image": image, "state": np.zeros(5, "f")}, space
     )
-    env = viewed(
+    env = add_observation_wrappers(
         env, configured(wrappers__side_px=10, wrappers__jitter=0.2, wrappers__color=color, wrappers__frames=2).wrappers
     )
-    seen = env.reset(seed=0)[0]
-    assert (seen["image"].shape, seen["state"].shape, seen in env.observation_space) == (
+    observation = env.reset(seed=0)[0]
+    assert (observation["image"].shape, observation["state"].shape, observation in env.observation_space) == (
         (10, 10, channels),
         (10,),
         True,
@@ -112,23 +119,29 @@ def test_each_game_in_the_arena_can_be_won_and_lost(game):
 
 def test_the_predictor_learns_from_an_episode_that_never_ends():
     predictor = Predictor.untrained(PredictorConfig(3, 1, 4, "spatial"), 0)
-    experience = OnlinePredictorTrainer(
+    trainer = OnlinePredictorTrainer(
         predictor, configured(dynamics__batch_size=2, dynamics__horizon=1, dynamics__learning_rate=0.03).dynamics, 1
     )
-    env = ImaginedFrames(Tape(), predictor, 2, experience)
+    env = ImaginedFrames(RecordingEnv(), predictor, 2, trainer)
     errors = [np.abs(env.reset()[0].astype(int) - [200, 100, 50] * 3).mean()]
     with torch.no_grad():
         errors += [np.abs(env.step(0)[0].astype(int) - [200, 100, 50] * 3).mean() for _ in range(80)]
     assert errors[-1] < errors[20] / 2
 
 
-def test_ppo_trains_with_imagined_frames_and_is_judged_with_its_runs_predictor(cli, tmp_path):
-    sets = ["wrappers.imagine=bundled", "wrappers.side_px=12", "wrappers.tune_every=16", "ppo.envs=1", "ppo.epochs=1"]
+def test_ppo_trains_with_imagined_frames_and_is_evaluated_with_its_runs_predictor(cli, tmp_path):
+    overrides = [
+        "wrappers.imagine=bundled",
+        "wrappers.side_px=12",
+        "wrappers.tune_every=16",
+        "ppo.envs=1",
+        "ppo.epochs=1",
+    ]
     game = "--env", "ros_rl/ArenaShooter-v0"
-    status, _, told = cli(
-        "train", *game, "--actions", 1, "--out", tmp_path, *(word for each in sets for word in ("--set", each))
+    status, _, err = cli(
+        "train", *game, "--actions", 1, "--out", tmp_path, *(word for each in overrides for word in ("--set", each))
     )
-    assert (status, "Not loaded" in told, Agent.load(tmp_path).design.inputs[0].shape) == (0, True, [12, 12, 12])
+    assert (status, "Not loaded" in err, Agent.load(tmp_path).config.inputs[0].shape) == (0, True, [12, 12, 12])
     assert Predictor.load(tmp_path / "predictor.safetensors").network.layout.channels == 3
     assert json.loads(cli("eval", *game, "--policy", tmp_path, "--trials", 1, "--json")[1])["trials"] == 1
 
@@ -136,8 +149,8 @@ def test_ppo_trains_with_imagined_frames_and_is_judged_with_its_runs_predictor(c
 def test_workers_change_nothing_in_what_ppo_learns(cli, tmp_path):
     episodes = []
     for workers in ("false", "true"):
-        sets = "--set", f"ppo.workers={workers}", "--set", "ppo.envs=2", "--set", "ppo.epochs=1"
-        assert cli("train", "--env", "CartPole-v1", "--actions", 200, "--out", tmp_path / workers, *sets)[0] == 0
+        overrides = "--set", f"ppo.workers={workers}", "--set", "ppo.envs=2", "--set", "ppo.epochs=1"
+        assert cli("train", "--env", "CartPole-v1", "--actions", 200, "--out", tmp_path / workers, *overrides)[0] == 0
         with Run(tmp_path / workers) as run:
             episodes.append(run.episodes())
     assert episodes[0] == episodes[1] != []
@@ -145,7 +158,7 @@ def test_workers_change_nothing_in_what_ppo_learns(cli, tmp_path):
 
 def test_a_dead_worker_is_reported():
     others = set(multiprocessing.active_children())
-    (worker := Worker(Tape)).reset()
+    (worker := SubprocessEnv(RecordingEnv)).reset()
     (process,) = set(multiprocessing.active_children()) - others
     process.kill()
     process.join()
@@ -171,8 +184,12 @@ def test_dm_control_gives_what_its_space_says_and_ends_with_its_own_episode():
         configured(agent__env="dm_control/cartpole-balance-v0", wrappers__side_px=16, wrappers__repeat_chance=0.95),
         True,
     )
-    seen, steps = env.reset(seed=0)[0], 0
-    assert (seen["pixels"].shape, seen["state"].shape, seen in env.observation_space) == ((16, 16, 3), (5,), True)
+    observation, steps = env.reset(seed=0)[0], 0
+    assert (observation["pixels"].shape, observation["state"].shape, observation in env.observation_space) == (
+        (16, 16, 3),
+        (5,),
+        True,
+    )
     while not env.step(np.zeros(1))[3]:
         steps += 1
     assert env.unwrapped._env.physics.time() == pytest.approx(10)

@@ -11,10 +11,10 @@ from gymnasium import spaces
 from scenes import configured
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.learning.agent import Agent, AgentConfig, batched
+from ros_rl.learning.agent import Agent, AgentConfig, stack_inputs
 from ros_rl.learning.dqn import Dqn
 from ros_rl.learning.encoders import Pixels, resnet18
-from ros_rl.learning.ppo import Ppo, advantages_of
+from ros_rl.learning.ppo import Ppo, estimate_advantages
 from ros_rl.learning.rollouts import play
 from ros_rl.store.run import Run
 
@@ -22,35 +22,35 @@ QUICK = {"agent__width": 32, "agent__learning_rate": 0.005, "agent__batch_size":
 QUICK |= {"dqn__warm_up": 50, "dqn__target_every": 20, "dqn__explore_steps": 400, "ppo__envs": 4, "ppo__horizon": 32}
 
 
-class Toy(gymnasium.Env):
-    """`move` gives the next state, the reward and whether that ends it."""
+class ToyEnv(gymnasium.Env):
+    """An environment made of functions. `dynamics` returns the next state, the reward and whether it terminates."""
 
-    def __init__(self, observations, actions, start, move, limit=20, see=lambda state: state):
+    def __init__(self, observations, actions, start, dynamics, limit=20, observe=lambda state: state):
         self.observation_space, self.action_space, self.resets = observations, actions, 0
-        self._start, self._move, self._limit, self._see = start, move, limit, see
+        self._start, self._dynamics, self._limit, self._observe = start, dynamics, limit, observe
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.state, self._steps, self.resets = self._start(self.np_random), 0, self.resets + 1
-        return self._see(self.state), {}
+        return self._observe(self.state), {}
 
     def step(self, action):
-        (self.state, reward, ended), self._steps = self._move(self.state, action), self._steps + 1
-        return self._see(self.state), reward, ended, self._steps >= self._limit, {}
+        (self.state, reward, ended), self._steps = self._dynamics(self.state, action), self._steps + 1
+        return self._observe(self.state), reward, ended, self._steps >= self._limit, {}
 
 
-def chain():
-    def move(at, right):
-        return (at := at + 1 if right else 0), float(at == 5), at == 5
+def chain_env():
+    def dynamics(state, right):
+        return (state := state + 1 if right else 0), float(state == 5), state == 5
 
-    return Toy(spaces.Discrete(6), spaces.Discrete(2), lambda rng: int(rng.integers(5)), move)
-
-
-def constant(ends):
-    return lambda: Toy(spaces.Discrete(1), spaces.Discrete(2), lambda rng: 0, lambda *_: (0, 1.0, ends), limit=3)
+    return ToyEnv(spaces.Discrete(6), spaces.Discrete(2), lambda rng: int(rng.integers(5)), dynamics)
 
 
-def learned(make_env, algorithm, steps, **changes):
+def constant_reward_env(ends):
+    return lambda: ToyEnv(spaces.Discrete(1), spaces.Discrete(2), lambda rng: 0, lambda *_: (0, 1.0, ends), limit=3)
+
+
+def trained_learner(make_env, algorithm, steps, **changes):
     settings = configured(**{**QUICK, "agent__algorithm": algorithm, **changes})
     learner = (Dqn if algorithm == "dqn" else Ppo)(make_env, settings, lambda episode: None)
     learner.learn(steps)
@@ -62,7 +62,7 @@ def mean_return(learner, make_env):
 
 
 def value(learner, observation):
-    inputs, network = batched([learner.agent.read(observation)]), learner.agent.network
+    inputs, network = stack_inputs([learner.agent.read(observation)]), learner.agent.network
     with torch.no_grad():
         return float(
             network(inputs).max() if isinstance(learner, Dqn) else network.critic(inputs, torch.zeros(1, 32))[0]
@@ -70,29 +70,31 @@ def value(learner, observation):
 
 
 def test_dqn_carries_a_reward_back_along_a_chain_through_a_target_that_has_no_gradient():
-    learner = learned(chain, "dqn", 700)
+    learner = trained_learner(chain_env, "dqn", 700)
     assert value(learner, 0) == pytest.approx(0.9**4, abs=0.05)
     assert all(each.grad is None for each in learner.target.parameters())
-    assert value(learned(chain, "dqn", 400, dqn__target_every=10**6), 0) < 0.4
+    assert value(trained_learner(chain_env, "dqn", 400, dqn__target_every=10**6), 0) < 0.4
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
 @pytest.mark.parametrize(("ends", "expected"), [(True, 1), (False, 2)])
-def test_an_ending_cuts_the_future_off_and_a_time_limit_does_not(algorithm, ends, expected):
-    learner = learned(constant(ends), algorithm, 300 if algorithm == "dqn" else 1000, agent__discount=0.5, ppo__kl=0)
+def test_termination_stops_bootstrapping_and_truncation_does_not(algorithm, ends, expected):
+    learner = trained_learner(
+        constant_reward_env(ends), algorithm, 300 if algorithm == "dqn" else 1000, agent__discount=0.5, ppo__kl=0
+    )
     assert value(learner, 0) == pytest.approx(expected, abs=0.1)
 
 
-def test_several_steps_rewards_give_the_same_values():
-    assert value(learned(constant(False), "dqn", 300, agent__discount=0.5, dqn__rewards=2), 0) == pytest.approx(
-        2, abs=0.1
-    )
+def test_n_step_returns_give_the_same_values():
+    assert value(
+        trained_learner(constant_reward_env(False), "dqn", 300, agent__discount=0.5, dqn__rewards=2), 0
+    ) == pytest.approx(2, abs=0.1)
 
 
 def test_advantages_do_not_reach_across_episodes():
     rewards, ended = np.array([[1.0], [2], [4]]), np.array([[False], [True], [False]])
-    gains = advantages_of(rewards, np.zeros((3, 1)), np.array([[0.0], [10], [0]]), ended, 0.5, 0.5)
-    assert gains.ravel().tolist() == [1 + 0.25 * 7, 7, 4]
+    advantages = estimate_advantages(rewards, np.zeros((3, 1)), np.array([[0.0], [10], [0]]), ended, 0.5, 0.5)
+    assert advantages.ravel().tolist() == [1 + 0.25 * 7, 7, 4]
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
@@ -100,68 +102,74 @@ def test_the_same_seed_gives_the_same_weights_and_each_episode_is_reset_once(alg
     envs = []
 
     def counted():
-        envs.append(constant(False)())
+        envs.append(constant_reward_env(False)())
         return envs[-1]
 
-    weights = [learned(chain, algorithm, 100, run__seed=seed).agent.to_bytes("") for seed in (1, 1, 2)]
+    weights = [trained_learner(chain_env, algorithm, 100, run__seed=seed).agent.to_bytes("") for seed in (1, 1, 2)]
     assert weights[0] == weights[1] != weights[2]
-    steps = learned(counted, algorithm, 120, ppo__horizon=30).steps
+    steps = trained_learner(counted, algorithm, 120, ppo__horizon=30).steps
     assert sum(env.resets - 1 for env in envs) == steps / 3
 
 
-def test_ppo_learns_factored_choices_and_numbers_from_a_dict_whose_goals_are_negative():
-    seen = spaces.Dict(goal=spaces.Box(-2, -1, (1,)), other=spaces.Discrete(3))
+def test_ppo_learns_multi_discrete_and_continuous_actions_from_a_dict_whose_goals_are_negative():
+    observation_space = spaces.Dict(goal=spaces.Box(-2, -1, (1,)), other=spaces.Discrete(3))
 
     def toy(actions, reward):
         def start(rng):
             return {"goal": -rng.integers(1, 3, 1).astype("f4"), "other": int(rng.integers(3))}
 
-        return lambda: Toy(seen, actions, start, lambda state, action: (state, reward(state, action), True))
+        return lambda: ToyEnv(
+            observation_space, actions, start, lambda state, action: (state, reward(state, action), True)
+        )
 
     factored = toy(
-        spaces.MultiDiscrete([2, 3]), lambda at, a: float(a[0] == -at["goal"][0] - 1) + (a[1] == at["other"])
+        spaces.MultiDiscrete([2, 3]), lambda state, a: float(a[0] == -state["goal"][0] - 1) + (a[1] == state["other"])
     )
-    assert mean_return(learned(factored, "ppo", 1500), factored) == 2
-    numbers = toy(spaces.Box(-3, 0, (1,)), lambda at, a: -abs(a[0] - at["goal"][0]))
-    assert mean_return(learned(numbers, "ppo", 2000), numbers) > -0.2
+    assert mean_return(trained_learner(factored, "ppo", 1500), factored) == 2
+    continuous = toy(spaces.Box(-3, 0, (1,)), lambda state, a: -abs(a[0] - state["goal"][0]))
+    assert mean_return(trained_learner(continuous, "ppo", 2000), continuous) > -0.2
 
 
 def test_only_a_recurrent_policy_remembers_a_cue():
-    def move(state, action):
+    def dynamics(state, action):
         (cue, step) = state
         return (cue, step + 1), float(step == 2 and action == cue), step == 2
 
     def toy():
-        def see(state):
+        def observe(state):
             return 2 if state[1] else state[0]
 
-        return Toy(spaces.Discrete(3), spaces.Discrete(2), lambda rng: (int(rng.integers(2)), 0), move, see=see)
+        return ToyEnv(
+            spaces.Discrete(3), spaces.Discrete(2), lambda rng: (int(rng.integers(2)), 0), dynamics, observe=observe
+        )
 
     options = {"ppo__envs": 16, "ppo__horizon": 6, "ppo__epochs": 4, "agent__batch_size": 96}
-    assert mean_return(learned(toy, "ppo", 2500, ppo__recurrent=True, **options), toy) == 1
-    assert mean_return(learned(toy, "ppo", 500, **options), toy) < 0.7
+    assert mean_return(trained_learner(toy, "ppo", 2500, ppo__recurrent=True, **options), toy) == 1
+    assert mean_return(trained_learner(toy, "ppo", 500, **options), toy) < 0.7
 
 
-def test_a_round_of_ppo_ends_when_the_policy_has_moved_too_far():
-    hasty = {"agent__learning_rate": 0.05, "ppo__epochs": 30}
+def test_ppo_stops_updating_when_the_kl_divergence_is_too_large():
+    large_updates = {"agent__learning_rate": 0.05, "ppo__epochs": 30}
     assert (
-        learned(chain, "ppo", 1, ppo__kl=0.001, **hasty).updates
+        trained_learner(chain_env, "ppo", 1, ppo__kl=0.001, **large_updates).updates
         < 10
-        < learned(chain, "ppo", 1, ppo__kl=0, **hasty).updates
+        < trained_learner(chain_env, "ppo", 1, ppo__kl=0, **large_updates).updates
     )
 
 
-class Bits(Toy):
+class BitFlipEnv(ToyEnv):
     def __init__(self, count=9):
         def start(rng):
             return dict(zip(("achieved_goal", "desired_goal"), rng.integers(2, size=(2, count)), strict=True))
 
-        def move(state, bit):
+        def dynamics(state, bit):
             state = state | {"achieved_goal": state["achieved_goal"] ^ (np.arange(count) == bit)}
             return state, self.compute_reward(*state.values(), {}), self.compute_terminated(*state.values(), {})
 
         bits = spaces.MultiBinary(count)
-        super().__init__(spaces.Dict(achieved_goal=bits, desired_goal=bits), spaces.Discrete(count), start, move, count)
+        super().__init__(
+            spaces.Dict(achieved_goal=bits, desired_goal=bits), spaces.Discrete(count), start, dynamics, count
+        )
 
     def compute_terminated(self, achieved, goal, info):
         return bool((achieved == goal).all())
@@ -172,17 +180,21 @@ class Bits(Toy):
 
 def test_bits_are_flipped_only_with_hindsight():
     options = {"agent__width": 128, "agent__learning_rate": 0.002, "agent__discount": 0.7, "dqn__target_every": 100}
-    assert mean_return(learned(Bits, "dqn", 5000, **options), Bits) > 0.8
-    assert mean_return(learned(Bits, "dqn", 5000, dqn__hindsight=0, **options), Bits) < 0.3
+    assert mean_return(trained_learner(BitFlipEnv, "dqn", 5000, **options), BitFlipEnv) > 0.8
+    assert mean_return(trained_learner(BitFlipEnv, "dqn", 5000, dqn__hindsight=0, **options), BitFlipEnv) < 0.3
 
 
-def lit_side():
-    def see(side):
+def lit_side_env():
+    def observe(side):
         return {"image": np.repeat(np.array([[1 - side] * 8 + [side] * 8] * 16, np.uint8)[..., None] * 255, 3, 2)}
 
     images = spaces.Dict(image=spaces.Box(0, 255, (16, 16, 3), np.uint8))
-    return Toy(
-        images, spaces.Discrete(2), lambda rng: int(rng.integers(2)), lambda at, a: (at, float(a == at), True), see=see
+    return ToyEnv(
+        images,
+        spaces.Discrete(2),
+        lambda rng: int(rng.integers(2)),
+        lambda state, a: (state, float(a == state), True),
+        observe=observe,
     )
 
 
@@ -196,24 +208,25 @@ def test_a_new_encoder_already_tells_where_a_small_shape_is():
 
 
 def test_images_are_learned_from():
-    assert mean_return(learned(lit_side, "dqn", 120, agent__batch_size=16), lit_side) == 1
+    assert mean_return(trained_learner(lit_side_env, "dqn", 120, agent__batch_size=16), lit_side_env) == 1
 
 
 def test_a_frozen_encoder_embeds_each_frame_and_is_no_part_of_the_agent(tmp_path):
     safetensors.torch.save_file(resnet18().state_dict(), path := tmp_path / "resnet.safetensors")
-    agent = Agent(AgentConfig.of(env := lit_side(), configured(agent__encoder=str(path))))
-    embeddings = [agent.read(env._see(side))[0] for side in (0, 1, 0)]
+    agent = Agent(AgentConfig.of(env := lit_side_env(), configured(agent__encoder=str(path))))
+    embeddings = [agent.read(env._observe(side))[0] for side in (0, 1, 0)]
     assert (embeddings[0].shape, len(agent.to_bytes("")) < 10**6) == ((512,), True)
     assert [np.array_equal(embeddings[0], other) for other in embeddings[1:]] == [False, True]
     safetensors.torch.save_file({"other": torch.zeros(1)}, path)
     with pytest.raises(RosRlError, match="ResNet-18"):
-        Agent(agent.design)
+        Agent(agent.config)
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
-def test_an_agent_is_trained_resumed_measured_and_reported(cli, tmp_path, algorithm):
+def test_an_agent_is_trained_resumed_evaluated_and_reported(cli, tmp_path, algorithm):
     options = "--env", "CartPole-v1", "--algorithm", algorithm, "--out", tmp_path / "run"
-    options += ("--set", "dqn.warm_up=200") * (algorithm == "dqn")
+    if algorithm == "dqn":
+        options += "--set", "dqn.warm_up=200"
     for steps in (256, 512):
         assert cli("train", *options, "--actions", steps)[0] == 0
     with Run(tmp_path / "run") as run:
@@ -232,7 +245,7 @@ def test_an_agent_is_trained_resumed_measured_and_reported(cli, tmp_path, algori
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("args", "message"),
     [
         (["--env", "CartPol-v1"], "Cannot make the environment"),
         (["--env", "nowhere:Thing-v0"], "Cannot make the environment"),
@@ -241,6 +254,6 @@ def test_an_agent_is_trained_resumed_measured_and_reported(cli, tmp_path, algori
         (["--algorithm", "dqn"], "--env"),
     ],
 )
-def test_a_mistake_leaves_no_folder(cli, tmp_path, words, complaint):
-    status, _, err = cli("train", *words, "--out", tmp_path / "run")
-    assert (status, complaint in err, (tmp_path / "run").exists()) == (2, True, False)
+def test_a_mistake_leaves_no_folder(cli, tmp_path, args, message):
+    status, _, err = cli("train", *args, "--out", tmp_path / "run")
+    assert (status, message in err, (tmp_path / "run").exists()) == (2, True, False)

@@ -1,4 +1,4 @@
-"""Sequence replay."""
+"""The sequence replay buffer, its augmentation and its prefetching."""
 
 import threading
 from collections import deque
@@ -18,38 +18,38 @@ from ros_rl.learning.sequence_buffer import SequenceReplayBuffer, batches, is_he
 from ros_rl.store.run_writer import RunWriter
 
 
-def clocked(first, rows):
-    """Its pixels, actions and rewards all tell the time."""
+def timestamped_episode(first, rows):
+    """Return an episode whose pixels, actions and rewards all equal the time step."""
     times = np.arange(first, first + rows, dtype=np.float32)
     acted = np.append(times[:-1], np.float32(np.nan))
     return {"frame": np.tile(times[:, None, None, None], (1, 1, 6, 8)), "action": acted[:, None], "reward": acted}
 
 
-def filled(lengths, *layout, **options):
-    chains = SequenceReplayBuffer(*layout, **options)
+def filled_buffer(lengths, *window, **options):
+    buffer = SequenceReplayBuffer(*window, **options)
     for number, rows in enumerate(lengths):
-        chains.add(clocked(100 * number, rows))
-    return chains
+        buffer.add(timestamped_episode(100 * number, rows))
+    return buffer
 
 
 @given(st.lists(st.integers(2, 9), min_size=1, max_size=5), st.integers(0, 3), st.integers(0, 4), st.integers(1, 3))
-def test_all_signals_share_one_time_axis_and_no_chain_crosses_a_reset(lengths, before, after, count):
-    chain = filled(lengths, before, after).sample(count, np.random.default_rng(0))
-    (frames, _), (rewards, valid), (actions, _) = (chain.read(name) for name in ("frame", "reward", "action"))
+def test_all_signals_share_one_time_axis_and_no_sequence_crosses_a_reset(lengths, before, after, count):
+    batch = filled_buffer(lengths, before, after).sample(count, np.random.default_rng(0))
+    (frames, _), (rewards, valid), (actions, _) = (batch.read(name) for name in ("frame", "reward", "action"))
     assert frames.shape == (count, before + 1 + after, 1, 6, 8)
-    times, now = frames[:, :, 0, 0, 0].numpy(), frames[:, chain.now, 0, 0, 0].numpy()[:, None]
-    wanted, rows = now + np.arange(-before, after + 1), np.array(lengths)[now.astype(int) // 100]
-    assert (chain.inside == ((wanted // 100 == now // 100) & (wanted % 100 < rows))).all()
+    times, now = frames[:, :, 0, 0, 0].numpy(), frames[:, batch.now, 0, 0, 0].numpy()[:, None]
+    expected, rows = now + np.arange(-before, after + 1), np.array(lengths)[now.astype(int) // 100]
+    assert (batch.inside == ((expected // 100 == now // 100) & (expected % 100 < rows))).all()
     assert (times // 100 == now // 100).all()
-    assert (times == wanted)[chain.inside].all()
-    assert (rewards.numpy() == wanted)[valid.numpy()].all()
-    assert (actions[..., 0].numpy() == wanted)[valid.numpy()].all()
-    assert valid[:, chain.now].all()
+    assert (times == expected)[batch.inside].all()
+    assert (rewards.numpy() == expected)[valid.numpy()].all()
+    assert (actions[..., 0].numpy() == expected)[valid.numpy()].all()
+    assert valid[:, batch.now].all()
 
 
 def test_a_missing_reading_is_flagged_and_a_zero_is_not():
-    (chains := SequenceReplayBuffer(0, 2)).add({"speed": np.array([0, np.nan, 3], np.float32)})
-    values, valid = chains.chosen(np.array([0])).read("speed")
+    (buffer := SequenceReplayBuffer(0, 2)).add({"speed": np.array([0, np.nan, 3], np.float32)})
+    values, valid = buffer.gather(np.array([0])).read("speed")
     assert (values.tolist(), valid.tolist()) == ([[0, 0, 3]], [[True, False, True]])
 
 
@@ -58,27 +58,29 @@ def test_replay_keeps_the_latest_episodes_as_a_bounded_deque_would(lengths):
     kept = deque(enumerate(lengths))
     while sum(rows for _, rows in kept) > 10:
         kept.popleft()
-    (chain,) = filled(lengths, 0, 0, capacity=10).sweep(100)
-    assert chain.signals["reward"][:, 0].tolist() == [100 * at + row for at, rows in kept for row in range(rows - 1)]
+    (batch,) = filled_buffer(lengths, 0, 0, capacity=10).iter_batches(100)
+    assert batch.signals["reward"][:, 0].tolist() == [
+        100 * index + row for index, rows in kept for row in range(rows - 1)
+    ]
 
 
 def test_episodes_of_two_kinds_are_refused():
     with pytest.raises(RosRlError, match="of one kind"):
-        filled([3], 0, 1).add({"frame": np.zeros((3, 1, 4, 4))})
+        filled_buffer([3], 0, 1).add({"frame": np.zeros((3, 1, 4, 4))})
 
 
-def test_whole_episodes_are_held_out_at_the_share_that_was_asked_for():
-    assert [at for at in range(30) if is_held_out(at, 0.1)] == [9, 19, 29]
+def test_whole_episodes_are_held_out_at_the_requested_fraction():
+    assert [index for index in range(30) if is_held_out(index, 0.1)] == [9, 19, 29]
 
 
 @pytest.mark.parametrize("kinds", [["turn"], ["spin"], ["warp"], ["turn", "spin", "warp", "pixels"]])
-def test_one_augmentation_serves_a_whole_chain_and_moves_points_with_the_image(kinds):
+def test_one_augmentation_serves_a_whole_sequence_and_moves_points_with_the_image(kinds):
     point = np.array([0.4, -0.15], np.float32)
-    (chains := SequenceReplayBuffer(2, 1)).add(
+    (buffer := SequenceReplayBuffer(2, 1)).add(
         {"frame": np.array([[blob(point, (32, 32))]] * 4), "goal_xy": np.array([point] * 4)}
     )
-    chain = augmented(chains.sample(24, rng := np.random.default_rng(0)), kinds, rng)
-    frames, points = np.nan_to_num(chain.signals["frame"][:, :, 0]), chain.signals["goal_xy"][:, 0]
+    batch = augmented(buffer.sample(24, rng := np.random.default_rng(0)), kinds, rng)
+    frames, points = np.nan_to_num(batch.signals["frame"][:, :, 0]), batch.signals["goal_xy"][:, 0]
     assert (frames == frames[:, :1]).all()
     peaks = np.array([np.unravel_index(each.argmax(), each.shape)[::-1] for each in frames[:, 0]])
     assert np.median(np.abs((peaks + 0.5) / 16 - 1 - points).max(1)) < 0.05
@@ -90,33 +92,35 @@ def test_a_mirrored_push_is_the_push_that_the_script_makes_on_the_mirrored_table
     from ros_rl.skills.envs import skill_env
 
     env = skill_env("PushToGoal", draft=True)
-    trail = EpisodeBuffer(env.observation_space, seen := env.reset(seed=2)[0])
+    episode = EpisodeBuffer(env.observation_space, observation := env.reset(seed=2)[0])
     for _ in range(6):
-        seen, reward, ended, *_ = env.step(action := env.script(seen))
-        trail.add(action, reward, seen, ended)
-    (chains := SequenceReplayBuffer(0, 0)).add(trail.track())
-    plain = chains.sample(40, rng := np.random.default_rng(0))
+        observation, reward, ended, *_ = env.step(action := env.script(observation))
+        episode.add(action, reward, observation, ended)
+    (buffer := SequenceReplayBuffer(0, 0)).add(episode.episode_data())
+    plain = buffer.sample(40, rng := np.random.default_rng(0))
     signals = {name: each[:, 0] for name, each in augmented(plain, ["turn"], rng, env.move_signals).signals.items()}
     assert (signals["action"] != plain.signals["action"][:, 0]).any()
     for row, action in enumerate(signals["action"]):
-        seen = {name: signals[f"seen/{name}"][row] for name in env.observation_space}
+        observation = {name: signals[f"seen/{name}"][row] for name in env.observation_space}
         np.testing.assert_allclose(
-            env.with_goal(seen, seen["desired_goal"])["observation"], seen["observation"], atol=1e-4
+            env.with_goal(observation, observation["desired_goal"])["observation"],
+            observation["observation"],
+            atol=1e-4,
         )
-        assert env.script(seen).tolist() == action.tolist()
+        assert env.script(observation).tolist() == action.tolist()
 
 
-def test_workers_give_the_same_batches_stop_when_left_and_report_their_death():
-    chains, threads = filled([5, 7], 1, 1), threading.active_count()
+def test_prefetch_threads_give_the_same_batches_stop_when_closed_and_report_errors():
+    buffer, threads = filled_buffer([5, 7], 1, 1), threading.active_count()
 
     def rewards(workers):
         return [
             each.signals["reward"][:, 1].tolist()
-            for each in batches(lambda rng: chains.sample(3, rng), 1, range(2, 9), workers)
+            for each in batches(lambda rng: buffer.sample(3, rng), 1, range(2, 9), workers)
         ]
 
     assert rewards(3) == rewards(0)
-    next(endless := batches(lambda rng: chains.sample(1, rng), 0, range(10**6), 2))
+    next(endless := batches(lambda rng: buffer.sample(1, rng), 0, range(10**6), 2))
     endless.close()
     assert threading.active_count() == threads
     with pytest.raises(RosRlError, match="loader has died"):
@@ -124,12 +128,12 @@ def test_workers_give_the_same_batches_stop_when_left_and_report_their_death():
 
 
 def test_the_picture_labels_each_time_with_its_own_numbers(cli, tmp_path):
-    chain = filled([9], 1, 2).chosen(np.array([4]))
-    assert [captions(chain, 0, time) for time in (1, 3)] == [
+    batch = filled_buffer([9], 1, 2).gather(np.array([4]))
+    assert [captions(batch, 0, time) for time in (1, 3)] == [
         ["now", "action 4", "reward 4"],
         ["+2", "action 6", "reward 6"],
     ]
-    assert chain_picture(chain).shape[1] > 2 * chain_picture(chain).shape[0]
+    assert chain_picture(batch).shape[1] > 2 * chain_picture(batch).shape[0]
     with RunWriter(Settings(), "", tmp_path / "run") as run:
-        run.record_tracks([clocked(0, 9), clocked(0, 9)])
+        run.record_tracks([timestamped_episode(0, 9), timestamped_episode(0, 9)])
     assert '"chains": 8' in cli("foresight", "batch", tmp_path / "run", "--out", tmp_path / "a.png", "--json")[1]

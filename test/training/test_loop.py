@@ -1,4 +1,4 @@
-"""The trial loop and the trainer, over the simulated cell and a real run folder."""
+"""The trial loop and the trainer, in the simulated workcell and with a real run folder."""
 
 import math
 import sys
@@ -11,40 +11,41 @@ from scenes import act, configured
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import MotionError
 from ros_rl.core.learning_settings import TASKS
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.training.in_process import evaluate, train
-from ros_rl.training.loop import TrialLoop, scene_seed
+from ros_rl.training.loop import TrialLoop
 
 
-class Script:
+class ScriptedPolicy:
     def __init__(self, choose):
-        self._choose, self.told = choose, []
+        self._choose, self.calls = choose, []
 
     def choose(self, observation, explore=False):
-        self.told.append((observation.step, observation.failures))
+        self.calls.append((observation.step, observation.failures))
         return self._choose(observation)
 
 
-def play(tmp_path, choose, **changes):
+def run_scripted_trial(tmp_path, choose, **changes):
     settings = configured(run__folder=str(tmp_path), run__trials=1, **changes)
     world = World(settings)
-    script = Script(lambda observation: choose(world, observation))
+    policy = ScriptedPolicy(lambda observation: choose(world, observation))
     with RunWriter(settings, "") as run:
-        TrialLoop(settings, simulated_cell(world), script, run).run()
-        return run.trials()[0], script
+        TrialLoop(settings, simulated_cell(world), policy, run).run()
+        return run.trials()[0], policy
 
 
 def test_ten_actions_that_change_nothing_end_a_trial(tmp_path):
-    trial, script = play(tmp_path, lambda *_: act("grasp", 0.9, 0.0))
+    trial, policy = run_scripted_trial(tmp_path, lambda *_: act("grasp", 0.9, 0.0))
     assert (trial.ending, trial.actions) == ("stalled", 10)
-    assert script.told == [(step, step) for step in range(10)]
+    assert policy.calls == [(step, step) for step in range(10)]
 
 
 def test_no_action_ends_a_trial(tmp_path):
-    trial, _ = play(tmp_path, lambda *_: None)
+    trial, _ = run_scripted_trial(tmp_path, lambda *_: None)
     assert (trial.ending, trial.actions, trial.verdict.completed) == ("no action", 0, False)
 
 
@@ -56,17 +57,17 @@ def test_undoing_progress_ends_a_trial_only_in_training_with_situation_removal(t
     def build_and_undo(world, observation):
         return act("place" if observation.holding else "grasp", *world.block_positions_m[int(observation.holding), :2])
 
-    trial, _ = play(tmp_path, build_and_undo, run__mode=mode, task__reward=reward)
+    trial, _ = run_scripted_trial(tmp_path, build_and_undo, run__mode=mode, task__reward=reward)
     assert (trial.ending, trial.actions) == (ending, actions)
 
 
-def test_a_toppled_stack_ends_an_evaluation_too_and_both_judges_see_it(tmp_path):
+def test_a_toppled_stack_ends_an_evaluation_too_and_camera_and_ground_truth_agree(tmp_path):
     def ram(world, _):
         x, y, _ = world.block_positions_m[0]
         towards_middle = math.atan2(-y, 0.5 - x)
         return act("push", x - 0.045 * math.cos(towards_middle), y - 0.045 * math.sin(towards_middle), towards_middle)
 
-    trial, _ = play(tmp_path, ram, run__mode="eval", task__name="unstack", task__blocks=2)
+    trial, _ = run_scripted_trial(tmp_path, ram, run__mode="eval", task__name="unstack", task__blocks=2)
     assert (trial.ending, trial.seen.completed, trial.truth.completed) == ("ruined", False, False)
 
 
@@ -79,13 +80,13 @@ def test_a_stack_of_named_colours_counts_only_in_their_order(tmp_path, order, co
         return primitive and act(primitive, *world.block_positions_m[cube, :2], world.blocks[cube].turn.as_rotvec()[2])
 
     goal = {"task__blocks": 3, "task__colors": "Green, pink, red", "task__block_size_m": 0.035}
-    trial, _ = play(tmp_path, build, run__mode="eval", **goal)
+    trial, _ = run_scripted_trial(tmp_path, build, run__mode="eval", **goal)
     assert trial.truth.completed == completed
     with Run(tmp_path) as run:
         assert [each.result.score.succeeded for each in run.transitions()][:2] == [completed] * 2
 
 
-def test_the_example_task_is_trained_judged_by_the_camera_and_reported_without_its_module(cli, tmp_path, monkeypatch):
+def test_the_example_task_is_trained_scored_by_the_camera_and_reported_without_its_module(cli, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.syspath_prepend(Path(__file__).parents[2] / "examples")
         spots = iter([0.35, 0.45, 0.55, 0.65])
@@ -95,7 +96,7 @@ def test_the_example_task_is_trained_judged_by_the_camera_and_reported_without_i
                 return act("place", next(spots), -0.19, math.pi / 2)
             return act("grasp", *max(world.block_positions_m[:, :2], key=lambda xy: xy[1]))
 
-        trial, _ = play(tmp_path / "scripted", gather, task__name="gather:Gather", run__mode="eval")
+        trial, _ = run_scripted_trial(tmp_path / "scripted", gather, task__name="gather:Gather", run__mode="eval")
         assert (trial.ending, trial.seen.completed, trial.truth) == ("finished", True, None)
         options = "--policy", "bundled:row", "--actions", 3, "--out", tmp_path / "trained"
         assert cli("train", "--task", "gather:Gather", *options)[0] == 0
@@ -112,7 +113,7 @@ def test_an_interrupted_action_keeps_its_intent_and_is_not_learned_from(tmp_path
         return act("grasp")
 
     with pytest.raises(MotionError):
-        play(tmp_path, choose)
+        run_scripted_trial(tmp_path, choose)
     with Run(tmp_path) as run:
         assert (run.position().next_sequence, run.transitions()) == (1, [])
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from training.test_workers import DOOMED, SCENE, logged, wait_until
+from training.test_workers import CRASHING, SCENE, read_log, wait_until
 
 from ros_rl.store.run import Run
 
 # Ray looks for outside addresses and a cloud's metadata by itself, and finds no way out of here.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
-ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second: on 127.0.0.1
+ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Ray binds to 127.0.0.1.
 ADDRESS = "127.0.0.1:6379"
 HEAD = "start --head --block --port 6379 --num-cpus 2 --include-dashboard false --disable-usage-stats"
 
@@ -35,16 +35,16 @@ def cluster():
         pytest.skip("Ray is tested only in a network namespace, and none can be made here")
     with tempfile.TemporaryDirectory() as name:  # pytest's paths are too long for Ray's sockets
         (private := Path(name, "private")).mkdir()
-        environment = os.environ | ENVIRONMENT | {"DOOM": f"{name}/doom", "RAY_TMPDIR": name}
+        environment = os.environ | ENVIRONMENT | {"CRASH_TOKEN": f"{name}/crash_token", "RAY_TMPDIR": name}
         environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         ray = f"{sys.executable} -m ray.scripts.scripts {HEAD} --object-store-memory 200000000"
         script = f"ip link set lo up && mount -t tmpfs none {private} && exec {ray}"
         with subprocess.Popen([*ISOLATED, "sh", "-c", script], env=environment, cwd=name) as head:
 
-            def ros_rl(*words, **variables):
+            def ros_rl(*args, **variables):
                 inside = ["nsenter", "--target", head.pid, "--user", "--net", "--preserve-credentials"]
-                command = map(str, [*inside, sys.executable, "-m", "ros_rl", *words])
+                command = map(str, [*inside, sys.executable, "-m", "ros_rl", *args])
                 done = subprocess.run(
                     [*command],
                     env=environment | variables,
@@ -59,40 +59,40 @@ def cluster():
             try:
                 wait_until(lambda: head.poll() is not None or Path(name, "ray", "ray_current_cluster").exists())
                 assert head.poll() is None
-                yield ros_rl, private, Path(environment["DOOM"])
+                yield ros_rl, private, Path(environment["CRASH_TOKEN"])
             finally:
                 head.kill()
 
 
 def test_a_cluster_trains_and_evaluates_as_this_machine_does_without_its_files_though_workers_die(cluster):
-    ros_rl, folder, doom = cluster
-    train = "train", *DOOMED, "--workers", 2, "--actions", 12, "--out"
+    ros_rl, folder, crash_token = cluster
+    train = "train", *CRASHING, "--workers", 2, "--actions", 12, "--out"
     assert ros_rl(*train, "here")[0] == 0
-    doom.touch()
+    crash_token.touch()
     status, _, err = ros_rl(*train, "there", "--ray", ADDRESS)
     assert (status, "A worker was lost (WorkerCrashedError) during trial 1" in err) == (0, True), err
-    (*here, weights), (*there, others) = logged(folder / "here"), logged(folder / "there")
+    (*here, weights), (*there, others) = read_log(folder / "here"), read_log(folder / "there")
     assert there == here
     np.testing.assert_equal(others.tensors, weights.tensors)
 
     (folder / "scene.txt").write_text(SCENE)
-    evaluate = "eval", *DOOMED, "--policy", "there", "--scene", "scene.txt", "--trials", 3, "--json"
+    evaluate = "eval", *CRASHING, "--policy", "there", "--scene", "scene.txt", "--trials", 3, "--json"
     status, out, err = ros_rl(*evaluate, "--workers", 3, "--ray", "auto")
     assert (status, out, "has 2 CPUs for 3 workers" in err) == (*ros_rl(*evaluate)[:2], True), err
     assert json.loads(out)["trials"] == 3
 
 
-def test_a_sweeps_runs_travel_there_and_back(cluster):
+def test_a_sweeps_run_files_are_sent_to_the_cluster_and_back(cluster):
     ros_rl, folder, _ = cluster
-    words = "sweep", "--task", "clear", *DOOMED[2:], "--seeds", 1, 2, "--trials", 1, "--workers", 2, "--actions"
-    assert ros_rl(*words, 3, "--out", "far", "--ray", ADDRESS)[0] == 0
+    args = "sweep", "--task", "clear", *CRASHING[2:], "--seeds", 1, 2, "--trials", 1, "--workers", 2, "--actions"
+    assert ros_rl(*args, 3, "--out", "far", "--ray", ADDRESS)[0] == 0
     with Run(folder / "far" / "seed=2") as run:
-        begun = run.id
-    far, near = ros_rl(*words, 5, "--out", "far", "--ray", ADDRESS), ros_rl(*words, 5, "--out", "near")
+        run_id = run.id
+    far, near = ros_rl(*args, 5, "--out", "far", "--ray", ADDRESS), ros_rl(*args, 5, "--out", "near")
     assert far[:2] == (0, near[1]), far[2]
     with Run(folder / "far" / "seed=2") as run:
-        assert (run.id, run.transition_count) == (begun, 5)
-    np.testing.assert_equal(*(logged(folder / each / "seed=2")[2].tensors for each in ("far", "near")))
+        assert (run.id, run.transition_count) == (run_id, 5)
+    np.testing.assert_equal(*(read_log(folder / each / "seed=2")[2].tensors for each in ("far", "near")))
 
 
 @pytest.mark.parametrize(("address", "variables"), [("127.0.0.1:9", {}), (ADDRESS, {"RAY_AUTH_TOKEN": "0" * 64})])

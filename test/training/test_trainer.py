@@ -1,4 +1,4 @@
-"""Keeping the best weights, falling back, starting from another task, and learning during tests."""
+"""Keeping the best weights, falling back, starting from another task, and adapting during evaluation."""
 
 import numpy as np
 import pytest
@@ -16,12 +16,12 @@ CUBE = table((0.5, 0, 0.05))
 QUICK = {"learner__updates_per_action": 1, "learner__batch_size": 4, "learner__refreshes_per_action": 0}
 
 
-def same(a, b):
+def same_weights(a, b):
     return all(np.array_equal(a.tensors[name], b.tensors[name]) for name in a.tensors)
 
 
-def feed(settings, outcomes):
-    """Opens the run, and has a new trainer learn from trials of one grasp each."""
+def train_on_outcomes(settings, outcomes):
+    """Open the run, and let a new trainer learn from trials of one grasp each."""
     with RunWriter(settings, "") as run:
         published = []
 
@@ -30,8 +30,8 @@ def feed(settings, outcomes):
             run.save(checkpoint)
 
         trainer = Trainer(settings, run.latest_checkpoint(), run.best_checkpoint(), run.transitions, publish, "")
-        for number, good in enumerate(outcomes, run.transition_count):
-            step = transition(CUBE, act("grasp"), CUBE, float(good), number, trial=number, finished=good)
+        for number, succeeded in enumerate(outcomes, run.transition_count):
+            step = transition(CUBE, act("grasp"), CUBE, float(succeeded), number, trial=number, finished=succeeded)
             run.record(step.intent)
             run.record(step.result)
         trainer.catch_up()
@@ -42,11 +42,11 @@ def feed(settings, outcomes):
 def test_the_best_weights_are_kept_and_after_a_collapse_taken_again_even_past_a_restart(tmp_path, fall_back):
     changes = {"learner__rating_actions": 10, "learner__fall_back": fall_back, **QUICK}
     settings = configured(run__folder=str(tmp_path), run__policy="scratch", **changes)
-    _, best = feed(settings, [False] * 5 + [True] * 50)
+    _, best = train_on_outcomes(settings, [False] * 5 + [True] * 50)
     assert (best.number, best.rating) == (15, [1, 1])
-    published, still_best = feed(settings, [True] * 10 + [False] * 30)
-    assert same(still_best, best)
-    assert [each.number for each in published if same(each, best)] == ([68] if fall_back else [])
+    published, still_best = train_on_outcomes(settings, [True] * 10 + [False] * 30)
+    assert same_weights(still_best, best)
+    assert [each.number for each in published if same_weights(each, best)] == ([68] if fall_back else [])
 
 
 def test_one_task_starts_from_anothers_weights_and_explores_from_the_beginning(tmp_path):
@@ -55,7 +55,7 @@ def test_one_task_starts_from_anothers_weights_and_explores_from_the_beginning(t
         Trainer(settings, None, None, lambda _: [], print, "").checkpoint(),
         starting_checkpoint(configured()),
     )
-    assert same(start, stack)
+    assert same_weights(start, stack)
     assert (start.task, start.total_actions) == ("row", 0)
     in_process.train(settings, simulated_cell(World(settings)))
     with Run(tmp_path) as run:
@@ -63,10 +63,10 @@ def test_one_task_starts_from_anothers_weights_and_explores_from_the_beginning(t
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("eval", []), ("adapt", [False] * 2 + [True] + [False] * 2 + [True])])
-def test_learning_during_tests_is_optional_and_forgotten_after_each_trial(monkeypatch, mode, expected):
+def test_learning_during_evaluation_is_optional_and_forgotten_after_each_trial(monkeypatch, mode, expected):
     settings = configured(task__name="clear", run__mode=mode, run__trials=2, task__eval_objects=2, run__seed=1)
     policy, loaded = in_process.load_policy(settings), []
     monkeypatch.setattr(in_process, "load_policy", lambda _: policy)
     monkeypatch.setattr(policy, "load", lambda weights, load=policy.load: (loaded.append(weights), load(weights)))
     assert in_process.evaluate(settings, simulated_cell(World(settings))).actions == 4
-    assert [same(each, starting_checkpoint(settings)) for each in loaded] == expected
+    assert [same_weights(each, starting_checkpoint(settings)) for each in loaded] == expected

@@ -1,4 +1,4 @@
-"""Training with nobody at the table: the arm's own resets, disturbances, and an operator's corrections."""
+"""Unattended training: resets by the arm, disturbances, and an operator's corrections."""
 
 from dataclasses import replace
 
@@ -25,7 +25,7 @@ def supervisor(**methods):
     return custom
 
 
-def nobody(request):
+def fail_if_asked(request):
     pytest.fail(f"an operator was asked: {request}")
 
 
@@ -34,20 +34,23 @@ def nobody(request):
     [{"task__name": "stack"}, {"task__name": "unstack"}, {"task__name": "clear", "task__eval_objects": 3, **TRAY}],
     ids=["stack", "unstack", "clear"],
 )
-def test_the_arm_sets_its_own_table_between_trials(tmp_path, changes):
+def test_the_arm_resets_the_scene_between_trials(tmp_path, changes):
     settings = configured(run__folder=str(tmp_path), run__mode="eval", run__trials=2, reset__by="arm", **changes)
     world = World(settings)
     cell, blocks = simulated_cell(world), world.blocks
     with RunWriter(settings, "") as run:
         TrialLoop(
-            settings, AutoResetWorkcell(cell, settings, supervisor(ask_operator=nobody)), load_policy(settings), run
+            settings,
+            AutoResetWorkcell(cell, settings, supervisor(ask_operator=fail_if_asked)),
+            load_policy(settings),
+            run,
         ).run()
         assert [(trial.verdict.completed, trial.actions >= 3) for trial in run.trials()] == [(True, True)] * 2
         assert run.transition_count == sum(trial.actions for trial in run.trials())
     assert world.blocks is blocks
 
 
-def test_it_asks_only_when_it_cannot_and_looks_again_afterwards():
+def test_the_arm_asks_an_operator_only_when_it_cannot_reset_and_checks_again_afterwards():
     settings, asked = configured(reset__by="arm"), []
     cell = simulated_cell(World(settings))
     cell.scene.reset(SceneRequest("stack", 3, 0))

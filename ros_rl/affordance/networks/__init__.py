@@ -1,4 +1,4 @@
-"""The networks, and making one from settings or from a checkpoint."""
+"""The Q-networks of the push, grasp and place policy, and building one from settings or from a checkpoint."""
 
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from ros_rl.store.checkpoint import Checkpoint
 
 __all__ = ["Encoding", "ValueNetwork", "restored", "untrained", "with_design_of", "with_task_of"]
 
-_KINDS = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}
+_CLASSES = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}  # Any other name is a RotatingNetwork.
 # The settings that give the weights their meaning, and their values in a checkpoint that does not state them.
-_DESIGN = {
+_ARCHITECTURE_SETTINGS = {
     "network.symmetric_grasps": True,
     "network.depth_history": False,
     "network.marks": False,
@@ -28,17 +28,22 @@ _DESIGN = {
 
 
 def untrained(settings: Settings) -> ValueNetwork:
-    network = _built(settings)
+    """Build the network that `network.name` names, initialised from `run.seed` and any ImageNet weights."""
+    network = _build(settings)
     if isinstance(network, RotatingNetwork) and settings.network.imagenet:
         network.load_imagenet(Path(settings.network.imagenet))
     return network
 
 
-def restored(checkpoint: Checkpoint, settings: Settings, spare: ValueNetwork | None = None) -> ValueNetwork:
-    """`spare` is filled instead of a new network, if it is of the same design. A refusal leaves it as it was."""
+def restored(checkpoint: Checkpoint, settings: Settings, reuse: ValueNetwork | None = None) -> ValueNetwork:
+    """Return a network with the checkpoint's architecture and weights.
+
+    If `reuse` has the same configuration, the weights are loaded into it instead of a new network. After an error it is
+    unchanged.
+    """
     settings = with_design_of(checkpoint, settings)
-    fits = spare and (spare.design, spare.reactive) == (settings.network, settings.learner.method == "reactive")
-    network = spare if spare and fits else _built(settings)
+    fits = reuse and (reuse.config, reuse.reactive) == (settings.network, settings.learner.method == "reactive")
+    network = reuse if reuse and fits else _build(settings)
     shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
     if shapes != {name: array.shape for name, array in checkpoint.tensors.items()}:
         raise RosRlError(
@@ -50,32 +55,37 @@ def restored(checkpoint: Checkpoint, settings: Settings, spare: ValueNetwork | N
 
 
 def with_design_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
-    """The settings with the checkpoint's network and method. It is an error to have asked for others."""
+    """Return the settings with the checkpoint's architecture and method. Raise RosRlError if they ask for others."""
     if checkpoint.network not in NETWORKS:
         raise RosRlError(f"The checkpoint's network, '{checkpoint.network}', is not in this release. Upgrade ros_rl.")
-    design = {name: checkpoint.settings.get(name, unstated) for name, unstated in _DESIGN.items()}
-    design["network.name"] = checkpoint.network
-    asked, defaults = settings.flat(), Settings().flat()
-    for name, value in design.items():
-        if asked[name] not in (value, defaults[name]):
+    architecture = {name: checkpoint.settings.get(name, unstated) for name, unstated in _ARCHITECTURE_SETTINGS.items()}
+    architecture["network.name"] = checkpoint.network
+    requested = settings.flat()
+    defaults = Settings().flat()
+    for name, value in architecture.items():
+        if requested[name] not in (value, defaults[name]):
             raise RosRlError(
-                f"The policy has {name} {value}, not {asked[name]}. Leave that setting out, or train from scratch."
+                f"The policy has {name} {value}, not {requested[name]}. Leave that setting out, or train from scratch."
             )
-    return settings.updated(design)
+    return settings.updated(architecture)
 
 
 def with_task_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
-    """With the task that it was trained for, whose reading of the table it expects."""
-    if checkpoint.task not in (*TASKS, settings.task.name):  # a file's text must never choose code to import
+    """Return the settings with the task that the checkpoint was trained for, whose task state is among its inputs."""
+    if checkpoint.task not in (*TASKS, settings.task.name):  # Text from a file must never choose code to import.
         raise RosRlError(f"A policy for the task '{checkpoint.task}' cannot serve here. Use one of a built-in task.")
-    own = {"task.name": checkpoint.task, "task.blocks": checkpoint.settings.get("task.blocks", 4), "task.colors": ""}
-    return settings.updated(own)
+    task_settings = {
+        "task.name": checkpoint.task,
+        "task.blocks": checkpoint.settings.get("task.blocks", 4),
+        "task.colors": "",
+    }
+    return settings.updated(task_settings)
 
 
-def _built(settings: Settings) -> ValueNetwork:
+def _build(settings: Settings) -> ValueNetwork:
     device = _device(settings.network.device)
     with seeded(settings.run.seed):
-        return _KINDS.get(settings.network.name, RotatingNetwork)(settings).to(device)
+        return _CLASSES.get(settings.network.name, RotatingNetwork)(settings).to(device)
 
 
 def _device(name: str) -> torch.device:

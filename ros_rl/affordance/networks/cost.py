@@ -1,4 +1,4 @@
-"""What a network costs: its parameters, and the operations of one pass over the workspace."""
+"""The cost of a network: its parameters, and the operations of one pass over the workspace."""
 
 import numpy as np
 import torch
@@ -14,16 +14,17 @@ from ros_rl.tasks import make_task
 
 
 def parameter_count(network: ValueNetwork) -> int:
+    """Return the number of trainable values in the network."""
     return sum(parameter.numel() for parameter in network.parameters())
 
 
 def operation_count(network: ValueNetwork, settings: Settings) -> int:
-    """Multiplications and additions in the convolutions and matrix products, for every primitive, rotation and cell."""
+    """Return the FLOPs of the convolutions and matrix products that value every primitive, rotation and pixel."""
     shape = settings.workspace.shape
     empty = Heightmap(settings.workspace, np.zeros(shape, np.float32), np.zeros((*shape, 3), np.uint8))
     grid = Grid.of(empty, make_task(settings))
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        if isinstance(network, RotatingNetwork):  # all 48 of its passes are alike, and each takes seconds
+        if isinstance(network, RotatingNetwork):  # Its 48 passes cost the same, and each takes seconds.
             network([network.encode(grid)], [Index(Primitive.PUSH, 0, 0, 0)], None)
             return int(counter.get_total_flops()) * len(Primitive) * ROTATIONS
         network.values(network.encode(grid), np.ones_like(grid.masks))

@@ -1,4 +1,4 @@
-"""The table as an action sees it: samples on rings about its point, counted round from its direction."""
+"""The input of the equivariant network: heightmap samples on rings around an action, ordered from its direction."""
 
 import math
 from collections.abc import Sequence
@@ -13,49 +13,68 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import OCCUPIED_M
 from ros_rl.core.learning_settings import NetworkSettings
 
-# A ring is a radius and a number of samples. That is 1 or a multiple of ROTATIONS, so a rotation only renumbers them.
-# They are densest where the open fingers come down; the far ones sample a blurred map.
-_NEAR = ((0.0, 1), (0.01, 16), (0.02, 16), (0.028, 32), (0.037, 32), (0.046, 32), (0.056, 32))
-_FAR = ((0.07, 16), (0.092, 32), (0.125, 32))
-_UNSEEN = ((0.0, 1), (0.045, 16))
-_ROOM, _ROOM_M = ((0.0, 1), (0.01, 16)), 0.03  # the distance to the nearest object, from 0 to twice this
-_MARKS = ((0.0, 1), (0.052, 16), (0.1, 16))
-_CHANGES = ((0.0, 1), (0.045, 16))
-_EDGE_RING, _EDGE_ZONE_M = (0.1, 16), 0.08
-_AT_EDGE = np.s_[-_EDGE_RING[1] :]  # the last ring is not read from a layer
-_BLUR_M = 0.007
-_BELOW, _ABOVE = -1.2, 2.4  # in HEIGHT_UNIT_M from the action's own height: the gripper reaches no further
-_FAR_WEIGHT = 0.5  # what is far off matters less, so weight decay should count it dearer
-_USUAL_SIZE_M, _SIZE_UNIT_M = 0.045, 0.005
-CONTEXT = 4  # the last features: the action's height, how far that is below the top, the progress and the size
+# A ring is (radius in metres, samples). The count is 1 or a multiple of ROTATIONS, so a rotation only permutes samples.
+# The height rings are densest where the open fingers come down.
+_NEAR_RINGS = ((0.0, 1), (0.01, 16), (0.02, 16), (0.028, 32), (0.037, 32), (0.046, 32), (0.056, 32))
+_FAR_RINGS = ((0.07, 16), (0.092, 32), (0.125, 32))  # These sample blurred heights.
+_OCCLUSION_RINGS = ((0.0, 1), (0.045, 16))
+_CLEARANCE_RINGS = ((0.0, 1), (0.01, 16))  # These sample the distance to the nearest object.
+_MARK_RINGS = ((0.0, 1), (0.052, 16), (0.1, 16))
+_CHANGE_RINGS = ((0.0, 1), (0.045, 16))  # These sample the change in height since each earlier heightmap.
+_EDGE_RING = (0.1, 16)  # This gives the nearness of the workspace's edge. It is computed, and not read from a layer.
+_EDGE_SAMPLES = np.s_[-_EDGE_RING[1] :]
+_EDGE_ZONE_M = 0.08  # The edge feature is 0 from this far inside the workspace.
+_CLEARANCE_UNIT_M = 0.03  # Distances from 0 to twice this are mapped to [-1, 1].
+_BLUR_SIGMA_M = 0.007
+# In HEIGHT_UNIT_M from the action's own height. The gripper reaches no further down or up.
+_MIN_RELATIVE_HEIGHT = -1.2
+_MAX_RELATIVE_HEIGHT = 2.4
+_FAR_WEIGHT = 0.5  # Distant heights matter less. Scaled down, they need larger weights, which weight decay penalises.
+_NOMINAL_CUBE_SIZE_M = 0.045
+_SIZE_UNIT_M = 0.005
+CONTEXT_FEATURES = 4  # The last features: the action's height, its depth below the top, the progress and the cube size.
 
 
-class Rings:
-    """A state is kept as layers of bytes, one under another, so that one call samples them all."""
+class RingSampler:
+    """Encodes states, and samples their ring features at any pose.
 
-    def __init__(self, design: NetworkSettings) -> None:
-        self._design = design
-        layers = [_NEAR, _FAR, _UNSEEN, _ROOM, *[_MARKS] * design.marks, *[_CHANGES] * (HISTORY * design.depth_history)]
+    A state is stored as uint8 layers, stacked vertically in one image, so that one `cv2.remap` samples them all.
+
+    Attributes:
+        features: The number of features at one pose.
+    """
+
+    def __init__(self, config: NetworkSettings) -> None:
+        self._config = config
+        layers = [_NEAR_RINGS, _FAR_RINGS, _OCCLUSION_RINGS, _CLEARANCE_RINGS]
+        if config.marks:
+            layers.append(_MARK_RINGS)
+        if config.depth_history:
+            layers += [_CHANGE_RINGS] * HISTORY
         rings = [(layer, *ring) for layer, each in enumerate(layers) for ring in each] + [(0, *_EDGE_RING)]
         self._layer_count = len(layers)
-        self._layers, self._radii_m, self._counts, self._numbers = np.array(
+        self._layers, self._radii_m, self._counts, self._ring_indices = np.array(
             [(layer, radius_m, count, number) for layer, radius_m, count in rings for number in range(count)],
             np.float32,
         ).T
-        angles = math.tau * self._numbers / self._counts
+        angles = math.tau * self._ring_indices / self._counts
         self._along_m, self._across_m = (self._radii_m * np.stack([np.cos(angles), np.sin(angles)]))[..., None]
-        # Where the near heights end, and all heights, and the layers that cannot be negative.
-        self._near, self._heights, self._signed = np.cumsum([sum(count for _, count in each) for each in layers[:3]])
-        self.features = len(self._layers) + CONTEXT
+        # Feature indices: the end of the near heights, the end of all heights, and the start of the signed layers.
+        self._near_end, self._heights_end, self._signed_start = np.cumsum(
+            [sum(count for _, count in each) for each in layers[:3]]
+        )
+        self.features = len(self._layers) + CONTEXT_FEATURES
 
-    def turned(self, rotations: int) -> Array:
-        """For each feature of an action turned so far, its number among the features of the unturned one."""
-        moved = (self._numbers + rotations * (self._counts // ROTATIONS)) % self._counts - self._numbers
-        return (np.arange(self.features) + np.append(moved, np.zeros(CONTEXT))).astype(int)
+    def permutation(self, rotations: int) -> Array:
+        """Return, for each feature of an action rotated by this many steps, its index in the unrotated action."""
+        shifts = (self._ring_indices + rotations * (self._counts // ROTATIONS)) % self._counts - self._ring_indices
+        return (np.arange(self.features) + np.append(shifts, np.zeros(CONTEXT_FEATURES))).astype(int)
 
     def encode(self, grid: Grid) -> Encoding:
+        """Build the layers: heights, blurred heights, occlusions, clearance, and any task marks and height changes."""
+
         def blurred(layer: Array) -> Array:
-            return cv2.GaussianBlur(layer, (0, 0), _BLUR_M / grid.pixel_m)
+            return cv2.GaussianBlur(layer, (0, 0), _BLUR_SIGMA_M / grid.pixel_m)
 
         def padded(layer: Array, zero: int = 0) -> Array:
             stored = np.rint((layer + zero).clip(0, 255)).astype(np.uint8)
@@ -63,74 +82,85 @@ class Rings:
 
         height_m = grid.height_m
         step_m = max(float(height_m.max()) / 255, 0.0005)
-        # Opening leaves the shadows, and drops the pinholes, whose number depends on the camera.
-        unseen = cv2.morphologyEx(np.isnan(grid.heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
-        unseen = unseen.astype(np.float32)
-        layers = [padded(height_m / step_m), padded(blurred(height_m) / step_m), padded(255 * blurred(pooled(unseen)))]
+        # Morphological opening keeps occlusions, and drops isolated missing pixels, whose number depends on the camera.
+        occluded = cv2.morphologyEx(np.isnan(grid.heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+        occluded = occluded.astype(np.float32)
+        layers = [
+            padded(height_m / step_m),
+            padded(blurred(height_m) / step_m),
+            padded(255 * blurred(pooled(occluded))),
+        ]
         free = (grid.heightmap.surface_m < OCCUPIED_M).astype(np.uint8)
-        room_m = pooled(cv2.distanceTransform(free, cv2.DIST_L2, 5)) * grid.heightmap.workspace.resolution_m
-        layers.append(padded(127 * (room_m / _ROOM_M - 1), 128))
-        if self._design.marks:
+        clearance_m = pooled(cv2.distanceTransform(free, cv2.DIST_L2, 5)) * grid.heightmap.workspace.resolution_m
+        layers.append(padded(127 * (clearance_m / _CLEARANCE_UNIT_M - 1), 128))
+        if self._config.marks:
             layers.append(padded(127 * blurred(grid.marks), 128))
-        if self._design.depth_history:
+        if self._config.depth_history:
             changes_m = (pooled(earlier.surface_m) - height_m for earlier in grid.history)
             layers += [padded(127 * blurred(change_m) / HEIGHT_UNIT_M, 128) for change_m in changes_m]
-        return Encoding.of(grid, np.vstack(layers), step_m, self._design)
+        return Encoding.of(grid, np.vstack(layers), step_m, self._config)
 
     def shape(self, state: Encoding) -> tuple[int, int]:
-        """Of the grid that was encoded."""
+        """Return the (rows, columns) of the grid that was encoded."""
         return state.layers.shape[0] // self._layer_count - 2, state.layers.shape[1] - 2
 
     def sample(self, states: Sequence[Encoding], poses: Array) -> Array:
-        """Features (features, n) at poses (n, 4): row, column, angle, and -1 to mirror or else 1.
+        """Return the ring features at the poses, as float32 (features, n).
 
-        There is a state for each pose, or one for all.
+        Args:
+            states: One for each pose, or one for all.
+            poses: (n, 4): row, column, angle in radians, and -1 to mirror or else 1.
         """
-        facts = [(each.step_m, each.top_m, each.progress, each.size_m) for each in states]
-        step_m, top_m, progress, size_m = np.array(facts, np.float32).T
-        samples, margin_m = self._bytes_at(states, poses)
+        scalars = [(state.step_m, state.top_m, state.progress, state.size_m) for state in states]
+        step_m, top_m, progress, size_m = np.array(scalars, np.float32).T
+        samples, margin_m = self._sample_layers(states, poses)
         features = np.empty((self.features, len(poses)), np.float32)
-        rings, heights, signed = features[:-CONTEXT], features[: self._heights], features[self._signed : -CONTEXT]
+        rings = features[:-CONTEXT_FEATURES]
+        heights = features[: self._heights_end]
+        signed = features[self._signed_start : -CONTEXT_FEATURES]
         rings[:] = samples
         heights *= step_m / HEIGHT_UNIT_M
-        own = heights[0].copy()
+        own_height = heights[0].copy()
         # Measured from the action's own height, a grasp on top of a heap looks like one on the table.
-        heights -= own
-        heights.clip(_BELOW, _ABOVE, out=heights)
-        heights[self._near :] *= _FAR_WEIGHT
-        rings[self._heights : self._signed] /= 255
+        heights -= own_height
+        heights.clip(_MIN_RELATIVE_HEIGHT, _MAX_RELATIVE_HEIGHT, out=heights)
+        heights[self._near_end :] *= _FAR_WEIGHT
+        rings[self._heights_end : self._signed_start] /= 255
         signed -= 128
         signed /= 127
-        rings[_AT_EDGE] = (1 - margin_m / _EDGE_ZONE_M).clip(0, 2) / 2
-        below_top = np.minimum(top_m / HEIGHT_UNIT_M - own, 2)
-        size = (size_m > 0) * (size_m - _USUAL_SIZE_M) / _SIZE_UNIT_M
-        for row, fact in zip(features[-CONTEXT:], (np.minimum(own, 4), below_top, 4 * progress, size), strict=True):
-            row[:] = fact
+        rings[_EDGE_SAMPLES] = (1 - margin_m / _EDGE_ZONE_M).clip(0, 2) / 2
+        below_top = np.minimum(top_m / HEIGHT_UNIT_M - own_height, 2)
+        size = (size_m > 0) * (size_m - _NOMINAL_CUBE_SIZE_M) / _SIZE_UNIT_M
+        context = np.minimum(own_height, 4), below_top, 4 * progress, size
+        for row, values in zip(features[-CONTEXT_FEATURES:], context, strict=True):
+            row[:] = values
         return features
 
-    def _bytes_at(self, states: Sequence[Encoding], poses: Array) -> tuple[Array, Array]:
-        """What the layers hold under every ring, and how far inside the workspace the last ring's points are."""
-        facts = [(each.pixel_m, *each.layers.shape) for each in states]
-        pixel_m, stacked_rows, padded_columns = np.array(facts, np.float32).T
-        rows, columns = stacked_rows / self._layer_count - 2, padded_columns - 2
+    def _sample_layers(self, states: Sequence[Encoding], poses: Array) -> tuple[Array, Array]:
+        """Return the raw samples under every ring, and how far inside the workspace the edge ring's points are."""
+        geometry = [(each.pixel_m, *each.layers.shape) for each in states]
+        pixel_m, stacked_rows, padded_columns = np.array(geometry, np.float32).T
+        rows = stacked_rows / self._layer_count - 2
+        columns = padded_columns - 2
         row, column, angle, sign = np.ascontiguousarray(poses.T, np.float32)
         if not angle.any() and (sign == 1).all():
-            angle, sign = angle[:1], sign[:1]  # a whole map: the offsets are worked out once
-        cos, sin = np.cos(angle) / pixel_m, np.sin(angle) / pixel_m
-        x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # each layer has a border of one cell
+            angle, sign = angle[:1], sign[:1]  # For a whole map, the offsets are computed once.
+        cos = np.cos(angle) / pixel_m
+        sin = np.sin(angle) / pixel_m
+        x = cos * self._along_m - sign * sin * self._across_m + (column + 1)  # Each layer has a border of one pixel.
         y = sin * self._along_m + sign * cos * self._across_m + (row + 1)
-        margins = x[_AT_EDGE] - 1, columns - x[_AT_EDGE], y[_AT_EDGE] - 1, rows - y[_AT_EDGE]
-        y.clip(0, rows[0] + 1 if len(states) == 1 else rows + 1, out=y)  # a scalar bound is faster
+        margins = x[_EDGE_SAMPLES] - 1, columns - x[_EDGE_SAMPLES], y[_EDGE_SAMPLES] - 1, rows - y[_EDGE_SAMPLES]
+        y.clip(0, rows[0] + 1 if len(states) == 1 else rows + 1, out=y)  # A scalar bound is faster.
         y += self._layers[:, None] * (rows + 2)
         if len(states) == 1:
-            samples = _interpolated(states[0].layers, x, y)
+            samples = _interpolate(states[0].layers, x, y)
         else:
             xs, ys = x.T.copy()[:, None], y.T.copy()[:, None]
             samples = np.concatenate(
-                [_interpolated(each.layers, *at) for each, *at in zip(states, xs, ys, strict=True)]
+                [_interpolate(each.layers, *coordinates) for each, *coordinates in zip(states, xs, ys, strict=True)]
             ).T
         return samples, reduce(np.minimum, margins) * pixel_m
 
 
-def _interpolated(layers: Array, x: Array, y: Array) -> Array:
+def _interpolate(layers: Array, x: Array, y: Array) -> Array:
     return cv2.remap(layers, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

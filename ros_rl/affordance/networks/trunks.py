@@ -9,9 +9,12 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
-DENSENET_WIDTH, EFFICIENTNET_WIDTH = 1024, 1280
-_GROWTH, _DENSE_LAYERS = 32, (6, 12, 24, 16)
-# Each stage's expansion, kernel, stride, width and blocks.
+# The output channels of each trunk.
+DENSENET_WIDTH = 1024
+EFFICIENTNET_WIDTH = 1280
+_GROWTH_RATE = 32  # The channels that each DenseNet layer adds.
+_DENSE_LAYERS = (6, 12, 24, 16)  # In each dense block.
+# For each EfficientNet stage: expansion, kernel size, stride, output channels and number of blocks.
 _STAGES = (
     (1, 3, 1, 16, 1),
     (6, 3, 2, 24, 2),
@@ -21,29 +24,29 @@ _STAGES = (
     (6, 5, 2, 192, 4),
     (6, 3, 1, 320, 1),
 )
-_LAST_STRIDED = 5
+_LAST_STRIDED_STAGE = 5
 
 
 def norm(width: int) -> nn.Module:
-    """By the statistics of the one image, always: upstream never leaves training mode."""
+    """Return a batch norm that always uses the current image's statistics, as VPG never leaves training mode."""
     return nn.BatchNorm2d(width, track_running_stats=False)
 
 
-def named(**layers: nn.Module) -> nn.Sequential:
+def _named_sequential(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
 class _DenseBlock(nn.ModuleDict):
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
-        for index, inputs in enumerate(range(width, width + count * _GROWTH, _GROWTH), 1):
-            self[f"denselayer{index}"] = named(
+        for index, inputs in enumerate(range(width, width + count * _GROWTH_RATE, _GROWTH_RATE), 1):
+            self[f"denselayer{index}"] = _named_sequential(
                 norm1=norm(inputs),
                 relu1=nn.ReLU(inplace=True),
-                conv1=nn.Conv2d(inputs, 4 * _GROWTH, 1, bias=False),
-                norm2=norm(4 * _GROWTH),
+                conv1=nn.Conv2d(inputs, 4 * _GROWTH_RATE, 1, bias=False),
+                norm2=norm(4 * _GROWTH_RATE),
                 relu2=nn.ReLU(inplace=True),
-                conv2=nn.Conv2d(4 * _GROWTH, _GROWTH, 3, padding=1, bias=False),
+                conv2=nn.Conv2d(4 * _GROWTH_RATE, _GROWTH_RATE, 3, padding=1, bias=False),
             )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -53,15 +56,18 @@ class _DenseBlock(nn.ModuleDict):
 
 
 def densenet121() -> nn.Sequential:
-    width = 2 * _GROWTH
+    """Return a DenseNet-121 trunk, whose output has a stride of 32."""
+    width = 2 * _GROWTH_RATE
     stem = nn.Conv2d(3, width, 7, 2, 3, bias=False)
-    trunk = named(conv0=stem, norm0=norm(width), relu0=nn.ReLU(inplace=True), pool0=nn.MaxPool2d(3, 2, 1))
+    trunk = _named_sequential(conv0=stem, norm0=norm(width), relu0=nn.ReLU(inplace=True), pool0=nn.MaxPool2d(3, 2, 1))
     for index, count in enumerate(_DENSE_LAYERS, 1):
         trunk.add_module(f"denseblock{index}", _DenseBlock(width, count))
-        width += count * _GROWTH
+        width += count * _GROWTH_RATE
         if index < len(_DENSE_LAYERS):
             halve = nn.Conv2d(width, width // 2, 1, bias=False)
-            transition = named(norm=norm(width), relu=nn.ReLU(inplace=True), conv=halve, pool=nn.AvgPool2d(2))
+            transition = _named_sequential(
+                norm=norm(width), relu=nn.ReLU(inplace=True), conv=halve, pool=nn.AvgPool2d(2)
+            )
             trunk.add_module(f"transition{index}", transition)
             width //= 2
     trunk.add_module("norm5", norm(width))
@@ -71,7 +77,8 @@ def densenet121() -> nn.Sequential:
 class _SqueezeAndExcite(nn.Module):
     def __init__(self, width: int, squeezed: int) -> None:
         super().__init__()
-        self.fc1, self.fc2 = nn.Conv2d(width, squeezed, 1), nn.Conv2d(squeezed, width, 1)
+        self.fc1 = nn.Conv2d(width, squeezed, 1)
+        self.fc2 = nn.Conv2d(squeezed, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         return features * torch.sigmoid(self.fc2(nn.functional.silu(self.fc1(features.mean((2, 3), keepdim=True)))))
@@ -81,35 +88,39 @@ class _InvertedResidual(nn.Module):
     def __init__(self, inputs: int, outputs: int, expansion: int, kernel: int, stride: int, dilation: int) -> None:
         super().__init__()
         wide = inputs * expansion
-        self._skips = stride == 1 and inputs == outputs
+        self._residual = stride == 1 and inputs == outputs
         self.block = nn.Sequential(
-            *([_unit(inputs, wide)] if expansion > 1 else []),
-            _unit(wide, wide, kernel, stride, dilation, groups=wide),
+            *([_conv_norm_activation(inputs, wide)] if expansion > 1 else []),
+            _conv_norm_activation(wide, wide, kernel, stride, dilation, groups=wide),
             _SqueezeAndExcite(wide, inputs // 4),
-            _unit(wide, outputs)[:-1],
+            _conv_norm_activation(wide, outputs)[:-1],
         )
 
     def forward(self, features: Tensor) -> Tensor:
         result: Tensor = self.block(features)
-        return result + features if self._skips else result
+        return result + features if self._residual else result
 
 
 def efficientnet_b0(dilated: bool) -> nn.Sequential:
-    """Dilated, it gives up its last stride and spreads the later kernels, so it sees as far at twice the resolution."""
+    """Return an EfficientNet-B0 trunk, whose output has a stride of 32, or of 16 if it is dilated.
+
+    Dilation replaces the last stride, so the receptive field stays as large at twice the resolution.
+    """
     width, dilation = 32, 1
-    trunk = nn.Sequential(_unit(3, width, 3, 2))
+    trunk = nn.Sequential(_conv_norm_activation(3, width, 3, 2))
     for index, (expansion, kernel, stride, outputs, count) in enumerate(_STAGES):
-        unstrided = dilated and index == _LAST_STRIDED
+        unstrided = dilated and index == _LAST_STRIDED_STAGE
         stage = nn.Sequential(
             _InvertedResidual(width, outputs, expansion, kernel, 1 if unstrided else stride, dilation)
         )
-        width, dilation = outputs, 2 if unstrided else dilation
+        width = outputs
+        dilation = 2 if unstrided else dilation
         stage.extend(_InvertedResidual(width, width, expansion, kernel, 1, dilation) for _ in range(count - 1))
         trunk.append(stage)
-    return trunk.append(_unit(width, EFFICIENTNET_WIDTH))
+    return trunk.append(_conv_norm_activation(width, EFFICIENTNET_WIDTH))
 
 
-def _unit(
+def _conv_norm_activation(
     inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1, groups: int = 1
 ) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation, groups, bias=False)

@@ -1,1 +1,1 @@
-"""Trials and whole runs on several workers: processes of this machine, or a Ray cluster's."""
+"""Running trials and whole training runs on several workers: local processes, or tasks on a Ray cluster."""

@@ -1,4 +1,4 @@
-"""The seam between the pool and where its work is done, and what a worker does with a call."""
+"""The interface between the worker pool and its backends, and the function that a worker runs for each call."""
 
 import traceback
 from collections.abc import Callable
@@ -8,24 +8,29 @@ from ros_rl import __version__
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.malloc import keep_freed_memory
 
-# The workers are what runs side by side. Threads within each would only fight over the same cores.
+# The workers provide the parallelism. Threads within each would only compete for the same cores.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 
-class LostError(Exception):
-    """A worker ended before it had answered. The message says how."""
+class WorkerLostError(Exception):
+    """A worker ended before it returned a result. The message says how."""
 
 
-class Host(Protocol):
+class Backend(Protocol):
+    """Runs calls on workers: local processes, or tasks on a Ray cluster."""
+
     def call(self, work: Callable[[], Any]) -> Any:
-        """Waits for `answer` on a free worker, or raises LostError. Each of the pool's threads may be in one call."""
+        """Run `run_in_worker` on a free worker and return its result, or raise WorkerLostError.
+
+        Each of the pool's threads may be in one call at the same time.
+        """
 
     def close(self) -> None:
-        """Ends the calls that are under way, with CancelledError."""
+        """Stop the workers. Calls that are in progress raise CancelledError."""
 
 
-def answer(work: Callable[[], Any], version: str) -> Any:
-    """What the work gives, or else an error for the caller to raise."""
+def run_in_worker(work: Callable[[], Any], version: str) -> Any:
+    """Return the result of `work`, or an exception for the caller to raise. `version` is the caller's ros_rl."""
     if version != __version__:
         return RosRlError(f"A worker has ros_rl {__version__}, not {version}. Install the same on every machine.")
     keep_freed_memory()
@@ -33,5 +38,5 @@ def answer(work: Callable[[], Any], version: str) -> Any:
         return work()
     except RosRlError as error:
         return error
-    except Exception:  # as text, since not every exception can be sent
+    except Exception:  # Returned as text, since not every exception can be pickled.
         return RuntimeError(f"In a worker:\n{traceback.format_exc()}")

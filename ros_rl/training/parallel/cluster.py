@@ -1,4 +1,4 @@
-"""Workers that are tasks on a Ray cluster."""
+"""The backend whose workers are tasks on a Ray cluster."""
 
 import os
 import socket
@@ -9,68 +9,73 @@ from typing import Any
 from ros_rl import __version__
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.core.protocols import ProgressCallback
-from ros_rl.training.parallel.calls import ONE_THREAD, LostError, answer
+from ros_rl.training.parallel.calls import ONE_THREAD, WorkerLostError, run_in_worker
 
-_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
-_CONNECT_S, _LOOK_S = 5.0, 0.2
+_NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
+_CONNECT_TIMEOUT_S = 5.0
+_POLL_PERIOD_S = 0.2  # How often a waiting call checks whether the backend was closed.
 _REMEDY = "Check the address, and that `ray start --head --disable-usage-stats` has been run there."
 
 
-class Cluster:
-    """Joins a cluster that is running, and never starts one."""
+class RayBackend:
+    """Joins a running Ray cluster at `address` (HOST:PORT or `auto`). It never starts one."""
 
     def __init__(self, address: str, workers: int, on_progress: ProgressCallback) -> None:
-        os.environ.update(_NO_REPORTS)
+        os.environ.update(_NO_USAGE_STATS)
         try:
             import ray
         except ImportError:
             raise RosRlError("--ray needs Ray, which is not installed. Run `pip install 'ros_rl[ray]'`.") from None
-        self._ray, self._closed, self._calls = ray, False, 0
-        self._turn = threading.Condition()
+        self._ray = ray
+        self._closed = False
+        self._active_calls = 0
+        self._condition = threading.Condition()
         if ray.is_initialized():
             raise RosRlError("This process has joined a Ray cluster already. Call ray.shutdown() first.")
         try:
-            if address != "auto":  # Ray itself would go on trying for minutes
+            if address != "auto":  # Ray itself would retry for minutes.
                 host, _, port = address.rpartition(":")
-                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
-            environment = {"env_vars": ONE_THREAD | _NO_REPORTS}
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S).close()
+            environment = {"env_vars": ONE_THREAD | _NO_USAGE_STATS}
             ray.init(address, runtime_env=environment, log_to_driver=False, logging_level="error")
         except (OSError, RuntimeError, ValueError) as error:
             reason = " ".join(str(error).split()).rstrip(".")
             raise RosRlError(f"Cannot join a Ray cluster at '{address}': {reason}. {_REMEDY}") from None
         if (cpus := int(ray.cluster_resources().get("CPU", 0))) < workers:
             on_progress(f"The cluster has {cpus} CPUs for {workers} workers. The others wait until it has more.")
-        self._answer = ray.remote(num_cpus=1, max_retries=0)(answer)  # the pool tries again, and says so
+        self._remote_function = ray.remote(num_cpus=1, max_retries=0)(run_in_worker)  # The pool retries, and says so.
 
     def call(self, work: Callable[[], Any]) -> Any:
-        with self._turn:
+        """Run the work as a Ray task and return its result, or raise WorkerLostError."""
+        with self._condition:
             if self._closed:
                 raise CancelledError
-            self._calls += 1
+            self._active_calls += 1
         try:
-            return self._wait_for(self._answer.remote(work, __version__))
+            return self._wait_for(self._remote_function.remote(work, __version__))
         finally:
-            with self._turn:
-                self._calls -= 1
-                self._turn.notify()
+            with self._condition:
+                self._active_calls -= 1
+                self._condition.notify()
 
     def close(self) -> None:
-        with self._turn:  # Ray must not be shut down under a thread that is waiting on it
+        """Cancel the calls in progress, and leave the cluster."""
+        with self._condition:  # Ray must not be shut down while a thread is waiting on it.
             self._closed = True
-            self._turn.wait_for(lambda: not self._calls)
-        self._ray.shutdown()  # which ends this command's tasks
+            self._condition.wait_for(lambda: not self._active_calls)
+        self._ray.shutdown()  # This also ends this command's tasks.
 
-    def _wait_for(self, reply: Any) -> Any:
+    def _wait_for(self, result_ref: Any) -> Any:
         ray, errors = self._ray, self._ray.exceptions
-        while not ray.wait([reply], timeout=_LOOK_S)[0]:
+        while not ray.wait([result_ref], timeout=_POLL_PERIOD_S)[0]:
             if self._closed:
                 raise CancelledError
         try:
-            return ray.get(reply)
+            return ray.get(result_ref)
         except (errors.RayTaskError, errors.RaySystemError, errors.RuntimeEnvSetupError) as error:
-            reason = str(error).strip().splitlines()[-1]  # `answer` raises nothing, so it never began
+            reason = str(error).strip().splitlines()[-1]  # `run_in_worker` raises nothing, so it never started.
             raise RosRlError(
                 f"A Ray worker cannot begin ({reason}). Install ros_rl {__version__} on every machine of the cluster."
             ) from None
         except errors.RayError as error:
-            raise LostError(type(error).__name__) from None
+            raise WorkerLostError(type(error).__name__) from None

@@ -1,4 +1,4 @@
-"""Handing work to workers, and handing it out again when one is lost."""
+"""A pool that distributes work to workers, and retries it when a worker is lost."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,57 +9,64 @@ from typing import Self, TypeVar, cast
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import RunSettings
-from ros_rl.training.parallel.calls import Host, LostError
-from ros_rl.training.parallel.cluster import Cluster
-from ros_rl.training.parallel.processes import Processes
+from ros_rl.training.parallel.calls import Backend, WorkerLostError
+from ros_rl.training.parallel.cluster import RayBackend
+from ros_rl.training.parallel.processes import ProcessBackend
 
 T = TypeVar("T")
-_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 
 
-class Pool:
-    """Work is a function of a module, with its arguments bound. It must bear being done twice."""
+class WorkerPool:
+    """A context manager for `run.workers` workers, which are local or on the Ray cluster `run.ray`.
+
+    Work must be picklable, such as a `functools.partial` of a module-level function, and safe to run twice.
+    """
 
     def __init__(self, run: RunSettings, on_progress: ProgressCallback) -> None:
-        self._host: Host = Cluster(run.ray, run.workers, on_progress) if run.ray else Processes()
-        self._threads, self._on_progress = ThreadPoolExecutor(run.workers), on_progress
+        self._backend: Backend = RayBackend(run.ray, run.workers, on_progress) if run.ray else ProcessBackend()
+        self._threads = ThreadPoolExecutor(run.workers)
+        self._on_progress = on_progress
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._host.close()
+        self._backend.close()
         self._threads.shutdown()
 
-    def begin(self, skill_task: Callable[[], T]) -> Future[T]:
-        """Calls it in this process, as soon as a worker is free for it to `do` work with."""
-        return self._threads.submit(skill_task)
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        """Run `job` on a thread of this process as soon as a worker is free, so that it can pass work to `call`."""
+        return self._threads.submit(job)
 
-    def do(self, name: str, work: Callable[[], T]) -> T:
-        """For an errand to call."""
+    def call(self, name: str, work: Callable[[], T]) -> T:
+        """Run the work on a worker and return its result, retrying if the worker is lost. `name` is for messages."""
         losses: list[str] = []
-        while len(losses) < _ATTEMPTS:
+        while len(losses) < _MAX_ATTEMPTS:
             if losses:
                 self._on_progress(f"A worker was lost ({losses[-1]}) during {name}, which another now takes over.")
             try:
-                reply = self._host.call(work)
-            except LostError as loss:
+                result = self._backend.call(work)
+            except WorkerLostError as loss:
                 losses.append(str(loss))
                 continue
-            if isinstance(reply, Exception):
-                raise reply
-            return cast(T, reply)
+            if isinstance(result, Exception):
+                raise result
+            return cast(T, result)
         raise RosRlError(
-            f"{_ATTEMPTS} workers in a row were lost during {name} ({', '.join(losses)}), so it has no result. "
+            f"{_MAX_ATTEMPTS} workers in a row were lost during {name} ({', '.join(losses)}), so it has no result. "
             "If memory ran out, ask for fewer --workers."
         )
 
     def in_order(self, jobs: Iterable[tuple[str, Callable[[], T]]], ahead: int) -> Iterator[T]:
-        """The results of named work. Just before one is given, the job `ahead` places after it is drawn and begun."""
-        begun = (self._threads.submit(self.do, name, work) for name, work in jobs)
-        waiting = deque(islice(begun, ahead))
-        while waiting:
-            result = waiting.popleft().result()
-            waiting.extend(islice(begun, 1))
+        """Run (name, work) jobs, at most `ahead` at a time, and yield their results in order.
+
+        Just before a result is yielded, the job `ahead` places after it is taken from `jobs` and submitted.
+        """
+        futures = (self._threads.submit(self.call, name, work) for name, work in jobs)
+        pending = deque(islice(futures, ahead))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(islice(futures, 1))
             yield result

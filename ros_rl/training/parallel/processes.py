@@ -1,4 +1,4 @@
-"""Workers that are processes of this machine."""
+"""The backend whose workers are processes on this machine."""
 
 import os
 import queue
@@ -12,75 +12,80 @@ from typing import Any
 
 from ros_rl import __version__
 from ros_rl.core.errors import CancelledError, RosRlError
-from ros_rl.training.parallel.calls import ONE_THREAD, LostError, answer
+from ros_rl.training.parallel.calls import ONE_THREAD, WorkerLostError, run_in_worker
 
-_STDERR = 2
+_STDERR_FD = 2
 
 
-class Processes:
-    """Each begins when it is first needed, as a new interpreter: a fork would inherit threads, CUDA and locks."""
+class ProcessBackend:
+    """Starts each worker on first use, as a new interpreter: a fork would inherit threads, CUDA and locks."""
 
     def __init__(self) -> None:
         self._idle: queue.SimpleQueue[_Process] = queue.SimpleQueue()
-        self._all, self._turn, self._closed = set[_Process](), threading.Lock(), False
+        self._processes = set[_Process]()
+        self._lock = threading.Lock()
+        self._closed = False
 
     def call(self, work: Callable[[], Any]) -> Any:
-        with self._turn:
+        """Run the work in an idle or new process and return its result, or raise WorkerLostError."""
+        with self._lock:
             if self._closed:
                 raise CancelledError
-            self._all.add(process := _Process() if self._idle.empty() else self._idle.get())
+            process = _Process() if self._idle.empty() else self._idle.get()
+            self._processes.add(process)
         try:
-            process.line.send(work)
-            reply = process.line.recv()
+            process.connection.send(work)
+            result = process.connection.recv()
         except (EOFError, OSError):
-            status = process.end()
-            process.line.close()
+            status = process.kill()
+            process.connection.close()
             if self._closed:
                 raise CancelledError from None
-            raise LostError(f"signal {-status}" if status < 0 else f"exit status {status}") from None
+            raise WorkerLostError(f"signal {-status}" if status < 0 else f"exit status {status}") from None
         self._idle.put(process)
-        return reply
+        return result
 
     def close(self) -> None:
-        with self._turn:
+        """Kill all the workers."""
+        with self._lock:
             self._closed = True
-        for process in self._all:
-            process.end()
+        for process in self._processes:
+            process.kill()
 
 
 class _Process:
     def __init__(self) -> None:
         environment = ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         try:
-            self.line, theirs = Pipe()
-            with theirs:
+            self.connection, child_end = Pipe()
+            with child_end:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                    [sys.executable, "-P", "-m", __name__, str(child_end.fileno())],
                     stdin=subprocess.PIPE,
-                    stdout=_STDERR,  # what a user's task prints must not spoil --json
-                    pass_fds=[theirs.fileno()],
+                    stdout=_STDERR_FD,  # What a user's task prints must not corrupt the output of --json.
+                    pass_fds=[child_end.fileno()],
                     env=environment,
-                    start_new_session=True,  # Ctrl-C is for the command alone, which then ends its workers
+                    start_new_session=True,  # Ctrl-C reaches only the parent, which then ends its workers.
                 )
         except OSError as error:
             raise RosRlError(f"Cannot start a worker: {error.strerror}. Ask for fewer --workers.") from None
 
-    def end(self) -> int:
+    def kill(self) -> int:
         self._process.kill()
         if self._process.stdin:
             self._process.stdin.close()
         return self._process.wait()
 
 
-def _serve(line: Connection) -> None:
-    def end_with_the_command() -> None:
-        os.read(0, 1)  # nothing is ever written: it returns when the command has ended, even by SIGKILL
+def _serve(connection: Connection) -> None:
+    def exit_with_parent() -> None:
+        os.read(0, 1)  # Nothing is ever written, so this returns when the parent ends, even by SIGKILL.
         os._exit(0)
 
-    threading.Thread(target=end_with_the_command, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
-            line.send(answer(line.recv(), __version__))
+            connection.send(run_in_worker(connection.recv(), __version__))
 
 
 if __name__ == "__main__":

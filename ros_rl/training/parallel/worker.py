@@ -1,4 +1,4 @@
-"""A worker's simulated cell, which plays one trial at a time."""
+"""The worker's side of parallel trials: a simulated workcell that runs one trial at a time."""
 
 from dataclasses import dataclass, field
 
@@ -13,13 +13,13 @@ from ros_rl.training.evaluation import TrialMeasurements
 from ros_rl.training.loop import TrialLoop
 from ros_rl.training.measurement import TrialMeter
 from ros_rl.training.memory_recorder import InMemoryRecorder
-from ros_rl.training.parallel.trials import TrialResult
+from ros_rl.training.parallel.bundle import TrialResult, WorkerBundle
 from ros_rl.training.trainer import Trainer
 
 
 @dataclass
 class _TrialRecorder(InMemoryRecorder):
-    """Of the present trial, whose actions it numbers from 0."""
+    """Also keeps the whole log of the current trial, whose actions it numbers from 0."""
 
     number: int = 0
     entries: list[Intent | Result | Trial] = field(default_factory=list)
@@ -33,23 +33,45 @@ class _TrialRecorder(InMemoryRecorder):
 
 
 class SimulationWorker:
-    """Reads every file that its settings name at once."""
+    """A simulated workcell and a policy. It reads all files that its settings name on construction."""
 
     def __init__(self, settings: Settings, scenes: list[SceneFile]) -> None:
-        self._settings, self._notebook = settings.updated({"run.trials": 1, "run.actions": 0}), _TrialRecorder()
-        self._cell, self._policy = simulated_cell(World(settings), scenes), load_policy(settings)
+        self._settings = settings.updated({"run.trials": 1, "run.actions": 0})
+        self._recorder = _TrialRecorder()
+        self._cell = simulated_cell(World(settings), scenes)
+        self._policy = load_policy(settings)
         self._meter = None if settings.run.mode == "train" else TrialMeter(self._cell, self._policy)
         adapting = settings.run.mode == "adapt"
-        self._trainer = Trainer(settings, None, None, self._notebook.fetch, self._policy.load, "") if adapting else None
+        self._trainer = Trainer(settings, None, None, self._recorder.fetch, self._policy.load, "") if adapting else None
 
-    def play(self, number: int, weights: Checkpoint | None) -> TrialResult:
-        notebook, earlier = self._notebook, len(self._notebook.steps)
-        notebook.number, notebook.entries = number, []
+    def run_trial(self, number: int, weights: Checkpoint | None) -> TrialResult:
+        """Run the trial with this number, having first loaded the weights if any are given."""
+        recorder = self._recorder
+        first_step = len(recorder.steps)
+        recorder.number, recorder.entries = number, []
         if weights:
             self._policy.load(weights)
         self._policy.reseed(number)
         meter = self._meter
         policy = meter or self._policy
-        TrialLoop(self._settings, self._cell, policy, notebook, self._trainer, survives_stops=bool(meter)).run()
-        entries, measured = ([], meter.end_trial()) if meter else (notebook.entries, TrialMeasurements())
-        return TrialResult(notebook.trials.pop(), notebook.steps[earlier:], entries, self._cell.calibration, measured)
+        TrialLoop(self._settings, self._cell, policy, recorder, self._trainer, survives_stops=bool(meter)).run()
+        entries, measured = ([], meter.end_trial()) if meter else (recorder.entries, TrialMeasurements())
+        return TrialResult(
+            recorder.trials.pop(), recorder.steps[first_step:], entries, self._cell.calibration, measured
+        )
+
+
+# This process's simulator, by bundle id. It is reused because a new one's first frame costs a tenth of a trial.
+_cached: dict[str, SimulationWorker] = {}
+
+
+def run_trial(bundle: WorkerBundle, number: int, weights: Checkpoint | None) -> TrialResult:
+    """Run one trial in this process's simulator, which is built first if the bundle is new."""
+    worker = _cached.pop(bundle.id, None)  # It is not put back after an error, which may leave the arm anywhere.
+    _cached.clear()
+    if not worker:
+        with bundle.unpacked() as settings:
+            worker = SimulationWorker(settings, bundle.scenes)
+    result = worker.run_trial(number, weights)
+    _cached[bundle.id] = worker
+    return result

@@ -1,4 +1,4 @@
-"""Work that ends the worker which does it, as the kernel does when memory runs out."""
+"""Work that kills the worker which runs it, as the kernel does when memory runs out."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from ros_rl.core.errors import RosRlError
 
 
 def die_once(token):
-    """If the file is there, which it takes with it."""
+    """Kill this process if the token file exists, and delete the file so that a retry succeeds."""
     with suppress(FileNotFoundError):
         Path(token).unlink()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -21,13 +21,13 @@ def die():
 
 
 def __getattr__(name):
-    """The task `doomed:Clear`, loaded late so that the functions above need no NumPy."""
+    """Provide the task `worker_faults:Clear` lazily, so that the functions above need no NumPy."""
     if name != "Clear":
         raise AttributeError(name)
     from ros_rl.tasks.clear import Clear
 
-    class Doomed(Clear):
-        """Dies in the middle of trial 1 if the file $DOOM is there, and refuses the seed 13."""
+    class CrashingClear(Clear):
+        """Kills its worker during trial 1 if the file $CRASH_TOKEN exists, and raises an error for the seed 13."""
 
         def __init__(self, settings):
             super().__init__(settings)
@@ -41,7 +41,7 @@ def __getattr__(name):
 
         def score(self, *arguments):
             if self.trial == 1:
-                die_once(os.environ["DOOM"])
+                die_once(os.environ["CRASH_TOKEN"])
             return super().score(*arguments)
 
-    return Doomed
+    return CrashingClear
