@@ -37,9 +37,9 @@ class SubprocessEnv(gymnasium.Env[Any, Any]):
 
     def begin_step(self, action: Any) -> None:
         """Send the action to the subprocess, and return without waiting."""
-        actions = concatenate(self.action_space, [action], create_empty_array(self.action_space, 1))
+        actions = concatenate(self.action_space, [action], create_empty_array(self.action_space, 1))  # type: ignore[arg-type]
         with _report_dead_process():
-            self._envs.step_async(actions)  # type: ignore[arg-type]
+            self._envs.step_async(actions)
         self._step_pending = True
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

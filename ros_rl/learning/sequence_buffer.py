@@ -67,8 +67,8 @@ class SequenceReplayBuffer:
         """Append an episode, and drop the oldest ones that no longer fit."""
         if self.episodes and layout_of(episode) != layout_of(self.episodes[0]):
             raise RosRlError(
-                f"One episode has the signals {layout_of(self.episodes[0])}, but another has {layout_of(episode)}. "
-                "Use episodes of one kind."
+                f"One episode has the signals {layout_of(self.episodes[0])}, "
+                f"but another has {layout_of(episode)}. Use episodes of one kind."
             )
         self.episodes.append(episode)
         self._update_totals(episode, 1)
