@@ -12,7 +12,7 @@ import torch
 from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.policy import q_function_of
-from ros_rl.bench.checks import at_most
+from ros_rl.bench.common import at_most
 from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.core.arrays import Array
 from ros_rl.core.records import Transition

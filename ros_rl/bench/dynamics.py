@@ -1,4 +1,4 @@
-"""The predictor of frames: its errors, the worth of its pretraining, intercepting, and surprise."""
+"""The video predictor: its errors, the benefit of pretraining, catching a moving ball, and anomaly detection."""
 
 import math
 import tempfile
@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.extrapolation import constant_velocity, last_frame, objects_in, true_future
-from ros_rl.bench.skills import BASELINE_SHARE, SEED, TRIALS, Changes, ProgressCallback
-from ros_rl.bench.surprise import measure_surprise
+from ros_rl.bench.common import (
+    BASELINE_FRACTION,
+    TEST_SEED,
+    TEST_TRIALS,
+    Overrides,
+    Report,
+    at_least,
+    at_most,
+    measurement,
+)
+from ros_rl.bench.extrapolation import constant_velocity, find_objects, last_frame, true_future
+from ros_rl.bench.surprise import MAX_FALSE_ALARM_RATE, measure_surprise
 from ros_rl.core.files import write_atomically
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.data_collection import ball_clips, primitive_chains
@@ -30,129 +39,153 @@ from ros_rl.skills.intercept import Foresee, intercept
 from ros_rl.skills.trials import judge, set_scene
 from ros_rl.training.loop import scene_seed
 
-AHEAD, _KNOWN = 3, 3  # frames; and how many it has seen before the first prediction that counts
-_FEW_CLIPS, _BALL_CLIPS, _CHAINS, _LOST_CELLS = 20, 240, 110, 3.0
-_FINE = {"dynamics.updates": 800, "dynamics.learning_rate": 0.002}
-_PRIMITIVES = {"dynamics.updates": 3000, "dynamics.augment": "turn spin"}
+_HORIZON_FRAMES = 3
+_CONTEXT_FRAMES = 3  # A forecaster has seen this many before its first prediction that counts.
+_FEW_SHOT_CLIPS = 20  # That is 500 frames.
+_BALL_CLIPS = 240
+_PRIMITIVE_EPISODES = 110
+_LOST_DISTANCE_PX = 3.0  # About 4 cm.
+_FINE_TUNING = {"dynamics.updates": 800, "dynamics.learning_rate": 0.002}
+_PRIMITIVE_TRAINING = {"dynamics.updates": 3000, "dynamics.augment": "turn spin"}
 
 
 def measure_dynamics(
-    on_progress: ProgressCallback, retrain: bool = False, trials: int = TRIALS, scale: float = 1.0
-) -> dict[str, Any]:
-    """`scale` shortens all training."""
-    few, details = math.ceil(BASELINE_SHARE * trials), dict[str, Any]()
+    on_progress: ProgressCallback, retrain: bool = False, trials: int = TEST_TRIALS, scale: float = 1.0
+) -> Report:
+    """Compare the predictor with constant velocity, and its surprise signal with frame difference.
+
+    Args:
+        on_progress: Takes lines of progress.
+        retrain: Train the models anew, in place of the bundled ones.
+        trials: For each figure that enters a check. Our predictor and constant velocity get the same scenes.
+        scale: Multiplies the length of all training.
+    """
+    baseline_trials = math.ceil(BASELINE_FRACTION * trials)
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
-        folder = _retrained(Path(scratch), scale, on_progress) if retrain else BUNDLED
-        prior, moving, lstm = (
-            Predictor.load(folder / f"{name}.safetensors") for name in ("prior", "moving", "moving-convlstm")
-        )
-        unseen = list(ball_clips(Settings().updated({"run.seed": SEED, "run.mode": "eval"}), range(2 * few)))
-        ways: dict[str, Callable[[], Foresee]] = {
+        folder = _retrain(Path(scratch), scale, on_progress) if retrain else BUNDLED
+        prior = Predictor.load(folder / "prior.safetensors")
+        moving = Predictor.load(folder / "moving.safetensors")
+        convlstm = Predictor.load(folder / "moving-convlstm.safetensors")
+        test_settings = Settings().updated({"run.seed": TEST_SEED, "run.mode": "eval"})
+        test_clips = list(ball_clips(test_settings, range(2 * baseline_trials)))
+        forecasters: dict[str, Callable[[], Foresee]] = {
             "ours": partial(Forecaster, moving),
-            "ConvLSTM": partial(Forecaster, lstm),
+            "ConvLSTM": partial(Forecaster, convlstm),
             "the prior alone": partial(Forecaster, prior),
-        }
-        plain: dict[str, Callable[[], Foresee]] = {
             "constant velocity": constant_velocity,
             "last frame": lambda: last_frame,
         }
-        details["errors"] = errors = {name: ball_errors(way, unseen) for name, way in {**ways, **plain}.items()}
+        errors = {name: _ball_errors(make, test_clips) for name, make in forecasters.items()}
         on_progress(str(errors))
-        details["after 200 updates"] = tuned = after_few_updates(prior, unseen, scale, on_progress)
-        catchers: dict[str, Callable[[World], Foresee]] = {
-            "ours": lambda _: Forecaster(moving),
-            "current frame": lambda _: last_frame,
-            "constant velocity": lambda _: constant_velocity(),
-            "true future": true_future,
-        }
-        details["intercept"] = caught = {
-            name: catches(way, trials if name == "ours" else few) for name, way in catchers.items()
+        few_shot = _few_shot_errors(prior, test_clips, scale, on_progress)
+        caught = {
+            "ours": catches(lambda _: Forecaster(moving), trials),
+            "constant velocity": catches(lambda _: constant_velocity(), trials),
+            "current frame": catches(lambda _: last_frame, baseline_trials),
+            "true future": catches(true_future, baseline_trials),
         }
         on_progress(str(caught))
-        details["surprise"] = measure_surprise({"dynamics.primitives": str(folder / "primitives.safetensors")}, trials)
+        alarms = measure_surprise({"dynamics.primitives": str(folder / "primitives.safetensors")}, trials)
+    error_ratio = errors["ours"]["squared"] / errors["constant velocity"]["squared"]
+    ours, baseline = alarms["ours"], alarms["frame difference"]
     checks = [
-        at_most(
-            "squared error three steps ahead, over the last frame's",
-            errors["ours"]["squared"] / errors["last frame"]["squared"],
-            0.5,
-        ),
-        at_most("after 200 updates, pretrained over scratch", tuned["pretrained"] / tuned["scratch"], 1.0),
-        at_least("intercepted, less with the current frame", caught["ours"] - caught["current frame"], 0.25),
-        at_least("disturbances caught at 5 % of false alarms", details["surprise"]["ours"]["caught"], 0.9),
+        at_most("squared error three steps ahead, over constant velocity's", error_ratio, 1.0),
+        at_most("after 200 updates, pretrained over scratch", few_shot["pretrained"] / few_shot["scratch"], 1.0),
+        at_least("catch rate, less constant velocity's", caught["ours"] - caught["constant velocity"], 0.0),
+        at_least("surprise: detection rate", ours["detected"], 0.9),
+        at_most("surprise: false-alarm rate", ours["false alarms"], MAX_FALSE_ALARM_RATE),
+        at_least("surprise: detection rate, less frame difference's", ours["detected"] - baseline["detected"], 0.0),
     ]
-    return {"checks": checks, "details": details}
+    measurements = [
+        *(measurement(f"catch rate, {name}", rate) for name, rate in caught.items()),
+        measurement("frame difference: detection rate", baseline["detected"]),
+        measurement("frame difference: false-alarm rate", baseline["false alarms"]),
+    ]
+    details = {"errors": errors, "after 200 updates": few_shot, "intercept": caught, "surprise": alarms}
+    return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def predictions(new_foresee: Callable[[], Foresee], clips: Iterable[EpisodeData]) -> Iterable[tuple[Any, Any]]:
-    """Each frame as it was foreseen three steps before, and as it was. Memory runs through a whole clip."""
+def predictions(make_forecaster: Callable[[], Foresee], clips: Iterable[EpisodeData]) -> Iterable[tuple[Any, Any]]:
+    """Yield each frame as it was predicted three steps earlier, and as it was. Each clip has its own forecaster."""
     for clip in clips:
-        frames, foresee = clip[FRAME] / np.float32(255 if clip[FRAME].dtype == np.uint8 else 1), new_foresee()
-        pairs = [(foresee(frame, AHEAD)[-1], later) for frame, later in zip(frames, frames[AHEAD:], strict=False)]
-        yield from pairs[_KNOWN - 1 :]
+        frames = clip[FRAME] / np.float32(255 if clip[FRAME].dtype == np.uint8 else 1)
+        forecast = make_forecaster()
+        pairs = [
+            (forecast(frame, _HORIZON_FRAMES)[-1], later)
+            for frame, later in zip(frames, frames[_HORIZON_FRAMES:], strict=False)
+        ]
+        yield from pairs[_CONTEXT_FRAMES - 1 :]
 
 
 def squared_error(pairs: Iterable[tuple[Any, Any]]) -> float:
-    return float(np.mean([np.nanmean(np.square(guess - real)) for guess, real in pairs]))
+    """Return the mean squared error over pairs of a predicted and an actual frame, leaving out unseen pixels."""
+    return float(np.mean([np.nanmean(np.square(predicted - actual)) for predicted, actual in pairs]))
 
 
-def ball_errors(new_foresee: Callable[[], Foresee], clips: Sequence[EpisodeData]) -> dict[str, float]:
-    """A ball is lost if none is foreseen within 4 cm of it. The centres' error is of the others."""
-    pairs = list(predictions(new_foresee, clips))
-    cells = np.concatenate(
-        [
-            np.linalg.norm(objects_in(real)[1][:, None] - objects_in(guess)[1], axis=2).min(1, initial=99)
-            for guess, real in pairs
-        ]
-    )
-    found = cells[cells < _LOST_CELLS]
-    centre_cm = round(100 * CELL_M * float(found.mean()), 2) if len(found) else None
-    return {"squared": squared_error(pairs), "lost": round(1 - len(found) / len(cells), 3)} | (
-        {"centre_cm": centre_cm} if centre_cm else {}
-    )
-
-
-def after_few_updates(
-    prior: Predictor, unseen: Sequence[EpisodeData], scale: float, on_progress: ProgressCallback
-) -> dict[str, float]:
-    """On 500 frames."""
-    clips, changes = list(ball_clips(Settings(), range(_FEW_CLIPS))), {"dynamics.updates": 200, "dynamics.held_out": 0}
-    tuned = {
-        name: trained(clips, start, changes, scale, on_progress)
-        for name, start in (("pretrained", prior), ("scratch", None))
-    }
-    return {name: squared_error(predictions(partial(Forecaster, each), unseen)) for name, each in tuned.items()}
-
-
-def catches(new_foresee: Callable[[World], Foresee], trials: int, seed: int = SEED) -> float:
-    world, caught = World(Settings()), 0
+def catches(make_forecaster: Callable[[World], Foresee], trials: int, seed: int = TEST_SEED) -> float:
+    """Return the fraction of trials in which the intercept skill, with that forecaster, grips and lifts the ball."""
+    world = World(Settings())
     context = SkillContext(simulated_cell(world), world.settings)
+    caught = 0
     for trial in range(trials):
         set_scene(context, tasks.INTERCEPT, scene_seed("eval", seed, trial))
-        caught += judge(context, tasks.INTERCEPT, intercept(context, new_foresee(world)))
+        caught += judge(context, tasks.INTERCEPT, intercept(context, make_forecaster(world)))
     return caught / trials
 
 
-def trained(
-    tracks: Iterable[EpisodeData],
-    start: Predictor | None,
-    changes: Changes,
+def fit_predictor(
+    episodes: Iterable[EpisodeData],
+    pretrained: Predictor | None,
+    overrides: Overrides,
     scale: float,
     on_progress: ProgressCallback,
 ) -> Predictor:
-    settings = Settings().updated(changes)
+    """Train a predictor from `pretrained`, or from scratch, for `scale` times the settings' updates."""
+    settings = Settings().updated(overrides)
     settings = settings.updated({"dynamics.updates": math.ceil(scale * settings.dynamics.updates)})
-    return train_predictor(settings, tracks, start, on_progress=on_progress)[0]
+    return train_predictor(settings, episodes, pretrained, on_progress=on_progress)[0]
 
 
-def _retrained(folder: Path, scale: float, on_progress: ProgressCallback) -> Path:
-    balls, models = list(ball_clips(Settings(), range(math.ceil(scale * _BALL_CLIPS)))), {}
-    for memory, ending in (("spatial", ""), ("convlstm", "-convlstm")):
-        kind = {"dynamics.memory": memory}
-        models[f"prior{ending}"] = prior = trained(
-            generated_clips(0, math.ceil(scale * CLIPS)), None, kind, scale, on_progress
-        )
-        models[f"moving{ending}"] = trained(balls, prior, kind | _FINE, scale, on_progress)
-    chains = primitive_chains(Settings(), range(math.ceil(scale * _CHAINS)))
-    for name, model in (models | {"primitives": trained(chains, None, _PRIMITIVES, scale, on_progress)}).items():
+def _ball_errors(make_forecaster: Callable[[], Foresee], clips: Sequence[EpisodeData]) -> dict[str, float]:
+    """Return the squared error, the fraction of balls with no prediction nearby, and the others' position error."""
+    pairs = list(predictions(make_forecaster, clips))
+    distances_px = np.concatenate(
+        [
+            np.linalg.norm(find_objects(actual)[1][:, None] - find_objects(predicted)[1], axis=2).min(1, initial=99)
+            for predicted, actual in pairs
+        ]
+    )
+    found_px = distances_px[distances_px < _LOST_DISTANCE_PX]
+    errors = {"squared": squared_error(pairs), "lost": round(1 - len(found_px) / len(distances_px), 3)}
+    if len(found_px):
+        errors["centre_cm"] = round(100 * CELL_M * float(found_px.mean()), 2)
+    return errors
+
+
+def _few_shot_errors(
+    prior: Predictor, test_clips: Sequence[EpisodeData], scale: float, on_progress: ProgressCallback
+) -> dict[str, float]:
+    """Return the squared errors after 200 updates on 500 frames, from the prior and from scratch."""
+    clips = list(ball_clips(Settings(), range(_FEW_SHOT_CLIPS)))
+    overrides = {"dynamics.updates": 200, "dynamics.held_out": 0}
+    models = {
+        name: fit_predictor(clips, pretrained, overrides, scale, on_progress)
+        for name, pretrained in (("pretrained", prior), ("scratch", None))
+    }
+    return {name: squared_error(predictions(partial(Forecaster, model), test_clips)) for name, model in models.items()}
+
+
+def _retrain(folder: Path, scale: float, on_progress: ProgressCallback) -> Path:
+    """Train every predictor into the folder, under the bundled files' names."""
+    balls = list(ball_clips(Settings(), range(math.ceil(scale * _BALL_CLIPS))))
+    models = {}
+    for memory, suffix in (("spatial", ""), ("convlstm", "-convlstm")):
+        architecture = {"dynamics.memory": memory}
+        prior = fit_predictor(generated_clips(0, math.ceil(scale * CLIPS)), None, architecture, scale, on_progress)
+        models[f"prior{suffix}"] = prior
+        models[f"moving{suffix}"] = fit_predictor(balls, prior, architecture | _FINE_TUNING, scale, on_progress)
+    episodes = primitive_chains(Settings(), range(math.ceil(scale * _PRIMITIVE_EPISODES)))
+    models["primitives"] = fit_predictor(episodes, None, _PRIMITIVE_TRAINING, scale, on_progress)
+    for name, model in models.items():
         write_atomically(folder / f"{name}.safetensors", model.to_bytes("ros-rl bench dynamics --retrain"))
     return folder

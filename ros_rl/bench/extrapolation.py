@@ -1,4 +1,7 @@
-"""Ways to foresee a table with balls on it that learn nothing."""
+"""Baseline forecasters of a table with rolling balls, none of which learns.
+
+A forecaster takes a frame of shape (1, rows, columns) and a number of steps, and returns that many future frames.
+"""
 
 import copy
 
@@ -12,51 +15,58 @@ from ros_rl.sim.model import STEP_S
 from ros_rl.sim.world import World
 from ros_rl.skills.intercept import Foresee
 
-_OBJECT, _FASTEST_CELLS = 0.25, 3.5
+_MIN_OBJECT_HEIGHT = 0.25  # In a frame's units.
+_MAX_TRAVEL_PX = 3.5  # From one frame to the next. Anything farther is taken for another object.
 
 
 def last_frame(frame: Array, steps: int) -> Array:
+    """Predict that nothing moves."""
     return np.array([np.nan_to_num(frame)] * steps)
 
 
 def constant_velocity() -> Foresee:
-    """Each object goes on as it came over the last two frames."""
-    earlier: list[Array] = []
+    """Return a forecaster that moves each object on at its mean velocity over the last two frames."""
+    earlier_centres_px: list[Array] = []  # Newest first.
 
-    def foresee(frame: Array, steps: int) -> Array:
-        heights, (parts, centres) = np.nan_to_num(frame[0]), objects_in(frame)
+    def forecast(frame: Array, steps: int) -> Array:
+        heights = np.nan_to_num(frame[0])
+        masks, centres_px = find_objects(frame)
         future = np.zeros((steps, *frame.shape), np.float32)
-        for part, centre in zip(parts, centres, strict=True):
-            was, count = centre, 0
-            for others in earlier:
-                if not len(others) or (apart := np.linalg.norm(others - was, axis=1)).min() > _FASTEST_CELLS:
+        for mask, centre_px in zip(masks, centres_px, strict=True):
+            origin_px, frames_tracked = centre_px, 0
+            for candidates_px in earlier_centres_px:
+                distances_px = np.linalg.norm(candidates_px - origin_px, axis=1)
+                if not len(candidates_px) or distances_px.min() > _MAX_TRAVEL_PX:
                     break
-                was, count = others[apart.argmin()], count + 1
+                origin_px, frames_tracked = candidates_px[distances_px.argmin()], frames_tracked + 1
             for step in range(steps):
-                shift = np.column_stack([np.eye(2), (centre - was)[::-1] * (step + 1) / max(count, 1)])
-                future[step, 0] += cv2.warpAffine(heights * part, shift, heights.shape[::-1])
-        earlier[:] = [centres, *earlier[:1]]
+                shift_px = (centre_px - origin_px)[::-1] * (step + 1) / max(frames_tracked, 1)
+                translation = np.column_stack([np.eye(2), shift_px])
+                future[step, 0] += cv2.warpAffine(heights * mask, translation, heights.shape[::-1])
+        earlier_centres_px[:] = [centres_px, *earlier_centres_px[:1]]
         return future
 
-    return foresee
+    return forecast
 
 
 def true_future(world: World) -> Foresee:
-    """A copy of the physics runs ahead."""
+    """Return an oracle forecaster, which runs a copy of the physics ahead."""
 
-    def foresee(frame: Array, steps: int) -> Array:
+    def forecast(frame: Array, steps: int) -> Array:
         data, frames = copy.copy(world.data), []
         for _ in range(steps):
             mujoco.mj_step(world.model, data, round(FRAME_S / STEP_S))
-            frames.append(blob(to_image(data.qpos[-7:-5], world.settings.workspace), frame.shape[1:])[None])
+            ball_xy_m = data.qpos[-7:-5]
+            frames.append(blob(to_image(ball_xy_m, world.settings.workspace), frame.shape[1:])[None])
         return np.array(frames)
 
-    return foresee
+    return forecast
 
 
-def objects_in(frame: Array) -> tuple[list[Array], Array]:
-    """Each one's cells with their fringe, and its middle as a row and a column."""
+def find_objects(frame: Array) -> tuple[list[Array], Array]:
+    """Return each object's mask, dilated by a pixel, and the (objects, 2) centroids as a row and a column."""
     heights = np.maximum(np.nan_to_num(frame[0]), 0)
-    count, labels = cv2.connectedComponents((heights > _OBJECT).astype(np.uint8))
-    parts = [cv2.dilate((labels == at).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0 for at in range(1, count)]
-    return parts, np.array([np.average(np.argwhere(each), 0, heights[each]) for each in parts]).reshape(-1, 2)
+    count, labels = cv2.connectedComponents((heights > _MIN_OBJECT_HEIGHT).astype(np.uint8))
+    kernel = np.ones((3, 3), np.uint8)
+    masks = [cv2.dilate((labels == label).astype(np.uint8), kernel) > 0 for label in range(1, count)]
+    return masks, np.array([np.average(np.argwhere(mask), 0, heights[mask]) for mask in masks]).reshape(-1, 2)

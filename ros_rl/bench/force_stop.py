@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.processes import LiveGraph, launched
+from ros_rl.bench.common import at_least, at_most
+from ros_rl.bench.processes import LiveGraph, launched_graph
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
@@ -36,7 +36,7 @@ def measure_force_stop(on_progress: Callable[[str], None]) -> dict[str, Any]:
     """
     with (
         tempfile.TemporaryDirectory(prefix="ros_rl-force-stop-") as name,
-        launched(Path(name), "mode:=eval", "autostart:=false", setting=_CELL) as graph,
+        launched_graph(Path(name), "mode:=eval", "autostart:=false", parameters=_CELL) as graph,
     ):
         on_progress(f"timing force stops for {_DURATION_S:g} s")
         return run_tool("force_stop", Settings(), Address(True, graph.domain), lambda node: _prepare(node, graph))
@@ -51,11 +51,11 @@ def _prepare(node: Any, graph: LiveGraph) -> Callable[[], dict[str, Any]]:
         timer.start()
         for _ in range(_WARM_UP_ACTIONS):
             timer.delay_s(_GRASP, retreat=True)
-        before, wrenches, began = graph.nodes(), timer.wrench_count, time.monotonic()
+        before, wrenches, began = graph.node_usage(), timer.wrench_count, time.monotonic()
         delays_s = []
         while (elapsed_s := time.monotonic() - began) < _WHOLE_ACTIONS_S:
             delays_s.append(timer.delay_s(_GRASP, retreat=True))
-        shares = {name: (use.cpu_s - before[name].cpu_s) / elapsed_s for name, use in graph.nodes().items()}
+        shares = {name: (use.cpu_s - before[name].cpu_s) / elapsed_s for name, use in graph.node_usage().items()}
         while (elapsed_s := time.monotonic() - began) < _DURATION_S:
             delays_s.append(timer.delay_s(_GRASP, retreat=False))
         return _result(delays_s, shares, (timer.wrench_count - wrenches) / elapsed_s)

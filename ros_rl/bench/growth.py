@@ -13,8 +13,7 @@ import cv2
 import numpy as np
 
 from ros_rl.affordance.learner import QLearner
-from ros_rl.bench.checks import at_most
-from ros_rl.bench.frames import fresh_frames
+from ros_rl.bench.common import at_most, fresh_frames
 from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.core.frames import View
 from ros_rl.core.settings import Settings

@@ -1,4 +1,4 @@
-"""DQN and PPO on CartPole and Acrobot: the time to a return, beside Stable-Baselines3's."""
+"""DQN and PPO on CartPole and Acrobot: the training time to a target return, beside Stable-Baselines3's."""
 
 import time
 from collections.abc import Callable
@@ -6,71 +6,93 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.sb3_baseline import actor_of, zoo_learner
-from ros_rl.bench.skills import SEED, TRIALS, ProgressCallback
+from ros_rl.bench.common import TEST_ENV_SEED, TEST_TRIALS, Report, at_least, measurement
+from ros_rl.bench.sb3_baseline import matched_dqn, sb3_actor, zoo_learner
 from ros_rl.core.agent_settings import ALGORITHMS
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.learning.agent import Actor
 from ros_rl.learning.rollouts import play
 from ros_rl.training.agents import make_env, make_learner, tuned
 
-TARGETS = {"CartPole-v1": 475.0, "Acrobot-v1": -90.0}
-_EVERY, _FEW, _MANY = 2048, 3, 20  # steps between two probes, and a probe's episodes
-_MARGIN = 5.0  # so that a lucky probe does not end training short of the target
+_TARGET_RETURNS = {"CartPole-v1": 475.0, "Acrobot-v1": -90.0}
+_VALIDATION_INTERVAL = 2048  # In steps.
+_VALIDATION_EPISODES = (3, 20)  # The long validation runs only if the short one passes.
+_RETURN_MARGIN = 5.0  # So that a lucky validation does not end training short of the target.
 
 
-class _Race:
-    """Training ends when a probe, on seeds of its own, passes the target. Probes are not timed.
+class _EarlyStopping:
+    """Times training, and ends it when validation, on seeds of its own, passes the target. Validation is not timed.
 
-    Both learners use one thread, so the process's time is the wall time that each would take with a core to itself.
+    Every learner uses one thread, so the process's CPU time is the wall time that it would take with a core to itself.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._env, self._target = make_env(settings, False), TARGETS[settings.agent.env]
-        self._seconds, self._steps, self._since = 0.0, 0, time.process_time()
+        self._env = make_env(settings, False)
+        self._target = _TARGET_RETURNS[settings.agent.env]
+        self._training_s = 0.0
+        self._steps = 0
+        self._passed = False
+        self._resumed_at_s = time.process_time()
 
-    def goes_on(self, steps: int, new_actor: Callable[[], Actor]) -> bool:
-        if steps < self._steps + _EVERY:
+    def should_continue(self, steps: int, make_actor: Callable[[], Actor]) -> bool:
+        if steps < self._steps + _VALIDATION_INTERVAL:
             return True
-        self._seconds, self._steps = self._seconds + time.process_time() - self._since, steps
-        there = all(self._mean(new_actor, count, 2 * steps + 1) >= self._target + _MARGIN for count in (_FEW, _MANY))
-        self._since = time.process_time()
-        return not there
+        self._training_s += time.process_time() - self._resumed_at_s
+        self._steps = steps
+        self._passed = all(
+            self._mean_return(make_actor, episodes, 2 * steps + 1) >= self._target + _RETURN_MARGIN
+            for episodes in _VALIDATION_EPISODES
+        )
+        self._resumed_at_s = time.process_time()
+        return not self._passed
 
-    def result(self, new_actor: Callable[[], Actor]) -> dict[str, float]:
-        mean = self._mean(new_actor, TRIALS, 2 * SEED + 1)
-        return {"return": round(mean, 1), "steps": self._steps, "seconds": round(self._seconds, 1)}
+    def test(self, make_actor: Callable[[], Actor]) -> dict[str, float]:
+        return {
+            "return": round(self._mean_return(make_actor, TEST_TRIALS, TEST_ENV_SEED), 1),
+            "steps": self._steps,
+            "seconds": round(self._training_s, 1),
+            "passed validation": self._passed,
+        }
 
-    def _mean(self, new_actor: Callable[[], Actor], count: int, seed: int) -> float:
-        return float(np.mean([each.reward for each in play(self._env, new_actor, count, seed)]))
+    def _mean_return(self, make_actor: Callable[[], Actor], episodes: int, seed: int) -> float:
+        return float(np.mean([episode.reward for episode in play(self._env, make_actor, episodes, seed)]))
 
 
-def measure_gym(on_progress: ProgressCallback) -> dict[str, Any]:
-    checks, details = [], {}
-    for env, target in TARGETS.items():
+def measure_gym(on_progress: ProgressCallback) -> Report:
+    """Train each of our learners and Stable-Baselines3's to the target return, then test each on further episodes.
+
+    Stable-Baselines3 has RL Zoo's hyperparameters. Its DQN there is twice as wide as ours and is not tuned for time,
+    so it also runs with our hyperparameters. The times come from one seed, so they neither pass nor fail.
+    """
+    checks, measurements, details = [], [], {}
+    for env, target in _TARGET_RETURNS.items():
         for algorithm in ALGORITHMS:
-            name, settings = f"{env}, {algorithm}", Settings().updated(tuned(env, algorithm))
-            details[name] = both = {"ours": ours(settings), "Stable-Baselines3": theirs(settings)}
-            on_progress(f"{name}: {both}")
-            ratio = both["ours"]["seconds"] / both["Stable-Baselines3"]["seconds"]
-            checks += [
-                at_least(f"{name}: return", both["ours"]["return"], target),
-                at_most(f"{name}: our time over theirs", ratio, 1),
-            ]
-    return {"checks": checks, "details": details}
+            name = f"{env}, {algorithm}"
+            settings = Settings().updated(tuned(env, algorithm))
+            results = {"ours": _train_ours(settings)}
+            results["Stable-Baselines3"] = _train_sb3(settings, *zoo_learner(env, algorithm, settings.run.seed))
+            if algorithm == "dqn":
+                model = matched_dqn(settings, make_env(settings, True), "MlpPolicy", settings.run.actions)
+                results["Stable-Baselines3 with our settings"] = _train_sb3(settings, model, settings.run.actions)
+            details[name] = results
+            on_progress(f"{name}: {results}")
+            checks.append(at_least(f"{name}: return", results["ours"]["return"], target))
+            for learner, result in results.items():
+                ending = "to the target" if result["passed validation"] else "without reaching the target"
+                measurements.append(measurement(f"{name}: {learner}, seconds {ending}", result["seconds"]))
+    return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def ours(settings: Settings) -> dict[str, float]:
+def _train_ours(settings: Settings) -> dict[str, float]:
     learner = make_learner(settings, lambda episode: None)
-    race = _Race(settings)
-    while learner.steps < settings.run.actions and race.goes_on(learner.steps, learner.agent.actor):
-        learner.learn(learner.steps + _EVERY)
-    return race.result(learner.agent.actor)
+    stopping = _EarlyStopping(settings)
+    while stopping.should_continue(learner.steps, learner.agent.actor) and learner.steps < settings.run.actions:
+        learner.learn(learner.steps + _VALIDATION_INTERVAL)
+    return stopping.test(learner.agent.actor)
 
 
-def theirs(settings: Settings) -> dict[str, float]:
-    model, steps = zoo_learner(settings.agent.env, settings.agent.algorithm, settings.run.seed)
-    race = _Race(settings)
-    model.learn(steps, lambda *_: race.goes_on(model.num_timesteps, lambda: actor_of(model)))
-    return race.result(lambda: actor_of(model))
+def _train_sb3(settings: Settings, model: Any, max_steps: int) -> dict[str, float]:
+    stopping = _EarlyStopping(settings)
+    model.learn(max_steps, lambda *_: stopping.should_continue(model.num_timesteps, lambda: sb3_actor(model)))
+    return stopping.test(lambda: sb3_actor(model))

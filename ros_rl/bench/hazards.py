@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import yaml
 
-from ros_rl.bench.checks import at_least, at_most
+from ros_rl.bench.common import at_least, at_most
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import DisturbedError, MotionError
 from ros_rl.core.heightmap import Heightmap

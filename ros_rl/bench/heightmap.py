@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least
-from ros_rl.bench.frames import fresh_frames
+from ros_rl.bench.common import at_least, fresh_frames
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Frame
 from ros_rl.core.settings import Settings

@@ -1,17 +1,17 @@
-"""Predicting an Atari game, and PPO with and without imagined frames."""
+"""Video prediction on an Atari game, and PPO with and without imagined (predicted) frames in its observation."""
 
 import math
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ros_rl.bench import dynamics, skills
-from ros_rl.bench.checks import at_most
+from ros_rl.bench.common import TEST_ENV_SEED, TEST_SEED, TEST_TRIALS, Overrides, Report, measurement
+from ros_rl.bench.dynamics import fit_predictor, predictions, squared_error
 from ros_rl.bench.extrapolation import last_frame
-from ros_rl.bench.skills import SEED, TRIALS, ProgressCallback
+from ros_rl.bench.skills import train_tuned_agent
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
@@ -20,49 +20,57 @@ from ros_rl.foresight.files import BUNDLED
 from ros_rl.learning.rollouts import play
 from ros_rl.training.agents import evaluate_agent, make_env
 
-_GAME = {"agent.env": "ALE/Pong-v5", "wrappers.side_px": 48, "wrappers.color": "grey", "agent.log_steps": True}
-_FRAMES, _UNSEEN_FRAMES, _UPDATES, _ARENA = 3000, 500, 300, "ros_rl/ArenaForage-v0"
+_PONG = {"agent.env": "ALE/Pong-v5", "wrappers.side_px": 48, "wrappers.color": "grey", "agent.log_steps": True}
+_PONG_TRAINING = {"dynamics.updates": 300, "dynamics.batch_size": 8, "dynamics.held_out": 0, "dynamics.augment": ""}
+_TRAINING_FRAMES = 3000
+_TEST_FRAMES = 500
+_ARENA_ENV = "ros_rl/ArenaForage-v0"
 
 
-def measure_imagined(on_progress: ProgressCallback, trials: int = TRIALS, scale: float = 1.0) -> dict[str, Any]:
-    """PPO's returns have no target. `scale` shortens all training."""
-    errors = atari_errors(scale, on_progress)
+def measure_imagined(on_progress: ProgressCallback, trials: int = TEST_TRIALS, scale: float = 1.0) -> Report:
+    """Report the prediction errors on Pong and PPO's returns. `scale` multiplies the length of all training.
+
+    Nothing passes or fails: repeating the last frame is too weak a baseline for that, and PPO trains from one seed.
+    """
+    errors = _pong_errors(scale, on_progress)
     on_progress(str(errors))
-    checks = [at_most("Pong three steps ahead, over the last frame", errors["pretrained"] / errors["last frame"], 1.0)]
-    return {"checks": checks, "details": {"Pong": errors, _ARENA: ppo_returns(trials, scale, on_progress)}}
+    returns = _ppo_returns(trials, scale, on_progress)
+    measurements = [
+        *(measurement(f"Pong, squared error 3 steps ahead x 1,000: {name}", 1000 * errors[name]) for name in errors),
+        *(measurement(f"{_ARENA_ENV}, mean return: {name}", mean) for name, (mean, _) in returns.items()),
+    ]
+    return {"checks": [], "measurements": measurements, "details": {"Pong": errors, _ARENA_ENV: returns}}
 
 
-def atari_errors(scale: float, on_progress: ProgressCallback) -> dict[str, float]:
-    taught, unseen = _random_play(math.ceil(scale * _FRAMES), 0), _random_play(1, 2 * SEED + 1)
-    unseen = [{FRAME: unseen[0][FRAME][: math.ceil(scale * _UNSEEN_FRAMES) + 10]}]
-    changes = {"dynamics.updates": _UPDATES, "dynamics.batch_size": 8, "dynamics.held_out": 0, "dynamics.augment": ""}
-    errors = {"last frame": dynamics.squared_error(dynamics.predictions(lambda: last_frame, unseen))}
-    for name, start in (("pretrained", Predictor.load(BUNDLED / "prior.safetensors")), ("scratch", None)):
-        model = dynamics.trained(taught, start, changes, scale, on_progress)
-        errors[name] = dynamics.squared_error(dynamics.predictions(partial(Forecaster, model), unseen))
+def _pong_errors(scale: float, on_progress: ProgressCallback) -> dict[str, float]:
+    training_clips = _random_rollouts(math.ceil(scale * _TRAINING_FRAMES), 0)
+    test_frames = _random_rollouts(1, TEST_ENV_SEED)[0][FRAME]
+    test_clips = [{FRAME: test_frames[: math.ceil(scale * _TEST_FRAMES) + 10]}]
+    errors = {"last frame": squared_error(predictions(lambda: last_frame, test_clips))}
+    for name, pretrained in (("pretrained", Predictor.load(BUNDLED / "prior.safetensors")), ("scratch", None)):
+        model = fit_predictor(training_clips, pretrained, _PONG_TRAINING, scale, on_progress)
+        errors[name] = squared_error(predictions(partial(Forecaster, model), test_clips))
     return errors
 
 
-def ppo_returns(trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, list[float]]:
-    """Each one's mean and its standard error. Both agents see four frames: real ones, or one and three imagined."""
-    views: dict[str, dict[str, object]] = {"real": {"wrappers.frames": 4}, "imagined": {"wrappers.imagine": "bundled"}}
+def _ppo_returns(trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, list[float]]:
+    """Return each agent's mean return and its standard error. Both see four frames: all real, or three imagined."""
+    variants: dict[str, Overrides] = {"real": {"wrappers.frames": 4}, "imagined": {"wrappers.imagine": "bundled"}}
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
         policies = {
-            name: skills.trained(_ARENA, "ppo", Path(scratch, name), scale, on_progress, view)
-            for name, view in views.items()
+            name: train_tuned_agent(_ARENA_ENV, "ppo", Path(scratch, name), scale, on_progress, overrides)
+            for name, overrides in variants.items()
         }
+        settings = Settings().updated({"agent.env": _ARENA_ENV, "run.seed": TEST_SEED, "run.trials": trials})
         returns = {}
         for name, policy in (policies | {"random": "random"}).items():
-            settings = Settings().updated(
-                {"agent.env": _ARENA, "run.policy": policy, "run.seed": SEED, "run.trials": trials}
-            )
-            rewards = [each.reward for each in evaluate_agent(settings)]
+            rewards = [episode.reward for episode in evaluate_agent(settings.updated({"run.policy": policy}))]
             returns[name] = np.round([np.mean(rewards), np.std(rewards) / math.sqrt(trials)], 2).tolist()
     return returns
 
 
-def _random_play(steps: int, seed: int) -> list[EpisodeData]:
-    env = make_env(Settings().updated(_GAME), True)
+def _random_rollouts(min_steps: int, seed: int) -> list[EpisodeData]:
+    env = make_env(Settings().updated(_PONG), True)
     env.action_space.seed(seed)
-    episodes = play(env, lambda: lambda _: env.action_space.sample(), 1, seed, least_steps=steps)
-    return [{FRAME: each.track["seen"]} for each in episodes]
+    episodes = play(env, lambda: lambda _: env.action_space.sample(), 1, seed, least_steps=min_steps)
+    return [{FRAME: episode.track["seen"]} for episode in episodes]

@@ -1,8 +1,7 @@
-"""Each building task from two demonstrations; and what five save in training."""
+"""Learning from demonstrations: few-shot imitation of each building task, and the training that five of them save."""
 
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ros_rl.affordance.loading import checkpoint_named
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.demonstrator import Demonstrator
+from ros_rl.bench.common import TEST_SEED, TEST_TRIALS, VALIDATION_SEED, Report, at_least, at_most, measurement
+from ros_rl.bench.demonstrator import ScriptedDemonstrator
 from ros_rl.core.actions import Action, Observation
 from ros_rl.core.errors import CancelledError
 from ros_rl.core.learning_settings import BUILDING
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Transition, Trial, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.imitation.examples import Examples
@@ -28,66 +28,86 @@ from ros_rl.training.loop import TrialLoop
 from ros_rl.training.memory_recorder import InMemoryRecorder
 from ros_rl.training.metrics import summarize
 
-ProgressCallback = Callable[[str], None]
-_TEST_SEED, _SHOWN_SEED = 1000, 2000
-_TRIALS, _BASELINE_TRIALS, _EVERY, _MAX_ACTIONS = 100, 30, 25, 1000
+_DEMONSTRATION_SEED = 2000
+_BASELINE_TRIALS = 30
+_VALIDATION_TRIALS = 30
+_MAX_VALIDATION_FAILURES = 3  # That is a success rate of 90 %.
+_VALIDATION_INTERVAL = 25  # In actions.
+_VALIDATIONS_PER_ROUND = 4  # Resuming is slow, so a round of training covers several, and keeps their checkpoints.
+_MAX_ACTIONS = 1000
 
 
-class _Timed(ImitationPolicy):
-    times_s: list[float]
+class _TimedImitationPolicy(ImitationPolicy):
+    latencies_s: list[float]
 
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
         began = time.perf_counter()
         action = super().choose(observation, explore)
-        self.times_s.append(time.perf_counter() - began)
+        self.latencies_s.append(time.perf_counter() - began)
         return action
 
 
-def measure_imitation(on_progress: ProgressCallback) -> dict[str, Any]:
+def measure_imitation(on_progress: ProgressCallback) -> Report:
+    """Imitate each building task from two demonstrations, embedded by the other three tasks' bundled policies."""
     details: dict[str, Any] = {}
-    times_s: list[float] = []
+    latencies_s: list[float] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-imitation-") as scratch:
         for task in BUILDING:
-            settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": _TEST_SEED})
-            others = [checkpoint_named(f"bundled:{each}", settings) for each in BUILDING if each != task]
+            settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": TEST_SEED})
+            embedders = [checkpoint_named(f"bundled:{other}", settings) for other in BUILDING if other != task]
             file = Path(scratch, "examples.safetensors")
-            file.write_bytes(Examples.of(demonstrated(task, 2), others, settings).to_bytes(""))
+            file.write_bytes(Examples.of(demonstrated(task, 2), embedders, settings).to_bytes(""))
             details[task] = {"megabytes": round(file.stat().st_size / 1e6, 1)}
-            for match, trials in (("cycle", _TRIALS), ("l2", _BASELINE_TRIALS)):
-                chosen, tally = settings.updated({"imitation.match": match, "run.trials": trials}), InMemoryRecorder()
-                policy = _Timed(chosen, Examples.read(file))
-                policy.times_s = times_s
-                TrialLoop(chosen, simulated_cell(World(chosen)), policy, tally).run()
-                summary = summarize(chosen.flat(), tally.trials, tally.steps)
+            for match, trials in (("cycle", TEST_TRIALS), ("l2", _BASELINE_TRIALS)):
+                variant = settings.updated({"imitation.match": match, "run.trials": trials})
+                policy, recorder = _TimedImitationPolicy(variant, Examples.read(file)), InMemoryRecorder()
+                policy.latencies_s = latencies_s
+                TrialLoop(variant, simulated_cell(World(variant)), policy, recorder).run()
+                summary = summarize(variant.flat(), recorder.trials, recorder.steps)
                 details[task][match] = {"completion": summary.completion, "efficiency": round(summary.efficiency, 3)}
                 on_progress(f"by {match}, {summary}")
     checks = [
-        at_least("mean completion", np.mean([details[task]["cycle"]["completion"] for task in BUILDING]), 0.6),
-        at_most("99th percentile of a decision, in ms", 1000 * np.percentile(times_s, 99), 200),
+        at_least("mean success rate", np.mean([details[task]["cycle"]["completion"] for task in BUILDING]), 0.6),
+        at_most("99th percentile of a decision, in ms", 1000 * np.percentile(latencies_s, 99), 200),
     ]
-    return {"checks": checks, "details": details | {"median_ms": round(1000 * float(np.median(times_s)))}}
+    return {"checks": checks, "details": details | {"median_ms": round(1000 * float(np.median(latencies_s)))}}
 
 
-def measure_seeding(on_progress: ProgressCallback, seed: int = 0) -> dict[str, Any]:
-    """The demonstrations' own actions count too."""
+def measure_seeding(on_progress: ProgressCallback, seed: int = 0, trials: int = TEST_TRIALS) -> Report:
+    """Count the actions that `square` takes to learn, with five demonstrations in the replay buffer and without.
+
+    Training stops at the first checkpoint that succeeds in 90 % of the validation trials. That checkpoint alone is
+    then evaluated on the test scenes. The demonstrations' own actions count as actions of training.
+    """
     with tempfile.TemporaryDirectory(prefix="ros_rl-seeding-") as scratch:
-        shown, settings = demonstrated("square", 5), Settings().updated({"task.name": "square"})
-        with RunWriter(settings, "", Path(scratch, "shown")) as run:
-            for trial in shown:
-                run.record_all(entry for each in trial for entry in (each.intent, each.result))
+        demonstrations = demonstrated("square", 5)
+        with RunWriter(Settings().updated({"task.name": "square"}), "", Path(scratch, "demonstrations")) as run:
+            for trial in demonstrations:
+                run.record_all(record for transition in trial for record in (transition.intent, transition.result))
                 run.record(Trial(trial[0].intent.trial, len(trial), "finished", Verdict(True)))
-        seeded = actions_to_reach(Path(scratch, "seeded"), [run.folder], seed, on_progress) + sum(map(len, shown))
-        plain = actions_to_reach(Path(scratch, "plain"), [], seed, on_progress)
-    check = at_most("actions to reach 90 % on square, with five demonstrations over without", seeded / plain, 0.5)
-    return {"checks": [check], "details": {"with": seeded, "without": plain}}
+        seeded = _train_and_test(Path(scratch, "with"), [run.folder], seed, trials, on_progress)
+        seeded["actions"] += sum(map(len, demonstrations))
+        unseeded = _train_and_test(Path(scratch, "without"), [], seed, trials, on_progress)
+    ratio = seeded["actions"] / unseeded["actions"]
+    checks = [
+        at_most("actions to reach 90 % in validation, with five demonstrations over without", ratio, 0.5),
+        at_least("success rate on the test scenes, with demonstrations", seeded["completion"], 0.9),
+    ]
+    measurements = [
+        measurement("actions, with demonstrations", seeded["actions"]),
+        measurement("actions, without", unseeded["actions"]),
+        measurement("success rate on the test scenes, without demonstrations", unseeded["completion"]),
+    ]
+    return {"checks": checks, "measurements": measurements, "details": {"with": seeded, "without": unseeded}}
 
 
 def demonstrated(task: str, count: int) -> list[list[Transition]]:
-    """The first trials that the demonstrator completes without a slip."""
-    with tempfile.TemporaryDirectory(prefix="ros_rl-shown-") as scratch:
-        settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": _SHOWN_SEED})
-        world, trials = World(settings), list[list[Transition]]()
-        cell, demonstrator = simulated_cell(world), Demonstrator(world)
+    """Return the first `count` trials that the scripted demonstrator completes with no failed action."""
+    with tempfile.TemporaryDirectory(prefix="ros_rl-demonstrations-") as scratch:
+        settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": _DEMONSTRATION_SEED})
+        world = World(settings)
+        cell, demonstrator = simulated_cell(world), ScriptedDemonstrator(world)
+        trials: list[list[Transition]] = []
         with RunWriter(settings, "", Path(scratch)) as run:
             while len(trials) < count:
                 TrialLoop(settings.updated({"run.trials": len(run.trials()) + 1}), cell, demonstrator, run).run()
@@ -98,34 +118,52 @@ def demonstrated(task: str, count: int) -> list[list[Transition]]:
     return trials
 
 
-def actions_to_reach(folder: Path, demonstrations: list[Path], seed: int, on_progress: ProgressCallback) -> int:
-    """Until the weights first complete 27 of 30 trials."""
+def _train_and_test(
+    folder: Path, demonstrations: list[Path], seed: int, trials: int, on_progress: ProgressCallback
+) -> dict[str, Any]:
+    """Train until a checkpoint passes validation, or to the limit of actions. Then test that checkpoint."""
     settings = Settings().updated({"task.name": "square", "run.seed": seed, "run.folder": str(folder)})
     settings = settings.updated({"run.policy": "scratch", "learner.checkpoint_actions": 1})
-    for actions in range(_EVERY, _MAX_ACTIONS + 1, _EVERY):
-        if actions % (4 * _EVERY) == _EVERY:  # resuming is slower than keeping checkpoints
-            further = settings.updated({"run.actions": actions + 3 * _EVERY})
-            train(further, simulated_cell(World(further)), demonstrations=demonstrations)
+    trained_actions = 0
+    for actions in range(_VALIDATION_INTERVAL, _MAX_ACTIONS + 1, _VALIDATION_INTERVAL):
+        if actions > trained_actions:
+            trained_actions += _VALIDATIONS_PER_ROUND * _VALIDATION_INTERVAL
+            resumed = settings.updated({"run.actions": trained_actions})
+            train(resumed, simulated_cell(World(resumed)), demonstrations=demonstrations)
         with Run(folder) as run:
             number = actions + int(run.settings["learner.demonstrations"])
-        failed = _failures(folder / "checkpoints" / f"{number:06d}.safetensors", seed)
-        on_progress(f"{folder.name}, after {actions} actions: trials {failed} failed")
-        if len(failed) <= _BASELINE_TRIALS // 10:
-            return actions
-    return _MAX_ACTIONS
+        checkpoint = folder / "checkpoints" / f"{number:06d}.safetensors"
+        failed = _failed_validation_trials(checkpoint)
+        on_progress(f"{folder.name} demonstrations, after {actions} actions: validation trials {failed} failed")
+        if passed := len(failed) <= _MAX_VALIDATION_FAILURES:
+            break
+    test_settings = _evaluation_settings(checkpoint, TEST_SEED, trials)
+    test = evaluate(test_settings, simulated_cell(World(test_settings)))
+    on_progress(f"{folder.name} demonstrations, test: {test}")
+    return {
+        "actions": actions,
+        "passed validation": passed,
+        "completion": test.completion,
+        "efficiency": round(test.efficiency, 3),
+    }
 
 
-def _failures(checkpoint: Path, seed: int) -> list[int]:
-    """It stops once there are too many."""
+def _failed_validation_trials(checkpoint: Path) -> list[int]:
+    """Return the numbers of the trials that fail. Validation stops as soon as there are too many."""
     failed: list[int] = []
 
-    def note(trial: Trial) -> None:
-        failed.extend([] if trial.verdict.completed else [trial.number])
-        if len(failed) > _BASELINE_TRIALS // 10:
+    def after_trial(trial: Trial) -> None:
+        if not trial.verdict.completed:
+            failed.append(trial.number)
+        if len(failed) > _MAX_VALIDATION_FAILURES:
             raise CancelledError
 
-    test = {"run.policy": str(checkpoint), "run.trials": _BASELINE_TRIALS, "run.seed": _TEST_SEED + seed}
-    settings = Settings().updated({"task.name": "square", **test})
+    settings = _evaluation_settings(checkpoint, VALIDATION_SEED, _VALIDATION_TRIALS)
     with suppress(CancelledError):
-        evaluate(settings, simulated_cell(World(settings)), note)
+        evaluate(settings, simulated_cell(World(settings)), after_trial)
     return failed
+
+
+def _evaluation_settings(checkpoint: Path, seed: int, trials: int) -> Settings:
+    overrides = {"task.name": "square", "run.policy": str(checkpoint), "run.seed": seed, "run.trials": trials}
+    return Settings().updated(overrides)

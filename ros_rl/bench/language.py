@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
+from ros_rl.bench.common import at_least, at_most
 from ros_rl.core.actions import Observation
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS, SHAPE_NAMES

@@ -1,50 +1,66 @@
-"""The time from a camera frame to a chosen action, in process, beside upstream's network."""
+"""Inference latency from a camera frame to a chosen action, in one process, beside Good Robot's DenseNet."""
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 
-from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.loading import load_policy
-from ros_rl.affordance.networks import untrained
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.frames import fresh_frames
+from ros_rl.bench.common import Report, at_most, fresh_frames, measurement
 from ros_rl.core.actions import Observation
 from ros_rl.core.arrays import Array
+from ros_rl.core.frames import Frame
 from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.perception.projection import project
-from ros_rl.tasks import make_task
 
-_TARGET_MS, _RATIO, _CORES = 30.0, 4000.0, 2
+_TARGET_MS = 30.0
+_DENSENET_THREADS = 2
+_DENSENET_FRAMES = 3  # Each takes most of a minute. The median of three leaves out the cold first call.
 
 
-def measure_latency(on_progress: Callable[[str], None]) -> dict[str, Any]:
-    """Projection, masks, network and choice, for fresh 640 x 480 frames and each bundled policy, on one thread."""
-    medians_ms, details = {}, dict[str, Any]()
+def measure_latency(on_progress: ProgressCallback) -> Report:
+    """Time projection, masks, network and action selection on fresh 640 x 480 frames, on the CPU.
+
+    Each bundled policy runs on one thread. The DenseNet decides on `stack` frames through the same call, and so for
+    the same primitives, on two threads. It was designed for a GPU and values every pixel, whereas our network values
+    a coarser lattice inside the contact masks, so the ratio says what a CPU-only robot gains and nothing more.
+    """
+    medians_ms: dict[str, float] = {}
+    details: dict[str, Any] = {}
     for task in TASKS:
-        projection_ms, total_ms = _times_ms(Settings().updated({"task.name": task, "run.mode": "eval"})).T
+        settings = _on_cpu(task)
+        projection_ms, total_ms = _latencies_ms(settings, fresh_frames(settings)).T
         medians_ms[task] = round(float(np.median(total_ms)), 1)
         on_progress(f"{task}: {medians_ms[task]} ms")
         details[task] = {
             "projection_median_ms": round(float(np.median(projection_ms)), 1),
             "percentile_95_ms": round(float(np.percentile(total_ms, 95)), 1),
         }
-    on_progress("Now one decision of the DenseNet, which takes a minute or two.")
-    baseline_s = details["baseline_s"] = round(_densenet_s(), 1)
+    on_progress(f"Now {_DENSENET_FRAMES} decisions of the DenseNet, which take a few minutes.")
+    baseline_s = details["baseline_s"] = round(_densenet_latency_s(), 1)
     ratio = round(1000 * baseline_s / medians_ms["stack"])
     checks = [at_most(f"{task}: median ms from frame to action", ms, _TARGET_MS) for task, ms in medians_ms.items()]
-    checks.append(at_least("stack: times faster than the DenseNet", ratio, _RATIO))
-    return {"checks": checks, "ratio": ratio, "details": details}
+    measurements = [
+        measurement("stack: the DenseNet's median seconds from frame to action", baseline_s),
+        measurement("stack: times faster than the DenseNet, on a CPU", ratio),
+    ]
+    return {"checks": checks, "measurements": measurements, "ratio": ratio, "details": details}
 
 
-def _times_ms(settings: Settings) -> Array:
-    policy, times_s = load_policy(settings), []
-    for frame in fresh_frames(settings):
+def _on_cpu(task: str) -> Settings:
+    return Settings().updated({"task.name": task, "run.mode": "eval", "network.device": "cpu"})
+
+
+def _latencies_ms(settings: Settings, frames: Iterable[Frame]) -> Array:
+    """Return (frames, 2): the time until each frame is projected, and until its action is chosen."""
+    policy = load_policy(settings)
+    times_s = []
+    for frame in frames:
         began = time.perf_counter()
         heightmap = project(frame, settings.workspace)
         projected = time.perf_counter()
@@ -53,15 +69,13 @@ def _times_ms(settings: Settings) -> Array:
     return np.multiply(times_s, 1000)
 
 
-def _densenet_s() -> float:
-    """As Good Robot decides when it stacks: six trunks for each of 16 rotations. It is given both cores."""
-    settings = Settings().updated({"network.name": "densenet", "network.device": "cpu"})
-    network, frame, threads = untrained(settings), next(fresh_frames(settings)), torch.get_num_threads()
-    torch.set_num_threads(min(_CORES, os.cpu_count() or 1))
+def _densenet_latency_s() -> float:
+    """Return the DenseNet's median latency. Its weights are random, which does not change the work."""
+    settings = _on_cpu("stack").updated({"network.name": "densenet", "run.policy": "scratch"})
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(_DENSENET_THREADS, os.cpu_count() or 1))
     try:
-        began = time.perf_counter()
-        grid = Grid.of(project(frame, settings.workspace), make_task(settings))
-        network.values(network.encode(grid), grid.masks)
-        return time.perf_counter() - began
+        _, total_ms = _latencies_ms(settings, fresh_frames(settings, _DENSENET_FRAMES, per_scene=1)).T
     finally:
         torch.set_num_threads(threads)
+    return float(np.median(total_ms)) / 1000

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ros_rl.bench.checks import at_most
+from ros_rl.bench.common import at_most
 from ros_rl.bench.processes import timed_command
 from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.store.run import Run

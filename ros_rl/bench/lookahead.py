@@ -1,4 +1,4 @@
-"""The look-ahead planner: pushing to a goal from a log, its errors and its speed, and CartPole."""
+"""The look-ahead planner: pushing to a goal from logged steps, its model's errors, its speed, and CartPole."""
 
 import math
 import tempfile
@@ -8,10 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
+from ros_rl.bench.common import (
+    BASELINE_FRACTION,
+    TEST_SEED,
+    TEST_TRIALS,
+    Overrides,
+    Report,
+    at_least,
+    at_most,
+    measurement,
+)
 from ros_rl.bench.goals import PUSH_ENV
-from ros_rl.bench.skills import BASELINE_SHARE, SEED, TRIALS, Changes, ProgressCallback, skill_trials
+from ros_rl.bench.skills import evaluate_skill_task
 from ros_rl.core.agent_settings import LOOKAHEAD
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.files import BUNDLED
 from ros_rl.foresight.lookahead.learner import reward_errors
@@ -23,82 +33,97 @@ from ros_rl.skills import tasks
 from ros_rl.store.run import Run
 from ros_rl.training.agents import evaluate_agent, tuned
 
-_UNSEEN_STEPS, _TIMED, _CARTPOLE = 3000, 200, "CartPole-v1"
+_HORIZON_STEPS = 5
+_TEST_STEPS = 3000
+_TIMED_PLANS = 200
+_CARTPOLE = "CartPole-v1"
 
 
 def measure_lookahead(
-    on_progress: ProgressCallback, retrain: bool = False, trials: int = TRIALS, scale: float = 1.0
-) -> dict[str, Any]:
-    """`scale` shortens all logs and training. CartPole is trained in any case."""
-    few, details = math.ceil(BASELINE_SHARE * trials), dict[str, Any]()
+    on_progress: ProgressCallback, retrain: bool = False, trials: int = TEST_TRIALS, scale: float = 1.0
+) -> Report:
+    """Evaluate the planner beside its own greedy Q-function and the scripted pusher.
+
+    With `retrain`, the pushing models are trained first. CartPole is always trained. `scale` multiplies the length of
+    all logs and all training.
+    """
+    baseline_trials = math.ceil(BASELINE_FRACTION * trials)
+    details: dict[str, Any] = {}
+    model = BUNDLED / "planner.safetensors"
+    blind_model = BUNDLED / "planner-blind.safetensors"  # An ablation that is not told the actions.
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
-        folder, (model, blind) = (
-            Path(scratch),
-            (BUNDLED / f"{name}.safetensors" for name in ("planner", "planner-blind")),
-        )
+        folder = Path(scratch)
         if retrain:
-            log = trained(PUSH_ENV, folder / "log", scale, on_progress, {"lookahead.updates": 0})
-            model = trained(PUSH_ENV, folder / "model", scale, on_progress, {"run.actions": 0}, log)
-            blind = trained(
-                PUSH_ENV, folder / "blind", scale, on_progress, {"run.actions": 0, "lookahead.blind": True}, log
-            )
-        for name, horizon, count in (("planner", 5, trials), ("greedy Q", 0, trials), ("horizon 1", 1, few)):
-            changes = {"lookahead.model": str(model), "lookahead.horizon": horizon}
-            details[name] = skill_trials(tasks.PUSH_AHEAD, changes, count, on_progress)
-        details["random"] = skill_trials(tasks.PUSH, {"skills.pusher": "random"}, few, on_progress)
-        details |= on_unseen_steps(model, blind, folder / "unseen", scale, on_progress)
-        details[_CARTPOLE] = cartpole(folder / "cartpole", few, scale, on_progress)
-    planned, errors = details["planner"]["completion"], details["reward errors"]
+            log = _train(PUSH_ENV, folder / "log", scale, on_progress, {"lookahead.updates": 0})
+            offline = {"run.actions": 0}
+            model = _train(PUSH_ENV, folder / "model", scale, on_progress, offline, log)
+            blind = offline | {"lookahead.blind": True}
+            blind_model = _train(PUSH_ENV, folder / "blind", scale, on_progress, blind, log)
+        variants = ("planner", _HORIZON_STEPS, trials), ("greedy Q", 0, trials), ("horizon 1", 1, baseline_trials)
+        for name, horizon, count in variants:
+            overrides = {"lookahead.model": str(model), "lookahead.horizon": horizon}
+            details[name] = evaluate_skill_task(tasks.PUSH_AHEAD, overrides, count, on_progress)
+        for name in ("script", "random"):
+            details[name] = evaluate_skill_task(tasks.PUSH, {"skills.pusher": name}, baseline_trials, on_progress)
+        details |= _errors_and_speed(model, blind_model, folder / "test", scale, on_progress)
+        details[_CARTPOLE] = _cartpole_returns(folder / "cartpole", baseline_trials, scale, on_progress)
+    success_rate, errors = details["planner"]["completion"], details["reward errors"]
     checks = [
-        at_least("push to goal, planned", planned, 0.8),
-        at_least("planned less greedy Q", planned - details["greedy Q"]["completion"], 0.0),
-        at_most("reward error five steps ahead, over a blind model's", errors["ours"][-1] / errors["blind"][-1], 0.7),
+        at_least("push to goal, planned", success_rate, 0.8),
+        at_least("planned less greedy Q", success_rate - details["greedy Q"]["completion"], 0.0),
         at_most("milliseconds for a planning step", details["planning ms"]["median"], 30),
     ]
-    return {"checks": checks, "details": details}
+    error_ratio = errors["ours"][-1] / errors["blind"][-1]
+    measurements = [
+        measurement("push to goal, script", details["script"]["completion"]),
+        measurement("reward error five steps ahead, over that of a model without actions", error_ratio),
+    ]
+    return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def trained(env: str, folder: Path, scale: float, on_progress: ProgressCallback, changes: Changes, *logs: Path) -> Path:
-    settings = Settings().updated({**tuned(env, LOOKAHEAD), "run.folder": str(folder), **changes})
-    shorter = {name: math.ceil(scale * int(settings.flat()[name])) for name in ("run.actions", "lookahead.updates")}
-    train_lookahead(settings.updated(shorter), logs, "ros-rl bench lookahead --retrain", on_progress)
+def _train(
+    env: str, folder: Path, scale: float, on_progress: ProgressCallback, overrides: Overrides, *logs: Path
+) -> Path:
+    settings = Settings().updated({**tuned(env, LOOKAHEAD), "run.folder": str(folder), **overrides})
+    lengths = {name: math.ceil(scale * int(settings.flat()[name])) for name in ("run.actions", "lookahead.updates")}
+    train_lookahead(settings.updated(lengths), logs, "ros-rl bench lookahead --retrain", on_progress)
     return folder
 
 
-def on_unseen_steps(
-    model: Path, blind: Path, folder: Path, scale: float, on_progress: ProgressCallback
+def _errors_and_speed(
+    model: Path, blind_model: Path, folder: Path, scale: float, on_progress: ProgressCallback
 ) -> dict[str, Any]:
-    """Logged as the training's were, from another seed."""
-    trained(
-        PUSH_ENV, folder, scale, on_progress, {"run.actions": _UNSEEN_STEPS, "lookahead.updates": 0, "run.seed": SEED}
-    )
-    models = {"ours": LatentModel.load(model), "blind": LatentModel.load(blind)}
-    chains, past = (
-        SequenceReplayBuffer(models["ours"].blueprint.past, 5),
-        SequenceReplayBuffer(models["ours"].blueprint.past, 0),
-    )
+    """Measure reward errors and planning time on steps that are logged as the training data was, from the test seed."""
+    log_only = {"run.actions": _TEST_STEPS, "lookahead.updates": 0, "run.seed": TEST_SEED}
+    _train(PUSH_ENV, folder, scale, on_progress, log_only)
+    models = {"ours": LatentModel.load(model), "blind": LatentModel.load(blind_model)}
+    context_steps = models["ours"].blueprint.past
+    sequences = SequenceReplayBuffer(context_steps, _HORIZON_STEPS)
+    histories = SequenceReplayBuffer(context_steps, 0)
     with Run(folder) as run:
-        for track in run.tracks():
-            chains.add(track)
-            past.add(track)
-    planner, times_ms = LookaheadPlanner(models["ours"], Settings().lookahead), []
-    for history in past.sweep(1, _TIMED):
+        for episode in run.tracks():
+            sequences.add(episode)
+            histories.add(episode)
+    planner = LookaheadPlanner(models["ours"], Settings().lookahead)
+    times_ms = []
+    for history in histories.sweep(1, _TIMED_PLANS):
         began = time.process_time()
         planner.plan(history)
         times_ms.append(1000 * (time.process_time() - began))
     return {
-        "reward errors": {name: np.round(reward_errors(each, chains), 4).tolist() for name, each in models.items()},
+        "reward errors": {name: np.round(reward_errors(each, sequences), 4).tolist() for name, each in models.items()},
         "planning ms": {"median": round(float(np.median(times_ms)), 1), "slowest": round(max(times_ms), 1)},
     }
 
 
-def cartpole(folder: Path, trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, float]:
-    """Mean returns. Stable-Baselines3's DQN has its Zoo's settings and steps."""
+def _cartpole_returns(folder: Path, trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, float]:
+    """Return mean returns. Stable-Baselines3's DQN has RL Zoo's hyperparameters and number of steps."""
     from ros_rl.bench.sb3_baseline import zoo_return
 
-    changes = {"agent.env": _CARTPOLE, "run.policy": str(trained(_CARTPOLE, folder, scale, on_progress, {}))}
+    _train(_CARTPOLE, folder, scale, on_progress, {})
+    overrides = {"agent.env": _CARTPOLE, "run.policy": str(folder), "run.seed": TEST_SEED, "run.trials": trials}
     returns = {"Stable-Baselines3's DQN": zoo_return(_CARTPOLE, "dqn", trials, scale)}
-    for name, horizon in (("planner", 5), ("greedy Q", 0)):
-        settings = Settings().updated(changes | {"run.seed": SEED, "run.trials": trials, "lookahead.horizon": horizon})
-        returns[name] = float(np.mean([each.reward for each in evaluate_agent(settings)]))
+    for name, horizon in (("planner", _HORIZON_STEPS), ("greedy Q", 0)):
+        episodes = evaluate_agent(Settings().updated(overrides | {"lookahead.horizon": horizon}))
+        returns[name] = float(np.mean([episode.reward for episode in episodes]))
     return returns

@@ -1,4 +1,4 @@
-"""Stable-Baselines3, as a baseline."""
+"""Stable-Baselines3's DQN and PPO as baselines, with RL Zoo's hyperparameters or with ours."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ros_rl.bench.skills import SEED
+from ros_rl.bench.common import TEST_ENV_SEED
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.learning.agent import Actor, Env
@@ -20,8 +20,8 @@ try:
 except ModuleNotFoundError:
     raise RosRlError("This benchmark needs Stable-Baselines3. Install it, with `pip install ros_rl[bench]`.") from None
 
-_WIDE = {"policy_kwargs": {"net_arch": [256, 256]}}
-# RL Baselines3 Zoo's tuned settings: the steps, the copies of the environment, and the learner's arguments.
+_ZOO_DQN_NETWORK = {"policy_kwargs": {"net_arch": [256, 256]}}
+# RL Baselines3 Zoo's tuned hyperparameters: the steps, the copies of the environment, and the learner's arguments.
 _ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {
     ("CartPole-v1", "dqn"): (
         50_000,
@@ -36,7 +36,7 @@ _ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {
             "gradient_steps": 128,
             "exploration_fraction": 0.16,
             "exploration_final_eps": 0.04,
-            **_WIDE,
+            **_ZOO_DQN_NETWORK,
         },
     ),
     ("Acrobot-v1", "dqn"): (
@@ -52,7 +52,7 @@ _ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {
             "gradient_steps": -1,
             "exploration_fraction": 0.12,
             "exploration_final_eps": 0.1,
-            **_WIDE,
+            **_ZOO_DQN_NETWORK,
         },
     ),
     ("CartPole-v1", "ppo"): (
@@ -64,8 +64,8 @@ _ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {
             "gae_lambda": 0.8,
             "gamma": 0.98,
             "n_epochs": 20,
-            "learning_rate": lambda left: 1e-3 * left,
-            "clip_range": lambda left: 0.2 * left,
+            "learning_rate": lambda remaining: 1e-3 * remaining,
+            "clip_range": lambda remaining: 0.2 * remaining,
         },
     ),
     ("Acrobot-v1", "ppo"): (1_000_000, 16, {"n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4}),
@@ -73,56 +73,90 @@ _ZOO: dict[tuple[str, str], tuple[int, int, dict[str, Any]]] = {
 
 
 def zoo_learner(env: str, algorithm: str, seed: int) -> tuple[Any, int]:
-    """And the steps that it is tuned for."""
+    """Return an untrained model with RL Zoo's hyperparameters, and the number of steps that they are tuned for."""
     steps, copies, options = _ZOO[env, algorithm]
     envs: Any = DummyVecEnv([lambda: gymnasium.make(env, disable_env_checker=True)] * copies)
-    envs = VecNormalize(envs) if (env, algorithm) == ("Acrobot-v1", "ppo") else envs
+    if (env, algorithm) == ("Acrobot-v1", "ppo"):
+        envs = VecNormalize(envs)
     return (DQN if algorithm == "dqn" else PPO)("MlpPolicy", envs, seed=seed, device="cpu", **options), steps
 
 
-def actor_of(model: Any) -> Actor:
+def matched_dqn(settings: Settings, env: Env, policy: str, steps: int) -> Any:
+    """Return an untrained DQN with our network size, replay, n-step returns and schedules.
+
+    Stable-Baselines3 has no double DQN. `policy` is its name for the network class, and `steps` the length of
+    training, of which it expresses schedules as fractions.
+    """
+    dqn = settings.dqn
+    return DQN(
+        policy,
+        env,
+        buffer_size=dqn.capacity,
+        learning_starts=dqn.warm_up,
+        train_freq=dqn.update_every,
+        n_steps=dqn.rewards,
+        target_update_interval=dqn.target_every * dqn.update_every,  # Ours counts updates, and theirs steps.
+        exploration_fraction=dqn.explore_steps / steps,
+        exploration_final_eps=dqn.epsilon,
+        **_matched_options(settings, steps),
+    )
+
+
+def sb3_actor(model: Any) -> Actor:
+    """Return a model's deterministic policy, as a function from an observation to an action."""
     normalizer = model.get_vec_normalize_env()
-    return lambda seen: model.predict(normalizer.normalize_obs(seen) if normalizer else seen, deterministic=True)[0]
+
+    def act(observation: Any) -> Any:
+        inputs = normalizer.normalize_obs(observation) if normalizer else observation
+        return model.predict(inputs, deterministic=True)[0]
+
+    return act
 
 
 def zoo_return(env: str, algorithm: str, trials: int, scale: float = 1.0) -> float:
+    """Train with RL Zoo's hyperparameters for `scale` times its steps, and return the mean test return."""
     model, steps = zoo_learner(env, algorithm, 0)
     model.learn(math.ceil(scale * steps))
-    return float(
-        np.mean([each.reward for each in play(gymnasium.make(env), lambda: actor_of(model), trials, 2 * SEED + 1)])
-    )
+    episodes = play(gymnasium.make(env), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
+    return float(np.mean([episode.reward for episode in episodes]))
 
 
-def rival_completion(env: str, algorithm: str, trials: int, scale: float = 1.0) -> float:
-    """With our own steps and settings. Its hindsight cannot redo features that depend on the goal, so it has none."""
+def sb3_success_rate(env: str, algorithm: str, trials: int, scale: float = 1.0) -> float:
+    """Train on a goal environment with our settings, for `scale` times our steps, and return the test success rate.
+
+    There is no hindsight experience replay: Stable-Baselines3's cannot recompute features that depend on the goal.
+    """
     settings = Settings().updated(tuned(env, algorithm))
-    agent, dqn, ppo, steps = settings.agent, settings.dqn, settings.ppo, math.ceil(scale * settings.run.actions)
+    ppo, steps = settings.ppo, settings.run.actions
 
-    def made(training: bool) -> Env:
-        actions = Actions.of((bare := make_env(settings, training)).action_space)
-        flat = gymnasium.spaces.Discrete(actions.choices)
-        return (
-            gymnasium.wrappers.TransformAction(bare, lambda at: actions.from_choice(int(at)), flat)
-            if algorithm == "dqn"
-            else bare
-        )
+    def make(training: bool) -> Env:
+        unwrapped = make_env(settings, training)
+        if algorithm != "dqn":
+            return unwrapped
+        actions = Actions.of(unwrapped.action_space)
+        flat_space = gymnasium.spaces.Discrete(actions.choices)
+        return gymnasium.wrappers.TransformAction(unwrapped, lambda index: actions.from_choice(int(index)), flat_space)
 
-    shared: dict[str, Any] = {"gamma": agent.discount, "batch_size": agent.batch_size, "seed": 0, "device": "cpu"}
-    shared |= {
-        "learning_rate": lambda left: agent.learning_rate * max(left, 0.1),
+    if algorithm == "dqn":
+        model = matched_dqn(settings, make(True), "MultiInputPolicy", steps)
+    else:
+        envs = DummyVecEnv([lambda: make(True)] * ppo.envs)
+        options = _matched_options(settings, steps)
+        model = PPO("MultiInputPolicy", envs, n_steps=ppo.horizon, gae_lambda=ppo.gae, ent_coef=ppo.entropy, **options)
+    model.learn(math.ceil(scale * steps))
+    episodes = play(make(False), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
+    return float(np.mean([bool(episode.success) for episode in episodes]))
+
+
+def _matched_options(settings: Settings, steps: int) -> dict[str, Any]:
+    """Return the arguments that give either of their learners our `agent` settings."""
+    agent = settings.agent
+    decay = steps / agent.anneal_steps if agent.anneal_steps else 0.0  # Over the whole of training.
+    return {
+        "gamma": agent.discount,
+        "batch_size": agent.batch_size,
+        "seed": settings.run.seed,
+        "device": "cpu",
+        "learning_rate": lambda remaining: agent.learning_rate * max(decay * remaining + (1 - decay), 0.1),
         "policy_kwargs": {"net_arch": [agent.width] * 2},
     }
-    if algorithm == "dqn":
-        shared |= {"learning_starts": dqn.warm_up, "train_freq": 1, "target_update_interval": dqn.target_every}
-        shared |= {
-            "exploration_fraction": dqn.explore_steps / settings.run.actions,
-            "exploration_final_eps": dqn.epsilon,
-        }
-        model: Any = DQN("MultiInputPolicy", made(True), buffer_size=dqn.capacity, **shared)
-    else:
-        envs = DummyVecEnv([lambda: made(True)] * ppo.envs)
-        model = PPO("MultiInputPolicy", envs, n_steps=ppo.horizon, gae_lambda=ppo.gae, ent_coef=ppo.entropy, **shared)
-    model.learn(steps)
-    return float(
-        np.mean([bool(each.success) for each in play(made(False), lambda: actor_of(model), trials, 2 * SEED + 1)])
-    )

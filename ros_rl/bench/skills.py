@@ -1,15 +1,15 @@
-"""Each cloned skill by itself, and cube into bowl under a master."""
+"""Behaviour cloning: each cloned skill by itself, and cube into bowl under the high-level (master) policy."""
 
 import math
 import tempfile
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least
+from ros_rl.bench.common import BASELINE_FRACTION, TEST_SEED, TEST_TRIALS, Overrides, Report, at_least, measurement
 from ros_rl.core.files import write_atomically
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
@@ -27,105 +27,133 @@ from ros_rl.training.agents import evaluate_agent, train_agent, tuned
 from ros_rl.training.loop import scene_seed
 from ros_rl.training.metrics import summarize_episodes
 
-ProgressCallback = Callable[[str], None]
-Changes = Mapping[str, object]
-SEED, TRIALS, BASELINE_SHARE = 1000, 100, 0.3
-_OVER_M, _EPISODES, _FLAT_STEPS = 0.015, 200, 30_000
+_APPROACH_TOLERANCE_M = 0.015  # Horizontally, from the TCP to the cube.
+_DEMONSTRATIONS = 200
+_FLAT_PPO_STEPS = 30_000
+_SKILL_ORDERS = ("fixed", "looping", "random")  # The baselines of the high-level policy.
+# A name, whether the cube is disturbed, and the target success rate.
+_BOWL_SCENARIOS = (("cube into bowl", False, 0.95), ("with the cube moved or dropped", True, 0.85))
+_COMMAND = "ros-rl bench --retrain"
 
 
 def measure_skills(
-    on_progress: ProgressCallback, retrain: bool = False, trials: int = TRIALS, scale: float = 1.0
-) -> dict[str, Any]:
-    """With `retrain` the learned baselines are trained too. `scale` shortens all training."""
-    few, details = math.ceil(BASELINE_SHARE * trials), dict[str, Any]()
+    on_progress: ProgressCallback, retrain: bool = False, trials: int = TEST_TRIALS, scale: float = 1.0
+) -> Report:
+    """Evaluate the cloned skills beside their scripts, and the high-level policy beside hand-written skill orders.
+
+    With `retrain`, they and the learned baselines are trained first. `scale` multiplies the length of all training.
+    """
+    baseline_trials = math.ceil(BASELINE_FRACTION * trials)
+    details: dict[str, Any] = {}
+    measurements = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
-        ours, others = _retrained(Path(scratch), scale, on_progress) if retrain else ({}, {})
-        details["each skill"] = each_skill(ours, trials)
-        details["each skill, scripts"] = each_skill({"skills.cloned": "scripts"}, few)
-        checks = [at_least(name, share, 0.9) for name, share in details["each skill"].items()]
-        for mishaps, name, target in ((False, "cube into bowl", 0.95), (True, "with the cube moved or dropped", 0.85)):
-            scene = {**ours, "sim.mishaps": mishaps}
-            details[name] = skill_trials(tasks.BOWL, scene, trials, on_progress)
+        ours, baselines = _retrain(Path(scratch), scale, on_progress) if retrain else ({}, {})
+        details["each skill"] = _skill_success_rates(ours, trials)
+        details["each skill, scripts"] = _skill_success_rates({"skills.cloned": "scripts"}, baseline_trials)
+        checks = [at_least(name, rate, 0.9) for name, rate in details["each skill"].items()]
+        for name, disturbed, target in _BOWL_SCENARIOS:
+            scenario = {**ours, "sim.mishaps": disturbed}
+            details[name] = evaluate_skill_task(tasks.BOWL, scenario, trials, on_progress)
             checks.append(at_least(name, details[name]["completion"], target))
-            for order in ("fixed", "looping", "random"):
-                details[f"{name}, {order}"] = skill_trials(
-                    tasks.BOWL, scene | {"skills.master": order}, few, on_progress
-                )
-            if others:
-                details[f"{name}, flat cloning"] = skill_trials(tasks.BOWL, scene | others["flat"], few, on_progress)
-        if others:
-            details["each skill, from positions"] = each_skill(others["positions"], few)
-            details["flat PPO"] = env_trials(others["ppo"], few)
-    return {"checks": checks, "details": details}
+            variants = {order: scenario | {"skills.master": order} for order in _SKILL_ORDERS}
+            if baselines:
+                variants["flat cloning"] = scenario | baselines["flat"]
+            for variant, overrides in variants.items():
+                details[f"{name}, {variant}"] = evaluate_skill_task(tasks.BOWL, overrides, baseline_trials, on_progress)
+            best_rate = max(details[f"{name}, {order}"]["completion"] for order in _SKILL_ORDERS)
+            measurements.append(measurement(f"{name}, by the best hand-written order", best_rate))
+        if baselines:
+            details["each skill, from positions"] = _skill_success_rates(baselines["positions"], baseline_trials)
+            details["flat PPO"] = _evaluate_in_env(baselines["ppo"], baseline_trials)
+    return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def skill_trials(name: str, changes: Changes, count: int, on_progress: ProgressCallback) -> dict[str, float]:
-    trials = SimulatedTrials(Settings().updated({"skills.name": name, "run.seed": SEED, **changes}))
+def evaluate_skill_task(name: str, overrides: Overrides, count: int, on_progress: ProgressCallback) -> dict[str, float]:
+    """Run `count` test trials of a skill task. Return the success rate, and the mean steps and skill calls."""
+    trials = SimulatedTrials(Settings().updated({"skills.name": name, "run.seed": TEST_SEED, **overrides}))
     summary = summarize_episodes(name, [trials.run(number) for number in range(count)])
-    on_progress(f"{dict(changes)} {summary}")
+    on_progress(f"{dict(overrides)} {summary}")
     calls = sum(mean for term, mean in summary.terms.items() if term.startswith("calls"))
     return {"completion": summary.completion or 0.0, "steps": summary.actions / count, "calls": round(calls, 2)}
 
 
-def env_trials(changes: Changes, count: int) -> dict[str, float]:
-    episodes = evaluate_agent(Settings().updated({**changes, "run.seed": SEED, "run.trials": count}))
-    return {"completion": float(np.mean([bool(each.success) for each in episodes]))}
-
-
-def trained(
-    env: str, algorithm: str, folder: Path, scale: float, on_progress: ProgressCallback, changes: Changes | None = None
+def train_tuned_agent(
+    env: str,
+    algorithm: str,
+    folder: Path,
+    scale: float,
+    on_progress: ProgressCallback,
+    overrides: Overrides | None = None,
 ) -> str:
-    settings = Settings().updated({**tuned(env, algorithm), "run.folder": str(folder), **(changes or {})})
-    train_agent(
-        settings.updated({"run.actions": math.ceil(scale * settings.run.actions)}),
-        "ros-rl bench --retrain",
-        on_progress,
-    )
+    """Train with the environment's tuned settings for `scale` times their steps, and return the run's folder."""
+    settings = Settings().updated({**tuned(env, algorithm), "run.folder": str(folder), **(overrides or {})})
+    train_agent(settings.updated({"run.actions": math.ceil(scale * settings.run.actions)}), _COMMAND, on_progress)
     return str(folder)
 
 
-def each_skill(changes: Changes, trials: int) -> dict[str, float]:
-    """The four in their order, from a random place, each judged from true poses. A script makes good what one fails."""
-    settings = Settings().updated(changes)
-    world, skill_set = World(settings), load_skill_set(settings)
-    context, results = SkillContext(simulated_cell(world), settings), {name: list[bool]() for name in SCRIPTS}
+def _evaluate_in_env(overrides: Overrides, count: int) -> dict[str, float]:
+    episodes = evaluate_agent(Settings().updated({**overrides, "run.seed": TEST_SEED, "run.trials": count}))
+    return {"completion": float(np.mean([bool(episode.success) for episode in episodes]))}
 
-    def is_done(name: str) -> bool:
-        arm, (*cube_m, z_m) = context.arm, world.block_positions_m[0]
+
+def _skill_success_rates(overrides: Overrides, trials: int) -> dict[str, float]:
+    """Run the four skills in order from a random start, and check each against the true poses.
+
+    Where one fails, its script takes over, so that the next still starts from a proper state.
+    """
+    settings = Settings().updated(overrides)
+    world, skill_set = World(settings), load_skill_set(settings)
+    context = SkillContext(simulated_cell(world), settings)
+    successes: dict[str, list[bool]] = {name: [] for name in SCRIPTS}
+
+    def succeeded(name: str) -> bool:
+        arm = context.arm
+        *cube_xy_m, cube_z_m = world.block_positions_m[0]
         if name == "approach":
-            return not arm.closed and math.dist(arm.tool[:2], cube_m) < _OVER_M and context.height_m > LOWERED_M
+            over_cube = math.dist(arm.tool[:2], cube_xy_m) < _APPROACH_TOLERANCE_M
+            return not arm.closed and over_cube and context.height_m > LOWERED_M
         if name == "deliver":
             return judge(context, tasks.BOWL, False)
-        return arm.holding and (name == "grip" or z_m - settings.workspace.z_min_m > tasks.RAISED_M)
+        return arm.holding and (name == "grip" or cube_z_m - settings.workspace.z_min_m > tasks.RAISED_M)
 
     for trial in range(trials):
-        set_scene(context, tasks.BOWL, seed := scene_seed("eval", SEED, trial))
+        seed = scene_seed("eval", TEST_SEED, trial)
+        set_scene(context, tasks.BOWL, seed)
         context.enter(np.random.default_rng(seed).uniform(-0.15, 0.15, 2) + settings.workspace.centre_m, HOVER_M)
         for name, script in SCRIPTS.items():
             drive(context, skill_set.control(name), TIME_SCALES[name])
-            results[name].append(done := bool(is_done(name)))
-            if not done and name != "deliver":
+            successes[name].append(success := bool(succeeded(name)))
+            if not success and name != "deliver":
                 drive(context, script, TIME_SCALES[name])
-                if not is_done(name):
+                if not succeeded(name):
                     break
-    return {name: float(np.mean(each or [False])) for name, each in results.items()}
+    return {name: float(np.mean(outcomes or [False])) for name, outcomes in successes.items()}
 
 
-def _retrained(
+def _retrain(
     folder: Path, scale: float, on_progress: ProgressCallback
 ) -> tuple[dict[str, object], dict[str, dict[str, object]]]:
+    """Train everything. Return the settings that select our models, and those that select each learned baseline."""
     settings = Settings().updated({"sim.mishaps": True})
-    shown = record_scripts(settings, math.ceil(scale * _EPISODES), 2, on_progress)
+    demonstrations = record_scripts(settings, math.ceil(scale * _DEMONSTRATIONS), 2, on_progress)
 
-    def cloned(sees: str, flat: bool) -> dict[str, object]:
-        own = settings.updated({"cloning.sees": sees, "cloning.updates": math.ceil(scale * settings.cloning.updates)})
-        data, path = Dataset(shown, own.cloning, flat), folder / f"{sees}-{flat}.safetensors"
-        fit(network := untrained(data, own.cloning, 0), data, own.cloning, 0, on_progress)
-        write_atomically(path, BehaviorCloningPolicy(network).to_bytes("ros-rl bench --retrain"))
+    def clone(inputs: str, flat: bool) -> dict[str, object]:
+        updates = math.ceil(scale * settings.cloning.updates)
+        cloning = settings.updated({"cloning.sees": inputs, "cloning.updates": updates}).cloning
+        dataset = Dataset(demonstrations, cloning, flat)
+        network = untrained(dataset, cloning, 0)
+        fit(network, dataset, cloning, 0, on_progress)
+        path = folder / f"{inputs}-{flat}.safetensors"
+        write_atomically(path, BehaviorCloningPolicy(network).to_bytes(_COMMAND))
         return {"skills.cloned": str(path)}
 
-    ours = cloned("depth", False)
-    ours["skills.master"] = trained("ros_rl/BowlSkills-v0", "ppo", folder / "master", scale, on_progress, ours)
-    flat_ppo = trained("ros_rl/Bowl-v0", "ppo", folder / "ppo", scale, on_progress, {"run.actions": _FLAT_STEPS})
-    others = {"flat": cloned("depth", True), "positions": cloned("positions", False)}
-    return ours, others | {"ppo": {"agent.env": "ros_rl/Bowl-v0", "run.policy": flat_ppo}}
+    ours = clone("depth", False)
+    master_folder = train_tuned_agent("ros_rl/BowlSkills-v0", "ppo", folder / "master", scale, on_progress, ours)
+    ours["skills.master"] = master_folder
+    flat_steps = {"run.actions": _FLAT_PPO_STEPS}
+    flat_ppo = train_tuned_agent("ros_rl/Bowl-v0", "ppo", folder / "ppo", scale, on_progress, flat_steps)
+    return ours, {
+        "flat": clone("depth", True),
+        "positions": clone("positions", False),
+        "ppo": {"agent.env": "ros_rl/Bowl-v0", "run.policy": flat_ppo},
+    }

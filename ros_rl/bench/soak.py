@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.checks import at_least, at_most
-from ros_rl.bench.processes import launched
+from ros_rl.bench.common import at_least, at_most
+from ros_rl.bench.processes import launched_graph
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import Address, run_tool
 from ros_rl.store.run import Run
@@ -22,13 +22,13 @@ def measure_soak(on_progress: Callable[[str], None], actions: int = _ACTIONS) ->
     """The bundled `stack` policy goes on learning. Growth is from 30 to 40 % of the way to the last tenth."""
     capacity = f"learner.replay_capacity: {int(actions * _REPLAY_SHARE)}"
     with tempfile.TemporaryDirectory(prefix="ros_rl-soak-") as scratch:
-        with launched(Path(scratch), "real_time:=false", setting=capacity) as graph:
+        with launched_graph(Path(scratch), "real_time:=false", parameters=capacity) as graph:
             began, samples, processes, done = time.monotonic(), [], set[int](), 0
             while done < actions:
                 time.sleep(_LOOK_S)
-                done, nodes = graph.actions(), graph.nodes()
+                done, nodes = graph.finished_actions(), graph.node_usage()
                 processes |= {use.pid for use in nodes.values()}
-                samples.append((done, {name: use.own_mb for name, use in nodes.items()}))
+                samples.append((done, {name: use.private_mb for name, use in nodes.items()}))
                 on_progress(f"{done} actions, {sum(samples[-1][1].values()):.0f} MB")
             speed = _simulated_s(graph.domain) / (wall_s := time.monotonic() - began)
         with Run(graph.folder) as run:

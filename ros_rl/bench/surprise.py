@@ -1,13 +1,15 @@
-"""How often the surprise signal catches a cube that was moved, or that slipped out of the jaws."""
+"""Anomaly detection: how often the surprise signal notices a cube that was moved, or that slipped from the gripper."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
-from ros_rl.bench.skills import SEED, Changes
+from ros_rl.bench.common import TEST_SEED, VALIDATION_SEED, Overrides
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
@@ -16,82 +18,167 @@ from ros_rl.foresight.dynamics.primitives import ActionOutcomePredictor
 from ros_rl.foresight.height_frames import frame_of, heightmap_of
 from ros_rl.sim.world import World
 
-_ACTIONS, _FALSE_ALARMS, _MOVED_M, _SLIP_M, _ROOM_M = 8, 0.05, (0.03, 0.1), (0.01, 0.06), 0.07
+MAX_FALSE_ALARM_RATE = 0.05  # The bundled model's threshold was set for this rate, on held-out training actions.
+_ACTIONS_PER_EPISODE = 8
+_MOVE_RANGE_M = (0.03, 0.1)
+_SLIP_HEIGHT_RANGE_M = (0.01, 0.06)
+_MIN_CLEARANCE_M = (0.04, 0.07)  # From the other cubes' centres: before a cube is moved, and after.
+_MIN_CUBE_EDGE_M = 0.04
+_PUSH_RADII_M = (0.02, 0.03, 0.04, 0.06, 0.08, 0.1, 0.13, 0.16)  # The baseline's fit chooses among these.
+_GRASP_RADII_M = (0.02, 0.03, 0.045, 0.06)  # Likewise.
 
 
-def measure_surprise(changes: Changes, count: int) -> dict[str, Any]:
-    """Of that many moves and slips, and twice as many undisturbed actions, failed ones included.
+@dataclass(frozen=True, eq=False)
+class SurpriseCase:
+    """An action with the heightmaps around it. `kind` is "undisturbed", "moved" or "slipped"."""
 
-    Each method's threshold is that which gives it 5 % of false alarms in these.
+    kind: str
+    before: Heightmap
+    action: Action
+    after: Heightmap
+
+
+@dataclass(frozen=True)
+class FrameDifference:
+    """The baseline detector, which has rules for an action's own effect where ours has a learned model.
+
+    It ignores changes near the action, and expects a grasp to lower the surface by a cube. Elsewhere it compares the
+    two heightmaps at the resolution and with the smoothing that our detector uses.
+
+    Attributes:
+        push_length_m: The length of a push.
+        push_radius_m: Changes within this distance of a push's path are ignored.
+        grasp_radius_m: Changes within this distance of a grasp or a place are ignored.
+        threshold_m: A greater score is an alarm.
     """
-    settings = Settings().updated({**changes, "run.seed": SEED, "run.mode": "eval"})
-    previewer, scores, alarms = (
-        ActionOutcomePredictor(settings),
-        dict[str, list[tuple[float, float]]](),
-        dict[str, list[bool]](),
-    )
-    for kind, before, action, after in _cases(RandomActionPolicy(settings), count):
-        ours = previewer.surprise(previewer.expected(before, action), before, action, after)
-        plain = previewer.surprise(heightmap_of(frame_of(before), before.workspace), before, action, after)
-        scores.setdefault(kind, []).append((ours.error_m, plain.error_m))
-        alarms.setdefault(kind, []).append(ours.alarm)
-    thresholds_m = np.quantile(scores.pop("undisturbed"), 1 - _FALSE_ALARMS, axis=0, method="higher")
-    scores["caught"] = [each for kind in scores.values() for each in kind]
-    shares = {kind: (np.array(each) > thresholds_m).mean(0).round(3).tolist() for kind, each in scores.items()}
+
+    push_length_m: float
+    push_radius_m: float
+    grasp_radius_m: float
+    threshold_m: float = 0.0
+
+    @classmethod
+    def fitted(cls, cases: Sequence[SurpriseCase], push_length_m: float) -> "FrameDifference":
+        """Return the detector that catches the most disturbances in these cases, at the allowed false-alarm rate."""
+        disturbed = np.array([case.kind != "undisturbed" for case in cases])
+        candidates = []
+        for radii_m in itertools.product(_PUSH_RADII_M, _GRASP_RADII_M):
+            detector = cls(push_length_m, *radii_m)
+            scores_m = np.array([detector.score_m(case) for case in cases])
+            threshold_m = float(np.quantile(scores_m[~disturbed], 1 - MAX_FALSE_ALARM_RATE, method="higher"))
+            detections = int((scores_m[disturbed] > threshold_m).sum())
+            candidates.append((detections, replace(detector, threshold_m=threshold_m)))
+        return max(candidates, key=lambda candidate: candidate[0])[1]
+
+    def score_m(self, case: SurpriseCase) -> float:
+        """Return the largest difference in height that the action does not explain."""
+        action = case.action
+        before, after = (heightmap_of(frame_of(each), each.workspace) for each in (case.before, case.after))
+        pushed = action.primitive == Primitive.PUSH
+        direction = np.array([math.cos(action.yaw_rad), math.sin(action.yaw_rad)])
+        offsets_m = before.workspace.centres_m() - (action.x_m, action.y_m)
+        along_m = (offsets_m @ direction).clip(0, self.push_length_m if pushed else 0)
+        distances_m = np.linalg.norm(offsets_m - along_m[..., None] * direction, axis=2)
+        away = distances_m > (self.push_radius_m if pushed else self.grasp_radius_m)
+        change_m = np.nan_to_num(after.height_m - before.height_m) * away
+        score_m = float(np.abs(cv2.blur(change_m, (3, 3), borderType=cv2.BORDER_CONSTANT)).max())
+        if action.primitive != Primitive.GRASP:
+            return score_m
+        lowered_m = case.before.surface_z_m(action.x_m, action.y_m) - case.after.surface_z_m(action.x_m, action.y_m)
+        return max(score_m, _MIN_CUBE_EDGE_M - lowered_m)
+
+
+def measure_surprise(overrides: Overrides, count: int) -> dict[str, dict[str, float]]:
+    """Return the detection and false-alarm rates of our detector and of frame difference, on the same test cases.
+
+    There are `count` moved cubes, `count` slips and twice as many undisturbed actions, failed ones included. Nothing is
+    fitted on them: ours uses the threshold in its model file, and the baseline is fitted on as many validation cases.
+    """
+    test = Settings().updated({**overrides, "run.seed": TEST_SEED, "run.mode": "eval"})
+    validation = test.updated({"run.seed": VALIDATION_SEED})
+    baseline = FrameDifference.fitted(list(_cases(validation, count)), test.primitives.push_length_m)
+    predictor = ActionOutcomePredictor(test)
+    our_alarms, baseline_alarms = [], []
+    for case in _cases(test, count):
+        expected = predictor.expected(case.before, case.action)
+        our_alarms.append((case.kind, predictor.surprise(expected, case.before, case.action, case.after).alarm))
+        baseline_alarms.append((case.kind, baseline.score_m(case) > baseline.threshold_m))
     return {
-        "ours": {kind: share[0] for kind, share in shares.items()},
-        "frame difference": {kind: share[1] for kind, share in shares.items()},
-        "alarms at the model's own threshold": {kind: round(float(np.mean(each)), 3) for kind, each in alarms.items()},
+        "ours": _alarm_rates(our_alarms),
+        "frame difference": _alarm_rates(baseline_alarms),
+        "frame difference, as fitted": {name: round(value, 4) for name, value in vars(baseline).items()},
     }
 
 
-def _cases(dabbler: RandomActionPolicy, count: int) -> Iterator[tuple[str, Heightmap, Action, Heightmap]]:
-    left, world, episode = {"undisturbed": 2 * count, "moved": count, "slipped": count}, dabbler.world, 0
-    while any(left.values()):
-        observation, episode = dabbler.begin(episode), episode + 1
-        for _ in range(_ACTIONS):
-            slips = left["slipped"] > 0 and (not left["undisturbed"] or dabbler.rng.random() < 0.3)
-            if not (action := dabbler.choose(observation, 0.0 if slips else 0.5)):
+def _alarm_rates(alarms: Sequence[tuple[str, bool]]) -> dict[str, float]:
+    def rate(kinds: Iterable[str]) -> float:
+        return round(float(np.mean([alarm for kind, alarm in alarms if kind in kinds])), 3)
+
+    return {
+        "detected": rate({"moved", "slipped"}),
+        "moved": rate({"moved"}),
+        "slipped": rate({"slipped"}),
+        "false alarms": rate({"undisturbed"}),
+    }
+
+
+def _cases(settings: Settings, count: int) -> Iterator[SurpriseCase]:
+    collector = RandomActionPolicy(settings)
+    remaining = {"undisturbed": 2 * count, "moved": count, "slipped": count}
+    world, episode = collector.world, 0
+    while any(remaining.values()):
+        observation = collector.begin(episode)
+        episode += 1
+        for _ in range(_ACTIONS_PER_EPISODE):
+            try_slip = remaining["slipped"] > 0 and (not remaining["undisturbed"] or collector.rng.random() < 0.3)
+            push_probability = 0.0 if try_slip else 0.5
+            if not (action := collector.choose(observation, push_probability)):
                 continue
-            with _slipping(world, dabbler.rng, slips and action.primitive == Primitive.GRASP) as slipped:
-                after: Observation | None = dabbler.act(observation, action)
+            with _inject_slip(world, collector.rng, try_slip and action.primitive == Primitive.GRASP) as slipped:
+                after: Observation | None = collector.act(observation, action)
             if not after:
                 continue
-            cases = {"slipped" if slipped else "undisturbed": after.heightmap}
-            if left["moved"] and not slipped and dabbler.rng.random() < 0.6 and _move_a_cube(world, dabbler.rng):
-                cases["moved"] = (after := Observation(dabbler.cell.observe(), after.holding)).heightmap
-            for kind, table in cases.items():
-                if left[kind]:
-                    left[kind] -= 1
-                    yield kind, observation.heightmap, action, table
+            outcomes = {"slipped" if slipped else "undisturbed": after.heightmap}
+            try_move = remaining["moved"] and not slipped and collector.rng.random() < 0.6
+            if try_move and _move_a_cube(world, collector.rng):
+                after = Observation(collector.cell.observe(), after.holding)
+                outcomes["moved"] = after.heightmap
+            for kind, heightmap in outcomes.items():
+                if remaining[kind]:
+                    remaining[kind] -= 1
+                    yield SurpriseCase(kind, observation.heightmap, action, heightmap)
             observation = after
 
 
 @contextmanager
-def _slipping(world: World, rng: np.random.Generator, wanted: bool) -> Iterator[list[bool]]:
-    """The jaws give way once the cube has risen by 1 to 6 cm."""
-    happened, over_m = list[bool](), world.block_positions_m[:, 2] + rng.uniform(*_SLIP_M)
+def _inject_slip(world: World, rng: np.random.Generator, enabled: bool) -> Iterator[list[bool]]:
+    """Open the gripper once a cube has risen by 1 to 6 cm. The list that it yields is then no longer empty."""
+    slipped: list[bool] = []
+    release_z_m = world.block_positions_m[:, 2] + rng.uniform(*_SLIP_HEIGHT_RANGE_M)
 
-    def watch() -> None:
-        if wanted and not happened and (world.block_positions_m[:, 2] > over_m).any():
+    def release_if_risen() -> None:
+        if enabled and not slipped and (world.block_positions_m[:, 2] > release_z_m).any():
             world.command_gripper(world.settings.gripper.open_gap_m)
-            happened.append(True)
+            slipped.append(True)
 
-    world.watchers.append(watch)
-    yield happened
-    world.watchers.remove(watch)
+    world.watchers.append(release_if_risen)
+    yield slipped
+    world.watchers.remove(release_if_risen)
 
 
 def _move_a_cube(world: World, rng: np.random.Generator) -> bool:
-    """One that stands by itself on the table, by 3 to 10 cm to a free spot."""
-    places_m, workspace = world.block_positions_m, world.settings.workspace
-    for cube in rng.permutation(np.repeat(np.arange(len(places_m)), 5)):
-        angle, others_m = rng.uniform(0, math.tau), np.delete(places_m[:, :2], cube, 0)
-        spots_m = places_m[cube, :2] + np.outer([0, rng.uniform(*_MOVED_M)], [math.cos(angle), math.sin(angle)])
-        room_m = np.linalg.norm(spots_m[:, None] - others_m, axis=2).min(1, initial=1.0)
-        inside = min(workspace.margin_m(*each) for each in spots_m) > 0.03
-        if inside and places_m[cube, 2] < workspace.z_min_m + 0.03 and (room_m > (0.04, _ROOM_M)).all():
-            world.put(int(cube), [*spots_m[1], places_m[cube, 2]])
+    """Move a cube that stands alone on the table by 3 to 10 cm, to a free spot. Return whether there was one."""
+    positions_m, workspace = world.block_positions_m, world.settings.workspace
+    for cube in rng.permutation(np.repeat(np.arange(len(positions_m)), 5)):
+        angle_rad = rng.uniform(0, math.tau)
+        others_m = np.delete(positions_m[:, :2], cube, 0)
+        direction = [math.cos(angle_rad), math.sin(angle_rad)]
+        ends_m = positions_m[cube, :2] + np.outer([0, rng.uniform(*_MOVE_RANGE_M)], direction)
+        clearances_m = np.linalg.norm(ends_m[:, None] - others_m, axis=2).min(1, initial=1.0)
+        inside = min(workspace.margin_m(*end_m) for end_m in ends_m) > 0.03
+        on_table = positions_m[cube, 2] < workspace.z_min_m + 0.03
+        if inside and on_table and (clearances_m > _MIN_CLEARANCE_M).all():
+            world.put(int(cube), [*ends_m[1], positions_m[cube, 2]])
             world.advance(0.1)
             return True
     return False

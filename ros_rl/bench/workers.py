@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ros_rl.bench.checks import at_least, at_most
+from ros_rl.bench.common import at_least, at_most
 from ros_rl.core.errors import RosRlError
 
 _TRIALS, _TARGET = 100, 1.7

@@ -1,4 +1,4 @@
-"""`ros-rl bench`."""
+"""The `ros-rl bench` command, which runs one of the benchmarks in `ros_rl.bench`."""
 
 import importlib
 from argparse import Namespace
@@ -6,7 +6,7 @@ from argparse import Namespace
 from ros_rl.cli.output import progress, show
 from ros_rl.core.errors import RosRlError, unknown_name
 
-# Each one's module in ros_rl.bench, and its function.
+# Each benchmark's module and function. They are imported on demand, since some need optional packages.
 BENCHMARKS = {
     "heightmap": ("heightmap", "measure_heightmap"),
     "latency": ("latency", "measure_latency"),
@@ -30,20 +30,23 @@ BENCHMARKS = {
     "soak": ("soak", "measure_soak"),
     "long-run": ("long_run", "measure_long_run"),
 }
-RETRAINED = ("language", "skills", "goals", "planner", "lookahead", "dynamics")
+RETRAINED = ("language", "skills", "goals", "planner", "lookahead", "dynamics")  # These take --retrain.
 
 
 def bench(arguments: Namespace) -> None:
-    """measure speed or skill against its target"""
+    """measure speed or success rate against baselines and targets"""
     if arguments.name not in BENCHMARKS:
         raise unknown_name("benchmark", arguments.name, BENCHMARKS)
     if arguments.retrain and arguments.name not in RETRAINED:
-        raise RosRlError(f"Only {', '.join(RETRAINED)} have models to --retrain. Leave the flag out.")
+        raise RosRlError(
+            f"'{arguments.name}' has no models to --retrain. Only {', '.join(RETRAINED)} have. Leave the flag out."
+        )
     module, function = BENCHMARKS[arguments.name]
     measure = getattr(importlib.import_module(f"ros_rl.bench.{module}"), function)
-    result = measure(progress, retrain=True) if arguments.retrain else measure(progress)
+    report = measure(progress, retrain=True) if arguments.retrain else measure(progress)
     lines = [
         f"{check['name']}: {check['value']:g} (target {check['target']:g}, {'met' if check['met'] else 'missed'})"
-        for check in result["checks"]
+        for check in report["checks"]
     ]
-    show(arguments, result, "\n".join(lines))
+    lines += [f"{entry['name']}: {entry['value']:g}" for entry in report.get("measurements", ())]
+    show(arguments, report, "\n".join(lines))

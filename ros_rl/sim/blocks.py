@@ -15,7 +15,7 @@ class Piece:
     """A MuJoCo box, cylinder or sphere with its half sizes, or a mesh with its vertices."""
 
     kind: str
-    numbers_m: Array
+    dimensions_m: Array
 
 
 Shape = tuple[Piece, ...]
@@ -44,14 +44,14 @@ def box(x_m: float, y_m: float, z_m: float) -> Shape:
 
 
 def scaled(shape: Shape, factor: float) -> Shape:
-    return tuple(Piece(piece.kind, piece.numbers_m * factor) for piece in shape)
+    return tuple(Piece(piece.kind, piece.dimensions_m * factor) for piece in shape)
 
 
 def vertices_m(piece: Piece) -> Array:
     """Points whose convex hull is the piece, to within a per cent of a cylinder's radius."""
     if piece.kind != "cylinder":
         return _corners_m(piece)
-    (radius_m, half_height_m), angles = piece.numbers_m, np.linspace(0, math.tau, 24, endpoint=False)
+    (radius_m, half_height_m), angles = piece.dimensions_m, np.linspace(0, math.tau, 24, endpoint=False)
     return np.array(
         [(radius_m * math.cos(a), radius_m * math.sin(a), z * half_height_m) for a in angles for z in (-1, 1)]
     )
@@ -59,14 +59,14 @@ def vertices_m(piece: Piece) -> Array:
 
 def _corners_m(piece: Piece) -> Array:
     if piece.kind == "mesh":
-        return piece.numbers_m
-    half_m = piece.numbers_m[{"box": [0, 1, 2], "cylinder": [0, 0, 1], "sphere": [0, 0, 0]}[piece.kind]]
+        return piece.dimensions_m
+    half_m = piece.dimensions_m[{"box": [0, 1, 2], "cylinder": [0, 0, 1], "sphere": [0, 0, 0]}[piece.kind]]
     return np.array(list(itertools.product(*zip(-half_m, half_m, strict=True))))
 
 
 def radius_m(shape: Shape) -> float:
     """Of the sphere about the shape's centre that holds it."""
-    return max(float(np.linalg.norm(piece.numbers_m, axis=-1).max()) for piece in shape)
+    return max(float(np.linalg.norm(piece.dimensions_m, axis=-1).max()) for piece in shape)
 
 
 def _prism(outline_xz_m: list[tuple[float, float]]) -> Piece:

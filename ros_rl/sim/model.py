@@ -46,7 +46,7 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
     tables = "".join(_table(region, bool(balls)) for region in (settings.workspace, settings.tray) if region)
     tables += _rim(settings.workspace) * bool(balls)
     meshes = "".join(
-        f'<mesh name="{index}.{part}" vertex="{_text(piece.numbers_m.flat)}"/>'
+        f'<mesh name="{index}.{part}" vertex="{_text(piece.dimensions_m.flat)}"/>'
         for index, block in enumerate(blocks)
         for part, piece in enumerate(block.shape)
         if piece.kind == "mesh"
@@ -166,7 +166,7 @@ def _block(index: int, block: Block) -> str:
         material += f'density="{block.mass_kg / sum(ConvexHull(vertices_m(piece)).volume for piece in block.shape)}" '
     geoms = "".join(
         f'<geom name="{index}.{part}" type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" {material}'
-        + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.numbers_m)}"/>')
+        + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.dimensions_m)}"/>')
         for part, piece in enumerate(block.shape)
     )
     quaternion_wxyz = block.turn.as_quat()[[3, 0, 1, 2]]

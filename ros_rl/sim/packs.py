@@ -119,7 +119,7 @@ def _footprint(block: Block) -> Array:
     for piece in block.shape:
         points = replace(block, shape=(piece,)).corners_m[:, :2] / _CELL_M + _FOOTPRINT // 2
         if piece.kind == "cylinder":
-            cv2.circle(cells, (_FOOTPRINT // 2,) * 2, math.ceil(piece.numbers_m[0] / _CELL_M), (1,), -1)
+            cv2.circle(cells, (_FOOTPRINT // 2,) * 2, math.ceil(piece.dimensions_m[0] / _CELL_M), (1,), -1)
         else:
             cv2.fillConvexPoly(cells, cv2.convexHull(np.rint(points).astype(np.int32)), (1,))
     return cells
