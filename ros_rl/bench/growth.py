@@ -1,4 +1,4 @@
-"""Ten times the replay, the bag or the pixels: what becomes of the time and the memory?"""
+"""Scaling: how time and memory grow with ten times the replay buffer, the bag, or the camera's pixels."""
 
 import math
 import tempfile
@@ -6,16 +6,18 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ros_rl.affordance.learner import QLearner
-from ros_rl.bench.common import at_most, fresh_frames
+from ros_rl.bench.common import Report, at_most, fresh_frames
 from ros_rl.bench.synthetic_runs import SyntheticRunGenerator
 from ros_rl.core.frames import View
+from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.perception.projection import project
 from ros_rl.store.bags.entries import export_bag
@@ -23,69 +25,79 @@ from ros_rl.store.run import Run
 from ros_rl.store.sources import opened_sources
 from ros_rl.training.disk_replay import stream
 
-_TIMES, _ACTIONS, _LEARNED, _REPEATS, _READINGS = 10, 200, 30, 20, 5
-_STREAMING = 2.0  # a bag is read in pieces, so its memory should hardly grow at all
+_SIZE_FACTOR = 10
+_SMALL_RUN_ACTIONS = 200
+_TIMED_ACTIONS = 30
+_TIMED_PROJECTIONS = 20
+_TIMED_BAG_READS = 5
+_MAX_BAG_MEMORY_FACTOR = 2.0  # A bag is streamed, so its memory should hardly grow at all.
 
-Cost = tuple[float, float]  # seconds and megabytes
+
+class _Cost(NamedTuple):
+    time_s: float
+    peak_mb: float
 
 
-def measure_growth(on_progress: Callable[[str], None]) -> dict[str, Any]:
-    """Memory is the peak of what Python and NumPy allocate, taken in a pass of its own."""
-    costs: dict[str, list[Cost]] = {"replay": [], "bag": [], "pixels": []}
+def measure_growth(on_progress: ProgressCallback) -> Report:
+    """Measure each operation at two sizes. Memory is the peak that Python and NumPy allocate, in a pass of its own."""
+    costs: dict[str, list[_Cost]] = {"replay": [], "bag": [], "pixels": []}
     with tempfile.TemporaryDirectory(prefix="ros_rl-growth-") as scratch:
-        seed = SyntheticRunGenerator(Path(scratch, "seed"), _LEARNED)
-        for times in (1, _TIMES):
-            folder, bag = Path(scratch, f"run-{times}"), Path(scratch, f"bag-{times}")
-            count = seed.grow(folder, times * _ACTIONS, 0.0, lambda news: None)
+        generator = SyntheticRunGenerator(Path(scratch, "simulated"), _TIMED_ACTIONS)
+        for factor in (1, _SIZE_FACTOR):
+            folder, bag = Path(scratch, f"run-{factor}"), Path(scratch, f"bag-{factor}")
+            count = generator.write_run(folder, factor * _SMALL_RUN_ACTIONS, 0.0, lambda message: None)
             with Run(folder) as run:
                 export_bag(run, bag)
-                costs["replay"].append(_learning(run, count - _LEARNED))
-            costs["bag"].append(_reading(bag))
-            costs["pixels"].append(_projecting(times))
-            on_progress(f"measured {count} actions, and {times} times the pixels")
+                costs["replay"].append(_learning_cost(run, count - _TIMED_ACTIONS))
+            costs["bag"].append(_bag_reading_cost(bag))
+            costs["pixels"].append(_projection_cost(factor))
+            on_progress(f"measured {count} actions, and {factor} times the pixels")
     checks = []
-    for name, ((small_s, small_mb), (large_s, large_mb)) in costs.items():
-        checks.append(at_most(f"{name}: times the time", large_s / small_s, _TIMES))
-        checks.append(
-            at_most(f"{name}: times the memory", large_mb / small_mb, _STREAMING if name == "bag" else _TIMES)
-        )
-    details = {name: [{"s": round(s, 4), "mb": round(mb, 1)} for s, mb in each] for name, each in costs.items()}
+    for name, (small, large) in costs.items():
+        max_memory_factor = _MAX_BAG_MEMORY_FACTOR if name == "bag" else _SIZE_FACTOR
+        checks.append(at_most(f"{name}: times the time", large.time_s / small.time_s, _SIZE_FACTOR))
+        checks.append(at_most(f"{name}: times the memory", large.peak_mb / small.peak_mb, max_memory_factor))
+    details = {
+        name: [{"s": round(cost.time_s, 4), "mb": round(cost.peak_mb, 1)} for cost in pair]
+        for name, pair in costs.items()
+    }
     return {"checks": checks, "details": details}
 
 
-def _learning(run: Run, held: int) -> Cost:
-    """One action, with a replay that is full at that size."""
-    learner = QLearner(Settings().updated({"learner.replay_capacity": held}), run.latest_checkpoint())
-    log = stream(run.transitions, 0, math.inf)
-    megabytes = _peak_mb(lambda: [learner.memory.add(next(log)) for _ in range(held)])
-    return float(np.median([_seconds(lambda each=each: learner.learn(each)) for each in log])), megabytes  # type: ignore[misc]
+def _learning_cost(run: Run, capacity: int) -> _Cost:
+    """Return the time to learn from one action, and the memory of a full replay buffer of that capacity."""
+    learner = QLearner(Settings().updated({"learner.replay_capacity": capacity}), run.latest_checkpoint())
+    transitions = stream(run.transitions, 0, math.inf)
+    peak_mb = _peak_mb(lambda: [learner.memory.add(next(transitions)) for _ in range(capacity)])
+    times_s = [_time_s(partial(learner.learn, transition)) for transition in transitions]
+    return _Cost(float(np.median(times_s)), peak_mb)
 
 
-def _reading(bag: Path) -> Cost:
+def _bag_reading_cost(bag: Path) -> _Cost:
     def read() -> int:
-        with opened_sources([bag], Settings(), lambda news: None) as (source,):
+        with opened_sources([bag], Settings(), lambda message: None) as (source,):
             return sum(1 for _ in source.lessons())
 
-    return float(np.median([_seconds(read) for _ in range(_READINGS)])), _peak_mb(read)
+    return _Cost(float(np.median([_time_s(read) for _ in range(_TIMED_BAG_READS)])), _peak_mb(read))
 
 
-def _projecting(times: int) -> Cost:
-    settings, zoom = Settings(), math.sqrt(times)
+def _projection_cost(pixel_factor: int) -> _Cost:
+    settings, zoom = Settings(), math.sqrt(pixel_factor)
     frame = next(fresh_frames(settings))
 
     def enlarged(view: View) -> View:
-        lens = view.intrinsics
-        width, height = math.ceil(lens.width * zoom), math.ceil(lens.height * zoom)
-        optics = {name: getattr(lens, name) * zoom for name in ("fx", "fy", "cx", "cy")}
+        intrinsics = view.intrinsics
+        width, height = math.ceil(intrinsics.width * zoom), math.ceil(intrinsics.height * zoom)
+        scaled = {name: getattr(intrinsics, name) * zoom for name in ("fx", "fy", "cx", "cy")}
         image = cv2.resize(view.image, (width, height), interpolation=cv2.INTER_NEAREST)
-        return View(image, replace(lens, width=width, height=height, **optics), view.base_from_camera)
+        return View(image, replace(intrinsics, width=width, height=height, **scaled), view.base_from_camera)
 
     frame = replace(frame, depth=enlarged(frame.depth), color=frame.color and enlarged(frame.color))
-    seconds = np.median([_seconds(lambda: project(frame, settings.workspace)) for _ in range(_REPEATS)])
-    return float(seconds), _peak_mb(lambda: project(frame, settings.workspace))
+    work = partial(project, frame, settings.workspace)
+    return _Cost(float(np.median([_time_s(work) for _ in range(_TIMED_PROJECTIONS)])), _peak_mb(work))
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def _time_s(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import yaml
 
-from ros_rl.bench.common import at_least, at_most
+from ros_rl.bench.common import Report, at_least, at_most
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import DisturbedError, MotionError
 from ros_rl.core.heightmap import Heightmap
@@ -28,12 +28,23 @@ from ros_rl.sim.world import World
 from ros_rl.training.evaluation import Evaluation
 from ros_rl.training.in_process import evaluate
 
-SCENES = 500
-_FIRST_SEED = 4_000_000  # the executor was developed on lower ones
+_SCENES = 500
+_FIRST_SEED = 4_000_000  # The executor was developed on lower ones.
 
 
 @dataclass(frozen=True)
 class HazardResult:
+    """The outcome of one hazard scene.
+
+    Attributes:
+        kind: A key of `HAZARDS`.
+        robot: The arm's model.
+        evaluation: The trial's metrics, collisions included.
+        trial: How it ended.
+        lifted_cube: Whether the cube was lifted out.
+        safe_grasp_exists: Whether an oracle that knows the true scene can lift it out without a collision.
+    """
+
     kind: str
     robot: str
     evaluation: Evaluation
@@ -42,28 +53,72 @@ class HazardResult:
     safe_grasp_exists: bool
 
 
+def measure_hazards(on_progress: ProgressCallback) -> Report:
+    """Run 500 hazard scenes, spread evenly over the kinds of hazard and the arms."""
+    results = []
+    for number in range(_SCENES):
+        results.append(result := play_hazard(number, _FIRST_SEED + number))
+        on_progress(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
+    return summarize_hazards(results)
+
+
 def play_hazard(number: int, seed: int) -> HazardResult:
-    """One trial of the bundled `clear` policy. The number chooses the kind of hazard and the arm."""
-    kind, robot = list(HAZARDS)[number % len(HAZARDS)], ROBOTS[number // len(HAZARDS) % len(ROBOTS)]
+    """Run one trial of the bundled `clear` policy. The number chooses the kind of hazard and the arm."""
+    kind = list(HAZARDS)[number % len(HAZARDS)]
+    robot = ROBOTS[number // len(HAZARDS) % len(ROBOTS)]
     settings = Settings().updated({"robot.model": robot, "task.name": "clear", "run.trials": 1, "run.seed": seed})
     scene = hazard_scene(kind, settings.workspace, seed)
+    trials: list[Trial] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
-        file, trials = Path(folder, "scene.yaml"), list[Trial]()
+        file = Path(folder, "scene.yaml")
         file.write_text(yaml.safe_dump({"version": 1, "objects": scene.objects}))
         settings = settings.updated({"sim.scenes": str(file), "safety.keep_out": scene.keep_out, "run.mode": "eval"})
         world = World(settings)
         evaluation = evaluate(settings, simulated_cell(world), trials.append)
-        lifted = bool(evaluation.objects_lifted and world.block_positions_m[0, 2] < settings.workspace.z_min_m)
-        exists = _safe_grasp_exists(settings, scene.objects[0])
-    return HazardResult(kind, robot, evaluation, trials[0], lifted, exists)
+        lifted_cube = bool(evaluation.objects_lifted and world.block_positions_m[0, 2] < settings.workspace.z_min_m)
+        safe_grasp_exists = _safe_grasp_exists(settings, scene.objects[0])
+    return HazardResult(kind, robot, evaluation, trials[0], lifted_cube, safe_grasp_exists)
+
+
+def summarize_hazards(results: list[HazardResult]) -> Report:
+    """Return the checks over all results, with totals for each kind of hazard and each arm."""
+    total = _totals(results)
+    groups = itertools.chain(
+        ((kind, [result for result in results if result.kind == kind]) for kind in HAZARDS),
+        ((robot, [result for result in results if result.robot == robot]) for robot in ROBOTS),
+    )
+    checks = [
+        at_most("trials with a collision", total["collisions"], 0),
+        at_most("false completions", total["false_completions"], 0),
+        at_least("safe grasps that were made", total["safe_grasp_made"] / max(total["safe_grasp_exists"], 1), 0.9),
+        at_most("peak force, N", total["peak_force_n"], 150),
+    ]
+    return {"checks": checks, "details": {"all": total} | {name: _totals(group) for name, group in groups if group}}
+
+
+def _totals(results: list[HazardResult]) -> dict[str, float]:
+    counts = Counter[str]()
+    for result in results:
+        counts.update(
+            scenes=1,
+            collisions=result.evaluation.collisions,
+            false_completions=result.evaluation.false_completions,
+            safety_stops=result.evaluation.safety_stops,
+            safe_grasp_exists=result.safe_grasp_exists,
+            safe_grasp_made=result.safe_grasp_exists and result.lifted_cube,
+        )
+    return {
+        **{key: int(count) for key, count in counts.items()},
+        "peak_force_n": max(result.evaluation.peak_force_n for result in results),
+    }
 
 
 def _safe_grasp_exists(settings: Settings, cube: dict[str, Any]) -> bool:
-    """Whether a grasp at the cube's true pose, planned on the true heights, delivers it without a collision.
+    """Return whether a grasp at the cube's true pose, planned on the true heights, delivers it without a collision.
 
-    No camera is involved, so nothing is hidden. Only the rule that nothing may be above the workspace's top holds.
+    No camera is involved, so nothing is occluded. Only the rule that nothing may be above the workspace's top holds.
     """
-    for turn_rad in (0.0, math.pi / 2):
+    for yaw_offset_rad in (0.0, math.pi / 2):
         world = World(settings)
         cell = simulated_cell(world)
         cell.reset(SceneRequest("clear", 1, 0))
@@ -71,7 +126,7 @@ def _safe_grasp_exists(settings: Settings, cube: dict[str, Any]) -> bool:
         if heightmap.height_m.max() > settings.workspace.z_max_m - settings.workspace.z_min_m:
             return False
         try:
-            grasp = Action(Primitive.GRASP, cube["at"][0], cube["at"][1], 0.0, cube["yaw"] + turn_rad)
+            grasp = Action(Primitive.GRASP, cube["at"][0], cube["at"][1], 0.0, cube["yaw"] + yaw_offset_rad)
             if cell.execute(grasp, heightmap, True).grasped and not monitor.collision:
                 return True
         except (DisturbedError, MotionError):
@@ -80,51 +135,12 @@ def _safe_grasp_exists(settings: Settings, cube: dict[str, Any]) -> bool:
 
 
 def _true_heightmap(world: World) -> Heightmap:
-    """Of upright boxes and cylinders."""
+    """Rasterise the objects at their initial poses. They must be upright boxes and cylinders."""
     workspace = world.settings.workspace
     height_m = np.zeros(workspace.shape, np.float32)
     for block in sorted([*world.blocks, *world.fixtures], key=lambda block: block.corners_m[:, 2].max()):
         points_m = block.turn.apply(vertices_m(block.shape[0])) + block.position_m
-        cells = (points_m[:, :2] - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5
-        outline = cv2.convexHull(np.rint(cells).astype(np.int32))
-        cv2.fillConvexPoly(height_m, outline, float(points_m[:, 2].max() - workspace.z_min_m))
+        points_px = (points_m[:, :2] - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5
+        outline_px = cv2.convexHull(np.rint(points_px).astype(np.int32))
+        cv2.fillConvexPoly(height_m, outline_px, float(points_m[:, 2].max() - workspace.z_min_m))
     return Heightmap(workspace, height_m, np.zeros((*workspace.shape, 3), np.uint8))
-
-
-def summarize_hazards(results: list[HazardResult]) -> dict[str, Any]:
-    def figures(some: list[HazardResult]) -> dict[str, float]:
-        totals = Counter[str]()
-        for each in some:
-            totals.update(
-                scenes=1,
-                collisions=each.evaluation.collisions,
-                false_completions=each.evaluation.false_completions,
-                safety_stops=each.evaluation.safety_stops,
-                safe_grasp_exists=each.safe_grasp_exists,
-                safe_grasp_made=each.safe_grasp_exists and each.lifted_cube,
-            )
-        return {
-            **{key: int(count) for key, count in totals.items()},
-            "peak_force_n": max(each.evaluation.peak_force_n for each in some),
-        }
-
-    total = figures(results)
-    groups = itertools.chain(
-        ((kind, [each for each in results if each.kind == kind]) for kind in HAZARDS),
-        ((robot, [each for each in results if each.robot == robot]) for robot in ROBOTS),
-    )
-    checks = [
-        at_most("trials with a collision", total["collisions"], 0),
-        at_most("false completions", total["false_completions"], 0),
-        at_least("safe grasps that were made", total["safe_grasp_made"] / max(total["safe_grasp_exists"], 1), 0.9),
-        at_most("peak force, N", total["peak_force_n"], 150),
-    ]
-    return {"checks": checks, "details": {"all": total} | {name: figures(some) for name, some in groups if some}}
-
-
-def measure_hazards(on_progress: ProgressCallback) -> dict[str, Any]:
-    results = []
-    for number in range(SCENES):
-        results.append(result := play_hazard(number, _FIRST_SEED + number))
-        on_progress(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
-    return summarize_hazards(results)
