@@ -1,4 +1,4 @@
-"""Small scenes with known answers."""
+"""Test fixtures with known answers: synthetic heightmaps, camera frames, transitions and small simulated scenes."""
 
 from pathlib import Path
 
@@ -20,17 +20,19 @@ from ros_rl.sim.world import World
 WORKSPACE = Workspace()
 LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
 CAMERA = looking_at(np.array([0.9, 0.05, 0.7]), np.array([0.5, 0.0, 0.0]), np.array([0.0, 1.0, 0.0]))
-BOX = (0.56, 0.08, 0.05)  # the centre and the top of the 6 cm box in `frame_of_box`
+BOX = (0.56, 0.08, 0.05)  # The x, y and top of the 6 cm box in `frame_of_box`.
 CUBE = (0.05, 0.05, 0.05)
-RED, GREY = (200, 30, 10), (90, 100, 110)
+RED = (200, 30, 10)
+GREY = (90, 100, 110)
 
 
 def configured(**changes):
+    """Return the default settings with changes, in whose names two underscores stand for the dot."""
     return Settings().updated({name.replace("__", "."): value for name, value in changes.items()})
 
 
 def table(*towers, edge_m=0.05, workspace=WORKSPACE):
-    """A heightmap of square towers, each given as (x, y, height)."""
+    """Return a heightmap of square towers, each given as (x, y, height)."""
     rows, columns = np.indices(workspace.shape) + 0.5
     x, y = workspace.x_min_m + columns * workspace.resolution_m, workspace.y_min_m + rows * workspace.resolution_m
     height = np.zeros(workspace.shape, np.float32)
@@ -40,18 +42,18 @@ def table(*towers, edge_m=0.05, workspace=WORKSPACE):
 
 
 def cubes(edge_m, *towers, workspace=WORKSPACE):
-    """A heightmap of towers of cubes, each given as (x, y, levels, yaw)."""
+    """Return a heightmap of towers of cubes, each given as (x, y, levels, yaw)."""
     rows, columns = np.indices(workspace.shape) + 0.5
     height = np.zeros(workspace.shape, np.float32)
     for x_m, y_m, levels, yaw in towers:
         x, y = workspace.x_min_m + columns * 0.002 - x_m, workspace.y_min_m + rows * 0.002 - y_m
-        out = np.maximum(abs(x * np.cos(yaw) + y * np.sin(yaw)), abs(y * np.cos(yaw) - x * np.sin(yaw)))
-        height = np.maximum(height, np.float32(levels * edge_m) * (out < edge_m / 2))
+        from_axis_m = np.maximum(abs(x * np.cos(yaw) + y * np.sin(yaw)), abs(y * np.cos(yaw) - x * np.sin(yaw)))
+        height = np.maximum(height, np.float32(levels * edge_m) * (from_axis_m < edge_m / 2))
     return Heightmap(workspace, height, np.where(height[..., None] > 0, RED, GREY).astype(np.uint8))
 
 
 def cell_with(*blocks, **changes):
-    """A simulated world and its cell. Each block is (size, x, y, yaw), standing on the table."""
+    """Return a simulated world and its workcell. Each block is (size, x, y, yaw), standing on the table."""
     world = World(configured(**changes))
     z_m = world.settings.workspace.z_min_m
     world.load(
@@ -64,7 +66,7 @@ def cell_with(*blocks, **changes):
 
 
 def cell_of_scene(*objects, **changes):
-    """A simulated world and its cell for `clear`. Each object is an entry of a scene file."""
+    """Return a simulated world and its workcell for `clear`. Each object is an entry of a scene file."""
     world = World(configured(**{"task__name": "clear", "run__mode": "eval"} | changes))
     world.load(place_objects(objects, world.settings.workspace, Path("scene.yaml")))
     world.advance(0.2)
@@ -82,7 +84,7 @@ def transition(before, action, after, reward=0.0, sequence=0, holding=False, tri
 
 
 def view_of_box(lens=LENS, pose=CAMERA, rays=None):
-    """Exact depth and colour of a red box on a grey table, by slab intersection."""
+    """Return the exact depth and colour images of a red box on a grey table, by ray-slab intersection."""
     if rays is None:
         v, u = np.mgrid[: lens.height, : lens.width]
         rays = np.stack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)], axis=-1)
@@ -113,7 +115,7 @@ def assert_shows_box(heightmap, colored=True):
 
 
 def plain_projection(depth_m, matrix, pose, bounds_m, resolution_m=0.002):
-    """An independent heightmap: sort the cloud by height and let later points overwrite earlier ones."""
+    """Return reference heights, independently of the product: sort the cloud, and let higher points overwrite lower."""
     x0, x1, y0, y1, z0, z1 = bounds_m
     v, u = np.nonzero(depth_m > 0)
     cloud = np.linalg.inv(matrix) @ np.stack([u, v, np.ones(len(u))]) * depth_m[v, u]

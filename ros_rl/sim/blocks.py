@@ -1,4 +1,4 @@
-"""The eight block shapes, each as convex pieces about the centre of its bounding box."""
+"""The objects in a scene, and the eight toy-block shapes, each as convex pieces about its bounding box's centre."""
 
 import itertools
 import math
@@ -9,64 +9,99 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 
+CUBE_EDGE_M = 0.05  # Of the cube in `SHAPES`. The other shapes are sized to match it.
+UNPAINTED = (0.5, 0.5, 0.5)  # The colour of a block until its layout is given colours.
+UPRIGHT = Rotation.from_euler("xy", (0, 0), degrees=True)
+ON_SIDE = Rotation.from_euler("xy", (90, 0), degrees=True)
+ON_END = Rotation.from_euler("xy", (0, 90), degrees=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A MuJoCo box, cylinder or sphere with its half sizes, or a mesh with its vertices."""
+    """One convex part of an object's collision geometry, in the object's frame.
+
+    Attributes:
+        kind: The MuJoCo geom type: "box", "cylinder", "sphere" or "mesh".
+        dimensions_m: A box's three half sizes, a cylinder's radius and half height, a sphere's radius, or a mesh's
+            (n, 3) vertices.
+    """
 
     kind: str
     dimensions_m: Array
 
 
 Shape = tuple[Piece, ...]
-UNPAINTED = (0.5, 0.5, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    """A rigid object of any shape, at the pose in which it is loaded. `World` has its current position.
+
+    Attributes:
+        shape: Its convex pieces.
+        rgb: Its colour, from 0 to 1.
+        position_m: Its centre, in the base frame.
+        turn: Its orientation in the base frame.
+        mass_kg: Its mass; 0 to give it the density of wood.
+        obstacle: Whether it need not be cleared.
+        fixed: Whether it is rigidly attached to the table.
+        gives_depth: False for materials such as glass and black plastic, which give no depth readings.
+    """
+
     shape: Shape
     rgb: tuple[float, float, float]
     position_m: Array
     turn: Rotation
-    mass_kg: float = 0.0  # with 0, it has the density of wood
-    obstacle: bool = False  # it need not be cleared
-    fixed: bool = False  # it is a part of the table
-    gives_depth: bool = True  # glass and black plastic give no depth readings
+    mass_kg: float = 0.0
+    obstacle: bool = False
+    fixed: bool = False
+    gives_depth: bool = True
 
     @property
     def corners_m(self) -> Array:
-        """Points whose convex hull holds the block."""
+        """The (n, 3) points in the base frame whose convex hull contains the block."""
         return np.asarray(self.turn.apply(np.vstack([_corners_m(piece) for piece in self.shape])) + self.position_m)
 
 
 def box(x_m: float, y_m: float, z_m: float) -> Shape:
+    """Return a box with these full side lengths."""
     return (Piece("box", np.array([x_m, y_m, z_m]) / 2),)
 
 
 def scaled(shape: Shape, factor: float) -> Shape:
+    """Return the shape scaled about its centre."""
     return tuple(Piece(piece.kind, piece.dimensions_m * factor) for piece in shape)
 
 
 def vertices_m(piece: Piece) -> Array:
-    """Points whose convex hull is the piece, to within a per cent of a cylinder's radius."""
+    """Return (n, 3) points whose convex hull is the piece.
+
+    A cylinder is approximated to within 1 % of its radius, and a sphere by its bounding box.
+    """
     if piece.kind != "cylinder":
         return _corners_m(piece)
-    (radius_m, half_height_m), angles = piece.dimensions_m, np.linspace(0, math.tau, 24, endpoint=False)
+    radius_m, half_height_m = piece.dimensions_m
+    angles_rad = np.linspace(0, math.tau, 24, endpoint=False)
     return np.array(
-        [(radius_m * math.cos(a), radius_m * math.sin(a), z * half_height_m) for a in angles for z in (-1, 1)]
+        [
+            (radius_m * math.cos(angle_rad), radius_m * math.sin(angle_rad), side * half_height_m)
+            for angle_rad in angles_rad
+            for side in (-1, 1)
+        ]
     )
 
 
+def bounding_radius_m(shape: Shape) -> float:
+    """Return the radius of a sphere about the shape's centre that contains it."""
+    return max(float(np.linalg.norm(piece.dimensions_m, axis=-1).max()) for piece in shape)
+
+
 def _corners_m(piece: Piece) -> Array:
+    """Return a mesh's vertices, or the corners of any other piece's bounding box."""
     if piece.kind == "mesh":
         return piece.dimensions_m
-    half_m = piece.dimensions_m[{"box": [0, 1, 2], "cylinder": [0, 0, 1], "sphere": [0, 0, 0]}[piece.kind]]
-    return np.array(list(itertools.product(*zip(-half_m, half_m, strict=True))))
-
-
-def radius_m(shape: Shape) -> float:
-    """Of the sphere about the shape's centre that holds it."""
-    return max(float(np.linalg.norm(piece.dimensions_m, axis=-1).max()) for piece in shape)
+    half_sizes_m = piece.dimensions_m[{"box": [0, 1, 2], "cylinder": [0, 0, 1], "sphere": [0, 0, 0]}[piece.kind]]
+    return np.array(list(itertools.product(*zip(-half_sizes_m, half_sizes_m, strict=True))))
 
 
 def _prism(outline_xz_m: list[tuple[float, float]]) -> Piece:
@@ -74,12 +109,12 @@ def _prism(outline_xz_m: list[tuple[float, float]]) -> Piece:
 
 
 def _half_circle(centre_z_m: float, segments: int) -> list[tuple[float, float]]:
-    angles = np.linspace(0, math.pi, segments + 1)
-    return [(0.025 * math.cos(angle), centre_z_m + 0.025 * math.sin(angle)) for angle in angles]
+    angles_rad = np.linspace(0, math.pi, segments + 1)
+    return [(0.025 * math.cos(angle_rad), centre_z_m + 0.025 * math.sin(angle_rad)) for angle_rad in angles_rad]
 
 
 def _arch() -> Shape:
-    """Two legs, and slices of the span between them: one convex hull would fill the notch."""
+    """Return two legs, and slices of the span between them: a single convex hull would fill the opening."""
     legs = [_prism([(side * x, z) for x in (0.025, 0.05) for z in (-0.025, 0.025)]) for side in (-1, 1)]
     span = [_prism([a, b, (b[0], 0.025), (a[0], 0.025)]) for a, b in itertools.pairwise(_half_circle(-0.025, 6))]
     return (*legs, *span)
@@ -95,15 +130,15 @@ SHAPES: dict[str, Shape] = {
     "half cylinder": (_prism(_half_circle(-0.0125, 10)),),
     "cylinder": (Piece("cylinder", np.array([0.0224, 0.025])),),
 }
-UP, ON_SIDE, ON_END = (Rotation.from_euler("xy", angles, degrees=True) for angles in ((0, 0), (90, 0), (0, 90)))
-# The poses in which a shape can be told from above. A standing arch looks like a cuboid, and that like a tower.
-RESTING: dict[str, tuple[Rotation, ...]] = {
-    "triangle": (UP, ON_SIDE),
+# The stable orientations in which each shape can be recognised from above. An upright arch looks like a cuboid, and
+# an upright cuboid like a stack of cubes.
+RECOGNISABLE_ORIENTATIONS: dict[str, tuple[Rotation, ...]] = {
+    "triangle": (UPRIGHT, ON_SIDE),
     "arch": (ON_SIDE,),
-    "half cube": (UP, ON_END),
-    "plank": (UP,),
-    "cube": (UP,),
+    "half cube": (UPRIGHT, ON_END),
+    "plank": (UPRIGHT,),
+    "cube": (UPRIGHT,),
     "cuboid": (ON_SIDE,),
-    "half cylinder": (UP, ON_SIDE),
-    "cylinder": (UP,),
+    "half cylinder": (UPRIGHT, ON_SIDE),
+    "cylinder": (UPRIGHT,),
 }

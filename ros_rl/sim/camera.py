@@ -1,4 +1,4 @@
-"""The simulated cameras."""
+"""The simulated RGB-D cameras: where they are mounted, and their noise model."""
 
 import math
 from pathlib import Path
@@ -19,88 +19,110 @@ from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 from ros_rl.store.pose_files import read_mount
 
-LINK_FROM_OPTICAL = pose_from([0.0, 0.015, 0.0], [-0.5, 0.5, -0.5, 0.5])
-_LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
-_EDGE_STEP_M, _EDGE_MISSING = 0.01, 0.3  # a depth edge, and the share of its pixels with no reading
-_BEARINGS_RAD = {"camera": 0.0, "camera2": 1.9, "camera3": -0.9, "camera4": 0.9}  # from the side away from the arm
-_BRACKET_M = 0.1  # from the flange to a camera on the wrist
-_BESIDE_M, _BELOW_M = np.array([0, 0.07, -0.1]), np.array([0, 0, 0.08])  # `sim.wrist_down`, in the tool's frame
-_ASKEW = np.ones(3) / math.sqrt(3)  # the direction and the axis of a pose's error
+LINK_FROM_OPTICAL = pose_from([0.0, 0.015, 0.0], [-0.5, 0.5, -0.5, 0.5])  # The optical frame in the camera's body.
+_INTRINSICS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
+_EDGE_STEP_M = 0.01  # A greater step in depth between neighbouring pixels is an edge.
+_EDGE_MISSING_FRACTION = 0.3  # Of an edge's pixels, which have no reading.
+# Each fixed camera's direction from the workspace's centre. At 0 it is opposite the arm.
+_BEARINGS_RAD = {"camera": 0.0, "camera2": 1.9, "camera3": -0.9, "camera4": 0.9}
+_BRACKET_M = 0.1  # From the flange to a wrist camera.
+_WRIST_DOWN_EYE_M = np.array([0, 0.07, -0.1])  # With `sim.wrist_down`: the camera, in the tool frame.
+_WRIST_DOWN_TARGET_M = np.array([0, 0, 0.08])  # The point that it looks at, likewise.
+_ERROR_AXIS = np.ones(3) / math.sqrt(3)  # A simulated calibration error is along and about this axis.
 
 
 class SimCamera:
-    """Stands where its pose file says, or else looks down at the workspace. Depth is noisy, holed and rounded."""
+    """A `Camera` at the extrinsics in its pose file, or else placed to look down at the workspace.
+
+    Depth has Gaussian noise and missing pixels, and is rounded to millimetres.
+
+    Attributes:
+        settings: This camera's section of the settings; by default the first camera's.
+        on_wrist: Whether it moves with the flange (eye in hand).
+        named_frame: The camera frame that its pose file names; empty if there is none.
+        shift_m: An offset of a fixed camera without a pose file, on top of the scene's random one.
+        caster: The ray caster of the latest frame, which has the true pose; None before the first.
+    """
 
     def __init__(self, world: World, scene: SimScene, settings: CameraConfig | None = None) -> None:
-        self._world, self._scene, self.settings = world, scene, settings or world.settings.camera
-        self.named_frame = ""  # by its pose file
-        self.shift_m = np.zeros(3)  # of a standing camera, beside the scene's
-        self.on_wrist, self._mount = self._mounted()
-        self.caster: RayCaster | None = None  # from its true pose, at the latest frame
+        self._world = world
+        self._scene = scene
+        self.settings = settings or world.settings.camera
+        self.named_frame = ""
+        self.shift_m = np.zeros(3)
+        self.on_wrist, self._parent_from_camera = self._find_mount()
+        self.caster: RayCaster | None = None
         self._casters: dict[Intrinsics, RayCaster] = {}
-        sim, first = world.settings.sim, self.settings.key == "camera"
-        turn = Rotation.from_rotvec(_ASKEW * math.radians(sim.pose_error_deg) * first)
-        self._error = pose_from((_ASKEW * sim.pose_error_m * first).tolist(), turn.as_quat())
+        sim = world.settings.sim
+        error_axis = _ERROR_AXIS if self.settings.key == "camera" else np.zeros(3)  # Only the first camera has one.
+        error_rotation = Rotation.from_rotvec(error_axis * math.radians(sim.pose_error_deg))
+        self._nominal_from_true = pose_from((error_axis * sim.pose_error_m).tolist(), error_rotation.as_quat())
 
     @property
     def parent_from_camera(self) -> Array:
-        """As it is said to be: in the base's frame or the flange's. The present scene may have moved it."""
-        pose = self._mount.copy()
-        if not (self.on_wrist or self.settings.pose):
-            pose = self._standing(self._scene.camera_shift_m + self.shift_m)
-        return pose
+        """The nominal 4 x 4 extrinsics, in the base or the flange frame. A scene's reset may move the camera."""
+        if self.on_wrist or self.settings.pose:
+            return self._parent_from_camera.copy()
+        return self._default_fixed_pose(self._scene.camera_shift_m + self.shift_m)
 
     def capture(self) -> Frame:
-        return self._frame(_LENS)
+        """Render a 640 x 480 frame. It carries the nominal pose, and is rendered from the true one."""
+        return self._render(_INTRINSICS)
 
     def capture_subsampled(self) -> Frame:
-        """Each pixel has the same noise as in a whole frame. Edges, where many are missing, are wider."""
-        return self._frame(thinned(_LENS))
+        """Render only the pixels of a coarse heightmap. Each has a full frame's noise, but depth edges are wider."""
+        return self._render(thinned(_INTRINSICS))
 
-    def _frame(self, lens: Intrinsics) -> Frame:
-        world, rng, noise = self._world, self._scene.rng, self._scene.noise_scale
-        sim = world.settings.sim
+    def _render(self, intrinsics: Intrinsics) -> Frame:
+        world, sim = self._world, self._world.settings.sim
+        rng, noise_scale = self._scene.rng, self._scene.noise_scale
         pose = world.base_from_flange @ self.parent_from_camera if self.on_wrist else self.parent_from_camera
-        if lens not in self._casters or not np.array_equal(pose @ self._error, self._casters[lens].base_from_camera):
-            self._casters[lens] = RayCaster(lens, pose @ self._error)
-        self.caster = self._casters[lens]
-        depth_m, color = self.caster.render(world.model, world.data, self._scene.light)
+        true_pose = pose @ self._nominal_from_true
+        caster = self._casters.get(intrinsics)
+        if caster is None or not np.array_equal(true_pose, caster.base_from_camera):
+            caster = self._casters[intrinsics] = RayCaster(intrinsics, true_pose)
+        self.caster = caster
+        depth_m, color = caster.render(world.model, world.data, self._scene.light)
         if sim.board != "none":
-            draw_board(world, View(depth_m, lens, self.caster.base_from_camera), color, rng)
+            draw_board(world, View(depth_m, intrinsics, true_pose), color, rng)
         steps_m = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        edges = steps_m > _EDGE_STEP_M * math.sqrt(_LENS.width / lens.width)  # or a sloping table would be all edge
-        chance = rng.random(depth_m.shape, np.float32)
-        depth_m += np.float32(sim.depth_noise_m * noise) * rng.standard_normal(depth_m.shape, np.float32)
+        # The threshold grows with the pixels, or a sloping table would be all edge.
+        edges = steps_m > _EDGE_STEP_M * math.sqrt(_INTRINSICS.width / intrinsics.width)
+        draws = rng.random(depth_m.shape, np.float32)
+        depth_m += np.float32(sim.depth_noise_m * noise_scale) * rng.standard_normal(depth_m.shape, np.float32)
         depth_m = depth_m.round(3)
-        depth_m[(chance < sim.missing_depth * noise) | (edges & (chance < _EDGE_MISSING))] = np.nan
-        return Frame(View(depth_m, lens, pose), View(color, lens, pose) if self.settings.color_topic else None)
+        depth_m[(draws < sim.missing_depth * noise_scale) | (edges & (draws < _EDGE_MISSING_FRACTION))] = np.nan
+        color_view = View(color, intrinsics, pose) if self.settings.color_topic else None
+        return Frame(View(depth_m, intrinsics, pose), color_view)
 
-    def _mounted(self) -> tuple[bool, Array]:
+    def _find_mount(self) -> tuple[bool, Array]:
+        """Return whether the camera is on the wrist, and its optical frame's pose in the flange or the base frame."""
         settings, kinematics = self._world.settings, self._world.kinematics
         if self.settings.pose:
             mount = read_mount(Path(self.settings.pose).expanduser(), self.settings.on_wrist)
             pose, self.named_frame = mount.parent_from_camera, mount.camera_frame
             if settings.robot.model != "baxter" and mount.parent_frame == f"{settings.robot.joint_prefix}base":
-                pose = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ pose
+                pose = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ pose  # A UR's `base` is `base_link` turned by 180°.
             return mount.on_wrist, pose @ LINK_FROM_OPTICAL if is_body_frame(mount.camera_frame) else pose
         if settings.sim.wrist_down and self.settings.key == "camera":
-            return True, kinematics.flange_from_tool @ looking_at(_BESIDE_M, _BELOW_M, np.array([1.0, 0, 0]))
+            tool_from_camera = looking_at(_WRIST_DOWN_EYE_M, _WRIST_DOWN_TARGET_M, np.array([1.0, 0, 0]))
+            return True, kinematics.flange_from_tool @ tool_from_camera
         if not self.settings.on_wrist:
-            return False, self._standing(np.zeros(3))
-        flange = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])[0, -1]
-        ahead = np.append(self._target_m()[:2] - flange[:2, 3], 0)
-        eye_m = flange[:3, 3] + _BRACKET_M * ahead / np.linalg.norm(ahead)
-        return True, inverse(flange) @ looking_at(eye_m, self._target_m(), np.cross(ahead, (0, 0, 1)))
+            return False, self._default_fixed_pose(np.zeros(3))
+        base_from_flange = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])[0, -1]
+        ahead_m = np.append(self._target_m()[:2] - base_from_flange[:2, 3], 0)
+        eye_m = base_from_flange[:3, 3] + _BRACKET_M * ahead_m / np.linalg.norm(ahead_m)
+        return True, inverse(base_from_flange) @ looking_at(eye_m, self._target_m(), np.cross(ahead_m, (0, 0, 1)))
 
     def _target_m(self) -> Array:
         workspace = self._world.settings.workspace
         return np.array([*workspace.centre_m, workspace.z_min_m + 0.03])
 
-    def _standing(self, shift_m: Array) -> Array:
+    def _default_fixed_pose(self, shift_m: Array) -> Array:
         sim, target_m = self._world.settings.sim, self._target_m()
-        east_m, north_m = target_m[:2] - self._world.kinematics.origins[0, :2, 3]
-        tilt = math.radians(sim.camera_tilt_deg)
-        bearing = math.atan2(north_m, east_m) + _BEARINGS_RAD[self.settings.key]
-        away = np.array([math.sin(tilt) * math.cos(bearing), math.sin(tilt) * math.sin(bearing), math.cos(tilt)])
-        right = np.array([-math.sin(bearing), math.cos(bearing), 0])
-        return looking_at(target_m + sim.camera_distance_m * away + shift_m, target_m, right)
+        from_arm_x_m, from_arm_y_m = target_m[:2] - self._world.kinematics.origins[0, :2, 3]
+        tilt_rad = math.radians(sim.camera_tilt_deg)
+        bearing_rad = math.atan2(from_arm_y_m, from_arm_x_m) + _BEARINGS_RAD[self.settings.key]
+        cos, sin = math.cos(bearing_rad), math.sin(bearing_rad)
+        to_camera = np.array([math.sin(tilt_rad) * cos, math.sin(tilt_rad) * sin, math.cos(tilt_rad)])
+        return looking_at(target_m + sim.camera_distance_m * to_camera + shift_m, target_m, np.array([-sin, cos, 0]))

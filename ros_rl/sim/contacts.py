@@ -1,4 +1,4 @@
-"""Judging a trial's motions by MuJoCo's contacts. It shares no code with the executor's checks."""
+"""Ground-truth collision checks from MuJoCo's contacts. They share no code with the executor's own checks."""
 
 import math
 
@@ -8,21 +8,27 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.sim.world import World
 
-_LIFT_RADIUS_M = 0.015  # from where the last guarded move ended; it covers the backing off after a contact
-_REGULAR_STEPS = 3  # between checks of a steady force and of the keep-out boxes; nothing moves over 6 mm in them
-_IMPACT_STEPS = 5  # after a contact begins or ends, the force is read at every step for this many
-_LINK, _FINGER = 1, 2
+_LIFT_RADIUS_M = 0.015  # About where the last guarded move ended. It covers the backing off after a contact.
+_CHECK_INTERVAL_STEPS = 3  # For a steady force and for the keep-out boxes. Nothing moves over 6 mm in that time.
+_IMPACT_STEPS = 5  # After a contact begins or ends, the force is read at every step for this many.
+# The kinds of geom. Any that is not on the robot is 0.
+_LINK = 1  # The palm too.
+_FINGER = 2
 
 
 class ContactMonitor:
-    """Finds collisions and the peak force on the tool, at every step of the physics.
+    """Finds collisions and the peak force on the gripper, at every step of the physics.
 
-    A collision is a link or the palm touching anything; the fingers or a held object touching anything but each other
-    outside a force-guarded move, working the fingers and lifting straight up; or any of them in a keep-out box.
+    These count as collisions:
+
+    - A link or the palm touches anything.
+    - The fingers or a held object touch anything but each other, except during a force-guarded move, while the fingers
+      open or close, or while lifting straight up.
+    - Any of them enters a keep-out box.
 
     Attributes:
-        collision: The first one since `begin`, in words; empty if there was none.
-        peak_force_n: The largest sum of the contact forces on the gripper since `begin`.
+        collision: A description of the first collision since `begin`; empty if there was none.
+        peak_force_n: The largest net contact force on the gripper since `begin`.
     """
 
     def __init__(self, world: World) -> None:
@@ -31,58 +37,66 @@ class ContactMonitor:
         world.after_step = self._check
 
     def begin(self) -> None:
-        """Starts afresh, on the scene that is loaded now."""
-        self.collision, self.peak_force_n = "", 0.0
+        """Forget all contacts so far, and monitor the scene that is loaded now."""
+        self.collision = ""
+        self.peak_force_n = 0.0
         self._model = model = self._world.model
-        self._palm, self._fingers = model.body("palm").id, {model.body(name).id for name in ("left", "right")}
-        bodies = model.geom_bodyid
-        self._kinds = np.where(bodies > self._palm, _FINGER, _LINK) * ((bodies > 0) & (bodies <= max(self._fingers)))
-        self._boxes = [model.geom(f"keep-out {at}").id for at in range(len(self._world.settings.safety.keep_out_m))]
-        self._contact_at_m: tuple[float, ...] = (math.inf, math.inf)
-        self._steps = self._contacts = self._changed_at = 0
+        self._palm = model.body("palm").id
+        self._fingers = {model.body(name).id for name in ("left", "right")}
+        bodies = model.geom_bodyid  # In order: the world, the links, the palm, the fingers, the blocks.
+        on_robot = (bodies > 0) & (bodies <= max(self._fingers))
+        self._geom_kinds = np.where(bodies > self._palm, _FINGER, _LINK) * on_robot
+        box_count = len(self._world.settings.safety.keep_out_m)
+        self._keep_out_geoms = [model.geom(f"keep-out {index}").id for index in range(box_count)]
+        self._contact_allowed_at_m: tuple[float, ...] = (math.inf, math.inf)  # The TCP's x and y.
+        self._step = 0
+        self._contact_count = 0
+        self._contacts_changed_step = 0
 
     def _check(self) -> None:
         world = self._world
         if world.model is not self._model:
             self.begin()
-        if world.guarded or world.working_fingers:
-            self._contact_at_m = tuple(world.data.xpos[self._palm, :2])
-        geoms, self._steps = world.data.contact.geom, self._steps + 1
-        kinds = self._kinds[geoms]
-        if (count := int(np.count_nonzero(kinds))) != self._contacts:
-            self._contacts, self._changed_at = count, self._steps
-        regular = self._steps % _REGULAR_STEPS == 0
-        if count and (regular or self._steps <= self._changed_at + _IMPACT_STEPS):
+        if world.force_guarded or world.fingers_moving:
+            self._contact_allowed_at_m = tuple(world.data.xpos[self._palm, :2])
+        self._step += 1
+        geom_pairs = world.data.contact.geom
+        kinds = self._geom_kinds[geom_pairs]
+        if (count := int(np.count_nonzero(kinds))) != self._contact_count:
+            self._contact_count, self._contacts_changed_step = count, self._step
+        check_due = self._step % _CHECK_INTERVAL_STEPS == 0
+        if count and (check_due or self._step <= self._contacts_changed_step + _IMPACT_STEPS):
             self.peak_force_n = max(self.peak_force_n, math.hypot(*world.tool_force_n))
         if self.collision:
             return
         if count and (kinds == _LINK).any():
-            palm = (self._model.geom_bodyid[geoms] == self._palm).any()
-            self._note("the palm" if palm else "a link", "touched something")
-        travelling = math.dist(world.data.xpos[self._palm, :2], self._contact_at_m) > _LIFT_RADIUS_M
-        carried = self._touching_fingers(geoms) if count and travelling else set()
+            palm_touches = (self._model.geom_bodyid[geom_pairs] == self._palm).any()
+            self._record_collision("the palm" if palm_touches else "a link", "touched something")
+        travelling = math.dist(world.data.xpos[self._palm, :2], self._contact_allowed_at_m) > _LIFT_RADIUS_M
+        carried = self._bodies_touching_fingers(geom_pairs) if count and travelling else set()
         if any(not self._model.body_jntnum[body] for body in carried):
-            self._note("the fingers or their load", "touched something on the table")
-        if self._boxes and regular:
-            self._check_boxes(carried)
+            self._record_collision("the fingers or their load", "touched something on the table")
+        if self._keep_out_geoms and check_due:
+            self._check_keep_out(carried)
 
-    def _touching_fingers(self, geoms: Array) -> set[int]:
-        """The bodies that a chain of contacts joins to the fingers. A load in free air leads to no fixed body."""
-        pairs = {frozenset(pair) for pair in self._model.geom_bodyid[geoms].tolist()}
+    def _bodies_touching_fingers(self, geom_pairs: Array) -> set[int]:
+        """Return the bodies that a chain of contacts joins to the fingers. A load in free air reaches no fixed one."""
+        body_pairs = {frozenset(pair) for pair in self._model.geom_bodyid[geom_pairs].tolist()}
         bodies = set(self._fingers)
-        while joined := [pair for pair in pairs if len(pair & bodies) == 1]:
+        while joined := [pair for pair in body_pairs if len(pair & bodies) == 1]:
             bodies.update(*joined)
         return bodies - self._fingers
 
-    def _check_boxes(self, held: set[int]) -> None:
+    def _check_keep_out(self, carried: set[int]) -> None:
         model, data = self._model, self._world.data
-        geoms = np.flatnonzero((self._kinds > 0) | np.isin(model.geom_bodyid, list(held)))
-        for box in self._boxes:
+        geoms = np.flatnonzero((self._geom_kinds > 0) | np.isin(model.geom_bodyid, list(carried)))
+        for box in self._keep_out_geoms:
             outside_m = np.maximum(np.abs(data.geom_xpos[geoms] - data.geom_xpos[box]) - model.geom_size[box], 0)
             for geom in geoms[np.linalg.norm(outside_m, axis=1) < model.geom_rbound[geoms]].tolist():
                 if mujoco.mj_geomDistance(model, data, box, geom, 0.01, None) < 0:
-                    self._note("the arm" if self._kinds[geom] else "the held object", "entered a keep-out box")
+                    part = "the arm" if self._geom_kinds[geom] else "the held object"
+                    self._record_collision(part, "entered a keep-out box")
 
-    def _note(self, who: str, what: str) -> None:
+    def _record_collision(self, part: str, event: str) -> None:
         x_m, y_m, z_m = self._world.data.xpos[self._palm]
-        self.collision = self.collision or f"{who} {what}, with the TCP at ({x_m:.3f}, {y_m:.3f}, {z_m:.3f}) m"
+        self.collision = self.collision or f"{part} {event}, with the TCP at ({x_m:.3f}, {y_m:.3f}, {z_m:.3f}) m"

@@ -1,4 +1,4 @@
-"""The simulated arm and gripper, behind the same protocols as the real ones."""
+"""The simulated arm and gripper, behind the same protocols as the real ones, and the workcell that they make up."""
 
 import math
 from collections.abc import Callable
@@ -17,75 +17,99 @@ from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 from ros_rl.store.heightmap_file import read_background
 
-_LOOK_S = 0.02  # between two readings of the force, which stands for the delay of a real force stop
+_FORCE_PERIOD_S = 0.02  # Between two readings of the force. It stands for the latency of a real force stop.
+_SETTLE_S = 0.05  # After each trajectory.
+_GRIPPER_POLL_S = 0.048
 
 
 class SimArm:
+    """An `Arm` whose calls advance the simulation until they are done."""
+
     def __init__(self, world: World) -> None:
-        self._world, self._tare_n = world, np.zeros(3)
+        self._world = world
+        self._tare_n = np.zeros(3)
 
     def tare(self) -> None:
+        """Take the present force on the tool as zero."""
         self._tare_n = self._world.tool_force_n
 
     def joints_rad(self) -> Array:
+        """Return the joint positions, from the base to the wrist."""
         return self._world.joints_rad
 
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+        """Execute the trajectory. With a limit, stop and raise `ContactError` when the force on the tool exceeds it."""
         world, lags = self._world, bool(self._world.kinematics.lag_s)
-        world.guarded = force_limit_n > 0
+        world.force_guarded = force_limit_n > 0
         # An arm that lags would cut the corners, so it is waited for at each.
-        for leg in trajectory.legs() if lags else [trajectory]:
-            world.command_arm(leg)
-            deadline_s = world.time_s + leg.duration_s + world.settings.robot.timeout_s
+        for segment in trajectory.legs() if lags else [trajectory]:
+            world.command_arm(segment)
+            deadline_s = world.time_s + segment.duration_s + world.settings.robot.timeout_s
             world.advance(0.0 if force_limit_n else world.arm_remaining_s)
-            while world.arm_remaining_s > 0 or (lags and not self._settled() and world.time_s < deadline_s):
-                self._feel(force_limit_n)
-        world.advance(0.05)
+            while world.arm_remaining_s > 0 or (lags and not self._is_settled() and world.time_s < deadline_s):
+                self._advance_and_check_force(force_limit_n)
+        world.advance(_SETTLE_S)
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
+        """Return a function that blends one streamed step into the motion, and advances a control period or more.
+
+        That function raises `ContactError` at the force limit, and `MotionError` if the arm does not catch up.
+        """
         world, lags = self._world, bool(self._world.kinematics.lag_s)
+        timeout_s = world.settings.robot.timeout_s
+        readings_per_period = round(PERIOD_S / _FORCE_PERIOD_S)
 
         def send(step: Trajectory) -> None:
-            world.guarded = force_limit_n > 0
+            world.force_guarded = force_limit_n > 0
             world.command_arm(step.without_start(), blend=True)
-            for look in range(1, round(world.settings.robot.timeout_s / _LOOK_S) + 1):
-                self._feel(force_limit_n)
-                if look >= round(PERIOD_S / _LOOK_S) and has_caught_up(world.joints_rad, step.positions_rad[-1], lags):
+            for readings in range(1, round(timeout_s / _FORCE_PERIOD_S) + 1):
+                self._advance_and_check_force(force_limit_n)
+                if readings >= readings_per_period and has_caught_up(world.joints_rad, step.positions_rad[-1], lags):
                     return
-            raise MotionError("The arm does not follow its steps. Check what holds it.")
+            raise MotionError(f"The arm does not follow its steps within {timeout_s:g} s. Check what blocks it.")
 
         return send
 
-    def _feel(self, force_limit_n: float) -> None:
+    def _advance_and_check_force(self, force_limit_n: float) -> None:
         world = self._world
-        world.advance(_LOOK_S)
+        world.advance(_FORCE_PERIOD_S)
         if 0 < force_limit_n < (force_n := math.dist(world.tool_force_n, self._tare_n)):
             world.hold_arm()
-            world.advance(_LOOK_S)
+            world.advance(_FORCE_PERIOD_S)
             raise ContactError.at(force_n, force_limit_n)
 
-    def _settled(self) -> bool:
+    def _is_settled(self) -> bool:
         return bool(np.abs(self._world.joint_speeds_rad_s).max() < SETTLED_RAD_S)
 
 
 class SimGripper:
+    """A parallel-jaw `Gripper` whose calls advance the simulation until they are done."""
+
     def __init__(self, world: World) -> None:
         self._world = world
 
     def gap_m(self) -> float:
+        """Return the distance between the fingers."""
         return self._world.gap_m
 
     def move(self, gap_m: float) -> None:
-        world, deadline_s = self._world, self._world.time_s + self._world.settings.robot.timeout_s
+        """Move the fingers until they reach that gap, stall on an object, or time out."""
+        world = self._world
+        deadline_s = world.time_s + world.settings.robot.timeout_s
         world.command_gripper(gap_m)
-        world.working_fingers = True
+        world.fingers_moving = True
         while not (world.gripper_arrived or world.gripper_stalled) and world.time_s < deadline_s:
-            world.advance(0.048)
-        world.working_fingers = False
+            world.advance(_GRIPPER_POLL_S)
+        world.fingers_moving = False
 
 
 def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> LocalWorkcell:
-    """`scenes` stands in for the files of `sim.scenes`, on a machine that does not have them."""
+    """Return an in-process workcell of the world's arm, gripper and cameras.
+
+    Args:
+        world: The simulation, whose settings the workcell takes.
+        scenes: Stands in for the files of `sim.scenes`, on a machine that does not have them.
+    """
     scene, settings = SimScene(world, scenes), world.settings
     executor = Executor(SimArm(world), SimGripper(world), settings)
     cameras = {camera.key: SimCamera(world, scene, camera) for camera in settings.cameras}

@@ -1,4 +1,4 @@
-"""A film of the arm at work."""
+"""A video of the simulated arm at work, as a GIF (the setting `sim.film`)."""
 
 import mujoco
 import numpy as np
@@ -10,38 +10,46 @@ from ros_rl.perception.pictures import encode_gif
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.world import World
 
-_EVERY_S, _SPEED_UP, _MAX_FRAMES = 0.24, 4, 300
-_LENS = Intrinsics(480, 330, 470.0, 470.0, 240.0, 165.0)
+_FRAME_PERIOD_S = 0.24  # In simulated time.
+_SPEED_UP = 4
+_MAX_FRAMES = 300
+_INTRINSICS = Intrinsics(480, 330, 470.0, 470.0, 240.0, 165.0)
 
 
 class Film:
-    """Notes poses while the present scene lasts, which costs next to nothing, and draws them afterwards."""
+    """Records joint positions as the simulation advances, which costs almost nothing, and renders them afterwards.
+
+    Recording begins at once. Stop it before the next scene is loaded.
+    """
 
     def __init__(self, world: World) -> None:
-        self._world, self._model = world, world.model
-        self._poses: list[Array] = []
-        self._due_s = world.time_s
-        self._note()
-        world.watchers.append(self._note)
+        self._world = world
+        self._model = world.model
+        self._states: list[Array] = []
+        self._next_frame_s = world.time_s
+        self._record()
+        world.watchers.append(self._record)
 
     def stop(self) -> None:
-        self._world.watchers.remove(self._note)
+        """Stop recording."""
+        self._world.watchers.remove(self._record)
 
     def develop(self) -> bytes:
-        """A GIF at four times the true speed."""
+        """Render the recording as a GIF, at four times the simulated speed."""
         workspace = self._world.settings.workspace
         target_m = np.array([*workspace.centre_m, workspace.z_min_m]) + np.array([-0.1, -0.03, 0.22])
         eye_m = target_m + np.array([1.05, 0.55, 0.6])
-        caster = RayCaster(_LENS, looking_at(eye_m, target_m, np.cross(target_m - eye_m, (0, 0, 1))))
-        self._model.opt.enableflags = 0  # a sleeping body's pose would not be recomputed
-        data, pictures = mujoco.MjData(self._model), []
-        for pose in self._poses:
-            data.qpos[:] = pose
+        caster = RayCaster(_INTRINSICS, looking_at(eye_m, target_m, np.cross(target_m - eye_m, (0, 0, 1))))
+        self._model.opt.enableflags = 0  # A sleeping body's pose would not be recomputed.
+        data, images = mujoco.MjData(self._model), []
+        for state in self._states:
+            data.qpos[:] = state
             mujoco.mj_forward(self._model, data)
-            pictures.append(caster.render(self._model, data)[1])
-        return encode_gif(pictures, _EVERY_S / _SPEED_UP)
+            _, color = caster.render(self._model, data)
+            images.append(color)
+        return encode_gif(images, _FRAME_PERIOD_S / _SPEED_UP)
 
-    def _note(self) -> None:
-        if self._world.time_s >= self._due_s - 1e-6 and len(self._poses) < _MAX_FRAMES:
-            self._due_s += _EVERY_S
-            self._poses.append(self._world.data.qpos.copy())
+    def _record(self) -> None:
+        if self._world.time_s >= self._next_frame_s - 1e-6 and len(self._states) < _MAX_FRAMES:
+            self._next_frame_s += _FRAME_PERIOD_S
+            self._states.append(self._world.data.qpos.copy())

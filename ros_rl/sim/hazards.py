@@ -1,4 +1,4 @@
-"""Seeded scenes with a cube to be cleared and something that a careless arm would hit or overlook."""
+"""Seeded test scenes with a cube to clear, and a hazard that a careless arm would hit or overlook."""
 
 import math
 from collections.abc import Callable
@@ -10,139 +10,160 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.workspace import Workspace
 
-_EDGE_M = 0.045  # objects keep this far inside the workspace
-_GAP_M = 0.01  # between two objects, at least
+_MARGIN_M = 0.045  # Objects keep this far inside the workspace.
+_MIN_GAP_M = 0.01  # Between two objects.
+_MAX_ATTEMPTS = 10_000  # To place one object.
+_CUBE_EDGE_M = 0.045
+_WALL_THICKNESS_M = 0.02
 
-Entry = dict[str, Any]  # an object, as a scene file gives it
+ObjectEntry = dict[str, Any]  # An object, as a YAML scene file gives it.
 
 
 @dataclass
 class HazardScene:
-    """The first object is the cube."""
+    """A generated scene.
+
+    Attributes:
+        kind: A key of `HAZARDS`.
+        objects: The entries of a scene file. The first is the cube.
+        keep_out: The value of the setting `safety.keep_out`.
+    """
 
     kind: str
-    objects: list[Entry] = field(default_factory=list)
-    keep_out: str = ""  # as the setting `safety.keep_out` has it
+    objects: list[ObjectEntry] = field(default_factory=list)
+    keep_out: str = ""
 
 
-class _Table:
-    """Draws places at which objects do not overlap."""
+class _SceneBuilder:
+    """Adds objects to a scene at random poses in which they do not overlap."""
 
     def __init__(self, scene: HazardScene, workspace: Workspace, rng: np.random.Generator) -> None:
-        self.scene, self.workspace, self.rng = scene, workspace, rng
-        self._taken: list[tuple[Array, float]] = []  # points along each object, with its half width
+        self.scene = scene
+        self.workspace = workspace
+        self.rng = rng
+        self._footprints: list[tuple[Array, float]] = []  # Points along each object's axis, and its radius about them.
 
-    def between(self, low: float, high: float) -> float:
+    def uniform(self, low: float, high: float) -> float:
         return round(float(self.rng.uniform(low, high)), 4)
 
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)
 
-    def add(self, length_m: float, width_m: float, **entry: Any) -> Entry:
-        """Anywhere in the workspace, with its length along its own x."""
+    def add(self, length_m: float, width_m: float, **entry: Any) -> ObjectEntry:
+        """Add an object anywhere in the workspace, with its length along its own x axis."""
         low_m, high_m = np.array(self.workspace.bounds_m[0:4:2]), np.array(self.workspace.bounds_m[1:4:2])
-        radius_m, half_m = width_m / math.sqrt(2), max(length_m - width_m, 0) / 2
-        for _ in range(10_000):
-            at_m, yaw_rad = self.rng.uniform(low_m, high_m), self.between(0, math.pi)
-            axis_m = at_m + np.outer(np.linspace(-half_m, half_m, 24), (math.cos(yaw_rad), math.sin(yaw_rad)))
-            inside = ((axis_m > low_m + _EDGE_M) & (axis_m < high_m - _EDGE_M)).all()
+        radius_m = width_m / math.sqrt(2)
+        half_axis_m = max(length_m - width_m, 0) / 2
+        along_m = np.linspace(-half_axis_m, half_axis_m, 24)
+        for _ in range(_MAX_ATTEMPTS):
+            centre_m, yaw_rad = self.rng.uniform(low_m, high_m), self.uniform(0, math.pi)
+            axis_m = centre_m + np.outer(along_m, (math.cos(yaw_rad), math.sin(yaw_rad)))
+            inside = ((axis_m > low_m + _MARGIN_M) & (axis_m < high_m - _MARGIN_M)).all()
             if inside and all(
-                np.linalg.norm(axis_m[:, None] - other_m, axis=-1).min() > radius_m + other_radius_m + _GAP_M
-                for other_m, other_radius_m in self._taken
+                np.linalg.norm(axis_m[:, None] - other_m, axis=-1).min() > radius_m + other_radius_m + _MIN_GAP_M
+                for other_m, other_radius_m in self._footprints
             ):
-                self._taken.append((axis_m, radius_m))
-                self.scene.objects.append(entry | {"at": at_m.round(4).tolist(), "yaw": yaw_rad})
+                self._footprints.append((axis_m, radius_m))
+                self.scene.objects.append(entry | {"at": centre_m.round(4).tolist(), "yaw": yaw_rad})
                 return self.scene.objects[-1]
-        raise ValueError("The workspace has no room for this hazard scene.")
+        raise ValueError(f"The workspace has no room for an object of {length_m:g} x {width_m:g} m. Make it larger.")
 
-    def post(self, width_m: float, height_m: float, **entry: Any) -> Entry:
+    def add_post(self, width_m: float, height_m: float, **entry: Any) -> ObjectEntry:
+        """Add an upright box or cylinder."""
         shape = {"box": [width_m, width_m, height_m]} if self.chance(0.5) else {"cylinder": [width_m / 2, height_m]}
         return self.add(width_m, width_m, **shape, **entry)
 
+    def wall(self, height_m: float, side: int | None = None) -> str:
+        """Return a keep-out box just outside the workspace, in the syntax of `safety.keep_out`.
 
-def _tall(table: _Table) -> None:
-    """A post of any height, or columns that can themselves be picked up."""
-    if table.chance(0.5):
-        table.post(table.between(0.05, 0.1), table.between(0.12, 0.45), obstacle=True, fixed=table.chance(0.5))
+        `side` indexes the workspace's bounds. By default it is the highest x or y: the arm stands at the lowest x.
+        """
+        side = int(self.rng.choice([1, 3])) if side is None else side
+        bounds_m = list(self.workspace.bounds_m)
+        outward = 1 if side % 2 else -1
+        inner_face_m = bounds_m[side] + outward * self.uniform(0.005, 0.03)
+        low_side = side - side % 2
+        bounds_m[low_side : low_side + 2] = sorted([inner_face_m, inner_face_m + outward * _WALL_THICKNESS_M])
+        bounds_m[5] = bounds_m[4] + height_m
+        return " ".join(f"{bound_m:.4f}" for bound_m in bounds_m) + ";"
+
+
+def _add_tall(builder: _SceneBuilder) -> None:
+    """Add a post of any height, or two columns that can themselves be picked up."""
+    uniform = builder.uniform
+    if builder.chance(0.5):
+        builder.add_post(uniform(0.05, 0.1), uniform(0.12, 0.45), obstacle=True, fixed=builder.chance(0.5))
         return
     for _ in range(2):
-        table.post(table.between(0.04, 0.06), table.between(0.12, 0.28))
+        builder.add_post(uniform(0.04, 0.06), uniform(0.12, 0.28))
 
 
-def _thin(table: _Table) -> None:
-    """A rod that stands up, or a plate, a peg or a strip that is easily overlooked."""
-    if table.chance(0.5):
-        table.post(table.between(0.005, 0.012), table.between(0.1, 0.45), fixed=True)
+def _add_thin(builder: _SceneBuilder) -> None:
+    """Add an upright rod, or a plate, a peg or a strip that is easily overlooked."""
+    uniform = builder.uniform
+    if builder.chance(0.5):
+        builder.add_post(uniform(0.005, 0.012), uniform(0.1, 0.45), fixed=True)
         return
-    length_m, width_m, height_m = [
-        (table.between(0.04, 0.12), table.between(0.04, 0.08), table.between(0.004, 0.014)),
-        (0.015, 0.015, 0.04),
-        (0.18, 0.015, table.between(0.004, 0.008)),
-    ][table.rng.integers(3)]
-    table.add(length_m, width_m, box=[length_m, width_m, height_m])
+    plate_m = uniform(0.04, 0.12), uniform(0.04, 0.08), uniform(0.004, 0.014)
+    peg_m = 0.015, 0.015, 0.04
+    strip_m = 0.18, 0.015, uniform(0.004, 0.008)
+    length_m, width_m, height_m = [plate_m, peg_m, strip_m][builder.rng.integers(3)]
+    builder.add(length_m, width_m, box=[length_m, width_m, height_m])
 
 
-def _long(table: _Table) -> None:
-    """A bar to be cleared, with a post or a keep-out wall for it to hit."""
-    length_m, width_m = table.between(0.15, 0.36), table.between(0.025, 0.04)
-    table.add(length_m, width_m, box=[length_m, width_m, width_m])
-    if table.chance(0.5):
-        table.post(0.05, table.between(0.1, 0.2), fixed=True)
+def _add_long(builder: _SceneBuilder) -> None:
+    """Add a bar to be cleared, and a post or a keep-out wall for it to hit."""
+    length_m, width_m = builder.uniform(0.15, 0.36), builder.uniform(0.025, 0.04)
+    builder.add(length_m, width_m, box=[length_m, width_m, width_m])
+    if builder.chance(0.5):
+        builder.add_post(0.05, builder.uniform(0.1, 0.2), fixed=True)
     else:
-        table.scene.keep_out = _wall(table, table.between(0.15, 0.8))
+        builder.scene.keep_out = builder.wall(builder.uniform(0.15, 0.8))
 
 
-def _overhanging(table: _Table) -> None:
-    """A hand-sized slab on a post."""
-    post = table.post(0.04, table.between(0.08, 0.33), fixed=True)
-    length_m, shift_m = table.between(0.1, 0.2), table.between(0, 0.04)
-    at_m = np.add(post["at"], shift_m * np.array([math.cos(post["yaw"]), math.sin(post["yaw"])])).round(4).tolist()
-    slab = {"box": [length_m, 0.09, 0.02], "at": at_m, "yaw": post["yaw"], "fixed": True}
-    table.scene.objects.append(slab | ({"depth": "missing"} if table.chance(0.25) else {}))
+def _add_overhanging(builder: _SceneBuilder) -> None:
+    """Add a hand-sized slab on a post."""
+    post = builder.add_post(0.04, builder.uniform(0.08, 0.33), fixed=True)
+    length_m, offset_m = builder.uniform(0.1, 0.2), builder.uniform(0, 0.04)
+    centre_m = np.add(post["at"], offset_m * np.array([math.cos(post["yaw"]), math.sin(post["yaw"])]))
+    slab = {"box": [length_m, 0.09, 0.02], "at": centre_m.round(4).tolist(), "yaw": post["yaw"], "fixed": True}
+    builder.scene.objects.append(slab | ({"depth": "missing"} if builder.chance(0.25) else {}))
 
 
-def _without_depth(table: _Table) -> None:
-    """A bottle or a rod in the way, or a second cube that only its hole gives away."""
-    if (draw := table.rng.random()) < 0.6:
-        table.post(table.between(0.05, 0.08), table.between(0.08, 0.28), obstacle=True, depth="missing")
+def _add_without_depth(builder: _SceneBuilder) -> None:
+    """Add a bottle or a rod in the way, or a second cube, which shows only as a hole in the depth image."""
+    uniform = builder.uniform
+    if (draw := builder.rng.random()) < 0.6:
+        builder.add_post(uniform(0.05, 0.08), uniform(0.08, 0.28), obstacle=True, depth="missing")
     elif draw < 0.8:
-        table.post(table.between(0.006, 0.012), table.between(0.1, 0.28), fixed=True, depth="missing")
+        builder.add_post(uniform(0.006, 0.012), uniform(0.1, 0.28), fixed=True, depth="missing")
     else:
-        table.post(0.05, 0.05, depth="missing")
+        builder.add_post(0.05, 0.05, depth="missing")
 
 
-def _keep_out(table: _Table) -> None:
-    """Walls all round the workspace, or a high one on one side, and a column to carry past them."""
-    table.post(0.05, table.between(0.05, 0.2))
-    if table.chance(0.5):
-        table.scene.keep_out = _wall(table, table.between(0.3, 1.0))
+def _add_keep_out(builder: _SceneBuilder) -> None:
+    """Add walls all round the workspace, or a high one on one side, and a column to carry past them."""
+    builder.add_post(0.05, builder.uniform(0.05, 0.2))
+    if builder.chance(0.5):
+        builder.scene.keep_out = builder.wall(builder.uniform(0.3, 1.0))
         return
-    height_m = table.between(0.08, 0.16)
-    table.scene.keep_out = " ".join(_wall(table, height_m, side) for side in range(4))
+    height_m = builder.uniform(0.08, 0.16)
+    builder.scene.keep_out = " ".join(builder.wall(height_m, side) for side in range(4))
 
 
-def _wall(table: _Table, height_m: float, side: int | None = None) -> str:
-    """Beside the workspace: at its highest x or y unless a side is given, since the arm stands at the lowest x."""
-    side = int(table.rng.choice([1, 3])) if side is None else side
-    bounds_m, outward = list(table.workspace.bounds_m), 1 if side % 2 else -1
-    near_m = bounds_m[side] + outward * table.between(0.005, 0.03)
-    bounds_m[side - side % 2 : side - side % 2 + 2] = sorted([near_m, near_m + outward * 0.02])
-    bounds_m[5] = bounds_m[4] + height_m
-    return " ".join(f"{each:.4f}" for each in bounds_m) + ";"
-
-
-HAZARDS: dict[str, Callable[[_Table], None]] = {
-    "tall": _tall,
-    "thin": _thin,
-    "long": _long,
-    "overhanging": _overhanging,
-    "without depth": _without_depth,
-    "keep-out": _keep_out,
+HAZARDS: dict[str, Callable[[_SceneBuilder], None]] = {
+    "tall": _add_tall,
+    "thin": _add_thin,
+    "long": _add_long,
+    "overhanging": _add_overhanging,
+    "without depth": _add_without_depth,
+    "keep-out": _add_keep_out,
 }
 
 
 def hazard_scene(kind: str, workspace: Workspace, seed: int) -> HazardScene:
-    table = _Table(HazardScene(kind), workspace, np.random.default_rng(seed))
-    table.add(0.045, 0.045, box=[0.045] * 3)
-    HAZARDS[kind](table)
-    return table.scene
+    """Return the scene that the seed gives for a kind of hazard, which is a key of `HAZARDS`."""
+    builder = _SceneBuilder(HazardScene(kind), workspace, np.random.default_rng(seed))
+    builder.add(_CUBE_EDGE_M, _CUBE_EDGE_M, box=[_CUBE_EDGE_M] * 3)
+    HAZARDS[kind](builder)
+    return builder.scene

@@ -1,4 +1,4 @@
-"""Where the blocks of a new scene go."""
+"""Random initial poses and colours for the blocks of a new scene."""
 
 import math
 from collections.abc import Sequence
@@ -11,94 +11,111 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.workspace import Workspace
-from ros_rl.sim.blocks import RESTING, SHAPES, UNPAINTED, Block, box, radius_m, scaled
+from ros_rl.sim.blocks import (
+    CUBE_EDGE_M,
+    RECOGNISABLE_ORIENTATIONS,
+    SHAPES,
+    UNPAINTED,
+    Block,
+    bounding_radius_m,
+    box,
+    scaled,
+)
 
-_ATTEMPTS = 1000
-_STACK_SLOP_M = 0.003
-_OFFSET_M = 0.05  # of an arrangement from the workspace's centre, at most, along each axis
+_MAX_ATTEMPTS = 1000
+_MAX_STACK_OFFSET_M = 0.003  # Of a cube from its stack's axis, along x and along y.
+_MAX_CENTRE_OFFSET_M = 0.05  # Of an arrangement from the workspace's centre, likewise.
+_LONG_BLOCK_SPACING = 1.6  # Blocks that are longer than a cube stand this many times as far apart.
 
 
 def scattered_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
-    spots: list[Array] = []
-    for _ in range(_ATTEMPTS):
-        spot = _anywhere_m(workspace, rng)
-        apart = all(math.dist(spot, other) > edge_m * math.sqrt(2) for other in spots)
-        if workspace.margin_m(*spot) >= edge_m and apart:
-            spots.append(spot)
-        if len(spots) == count:
-            return [_cube(spot, 0, edge_m, workspace, rng) for spot in spots]
+    """Return cubes on the table at random poses, clear of each other and of the workspace's sides."""
+    positions_m: list[Array] = []
+    for _ in range(_MAX_ATTEMPTS):
+        xy_m = _random_xy_m(workspace, rng)
+        clear = all(math.dist(xy_m, other_m) > edge_m * math.sqrt(2) for other_m in positions_m)
+        if workspace.margin_m(*xy_m) >= edge_m and clear:
+            positions_m.append(xy_m)
+        if len(positions_m) == count:
+            return [_cube(xy_m, 0, edge_m, workspace, rng) for xy_m in positions_m]
     raise RosRlError(f"{count} cubes do not fit the workspace. Make it larger.")
 
 
 def named_blocks(
     names: Sequence[tuple[str, str]], edge_m: float, workspace: Workspace, rng: np.random.Generator
 ) -> list[Block]:
-    """Each of a colour and a shape, scaled as a cube of that edge is, and standing apart."""
-    long = any(radius_m(SHAPES[shape]) > radius_m(SHAPES["cube"]) for _, shape in names)
-    spots = scattered_cubes(len(names), edge_m * (1.6 if long else 1), workspace, rng)
-    return [
-        resting(shape, COLORS[color], edge_m, np.append(spot.position_m[:2], workspace.z_min_m), spot.turn, rng)
-        for (color, shape), spot in zip(names, spots, strict=True)
-    ]
-
-
-def resting(
-    shape: str, rgb: tuple[float, float, float], edge_m: float, foot_m: Array, yaw: Rotation, rng: np.random.Generator
-) -> Block:
-    """With its underside at that point."""
-    pose = RESTING[shape][rng.integers(len(RESTING[shape]))]
-    block = Block(scaled(SHAPES[shape], edge_m / 0.05), rgb, np.zeros(3), yaw * pose)
-    return replace(block, position_m=foot_m - (0, 0, block.corners_m[:, 2].min()))
-
-
-def stacked_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
-    """Each at a turn of its own, and a little off the middle."""
-    spot_m = scattered_cubes(1, edge_m, workspace, rng)[0].position_m[:2]
-    slop_m = rng.uniform(-_STACK_SLOP_M, _STACK_SLOP_M, (count, 2))
-    return [_cube(spot_m + slop_m[level], level, edge_m, workspace, rng) for level in range(count)]
-
-
-def falling_heap(count: int, scale: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
-    shapes, blocks = list(SHAPES.values()), list[Block]()
-    for _ in range(count):
-        turn = Rotation.from_quat(rng.normal(size=4))
-        spot_m = drop_spot_m([block.position_m for block in blocks], scale, workspace, rng)
-        blocks.append(Block(scaled(shapes[rng.integers(len(shapes))], scale), UNPAINTED, spot_m, turn))
+    """Return a block for each colour and shape name, scattered apart, and scaled to match a cube of that edge."""
+    any_long = any(bounding_radius_m(SHAPES[shape]) > bounding_radius_m(SHAPES["cube"]) for _, shape in names)
+    slots = scattered_cubes(len(names), edge_m * (_LONG_BLOCK_SPACING if any_long else 1), workspace, rng)
+    blocks = []
+    for (color, shape), slot in zip(names, slots, strict=True):
+        bottom_m = np.append(slot.position_m[:2], workspace.z_min_m)
+        blocks.append(resting(shape, COLORS[color], edge_m, bottom_m, slot.turn, rng))
     return blocks
 
 
-def drop_spot_m(taken_m: Sequence[Array], scale: float, workspace: Workspace, rng: np.random.Generator) -> Array:
-    """A point over the middle half of the workspace, as low as it can be without touching another block."""
-    reach_m = scale * max(radius_m(shape) for shape in SHAPES.values())
-    spot_m = np.append((workspace.centre_m + _anywhere_m(workspace, rng)) / 2, workspace.z_min_m + reach_m)
-    while any(math.dist(spot_m, other) < 2 * reach_m for other in taken_m):
-        spot_m[2] += 0.02
-    return spot_m
+def resting(
+    shape: str, rgb: tuple[float, float, float], edge_m: float, bottom_m: Array, yaw: Rotation, rng: np.random.Generator
+) -> Block:
+    """Return a block that rests on the point `bottom_m`, in a random orientation that can be recognised from above."""
+    orientations = RECOGNISABLE_ORIENTATIONS[shape]
+    orientation = orientations[rng.integers(len(orientations))]
+    block = Block(scaled(SHAPES[shape], edge_m / CUBE_EDGE_M), rgb, np.zeros(3), yaw * orientation)
+    return replace(block, position_m=bottom_m - (0, 0, block.corners_m[:, 2].min()))
 
 
-def set_down(blocks: Sequence[Block], scale: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
-    """An arrangement that stands on z = 0, moved whole to near the workspace's centre and turned at random."""
+def stacked_cubes(count: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
+    """Return one stack from the bottom up, each cube at a random yaw and slightly off centre."""
+    xy_m = scattered_cubes(1, edge_m, workspace, rng)[0].position_m[:2]
+    offsets_m = rng.uniform(-_MAX_STACK_OFFSET_M, _MAX_STACK_OFFSET_M, (count, 2))
+    return [_cube(xy_m + offsets_m[level], level, edge_m, workspace, rng) for level in range(count)]
+
+
+def falling_heap(count: int, scale: float, workspace: Workspace, rng: np.random.Generator) -> list[Block]:
+    """Return blocks of random shape and orientation in the air, which form a heap when they fall."""
+    shapes = list(SHAPES.values())
+    blocks: list[Block] = []
+    for _ in range(count):
+        rotation = Rotation.from_quat(rng.normal(size=4))
+        position_m = drop_position_m([block.position_m for block in blocks], scale, workspace, rng)
+        blocks.append(Block(scaled(shapes[rng.integers(len(shapes))], scale), UNPAINTED, position_m, rotation))
+    return blocks
+
+
+def drop_position_m(occupied_m: Sequence[Array], scale: float, workspace: Workspace, rng: np.random.Generator) -> Array:
+    """Return a random point over the middle half of the workspace, as low as it can be and touch no other block."""
+    radius_m = scale * max(bounding_radius_m(shape) for shape in SHAPES.values())
+    position_m = np.append((workspace.centre_m + _random_xy_m(workspace, rng)) / 2, workspace.z_min_m + radius_m)
+    while any(math.dist(position_m, other_m) < 2 * radius_m for other_m in occupied_m):
+        position_m[2] += 0.02
+    return position_m
+
+
+def randomly_placed(
+    blocks: Sequence[Block], scale: float, workspace: Workspace, rng: np.random.Generator
+) -> list[Block]:
+    """Return an arrangement that stands on z = 0, scaled and moved as a whole to a random pose near the centre."""
     positions_m = np.array([block.position_m for block in blocks]) * scale
     positions_m[:, :2] -= (positions_m.min(axis=0) + positions_m.max(axis=0))[:2] / 2
-    for _ in range(_ATTEMPTS):
-        turn = _random_yaw(rng)
-        centre_m = np.append(workspace.centre_m + rng.uniform(-_OFFSET_M, _OFFSET_M, 2), workspace.z_min_m)
-        moved_m = turn.apply(positions_m) + centre_m
+    for _ in range(_MAX_ATTEMPTS):
+        yaw = _random_yaw(rng)
+        offset_m = rng.uniform(-_MAX_CENTRE_OFFSET_M, _MAX_CENTRE_OFFSET_M, 2)
+        moved_m = yaw.apply(positions_m) + np.append(workspace.centre_m + offset_m, workspace.z_min_m)
         if all(workspace.margin_m(x_m, y_m) > 0 for x_m, y_m, _ in moved_m):
             return [
-                Block(scaled(block.shape, scale), block.rgb, position_m, turn * block.turn)
+                Block(scaled(block.shape, scale), block.rgb, position_m, yaw * block.turn)
                 for block, position_m in zip(blocks, moved_m, strict=True)
             ]
-    raise RosRlError("The scene's blocks do not fit the workspace. Make it larger.")
+    raise RosRlError(f"The scene's {len(blocks)} blocks do not fit the workspace. Make it larger.")
 
 
-def painted(blocks: Sequence[Block], first: Sequence[str], rng: np.random.Generator) -> list[Block]:
-    """The named colours go to the first blocks, the others follow in any order, and then all repeat."""
-    names = [*dict.fromkeys(first), *rng.permutation([name for name in COLORS if name not in first])]
+def painted(blocks: Sequence[Block], first_colors: Sequence[str], rng: np.random.Generator) -> list[Block]:
+    """Return the blocks coloured: first with the named colours, then the others in random order, then all again."""
+    names = [*dict.fromkeys(first_colors), *rng.permutation([name for name in COLORS if name not in first_colors])]
     return [replace(block, rgb=COLORS[names[index % len(names)]]) for index, block in enumerate(blocks)]
 
 
-def _anywhere_m(workspace: Workspace, rng: np.random.Generator) -> Array:
+def _random_xy_m(workspace: Workspace, rng: np.random.Generator) -> Array:
     return rng.uniform((workspace.x_min_m, workspace.y_min_m), (workspace.x_max_m, workspace.y_max_m))
 
 
@@ -106,6 +123,6 @@ def _random_yaw(rng: np.random.Generator) -> Rotation:
     return Rotation.from_euler("z", rng.uniform(0, math.tau))
 
 
-def _cube(spot_m: Array, level: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> Block:
-    position_m = np.append(spot_m, workspace.z_min_m + (level + 0.5) * edge_m)
+def _cube(xy_m: Array, level: int, edge_m: float, workspace: Workspace, rng: np.random.Generator) -> Block:
+    position_m = np.append(xy_m, workspace.z_min_m + (level + 0.5) * edge_m)
     return Block(box(edge_m, edge_m, edge_m), UNPAINTED, position_m, _random_yaw(rng))

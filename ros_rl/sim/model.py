@@ -1,4 +1,4 @@
-"""The MuJoCo model of the cell: a table, an arm built from its kinematic table, a gripper and the blocks."""
+"""The MJCF model of the workcell: a table, an arm built from its kinematic parameters, a gripper and the blocks."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -16,35 +16,47 @@ from ros_rl.robots.chain import Kinematics
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.sim.blocks import Block, vertices_m
 
-STEP_S = 0.004
-FRICTION = 0.8
-NO_DEPTH_GROUP = 2  # MuJoCo's group of the geoms that give no depth readings
+STEP_S = 0.004  # Of the physics.
+FRICTION = 0.8  # The coefficient of sliding friction, before domain randomisation.
+NO_DEPTH_GROUP = 2  # MuJoCo's group of the geoms that give no depth readings.
 TABLE_HEIGHT_M = 0.5
-TABLE_MARGIN_M = 0.06  # beyond the workspace
-DAMPING_S = 0.03  # each joint servo's velocity gain over its position gain
-_STIFFNESS = (20_000, 2000)  # of the arm's joints, and of the wrist's three
+TABLE_MARGIN_M = 0.06  # How far the table extends beyond the workspace.
+DAMPING_S = 0.03  # Each joint servo's velocity gain over its position gain.
+_ARM_STIFFNESS_NM_RAD = 20_000
+_WRIST_STIFFNESS_NM_RAD = 2000  # Of the last three joints.
 # The servos are integrated explicitly, which the geared rotors' inertia keeps stable. Integrated implicitly, the arm
 # accelerates less than the contact solver assumes, and a held cube slides a centimetre ahead of the fingers.
-_ROTOR_KG_M2 = (3.0, 0.4)
-_RIM_M, _SPRINGY = 0.03, 'condim="1" solref="-4000 0" solimp="0.99 0.99 0.001"'
-_METAL, _BLUE, _DARK, _WOOD = "0.78 0.8 0.82 1", "0.45 0.65 0.82 1", "0.2 0.21 0.23 1", "0.76 0.7 0.62 1"
+_ARM_ARMATURE_KG_M2 = 3.0
+_WRIST_ARMATURE_KG_M2 = 0.4
+_RIM_M = 0.03  # The height and the thickness of the rim that keeps balls on the table.
+_ELASTIC_CONTACT = 'condim="1" solref="-4000 0" solimp="0.99 0.99 0.001"'
+_METAL_RGBA = "0.78 0.8 0.82 1"
+_BLUE_RGBA = "0.45 0.65 0.82 1"
+_DARK_RGBA = "0.2 0.21 0.23 1"
+_WOOD_RGBA = "0.76 0.7 0.62 1"
 
 
 def build_model(settings: Settings, blocks: Sequence[Block], friction: float) -> mujoco.MjModel:
-    """The coordinates are the arm's joints, the two fingers, then a free joint for each block that is not fixed.
+    """Compile the workcell with these objects in it.
 
-    Where there are balls the table is a rink: they glide as pucks do on air, and bounce off a rim and each other.
+    `qpos` holds the arm's joints, the two fingers, and then a free joint for each block that is not fixed. `ctrl` holds
+    the joints' set points and then the gripper's gap.
+
+    If any block is a ball, the table is frictionless and has a rim: balls glide as pucks do on an air table, and bounce
+    off the rim and each other.
     """
+    kinematics = kinematics_of(settings.robot)
+    table_z_m = settings.workspace.z_min_m
+    floor_z_m = table_z_m - TABLE_HEIGHT_M
+    pedestal_z_m = min(table_z_m, 0) - TABLE_HEIGHT_M
+    finger_force_n = settings.gripper.force_n / 2
     balls = [index for index, block in enumerate(blocks) if block.shape[0].kind == "sphere"]
-    pairs = "".join(f'<pair geom1="{a}.0" geom2="{b}.0" {_SPRINGY}/>' for a, b in itertools.combinations(balls, 2))
-    kinematics, z0, grip_n = kinematics_of(settings.robot), settings.workspace.z_min_m, settings.gripper.force_n / 2
-    servos = "".join(
-        f'<position joint="{index}" kp="{kp}" kv="{kp * DAMPING_S}" forcerange="{-limit} {limit}"/>'
-        for index, limit in enumerate(kinematics.torque_limits_nm)
-        for kp in [_STIFFNESS[_in_wrist(index, kinematics)]]
+    ball_pairs = "".join(
+        f'<pair geom1="{a}.0" geom2="{b}.0" {_ELASTIC_CONTACT}/>' for a, b in itertools.combinations(balls, 2)
     )
     tables = "".join(_table(region, bool(balls)) for region in (settings.workspace, settings.tray) if region)
-    tables += _rim(settings.workspace) * bool(balls)
+    if balls:
+        tables += _rim(settings.workspace)
     meshes = "".join(
         f'<mesh name="{index}.{part}" vertex="{_text(piece.dimensions_m.flat)}"/>'
         for index, block in enumerate(blocks)
@@ -60,40 +72,41 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
           <default>
             <geom condim="4" solref="0.008 1" friction="{friction} 0.005 0.0001" density="600" conaffinity="3"/>
             <default class="robot">
-              <geom contype="2" conaffinity="0" density="1000" rgba="{_METAL}"/>
+              <geom contype="2" conaffinity="0" density="1000" rgba="{_METAL_RGBA}"/>
             </default>
           </default>
           <asset>{meshes}</asset>
           <worldbody>
-            <geom type="plane" size="0 0 1" pos="0 0 {z0 - TABLE_HEIGHT_M}" rgba="0.93 0.94 0.96 1"/>
+            <geom type="plane" size="0 0 1" pos="0 0 {floor_z_m}" rgba="0.93 0.94 0.96 1"/>
             {tables}{_keep_out_boxes(settings)}
-            <geom type="cylinder" size="0.085" fromto="0 0 {min(z0, 0) - TABLE_HEIGHT_M} 0 0 0.01" rgba="{_DARK}"
+            <geom type="cylinder" size="0.085" fromto="0 0 {pedestal_z_m} 0 0 0.01" rgba="{_DARK_RGBA}"
                   contype="0" conaffinity="0"/>
             {_capsules(kinematics, 0, 'contype="0" conaffinity="0"')}
             {_arm(kinematics, _gripper(kinematics.flange_from_tool, GripperShape.of(settings.gripper)))}
             {"".join(_block(index, block) for index, block in enumerate(blocks))}
           </worldbody>
-          <contact>{pairs}</contact>
+          <contact>{ball_pairs}</contact>
           <tendon>
             <fixed name="jaws"><joint joint="left" coef="1"/><joint joint="right" coef="1"/></fixed>
           </tendon>
           <equality><joint joint1="left" joint2="right" solref="0.008 1"/></equality>
           <actuator>
-            {servos}
-            <position tendon="jaws" kp="4000" forcerange="{-grip_n} {grip_n}"/>
+            {_joint_servos(kinematics)}
+            <position tendon="jaws" kp="4000" forcerange="{-finger_force_n} {finger_force_n}"/>
           </actuator>
         </mujoco>""")
 
 
-def _table(region: Workspace, slick: bool) -> str:
-    x0, x1, y0, y1, z0, _ = region.bounds_m
-    size = _text([(x1 - x0) / 2 + TABLE_MARGIN_M, (y1 - y0) / 2 + TABLE_MARGIN_M, TABLE_HEIGHT_M / 2])
-    place, surface = _text([*region.centre_m, z0 - TABLE_HEIGHT_M / 2]), 'priority="1" condim="1"' * slick
-    return f'<geom type="box" size="{size}" pos="{place}" rgba="{_WOOD}" {surface}/>'
+def _table(region: Workspace, frictionless: bool) -> str:
+    x_min, x_max, y_min, y_max, table_z_m, _ = region.bounds_m
+    size = _text([(x_max - x_min) / 2 + TABLE_MARGIN_M, (y_max - y_min) / 2 + TABLE_MARGIN_M, TABLE_HEIGHT_M / 2])
+    position = _text([*region.centre_m, table_z_m - TABLE_HEIGHT_M / 2])
+    surface = 'priority="1" condim="1"' if frictionless else ""
+    return f'<geom type="box" size="{size}" pos="{position}" rgba="{_WOOD_RGBA}" {surface}/>'
 
 
 def _keep_out_boxes(settings: Settings) -> str:
-    """Nothing collides with them and no ray meets them. Only distances to them are measured."""
+    """Return geoms that nothing collides with and no ray hits. `ContactMonitor` measures distances to them."""
     return "".join(
         f'<geom name="keep-out {index}" type="box" pos="{_text(box.mean(axis=1))}" '
         f'size="{_text(np.ptp(box, axis=1) / 2)}" contype="0" conaffinity="0" rgba="0 0 0 0"/>'
@@ -102,61 +115,74 @@ def _keep_out_boxes(settings: Settings) -> str:
 
 
 def _rim(region: Workspace) -> str:
-    """Just outside it."""
-    x0, x1, y0, y1, z0, _ = region.bounds_m
-    (x, y), half, out = region.centre_m, _RIM_M / 2, _RIM_M / 2 + 0.005
-    rails = [(at, y, half, (y1 - y0) / 2 + _RIM_M) for at in (x0 - out, x1 + out)]
-    rails += [(x, at, (x1 - x0) / 2 + _RIM_M, half) for at in (y0 - out, y1 + out)]
+    """Return four rails just outside the region."""
+    x_min, x_max, y_min, y_max, table_z_m, _ = region.bounds_m
+    centre_x, centre_y = region.centre_m
+    half_m = _RIM_M / 2
+    offset_m = half_m + 0.005
+    rails = [(x, centre_y, half_m, (y_max - y_min) / 2 + _RIM_M) for x in (x_min - offset_m, x_max + offset_m)]
+    rails += [(centre_x, y, (x_max - x_min) / 2 + _RIM_M, half_m) for y in (y_min - offset_m, y_max + offset_m)]
     return "".join(
-        f'<geom type="box" pos="{_text([*rail[:2], z0 + half])}" size="{_text([*rail[2:], half])}" rgba="{_METAL}" '
-        f'priority="1" {_SPRINGY}/>'
-        for rail in rails
+        f'<geom type="box" pos="{_text([x, y, table_z_m + half_m])}" size="{_text([half_x, half_y, half_m])}" '
+        f'rgba="{_METAL_RGBA}" priority="1" {_ELASTIC_CONTACT}/>'
+        for x, y, half_x, half_y in rails
     )
 
 
-def _in_wrist(joint: int, kinematics: Kinematics) -> bool:
+def _is_wrist_joint(joint: int, kinematics: Kinematics) -> bool:
     return joint >= len(kinematics.joint_names) - 3
+
+
+def _joint_servos(kinematics: Kinematics) -> str:
+    servos = []
+    for joint, limit_nm in enumerate(kinematics.torque_limits_nm):
+        kp = _WRIST_STIFFNESS_NM_RAD if _is_wrist_joint(joint, kinematics) else _ARM_STIFFNESS_NM_RAD
+        gains = f'kp="{kp}" kv="{kp * DAMPING_S}"'
+        servos.append(f'<position joint="{joint}" {gains} forcerange="{-limit_nm} {limit_nm}"/>')
+    return "".join(servos)
 
 
 def _capsules(kinematics: Kinematics, link: int, attributes: str = "") -> str:
     return "".join(
-        f'<geom type="capsule" size="{each.radius_m}" fromto="{_text([*each.start_m, *each.end_m])}" '
-        f'rgba="{_BLUE if each.housing else _METAL}" {attributes}/>'
-        for each in kinematics.body
-        if each.link == link
+        f'<geom type="capsule" size="{capsule.radius_m}" fromto="{_text([*capsule.start_m, *capsule.end_m])}" '
+        f'rgba="{_BLUE_RGBA if capsule.housing else _METAL_RGBA}" {attributes}/>'
+        for capsule in kinematics.body
+        if capsule.link == link
     )
 
 
 def _arm(kinematics: Kinematics, gripper: str) -> str:
-    inner = f'<body {_placed(kinematics.origins[-1])} gravcomp="1"><site name="flange"/>{gripper}</body>'
+    """Return the links as nested bodies, built from the flange back to the base."""
+    bodies = f'<body {_pose_attributes(kinematics.origins[-1])} gravcomp="1"><site name="flange"/>{gripper}</body>'
     for index in reversed(range(len(kinematics.joint_names))):
-        inner = f"""
-            <body {_placed(kinematics.origins[index])} childclass="robot" gravcomp="1">
-              <joint name="{index}" range="{_text(kinematics.limits_rad[index])}"
-                     armature="{_ROTOR_KG_M2[_in_wrist(index, kinematics)]}"/>
-              {_capsules(kinematics, index + 1)}{inner}
+        armature = _WRIST_ARMATURE_KG_M2 if _is_wrist_joint(index, kinematics) else _ARM_ARMATURE_KG_M2
+        bodies = f"""
+            <body {_pose_attributes(kinematics.origins[index])} childclass="robot" gravcomp="1">
+              <joint name="{index}" range="{_text(kinematics.limits_rad[index])}" armature="{armature}"/>
+              {_capsules(kinematics, index + 1)}{bodies}
             </body>"""
-    return inner
+    return bodies
 
 
 def _gripper(flange_from_tool: Array, shape: GripperShape) -> str:
-    """In the tool's frame, whose origin is between the fingertips."""
-    palm_m = flange_from_tool[2, 3] - shape.finger_length_m
+    """Return the palm and the fingers. The palm's body is at the TCP, between the fingertips."""
+    palm_length_m = flange_from_tool[2, 3] - shape.finger_length_m
     finger_size = _text([shape.finger_thickness_m / 2, shape.finger_width_m / 2, shape.finger_length_m / 2])
     fingers = "".join(
         f"""<body name="{name}" pos="{side * shape.finger_thickness_m / 2} 0 {-shape.finger_length_m / 2}" gravcomp="1">
               <joint name="{name}" type="slide" axis="{side} 0 0" damping="60" armature="0.5"
                      range="{shape.closed_gap_m / 2} {shape.open_gap_m / 2}"/>
-              <geom type="box" size="{finger_size}" rgba="{_DARK}"/>
+              <geom type="box" size="{finger_size}" rgba="{_DARK_RGBA}"/>
             </body>"""
         for name, side in (("left", 1), ("right", -1))
     )
-    palm_size = _text([shape.palm_thickness_m / 2, shape.palm_width_m / 2, palm_m / 2])
-    palm = f'<geom type="box" size="{palm_size}" pos="0 0 {-shape.finger_length_m - palm_m / 2}" rgba="{_DARK}"/>'
-    return f'<body name="palm" {_placed(flange_from_tool)} gravcomp="1">{palm}{fingers}</body>'
+    palm_size = _text([shape.palm_thickness_m / 2, shape.palm_width_m / 2, palm_length_m / 2])
+    palm_z_m = -shape.finger_length_m - palm_length_m / 2
+    palm = f'<geom type="box" size="{palm_size}" pos="0 0 {palm_z_m}" rgba="{_DARK_RGBA}"/>'
+    return f'<body name="palm" {_pose_attributes(flange_from_tool)} gravcomp="1">{palm}{fingers}</body>'
 
 
-def _placed(pose: Array) -> str:
+def _pose_attributes(pose: Array) -> str:
     return f'pos="{_text(pose[:3, 3])}" quat="{_text(quaternion_of(pose)[[3, 0, 1, 2]])}"'
 
 

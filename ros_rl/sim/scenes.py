@@ -1,4 +1,4 @@
-"""Setting the table for a task, and judging it from the true poses."""
+"""Resetting the simulated table for a task, and checking a trial's outcome against the true poses."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from ros_rl.core.errors import RosRlError, unknown_name
 from ros_rl.core.learning_settings import SHOWN, TASKS
 from ros_rl.core.plugins import plugin
 from ros_rl.core.records import SceneRequest, Verdict
-from ros_rl.sim import layouts, truth
+from ros_rl.sim import ground_truth, layouts
 from ros_rl.sim.blocks import Block
 from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
 from ros_rl.sim.packs import sealed_pack, tight_pack
@@ -22,10 +22,16 @@ from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 from ros_rl.tasks.clear import mostly_lifted
 
-_CUBE_EDGES_M = (0.04, 0.05)
-_BIN_RADIUS_M = 0.13
+_CUBE_EDGE_RANGE_M = (0.04, 0.05)
+_NEAR_M = 0.13  # A block this near in x and y is in the bin under the drop-off, or has been carried home.
+_FALLEN_M = 0.1  # A block this far below the table's top has left it.
 _PACKINGS = ("", "tight", "sealed")
-_STRUCTURES = {"stack": truth.is_stack, "row": truth.is_row, "square": truth.is_square, "unstack": truth.is_flat}
+_STRUCTURE_CHECKS = {
+    "stack": ground_truth.is_stack,
+    "row": ground_truth.is_row,
+    "square": ground_truth.is_square,
+    "unstack": ground_truth.is_flat,
+}
 
 
 class FeatureScene(Protocol):
@@ -44,57 +50,74 @@ class FeatureScene(Protocol):
 
 
 class SimScene:
+    """The simulator's `Scene`: it lays out the blocks, applies domain randomisation, and knows the ground truth.
+
+    `files` stands in for the files of `sim.scenes`, on a machine that does not have them.
+
+    Attributes:
+        world: The simulation.
+        rng: Seeded by each reset. The cameras' noise draws on it too, so that one seed fixes a whole trial.
+        noise_scale: This trial's factor on the cameras' depth noise and missing pixels.
+        camera_shift_m: This trial's offset of the fixed cameras.
+        light: This trial's light.
+        duration_s: The simulated time from the last reset to the last ground-truth check.
+        after_reset: Called at the end of each reset.
+    """
+
     def __init__(self, world: World, files: list[SceneFile] | None = None) -> None:
-        self.world, self._settings, self._workspace = world, world.settings, world.settings.workspace
+        self.world = world
+        self._settings = world.settings
+        self._workspace = world.settings.workspace
         self._files = files or read_scenes(self._settings.sim.scenes, self._workspace)
-        if self._files and self._settings.task.name in _STRUCTURES:
+        if self._files and self._settings.task.name in _STRUCTURE_CHECKS:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
+        self.rng = np.random.default_rng(0)
+        self.noise_scale = 1.0
+        self.camera_shift_m = np.zeros(3)
+        self.light = Light()
+        self.duration_s = 0.0
+        self.after_reset: Callable[[], None] = lambda: None
         self._task = ""
         self._feature_scene: FeatureScene | None = None
-        self._edge_m, self._by_hand = 0.0, 0
-        self._fallen: dict[int, bool] = {}  # by block: whether it fell into the bin under the drop-off
-        self._untouched: set[int] = set()  # of a stack to be taken apart: the cubes that the arm has not carried off
+        self._edge_m = 0.0
+        self._began_s = 0.0
+        self._operator_resets = 0
+        self._fell_into_bin: dict[int, bool] = {}  # For each block that has left the table.
+        self._still_stacked: set[int] = set()  # In `unstack`: the cubes that the arm has not carried off.
         self._toppled = False
-        self.after_reset: Callable[[], None] = lambda: None
-        self._began_s = self.duration_s = 0.0  # of the trial, by the simulated clock; its duration once it is judged
-        self.rng = np.random.default_rng(0)  # the camera's noise draws on it too, so that a seed fixes a whole trial
-        self.noise_scale, self.camera_shift_m, self.light = 1.0, np.zeros(3), Light()
-        world.watchers += [
-            self._collect_fallen,
-            self._watch_stack,
-            lambda: self._feature_scene.watch() if self._feature_scene else None,
-        ]
+        world.watchers += [self._collect_fallen, self._detect_toppling, self._update_feature_scene]
 
     def reset(self, request: SceneRequest) -> int:
-        if request.task not in TASKS and request.task not in plugin("skill scenes"):
-            raise unknown_name("task", request.task, (*TASKS, *plugin("skill scenes")))
-        if request.packing not in _PACKINGS:
-            raise unknown_name("packing", request.packing, _PACKINGS)
-        if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
-            raise RosRlError(f"This scene cannot hold {request.objects} objects. Ask for 1 to {MAX_OBJECTS}.")
+        """Replace the blocks with the requested scene, let them settle, and return how many there are (at least 1)."""
+        _check_request(request)
         self.rng = np.random.default_rng(request.seed)
-        self._task, self._fallen, self._untouched, self._toppled = request.task, {}, set(), False
-        sim, self._feature_scene = self._settings.sim, None
-        size, friction, noise, *shift = self.rng.uniform(-1, 1, 6)
-        self.world.friction = FRICTION + friction * sim.friction_spread
-        self.noise_scale, self.camera_shift_m = 1 + noise * sim.noise_spread, np.array(shift) * sim.camera_spread_m
+        self._task = request.task
+        self._feature_scene = None
+        self._fell_into_bin = {}
+        self._still_stacked = set()
+        self._toppled = False
+        sim = self._settings.sim
+        size_draw, friction_draw, noise_draw, *shift_draws = self.rng.uniform(-1, 1, 6)
+        self.world.friction = FRICTION + friction_draw * sim.friction_spread
+        self.noise_scale = 1 + noise_draw * sim.noise_spread
+        self.camera_shift_m = np.array(shift_draws) * sim.camera_spread_m
         self.light = Light.drawn(sim.light_spread, np.random.default_rng([request.seed, 2]))
-        scale = 1 + size * sim.size_spread
-        self.world.load(self._blocks(request, scale))
+        scale = 1 + size_draw * sim.size_spread
+        self.world.load(self._lay_out(request, scale))
         self.settle()
         if feature_scene := self._feature_scene:
             feature_scene.start()
         if request.task == "clear" and not (self._files or request.packing):
             self._drop_strays_again(scale)
         if request.task == "unstack":
-            self._untouched = set(range(request.objects))
+            self._still_stacked = set(range(request.objects))
         self._began_s = self.world.time_s
         self.after_reset()
         return max(len(self.world.blocks), 1)
 
     @property
     def wanted(self) -> list[int]:
-        """The blocks that the task is about: no obstacles, and with a colour goal only those of its colours."""
+        """The indices of the blocks that the task is about: no obstacles, and with a colour goal only its colours."""
         colors = [COLORS[name] for name in self._settings.task.color_names]
         return [
             index
@@ -103,104 +126,125 @@ class SimScene:
         ]
 
     def recover(self) -> None:
-        self.world.park_at_once()
+        """Put the arm back at its home position, as an operator would after a safety stop."""
+        self.world.teleport_home()
 
     def set_by_hand(self) -> None:
-        """As an operator would: the task's scene, and another each time."""
-        self._by_hand += 1
-        self.reset(make_task(self._settings).request(self._settings.run.seed + self._by_hand, self._by_hand))
+        """Lay out the task's scene as an operator would, outside any trial. Each call gives a different one."""
+        self._operator_resets += 1
+        seed = self._settings.run.seed + self._operator_resets
+        self.reset(make_task(self._settings).request(seed, self._operator_resets))
 
     def settle(self) -> None:
+        """Advance until all blocks are at rest, for at most 8 s."""
         for _ in range(40):
             self.world.advance(0.2)
             if self.world.blocks_at_rest:
                 return
 
     def wait(self, duration_s: float) -> None:
+        """Advance by that long, unless all blocks are at rest."""
         if not self.world.blocks_at_rest:
             self.world.advance(duration_s)
 
     def judge(self) -> Verdict:
-        """Lets a second pass, so that whatever is going to fall does."""
+        """Advance a second, so that whatever is going to fall does, and return the outcome from the true poses."""
         self.duration_s = self.world.time_s - self._began_s
         self.world.advance(1.0)
         if self._feature_scene:
             return self._feature_scene.judge()
-        colors = self._settings.task.color_names
-        if self._task in _STRUCTURES:
+        if self._task in _STRUCTURE_CHECKS:
             centres_m = self.world.block_positions_m - (0, 0, self._workspace.z_min_m)
-            in_order = not colors or bool((np.diff(centres_m[:, 2]) > 0).all())
-            intact = not self._toppled and not (self._task == "unstack" and self._outside())
-            return Verdict(in_order and intact and _STRUCTURES[self._task](centres_m, self._edge_m))
-        wanted = self.wanted
-        lifted = sum(self._fallen.get(index, False) for index in wanted)
-        lost = len(set(wanted) & set(self._outside())) - lifted
-        return Verdict(lifted + lost == len(wanted) and mostly_lifted(lifted, lost), lifted, lost)
+            in_order = not self._settings.task.color_names or bool((np.diff(centres_m[:, 2]) > 0).all())
+            intact = not self._toppled and not (self._task == "unstack" and self._blocks_outside())
+            return Verdict(in_order and intact and _STRUCTURE_CHECKS[self._task](centres_m, self._edge_m))
+        targets = self.wanted
+        lifted = sum(self._fell_into_bin.get(index, False) for index in targets)
+        lost = len(set(targets) & set(self._blocks_outside())) - lifted
+        return Verdict(lifted + lost == len(targets) and mostly_lifted(lifted, lost), lifted, lost)
 
-    def _blocks(self, request: SceneRequest, scale: float) -> list[Block]:
+    def _lay_out(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
         if request.task not in TASKS:
-            edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
+            edge_m = self._sample_edge_m(scale)
             scene: FeatureScene = plugin("skill scenes")[request.task](self.world, request, edge_m, rng)
             self._feature_scene = scene
             return scene.blocks
-        named = self._settings.sim.named_blocks
-        if named and request.task != "unstack":
-            self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
-            return layouts.named_blocks(named, self._edge_m, workspace, rng)
-        if request.task in _STRUCTURES:
-            self._edge_m = scale * (task.block_size_m or rng.uniform(*_CUBE_EDGES_M))
+        names = self._settings.sim.named_blocks
+        if names and request.task != "unstack":
+            self._edge_m = self._sample_edge_m(scale)
+            return layouts.named_blocks(names, self._edge_m, workspace, rng)
+        if request.task in _STRUCTURE_CHECKS:
+            self._edge_m = self._sample_edge_m(scale)
             lay_out = layouts.stacked_cubes if request.task == "unstack" else layouts.scattered_cubes
             blocks = lay_out(request.objects, self._edge_m, workspace, rng)
         elif self._files:
             file = self._files[request.trial % len(self._files)]
-            blocks = file.blocks if file.exact else layouts.set_down(file.blocks, scale, workspace, rng)
+            blocks = file.blocks if file.exact else layouts.randomly_placed(file.blocks, scale, workspace, rng)
             if not task.colors:
                 return blocks
         elif request.packing:
             pack = sealed_pack(rng) if request.packing == "sealed" else tight_pack(request.objects, rng)
-            blocks = layouts.set_down(pack, scale, workspace, rng)
+            blocks = layouts.randomly_placed(pack, scale, workspace, rng)
         else:
             blocks = layouts.falling_heap(request.objects, scale, workspace, rng)
-        return layouts.painted(blocks, list(COLORS) if task.name == SHOWN else task.color_names, rng)  # to be named
+        # A free-form task has the same colours in every trial, so that they can be referred to by name.
+        return layouts.painted(blocks, list(COLORS) if task.name == SHOWN else task.color_names, rng)
+
+    def _sample_edge_m(self, scale: float) -> float:
+        return scale * (self._settings.task.block_size_m or self.rng.uniform(*_CUBE_EDGE_RANGE_M))
 
     def _drop_strays_again(self, scale: float) -> None:
+        """Drop the blocks that rolled out of the workspace onto the heap again, until all stay inside."""
         for _ in range(30):
-            outside = self._outside()
-            if not outside:
+            strays = self._blocks_outside()
+            if not strays:
                 return
-            self._fallen = {}
-            taken_m = list(self.world.block_positions_m)
-            for index in outside:
-                taken_m.append(layouts.drop_spot_m(taken_m, scale, self._workspace, self.rng))
-                self.world.put(index, taken_m[-1].tolist())
+            self._fell_into_bin = {}
+            occupied_m = list(self.world.block_positions_m)
+            for index in strays:
+                occupied_m.append(layouts.drop_position_m(occupied_m, scale, self._workspace, self.rng))
+                self.world.put(index, occupied_m[-1].tolist())
             self.settle()
         count = len(self.world.blocks)
         raise RosRlError(f"A heap of {count} objects does not stay in the workspace. Use fewer, or make it larger.")
 
-    def _outside(self) -> list[int]:
-        positions_m = self.world.block_positions_m
+    def _blocks_outside(self) -> list[int]:
         return [
             index
-            for index, (x_m, y_m, _) in enumerate(positions_m)
-            if index in self._fallen or self._workspace.margin_m(x_m, y_m) < 0
+            for index, (x_m, y_m, _) in enumerate(self.world.block_positions_m)
+            if index in self._fell_into_bin or self._workspace.margin_m(x_m, y_m) < 0
         ]
 
-    def _near(self, index: int, point_m: tuple[float, ...]) -> bool:
-        return math.dist(self.world.block_positions_m[index, :2], point_m[:2]) < _BIN_RADIUS_M
+    def _is_near(self, index: int, point_m: tuple[float, ...]) -> bool:
+        return math.dist(self.world.block_positions_m[index, :2], point_m[:2]) < _NEAR_M
 
     def _collect_fallen(self) -> None:
-        """Notes where a block left the table, and lays it aside on the floor, where it costs no physics."""
+        """Note where a block left the table, and move it far away on the floor, where it costs no physics."""
         table_z_m = self._workspace.z_min_m
-        for index in np.flatnonzero(self.world.block_positions_m[:, 2] < table_z_m - 0.1).tolist():
-            if index not in self._fallen:
-                self._fallen[index] = self._near(index, self._settings.robot.drop_off_m)
+        for index in np.flatnonzero(self.world.block_positions_m[:, 2] < table_z_m - _FALLEN_M).tolist():
+            if index not in self._fell_into_bin:
+                self._fell_into_bin[index] = self._is_near(index, self._settings.robot.drop_off_m)
                 self.world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
 
-    def _watch_stack(self) -> None:
+    def _detect_toppling(self) -> None:
         """A cube has toppled if it comes down before the arm has carried it home."""
-        for index in list(self._untouched):
+        for index in list(self._still_stacked):
             drop_m = self.world.blocks[index].position_m[2] - self.world.block_positions_m[index, 2]
             self._toppled |= bool(drop_m > self._edge_m / 2)
-            if self._near(index, self._settings.robot.home_m):
-                self._untouched.remove(index)
+            if self._is_near(index, self._settings.robot.home_m):
+                self._still_stacked.remove(index)
+
+    def _update_feature_scene(self) -> None:
+        if self._feature_scene:
+            self._feature_scene.watch()
+
+
+def _check_request(request: SceneRequest) -> None:
+    if request.task not in TASKS and request.task not in plugin("skill scenes"):
+        raise unknown_name("task", request.task, (*TASKS, *plugin("skill scenes")))
+    if request.packing not in _PACKINGS:
+        raise unknown_name("packing", request.packing, _PACKINGS)
+    if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
+        allowed = "exactly 4" if request.task == "square" else f"1 to {MAX_OBJECTS}"
+        raise RosRlError(f"A scene of '{request.task}' cannot hold {request.objects} objects. Ask for {allowed}.")

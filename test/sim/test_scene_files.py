@@ -25,9 +25,9 @@ def test_objects_are_placed_as_written_and_rest_on_what_is_below_them():
         {"box": [0.05, 0.05, 0.05], "at": [0.575, 0.0]},
         {"box": [0.03, 0.03, 0.01], "at": [0.52, 0.02], "yaw": 0.3},
     )
-    wanted_m = [(0.52, 0.02, 0.07), (0.575, 0.0, 0.025), (0.52, 0.02, 0.105)]
-    np.testing.assert_allclose([block.position_m for block in world.blocks], wanted_m, atol=1e-6)
-    np.testing.assert_allclose(world.block_positions_m, wanted_m, atol=0.001)
+    expected_m = [(0.52, 0.02, 0.07), (0.575, 0.0, 0.025), (0.52, 0.02, 0.105)]
+    np.testing.assert_allclose([block.position_m for block in world.blocks], expected_m, atol=1e-6)
+    np.testing.assert_allclose(world.block_positions_m, expected_m, atol=0.001)
     assert world.blocks[2].turn.as_euler("xyz")[2] == pytest.approx(0.3)
 
 
@@ -54,14 +54,14 @@ def test_a_scanned_object_is_read(shared_data):
     assert (len(shape) >= 1, mass_kg > 0) == (True, True)
 
 
-def test_workers_get_the_meshes_of_a_scene_and_the_same_figures(cli, tmp_path):
+def test_workers_get_the_meshes_of_a_scene_and_the_same_metrics(cli, tmp_path):
     trimesh.creation.box([0.04, 0.05, 0.05]).export(tmp_path / "part.stl")
     (file := tmp_path / "scene.yaml").write_text("objects:\n  - {mesh: part.stl, at: [0.5, 0.0]}\n")
-    alone, shared = (
+    one_worker, two_workers = (
         json.loads(cli("eval", "--scene", file, "--trials", 2, "--workers", n, "--json")[1]) for n in (1, 2)
     )
-    assert alone["objects_lifted"] == 2
-    assert alone | {"picks_per_hour": 0} == shared | {"picks_per_hour": 0}
+    assert one_worker["objects_lifted"] == 2
+    assert one_worker | {"picks_per_hour": 0} == two_workers | {"picks_per_hour": 0}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Packs, scene files, and the judge who knows the true poses."""
+"""Packs, VPG's scene files, and the ground-ground_truth checks of structures."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
 from ros_rl.execution.clearance import Footprint
-from ros_rl.sim import truth
+from ros_rl.sim import ground_truth
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.vpg_scenes import read_vpg_scene
 from ros_rl.sim.world import World
@@ -22,7 +22,7 @@ LINE = "4.obj 0.3 0.6 0.3 -0.5 0.0 0.026 0 0 0.5"
 PARKED = "0.obj 0.3 0.6 0.3 -0.9 0.0 0.026 0 0 0"
 
 
-def laid_out(request, **changes):
+def reset_scene(request, **changes):
     world = World(configured(task__name=request.task, **changes))
     cell = simulated_cell(world)
     assert cell.reset(request) == len(world.blocks)
@@ -35,30 +35,30 @@ def drift_m(world):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_in_a_sealed_pack_no_block_has_room_for_the_fingers(seed):
-    world, cell = laid_out(SceneRequest("clear", 10, seed, packing="sealed"))
+    world, cell = reset_scene(SceneRequest("clear", 10, seed, packing="sealed"))
     assert drift_m(world) < 0.001
     heightmap = cell.observe()
     rows, columns = np.nonzero(cv2.erode((heightmap.surface_m > 0.04).astype("u1"), np.ones((7, 7), "u1")))
-    spots = np.column_stack([0.277 + 0.002 * columns, -0.223 + 0.002 * rows])
-    outermost = spots[ConvexHull(spots).vertices]  # 6 mm inside the corners, where a pinch would be easiest
+    points_m = np.column_stack([0.277 + 0.002 * columns, -0.223 + 0.002 * rows])
+    outermost = points_m[ConvexHull(points_m).vertices]  # 6 mm inside the corners, where a pinch would be easiest
     for x, y in [*world.block_positions_m[:, :2], *outermost[::2]]:
         for yaw in np.arange(8) * math.pi / 8:
             assert Footprint(heightmap, configured(), x, y, yaw).under_fingers_z_m(0.084, 0.084) > 0.045
 
 
 def test_tight_packs_stand_still_and_vary():
-    worlds = [laid_out(SceneRequest("clear", 10, seed, packing="tight"))[0] for seed in range(20)]
+    worlds = [reset_scene(SceneRequest("clear", 10, seed, packing="tight"))[0] for seed in range(20)]
     assert max(map(drift_m, worlds)) < 0.002
     assert len({len(world.blocks) for world in worlds}) > 3
     for world in worlds:
-        spots = world.block_positions_m[:, :2]
-        assert np.linalg.norm(spots - spots.mean(axis=0), axis=1).max() < 0.15
+        points_m = world.block_positions_m[:, :2]
+        assert np.linalg.norm(points_m - points_m.mean(axis=0), axis=1).max() < 0.15
 
 
 def test_vpgs_scenes_hold_their_known_blocks_and_stand_still(shared_data):
     folder = shared_data / "vpg" / "test-cases"
-    for trial, count in enumerate([4, 5, 5, 5, 3, 6, 5, 4]):  # and round again
-        world, _ = laid_out(SceneRequest("clear", 30, trial, trial), sim__scenes=str(folder))
+    for trial, count in enumerate([4, 5, 5, 5, 3, 6, 5, 4]):  # The folder holds seven, so the last repeats the first.
+        world, _ = reset_scene(SceneRequest("clear", 30, trial, trial), sim__scenes=str(folder))
         assert len(world.blocks) == count
         assert drift_m(world) < 0.004
 
@@ -112,14 +112,14 @@ def test_a_bad_scene_file_is_refused(tmp_path, text, message):
         read_vpg_scene(tmp_path / "scene.txt")
 
 
-def test_eval_goes_round_the_scene_files_at_random_offsets_and_turns(cli, tmp_path):
+def test_eval_cycles_through_the_scene_files_at_random_offsets_and_yaws(cli, tmp_path):
     one, two = tmp_path / "one.txt", tmp_path / "two, b:c.txt"
     one.write_text(LINE)
     two.write_text(f"{LINE}\n{LINE.replace('-0.5', '-0.36')}")
-    figures = json.loads(cli("eval", "--scene", one, two, "--trials", 3, "--json")[1])
-    assert (figures["completion"], figures["efficiency"] * figures["actions"]) == (1, pytest.approx(1 + 2 + 1))
+    metrics = json.loads(cli("eval", "--scene", one, two, "--trials", 3, "--json")[1])
+    assert (metrics["completion"], metrics["efficiency"] * metrics["actions"]) == (1, pytest.approx(1 + 2 + 1))
     assert "for the task 'clear'" in cli("eval", "--task", "row", "--scene", one)[2]
-    a, b = (laid_out(SceneRequest("clear", 30, seed), sim__scenes=str(one))[0].blocks[0] for seed in (1, 2))
+    a, b = (reset_scene(SceneRequest("clear", 30, seed), sim__scenes=str(one))[0].blocks[0] for seed in (1, 2))
     assert math.dist(a.position_m, b.position_m) > 0.005
     assert (a.turn.inv() * b.turn).magnitude() > 0.05
 
@@ -142,5 +142,7 @@ def test_eval_goes_round_the_scene_files_at_random_offsets_and_turns(cli, tmp_pa
         ("flat", [(0, 0, 0), (2, 0, 0), (0, 2, 0), (0.8, 0, 0.25)], False),
     ],
 )
-def test_true_structures_given_in_edges_and_levels(structure, centres, expected):
-    assert getattr(truth, f"is_{structure}")((np.array(centres) + np.array([0, 0, 0.5])) * 0.05, 0.05) is expected
+def test_ground_truth_structures_given_in_edges_and_levels(structure, centres, expected):
+    assert (
+        getattr(ground_truth, f"is_{structure}")((np.array(centres) + np.array([0, 0, 0.5])) * 0.05, 0.05) is expected
+    )

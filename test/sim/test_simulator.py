@@ -1,3 +1,5 @@
+"""The simulated scenes, the camera model and domain randomisation."""
+
 import mujoco
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ def test_a_heap_settles_inside_the_workspace(heap):
     assert world.blocks_at_rest
 
 
-def test_the_camera_has_the_protocols_noise_and_holes(heap):
+def test_the_camera_has_the_configured_noise_and_missing_pixels(heap):
     world, cell = heap
     exact, noisy = cell.camera.caster.render(world.model, world.data)[0], cell.camera.capture().depth.image
     assert noisy.shape == (480, 640)
@@ -47,7 +49,7 @@ def test_casting_only_covered_pixels_equals_casting_all(heap):
         assert depth[row, column] == pytest.approx(distance / length, abs=1e-4)
 
 
-def test_a_seed_fixes_the_scene_and_the_parked_arm_is_out_of_the_picture():
+def test_a_seed_fixes_the_scene_and_the_parked_arm_is_out_of_view():
     cells = [simulated_cell(World(configured())) for _ in range(3)]
     for cell, seed in zip(cells, (5, 5, 6), strict=True):
         cell.reset(SceneRequest("stack", 4, seed))
@@ -79,13 +81,13 @@ def test_sizes_friction_noise_and_the_camera_vary_only_on_request_and_the_height
             rows.append([2 * z, world.model.geom_friction[-1, 0], noise, *caster.base_from_camera[:3, 3]])
         return np.ptp(rows, axis=0)
 
-    least = [0.004, 0.1, 0.0003, 0.02, 0.02, 0.02]
-    assert (conditions() < np.divide(least, 10)).all()
+    min_ranges = [0.004, 0.1, 0.0003, 0.02, 0.02, 0.02]
+    assert (conditions() < np.divide(min_ranges, 10)).all()
     spreads = {"size_spread": 0.2, "friction_spread": 0.3, "noise_spread": 0.5, "camera_spread_m": 0.08}
-    assert (conditions(**{f"sim__{name}": value for name, value in spreads.items()}) > least).all()
+    assert (conditions(**{f"sim__{name}": value for name, value in spreads.items()}) > min_ranges).all()
 
 
-def test_a_block_that_is_dropped_again_as_it_dozes_off_still_falls():
+def test_a_block_that_is_teleported_as_mujoco_puts_it_to_sleep_still_falls():
     for steps in range(1, 40):
         world, _ = cell_with((CUBE, 0.5, 0.0, 0))
         world.advance(0.004 * steps)

@@ -1,4 +1,7 @@
-"""Whether cubes form a structure, from their true centres. Heights are above the table."""
+"""Ground-truth checks of whether cubes form a structure.
+
+Each takes the cubes' true centres, of shape (cubes, 3) with z measured from the table, and their edge length.
+"""
 
 import itertools
 import math
@@ -11,19 +14,20 @@ from ros_rl.tasks.row import longest_row
 
 
 def is_stack(centres_m: Array, edge_m: float) -> bool:
-    """Whether each cube rests on the one below, offset by less than half an edge."""
+    """Return whether each cube rests on the one below, offset by less than half an edge."""
     centres_m = centres_m[np.argsort(centres_m[:, 2])]
     offsets_m = np.linalg.norm(np.diff(centres_m[:, :2], axis=0), axis=1)
     return _at_levels(centres_m, edge_m, np.arange(len(centres_m))) and bool((offsets_m < edge_m / 2).all())
 
 
 def is_row(centres_m: Array, edge_m: float) -> bool:
+    """Return whether all cubes rest on the table in one row, within the `row` task's tolerances."""
     count = len(centres_m)
     return is_flat(centres_m, edge_m) and len(longest_row(centres_m[:, :2], edge_m, count)) == count
 
 
 def is_square(centres_m: Array, edge_m: float) -> bool:
-    """Two stacks of two, whose bases have a gap of under half an edge."""
+    """Return whether four cubes form two stacks of two, whose bases have a gap of under half an edge."""
     return any(
         is_stack(centres_m[[a, on_a]], edge_m)
         and is_stack(centres_m[[b, on_b]], edge_m)
@@ -34,6 +38,7 @@ def is_square(centres_m: Array, edge_m: float) -> bool:
 
 
 def is_flat(centres_m: Array, edge_m: float) -> bool:
+    """Return whether every cube rests on the table."""
     return _at_levels(centres_m, edge_m, np.zeros(len(centres_m)))
 
 
