@@ -1,4 +1,4 @@
-"""Packs, VPG's scene files, and the ground-ground_truth checks of structures."""
+"""Packs, VPG's scene files, and the ground-truth checks of structures."""
 
 import json
 import math
