@@ -42,14 +42,14 @@ def mount(pose):
     return [("/tf_static", 0.0, tf("base_link", "optical", pose))]
 
 
-class Bystander:
+class WorkcellRecorder:
     """Records a simulated workcell as `ros2 bag record` would a real one."""
 
     def __init__(self, world, camera):
         self._world = world
         self._camera = camera
         self.messages = mount(camera.parent_from_camera)
-        world.watchers.append(self._record_joints)
+        world.after_advance.append(self._record_joints)
 
     def look(self):
         """Advance the simulation by half a second, and record a camera frame."""

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 def chromium_command(profile):
@@ -61,7 +61,7 @@ class Browser:
 
     def until(self, tab, script):
         """Evaluate a script in a tab until its value is truthy, and return that value."""
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             response = self.call("Runtime.evaluate", tab, expression=script, returnByValue=True, awaitPromise=True)
             if value := response.get("result", {}).get("value"):

@@ -1,4 +1,4 @@
-"""Plays the part of a camera driver, over real DDS."""
+"""A camera driver for tests, over real DDS."""
 
 import time
 

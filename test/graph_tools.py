@@ -20,7 +20,7 @@ from sensor_msgs.msg import JointState
 from ros_rl import srv
 from ros_rl.nodes.convert import from_message, to_message
 
-PATIENCE_S = 120  # only ever used up when something is broken
+TIMEOUT_S = 120  # reached only when something is broken
 GLOBAL_TOPICS = ("tf", "tf_static", "clock", "diagnostics")
 AS_LAUNCHED = {"safety.simulated": True, "safety.self_enable": True, "safety.slow_goals": 0, "safety.resume_s": 0.5}
 
@@ -105,7 +105,7 @@ class Graph:
         return self.exit_status(name)
 
     def until(self, ready):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not (value := ready()):
             assert time.monotonic() < deadline, "waited in vain"
             self.executor.spin_once(timeout_sec=0.02)
@@ -149,7 +149,7 @@ class Graph:
         self.diagnostics |= {status.name.rpartition("/")[2]: status for status in message.status}
 
 
-class ArmWatch:
+class JointMonitor:
     """The simulated arm's joints, as they are published."""
 
     def __init__(self, graph, topic="joint_states"):

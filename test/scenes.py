@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.poses import looking_at
+from ros_rl.core.poses import look_at_pose
 from ros_rl.core.records import Intent, Result, Score, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
@@ -19,7 +19,7 @@ from ros_rl.sim.world import World
 
 WORKSPACE = Workspace()
 LENS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
-CAMERA = looking_at(np.array([0.9, 0.05, 0.7]), np.array([0.5, 0.0, 0.0]), np.array([0.0, 1.0, 0.0]))
+CAMERA = look_at_pose(np.array([0.9, 0.05, 0.7]), np.array([0.5, 0.0, 0.0]), np.array([0.0, 1.0, 0.0]))
 BOX = (0.56, 0.08, 0.05)  # The x, y and top of the 6 cm box in `frame_of_box`.
 CUBE = (0.05, 0.05, 0.05)
 RED = (200, 30, 10)

@@ -52,7 +52,9 @@ def test_every_launch_argument_is_documented():
 def test_every_link_leads_to_a_file_and_a_heading():
     links = [(link, page) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", prose(page))]
     sources = [*ROOT.glob("ros_rl/**/*.py"), *ROOT.glob("launch/*"), *ROOT.glob("config/*")]
-    links += [(link, ROOT / "README.md") for path in sources for link in re.findall(r"docs/\w+\.md[#\w-]*", path.read_text())]
+    links += [
+        (link, ROOT / "README.md") for path in sources for link in re.findall(r"docs/\w+\.md[#\w-]*", path.read_text())
+    ]
     assert len(links) > 100
     assert [(page.name, link) for link, page in links if is_broken(link, page)] == []
 

@@ -18,7 +18,7 @@ from ros_rl.nodes.launching.domains import free_domain
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "test" / "samples" / "v2"
-PATIENCE_S = 400  # only ever used up when something is broken
+TIMEOUT_S = 400  # reached only when something is broken
 LAUNCHES = {
     "sim": ["trials:=1", "real_time:=false"],
     "ur5": ["sim:=true", "trials:=1", "real_time:=false"],
@@ -82,7 +82,7 @@ def launched(name, words, folder):
         yield process
     finally:
         process.send_signal(signal.SIGINT)
-        process.wait(PATIENCE_S)
+        process.wait(TIMEOUT_S)
         print(log.read_text())
     assert "Traceback" not in log.read_text()
 
@@ -99,7 +99,7 @@ def logged(folder):
 @pytest.mark.parametrize("name", LAUNCHES)
 def test_a_launch_file_runs_to_its_end_and_learns(name, tmp_path):
     with launched(name, [*LAUNCHES[name], "run:=run", f"domain:={free_domain()}"], tmp_path) as process:
-        assert process.wait(PATIENCE_S) == 0
+        assert process.wait(TIMEOUT_S) == 0
     trials, actions, learned = logged(tmp_path)
     assert learned == actions > 0
     assert trials == 1 or name == "replay"
@@ -112,6 +112,6 @@ def test_a_hub_logs_and_learns_for_a_named_cell(tmp_path):
         launched("hub", ["sim:=true", "run:=run", domain], tmp_path),
         launched("sim", [*LAUNCHES["sim"], "name:=left", domain], tmp_path) as cell,
     ):
-        assert cell.wait(PATIENCE_S) == 0
+        assert cell.wait(TIMEOUT_S) == 0
     trials, _, learned = logged(tmp_path)
     assert (trials, learned > 0) == (1, True)

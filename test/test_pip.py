@@ -36,7 +36,7 @@ def repository(tmp_path_factory):
     return folder
 
 
-def lend(requirements, site, extras=("",)):
+def link_dependencies(requirements, site, extras=("",)):
     """Links in this environment's copies of what is declared and of no more, so nothing is downloaded."""
     for wanted in map(Requirement, requirements or []):
         if wanted.marker and not any(wanted.marker.evaluate({"extra": extra}) for extra in extras):
@@ -49,7 +49,7 @@ def lend(requirements, site, extras=("",)):
         for top in new:
             (site / top).symlink_to(found.locate_file(top))
         if new or wanted.extras:
-            lend(found.requires, site, ("", *wanted.extras))
+            link_dependencies(found.requires, site, ("", *wanted.extras))
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -62,7 +62,7 @@ def test_it_trains_evaluates_and_infers_and_says_how_to_get_the_graph(source, re
     venv.create(prefix := tmp_path / "environment", symlinks=True)
     call(*pip, "install", *offline, "--ignore-installed", "--prefix", prefix, target, cwd=tmp_path)
     (site,) = prefix.glob("lib/*/site-packages")
-    lend(next(metadata.distributions(name="ros_rl", path=[str(site)])).requires, site)
+    link_dependencies(next(metadata.distributions(name="ros_rl", path=[str(site)])).requires, site)
     tracked = call("git", "ls-files", "ros_rl", cwd=repository).splitlines()
     assert [name for name in tracked if not (site / name).is_file()] == []
     command = [prefix / "bin" / "python", prefix / "bin" / "ros-rl"]

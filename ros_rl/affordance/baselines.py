@@ -1,6 +1,8 @@
 """Hand-written Q-functions: the policies `random` and `heuristic`. They get the same inputs as a network."""
 
+import itertools
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, Grid
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
+from ros_rl.tasks.row import Row
 from ros_rl.tasks.square import Square
-from ros_rl.tasks.towers import Tower, find_towers
+from ros_rl.tasks.towers import Tower, Towers, find_towers
 
 _FINGER_OFFSET_M = 0.05  # How far to either side of a pixel the height is compared.
 _MIN_RISE_M = 0.02  # A smaller height difference is no object.
@@ -17,9 +20,17 @@ _BLUR_M = 0.05
 _PLACE_ROOM_M = 0.028  # From the middle of a placed cube to anything else.
 _PUSH_WEIGHT = 0.1
 
-_SQUARE_SPACING_EDGES = 1.25  # Between the centres of a square's columns: midway between touching and too far apart.
-_SQUARE_TARGET_STD_M = 0.004
-_SQUARE_ROOM_EDGES = 2.0  # From a new column to another cube or the workspace's edge. More room is no better.
+_SPACING_EDGES = 1.25  # Between the centres of neighbouring cubes: midway between touching and too far apart.
+_TARGET_STD_M = 0.004
+_ROOM_EDGES = 2.0  # From a placed cube to another cube or the workspace's edge. More room is no better.
+
+
+class _Target(NamedTuple):
+    """A good position for the next cube, with the direction to its neighbour in the structure."""
+
+    position_m: Array
+    line: Array
+    weight: float
 
 
 def uniform_values(grid: Grid, masks: Array) -> Array:
@@ -31,8 +42,8 @@ def heuristic_values(grid: Grid, masks: Array) -> Array:
     """Return Q-values by VPG's geometric rules: grasp what stands above both sides, and push towards what is higher.
 
     Grasps spare what the task has built, and keep to what it wants. A place goes on the highest thing for `stack`, on
-    the next free position of the structure for `square`, and otherwise on the free table nearest to what is built.
-    Places prefer the rotations that leave the fingers clear.
+    the next free position of the structure for `row` and `square`, and otherwise on the free table nearest to what is
+    built. Places prefer the rotations that leave the fingers clear.
     """
     height_m, marks, q_values = grid.height_m, grid.marks, uniform_values(grid, masks)
     blur = (2 * round(_BLUR_M / 2 / grid.pixel_m) + 1,) * 2
@@ -55,8 +66,12 @@ def heuristic_values(grid: Grid, masks: Array) -> Array:
 
 def _place_values(grid: Grid) -> Array:
     """Return (rotations, rows, columns), or (rows, columns) if the rule ignores the rotation."""
-    if isinstance(grid.task, Square) and (square := _square_place_values(grid)).any():
-        return square
+    if isinstance(grid.task, Row | Square):
+        find_targets = _row_targets if isinstance(grid.task, Row) else _square_targets
+        found, built_mask = find_towers(grid.heightmap, grid.task.settings.task.block_size_m), grid.reading.built
+        built = [tower for tower in found.all if built_mask is not None and built_mask[tower.pixels].any()]
+        if (values := _target_values(grid, find_targets(grid, found, built))).any():
+            return values
     return _beside(grid, grid.marks < 0) if grid.task.place_reach_m else _on_top(grid, grid.marks < 0)
 
 
@@ -74,32 +89,42 @@ def _beside(grid: Grid, built: Array) -> Array:
     return np.asarray(room * np.exp(-distance_m(built if built.any() else occupied) / _PLACE_ROOM_M))
 
 
-def _square_place_values(grid: Grid) -> Array:
-    """Cover a cube of the structure that is still one level high. If there is none, start a column beside a face.
-
-    The jaws close across the line between the two columns, so that the fingers stay clear of the other column.
-    """
-    found = find_towers(grid.heightmap, grid.task.settings.task.block_size_m)
-    workspace, built_mask = grid.heightmap.workspace, grid.reading.built
-    built = [tower for tower in found.all if built_mask is not None and built_mask[tower.pixels].any()]
-    targets: list[tuple[Array, Array, float]] = []  # The position, the line between the columns, and a weight.
+def _square_targets(grid: Grid, found: Towers, built: list[Tower]) -> list[_Target]:
+    """Cover a cube of the structure that is still one level high. If there is none, start a column beside a face."""
     if len(built) == 2:
         line_m = built[1].centre_m - built[0].centre_m
-        targets = [(tower.centre_m, line_m, 1.0) for tower in built if tower.levels == 1]
-    else:
-        for tower in built or [tower for tower in found.all if tower.whole]:
-            for normal in _face_normals(tower):
-                target_m = tower.centre_m + _SQUARE_SPACING_EDGES * found.edge_m * normal
-                others_m = (math.dist(target_m, other.centre_m) for other in found.all if other is not tower)
-                room_m = min([workspace.margin_m(*target_m), *others_m])
-                targets.append((target_m, normal, min(room_m / found.edge_m / _SQUARE_ROOM_EDGES, 1.0)))
+        return [_Target(tower.centre_m, line_m, 1.0) for tower in built if tower.levels == 1]
+    starts = built or [tower for tower in found.all if tower.whole]
+    return [_next_to(tower, normal, grid, found) for tower in starts for normal in _face_normals(tower)]
 
+
+def _row_targets(grid: Grid, found: Towers, built: list[Tower]) -> list[_Target]:
+    """Extend the row at either end. If there is none, start one beside a face that has room for all of it."""
+    if len(built) < 2:
+        starts, count = [tower for tower in found.all if tower.whole], grid.task.settings.task.blocks - 1
+        return [_next_to(tower, normal, grid, found, count) for tower in starts for normal in _face_normals(tower)]
+    first, last = max(itertools.combinations(built, 2), key=lambda pair: math.dist(*(each.centre_m for each in pair)))
+    along = (last.centre_m - first.centre_m) / math.dist(last.centre_m, first.centre_m)
+    return [_next_to(last, along, grid, found), _next_to(first, -along, grid, found)]
+
+
+def _next_to(tower: Tower, direction: Array, grid: Grid, found: Towers, count: int = 1) -> _Target:
+    """Return the position beside a tower, weighted by the room for `count` cubes in that direction."""
+    positions_m = [tower.centre_m + step * _SPACING_EDGES * found.edge_m * direction for step in range(1, count + 1)]
+    others_m = (math.dist(positions_m[0], other.centre_m) for other in found.all if other is not tower)
+    room_m = min([*(grid.heightmap.workspace.margin_m(*each) for each in positions_m), *others_m])
+    return _Target(positions_m[0], direction, min(room_m / found.edge_m / _ROOM_EDGES, 1.0))
+
+
+def _target_values(grid: Grid, targets: list[_Target]) -> Array:
+    """Return a peak at each target, where the jaws close across its line so that the fingers miss the neighbour."""
+    workspace = grid.heightmap.workspace
     rows, columns = (np.indices(grid.height_m.shape) + 0.5) * grid.pixel_m
     x_m, y_m = workspace.x_min_m + columns, workspace.y_min_m + rows
     yaws_rad = np.arange(ROTATIONS)[:, None, None] * ROTATION_STEP_RAD
     values = np.zeros((ROTATIONS, *grid.height_m.shape))
     for target_m, line, weight in targets:
-        near = np.exp(-((x_m - target_m[0]) ** 2 + (y_m - target_m[1]) ** 2) / (2 * _SQUARE_TARGET_STD_M**2))
+        near = np.exp(-((x_m - target_m[0]) ** 2 + (y_m - target_m[1]) ** 2) / (2 * _TARGET_STD_M**2))
         across = np.sin(yaws_rad - math.atan2(line[1], line[0])) ** 2
         values = np.maximum(values, weight * near * across**4)
     return values

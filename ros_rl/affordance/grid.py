@@ -21,7 +21,7 @@ POOLING = 2  # Heightmap pixels along one side of a grid pixel.
 HISTORY = 2  # Earlier heightmaps in the depth history.
 
 
-class Index(NamedTuple):
+class ActionIndex(NamedTuple):
     """An action, as an index into Q-values of shape (primitives, rotations, rows, columns)."""
 
     primitive: int
@@ -91,7 +91,7 @@ def pooled(layer: Array) -> Array:
     return cv2.resize(layer[: rows * POOLING, : columns * POOLING], (columns, rows), interpolation=cv2.INTER_AREA)
 
 
-def action_at(index: Index, heightmap: Heightmap, value: float) -> Action:
+def action_at(index: ActionIndex, heightmap: Heightmap, value: float) -> Action:
     """Return the action at the centre of a grid pixel, on the heightmap's surface, with its Q-value."""
     workspace = heightmap.workspace
     pixel_m = workspace.resolution_m * POOLING
@@ -101,8 +101,8 @@ def action_at(index: Index, heightmap: Heightmap, value: float) -> Action:
     return Action(Primitive(index.primitive), x_m, y_m, z_m, index.rotation * ROTATION_STEP_RAD, value)
 
 
-def index_of(action: Action, workspace: Workspace) -> Index:
+def index_of(action: Action, workspace: Workspace) -> ActionIndex:
     """Return the grid pixel and the rotation that are nearest to an action."""
     pixel = workspace.pixel_at(action.x_m, action.y_m)
     row, column = (min(at // POOLING, size // POOLING - 1) for at, size in zip(pixel, workspace.shape, strict=True))
-    return Index(action.primitive, round(action.yaw_rad / ROTATION_STEP_RAD) % ROTATIONS, row, column)
+    return ActionIndex(action.primitive, round(action.yaw_rad / ROTATION_STEP_RAD) % ROTATIONS, row, column)

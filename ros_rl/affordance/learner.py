@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ros_rl.affordance.networks import restored, untrained, with_design_of
+from ros_rl.affordance.networks import create_network, restore_network, with_architecture_of
 from ros_rl.affordance.replay_buffer import Experience
 from ros_rl.affordance.sampling import annealed
 from ros_rl.affordance.targets import TargetBuilder
@@ -40,7 +40,7 @@ class QLearner:
 
     Attributes:
         average: The exponential moving average of the network. It acts, and gives the bootstrap values.
-        memory: Turns transitions into experience, and holds the replay buffer.
+        target_builder: Turns transitions into experience, and holds the replay buffer.
         total_actions: How many actions the weights have learned from, in this run and those that it continues.
         loss: A running mean.
         zero_targets: How many examples SPOT-Q has added.
@@ -48,9 +48,9 @@ class QLearner:
     """
 
     def __init__(self, settings: Settings, start: Checkpoint | None = None) -> None:
-        settings = self._settings = with_design_of(start, settings) if start else settings
+        settings = self._settings = with_architecture_of(start, settings) if start else settings
         self._adapting = settings.run.mode == "adapt"
-        self._network = restored(start, settings) if start else untrained(settings)
+        self._network = restore_network(start, settings) if start else create_network(settings)
         self.average = copy.deepcopy(self._network)
         self._weights = list(self._network.parameters())
         self._average_weights = list(self.average.parameters())
@@ -58,7 +58,7 @@ class QLearner:
         # Another task's weights are a head start, but exploration is annealed from its beginning.
         self.total_actions = start.total_actions if start and start.task == settings.task.name else 0
         self._rng = np.random.default_rng([settings.run.seed, self.total_actions])
-        self.memory = TargetBuilder(settings, self.average, self._rng)
+        self.target_builder = TargetBuilder(settings, self.average, self._rng)
         self._cold_primitives = set(Primitive) if settings.learner.cold_start and not start else set()
         self._recent_successes: deque[int] = deque(maxlen=_COLD_START_WINDOW)  # The primitive that succeeded, or -1.
         self.loss = 0.0
@@ -67,18 +67,20 @@ class QLearner:
 
     def learn(self, transition: Transition) -> None:
         """Add a transition to the replay buffer, refresh some cached values, and run the updates for one action."""
-        learner, replay = self._settings.learner, self.memory.replay
-        experience = self.memory.add(transition)
+        learner, replay = self._settings.learner, self.target_builder.replay
+        experience = self.target_builder.add(transition)
         self._recent_successes.append(int(experience.index.primitive) if experience.succeeded else -1)
         self.total_actions += 1
         self._advance_cold_start()
-        self.memory.refresh()
+        self.target_builder.refresh()
         if not self._adapting:
             warmup = min(len(replay) / min(self.total_actions, _WARMUP_ACTIONS), 1.0)
             lr_scale = annealed(1.0, _FINAL_LR_SCALE, self.total_actions, learner)
             self._optimizer.scale_learning_rate(lr_scale, warmup)
         # The policy's real failures take over from the synthetic ones that come with the demonstrations.
-        fading = min(max(1 - (self.memory.cursor - learner.demonstrations) / _DEMONSTRATION_FADE_ACTIONS, 0.0), 1.0)
+        fading = min(
+            max(1 - (self.target_builder.cursor - learner.demonstrations) / _DEMONSTRATION_FADE_ACTIONS, 0.0), 1.0
+        )
         fraction = 1 if experience.demonstrated else _DEMONSTRATION_FRACTION * fading
         demonstrated = int(learner.batch_size * fraction) if learner.demonstrations else 0
         updates = learner.updates_per_action * (_DEMONSTRATION_UPDATE_FACTOR if experience.demonstrated else 1)
@@ -92,10 +94,10 @@ class QLearner:
             ]:
                 self._update(batch)
 
-    def go_back_to(self, checkpoint: Checkpoint) -> None:
+    def roll_back_to(self, checkpoint: Checkpoint) -> None:
         """Load earlier weights of this run and reset the optimiser. The replay buffer is kept."""
         for network in (self._network, self.average):
-            restored(checkpoint, self._settings, network)
+            restore_network(checkpoint, self._settings, network)
         self._optimizer = self._new_optimizer()
 
     def checkpoint(self, number: int, command: str, rating: Sequence[float] = ()) -> Checkpoint:
@@ -114,7 +116,7 @@ class QLearner:
 
     def snapshot(self) -> Snapshot:
         """Return all that is needed, beside the run's log, to resume as if training had never stopped."""
-        tensors, metadata = self.memory.snapshot()
+        tensors, metadata = self.target_builder.snapshot()
         parts = {"memory": tensors, "network": self._network.tensors(), "average": self.average.tensors()}
         metadata |= {name: getattr(self, name) for name in _COUNTERS}
         metadata |= {
@@ -128,17 +130,17 @@ class QLearner:
 
     def restore(self, snapshot: Snapshot, log: Iterator[Transition]) -> None:
         """Resume from a snapshot, before anything is learned. `log` yields the transitions of its replay buffer."""
-        metadata = snapshot.facts
+        metadata = snapshot.metadata
         own = self.checkpoint(0, "")
         for part, network in (("network.", self._network), ("average.", self.average)):
-            restored(replace(own, tensors=snapshot.part(part)), self._settings, network)
+            restore_network(replace(own, tensors=snapshot.tensors_with_prefix(part)), self._settings, network)
         if metadata["optimizer"] == self._settings.learner.optimizer:
-            self._optimizer.load_state(snapshot.part("optimizer."))
+            self._optimizer.load_state(snapshot.tensors_with_prefix("optimizer."))
         for name in _COUNTERS:
             setattr(self, name, metadata[name])
         self._cold_primitives, self._rng.bit_generator.state = set(map(Primitive, metadata["cold"])), metadata["rng"]
         self._recent_successes.extend(metadata["recent"])
-        self.memory.restore(snapshot.part("memory."), metadata, log)
+        self.target_builder.restore(snapshot.tensors_with_prefix("memory."), metadata, log)
 
     def _new_optimizer(self) -> Optimizer:
         return Optimizer(self._torch_optimizer(), self._network.parameters())
@@ -187,8 +189,8 @@ class QLearner:
     def _losses(self, examples: list[Experience]) -> Iterator[torch.Tensor]:
         """Yield the mean loss in parts that fit the network's memory, and record each example's TD error."""
         learner, network, device = self._settings.learner, self._network, self._network.device
-        for start in range(0, len(examples), network.largest_batch):
-            part = examples[start : start + network.largest_batch]
+        for start in range(0, len(examples), network.max_batch_size):
+            part = examples[start : start + network.max_batch_size]
             states, actions = [item.before.encoding for item in part], [item.index for item in part]
             labels = torch.tensor([(item.succeeded, item.target(learner)) for item in part], device=device)
             with torch.autocast(device.type, torch.bfloat16, learner.mixed_precision):  # It needs no loss scaling.

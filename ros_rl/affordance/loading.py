@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
-from ros_rl.affordance.networks import untrained
+from ros_rl.affordance.networks import create_network
 from ros_rl.affordance.policy import AffordancePolicy, q_function_of
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import TASKS
-from ros_rl.core.plugins import plugin
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
@@ -31,12 +31,12 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
         return AffordancePolicy(settings, heuristic_values)
-    if IMITATION_FORMAT.holds(path := Path(settings.run.policy).expanduser()):
-        imitation: AffordancePolicy = plugin("imitation policy")(settings, path)
+    if IMITATION_FORMAT.matches(path := Path(settings.run.policy).expanduser()):
+        imitation: AffordancePolicy = load_plugin("imitation policy")(settings, path)
         return imitation
     checkpoint = _named_checkpoint(settings)
     if checkpoint is None:
-        return AffordancePolicy(settings, q_function_of(untrained(settings)))
+        return AffordancePolicy(settings, q_function_of(create_network(settings)))
     return AffordancePolicy.from_checkpoint(settings, checkpoint)
 
 
@@ -76,7 +76,7 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
     path = resolve_model(
         "bundled" if bundled else name, _BUNDLED_FOLDER / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
     )
-    if IMITATION_FORMAT.holds(path):
+    if IMITATION_FORMAT.matches(path):
         raise RosRlError(
             f"'{name}' is an imitation policy, and has no weights of its own. Evaluate it, or train with --demos."
         )

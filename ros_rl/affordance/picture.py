@@ -9,7 +9,7 @@ from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, index_of
 from ros_rl.affordance.policy import Decision
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.perception.pictures import captioned, draw_action, to_view, top_view
+from ros_rl.perception.pictures import draw_action, resize_to_view, top_view, with_caption
 
 
 def value_picture(decision: Decision, masked: bool = True, rotations: bool = False) -> Array:
@@ -28,12 +28,14 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
 
     def panel(primitive: int, layer: Array, title: str, chosen: bool) -> Array:
         levels = (np.clip(layer / brightest, 0, 1) * 255).astype(np.uint8)
-        heat = to_view(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB), workspace)
-        allowed = to_view(masks[primitive].astype(np.uint8), workspace)[..., None]
+        heat = resize_to_view(
+            cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB), workspace
+        )
+        allowed = resize_to_view(masks[primitive].astype(np.uint8), workspace)[..., None]
         view = np.where(allowed, cv2.addWeighted(heat, 0.7, scene, 0.3, 0), dimmed)
         if action and chosen:
             draw_action(view, action, workspace)
-        return captioned(view, f"{title}: up to {layer.max():.2f}")
+        return with_caption(view, f"{title}: up to {layer.max():.2f}")
 
     taken = index_of(action, workspace) if action else None
     if not (rotations and taken):

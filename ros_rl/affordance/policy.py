@@ -7,9 +7,9 @@ import numpy as np
 
 from ros_rl.affordance import priors
 from ros_rl.affordance.baselines import heuristic_values
-from ros_rl.affordance.grid import HISTORY, Grid, Index, action_at
-from ros_rl.affordance.networks import ValueNetwork, restored
-from ros_rl.affordance.sampling import annealed, draw
+from ros_rl.affordance.grid import HISTORY, ActionIndex, Grid, action_at
+from ros_rl.affordance.networks import ValueNetwork, restore_network
+from ros_rl.affordance.sampling import annealed, sample_action
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -59,7 +59,7 @@ class AffordancePolicy:
         self._total_actions = 0
         # Both are keyed by the step, so that a request that is sent twice counts once.
         self._recent_heightmaps: dict[int, Heightmap] = {}
-        self._recent_choices: dict[int, tuple[Index, Heightmap]] = {}
+        self._recent_choices: dict[int, tuple[ActionIndex, Heightmap]] = {}
 
     @classmethod
     def from_checkpoint(cls, settings: Settings, checkpoint: Checkpoint) -> "AffordancePolicy":
@@ -71,14 +71,14 @@ class AffordancePolicy:
     def load(self, checkpoint: Checkpoint) -> None:
         """Load new weights. If they do not fit, raise RosRlError and keep the old ones."""
         checkpoint.check_fits(self._settings.task.name, self._settings.workspace.resolution_m)
-        self._network = restored(checkpoint, self._settings, self._network)
+        self._network = restore_network(checkpoint, self._settings, self._network)
         self._q_function = q_function_of(self._network)
         self._total_actions = checkpoint.total_actions
 
     @property
     def network_name(self) -> str:
         """The network's architecture, or an empty string unless a checkpoint was loaded."""
-        return self._network.design.name if self._network else ""
+        return self._network.config.name if self._network else ""
 
     def reseed(self, sequence: int) -> None:
         """Make the next random draws depend on the run's seed and this action number alone."""
@@ -88,20 +88,20 @@ class AffordancePolicy:
         """Return the next action, or None if the contact masks allow none."""
         return self.decide(observation, explore).action
 
-    def decide(self, observation: Observation, explore: bool = False, within: Array | None = None) -> Decision:
+    def decide(self, observation: Observation, explore: bool = False, action_mask: Array | None = None) -> Decision:
         """Choose the next action, and return it with what is needed to draw its Q-maps.
 
         Args:
             observation: The heightmap, the gripper's state and the trial's counters.
             explore: Whether to apply the exploration rule, as training does.
-            within: (primitives, rows, columns), from 0 to 1. It multiplies the scores, and 0 forbids an action.
+            action_mask: (primitives, rows, columns), from 0 to 1. It multiplies the scores, and 0 forbids an action.
         """
         learner, grid = self._settings.learner, self._grid(observation)
         step, failures = observation.step, observation.failures
         q_function = heuristic_values if 0 < learner.rescue_after <= failures else self._q_function
         allowed = grid.allowed(observation.holding)
-        if within is not None:
-            allowed = allowed & (within > 0)
+        if action_mask is not None:
+            allowed = allowed & (action_mask > 0)
         q_values = q_function(grid, allowed)
         first_failure = step - min(failures, _MAX_REMEMBERED_FAILURES)
         self._recent_choices = {at: each for at, each in self._recent_choices.items() if first_failure <= at < step}
@@ -116,12 +116,12 @@ class AffordancePolicy:
             scores = priors.smooth_q_values(q_values[primitive], mask, priors.smoothing_sigma_px(learner, grid.pixel_m))
             if priors.weights_edges(primitive, self._task):
                 scores = scores * priors.edge_distance_weight(grid.height_m, grid.pixel_m)[mask]
-            if within is not None:
-                scores = scores * within[primitive][mask]
+            if action_mask is not None:
+                scores = scores * action_mask[primitive][mask]
             if retry_temperature := priors.retry_temperature(failures, learner):
                 scores, added_temperature = priors.relative_log_scores(scores, retry_temperature)
-            if sample := draw(scores, mask, temperature + added_temperature, self._rng):
-                candidates.append(Index(primitive, *sample))
+            if sample := sample_action(scores, mask, temperature + added_temperature, self._rng):
+                candidates.append(ActionIndex(primitive, *sample))
         if not candidates:
             return Decision(None, grid, q_function)
         candidates.sort(key=lambda index: (q_values[index], self._rng.random()))
@@ -129,7 +129,7 @@ class AffordancePolicy:
         self._recent_choices[step] = index, grid.heightmap
         return Decision(action_at(index, grid.heightmap, float(q_values[index])), grid, q_function)
 
-    def in_hindsight(self, observation: Observation, action: Action) -> Decision:
+    def decision_for(self, observation: Observation, action: Action) -> Decision:
         """Return the decision for an action that was chosen elsewhere, such as a logged one, to draw its Q-maps."""
         return Decision(action, self._grid(observation), self._q_function)
 
@@ -158,7 +158,7 @@ class AffordancePolicy:
         tried = [index for index, before in self._recent_choices.values() if not scene_changed(before, heightmap)]
         return priors.discount_repeats(q_values, tried, grid.pixel_m)
 
-    def _exploration(self) -> tuple[float, Callable[[list[Index]], Index] | None]:
+    def _exploration(self) -> tuple[float, Callable[[list[ActionIndex]], ActionIndex] | None]:
         """Return the temperature for each primitive's pixel, and how to select among the primitives' candidates.
 
         The candidates are sorted worst first. None selects the best.

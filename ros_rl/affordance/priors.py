@@ -25,7 +25,7 @@ import numpy as np
 
 from ros_rl.core.actions import PREHENSILE, Primitive, Reading
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.learning_settings import LearnerSettings
 from ros_rl.core.settings import Settings
 from ros_rl.execution.clearance import PALM_MARGIN_M, collision_map_of
@@ -76,9 +76,9 @@ def contact_masks(height_m: Array, pixel_m: float, task: Task) -> Array:
 
     # Opening drops slivers, such as what is left of a wall after the background is subtracted.
     solid_m = cv2.morphologyEx(height_m, cv2.MORPH_OPEN, square(_SLIVER_RADIUS_M))
-    if not (solid_m > OCCUPIED_M).any():  # But a wedge that slopes away from the camera shows only its ridge.
+    if not (solid_m > MIN_OBJECT_HEIGHT_M).any():  # But a wedge that slopes away from the camera shows only its ridge.
         solid_m = height_m
-    on_object = solid_m > OCCUPIED_M
+    on_object = solid_m > MIN_OBJECT_HEIGHT_M
     nearby_m = cv2.dilate(solid_m * on_object, square(_PUSH_REACH_M))
     beside_object = nearby_m > cv2.dilate(height_m, square(_PUSH_FINGERS_RADIUS_M)) + _PUSH_MIN_RISE_M
     from_object_m = cv2.distanceTransform((~on_object).astype(np.uint8), cv2.DIST_L2, 5) * pixel_m

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros_rl.affordance.grid import ROTATIONS, Index
+from ros_rl.affordance.grid import ROTATIONS, ActionIndex
 from ros_rl.affordance.networks import Encoding
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
@@ -33,7 +33,7 @@ class State:
     allowed_bits: Array
     value: float = 0.0
     grasp_value: float = 0.0
-    forbidden: Index | None = None
+    forbidden: ActionIndex | None = None
     evaluated: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Experience:
     """
 
     before: State
-    index: Index
+    index: ActionIndex
     reward: float
     succeeded: bool
     after: State | None
@@ -119,7 +119,9 @@ class ReplayBuffer:
         for at in rng.integers(len(demonstrated), size=count // 2) if demonstrated else []:
             state, primitive = demonstrated[at].before, demonstrated[at].index.primitive
             if len(pixels := np.flatnonzero(state.allowed[primitive])):
-                other = Index(primitive, int(rng.integers(ROTATIONS)), *divmod(int(rng.choice(pixels)), state.shape[2]))
+                other = ActionIndex(
+                    primitive, int(rng.integers(ROTATIONS)), *divmod(int(rng.choice(pixels)), state.shape[2])
+                )
                 examples += [demonstrated[at], Experience(state, other, 0.0, False, None)]
         return examples
 

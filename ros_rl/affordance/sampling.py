@@ -6,7 +6,9 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.learning_settings import LearnerSettings
 
 
-def draw(scores: Array, mask: Array, temperature: float, rng: np.random.Generator) -> tuple[int, int, int] | None:
+def sample_action(
+    scores: Array, mask: Array, temperature: float, rng: np.random.Generator
+) -> tuple[int, int, int] | None:
     """Sample an action of one primitive from the Boltzmann distribution over its scores.
 
     Args:

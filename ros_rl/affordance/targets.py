@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.affordance.grid import HISTORY, Grid, Index, index_of
+from ros_rl.affordance.grid import HISTORY, ActionIndex, Grid, index_of
 from ros_rl.affordance.networks import ValueNetwork
 from ros_rl.affordance.priors import smooth_q_values, smoothing_sigma_px
 from ros_rl.affordance.replay_buffer import Experience, ReplayBuffer, State
@@ -19,7 +19,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Result, Score, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
-from ros_rl.tasks.rewards import removes_situations, trial_targets
+from ros_rl.tasks.rewards import trial_targets, uses_situation_removal
 
 # For SPOT-Q, a pass also evaluates this fraction of the forbidden pixels. A network may skip the rest.
 _PROBE_FRACTION = 0.002
@@ -73,7 +73,7 @@ class TargetBuilder:
         self._evict()
         return experience
 
-    def whole_episode(self, transitions: Iterable[Transition], first: bool) -> Iterator[tuple[int, Transition]]:
+    def first_episode(self, transitions: Iterable[Transition], first: bool) -> Iterator[tuple[int, Transition]]:
         """Yield the first episode that begins among these transitions, each with its position among them.
 
         This changes no state, so a loader thread may call it. `first` says that they start at the log's beginning.
@@ -96,7 +96,7 @@ class TargetBuilder:
                 cell, taken, taken_at = transition.cell, taken + 1, at
                 yield at, transition
 
-    def recall(self, transitions: Iterable[tuple[int, Transition]]) -> None:
+    def reload_episode(self, transitions: Iterable[tuple[int, Transition]]) -> None:
         """Load an old episode, given as (cursor, transition), back into the buffer, and evict the oldest for it."""
         episode = _Episode()
         open_episode = self._episodes[-1] if self._episodes and self._episodes[-1].last else None
@@ -145,7 +145,7 @@ class TargetBuilder:
                 ):
                     if state and not math.isnan(value):
                         state.value, state.grasp_value, state.evaluated = value, grasp_value, True
-                        state.forbidden = Index(*map(int, at)) if at[0] >= 0 else None
+                        state.forbidden = ActionIndex(*map(int, at)) if at[0] >= 0 else None
                 self._evaluate_new(experience)  # A correction may have added a next state since.
                 self.replay.add(experience)
             if still_open and episode.last:
@@ -162,7 +162,7 @@ class TargetBuilder:
             self._evaluate(state)
 
     def _ends_episode(self, score: Score) -> bool:
-        return score.finished or (score.setback and removes_situations(self._settings.task))
+        return score.finished or (score.setback and uses_situation_removal(self._settings.task))
 
     def _is_complete(self, episode: _Episode) -> bool:
         return len(episode.experiences) >= self._max_episode_length or bool(
@@ -227,7 +227,7 @@ class TargetBuilder:
             layers, mask = q_values[primitive], allowed[primitive]
             scores = smooth_q_values(layers, mask, smoothing_sigma_px(self._settings.learner, state.encoding.pixel_m))
             primitive_values[primitive] = layers[:, mask].flat[scores.argmax()]
-            unmasked_best.append(Index(primitive, *map(int, np.unravel_index(layers.argmax(), layers.shape))))
+            unmasked_best.append(ActionIndex(primitive, *map(int, np.unravel_index(layers.argmax(), layers.shape))))
         state.value = float(primitive_values.max())
         state.grasp_value = float(primitive_values[Primitive.GRASP])
         state.evaluated = True

@@ -5,12 +5,15 @@ from typing import Any
 
 from ros_rl.core.frames import Frame
 from ros_rl.core.settings import Settings
+from ros_rl.learning.seeds import split_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 
 TEST_SEED = 1000  # Of the reported figures. Nothing may be fitted, selected or stopped on it.
-TEST_ENV_SEED = 2 * TEST_SEED + 1  # For code that takes a raw scene seed: those of evaluation are odd.
+TEST_ENV_SEED = split_seed(
+    TEST_SEED, training=False
+)  # For code that takes a raw scene seed: those of evaluation are odd.
 VALIDATION_SEED = 3000  # For choosing thresholds and stopping points.
 TEST_TRIALS = 100
 BASELINE_FRACTION = 0.3  # A baseline that enters no check gets this fraction of the trials.

@@ -38,20 +38,20 @@ def measure_device(on_progress: ProgressCallback) -> Report:
     has_gpu = torch.cuda.is_available()
     checks, times_ms = [], {}
     for batch_size in _BATCH_SIZES:
-        reference, times_ms[f"cpu, batch {batch_size}"] = learned(transitions, "cpu", False, batch_size)
+        reference, times_ms[f"cpu, batch {batch_size}"] = learn_on_device(transitions, "cpu", False, batch_size)
         for device, mixed_precision in [("cuda", False), ("cuda", True)] if has_gpu else [("cpu", True)]:
             variant = f"{device} in mixed precision" if mixed_precision else device
             name = f"{variant}, batch {batch_size}"
-            change, times_ms[name] = learned(transitions, device, mixed_precision, batch_size)
+            change, times_ms[name] = learn_on_device(transitions, device, mixed_precision, batch_size)
             tolerance = _MIXED_PRECISION_TOLERANCE if mixed_precision else _TOLERANCE
-            error = apart(change, reference)
+            error = relative_error(change, reference)
             checks.append(at_most(f"{name}: how far its values are from the CPU's", error, tolerance))
             on_progress(f"{name}: {times_ms[name]} ms for an action")
     details = {"gpu": torch.cuda.get_device_name() if has_gpu else None, "action_ms": times_ms}
     return {"checks": checks, "details": details}
 
 
-def learned(
+def learn_on_device(
     transitions: Sequence[Transition], device: str, mixed_precision: bool, batch_size: int
 ) -> tuple[Array, float]:
     """Learn from scratch. Return the change in the first heightmap's Q-values, and the median ms for an action."""
@@ -70,6 +70,6 @@ def learned(
     return after - before, round(float(np.median(times_s)) * 1000, 1)
 
 
-def apart(values: Array, reference: Array) -> float:
+def relative_error(values: Array, reference: Array) -> float:
     """Return the L2 distance between two arrays, over the reference's norm."""
     return float(np.linalg.norm(values - reference) / np.linalg.norm(reference))

@@ -25,19 +25,19 @@ from ros_rl.core.files import write_atomically
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.data_collection import ball_clips, primitive_chains
+from ros_rl.foresight.data_collection import ball_clips, primitive_episodes
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
 from ros_rl.foresight.dynamics.primitives import FRAME
-from ros_rl.foresight.dynamics.training import CLIPS, generated_clips, train_predictor
+from ros_rl.foresight.dynamics.training import PRETRAINING_CLIPS, generated_clips, train_predictor
 from ros_rl.foresight.files import BUNDLED
-from ros_rl.foresight.height_frames import CELL_M
+from ros_rl.foresight.height_frames import FRAME_PIXEL_M
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
 from ros_rl.skills.context import SkillContext
-from ros_rl.skills.intercept import Foresee, intercept
-from ros_rl.skills.trials import judge, set_scene
-from ros_rl.training.loop import scene_seed
+from ros_rl.skills.intercept import ForecastFunction, intercept
+from ros_rl.skills.trials import check_trial_success, set_scene
 
 _HORIZON_FRAMES = 3
 _CONTEXT_FRAMES = 3  # A forecaster has seen this many before its first prediction that counts.
@@ -68,7 +68,7 @@ def measure_dynamics(
         convlstm = Predictor.load(folder / "moving-convlstm.safetensors")
         test_settings = Settings().updated({"run.seed": TEST_SEED, "run.mode": "eval"})
         test_clips = list(ball_clips(test_settings, range(2 * baseline_trials)))
-        forecasters: dict[str, Callable[[], Foresee]] = {
+        forecasters: dict[str, Callable[[], ForecastFunction]] = {
             "ours": partial(Forecaster, moving),
             "ConvLSTM": partial(Forecaster, convlstm),
             "the prior alone": partial(Forecaster, prior),
@@ -79,10 +79,10 @@ def measure_dynamics(
         on_progress(str(errors))
         few_shot = _few_shot_errors(prior, test_clips, scale, on_progress)
         caught = {
-            "ours": catches(lambda _: Forecaster(moving), trials),
-            "constant velocity": catches(lambda _: constant_velocity(), trials),
-            "current frame": catches(lambda _: last_frame, baseline_trials),
-            "true future": catches(true_future, baseline_trials),
+            "ours": catch_rate(lambda _: Forecaster(moving), trials),
+            "constant velocity": catch_rate(lambda _: constant_velocity(), trials),
+            "current frame": catch_rate(lambda _: last_frame, baseline_trials),
+            "true future": catch_rate(true_future, baseline_trials),
         }
         on_progress(str(caught))
         alarms = measure_surprise({"dynamics.primitives": str(folder / "primitives.safetensors")}, trials)
@@ -105,7 +105,9 @@ def measure_dynamics(
     return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def predictions(make_forecaster: Callable[[], Foresee], clips: Iterable[EpisodeData]) -> Iterable[tuple[Any, Any]]:
+def prediction_pairs(
+    make_forecaster: Callable[[], ForecastFunction], clips: Iterable[EpisodeData]
+) -> Iterable[tuple[Any, Any]]:
     """Yield each frame as it was predicted three steps earlier, and as it was. Each clip has its own forecaster."""
     for clip in clips:
         frames = clip[FRAME] / np.float32(255 if clip[FRAME].dtype == np.uint8 else 1)
@@ -122,14 +124,14 @@ def squared_error(pairs: Iterable[tuple[Any, Any]]) -> float:
     return float(np.mean([np.nanmean(np.square(predicted - actual)) for predicted, actual in pairs]))
 
 
-def catches(make_forecaster: Callable[[World], Foresee], trials: int, seed: int = TEST_SEED) -> float:
+def catch_rate(make_forecaster: Callable[[World], ForecastFunction], trials: int, seed: int = TEST_SEED) -> float:
     """Return the fraction of trials in which the intercept skill, with that forecaster, grips and lifts the ball."""
     world = World(Settings())
     context = SkillContext(simulated_cell(world), world.settings)
     caught = 0
     for trial in range(trials):
         set_scene(context, tasks.INTERCEPT, scene_seed("eval", seed, trial))
-        caught += judge(context, tasks.INTERCEPT, intercept(context, make_forecaster(world)))
+        caught += check_trial_success(context, tasks.INTERCEPT, intercept(context, make_forecaster(world)))
     return caught / trials
 
 
@@ -146,9 +148,9 @@ def fit_predictor(
     return train_predictor(settings, episodes, pretrained, on_progress=on_progress)[0]
 
 
-def _ball_errors(make_forecaster: Callable[[], Foresee], clips: Sequence[EpisodeData]) -> dict[str, float]:
+def _ball_errors(make_forecaster: Callable[[], ForecastFunction], clips: Sequence[EpisodeData]) -> dict[str, float]:
     """Return the squared error, the fraction of balls with no prediction nearby, and the others' position error."""
-    pairs = list(predictions(make_forecaster, clips))
+    pairs = list(prediction_pairs(make_forecaster, clips))
     distances_px = np.concatenate(
         [
             np.linalg.norm(find_objects(actual)[1][:, None] - find_objects(predicted)[1], axis=2).min(1, initial=99)
@@ -158,7 +160,7 @@ def _ball_errors(make_forecaster: Callable[[], Foresee], clips: Sequence[Episode
     found_px = distances_px[distances_px < _LOST_DISTANCE_PX]
     errors = {"squared": squared_error(pairs), "lost": round(1 - len(found_px) / len(distances_px), 3)}
     if len(found_px):
-        errors["centre_cm"] = round(100 * CELL_M * float(found_px.mean()), 2)
+        errors["centre_cm"] = round(100 * FRAME_PIXEL_M * float(found_px.mean()), 2)
     return errors
 
 
@@ -172,7 +174,9 @@ def _few_shot_errors(
         name: fit_predictor(clips, pretrained, overrides, scale, on_progress)
         for name, pretrained in (("pretrained", prior), ("scratch", None))
     }
-    return {name: squared_error(predictions(partial(Forecaster, model), test_clips)) for name, model in models.items()}
+    return {
+        name: squared_error(prediction_pairs(partial(Forecaster, model), test_clips)) for name, model in models.items()
+    }
 
 
 def _retrain(folder: Path, scale: float, on_progress: ProgressCallback) -> Path:
@@ -181,10 +185,12 @@ def _retrain(folder: Path, scale: float, on_progress: ProgressCallback) -> Path:
     models = {}
     for memory, suffix in (("spatial", ""), ("convlstm", "-convlstm")):
         architecture = {"dynamics.memory": memory}
-        prior = fit_predictor(generated_clips(0, math.ceil(scale * CLIPS)), None, architecture, scale, on_progress)
+        prior = fit_predictor(
+            generated_clips(0, math.ceil(scale * PRETRAINING_CLIPS)), None, architecture, scale, on_progress
+        )
         models[f"prior{suffix}"] = prior
         models[f"moving{suffix}"] = fit_predictor(balls, prior, architecture | _FINE_TUNING, scale, on_progress)
-    episodes = primitive_chains(Settings(), range(math.ceil(scale * _PRIMITIVE_EPISODES)))
+    episodes = primitive_episodes(Settings(), range(math.ceil(scale * _PRIMITIVE_EPISODES)))
     models["primitives"] = fit_predictor(episodes, None, _PRIMITIVE_TRAINING, scale, on_progress)
     for name, model in models.items():
         write_atomically(folder / f"{name}.safetensors", model.to_bytes("ros-rl bench dynamics --retrain"))

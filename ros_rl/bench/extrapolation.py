@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.foresight.height_frames import FRAME_S, blob, to_image
+from ros_rl.foresight.height_frames import FRAME_S, gaussian_blob, to_image_coordinates
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.world import World
-from ros_rl.skills.intercept import Foresee
+from ros_rl.skills.intercept import ForecastFunction
 
 _MIN_OBJECT_HEIGHT = 0.25  # In a frame's units.
 _MAX_TRAVEL_PX = 3.5  # From one frame to the next. Anything farther is taken for another object.
@@ -24,7 +24,7 @@ def last_frame(frame: Array, steps: int) -> Array:
     return np.array([np.nan_to_num(frame)] * steps)
 
 
-def constant_velocity() -> Foresee:
+def constant_velocity() -> ForecastFunction:
     """Return a forecaster that moves each object on at its mean velocity over the last two frames."""
     earlier_centres_px: list[Array] = []  # Newest first.
 
@@ -49,7 +49,7 @@ def constant_velocity() -> Foresee:
     return forecast
 
 
-def true_future(world: World) -> Foresee:
+def true_future(world: World) -> ForecastFunction:
     """Return an oracle forecaster, which runs a copy of the physics ahead."""
 
     def forecast(frame: Array, steps: int) -> Array:
@@ -57,7 +57,9 @@ def true_future(world: World) -> Foresee:
         for _ in range(steps):
             mujoco.mj_step(world.model, data, round(FRAME_S / STEP_S))
             ball_xy_m = data.qpos[-7:-5]
-            frames.append(blob(to_image(ball_xy_m, world.settings.workspace), frame.shape[1:])[None])
+            frames.append(
+                gaussian_blob(to_image_coordinates(ball_xy_m, world.settings.workspace), frame.shape[1:])[None]
+            )
         return np.array(frames)
 
     return forecast

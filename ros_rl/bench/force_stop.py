@@ -14,7 +14,7 @@ from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import GraphAddress, run_tool
 
 _DURATION_S = 130.0
 _WHOLE_ACTIONS_S = 30.0  # The CPU load is measured over these. Later actions are cut short, for more stops.
@@ -40,7 +40,7 @@ def measure_force_stop(on_progress: ProgressCallback) -> Report:
         launched_graph(Path(name), "mode:=eval", "autostart:=false", parameters=_PARAMETERS) as graph,
     ):
         on_progress(f"timing force stops for {_DURATION_S:g} s")
-        return run_tool("force_stop", Settings(), Address(True, graph.domain), lambda node: _prepare(node, graph))
+        return run_tool("force_stop", Settings(), GraphAddress(True, graph.domain), lambda node: _prepare(node, graph))
 
 
 def _prepare(node: Any, graph: LiveGraph) -> Callable[[], Report]:

@@ -20,15 +20,15 @@ from ros_rl.bench.common import (
 from ros_rl.bench.skills import evaluate_skill_task, train_tuned_agent
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
 from ros_rl.skills.context import SkillContext
-from ros_rl.skills.explorer import Search
+from ros_rl.skills.explorer import SearchMdp
 from ros_rl.skills.loading import load_actor
-from ros_rl.skills.planner import BUNDLED
-from ros_rl.skills.trials import judge, set_scene
-from ros_rl.training.loop import scene_seed
+from ros_rl.skills.skill_graph import BUNDLED
+from ros_rl.skills.trials import check_trial_success, set_scene
 
 PUSH_ENV = "ros_rl/PushToGoal-v0"
 _TARGET_SUCCESS_RATES = {"dqn": 0.9, "ppo": 0.8}
@@ -100,12 +100,12 @@ def _evaluate_search(overrides: Overrides, trials: int) -> dict[str, float]:
     """Return the success rate and the mean number of moves. A failed search counts as the most that it may make."""
     settings = Settings().updated({"sim.wrist_down": True, **overrides})
     rng = np.random.default_rng(TEST_SEED)
-    context, search = SkillContext(simulated_cell(World(settings)), settings), Search(settings)
+    context, search = SkillContext(simulated_cell(World(settings)), settings), SearchMdp(settings)
     make_actor = load_actor(search, "explorer", {"raster": search.raster, "random": lambda: search.random_walk(rng)})
     successes = total_moves = 0
     for trial in range(trials):
         goal_m = set_scene(context, tasks.SEARCH, scene_seed("eval", TEST_SEED, trial))
-        success = judge(context, tasks.SEARCH, search.solve(context, goal_m, make_actor()))
+        success = check_trial_success(context, tasks.SEARCH, search.solve(context, goal_m, make_actor()))
         successes += success
-        total_moves += search.moves if success else search.limit
+        total_moves += search.moves if success else search.max_steps
     return {"completion": successes / trials, "moves": total_moves / trials}

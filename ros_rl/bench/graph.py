@@ -16,7 +16,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Frame
 from ros_rl.core.protocols import Camera, ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import GraphAddress, run_tool
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.store.run import POLICY
@@ -90,9 +90,9 @@ def _in_process_latencies_ms(folder: Path) -> Array:
 
 def _graph_latencies_ms(scratch: Path, mode: str, actions: int) -> Array:
     def prepare(node: Any) -> Callable[[], list[float]]:
-        from ros_rl.nodes.tools.stopwatch import Stopwatch
+        from ros_rl.nodes.tools.latency_probe import LatencyProbe
 
-        stopwatch = Stopwatch(node)
+        stopwatch = LatencyProbe(node)
 
         def job() -> list[float]:
             deadline = time.monotonic() + _TIMEOUT_S
@@ -104,7 +104,7 @@ def _graph_latencies_ms(scratch: Path, mode: str, actions: int) -> Array:
         return job
 
     with launched_graph(scratch, f"mode:={mode}", "real_time:=false") as graph:
-        latencies_s = run_tool("stopwatch", Settings(), Address(True, graph.domain), prepare)
+        latencies_s = run_tool("stopwatch", Settings(), GraphAddress(True, graph.domain), prepare)
     return np.multiply(latencies_s[_WARM_UP_ACTIONS:], 1000)
 
 

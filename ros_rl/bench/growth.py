@@ -22,8 +22,8 @@ from ros_rl.core.settings import Settings
 from ros_rl.perception.projection import project
 from ros_rl.store.bags.entries import export_bag
 from ros_rl.store.run import Run
-from ros_rl.store.sources import opened_sources
-from ros_rl.training.disk_replay import stream
+from ros_rl.store.sources import open_sources
+from ros_rl.training.disk_replay import read_transitions
 
 _SIZE_FACTOR = 10
 _SMALL_RUN_ACTIONS = 200
@@ -67,16 +67,16 @@ def measure_growth(on_progress: ProgressCallback) -> Report:
 def _learning_cost(run: Run, capacity: int) -> _Cost:
     """Return the time to learn from one action, and the memory of a full replay buffer of that capacity."""
     learner = QLearner(Settings().updated({"learner.replay_capacity": capacity}), run.latest_checkpoint())
-    transitions = stream(run.transitions, 0, math.inf)
-    peak_mb = _peak_mb(lambda: [learner.memory.add(next(transitions)) for _ in range(capacity)])
+    transitions = read_transitions(run.transitions, 0, math.inf)
+    peak_mb = _peak_mb(lambda: [learner.target_builder.add(next(transitions)) for _ in range(capacity)])
     times_s = [_time_s(partial(learner.learn, transition)) for transition in transitions]
     return _Cost(float(np.median(times_s)), peak_mb)
 
 
 def _bag_reading_cost(bag: Path) -> _Cost:
     def read() -> int:
-        with opened_sources([bag], Settings(), lambda message: None) as (source,):
-            return sum(1 for _ in source.lessons())
+        with open_sources([bag], Settings(), lambda message: None) as (source,):
+            return sum(1 for _ in source.records())
 
     return _Cost(float(np.median([_time_s(read) for _ in range(_TIMED_BAG_READS)])), _peak_mb(read))
 

@@ -12,8 +12,8 @@ from ros_rl.core.agent_settings import ALGORITHMS
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.learning.agent import Actor
-from ros_rl.learning.rollouts import play
-from ros_rl.training.agents import make_env, make_learner, tuned
+from ros_rl.learning.rollouts import run_episodes
+from ros_rl.training.agents import make_env, make_learner, tuned_defaults
 
 _TARGET_RETURNS = {"CartPole-v1": 475.0, "Acrobot-v1": -90.0}
 _VALIDATION_INTERVAL = 2048  # In steps.
@@ -56,7 +56,7 @@ class _EarlyStopping:
         }
 
     def _mean_return(self, make_actor: Callable[[], Actor], episodes: int, seed: int) -> float:
-        return float(np.mean([episode.reward for episode in play(self._env, make_actor, episodes, seed)]))
+        return float(np.mean([episode.reward for episode in run_episodes(self._env, make_actor, episodes, seed)]))
 
 
 def measure_gym(on_progress: ProgressCallback) -> Report:
@@ -69,7 +69,7 @@ def measure_gym(on_progress: ProgressCallback) -> Report:
     for env, target in _TARGET_RETURNS.items():
         for algorithm in ALGORITHMS:
             name = f"{env}, {algorithm}"
-            settings = Settings().updated(tuned(env, algorithm))
+            settings = Settings().updated(tuned_defaults(env, algorithm))
             results = {"ours": _train_ours(settings)}
             results["Stable-Baselines3"] = _train_sb3(settings, *zoo_learner(env, algorithm, settings.run.seed))
             if algorithm == "dqn":

@@ -57,12 +57,12 @@ def measure_hazards(on_progress: ProgressCallback) -> Report:
     """Run 500 hazard scenes, spread evenly over the kinds of hazard and the arms."""
     results = []
     for number in range(_SCENES):
-        results.append(result := play_hazard(number, _FIRST_SEED + number))
+        results.append(result := run_hazard_trial(number, _FIRST_SEED + number))
         on_progress(f"{result.kind}, {result.robot}: {replace(result.trial, number=number)}")
     return summarize_hazards(results)
 
 
-def play_hazard(number: int, seed: int) -> HazardResult:
+def run_hazard_trial(number: int, seed: int) -> HazardResult:
     """Run one trial of the bundled `clear` policy. The number chooses the kind of hazard and the arm."""
     kind = list(HAZARDS)[number % len(HAZARDS)]
     robot = ROBOTS[number // len(HAZARDS) % len(ROBOTS)]
@@ -139,7 +139,7 @@ def _true_heightmap(world: World) -> Heightmap:
     workspace = world.settings.workspace
     height_m = np.zeros(workspace.shape, np.float32)
     for block in sorted([*world.blocks, *world.fixtures], key=lambda block: block.corners_m[:, 2].max()):
-        points_m = block.turn.apply(vertices_m(block.shape[0])) + block.position_m
+        points_m = block.rotation.apply(vertices_m(block.shape[0])) + block.position_m
         points_px = (points_m[:, :2] - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5
         outline_px = cv2.convexHull(np.rint(points_px).astype(np.int32))
         cv2.fillConvexPoly(height_m, outline_px, float(points_m[:, 2].max() - workspace.z_min_m))

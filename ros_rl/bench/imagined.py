@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ros_rl.bench.common import TEST_ENV_SEED, TEST_SEED, TEST_TRIALS, Overrides, Report, measurement
-from ros_rl.bench.dynamics import fit_predictor, predictions, squared_error
+from ros_rl.bench.dynamics import fit_predictor, prediction_pairs, squared_error
 from ros_rl.bench.extrapolation import last_frame
 from ros_rl.bench.skills import train_tuned_agent
 from ros_rl.core.protocols import ProgressCallback
@@ -17,7 +17,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
 from ros_rl.foresight.dynamics.primitives import FRAME
 from ros_rl.foresight.files import BUNDLED
-from ros_rl.learning.rollouts import play
+from ros_rl.learning.rollouts import run_episodes
 from ros_rl.training.agents import evaluate_agent, make_env
 
 _PONG = {"agent.env": "ALE/Pong-v5", "wrappers.side_px": 48, "wrappers.color": "grey", "agent.log_steps": True}
@@ -46,10 +46,10 @@ def _pong_errors(scale: float, on_progress: ProgressCallback) -> dict[str, float
     training_clips = _random_rollouts(math.ceil(scale * _TRAINING_FRAMES), 0)
     test_frames = _random_rollouts(1, TEST_ENV_SEED)[0][FRAME]
     test_clips = [{FRAME: test_frames[: math.ceil(scale * _TEST_FRAMES) + 10]}]
-    errors = {"last frame": squared_error(predictions(lambda: last_frame, test_clips))}
+    errors = {"last frame": squared_error(prediction_pairs(lambda: last_frame, test_clips))}
     for name, pretrained in (("pretrained", Predictor.load(BUNDLED / "prior.safetensors")), ("scratch", None)):
         model = fit_predictor(training_clips, pretrained, _PONG_TRAINING, scale, on_progress)
-        errors[name] = squared_error(predictions(partial(Forecaster, model), test_clips))
+        errors[name] = squared_error(prediction_pairs(partial(Forecaster, model), test_clips))
     return errors
 
 
@@ -72,5 +72,5 @@ def _ppo_returns(trials: int, scale: float, on_progress: ProgressCallback) -> di
 def _random_rollouts(min_steps: int, seed: int) -> list[EpisodeData]:
     env = make_env(Settings().updated(_PONG), True)
     env.action_space.seed(seed)
-    episodes = play(env, lambda: lambda _: env.action_space.sample(), 1, seed, least_steps=min_steps)
-    return [{FRAME: episode.track["seen"]} for episode in episodes]
+    episodes = run_episodes(env, lambda: lambda _: env.action_space.sample(), 1, seed, min_steps=min_steps)
+    return [{FRAME: episode.data["seen"]} for episode in episodes]

@@ -13,11 +13,11 @@ from ros_rl.bench.common import TEST_SEED, TEST_TRIALS, VALIDATION_SEED, Report,
 from ros_rl.bench.demonstrator import ScriptedDemonstrator
 from ros_rl.core.actions import Action, Observation
 from ros_rl.core.errors import CancelledError
-from ros_rl.core.learning_settings import BUILDING
+from ros_rl.core.learning_settings import BUILDING_TASKS
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Transition, Trial, Verdict
 from ros_rl.core.settings import Settings
-from ros_rl.imitation.examples import Examples
+from ros_rl.imitation.examples import EmbeddedDemonstrations
 from ros_rl.imitation.policy import ImitationPolicy
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
@@ -52,22 +52,24 @@ def measure_imitation(on_progress: ProgressCallback) -> Report:
     details: dict[str, Any] = {}
     latencies_s: list[float] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-imitation-") as scratch:
-        for task in BUILDING:
+        for task in BUILDING_TASKS:
             settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": TEST_SEED})
-            embedders = [checkpoint_named(f"bundled:{other}", settings) for other in BUILDING if other != task]
+            embedders = [checkpoint_named(f"bundled:{other}", settings) for other in BUILDING_TASKS if other != task]
             file = Path(scratch, "examples.safetensors")
-            file.write_bytes(Examples.of(demonstrated(task, 2), embedders, settings).to_bytes(""))
+            file.write_bytes(
+                EmbeddedDemonstrations.of(record_demonstrations(task, 2), embedders, settings).to_bytes("")
+            )
             details[task] = {"megabytes": round(file.stat().st_size / 1e6, 1)}
             for match, trials in (("cycle", TEST_TRIALS), ("l2", _BASELINE_TRIALS)):
                 variant = settings.updated({"imitation.match": match, "run.trials": trials})
-                policy, recorder = _TimedImitationPolicy(variant, Examples.read(file)), InMemoryRecorder()
+                policy, recorder = _TimedImitationPolicy(variant, EmbeddedDemonstrations.read(file)), InMemoryRecorder()
                 policy.latencies_s = latencies_s
                 TrialLoop(variant, simulated_cell(World(variant)), policy, recorder).run()
                 summary = summarize(variant.flat(), recorder.trials, recorder.steps)
                 details[task][match] = {"completion": summary.completion, "efficiency": round(summary.efficiency, 3)}
                 on_progress(f"by {match}, {summary}")
     checks = [
-        at_least("mean success rate", np.mean([details[task]["cycle"]["completion"] for task in BUILDING]), 0.6),
+        at_least("mean success rate", np.mean([details[task]["cycle"]["completion"] for task in BUILDING_TASKS]), 0.6),
         at_most("99th percentile of a decision, in ms", 1000 * np.percentile(latencies_s, 99), 200),
     ]
     return {"checks": checks, "details": details | {"median_ms": round(1000 * float(np.median(latencies_s)))}}
@@ -80,7 +82,7 @@ def measure_seeding(on_progress: ProgressCallback, seed: int = 0, trials: int = 
     then evaluated on the test scenes. The demonstrations' own actions count as actions of training.
     """
     with tempfile.TemporaryDirectory(prefix="ros_rl-seeding-") as scratch:
-        demonstrations = demonstrated("square", 5)
+        demonstrations = record_demonstrations("square", 5)
         with RunWriter(Settings().updated({"task.name": "square"}), "", Path(scratch, "demonstrations")) as run:
             for trial in demonstrations:
                 run.record_all(record for transition in trial for record in (transition.intent, transition.result))
@@ -101,7 +103,7 @@ def measure_seeding(on_progress: ProgressCallback, seed: int = 0, trials: int = 
     return {"checks": checks, "measurements": measurements, "details": {"with": seeded, "without": unseeded}}
 
 
-def demonstrated(task: str, count: int) -> list[list[Transition]]:
+def record_demonstrations(task: str, count: int) -> list[list[Transition]]:
     """Return the first `count` trials that the scripted demonstrator completes with no failed action."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-demonstrations-") as scratch:
         settings = Settings().updated({"task.name": task, "run.mode": "eval", "run.seed": _DEMONSTRATION_SEED})

@@ -15,24 +15,24 @@ from ros_rl.bench.common import TEST_ENV_SEED, TEST_SEED, TEST_TRIALS, Report, a
 from ros_rl.core.actions import Observation
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
-from ros_rl.core.heightmap import LabelledTable
+from ros_rl.core.heightmap import LabelledHeightmap
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.language import templates
 from ros_rl.language.examples import HELD_OUT_PAIRS
 from ros_rl.language.executor import InstructionExecutor
-from ros_rl.language.grounding import Grounder, Grounding, room_m
-from ros_rl.language.held_out_templates import NOT_COMMANDS, PATTERNS
+from ros_rl.language.grounding import Grounder, Grounding, clearance_map_m
+from ros_rl.language.held_out_templates import COMMAND_TEMPLATES, NON_COMMAND_TEMPLATES
 from ros_rl.language.masked_policy import MaskedPolicy
-from ros_rl.language.relations import NEXT_TO, ON, RELATIONS, features_about, holding_at
+from ros_rl.language.relations import NEXT_TO, ON, RELATIONS, relation_features, relation_labels
 from ros_rl.language.scenes import labelled_tables
-from ros_rl.language.segmentation import Segment, layers_of
-from ros_rl.language.templates import Description
+from ros_rl.language.segmentation import Segment, segmenter_input
+from ros_rl.language.templates import ObjectDescription
 from ros_rl.language.training import FROM_SCRATCH, train_from_scratch
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
-from ros_rl.training.loop import scene_seed
 
 _SCENES = 500
 _BASELINE_TRIALS = 30
@@ -57,13 +57,20 @@ def measure_language(on_progress: ProgressCallback, retrain: bool = False) -> Re
 
     With `retrain`, the model is trained first, in place of the bundled one.
     """
-    model = train_from_scratch(Settings(), FROM_SCRATCH, PATTERNS + NOT_COMMANDS, on_progress) if retrain else None
+    model = (
+        train_from_scratch(Settings(), FROM_SCRATCH, COMMAND_TEMPLATES + NON_COMMAND_TEMPLATES, on_progress)
+        if retrain
+        else None
+    )
     settings = Settings().updated({"run.mode": "eval", "run.seed": TEST_SEED, "sim.light_spread": 1})
     ours = Grounder(settings, model)
     baseline = Grounder(settings.updated({"language.model": "random"}), model)
     scenes = list(itertools.islice(labelled_tables(settings, TEST_ENV_SEED), _SCENES))
-    rates = understanding(ours, scenes, PATTERNS, NOT_COMMANDS)
-    details = {"ours": rates, "random block": understanding(baseline, scenes, PATTERNS, NOT_COMMANDS)["right"]}
+    rates = grounding_rates(ours, scenes, COMMAND_TEMPLATES, NON_COMMAND_TEMPLATES)
+    details = {
+        "ours": rates,
+        "random block": grounding_rates(baseline, scenes, COMMAND_TEMPLATES, NON_COMMAND_TEMPLATES)["right"],
+    }
     on_progress(str(details))
     checks = [
         at_least("right block and place", rates["right"], 0.95),
@@ -78,8 +85,8 @@ def measure_language(on_progress: ProgressCallback, retrain: bool = False) -> Re
     return {"checks": checks, "details": details}
 
 
-def understanding(
-    grounder: Grounder, scenes: Sequence[LabelledTable], patterns: Sequence[str], non_commands: Sequence[str]
+def grounding_rates(
+    grounder: Grounder, scenes: Sequence[LabelledHeightmap], patterns: Sequence[str], non_commands: Sequence[str]
 ) -> dict[str, Any]:
     """Ground valid and invalid commands in each scene, without moving the arm.
 
@@ -120,8 +127,10 @@ def understanding(
         if not unique:
             continue
         present = rng.choice(list(unique.values()))
-        candidates = [Description(color, shape) for color in COLORS for shape in ("", "", "", rng.choice(SHAPE_NAMES))]
-        invalid: dict[str, Sequence[Description | str]] = {
+        candidates = [
+            ObjectDescription(color, shape) for color in COLORS for shape in ("", "", "", rng.choice(SHAPE_NAMES))
+        ]
+        invalid: dict[str, Sequence[ObjectDescription | str]] = {
             "absent": [each for each in candidates if not any(map(each.fits, names))] + [*_UNKNOWN_OBJECTS],
             "ambiguous": [each for each in descriptions.values() if sum(map(each.fits, names)) > 1],
         }
@@ -149,10 +158,12 @@ def _build_in_order(
     successes = total_actions = 0
     for trial in range(trials):
         cell.reset(task.request(scene_seed("eval", settings.run.seed, trial), trial))
-        cubes = [Description(name) for block in world.blocks for name, rgb in COLORS.items() if rgb == block.rgb]
-        commands = [_sentence(PATTERNS, cube, relation, previous, rng) for previous, cube in itertools.pairwise(cubes)]
+        cubes = [ObjectDescription(name) for block in world.blocks for name, rgb in COLORS.items() if rgb == block.rgb]
+        commands = [
+            _sentence(COMMAND_TEMPLATES, cube, relation, previous, rng) for previous, cube in itertools.pairwise(cubes)
+        ]
         result = commander.follow(commands)
-        verdict, centres_m = cell.judge(), world.block_positions_m
+        verdict, centres_m = cell.ground_truth(), world.block_positions_m
         ordered = (np.diff(centres_m, axis=0) @ (centres_m[-1] - centres_m[0]) > 0).all()
         upright = relation != ON or centres_m[-1, 2] > centres_m[0, 2]
         success = bool(verdict and verdict.completed and ordered and upright and result.actions <= _MAX_ACTIONS)
@@ -164,7 +175,7 @@ def _build_in_order(
     return {"completion": successes / trials, "efficiency": round(efficiency, 3)}
 
 
-def _decision_p99_ms(settings: Settings, grounder: Grounder, scenes: Sequence[LabelledTable]) -> float:
+def _decision_p99_ms(settings: Settings, grounder: Grounder, scenes: Sequence[LabelledHeightmap]) -> float:
     """Return the 99th percentile of the time from a command and a heightmap to a grasp."""
     policy = MaskedPolicy(settings)
     times_s: list[float] = []
@@ -179,45 +190,49 @@ def _decision_p99_ms(settings: Settings, grounder: Grounder, scenes: Sequence[La
     return 1000 * float(np.percentile(times_s, 99))
 
 
-def _is_visible(scene: LabelledTable, block: int) -> bool:
+def _is_visible(scene: LabelledHeightmap, block: int) -> bool:
     """Return whether the camera sees over half of the block's top."""
-    top = scene.owners == block
+    top = scene.instance_ids == block
     return bool(np.isfinite(scene.heightmap.height_m)[top].sum() > top.sum() / 2)
 
 
-def _describe(name: tuple[str, str], rng: random.Random) -> Description:
+def _describe(name: tuple[str, str], rng: random.Random) -> ObjectDescription:
     color, shape = name
-    return Description(color, shape if rng.random() < 0.4 else "")
+    return ObjectDescription(color, shape if rng.random() < 0.4 else "")
 
 
-def _noun_phrase(description: Description | str, rng: random.Random) -> str:
-    return description if isinstance(description, str) else templates.naming(description, rng)
+def _noun_phrase(description: ObjectDescription | str, rng: random.Random) -> str:
+    return description if isinstance(description, str) else templates.object_phrase(description, rng)
 
 
 def _sentence(
-    patterns: Sequence[str], moved: Description | str, relation: int, reference: Description | str, rng: random.Random
+    patterns: Sequence[str],
+    moved: ObjectDescription | str,
+    relation: int,
+    reference: ObjectDescription | str,
+    rng: random.Random,
 ) -> str:
     return rng.choice(patterns).format(
-        a=_noun_phrase(moved, rng), relation=templates.relating(relation, rng), b=_noun_phrase(reference, rng)
+        a=_noun_phrase(moved, rng), relation=templates.relation_phrase(relation, rng), b=_noun_phrase(reference, rng)
     )
 
 
-def _true_place_region(scene: LabelledTable, moved: int, reference: int, relation: int) -> Array:
-    layers, kernel = layers_of(scene.heightmap), np.ones((3, 3), np.uint8)
+def _true_place_region(scene: LabelledHeightmap, moved: int, reference: int, relation: int) -> Array:
+    layers, kernel = segmenter_input(scene.heightmap), np.ones((3, 3), np.uint8)
     moved_segment, reference_segment = (
-        Segment(cv2.erode((scene.owners[::2, ::2] == block).astype(np.uint8), kernel) > 0, layers)
+        Segment(cv2.erode((scene.instance_ids[::2, ::2] == block).astype(np.uint8), kernel) > 0, layers)
         for block in (moved, reference)
     )
-    region = holding_at(features_about(reference_segment, moved_segment.radius_m, math.pi / 2))[..., relation]
+    region = relation_labels(relation_features(reference_segment, moved_segment.radius_m, math.pi / 2))[..., relation]
     if relation == ON:
         return region
-    return np.asarray(region & (room_m(scene.heightmap, moved_segment) > moved_segment.radius_m + 0.006))
+    return np.asarray(region & (clearance_map_m(scene.heightmap, moved_segment) > moved_segment.radius_m + 0.006))
 
 
-def _is_correct(grounding: Grounding, scene: LabelledTable, moved: int, region: Array) -> bool:
+def _is_correct(grounding: Grounding, scene: LabelledHeightmap, moved: int, region: Array) -> bool:
     """Return whether 90 % of the grasp mask lie on the block, and 90 % of the place mask within 8 mm of the region."""
     if grounding.place_mask is None:
         return False
     near_region = cv2.dilate(region.astype(np.uint8), np.ones((5, 5), np.uint8))
-    on_block = scene.owners[::2, ::2][grounding.moved[0].core] == moved
+    on_block = scene.instance_ids[::2, ::2][grounding.moved[0].core] == moved
     return bool(on_block.mean() >= 0.9 and near_region[grounding.place_mask].mean() >= 0.9)

@@ -31,7 +31,7 @@ from ros_rl.foresight.lookahead.training import train_lookahead
 from ros_rl.learning.sequence_buffer import SequenceReplayBuffer
 from ros_rl.skills import tasks
 from ros_rl.store.run import Run
-from ros_rl.training.agents import evaluate_agent, tuned
+from ros_rl.training.agents import evaluate_agent, tuned_defaults
 
 _HORIZON_STEPS = 5
 _TEST_STEPS = 3000
@@ -84,7 +84,7 @@ def measure_lookahead(
 def _train(
     env: str, folder: Path, scale: float, on_progress: ProgressCallback, overrides: Overrides, *logs: Path
 ) -> Path:
-    settings = Settings().updated({**tuned(env, LOOKAHEAD), "run.folder": str(folder), **overrides})
+    settings = Settings().updated({**tuned_defaults(env, LOOKAHEAD), "run.folder": str(folder), **overrides})
     lengths = {name: math.ceil(scale * int(settings.flat()[name])) for name in ("run.actions", "lookahead.updates")}
     train_lookahead(settings.updated(lengths), logs, "ros-rl bench lookahead --retrain", on_progress)
     return folder
@@ -97,16 +97,16 @@ def _errors_and_speed(
     log_only = {"run.actions": _TEST_STEPS, "lookahead.updates": 0, "run.seed": TEST_SEED}
     _train(PUSH_ENV, folder, scale, on_progress, log_only)
     models = {"ours": LatentModel.load(model), "blind": LatentModel.load(blind_model)}
-    context_steps = models["ours"].blueprint.past
+    context_steps = models["ours"].config.past
     sequences = SequenceReplayBuffer(context_steps, _HORIZON_STEPS)
     histories = SequenceReplayBuffer(context_steps, 0)
     with Run(folder) as run:
-        for episode in run.tracks():
+        for episode in run.episode_data():
             sequences.add(episode)
             histories.add(episode)
     planner = LookaheadPlanner(models["ours"], Settings().lookahead)
     times_ms = []
-    for history in histories.sweep(1, _TIMED_PLANS):
+    for history in histories.iter_batches(1, _TIMED_PLANS):
         began = time.process_time()
         planner.plan(history)
         times_ms.append(1000 * (time.process_time() - began))

@@ -10,9 +10,9 @@ from ros_rl.bench.common import TEST_ENV_SEED
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.learning.agent import Actor, Env
-from ros_rl.learning.rollouts import play
-from ros_rl.learning.spaces import Actions
-from ros_rl.training.agents import make_env, tuned
+from ros_rl.learning.rollouts import run_episodes
+from ros_rl.learning.spaces import ActionSpec
+from ros_rl.training.agents import make_env, tuned_defaults
 
 try:
     from stable_baselines3 import DQN, PPO
@@ -117,7 +117,7 @@ def zoo_return(env: str, algorithm: str, trials: int, scale: float = 1.0) -> flo
     """Train with RL Zoo's hyperparameters for `scale` times its steps, and return the mean test return."""
     model, steps = zoo_learner(env, algorithm, 0)
     model.learn(math.ceil(scale * steps))
-    episodes = play(gymnasium.make(env), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
+    episodes = run_episodes(gymnasium.make(env), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
     return float(np.mean([episode.reward for episode in episodes]))
 
 
@@ -126,14 +126,14 @@ def sb3_success_rate(env: str, algorithm: str, trials: int, scale: float = 1.0) 
 
     There is no hindsight experience replay: Stable-Baselines3's cannot recompute features that depend on the goal.
     """
-    settings = Settings().updated(tuned(env, algorithm))
+    settings = Settings().updated(tuned_defaults(env, algorithm))
     ppo, steps = settings.ppo, settings.run.actions
 
     def make(training: bool) -> Env:
         unwrapped = make_env(settings, training)
         if algorithm != "dqn":
             return unwrapped
-        actions = Actions.of(unwrapped.action_space)
+        actions = ActionSpec.of(unwrapped.action_space)
         flat_space = gymnasium.spaces.Discrete(actions.choices)
         return gymnasium.wrappers.TransformAction(unwrapped, lambda index: actions.from_choice(int(index)), flat_space)
 
@@ -144,7 +144,7 @@ def sb3_success_rate(env: str, algorithm: str, trials: int, scale: float = 1.0) 
         options = _matched_options(settings, steps)
         model = PPO("MultiInputPolicy", envs, n_steps=ppo.horizon, gae_lambda=ppo.gae, ent_coef=ppo.entropy, **options)
     model.learn(math.ceil(scale * steps))
-    episodes = play(make(False), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
+    episodes = run_episodes(make(False), lambda: sb3_actor(model), trials, TEST_ENV_SEED)
     return float(np.mean([bool(episode.success) for episode in episodes]))
 
 

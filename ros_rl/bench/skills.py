@@ -11,20 +11,20 @@ from ros_rl.bench.common import BASELINE_FRACTION, TEST_SEED, TEST_TRIALS, Overr
 from ros_rl.core.files import write_atomically
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
 from ros_rl.skills.cloning.dataset import Dataset
 from ros_rl.skills.cloning.policy import BehaviorCloningPolicy
 from ros_rl.skills.cloning.recording import record_scripts
-from ros_rl.skills.cloning.training import fit, untrained
+from ros_rl.skills.cloning.training import create_skill_network, fit
 from ros_rl.skills.context import HOVER_M, SkillContext
 from ros_rl.skills.evaluation import SimulatedTrials
 from ros_rl.skills.loading import load_skill_set
-from ros_rl.skills.scripts import LOWERED_M, SCRIPTS, TIME_SCALES, drive
-from ros_rl.skills.trials import judge, set_scene
-from ros_rl.training.agents import evaluate_agent, train_agent, tuned
-from ros_rl.training.loop import scene_seed
+from ros_rl.skills.scripts import LOWERED_M, SCRIPTS, TIME_SCALES, run_controller
+from ros_rl.skills.trials import check_trial_success, set_scene
+from ros_rl.training.agents import evaluate_agent, train_agent, tuned_defaults
 from ros_rl.training.metrics import summarize_episodes
 
 _APPROACH_TOLERANCE_M = 0.015  # Horizontally, from the TCP to the cube.
@@ -86,7 +86,7 @@ def train_tuned_agent(
     overrides: Overrides | None = None,
 ) -> str:
     """Train with the environment's tuned settings for `scale` times their steps, and return the run's folder."""
-    settings = Settings().updated({**tuned(env, algorithm), "run.folder": str(folder), **(overrides or {})})
+    settings = Settings().updated({**tuned_defaults(env, algorithm), "run.folder": str(folder), **(overrides or {})})
     train_agent(settings.updated({"run.actions": math.ceil(scale * settings.run.actions)}), _COMMAND, on_progress)
     return str(folder)
 
@@ -113,7 +113,7 @@ def _skill_success_rates(overrides: Overrides, trials: int) -> dict[str, float]:
             over_cube = math.dist(arm.tool[:2], cube_xy_m) < _APPROACH_TOLERANCE_M
             return not arm.closed and over_cube and context.height_m > LOWERED_M
         if name == "deliver":
-            return judge(context, tasks.BOWL, False)
+            return check_trial_success(context, tasks.BOWL, False)
         return arm.holding and (name == "grip" or cube_z_m - settings.workspace.z_min_m > tasks.RAISED_M)
 
     for trial in range(trials):
@@ -121,10 +121,10 @@ def _skill_success_rates(overrides: Overrides, trials: int) -> dict[str, float]:
         set_scene(context, tasks.BOWL, seed)
         context.enter(np.random.default_rng(seed).uniform(-0.15, 0.15, 2) + settings.workspace.centre_m, HOVER_M)
         for name, script in SCRIPTS.items():
-            drive(context, skill_set.control(name), TIME_SCALES[name])
+            run_controller(context, skill_set.controller(name), TIME_SCALES[name])
             successes[name].append(success := bool(succeeded(name)))
             if not success and name != "deliver":
-                drive(context, script, TIME_SCALES[name])
+                run_controller(context, script, TIME_SCALES[name])
                 if not succeeded(name):
                     break
     return {name: float(np.mean(outcomes or [False])) for name, outcomes in successes.items()}
@@ -141,7 +141,7 @@ def _retrain(
         updates = math.ceil(scale * settings.cloning.updates)
         cloning = settings.updated({"cloning.sees": inputs, "cloning.updates": updates}).cloning
         dataset = Dataset(demonstrations, cloning, flat)
-        network = untrained(dataset, cloning, 0)
+        network = create_skill_network(dataset, cloning, 0)
         fit(network, dataset, cloning, 0, on_progress)
         path = folder / f"{inputs}-{flat}.safetensors"
         write_atomically(path, BehaviorCloningPolicy(network).to_bytes(_COMMAND))

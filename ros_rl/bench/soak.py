@@ -12,7 +12,7 @@ from ros_rl.bench.common import Report, at_least, at_most
 from ros_rl.bench.processes import launched_graph
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import GraphAddress, run_tool
 from ros_rl.store.run import Run
 
 _ACTIONS = 5000
@@ -66,4 +66,4 @@ def _simulated_time_s(domain: str) -> float:
     def prepare(node: Any) -> Callable[[], float]:
         return lambda: float(node.wait(lambda: node.now_s, "the simulator's clock", _STALL_S))
 
-    return run_tool("soak", Settings(), Address(True, domain), prepare)
+    return run_tool("soak", Settings(), GraphAddress(True, domain), prepare)

@@ -15,7 +15,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.data_collection import RandomActionPolicy
 from ros_rl.foresight.dynamics.primitives import ActionOutcomePredictor
-from ros_rl.foresight.height_frames import frame_of, heightmap_of
+from ros_rl.foresight.height_frames import frame_to_heightmap, heightmap_to_frame
 from ros_rl.sim.world import World
 
 MAX_FALSE_ALARM_RATE = 0.05  # The bundled model's threshold was set for this rate, on held-out training actions.
@@ -73,7 +73,9 @@ class FrameDifference:
     def score_m(self, case: SurpriseCase) -> float:
         """Return the largest difference in height that the action does not explain."""
         action = case.action
-        before, after = (heightmap_of(frame_of(each), each.workspace) for each in (case.before, case.after))
+        before, after = (
+            frame_to_heightmap(heightmap_to_frame(each), each.workspace) for each in (case.before, case.after)
+        )
         pushed = action.primitive == Primitive.PUSH
         direction = np.array([math.cos(action.yaw_rad), math.sin(action.yaw_rad)])
         offsets_m = before.workspace.centres_m() - (action.x_m, action.y_m)
@@ -161,9 +163,9 @@ def _inject_slip(world: World, rng: np.random.Generator, enabled: bool) -> Itera
             world.command_gripper(world.settings.gripper.open_gap_m)
             slipped.append(True)
 
-    world.watchers.append(release_if_risen)
+    world.after_advance.append(release_if_risen)
     yield slipped
-    world.watchers.remove(release_if_risen)
+    world.after_advance.remove(release_if_risen)
 
 
 def _move_a_cube(world: World, rng: np.random.Generator) -> bool:
@@ -178,7 +180,7 @@ def _move_a_cube(world: World, rng: np.random.Generator) -> bool:
         inside = min(workspace.margin_m(*end_m) for end_m in ends_m) > 0.03
         on_table = positions_m[cube, 2] < workspace.z_min_m + 0.03
         if inside and on_table and (clearances_m > _MIN_CLEARANCE_M).all():
-            world.put(int(cube), [*ends_m[1], positions_m[cube, 2]])
+            world.teleport_block(int(cube), [*ends_m[1], positions_m[cube, 2]])
             world.advance(0.1)
             return True
     return False

@@ -5,8 +5,8 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import policy_settings, settings_of, user_settings
+from ros_rl.cli.console import print_progress, print_result
+from ros_rl.cli.settings import command_settings, policy_settings, user_settings
 from ros_rl.core.agent_settings import LOOKAHEAD
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
@@ -25,7 +25,7 @@ _ONLY_PPO = "With --env, only PPO's training takes --workers, and nothing takes 
 def train(arguments: Namespace) -> None:
     """Train DQN, PPO or the look-ahead planner on the environment of --env."""
     from ros_rl.foresight.lookahead.training import train_lookahead
-    from ros_rl.training.agents import train_agent, tuned
+    from ros_rl.training.agents import train_agent, tuned_defaults
 
     _refuse_task_flags(arguments, _TASK_FLAGS | {"policy": "--policy"})
     agent = Settings().updated(user_settings(arguments)).agent
@@ -36,25 +36,25 @@ def train(arguments: Namespace) -> None:
         scope += " lookahead.* -lookahead.model"
     if arguments.sources:
         scope += " source.remap"
-    defaults = tuned(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
-    settings = settings_of(arguments, defaults, scope)
+    defaults = tuned_defaults(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
+    settings = command_settings(arguments, defaults, scope)
     if settings.run.on_workers:
         if agent.algorithm != "ppo" or settings.run.ray:
             raise RosRlError(_ONLY_PPO)
         workers = settings.run.workers
-        env_count = settings_of(arguments, {"ppo.envs": workers}, scope).ppo.envs
+        env_count = command_settings(arguments, {"ppo.envs": workers}, scope).ppo.envs
         if env_count != workers:
             raise RosRlError(
                 f"--workers {workers} is the number of PPO's environments, but ppo.envs is {env_count}. Leave one out."
             )
         settings = settings.updated({"ppo.envs": env_count, "ppo.workers": True})
     if agent.algorithm == LOOKAHEAD:
-        summary = train_lookahead(settings, arguments.sources, arguments.command, progress)
+        summary = train_lookahead(settings, arguments.sources, arguments.command, print_progress)
     else:
-        summary = train_agent(settings, arguments.command, progress)
+        summary = train_agent(settings, arguments.command, print_progress)
     command = shlex.join(["ros-rl", "eval", "--env", agent.env, "--policy", arguments.folder])
     recent = f"In the latest episodes, {summary}\nThese include exploration. " if summary.trials else ""
-    show(arguments, asdict(summary), f"{recent}Evaluate the result with `{command}`.")
+    print_result(arguments, asdict(summary), f"{recent}Evaluate the result with `{command}`.")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -68,8 +68,8 @@ def evaluate(arguments: Namespace) -> None:
     settings = policy_settings(arguments, {"run.trials": 100}, scope, inherit_scene=True)
     if settings.run.on_workers:
         raise RosRlError(_ONLY_PPO)
-    summary = summarize_episodes(settings.agent.env, evaluate_agent(settings, progress))
-    show(arguments, asdict(summary), str(summary))
+    summary = summarize_episodes(settings.agent.env, evaluate_agent(settings, print_progress))
+    print_result(arguments, asdict(summary), str(summary))
 
 
 def _environment_scope(env: str) -> str:

@@ -8,28 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import action_fields, action_text, progress, show
-from ros_rl.cli.settings import policy_settings, settings_of
+from ros_rl.cli.console import action_fields, action_text, print_progress, print_result
+from ros_rl.cli.settings import command_settings, policy_settings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
-from ros_rl.core.learning_settings import SHOWN
+from ros_rl.core.learning_settings import FREEFORM_TASK
 from ros_rl.core.settings import Settings
 
 
 def inspect(arguments: Namespace) -> None:
     """List a bag's topics, and say what ros-rl can use it for."""
-    from ros_rl.store.bags.survey import survey
+    from ros_rl.store.bags.inspection import inspect_bag
     from ros_rl.store.sources import open_bag
 
-    settings = settings_of(arguments, {}, effects.BAG)
+    settings = command_settings(arguments, {}, effects.BAG)
     with open_bag(arguments.bag, settings, lambda problem: None) as bag:
-        uses = survey(bag, settings)
-    topics = [{"name": name, "type": bag.kinds[name], "messages": count} for name, count in sorted(bag.counts.items())]
+        uses = inspect_bag(bag, settings)
+    topics = [
+        {"name": name, "type": bag.message_types[name], "messages": count} for name, count in sorted(bag.counts.items())
+    ]
     lines = [f"{arguments.bag}: {bag.counts.total():,} messages in {bag.duration_s:.1f} s, {bag.size / 1e6:,.1f} MB"]
     lines += ["{messages:>10,}  {name}  ({type})".format(**topic) for topic in topics]
     lines += [f"{'yes' if each.ready else 'no':3}  {each.name:9}  {each.message}" for each in uses]
     result = {"duration": bag.duration_s, "topics": topics, "uses": list(map(asdict, uses)), "problems": bag.problems}
-    show(arguments, result, "\n".join([*lines, *bag.problems]))
+    print_result(arguments, result, "\n".join([*lines, *bag.problems]))
 
 
 def preview(arguments: Namespace) -> None:
@@ -45,22 +47,22 @@ def preview(arguments: Namespace) -> None:
     from ros_rl.affordance.picture import value_picture
     from ros_rl.core.actions import Observation
     from ros_rl.perception.pictures import encode_png
-    from ros_rl.store.bags.cameras import heightmaps
+    from ros_rl.store.bags.cameras import iter_heightmaps
     from ros_rl.store.heightmap_file import write_heightmap
     from ros_rl.store.sources import open_bag
 
     _check_preview_folder(arguments, settings)
     frames, policy = [], load_policy(settings)
-    with open_bag(arguments.bag, settings, progress) as bag:
-        for number, (time_s, heightmap) in enumerate(heightmaps(bag, settings, arguments.every, on_grid=True)):
+    with open_bag(arguments.bag, settings, print_progress) as bag:
+        for number, (time_s, heightmap) in enumerate(iter_heightmaps(bag, settings, arguments.every, on_grid=True)):
             decision, file = policy.decide(Observation(heightmap)), arguments.out / f"{number:05d}.png"
             write_heightmap(file.with_suffix(".npz"), heightmap)
             write_atomically(
                 file, encode_png(value_picture(decision, settings.picture.masks, settings.picture.rotations))
             )
             frames.append({"time": time_s, "picture": str(file)} | action_fields(decision.action))
-            progress(f"{time_s:8.1f} s  {action_text(decision.action)}")
-    show(
+            print_progress(f"{time_s:8.1f} s  {action_text(decision.action)}")
+    print_result(
         arguments,
         {"frames": frames, "problems": bag.problems},
         f"{arguments.out}: {len(frames)} pictures and heightmaps",
@@ -86,7 +88,7 @@ def import_bag(arguments: Namespace) -> None:
     from ros_rl.store.bags.recovery import ActionRecovery
     from ros_rl.store.sources import open_bag
 
-    settings = _as_imported(settings_of(arguments, {}, f"{effects.BAG} {effects.RUN}"), arguments)
+    settings = _as_imported(command_settings(arguments, {}, f"{effects.BAG} {effects.RUN}"), arguments)
     actions, lines = list[dict[str, object]](), list[str]()
 
     def entries(recovery: ActionRecovery) -> Iterable[Any]:
@@ -103,30 +105,34 @@ def import_bag(arguments: Namespace) -> None:
             description = action_text(intent.action, with_value=False)
             lines.append(f"{intent.sequence:5}  {fields['time']:8.1f} s  {description}: {outcome}")
 
-    with open_bag(arguments.bag, settings, progress) as bag:
+    with open_bag(arguments.bag, settings, print_progress) as bag:
         _write_run(settings, arguments.command, entries(ActionRecovery(bag, settings)))
     lines.append(f"{arguments.folder}: review them with `ros-rl report`, and relabel any with `ros-rl correct`.")
-    show(arguments, {"actions": actions, "problems": bag.problems}, "\n".join(lines))
+    print_result(arguments, {"actions": actions, "problems": bag.problems}, "\n".join(lines))
 
 
 def import_good_robot(arguments: Namespace) -> None:
     """Convert a log folder of Good Robot or VPG (Visual Pushing and Grasping), or its demonstrations, into a run."""
-    from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
-    from ros_rl.store.good_robot.log import UpstreamLog
+    from ros_rl.store.good_robot.demonstrations import GoodRobotDemonstrations
+    from ros_rl.store.good_robot.log import GoodRobotLog
 
     scope = f"task.* {effects.RUN}"
-    if UpstreamDemonstrations.are_in(arguments.log):
-        demonstrations = UpstreamDemonstrations(arguments.log)
-        settings = replace(settings_of(arguments, {"task.name": SHOWN}, scope), workspace=demonstrations.workspace)
+    if GoodRobotDemonstrations.is_demonstration_folder(arguments.log):
+        demonstrations = GoodRobotDemonstrations(arguments.log)
+        settings = replace(
+            command_settings(arguments, {"task.name": FREEFORM_TASK}, scope), workspace=demonstrations.workspace
+        )
         actions, trials = _write_run(
             _as_imported(settings, arguments), arguments.command, demonstrations.entries(settings)
         )
         counts = {"actions": actions, "trials": trials, "pictured": actions, "problems": demonstrations.problems}
         text = f"{arguments.folder}: {trials} demonstrations of {actions} actions in all, for `ros-rl imitate`."
-        return show(arguments, {"task": settings.task.name, **counts}, "\n".join([*demonstrations.problems[:20], text]))
-    log = UpstreamLog(arguments.log)
+        return print_result(
+            arguments, {"task": settings.task.name, **counts}, "\n".join([*demonstrations.problems[:20], text])
+        )
+    log = GoodRobotLog(arguments.log)
     settings = _as_imported(
-        replace(settings_of(arguments, {"task.name": log.task}, scope), workspace=log.workspace), arguments
+        replace(command_settings(arguments, {"task.name": log.task}, scope), workspace=log.workspace), arguments
     )
     log.task = settings.task.name
     actions, trials = _write_run(settings, arguments.command, log.entries(settings.task.blocks))
@@ -134,12 +140,12 @@ def import_good_robot(arguments: Namespace) -> None:
         "task": log.task,
         "actions": actions,
         "trials": trials,
-        "pictured": log.pictured,
+        "pictured": log.actions_with_heightmaps,
         "problems": log.problems,
     }
     text = f"{arguments.folder}: {actions} actions and {trials} finished trials of {log.task}. "
-    text += f"{log.pictured} of the actions have their heightmaps, and can be learned from."
-    return show(arguments, result, "\n".join([*log.problems[:20], text]))
+    text += f"{log.actions_with_heightmaps} of the actions have their heightmaps, and can be learned from."
+    return print_result(arguments, result, "\n".join([*log.problems[:20], text]))
 
 
 def _as_imported(settings: Settings, arguments: Namespace) -> Settings:

@@ -3,8 +3,8 @@
 import importlib
 from argparse import Namespace
 
-from ros_rl.cli.output import progress, show
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.cli.console import print_progress, print_result
+from ros_rl.core.errors import RosRlError, unknown_name_error
 
 # Each benchmark's module and function. They are imported on demand, since some need optional packages.
 BENCHMARKS = {
@@ -34,19 +34,19 @@ RETRAINED = ("language", "skills", "goals", "planner", "lookahead", "dynamics") 
 
 
 def bench(arguments: Namespace) -> None:
-    """measure speed or success rate against baselines and targets"""
+    """Run a benchmark: measure speed or success rate against baselines and targets."""
     if arguments.name not in BENCHMARKS:
-        raise unknown_name("benchmark", arguments.name, BENCHMARKS)
+        raise unknown_name_error("benchmark", arguments.name, BENCHMARKS)
     if arguments.retrain and arguments.name not in RETRAINED:
         raise RosRlError(
             f"'{arguments.name}' has no models to --retrain. Only {', '.join(RETRAINED)} have. Leave the flag out."
         )
     module, function = BENCHMARKS[arguments.name]
     measure = getattr(importlib.import_module(f"ros_rl.bench.{module}"), function)
-    report = measure(progress, retrain=True) if arguments.retrain else measure(progress)
+    report = measure(print_progress, retrain=True) if arguments.retrain else measure(print_progress)
     lines = [
         f"{check['name']}: {check['value']:g} (target {check['target']:g}, {'met' if check['met'] else 'missed'})"
         for check in report["checks"]
     ]
     lines += [f"{entry['name']}: {entry['value']:g}" for entry in report.get("measurements", ())]
-    show(arguments, report, "\n".join(lines))
+    print_result(arguments, report, "\n".join(lines))

@@ -7,7 +7,7 @@ settings file serves many commands and nodes.
 
 from fnmatch import fnmatchcase
 
-from ros_rl.core.learning_settings import BUILDING
+from ros_rl.core.learning_settings import BUILDING_TASKS
 from ros_rl.core.settings import Settings
 
 # The workspace, the arm and the gripper, without the topics and wiring of their drivers.
@@ -31,7 +31,8 @@ SKILLS = "skills.* -skills.name sim.mishaps sim.skill_failures network.device"
 # Choosing actions with an affordance policy.
 POLICY = (
     f"{EXECUTOR} task.* imitation.* run.policy run.seed network.device learner.masks learner.tolerance_m "
-    "learner.retry_temperature learner.rescue_after"
+    "learner.retry_temperature learner.rescue_after "
+    "learner.q_smoothing learner.edge_weighting learner.feasibility_mask learner.avoid_repeats"
 )
 # Training an affordance policy.
 LEARNER = f"{POLICY} network.* learner.*"
@@ -65,7 +66,7 @@ def reason_unused(name: str, settings: Settings) -> str:
     rules = [
         ("task.blocks", task_name == "clear", "with the task 'clear'"),
         ("task.block_size_m", task_name == "clear" and not sim.blocks, "with the task 'clear'"),
-        (object_counts, task_name in BUILDING, f"with the task '{task_name}'"),
+        (object_counts, task_name in BUILDING_TASKS, f"with the task '{task_name}'"),
         (object_counts, bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
         ("task.eval_objects", task.eval_packs, "with task.eval_packs"),
         ("sim.blocks", task_name == "unstack", "with the task 'unstack'"),
@@ -73,6 +74,8 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("sim.board_square_m", sim.board == "none", "without sim.board"),
         ("robot.side robot.arm_mount", robot.model != "baxter", f"with a {robot.model}"),
         ("robot.joint_prefix", robot.model == "baxter", "with Baxter"),
+        ("learner.q_smoothing learner.edge_weighting", not learner.tolerance_m, "with learner.tolerance_m=0"),
+        ("learner.edge_weighting", task_name == "clear", "with the task 'clear'"),
         ("learner.epsilon_*", learner.exploration != "epsilon", "with Boltzmann exploration"),
         ("dqn.*", agent.algorithm != "dqn", f"with the algorithm {agent.algorithm}"),
         ("ppo.*", agent.algorithm != "ppo", f"with the algorithm {agent.algorithm}"),

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import action_fields, action_text, show
+from ros_rl.cli.console import action_fields, action_text, print_result
 from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.settings import policy_settings
 from ros_rl.core.files import write_atomically
@@ -33,7 +33,7 @@ def heightmap(arguments: Namespace) -> None:
     write_heightmap(arguments.out, result)
     (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
     text = f"{arguments.out}: {columns} x {rows} pixels, {seen:.0%} seen, up to {result.top_m:.3f} m high"
-    show(arguments, {"rows": rows, "columns": columns, "seen": seen, "top": result.top_m}, text)
+    print_result(arguments, {"rows": rows, "columns": columns, "seen": seen, "top": result.top_m}, text)
 
 
 def infer(arguments: Namespace) -> None:
@@ -59,4 +59,4 @@ def infer(arguments: Namespace) -> None:
     if arguments.picture:
         picture = value_picture(decision, settings.picture.masks, settings.picture.rotations)
         write_atomically(arguments.picture, encode_png(picture))
-    show(arguments, action_fields(decision.action), action_text(decision.action))
+    print_result(arguments, action_fields(decision.action), action_text(decision.action))

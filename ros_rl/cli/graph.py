@@ -4,7 +4,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from ros_rl.cli.output import progress
+from ros_rl.cli.console import print_progress
 from ros_rl.cli.runs import report_runs
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings_file import parse_assignments
@@ -28,7 +28,7 @@ def demo(arguments: Namespace) -> int:
 
     file = launcher.find_launch_file("sim.launch.xml")  # First, so that without ROS the error precedes "Starting".
     folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
-    progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
+    print_progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
     options = {"run": folder, "film": folder / FILM, "trials": _DEMO_TRIALS, "domain": free_domain()}
     status = launcher.launch(str(file), {"real_time": "false"} | {key: str(options[key]) for key in options})
     if status:

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import progress, show
+from ros_rl.cli.console import print_progress, print_result
 from ros_rl.cli.output_checks import check_flag_output, check_model_output
 from ros_rl.cli.parser import check_count, refuse_flags
-from ros_rl.cli.settings import graph_address, is_live, settings_of
+from ros_rl.cli.settings import command_settings, graph_address, is_live
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import keep_a_copy, write_atomically
-from ros_rl.core.learning_settings import SHOWN
+from ros_rl.core.files import back_up_file, write_atomically
+from ros_rl.core.learning_settings import FREEFORM_TASK
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
 
@@ -37,7 +37,7 @@ def say(arguments: Namespace) -> int:
         scope = "language.* run.seed"
     else:
         scope = f"{effects.POLICY} -run.policy {effects.SIMULATOR} language.*"
-    settings = settings_of(arguments, {"task.name": SHOWN, "run.mode": "eval"}, f"{scope} gripper.*_gap_m")
+    settings = command_settings(arguments, {"task.name": FREEFORM_TASK, "run.mode": "eval"}, f"{scope} gripper.*_gap_m")
     steps = [step.strip() for text in arguments.steps for step in text.replace("\n", ";").split(";") if step.strip()]
     pictures: list[Array] = []
     check_flag_output(arguments, "picture", PICTURE)
@@ -52,7 +52,7 @@ def say(arguments: Namespace) -> int:
         result = _say_in_process(arguments, settings, steps, pictures)
     if arguments.picture and pictures:
         write_atomically(arguments.picture, encode_png(pictures[-1]))
-    show(arguments, asdict(result), result.text)
+    print_result(arguments, asdict(result), result.text)
     return 1 if result.refusal else 0
 
 
@@ -61,7 +61,7 @@ def _say_on_graph(arguments: Namespace, steps: list[str], pictures: "list[Array]
         from ros_rl.nodes.tools.command_client import CommandClient
 
         client = CommandClient(node, pictures.append)
-        return lambda: client.say(steps, progress)
+        return lambda: client.say(steps, print_progress)
 
     return run_tool("say", Settings(), graph_address(arguments), prepare)
 
@@ -73,16 +73,16 @@ def _say_in_process(
     from ros_rl.language.executor import InstructionExecutor
     from ros_rl.language.grounding import Grounder, Grounding
     from ros_rl.language.picture import grounding_picture
+    from ros_rl.learning.seeds import scene_seed
     from ros_rl.sim.devices import simulated_cell
     from ros_rl.sim.world import World
     from ros_rl.store.heightmap_file import read_heightmap
     from ros_rl.tasks import make_task
-    from ros_rl.training.loop import scene_seed
 
     def on_grounding(step: int, grounding: Grounding) -> None:
         pictures[:] = [grounding_picture(grounding)]
         if not grounding.refusal and not arguments.heightmap:
-            progress(f"Step {step + 1}: {grounding.answer}")
+            print_progress(f"Step {step + 1}: {grounding.answer}")
 
     if arguments.heightmap:
         if len(steps) != 1:
@@ -100,14 +100,14 @@ def train(arguments: Namespace) -> None:
     from ros_rl.language import training
     from ros_rl.language.captions import read_captions
     from ros_rl.language.grounding import MAX_CHARACTERS, load_model
-    from ros_rl.language.held_out_templates import NOT_COMMANDS, PATTERNS
+    from ros_rl.language.held_out_templates import COMMAND_TEMPLATES, NON_COMMAND_TEMPLATES
     from ros_rl.language.model import FORMAT
-    from ros_rl.store.sources import opened_sources, trials_of
+    from ros_rl.store.sources import iter_trials, open_sources
 
     scope = f"{effects.SIMULATOR} -task.name language.* network.device"
     if arguments.sources:
         scope += f" {effects.SOURCES}"
-    settings = settings_of(arguments, {"task.name": SHOWN, "source.rescore": True}, scope)
+    settings = command_settings(arguments, {"task.name": FREEFORM_TASK, "source.rescore": True}, scope)
     default = training.FINE_TUNING if arguments.sources else training.FROM_SCRATCH
     config = training.TrainingConfig(
         default.tables if arguments.tables is None else arguments.tables,
@@ -122,14 +122,21 @@ def train(arguments: Namespace) -> None:
     check_model_output(arguments, FORMAT)
     if arguments.sources:
         captions = read_captions(arguments.captions, MAX_CHARACTERS) if arguments.captions else {}
-        with opened_sources(arguments.sources, settings, progress) as sources:
+        with open_sources(arguments.sources, settings, print_progress) as sources:
             initial_model = load_model(settings.language.model)
-            model, moves = training.fine_tune(settings, initial_model, trials_of(sources), captions, config, progress)
+            model, moves = training.fine_tune(
+                settings, initial_model, iter_trials(sources), captions, config, print_progress
+            )
     else:
-        model, moves = training.train_from_scratch(settings, config, PATTERNS + NOT_COMMANDS, progress), 0
-    keep_a_copy(arguments.out)
+        model, moves = (
+            training.train_from_scratch(settings, config, COMMAND_TEMPLATES + NON_COMMAND_TEMPLATES, print_progress),
+            0,
+        )
+    back_up_file(arguments.out)
     write_atomically(arguments.out, model.to_bytes(arguments.command))
     text = f"{arguments.out}: a vocabulary of {len(model.token_ids)} words"
     if moves:
         text += f", fine-tuned on {moves} of your moves"
-    show(arguments, {"words": len(model.token_ids), "moves": moves}, f"{text}. Use it with `ros-rl say --model`.")
+    print_result(
+        arguments, {"words": len(model.token_ids), "moves": moves}, f"{text}. Use it with `ros-rl say --model`."
+    )

@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ros_rl.cli import agents, effects
-from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import command_line_settings, policy_settings, settings_of, user_settings
+from ros_rl.cli.console import print_progress, print_result
+from ros_rl.cli.settings import command_line_settings, command_settings, policy_settings, user_settings
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import home_expanded
+from ros_rl.core.files import expand_home
 from ros_rl.core.settings import Settings
 
 
@@ -32,7 +32,7 @@ def train(arguments: Namespace) -> None:
             patterns += f" {effects.SOURCES}"
         return patterns
 
-    settings = settings_of(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
+    settings = command_settings(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
     settings = _with_absolute_paths(settings)
     _compare_with_run(settings, "run.policy" in command_line_settings(arguments))
 
@@ -42,19 +42,17 @@ def train(arguments: Namespace) -> None:
 
     cell = simulated_cell(World(settings)) if settings.run.actions or settings.run.trials else None
     sources, demos = arguments.sources, arguments.demos
-    summary = in_process.train(settings, cell, arguments.command, sources, progress, progress, demos)
+    summary = in_process.train(settings, cell, arguments.command, sources, print_progress, print_progress, demos)
     text = f"{summary}\nThese include exploration. " if summary.actions else ""
     command = f"ros-rl eval --task {settings.task.name} --policy {shlex.quote(settings.run.folder)}"
-    return show(arguments, asdict(summary), f"{text}Evaluate the result with `{command}`.")
+    return print_result(arguments, asdict(summary), f"{text}Evaluate the result with `{command}`.")
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     """Make input paths absolute, since an evaluation of the run reads the files again, perhaps from another folder."""
     values = settings.flat()
     names = "sim.scenes", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
-    paths = {
-        name: [home_expanded(line).absolute() for line in str(values[name]).splitlines() if line] for name in names
-    }
+    paths = {name: [expand_home(line).absolute() for line in str(values[name]).splitlines() if line] for name in names}
     return settings.updated({name: "\n".join(map(str, lines)) for name, lines in paths.items()})
 
 
@@ -66,7 +64,7 @@ def _compare_with_run(settings: Settings, policy_given: bool) -> None:
         return
     with Run(folder) as run:
         if policy_given:
-            run.check_begun_from(settings.run.policy)
+            run.check_initial_policy(settings.run.policy)
         stored = run.settings
     changes = [
         f"{name} from {stored[name]!r} to {value!r}"
@@ -74,7 +72,7 @@ def _compare_with_run(settings: Settings, policy_given: bool) -> None:
         if stored.get(name, value) != value and effects.in_scope(name, f"{effects.SIMULATOR} {effects.LEARNER} -run.*")
     ]
     if changes:
-        progress(f"This command changes the run's {', '.join(changes)}.")
+        print_progress(f"This command changes the run's {', '.join(changes)}.")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -93,11 +91,11 @@ def evaluate(arguments: Namespace) -> None:
     if settings.run.on_workers:  # The workers need not wait for this process to load PyTorch.
         from ros_rl.training.parallel.trials import evaluate_on_workers
 
-        summary = evaluate_on_workers(settings, progress, progress)
+        summary = evaluate_on_workers(settings, print_progress, print_progress)
     else:
         from ros_rl.sim.devices import simulated_cell
         from ros_rl.sim.world import World
         from ros_rl.training import in_process
 
-        summary = in_process.evaluate(settings, simulated_cell(World(settings)), progress)
-    return show(arguments, asdict(summary), str(summary))
+        summary = in_process.evaluate(settings, simulated_cell(World(settings)), print_progress)
+    return print_result(arguments, asdict(summary), str(summary))

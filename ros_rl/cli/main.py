@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from ros_rl.cli.commands import build_parser
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.malloc import keep_freed_memory
 from ros_rl.training.parallel.calls import ONE_THREAD
 
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser, command_names = build_parser()
     try:
         if words and not words[0].startswith("-") and words[0] not in command_names:
-            raise unknown_name("command", words[0], command_names)
+            raise unknown_name_error("command", words[0], command_names)
         # argparse would take -1e-4 for a flag.
         arguments = parser.parse_args([f"{float(w):.12f}" if re.fullmatch(r"-\d+\.?\d*e-\d+", w) else w for w in words])
         arguments.command = shlex.join(["ros-rl", *words])

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ros_rl.core.files import home_expanded
+from ros_rl.core.files import expand_home
 
 if TYPE_CHECKING:
     from ros_rl.store.outputs import FileKind
@@ -26,7 +26,7 @@ def check_flag_output(arguments: Namespace, flag: str, kind: "FileKind", path: P
     from ros_rl.store.outputs import check_output
 
     inputs = [
-        each if isinstance(each, Path) else home_expanded(each)
+        each if isinstance(each, Path) else expand_home(each)
         for name, value in vars(arguments).items()
         for each in (value if isinstance(value, list) else [value])
         if name != flag and (isinstance(each, Path) or (each and name in _STRING_INPUTS))

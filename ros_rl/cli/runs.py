@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from ros_rl.cli.output import action_text, progress, show
+from ros_rl.cli.console import action_text, print_progress, print_result
 from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.parser import refuse_flags
 from ros_rl.core.errors import RosRlError
@@ -71,7 +71,7 @@ def report_runs(
             write(0.0)
         summaries = list(map(summarize_run, runs_by_workcell()))
     metrics = asdict(summaries[0]) if len(summaries) == 1 else {"runs": list(map(asdict, summaries))}
-    show(arguments, metrics, "\n".join([*map(str, summaries), f"Report: {page}"]))
+    print_result(arguments, metrics, "\n".join([*map(str, summaries), f"Report: {page}"]))
 
 
 def export(arguments: Namespace) -> None:
@@ -105,7 +105,7 @@ def export(arguments: Namespace) -> None:
         if arguments.follow:
             _follow([arguments.run], write, "It follows the run until Ctrl-C.")
         write()
-    show(arguments, written, "\n".join(f"{name}: {path}" for name, path in written.items()))
+    print_result(arguments, written, "\n".join(f"{name}: {path}" for name, path in written.items()))
 
 
 def correct(arguments: Namespace) -> None:
@@ -115,11 +115,11 @@ def correct(arguments: Namespace) -> None:
     """
     from ros_rl.store.run_writer import RunWriter
 
-    with RunWriter.reopened(arguments.run) as run:
+    with RunWriter.reopen(arguments.run) as run:
         _, transition = run.correct(arguments.verdict, arguments.action, arguments.name)
     sequence = transition.intent.sequence
     text = f"Action {sequence}, a {action_text(transition.intent.action, with_value=False)}: {arguments.verdict}"
-    show(arguments, {"action": sequence, "verdict": arguments.verdict}, text)
+    print_result(arguments, {"action": sequence, "verdict": arguments.verdict}, text)
 
 
 def _follow(folders: Sequence[Path], write: Callable[[], None], message: str) -> None:
@@ -135,6 +135,6 @@ def _follow(folders: Sequence[Path], write: Callable[[], None], message: str) ->
             if times_ns != last_times_ns:
                 write()
                 if last_times_ns is None:
-                    progress(message)
+                    print_progress(message)
             last_times_ns = times_ns
             time.sleep(_REFRESH_INTERVAL_S / 2)

@@ -4,13 +4,13 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import progress
+from ros_rl.cli.console import print_progress
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.real_workcell import real_cell_settings
+from ros_rl.core.real_workcell import real_workcell_settings
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
-from ros_rl.nodes.tools import Address
+from ros_rl.nodes.tools import GraphAddress
 
 Scope = str | Callable[[Settings], str]  # as ros_rl.cli.effects describes it
 
@@ -68,8 +68,8 @@ def user_settings(arguments: Namespace) -> dict[str, object]:
     return (read_settings_file(arguments.config) if arguments.config else {}) | command_line_settings(arguments)
 
 
-def settings_of(
-    arguments: Namespace, defaults: Mapping[str, object], scope: Scope, stored: Mapping[str, Value] | None = None
+def command_settings(
+    arguments: Namespace, defaults: Mapping[str, object], scope: Scope, stored: Mapping[str, SettingValue] | None = None
 ) -> Settings:
     """Return a command's settings, and refuse any flag or --set that can have no effect on it.
 
@@ -80,7 +80,7 @@ def settings_of(
         stored: The settings that its policy was trained with. Repeating one of those is allowed.
     """
     given = {**defaults, **user_settings(arguments)}
-    settings = real_cell_settings(given) if _joins_real_workcell(arguments) else Settings().updated(given)
+    settings = real_workcell_settings(given) if _joins_real_workcell(arguments) else Settings().updated(given)
     values, used = settings.flat(), scope(settings) if callable(scope) else scope
     for name in command_line_settings(arguments):
         if name in values and values[name] != (stored or {}).get(name):
@@ -91,7 +91,7 @@ def settings_of(
 def policy_settings(
     arguments: Namespace, defaults: Mapping[str, object], scope: Scope, inherit_scene: bool
 ) -> Settings:
-    """Return the settings of a command that runs a trained policy, checked as `settings_of` checks them.
+    """Return the settings of a command that runs a trained policy, checked as `command_settings` checks them.
 
     The task defaults to the one that the policy was trained on. With `inherit_scene`, so do the scene and the simulated
     workcell.
@@ -101,10 +101,10 @@ def policy_settings(
     given = user_settings(arguments)
     stored = stored_settings(str(given.get("run.policy", "bundled")))
     inherited = inherited_settings(stored, given, inherit_scene)
-    settings = settings_of(arguments, {**inherited, **defaults}, scope, stored)
+    settings = command_settings(arguments, {**inherited, **defaults}, scope, stored)
     reported = f"{effects.SIMULATOR} {effects.SKILLS} -task.name"
     if assignments := [f"{name}={value!r}" for name, value in inherited.items() if effects.in_scope(name, reported)]:
-        progress(f"Using what the policy was trained with: {', '.join(assignments)}. Change any with --set.")
+        print_progress(f"Using what the policy was trained with: {', '.join(assignments)}. Change any with --set.")
     return settings
 
 
@@ -123,9 +123,9 @@ def _joins_real_workcell(arguments: Namespace) -> bool:
     return not getattr(arguments, "sim", True) and getattr(arguments, "live", True)
 
 
-def graph_address(arguments: Namespace) -> Address:
+def graph_address(arguments: Namespace) -> GraphAddress:
     """Return the address of the running ROS graph that the flags name."""
-    return Address(arguments.sim, arguments.domain, arguments.namespace)
+    return GraphAddress(arguments.sim, arguments.domain, arguments.namespace)
 
 
 def is_live(arguments: Namespace) -> bool:

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import progress, show
+from ros_rl.cli.console import print_progress, print_result
 from ros_rl.cli.output_checks import check_model_output
 from ros_rl.cli.parser import check_count, refuse_flags
-from ros_rl.cli.settings import graph_address, is_live, settings_of
+from ros_rl.cli.settings import command_settings, graph_address, is_live
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import keep_a_copy, write_atomically
+from ros_rl.core.files import back_up_file, write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.tools import run_tool
 
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
     if arguments.folder:
         scope += f" {effects.RUN}"
     fixed = {"skills.name": arguments.name, "run.mode": "eval"}
-    settings = settings_of(arguments, {"run.trials": 100, **fixed}, scope).updated(fixed)
+    settings = command_settings(arguments, {"run.trials": 100, **fixed}, scope).updated(fixed)
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
 
@@ -58,11 +58,11 @@ def run(arguments: Namespace) -> int:
         episodes = log.episodes() if log else []
         while len(episodes) < settings.run.trials:
             episodes.append(trials.run(len(episodes)))
-            progress(f"trial {len(episodes) - 1}: {episodes[-1]}")
+            print_progress(f"trial {len(episodes) - 1}: {episodes[-1]}")
             if log:
                 log.record_episodes(episodes[-1:])
     summary = summarize_episodes(arguments.name, episodes)
-    show(arguments, asdict(summary), str(summary))
+    print_result(arguments, asdict(summary), str(summary))
     return 0
 
 
@@ -72,13 +72,13 @@ def _call_on_graph(arguments: Namespace) -> int:
     refuse_flags(arguments, "config seed robot", "on a running graph, which has its own settings")
 
     def prepare(node: Any) -> Callable[[], dict[str, Any]]:
-        from ros_rl.nodes.tools.command_client import skill_caller
+        from ros_rl.nodes.tools.command_client import make_skill_caller
 
-        call = skill_caller(node)
-        return lambda: call(arguments.name, arguments.goal, progress)
+        call = make_skill_caller(node)
+        return lambda: call(arguments.name, arguments.goal, print_progress)
 
     result = run_tool("skill", Settings(), graph_address(arguments), prepare)
-    show(
+    print_result(
         arguments,
         result,
         f"{arguments.name}: {'' if result['achieved'] else 'not '}achieved, in {result['steps']} steps.",
@@ -88,13 +88,13 @@ def _call_on_graph(arguments: Namespace) -> int:
 
 def plan(arguments: Namespace) -> None:
     """Plan a sequence of skills from a symbolic start state to a goal."""
-    from ros_rl.skills.planner import Facts, SkillGraph
+    from ros_rl.skills.skill_graph import FactCounts, SkillGraph
 
     graph = SkillGraph.read(arguments.graph)
-    if not (want := Facts(arguments.want) or graph.goal):
+    if not (want := FactCounts(arguments.want) or graph.goal):
         raise RosRlError("The skill graph has no `goal`. Say what is wanted, with --want.")
-    calls = graph.plan(Facts(arguments.have), want)
-    show(arguments, {"plan": calls}, "\n".join(calls) or "Nothing is left to do.")
+    calls = graph.plan(FactCounts(arguments.have), want)
+    print_result(arguments, {"plan": calls}, "\n".join(calls) or "Nothing is left to do.")
 
 
 def record(arguments: Namespace) -> None:
@@ -105,21 +105,21 @@ def record(arguments: Namespace) -> None:
     if arguments.sources:
         refuse_flags(arguments, "episodes views", "with --from, which takes what the bags hold")
     scope = effects.BAG if arguments.sources else f"{effects.SIMULATOR} {effects.SKILLS}"
-    settings = settings_of(arguments, {"sim.mishaps": True}, f"{scope} -task.name cloning.sees")
+    settings = command_settings(arguments, {"sim.mishaps": True}, f"{scope} -task.name cloning.sees")
     check_count("--episodes", arguments.episodes, 1, _MAX_EPISODES)
     check_count("--views", arguments.views, 1, _MAX_VIEWS)
     if arguments.skill and not arguments.sources:
         raise RosRlError("--skill names what a bag shows. Give the bag with --from.")
     check_model_output(arguments, FORMAT)
     if arguments.sources:
-        demos = record_bags(settings, arguments.sources, arguments.skill, progress)
+        demos = record_bags(settings, arguments.sources, arguments.skill, print_progress)
     else:
-        demos = record_scripts(settings, arguments.episodes, arguments.views, progress)
-    keep_a_copy(arguments.out)
+        demos = record_scripts(settings, arguments.episodes, arguments.views, print_progress)
+    back_up_file(arguments.out)
     write_atomically(arguments.out, demos.to_bytes(arguments.command))
     steps, episodes = len(demos.skill), len(set(demos.episode.tolist()))
     text = f"{arguments.out}: {steps} steps of {', '.join(demos.names)}, in {episodes} episodes."
-    show(arguments, {"steps": steps, "episodes": episodes, "skills": demos.names}, text)
+    print_result(arguments, {"steps": steps, "episodes": episodes, "skills": demos.names}, text)
 
 
 def clone(arguments: Namespace) -> None:
@@ -127,19 +127,19 @@ def clone(arguments: Namespace) -> None:
     from ros_rl.skills.cloning.dataset import Dataset
     from ros_rl.skills.cloning.demonstrations import Demonstrations
     from ros_rl.skills.cloning.policy import FORMAT, BehaviorCloningPolicy
-    from ros_rl.skills.cloning.training import fit, untrained
+    from ros_rl.skills.cloning.training import create_skill_network, fit
 
-    settings = settings_of(arguments, {}, _CLONING_SCOPE)
+    settings = command_settings(arguments, {}, _CLONING_SCOPE)
     check_model_output(arguments, FORMAT)
     cloning, seed = settings.cloning, settings.run.seed
     data = Dataset(Demonstrations.read(arguments.demonstrations), cloning, arguments.flat, seed)
-    network = untrained(data, cloning, seed)
-    metrics = fit(network, data, cloning, seed, progress)
-    keep_a_copy(arguments.out)
+    network = create_skill_network(data, cloning, seed)
+    metrics = fit(network, data, cloning, seed, print_progress)
+    back_up_file(arguments.out)
     write_atomically(arguments.out, BehaviorCloningPolicy(network).to_bytes(arguments.command))
     assignment = shlex.quote(f"skills.cloned={arguments.out}")
     text = f"{arguments.out}: {', '.join(data.names)}. Try it with `ros-rl skill run bowl --set {assignment}`."
-    show(arguments, {"skills": data.names, "held_out": metrics}, text)
+    print_result(arguments, {"skills": data.names, "held_out": metrics}, text)
 
 
 def locate(arguments: Namespace) -> None:
@@ -151,14 +151,14 @@ def locate(arguments: Namespace) -> None:
 
     _, regressor, _, test = _train_regressor(arguments)
     error_cm = validate(regressor, test, held_out=False)["error_cm"]
-    show(arguments, {"error_cm": error_cm}, f"The median error of the cube's position is {error_cm:.2f} cm.")
+    print_result(arguments, {"error_cm": error_cm}, f"The median error of the cube's position is {error_cm:.2f} cm.")
 
 
 def search(arguments: Namespace) -> None:
     """Search for the depth augmentations that minimise the error of `ros-rl skill locate`."""
     import numpy as np
 
-    from ros_rl.skills.cloning.search import error_after_tuning_cm, score_of, search
+    from ros_rl.skills.cloning.search import error_after_tuning_cm, error_to_score, search
 
     check_count("--rounds", arguments.rounds, 1, _MAX_ROUNDS)
     settings, regressor, data, test = _train_regressor(arguments)
@@ -168,27 +168,29 @@ def search(arguments: Namespace) -> None:
         errors_cm[pipeline] = error_after_tuning_cm(
             regressor, data, test, settings.cloning, pipeline, settings.run.seed
         )
-        progress(f"{errors_cm[pipeline]:.2f} cm: {pipeline or 'none'}")
-        return score_of(errors_cm[pipeline])
+        print_progress(f"{errors_cm[pipeline]:.2f} cm: {pipeline or 'none'}")
+        return error_to_score(errors_cm[pipeline])
 
     best, _ = search(score, arguments.rounds, np.random.default_rng(settings.run.seed))
     assignment = shlex.quote(f"cloning.augment={best}")
     text = f"{errors_cm[best]:.2f} cm, against {errors_cm['']:.2f} with none: --set {assignment}"
-    show(arguments, {"augment": best, "error_cm": errors_cm[best], "plain_error_cm": errors_cm[""]}, text)
+    print_result(arguments, {"augment": best, "error_cm": errors_cm[best], "plain_error_cm": errors_cm[""]}, text)
 
 
 def _train_regressor(arguments: Namespace) -> "tuple[Settings, SkillNetwork, Dataset, Dataset]":
     """Train a regressor of the cube's position, and return the settings, it, and the training and test data."""
     from ros_rl.skills.cloning.dataset import Dataset
     from ros_rl.skills.cloning.demonstrations import Demonstrations
-    from ros_rl.skills.cloning.training import fit, untrained
+    from ros_rl.skills.cloning.training import create_skill_network, fit
 
-    settings = settings_of(arguments, {"cloning.updates": 1000}, f"{_CLONING_SCOPE} -cloning.sees -cloning.held_out")
+    settings = command_settings(
+        arguments, {"cloning.updates": 1000}, f"{_CLONING_SCOPE} -cloning.sees -cloning.held_out"
+    )
     settings = settings.updated({"cloning.sees": "depth", "cloning.held_out": 0})
     cloning, seed = settings.cloning, settings.run.seed
     data, test = (Dataset(Demonstrations.read(path), cloning) for path in (arguments.demonstrations, arguments.test))
-    if not (data.shown.located.all() and test.shown.located.all() and data.names == test.names):
+    if not (data.demonstrations.located.all() and test.demonstrations.located.all() and data.names == test.names):
         raise RosRlError("Both files must show the same skills, and say where the cube is. See docs/formats.md.")
-    regressor = untrained(data, cloning, seed)
-    fit(regressor, data, cloning, seed, progress, acts=False)
+    regressor = create_skill_network(data, cloning, seed)
+    fit(regressor, data, cloning, seed, print_progress, learn_actions=False)
     return settings, regressor, data, test

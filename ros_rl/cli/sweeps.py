@@ -5,8 +5,8 @@ from argparse import Namespace
 from typing import Any
 
 from ros_rl.cli import effects
-from ros_rl.cli.output import progress, show
-from ros_rl.cli.settings import settings_of
+from ros_rl.cli.console import print_progress, print_result
+from ros_rl.cli.settings import command_settings
 from ros_rl.core.errors import RosRlError
 
 _METRICS = ("completion", "efficiency", "grasp_success")
@@ -20,7 +20,7 @@ def sweep(arguments: Namespace) -> int:
     from ros_rl.training.parallel.sweep import sweep as run_sweep
 
     scope = f"{effects.LEARNER} {effects.SIMULATOR} {effects.RUN} {effects.WORKERS} run.actions run.trials"
-    settings = settings_of(arguments, {"run.actions": 2000, "run.trials": 100, "run.policy": "scratch"}, scope)
+    settings = command_settings(arguments, {"run.actions": 2000, "run.trials": 100, "run.policy": "scratch"}, scope)
     vary = {name: values for name, *values in arguments.vary}
     if len(vary) < len(arguments.vary) or not all(vary.values()):
         raise RosRlError("--vary takes a setting, once, and its values. Write it as `--vary learner.discount 0.3 0.5`.")
@@ -32,7 +32,7 @@ def sweep(arguments: Namespace) -> int:
             raise RosRlError(
                 f"{name} has no effect on this sweep, so its runs would be the same. Vary another setting."
             )
-    rows = run_sweep(settings, arguments.seeds, vary, arguments.command, progress)
+    rows = run_sweep(settings, arguments.seeds, vary, arguments.command, print_progress)
     seed_count = len(arguments.seeds)
     lines = [[*vary, "seed", *(name.replace("_", " ") for name in _METRICS)]]
     medians = []
@@ -47,7 +47,7 @@ def sweep(arguments: Namespace) -> int:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
     failures = [f"{row['folder']}: {row['error']}" for row in rows if "error" in row]
-    show(arguments, {"runs": rows, "medians": medians}, "\n".join(text + failures))
+    print_result(arguments, {"runs": rows, "medians": medians}, "\n".join(text + failures))
     return 1 if failures else 0
 
 

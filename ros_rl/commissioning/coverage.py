@@ -13,7 +13,7 @@ _STEP_M = 0.01  # between the sampled points
 _MIN_COVERED_HEIGHT_M = 0.1  # with less than this in view over a place, an ordinary object there stops the arm
 
 
-def coverage_finding(frames: Iterable[Frame], workspace: Workspace) -> CheckResult:
+def check_camera_coverage(frames: Iterable[Frame], workspace: Workspace) -> CheckResult:
     """Check that the cameras cover the workspace's volume, and report where they do not.
 
     Only the fields of view are used, so the result does not depend on what stands on the table.

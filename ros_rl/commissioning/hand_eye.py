@@ -21,7 +21,7 @@ _MAX_OUTLIER_FRACTION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CalibrationSample:
     """One calibration measurement: the flange's pose, and the board as the camera saw it at that pose."""
 
     base_from_flange: Array
@@ -38,7 +38,7 @@ class Calibration:
     residual_m: float  # the same error as a distance across the line of sight, at the board's depth
 
 
-def calibrate(samples: Sequence[Sample], on_wrist: bool, max_residual_m: float) -> Calibration:
+def calibrate(samples: Sequence[CalibrationSample], on_wrist: bool, max_residual_m: float) -> Calibration:
     """Estimate the camera's extrinsics, leaving out outliers.
 
     Args:
@@ -68,7 +68,7 @@ def calibrate(samples: Sequence[Sample], on_wrist: bool, max_residual_m: float) 
     return Calibration(fit.parent_from_camera, len(fit.samples), residual_px, residual_m)
 
 
-def _check_pose_diversity(samples: Sequence[Sample]) -> None:
+def _check_pose_diversity(samples: Sequence[CalibrationSample]) -> None:
     if len(samples) < MIN_POSES:
         raise RosRlError(
             f"The board was seen at {len(samples)} poses, and {MIN_POSES} are needed. Light it evenly, and let it "
@@ -87,7 +87,7 @@ def _check_pose_diversity(samples: Sequence[Sample]) -> None:
 class _HandEyeFit:
     """Park's closed form, refined to minimise the reprojection error. The board's mount is estimated with it."""
 
-    def __init__(self, samples: Sequence[Sample], on_wrist: bool) -> None:
+    def __init__(self, samples: Sequence[CalibrationSample], on_wrist: bool) -> None:
         self.samples = samples
         # Of the base and the flange, "parent" is the one that holds the camera and "carrier" the one with the board.
         self._parent_from_carrier = [

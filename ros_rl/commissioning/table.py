@@ -32,7 +32,7 @@ class TablePlane:
     tilt_rad: float
 
 
-def table_plane(frame: Frame, workspace: Workspace) -> TablePlane:
+def fit_table_plane(frame: Frame, workspace: Workspace) -> TablePlane:
     """Fit a plane to the table. The inlier band narrows in each round, so that objects on the table do not count."""
     points_m = points_over_workspace(frame.depth, workspace)
     if len(points_m) < _MIN_POINTS:
@@ -45,7 +45,7 @@ def table_plane(frame: Frame, workspace: Workspace) -> TablePlane:
     return TablePlane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
 
 
-def table_findings(plane: TablePlane, workspace: Workspace, has_background: bool) -> list[CheckResult]:
+def check_table_plane(plane: TablePlane, workspace: Workspace, has_background: bool) -> list[CheckResult]:
     """Check the table's height against `workspace.z_min_m`, and its tilt.
 
     Background subtraction compensates for a tilt, and for a table that is too high. One that is too low hides the bases
@@ -67,7 +67,7 @@ def table_findings(plane: TablePlane, workspace: Workspace, has_background: bool
     return [CheckResult("table height", at_height, height_message), CheckResult("table tilt", level, tilt_message)]
 
 
-def empty_table(heightmaps: Sequence[Heightmap]) -> Heightmap:
+def median_background(heightmaps: Sequence[Heightmap]) -> Heightmap:
     """Return the median of several heightmaps of the empty table, which has less noise and fewer holes than one.
 
     Raises:
@@ -84,7 +84,7 @@ def empty_table(heightmaps: Sequence[Heightmap]) -> Heightmap:
     return Heightmap(first.workspace, height_m, np.max([each.color for each in heightmaps], axis=0))
 
 
-def marker_m(frame: Frame, board: Board, workspace: Workspace) -> tuple[Array, float]:
+def locate_board_m(frame: Frame, board: Board, workspace: Workspace) -> tuple[Array, float]:
     """Locate the centre of a board that lies on the table.
 
     Returns:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ros_rl.conversions.stamps import seconds
 
-COLOR_PATIENCE_S = 1.0  # Depth is used without colour only if no pair arrives within this time.
+COLOR_TIMEOUT_S = 1.0  # Depth is used without colour only if no pair arrives within this time.
 _SAME_STAMP_S = 1e-6
 
 
@@ -44,7 +44,7 @@ class FramePairer:
         self._first_s.setdefault(stream, seconds(message.header.stamp))
         self._recent[stream].append(message)
 
-    def has_heard(self, stream: str) -> bool:
+    def has_received(self, stream: str) -> bool:
         """Return whether any message has arrived on the stream `depth` or `color`."""
         return stream in self._first_s
 

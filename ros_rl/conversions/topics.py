@@ -2,12 +2,12 @@
 
 import re
 
-ENTRIES = "logger/entries"
-SETTINGS = "logger/settings"
-SOURCE = "heightmap/source"
-ACTIVE_SKILL = "skills/active"  # the running skill's name; empty when it has ended
-TRACKS = "skills/tracks"  # each episode's per-step signals
-COMPRESSED = ("/compressed", "/compressedDepth")
+ENTRIES_TOPIC = "logger/entries"
+SETTINGS_TOPIC = "logger/settings"
+SOURCE_TOPIC = "heightmap/source"
+ACTIVE_SKILL_TOPIC = "skills/active"  # the running skill's name; empty when it has ended
+EPISODE_DATA_TOPIC = "skills/tracks"  # each episode's per-step signals
+COMPRESSED_SUFFIXES = ("/compressed", "/compressedDepth")
 _PLAIN_CONTROLLER = "joint_trajectory_controller"
 _SCALED_CONTROLLER = "scaled_joint_trajectory_controller"
 _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
@@ -15,7 +15,7 @@ _RECTIFIED = re.compile(r"[/_]rect($|[/_])")
 
 def info_topic(image_topic: str) -> str:
     """Return the CameraInfo topic that belongs to an image topic."""
-    raw = image_topic.rpartition("/")[0] if image_topic.endswith(COMPRESSED) else image_topic
+    raw = image_topic.rpartition("/")[0] if image_topic.endswith(COMPRESSED_SUFFIXES) else image_topic
     return raw[: raw.rfind("/") + 1] + "camera_info"
 
 
@@ -24,12 +24,12 @@ def is_rectified(image_topic: str) -> bool:
     return bool(_RECTIFIED.search(image_topic))
 
 
-def used_topic(camera: str, stream: str, image_topic: str) -> str:
+def republished_topic(camera: str, stream: str, image_topic: str) -> str:
     """Return the topic on which the heightmap node republishes the images that it has used.
 
     Like the original's, the name shows whether the images are rectified and how they are compressed.
     """
-    transport = next((ending for ending in COMPRESSED if image_topic.endswith(ending)), "")
+    transport = next((ending for ending in COMPRESSED_SUFFIXES if image_topic.endswith(ending)), "")
     image = "image_rect" if is_rectified(image_topic) else "image"
     return f"heightmap/{camera}/{stream}/{image}{transport}"
 

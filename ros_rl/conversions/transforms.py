@@ -69,7 +69,7 @@ class TransformTree:
         """Add a static transform from a 4 x 4 matrix, replacing any that the child frame has."""
         self._links[child] = _Link(parent, True, [(0.0, *parent_from_child[:3, 3], *quaternion_of(parent_from_child))])
 
-    def joins(self, target: str, source: str) -> bool:
+    def are_connected(self, target: str, source: str) -> bool:
         """Return whether a chain of transforms connects the two frames."""
         return bool(set(self._ancestry(target.lstrip("/"))) & set(self._ancestry(source.lstrip("/"))))
 

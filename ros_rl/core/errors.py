@@ -53,7 +53,7 @@ class CancelledError(RosRlError):
     """The work was stopped on request."""
 
 
-def unknown_name(kind: str, name: object, valid: Iterable[str]) -> RosRlError:
+def unknown_name_error(kind: str, name: object, valid: Iterable[str]) -> RosRlError:
     """Return the error for a name that is not valid. It suggests a valid one only if that is a near miss."""
     names = list(valid)
     similarity = {each: _similarity(str(name)[:200].lower(), each.lower()) for each in names}

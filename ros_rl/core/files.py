@@ -17,7 +17,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_YAML_VALUES = 100_000  # stops alias expansion bombs; all settings together are under a thousand values
 
 
-def home_expanded(path: str | Path) -> Path:
+def expand_home(path: str | Path) -> Path:
     """Return the path with a leading `~` or `~user` expanded. Raise RosRlError if there is no such user."""
     try:
         return Path(path).expanduser()
@@ -91,7 +91,7 @@ def parse_yaml(text: str, source: str, nulls: bool = False) -> Any:
         raise RosRlError(f"{source} is not valid YAML: {reason}. Correct that line.") from None
 
 
-def keep_a_copy(path: Path) -> None:
+def back_up_file(path: Path) -> None:
     """Back up a file that is about to be replaced, if it exists, as NAME.1 or under the next free number."""
     if path.is_file():
         copies = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 
 MAX_PIXELS = 2**24  # 4096 x 4096; a 4K frame has half as many
 # The valid numbers of coefficients for each distortion model.
@@ -66,7 +66,7 @@ class Intrinsics:
 
     def _standardize_distortion(self) -> None:
         if (model := self._canonical_model()) is None:
-            raise unknown_name("distortion model", self.distortion_model, _COEFFICIENT_COUNTS)
+            raise unknown_name_error("distortion model", self.distortion_model, _COEFFICIENT_COUNTS)
         padded = model == "equidistant" and not any(self.distortion[4:])  # RealSense always lists five.
         object.__setattr__(self, "distortion_model", model)
         object.__setattr__(self, "distortion", self.distortion[:4] if padded else self.distortion)

@@ -12,7 +12,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.obstacles import ObstacleMap
 from ros_rl.core.workspace import Workspace
 
-OCCUPIED_M = 0.015  # a higher pixel counts as an object: well above depth noise, well below the thinnest block
+MIN_OBJECT_HEIGHT_M = 0.015  # a higher pixel counts as an object: well above depth noise, well below the thinnest block
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Heightmap:
     @cached_property
     def top_m(self) -> float:
         """The height of the highest patch that is at least a centimetre wide."""
-        side_px = max(self.workspace.cells(0.01), 1)
+        side_px = max(self.workspace.to_pixels(0.01), 1)
         return float(cv2.erode(self.surface_m, np.ones((side_px, side_px), np.uint8)).max())
 
     @property
@@ -66,10 +66,10 @@ class Heightmap:
 
 
 @dataclass(frozen=True, eq=False)
-class LabelledTable:
+class LabelledHeightmap:
     """A heightmap with a ground-truth instance segmentation of its blocks."""
 
     heightmap: Heightmap
-    owners: Array  # (rows, columns), the index of the topmost block at each pixel, or -1
+    instance_ids: Array  # (rows, columns), the index of the topmost block at each pixel, or -1
     # Each block's colour (empty if it has no name) and shape; None for a block that lies under another.
     names: list[tuple[str, str] | None]

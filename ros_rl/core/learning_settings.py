@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ros_rl.core.colors import COLORS
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.settings_base import SettingsSection, setting
 
-BUILDING = ("stack", "row", "square", "unstack")
-TASKS = (*BUILDING, "clear")
-SHOWN = "shown"  # The task for goals that a user demonstrates or states. It has no reward and no policy.
+BUILDING_TASKS = ("stack", "row", "square", "unstack")
+TASKS = (*BUILDING_TASKS, "clear")
+FREEFORM_TASK = "shown"  # The task for goals that a user demonstrates or states. It has no reward and no policy.
 NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")
 _FRACTION = (0.0, 1.0)
 
@@ -21,7 +21,7 @@ class TaskSettings(SettingsSection):
 
     key: ClassVar[str] = "task"
 
-    name: str = setting("stack", f"{', '.join(TASKS)}, {SHOWN}, or your own as module:Class.")
+    name: str = setting("stack", f"{', '.join(TASKS)}, {FREEFORM_TASK}, or your own as module:Class.")
     blocks: int = setting(4, "The number of cubes in a building task. A `square` has four.", within=(2, 6))
     block_size_m: float = setting(
         0.0, "The cubes' edge length. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
@@ -53,8 +53,8 @@ class TaskSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.name not in (*TASKS, SHOWN) and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
-            raise unknown_name("task.name", self.name, TASKS)
+        if self.name not in (*TASKS, FREEFORM_TASK) and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
+            raise unknown_name_error("task.name", self.name, TASKS)
         if 0 < self.block_size_m < 0.025:
             raise RosRlError(
                 f"task.block_size_m is {self.block_size_m}, too low to tell from noise. Use 0.025 or more."
@@ -64,7 +64,7 @@ class TaskSettings(SettingsSection):
         names = self.color_names
         for name in names:
             if name not in COLORS:
-                raise unknown_name("colour", name, COLORS)
+                raise unknown_name_error("colour", name, COLORS)
         if names and self.name in ("row", "square", "unstack"):
             raise RosRlError(
                 f"The task '{self.name}' has no colour goal. Leave task.colors out, or use stack or clear."
@@ -107,7 +107,7 @@ class NetworkSettings(SettingsSection):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
-            raise unknown_name("network.device", self.device, ("auto", "cpu", "cuda"))
+            raise unknown_name_error("network.device", self.device, ("auto", "cpu", "cuda"))
         if self.imagenet and self.name in NETWORKS[:2]:
             raise RosRlError(f"There are no ImageNet weights for '{self.name}'. Use densenet or efficientnet.")
 

@@ -24,7 +24,7 @@ class ObstacleMap:
 @lru_cache(maxsize=8)
 def obstacle_region(workspace: Workspace) -> Workspace:
     """Return the obstacle map's grid: the workspace plus a margin, with pixels a whole multiple of the heightmap's."""
-    pixel_m = max(workspace.cells(_PIXEL_M), 1) * workspace.resolution_m
+    pixel_m = max(workspace.to_pixels(_PIXEL_M), 1) * workspace.resolution_m
     margin_m = round(_MARGIN_M / pixel_m) * pixel_m
     rows, columns = (math.ceil(round(size * workspace.resolution_m / pixel_m, 6)) for size in workspace.shape)
     x_m = workspace.x_min_m - margin_m, workspace.x_min_m + columns * pixel_m + margin_m

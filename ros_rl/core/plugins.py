@@ -14,7 +14,7 @@ _PLUGINS = {
 }
 
 
-def plugin(name: str) -> Any:
+def load_plugin(name: str) -> Any:
     """Return the object that a feature provides under this name."""
     module, _, attribute = _PLUGINS[name].partition(":")
     return getattr(importlib.import_module(module), attribute)

@@ -39,7 +39,7 @@ def pose_from_rpy(translation_m: Sequence[float], rpy_rad: Sequence[float] = (0,
     return pose_from(translation_m, Rotation.from_euler("xyz", rpy_rad).as_quat())
 
 
-def difference(a: Array, b: Array) -> tuple[float, float]:
+def pose_difference(a: Array, b: Array) -> tuple[float, float]:
     """Return the distance between two poses in metres, and the angle between them in radians."""
     angle_rad = Rotation.from_matrix(a[:3, :3].T @ b[:3, :3]).magnitude()
     return float(np.linalg.norm(a[:3, 3] - b[:3, 3])), float(angle_rad)
@@ -74,7 +74,7 @@ def check_rigid(pose: Array, source: str) -> None:
     raise RosRlError(f"{source} is not a rigid transform: {fault}. Give the camera's pose in the base frame.")
 
 
-def looking_at(eye_m: Array, target_m: Array, right: Array) -> Array:
+def look_at_pose(eye_m: Array, target_m: Array, right: Array) -> Array:
     """Return the pose of an optical frame (x right, y down, z forward) at `eye_m` that looks at `target_m`.
 
     Its x axis is as close as possible to the direction `right`.

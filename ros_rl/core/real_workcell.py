@@ -20,13 +20,13 @@ class RealWorkcellSettings(Settings):
         return [each for each in super().sections() if isinstance(each, SettingsSection)]
 
 
-def real_cell_settings(given: Mapping[str, object]) -> Settings:
+def real_workcell_settings(given: Mapping[str, object]) -> Settings:
     """Return the given settings, by dotted name, on top of the defaults for a real arm."""
     defaults = real_arm_defaults(str(given.get("robot.model", Settings().robot.model)))
     return RealWorkcellSettings(tool_length_given="robot.tool_length_m" in given).updated({**defaults, **given})
 
 
-def cell_file_finding(settings: Settings) -> CheckResult:
+def check_cell_file(settings: Settings) -> CheckResult:
     """Check that the settings are not a simulation's, such as config/sim.yaml or a copy of it.
 
     Those are recognised by a camera that has no latency.
@@ -43,7 +43,7 @@ def cell_file_finding(settings: Settings) -> CheckResult:
     return CheckResult("cell file", True, f"The tool moves at up to {speeds}.")
 
 
-def tool_length_finding(settings: Settings) -> CheckResult:
+def check_tool_length(settings: Settings) -> CheckResult:
     """Check that the tool length (the TCP offset) was given.
 
     No other check can detect a wrong one, and the fingers would hit the table.

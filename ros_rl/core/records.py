@@ -93,7 +93,7 @@ class Episode:
     success: bool | None = None  # None if the environment does not define success
     terms: dict[str, float] = field(default_factory=dict)  # the reward's terms, by name
     paths_m: dict[str, list[list[float]]] = field(default_factory=dict)  # (x, y) paths of the TCP, cube and goal
-    track: EpisodeData = field(default_factory=dict, compare=False, repr=False)  # per-step signals, if recorded
+    data: EpisodeData = field(default_factory=dict, compare=False, repr=False)  # per-step signals, if recorded
 
     def __str__(self) -> str:
         status = "" if self.success is None else ", completed" if self.success else ", not completed"

@@ -9,12 +9,12 @@ from ros_rl.core.agent_settings import AgentSettings, DqnSettings, PpoSettings, 
 from ros_rl.core.boxes import parse_boxes
 from ros_rl.core.camera_settings import CameraConfig, CameraSettings, FourthCamera, SecondCamera, ThirdCamera
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.learning_settings import LearnerSettings, NetworkSettings, TaskSettings
 from ros_rl.core.presets import with_presets
 from ros_rl.core.robot_settings import GripperSettings, RobotSettings
 from ros_rl.core.safety_settings import PrimitiveSettings, ResetSettings, SafetySettings
-from ros_rl.core.settings_base import SettingsSection, Value, setting
+from ros_rl.core.settings_base import SettingsSection, SettingValue, setting
 from ros_rl.core.workspace import Workspace
 from ros_rl.foresight.settings import DynamicsSettings, LookaheadSettings
 from ros_rl.imitation.settings import ImitationSettings
@@ -166,9 +166,9 @@ class SimSettings(SettingsSection):
         named = [(color, " ".join(shape) or "cube") for color, *shape in entries]
         for color, shape in named:
             if color not in COLORS:
-                raise unknown_name("colour", color, COLORS)
+                raise unknown_name_error("colour", color, COLORS)
             if shape not in SHAPE_NAMES:
-                raise unknown_name("shape", shape, SHAPE_NAMES)
+                raise unknown_name_error("shape", shape, SHAPE_NAMES)
         if len(named) > _MAX_NAMED_BLOCKS:
             raise RosRlError(f"sim.blocks names {len(named)} blocks, and the limit is {_MAX_NAMED_BLOCKS}. Name fewer.")
         return named
@@ -234,13 +234,13 @@ class Settings:
         """Return the sections in the order of their definition."""
         return [getattr(self, spec.name) for spec in fields(self)]
 
-    def entries(self) -> Iterator[tuple[str, Value, Field[Any]]]:
+    def entries(self) -> Iterator[tuple[str, SettingValue, Field[Any]]]:
         """Yield the dotted name, value and dataclass field of each setting."""
         for section in self.sections():
             for spec in fields(section):
                 yield f"{section.key}.{spec.name}", getattr(section, spec.name), spec
 
-    def flat(self) -> dict[str, Value]:
+    def flat(self) -> dict[str, SettingValue]:
         """Return every setting's value by its dotted name."""
         return {name: value for name, value, _ in self.entries()}
 
@@ -256,7 +256,7 @@ class Settings:
             if name in _REMOVED:
                 continue
             if name not in known:
-                raise unknown_name("setting", name, known)
+                raise unknown_name_error("setting", name, known)
             section, _, key = name.partition(".")
             by_section.setdefault(section, {})[key] = value
         return replace(self, **{key: replace(getattr(self, key), **new) for key, new in by_section.items()})

@@ -5,10 +5,10 @@ import math
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, TypeVar
 
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import home_expanded
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.core.files import expand_home
 
-Value = bool | int | float | str
+SettingValue = bool | int | float | str
 V = TypeVar("V", bool, int, float, str)
 
 _LIST_TYPES = (list, tuple, array.array)  # ROS gives a parameter's numbers as an array.
@@ -57,7 +57,7 @@ def valid_values(spec: Field[Any]) -> str:
     return ", ".join(spec.metadata["choices"])
 
 
-def whole_numbers(name: str, text: str, maximum: int = 10_000) -> list[int]:
+def parse_positive_ints(name: str, text: str, maximum: int = 10_000) -> list[int]:
     """Return the integers, each from 1 to `maximum`, that the setting `name` lists in `text`."""
     words = text.strip(" []()").replace(",", " ").split()
     if not all(word.isdecimal() and len(word) < 9 and 1 <= int(word) <= maximum for word in words):
@@ -65,7 +65,7 @@ def whole_numbers(name: str, text: str, maximum: int = 10_000) -> list[int]:
     return [int(word) for word in words]
 
 
-def _validate(name: str, given: object, spec: Field[Any]) -> Value:
+def _validate(name: str, given: object, spec: Field[Any]) -> SettingValue:
     kind = type(spec.default)
     if spec.metadata["separator"] and isinstance(given, _LIST_TYPES):
         given = _join_items(list(given), spec.metadata["separator"])
@@ -76,14 +76,14 @@ def _validate(name: str, given: object, spec: Field[Any]) -> Value:
         raise RosRlError(f"{name} is {shown}, but must be {_TYPE_DESCRIPTIONS[kind]}{example}")
     unit, within, choices = (spec.metadata[key] for key in ("unit", "within", "choices"))
     if choices and value not in choices:
-        raise unknown_name(name, value, choices)
+        raise unknown_name_error(name, value, choices)
     if within and not within[0] <= value <= within[1]:
         hint = " Lengths are in metres, not millimetres." if unit == "m" and abs(float(value)) >= 2 else ""
         raise RosRlError(f"{name} is {value}, but must be from {valid_values(spec)}.{hint}")
     if isinstance(value, str) and "~" in value:  # check paths here, where the error can name the setting
         try:
             for line in value.splitlines():
-                home_expanded(line)
+                expand_home(line)
         except RosRlError as error:
             raise RosRlError(f"{name}: {error}") from None
     return value
@@ -92,15 +92,15 @@ def _validate(name: str, given: object, spec: Field[Any]) -> Value:
 def _join_items(items: list[object], separator: str) -> object:
     """Return a list as the setting's text. The numbers of one item, such as a box, are joined by spaces."""
     rows = [list(item) if isinstance(item, _LIST_TYPES) else [item] for item in items]
-    if not all(isinstance(word, Value) for row in rows for word in row):
+    if not all(isinstance(word, SettingValue) for row in rows for word in row):
         return items
     texts = [" ".join(map(str, row)) for row in rows]
     one_item = separator == ";" and all(_convert(text, float) is not None for text in texts)
     return (" " if one_item else separator).join(texts)
 
 
-def _convert(given: object, kind: type) -> Value | None:
-    if not isinstance(given, Value):
+def _convert(given: object, kind: type) -> SettingValue | None:
+    if not isinstance(given, SettingValue):
         return None
     if kind is str:
         return str(given)

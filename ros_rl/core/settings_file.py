@@ -16,7 +16,7 @@ _ROS_PREFIX = "qos_overrides./"  # A topic's name follows.
 
 def read_settings_file(path: Path) -> dict[str, object]:
     """Return the settings that a file gives, by dotted name. A key that would have no effect is an error."""
-    return own_settings(_read_parameters(path))
+    return without_ros_parameters(_read_parameters(path))
 
 
 def read_ros_parameters(path: Path) -> dict[str, object]:
@@ -46,10 +46,10 @@ def read_parameter_file(path: Path) -> dict[str, object]:
             parameters = _flatten(path, section[_PARAMETERS])
             if node_name == _ALL_NODES:
                 shared = parameters
-    return own_settings(shared)
+    return without_ros_parameters(shared)
 
 
-def own_settings(parameters: Mapping[str, object]) -> dict[str, object]:
+def without_ros_parameters(parameters: Mapping[str, object]) -> dict[str, object]:
     """Return the parameters without ROS's built-in ones and without `version`, which is checked."""
     version = parameters.get("version", FORMAT_VERSION)
     if not isinstance(version, int | float | str) or str(version).removesuffix(".0") != str(FORMAT_VERSION):

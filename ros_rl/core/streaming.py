@@ -6,7 +6,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 
-PERIOD_S = 0.1  # the control period
+STEP_PERIOD_S = 0.1  # the control period
 # How far a joint may trail the end of one step when the next is sent.
 _MAX_LAG_RAD = 0.04
 _MAX_LAG_OF_LAGGING_ARM_RAD = 0.015

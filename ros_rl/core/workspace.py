@@ -57,14 +57,14 @@ class Workspace(SettingsSection):
     @property
     def shape(self) -> tuple[int, int]:
         """The (rows, columns) of a heightmap of this workspace."""
-        return self.cells(self.y_max_m - self.y_min_m), self.cells(self.x_max_m - self.x_min_m)
+        return self.to_pixels(self.y_max_m - self.y_min_m), self.to_pixels(self.x_max_m - self.x_min_m)
 
     @property
     def centre_m(self) -> tuple[float, float]:
         """The (x, y) of the workspace's centre."""
         return (self.x_min_m + self.x_max_m) / 2, (self.y_min_m + self.y_max_m) / 2
 
-    def cells(self, length_m: float) -> int:
+    def to_pixels(self, length_m: float) -> int:
         """Return a length as the nearest whole number of pixels."""
         return round(length_m / self.resolution_m)
 

@@ -30,7 +30,7 @@ class _FireOnReset(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, info
 
 
-def wrapped_env(settings: Settings, training: bool) -> Env:
+def make_wrapped_env(settings: Settings, training: bool) -> Env:
     """Make the environment `agent.env`, with the disturbance and observation wrappers that the settings ask for.
 
     Only in training does a lost life end an Atari episode, and are Atari rewards clipped.

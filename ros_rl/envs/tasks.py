@@ -79,7 +79,7 @@ class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
         else:
             score = self._task.score(before, chosen, Outcome(holding=self._holding, refusal="impossible"), before)
         truncated = self._actions_left <= 0 and not score.finished
-        verdict = self._cell.judge() if score.finished or truncated else None
+        verdict = self._cell.ground_truth() if score.finished or truncated else None
         info = {"is_success": verdict.completed} if verdict else {}
         return self._observation(), float(score.reward), bool(score.finished), truncated, info
 

@@ -101,7 +101,7 @@ def surroundings_of(heightmap: Heightmap) -> Heightmap | None:
     """
     assert heightmap.obstacles is not None
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
-    margin, top_z_m = region.cells(workspace.x_min_m - region.x_min_m), heightmap.obstacles.top_z_m.copy()
+    margin, top_z_m = region.to_pixels(workspace.x_min_m - region.x_min_m), heightmap.obstacles.top_z_m.copy()
     top_z_m[margin:-margin, margin:-margin] = NOTHING_Z_M
     if top_z_m.max() == NOTHING_Z_M:
         return None
@@ -112,7 +112,7 @@ def surroundings_of(heightmap: Heightmap) -> Heightmap | None:
 def collision_map_of(heightmap: Heightmap) -> CollisionMap:
     """Return a heightmap's collision map. With no obstacle map, an unseen patch reaches the workspace's top."""
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
-    scale, margin = workspace.cells(region.resolution_m), workspace.cells(workspace.x_min_m - region.x_min_m)
+    scale, margin = workspace.to_pixels(region.resolution_m), workspace.to_pixels(workspace.x_min_m - region.x_min_m)
     inner = np.s_[margin : margin + workspace.shape[0], margin : margin + workspace.shape[1]]
     surface_z_m = heightmap.floor_z_m + heightmap.surface_m
     seen = cv2.morphologyEx(np.isfinite(heightmap.height_m).astype(np.uint8), cv2.MORPH_CLOSE, _NEIGHBOURS) > 0

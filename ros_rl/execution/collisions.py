@@ -13,9 +13,9 @@ from ros_rl.core.settings import Settings
 from ros_rl.execution.attached_object import OUTLINE_STEP_M, AttachedObject
 from ros_rl.execution.clearance import Footprint, collision_map_of
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.chain import Capsule
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.paths import upright_joints_rad
+from ros_rl.robots.kinematics import Capsule
+from ros_rl.robots.paths import tool_down_joints_rad
 
 CHECK_STEP_M = 0.01  # Between the poses that are checked, and between the points that sample the gripper.
 MARGIN_M = 0.01  # Kept by the links from everything, and by the gripper from keep-out boxes.
@@ -75,7 +75,7 @@ class CollisionChecker:
         # The first link only spins on the spot. Each other capsule becomes spheres, a little larger, to cover it.
         spheres = [
             (each.link, 1.04 * each.radius_m, *point_m)
-            for each in kinematics.body
+            for each in kinematics.capsules
             if each.link > 1
             for point_m in _points_along(each.start_m, each.end_m, each.radius_m / 2)
         ]
@@ -86,12 +86,12 @@ class CollisionChecker:
         x_m, y_m, z_m = kinematics.flange_from_tool[:3, 3].tolist()
         flange = len(kinematics.joint_names) + 1
         gripper = Capsule(flange, self._gripper_radius_m, (x_m, y_m, self._gripper_radius_m / 2), (x_m, y_m, z_m))
-        self._capsules = (*kinematics.body, gripper)
+        self._capsules = (*kinematics.capsules, gripper)
         pairs = [
             (a, b) for a, b in itertools.combinations(range(len(self._capsules)), 2) if self._can_collide(a, b, flange)
         ]
         # Pieces that overlap while the arm is at home do so by design.
-        at_home = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])
+        at_home = kinematics.link_poses(tool_down_joints_rad(settings.robot.home_m, kinematics)[None])
         self._pairs = np.array(pairs)[self._gaps_m(at_home, np.array(pairs))[0] > MARGIN_M]
 
     def first_collision(self, frames: Array, scene: PlanningScene) -> str:
@@ -161,7 +161,7 @@ class CollisionChecker:
         if not len(held.outline_m):
             return False
         far = self._sphere_links <= len(self._kinematics.joint_names) - 3
-        base = [each for each in self._kinematics.body if each.link <= 1]
+        base = [each for each in self._kinematics.capsules if each.link <= 1]
         lines_m = [_points_along(each.start_m, each.end_m, each.radius_m / 2) for each in base]
         counts = [len(each) for each in lines_m]
         links = np.append(self._sphere_links[far], np.repeat([each.link for each in base], counts))

@@ -6,7 +6,7 @@ from ros_rl.core.safety_settings import SafetySettings
 from ros_rl.tasks.change import scene_changed
 
 
-def check_sight(heightmap: Heightmap, too_tall: bool, safety: SafetySettings) -> None:
+def check_not_too_tall(heightmap: Heightmap, too_tall: bool, safety: SafetySettings) -> None:
     """Raise DisturbedError if something is too tall for the arm to move safely.
 
     Args:

@@ -19,7 +19,7 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.execution.attached_object import AttachedObject, measure_after_grasp
 from ros_rl.execution.clearance import ceiling_z_m, highest_bounded_z_m, surroundings_of
 from ros_rl.execution.collisions import Box, PlanningScene
-from ros_rl.execution.disturbance import check_sight
+from ros_rl.execution.disturbance import check_not_too_tall
 from ros_rl.execution.free_motion import joints_for_flange_rad, plan_free_motion
 from ros_rl.execution.planner import PrimitivePlan, PrimitivePlanner, Transfer
 from ros_rl.execution.primitives import PRIMITIVES
@@ -28,13 +28,13 @@ from ros_rl.execution.streaming import StepStream
 from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, upright_joints_rad
+from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, tool_down_joints_rad
 
 _UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
 _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
 _CLOSED_TOLERANCE_M = 0.004  # Fingers that close in free air end this near to their closed gap.
 
-Report = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
+PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
 
 
 class Executor:
@@ -43,7 +43,7 @@ class Executor:
     Positions are in the workspace's frame. A tool pose is (x, y, z, yaw) of the TCP, with the tool pointing down.
 
     Attributes:
-        pace: The fraction of the planned speed at which trajectories run.
+        speed_scale: The fraction of the planned speed at which trajectories run.
     """
 
     def __init__(self, arm: Arm, gripper: Gripper, settings: Settings) -> None:
@@ -62,7 +62,7 @@ class Executor:
         self._stream: StepStream | None = None
         self._streamed_object: AttachedObject | None = None  # What the fingers may have closed on in a stream.
         self._surroundings: Heightmap | None = None  # What was last seen around the workspace.
-        self.pace = 1.0
+        self.speed_scale = 1.0
         self.forget_table()
 
     @property
@@ -76,7 +76,7 @@ class Executor:
         self._stream = None
         self._tops_z_m = {workspace: workspace.z_max_m} | ({tray: tray.z_min_m + _UNSEEN_TRAY_LOAD_M} if tray else {})
 
-    def park(self, on_phase: Report = lambda phase: None, keep_grip: bool = False) -> None:
+    def park(self, on_phase: PhaseCallback = lambda phase: None, keep_grip: bool = False) -> None:
         """Go home from any pose, above all that may stand on the table, and open the gripper unless `keep_grip`."""
         joints_rad, home_m = self._joints_rad(), self._robot.home_m
         x_m, y_m, _, _ = self._kinematics.tool_pose(joints_rad)
@@ -93,7 +93,7 @@ class Executor:
             with suppress(UnsafeMotionError):
                 transfer = self._planner.withdraw(joints_rad, scene)
         if transfer is None:
-            home_rad = upright_joints_rad(home_m, self._kinematics, joints_rad)
+            home_rad = tool_down_joints_rad(home_m, self._kinematics, joints_rad)
             scene = self._planner.limit_overhang(joints_rad, scene)
             transfer = Transfer((plan_free_motion(joints_rad, home_rad, scene, self._robot, self._validator),), None)
         if not self._settings.safety.dry_run:
@@ -106,7 +106,11 @@ class Executor:
                 self._set_gap(self._shape.open_gap_m)
 
     def move(
-        self, base_from_flange: Array, load_radius_m: float, table_load_m: float, on_phase: Report = lambda phase: None
+        self,
+        base_from_flange: Array,
+        load_radius_m: float,
+        table_load_m: float,
+        on_phase: PhaseCallback = lambda phase: None,
     ) -> None:
         """Move the flange to any pose, tilted or not, and leave the gripper as it is.
 
@@ -137,7 +141,7 @@ class Executor:
         self._set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
 
     def execute(
-        self, action: Action, heightmap: Heightmap, drop_off: bool = False, on_phase: Report = lambda phase: None
+        self, action: Action, heightmap: Heightmap, drop_off: bool = False, on_phase: PhaseCallback = lambda phase: None
     ) -> Outcome:
         """Run one primitive, and end at home.
 
@@ -197,7 +201,11 @@ class Executor:
         return Outcome(grasped, self.holding)
 
     def enter(
-        self, tool: Array, heightmap: Heightmap | None, on_phase: Report = lambda phase: None, checked: bool = True
+        self,
+        tool: Array,
+        heightmap: Heightmap | None,
+        on_phase: PhaseCallback = lambda phase: None,
+        checked: bool = True,
     ) -> ArmState:
         """Travel to a tool pose, open a stream of steps there, and return the arm's state.
 
@@ -237,7 +245,7 @@ class Executor:
             self._arm.tare()
         validator = self._validator if checked else None
         scene = replace(scene, touching=True)
-        self._stream = StepStream(self._arm, settings, validator, scene, descent.positions_rad[-1], self.pace)
+        self._stream = StepStream(self._arm, settings, validator, scene, descent.positions_rad[-1], self.speed_scale)
         return self._state(self._stream, "")
 
     def step(self, step: StreamStep) -> ArmState:
@@ -251,7 +259,7 @@ class Executor:
             self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
 
-    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: Report) -> None:
+    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: PhaseCallback) -> None:
         """Close the fingers and lift, without taring again. Release an object that does not come up."""
         assert plan.retreat.lift is not None
         on_phase("grip")
@@ -314,7 +322,7 @@ class Executor:
         if (heightmap.workspace if heightmap else self._settings.workspace).margin_m(*pose[:2]) < 0:
             raise UnsafeMotionError(f"({pose[0]:.3f}, {pose[1]:.3f}) m is outside the workspace. Act inside it.")
         if heightmap:
-            check_sight(heightmap, False, self._settings.safety)
+            check_not_too_tall(heightmap, False, self._settings.safety)
 
     def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> PrimitivePlan:
         self._check_target(np.array([action.x_m, action.y_m, action.z_m, action.yaw_rad]), heightmap, self._tops_z_m)
@@ -323,7 +331,7 @@ class Executor:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")
         start_rad = self._joints_rad()
         if self._settings.safety.dry_run:  # A dry run has not parked the arm, so plan as if it had.
-            start_rad = upright_joints_rad(self._robot.home_m, self._kinematics, start_rad)
+            start_rad = tool_down_joints_rad(self._robot.home_m, self._kinematics, start_rad)
         return self._planner.plan(action, heightmap, start_rad, held, self._unseen_boxes(heightmap.workspace), drop_off)
 
     def _unseen_boxes(self, in_view: Workspace | None = None) -> tuple[Box, ...]:
@@ -369,7 +377,7 @@ class Executor:
             self._validator.check_start(trajectory, self._arm.joints_rad())
         except UnsafeMotionError as error:
             raise MotionError(str(error)) from None
-        self._arm.follow(trajectory.slowed(self.pace), force_limit_n)
+        self._arm.follow(trajectory.slowed(self.speed_scale), force_limit_n)
 
     def _set_gap(self, gap_m: float) -> None:
         self._gripper.move(gap_m)

@@ -12,7 +12,7 @@ from ros_rl.core.trajectory import Trajectory
 from ros_rl.execution.collisions import PlanningScene
 from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.paths import plan_joint_path, upright_joints_rad
+from ros_rl.robots.paths import plan_joint_path, tool_down_joints_rad
 
 _DETOURS = 40  # How many random via poses are tried.
 _DETOUR_STD_RAD = 0.6
@@ -47,7 +47,7 @@ def joints_for_flange_rad(base_from_flange: Array, near_rad: Array, robot: Robot
     kinematics = kinematics_of(robot)
     tool = base_from_flange @ kinematics.flange_from_tool
     below_flange_m = base_from_flange[:3, 3] - (0, 0, robot.tool_length_m)
-    seed_rad = upright_joints_rad(below_flange_m.tolist(), kinematics, near_rad)
+    seed_rad = tool_down_joints_rad(below_flange_m.tolist(), kinematics, near_rad)
     seed_rad[-1] += (
         np.remainder(kinematics.tool_pose(seed_rad)[3] - np.arctan2(tool[1, 0], tool[0, 0]) + np.pi, 2 * np.pi) - np.pi
     )
@@ -63,7 +63,7 @@ def _candidate_paths(start_rad: Array, goal_rad: Array, robot: RobotSettings) ->
     """Yield the direct path, then paths that first lift straight up, then paths through a random via pose."""
     kinematics, prefixes = kinematics_of(robot), [[start_rad]]
     yield [start_rad, goal_rad]
-    flange = kinematics.frames(start_rad[None])[0, -1]
+    flange = kinematics.link_poses(start_rad[None])[0, -1]
     for lift_m in _LIFTS_M:
         flanges = np.tile(flange, (round(lift_m / _LIFT_STEP_M), 1, 1))
         flanges[:, 2, 3] += _LIFT_STEP_M * np.arange(1, len(flanges) + 1)

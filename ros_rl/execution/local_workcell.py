@@ -14,7 +14,7 @@ from ros_rl.core.protocols import Camera, Scene
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, StreamStep
-from ros_rl.execution.disturbance import check_sight, check_unchanged
+from ros_rl.execution.disturbance import check_not_too_tall, check_unchanged
 from ros_rl.execution.executor import Executor
 from ros_rl.execution.observation import observe
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
@@ -85,7 +85,7 @@ class LocalWorkcell:
             self.scene.wait(_DECISION_TIME_S)
             frames = {name: camera.capture() for name, camera in self.cameras.items()}
             fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray, self.background)
-            check_sight(fresh.heightmap, fresh.too_tall, self.settings.safety)
+            check_not_too_tall(fresh.heightmap, fresh.too_tall, self.settings.safety)
             try:
                 check_unchanged(heightmap, fresh.heightmap)
             except DisturbedError:
@@ -107,15 +107,15 @@ class LocalWorkcell:
             [each.capture_subsampled() for each in self.cameras.values()], self.settings.workspace, below_z_m
         )
 
-    def judge(self) -> Verdict | None:
+    def ground_truth(self) -> Verdict | None:
         """Return the ground truth of the trial's outcome, if the scene knows it."""
-        return self.scene.judge()
+        return self.scene.ground_truth()
 
     def _observe_once(self, tray: bool) -> Heightmap:
         frames = {name: camera.capture() for name, camera in self.cameras.items()}
         fused = observe(frames, self.settings, tray, self.background)
         self.calibration = calibration_of(frames)
-        check_sight(fused.heightmap, fused.too_tall, self.settings.safety)
+        check_not_too_tall(fused.heightmap, fused.too_tall, self.settings.safety)
         if fused.disagreement and not self._warned:
             self._warned = True
             log.warning(fused.disagreement)

@@ -17,7 +17,7 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.perception.free_space import KnownSpace, map_obstacles, pixel_centres_m
 from ros_rl.perception.fusion import FusedHeightmap, fuse
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.paths import upright_joints_rad
+from ros_rl.robots.paths import tool_down_joints_rad
 
 _LINK_MARGIN_M = 0.04  # For housings and cables that the capsules leave out, and for calibration error.
 _GRIPPER_RADIUS_M = 0.105  # Encloses the gripper at any yaw, with a small object in it.
@@ -45,7 +45,7 @@ def observe(
 def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
     """Return (2, rows, columns): the lowest and the highest z at which a camera may see the parked robot."""
     kinematics, centres_m = kinematics_of(robot), pixel_centres_m(region)
-    frames = kinematics.frames(upright_joints_rad(robot.home_m, kinematics)[None])[0]
+    frames = kinematics.link_poses(tool_down_joints_rad(robot.home_m, kinematics)[None])[0]
     spans_z_m = np.tile(np.array([[-NOTHING_Z_M], [NOTHING_Z_M]], np.float32), len(centres_m))
 
     def add(centre_m: Array, radius_m: float, low_z_m: float, high_z_m: float) -> None:
@@ -53,7 +53,7 @@ def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
         spans_z_m[0, under] = np.minimum(spans_z_m[0, under], low_z_m)
         spans_z_m[1, under] = np.maximum(spans_z_m[1, under], high_z_m)
 
-    for capsule in kinematics.body:
+    for capsule in kinematics.capsules:
         radius_m, pose = capsule.radius_m + _LINK_MARGIN_M, frames[capsule.link]
         for point_m in np.linspace(capsule.start_m, capsule.end_m, 8) @ pose[:3, :3].T + pose[:3, 3]:
             add(point_m, radius_m, point_m[2] - radius_m, point_m[2] + radius_m)

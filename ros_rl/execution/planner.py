@@ -161,7 +161,7 @@ class PrimitivePlanner:
     def straighten(self, plan: PrimitivePlan, joints_rad: Array) -> Trajectory:
         """Plan from where a contact has bent a compliant arm to the validated pose with the nearest fingertips."""
         passed_rad = np.vstack([each.positions_rad for each in plan.contact])
-        tips_m = (self._kinematics.frames(passed_rad)[:, -1] @ self._kinematics.flange_from_tool)[:, :3, 3]
+        tips_m = (self._kinematics.link_poses(passed_rad)[:, -1] @ self._kinematics.flange_from_tool)[:, :3, 3]
         nearest = np.linalg.norm(tips_m - self._kinematics.forward(joints_rad)[:3, 3], axis=1).argmin()
         return plan_joint_path([joints_rad, passed_rad[nearest]], self._robot)
 

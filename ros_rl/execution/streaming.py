@@ -10,7 +10,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, UnsafeMotionError
 from ros_rl.core.protocols import Arm
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import PERIOD_S, StreamStep
+from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.execution.attached_object import AttachedObject, measure_before_grasp
 from ros_rl.execution.clearance import Footprint
@@ -19,7 +19,7 @@ from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import plan_joint_path
 
-_TIMES_S = np.array([1e-6, PERIOD_S, 2 * PERIOD_S])
+_TIMES_S = np.array([1e-6, STEP_PERIOD_S, 2 * STEP_PERIOD_S])
 _YAW_RADIUS_M = 0.15  # A yaw rate is limited like the speed along an arc of this radius.
 _MAX_TILT_RAD = 0.1
 _WORKSPACE_TOLERANCE_M = 0.002
@@ -58,15 +58,15 @@ class StepStream:
         self._validator = validator
         self._scene = scene
         self._settings = settings
-        self._max_contact_step_m = speed_scale * safety.contact_speed_m_s * PERIOD_S
+        self._max_contact_step_m = speed_scale * safety.contact_speed_m_s * STEP_PERIOD_S
         self._kinematics = kinematics_of(robot)
         self._force_limit_n = safety.force_limit_n
-        self._max_velocity_change_m_s = robot.acceleration_m_s2 * PERIOD_S
+        self._max_velocity_change_m_s = robot.acceleration_m_s2 * STEP_PERIOD_S
         self.speed_m_s = speed_scale * min(
             safety.step_speed_m_s, robot.approach_speed_m_s, self._max_velocity_change_m_s
         )
         self._max_step_rad = (
-            speed_scale * PERIOD_S * np.minimum(self._kinematics.speed_limits_rad_s, robot.joint_speed_rad_s)
+            speed_scale * STEP_PERIOD_S * np.minimum(self._kinematics.speed_limits_rad_s, robot.joint_speed_rad_s)
         )
         self._low_m, self._high_m = np.array(workspace.bounds_m[::2]), np.array(workspace.bounds_m[1::2])
         if scene.heightmap is None:
@@ -119,7 +119,7 @@ class StepStream:
         return max(math.ceil(math.dist(tool[:3], self.tool[:3]) / self._max_contact_step_m), 1)
 
     def _advance(self, end_rad: Array, tool: Array) -> None:
-        velocity_m_s = (tool[:3] - self.tool[:3]) / PERIOD_S
+        velocity_m_s = (tool[:3] - self.tool[:3]) / STEP_PERIOD_S
         if math.dist(velocity_m_s, self._velocity_m_s) > 1.01 * self._max_velocity_change_m_s:
             self._send(self._towards(self.rest_rad))  # The velocity changes too sharply, so brake first.
         self._send(self._towards(end_rad))
@@ -143,7 +143,7 @@ class StepStream:
         kinematics, size = self._kinematics, len(self.rest_rad) if step.of_joints else 4
         if np.shape(step.velocity) != (size,) or not np.isfinite(step.velocity).all():
             raise UnsafeMotionError(f"A step's velocity must be {size} finite numbers. Check the policy that sent it.")
-        delta, max_step_m = np.clip(step.velocity, -1e3, 1e3) * PERIOD_S, self.speed_m_s * PERIOD_S
+        delta, max_step_m = np.clip(step.velocity, -1e3, 1e3) * STEP_PERIOD_S, self.speed_m_s * STEP_PERIOD_S
         low_m = np.minimum(self._low_m + np.array([0, 0, min_height_m]), self.tool[:3])
         high_m = np.maximum(self._high_m, self.tool[:3])
         if not delta.any():
@@ -169,7 +169,7 @@ class StepStream:
     def _towards(self, end_rad: Array) -> Trajectory:
         delta_rad = end_rad - self.rest_rad
         return Trajectory(
-            _TIMES_S, self.rest_rad + np.outer([0, 0.5, 1], delta_rad), np.outer([0, 1 / PERIOD_S, 0], delta_rad)
+            _TIMES_S, self.rest_rad + np.outer([0, 0.5, 1], delta_rad), np.outer([0, 1 / STEP_PERIOD_S, 0], delta_rad)
         )
 
     def _back_off(self, contact: ContactError) -> str:

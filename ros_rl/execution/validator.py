@@ -33,7 +33,7 @@ class TrajectoryValidator:
         samples_s = self._samples_s(trajectory)
         joints_rad = trajectory.at(samples_s)
         self._check_joints(joints_rad, trajectory.at(samples_s, derivative=1))
-        if collision := self._collision_checker.first_collision(self._kinematics.frames(joints_rad), scene):
+        if collision := self._collision_checker.first_collision(self._kinematics.link_poses(joints_rad), scene):
             raise UnsafeMotionError(f"The path would take {collision}. Choose another, or jog the arm clear.")
         return trajectory
 
@@ -44,7 +44,7 @@ class TrajectoryValidator:
 
     def _samples_s(self, trajectory: Trajectory) -> Array:
         """Return the trajectory's times, with enough between them that no part of the arm skips over CHECK_STEP_M."""
-        frames = self._kinematics.frames(trajectory.positions_rad)
+        frames = self._kinematics.link_poses(trajectory.positions_rad)
         frames[:, -1] = frames[:, -1] @ self._kinematics.flange_from_tool
         steps = np.diff(frames[:, :, :3], axis=0)
         rotations_rad = np.linalg.norm(steps[..., :3], axis=-2).max(axis=-1)
@@ -66,5 +66,5 @@ class TrajectoryValidator:
             )
         if (fast := (np.abs(speeds_rad_s) > _SPEED_TOLERANCE * self._max_speeds_rad_s).any(axis=0)).any():
             raise UnsafeMotionError(f"The path is too fast for {kinematics.joint_names[fast.argmax()]}. Slow it down.")
-        if kinematics.flips(joints_rad):
+        if kinematics.wrist_flips(joints_rad):
             raise UnsafeMotionError("The path would flip the wrist. Jog the arm to its working posture.")

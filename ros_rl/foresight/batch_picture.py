@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.learning.augmentation import POINTS
+from ros_rl.learning.augmentation import POINT_SUFFIX
 from ros_rl.learning.sequence_buffer import SequenceBatch
 
 _TILE_SIDE_PX = 144
@@ -19,17 +19,17 @@ _ARROW_RGB = (255, 80, 80)
 _BACKGROUND_GREY = 32
 
 
-def chain_picture(batch: SequenceBatch) -> Array:
+def draw_batch(batch: SequenceBatch) -> Array:
     """Return an RGB image with a row for each sequence and a tile for each step. Steps outside the episode are dim."""
     rows, times = batch.inside.shape
     return np.vstack([np.hstack([_tile(batch, row, time) for time in range(times)]) for row in range(rows)])
 
 
-def captions(batch: SequenceBatch, row: int, time: int) -> list[str]:
+def tile_captions(batch: SequenceBatch, row: int, time: int) -> list[str]:
     """Return a tile's lines of text: its time relative to the current step, and the first values of each signal."""
     lines = ["now" if time == batch.now else f"{time - batch.now:+d}"]
     for name, signal in batch.signals.items():
-        if signal.ndim < _IMAGE_NDIM and not name.endswith(POINTS):
+        if signal.ndim < _IMAGE_NDIM and not name.endswith(POINT_SUFFIX):
             values = signal[row, time].ravel()
             text = " ".join(f"{value:.2g}" if np.isfinite(value) else "-" for value in values[:_MAX_VALUES_PER_LINE])
             ellipsis = " ..." if len(values) > _MAX_VALUES_PER_LINE else ""
@@ -39,11 +39,13 @@ def captions(batch: SequenceBatch, row: int, time: int) -> list[str]:
 
 def _tile(batch: SequenceBatch, row: int, time: int) -> Array:
     images = [_to_rgb(signal[row, time]) for signal in batch.signals.values() if signal.ndim == _IMAGE_NDIM]
-    for points in (signal[row, time].reshape(-1, 2) for name, signal in batch.signals.items() if name.endswith(POINTS)):
+    for points in (
+        signal[row, time].reshape(-1, 2) for name, signal in batch.signals.items() if name.endswith(POINT_SUFFIX)
+    ):
         if images and np.isfinite(points).all():
             pixels = ((points * [1, -1] + 1) / 2 * _TILE_SIDE_PX).astype(int).tolist()
             cv2.arrowedLine(images[0], pixels[0], pixels[-1], _ARROW_RGB, 1, cv2.LINE_AA, tipLength=0.2)
-    lines = captions(batch, row, time)
+    lines = tile_captions(batch, row, time)
     header = np.full((_LINE_HEIGHT_PX * len(lines) + _GAP_PX, _TILE_SIDE_PX, 3), _BACKGROUND_GREY, np.uint8)
     color = _CURRENT_STEP_RGB if time == batch.now else _TEXT_RGB
     for number, line in enumerate(lines, 1):

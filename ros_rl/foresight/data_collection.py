@@ -7,15 +7,15 @@ import numpy as np
 
 from ros_rl.affordance.loading import load_policy
 from ros_rl.core.actions import Action, Observation, Primitive
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.records import EpisodeData, Intent, SceneRequest
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.primitives import FRAME, encode_episode
-from ros_rl.foresight.height_frames import FRAME_S, frame_of
+from ros_rl.foresight.height_frames import FRAME_S, heightmap_to_frame
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
-from ros_rl.training.loop import scene_seed
 from ros_rl.training.step import execute_step
 
 _CLIP_FRAMES = 25
@@ -37,7 +37,7 @@ def ball_clips(settings: Settings, episodes: range) -> Iterator[EpisodeData]:
         cell.scene.reset(SceneRequest(_BALL_SCENE, 1 + episode % _MAX_BALLS, seed))
         frames = []
         for _ in range(_CLIP_FRAMES):
-            frames.append(frame_of(cell.observe_coarse(settings.workspace.z_max_m, True)))
+            frames.append(heightmap_to_frame(cell.observe_coarse(settings.workspace.z_max_m, True)))
             world.advance(FRAME_S)
         yield {FRAME: np.array(frames)}
 
@@ -87,7 +87,7 @@ class RandomActionPolicy:
 
     def _random_push(self, heightmap: Heightmap) -> Action | None:
         workspace = heightmap.workspace
-        if not len(occupied_m := workspace.centres_m()[heightmap.surface_m > OCCUPIED_M]):
+        if not len(occupied_m := workspace.centres_m()[heightmap.surface_m > MIN_OBJECT_HEIGHT_M]):
             return None
         for _ in range(_PUSH_ATTEMPTS):
             yaw_rad = self.rng.uniform(0, math.tau)
@@ -103,6 +103,6 @@ class RandomActionPolicy:
         return None
 
 
-def primitive_chains(settings: Settings, episodes: range) -> Iterator[EpisodeData]:
+def primitive_episodes(settings: Settings, episodes: range) -> Iterator[EpisodeData]:
     """Yield an episode of pushes, grasps and places for each episode number in which any action was executed."""
     return filter(None, map(RandomActionPolicy(settings).collect_episode, episodes))

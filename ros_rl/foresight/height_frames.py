@@ -13,7 +13,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 
-CELL_M = 0.014  # The side of a frame's pixel.
+FRAME_PIXEL_M = 0.014  # The side of a frame's pixel.
 HEIGHT_UNIT_M = 0.05  # The height that is 1 in a frame.
 FRAME_S = 0.2  # The time between frames of objects that move by themselves.
 JITTER_S = 0.04  # The tolerance on that time.
@@ -23,10 +23,10 @@ _MIN_OBJECT_HEIGHT = 0.2  # In frame units, after blurring.
 
 def frame_workspace(workspace: Workspace) -> Workspace:
     """Return the workspace at the resolution of a frame."""
-    return replace(workspace, resolution_m=CELL_M)
+    return replace(workspace, resolution_m=FRAME_PIXEL_M)
 
 
-def frame_of(heightmap: Heightmap) -> Array:
+def heightmap_to_frame(heightmap: Heightmap) -> Array:
     """Downsample a heightmap to a frame (1, rows, columns). Pixels of which little was observed are NaN."""
     size_px = frame_workspace(heightmap.workspace).shape[::-1]
     observed = cv2.resize(np.isfinite(heightmap.height_m).astype(np.float32), size_px, interpolation=cv2.INTER_AREA)
@@ -34,14 +34,14 @@ def frame_of(heightmap: Heightmap) -> Array:
     return np.asarray(np.where(observed > _MIN_OBSERVED_FRACTION, heights, np.float32(np.nan))[None])
 
 
-def heightmap_of(frame: Array, workspace: Workspace) -> Heightmap:
+def frame_to_heightmap(frame: Array, workspace: Workspace) -> Heightmap:
     """Convert a frame to a heightmap at the frame's resolution, with black colour and no negative heights."""
     region = frame_workspace(workspace)
     height_m = np.maximum(frame[0] * np.float32(HEIGHT_UNIT_M), 0)
     return Heightmap(region, height_m, np.zeros((*region.shape, 3), np.uint8))
 
 
-def to_image(points_m: Array, workspace: Workspace) -> Array:
+def to_image_coordinates(points_m: Array, workspace: Workspace) -> Array:
     """Convert points (..., 2) in the base frame to image coordinates, in which the workspace runs from -1 to 1."""
     return np.asarray((points_m - workspace.centre_m) / half_extents_m(workspace))
 
@@ -56,7 +56,7 @@ def pixel_to_base_m(pixel: Array, shape: tuple[int, ...], workspace: Workspace) 
     return np.asarray(workspace.centre_m + (2 * (pixel + 0.5) / shape - 1)[::-1] * half_extents_m(workspace))
 
 
-def blob(point: Array, shape: tuple[int, ...]) -> Array:
+def gaussian_blob(point: Array, shape: tuple[int, ...]) -> Array:
     """Return an image (rows, columns) of a Gaussian, a pixel or two wide, around a point in image coordinates."""
     rows, columns = (
         np.arange(side) + 0.5 - (coordinate + 1) * side / 2 for side, coordinate in zip(shape, point[::-1], strict=True)

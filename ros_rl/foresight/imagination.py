@@ -9,7 +9,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.envs.imagined import ImaginedFrames, image_shape
-from ros_rl.envs.suites import wrapped_env
+from ros_rl.envs.suites import make_wrapped_env
 from ros_rl.foresight.dynamics.network import PredictorConfig
 from ros_rl.foresight.dynamics.predictor import Predictor
 from ros_rl.foresight.dynamics.primitives import FRAME
@@ -76,7 +76,7 @@ class Imagination:
 
 def _new_predictor(settings: Settings, on_progress: ProgressCallback) -> Predictor:
     dynamics, name = settings.dynamics, settings.wrappers.imagine
-    with wrapped_env(settings, False) as env:
+    with make_wrapped_env(settings, False) as env:
         channels = image_shape(env)[2] // settings.wrappers.frames
     if name == "scratch":
         config = PredictorConfig(channels, dynamics.frames, dynamics.width, dynamics.memory)

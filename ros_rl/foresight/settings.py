@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ros_rl.core.errors import unknown_name
-from ros_rl.core.settings_base import SettingsSection, setting, whole_numbers
+from ros_rl.core.errors import unknown_name_error
+from ros_rl.core.settings_base import SettingsSection, parse_positive_ints, setting
 
 AUGMENTATIONS = ("turn", "spin", "warp", "pixels")
 MEMORIES = ("spatial", "convlstm", "bypass")
@@ -24,7 +24,7 @@ def augmentations(text: str) -> list[str]:
     names = text.replace(",", " ").split()
     for name in names:
         if name not in AUGMENTATIONS:
-            raise unknown_name("augmentation", name, AUGMENTATIONS)
+            raise unknown_name_error("augmentation", name, AUGMENTATIONS)
     return names
 
 
@@ -85,7 +85,7 @@ class LookaheadSettings(SettingsSection):
     @property
     def history(self) -> list[int]:
         """The distinct values of `offsets`, in ascending order."""
-        return sorted(set(whole_numbers("lookahead.offsets", self.offsets, _MAX_HISTORY_OFFSET)))
+        return sorted(set(parse_positive_ints("lookahead.offsets", self.offsets, _MAX_HISTORY_OFFSET)))
 
 
 @dataclass(frozen=True)

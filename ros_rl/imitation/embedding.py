@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ros_rl.affordance.grid import Grid
-from ros_rl.affordance.networks import restored, with_task_of
+from ros_rl.affordance.networks import restore_network, with_task_of
 from ros_rl.affordance.networks.equivariant import EquivariantNetwork
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -35,8 +35,8 @@ class ActionEmbedder:
         self._policies: list[tuple[Task, EquivariantNetwork]] = []
         for checkpoint in checkpoints:
             task_settings = with_task_of(checkpoint, settings)
-            network, task = restored(checkpoint, task_settings), make_task(task_settings)
-            if not (isinstance(network, EquivariantNetwork) and network.design.symmetric_grasps and task.places):
+            network, task = restore_network(checkpoint, task_settings), make_task(task_settings)
+            if not (isinstance(network, EquivariantNetwork) and network.config.symmetric_grasps and task.places):
                 raise RosRlError(
                     f"The '{checkpoint.network}' policy for '{checkpoint.task}' has no embedding for each rotation of "
                     "a grasp and a place. Use policies of building tasks, with the default network."

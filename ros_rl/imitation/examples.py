@@ -36,7 +36,7 @@ class DemonstratedAction:
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class EmbeddedDemonstrations:
     """Everything that an imitation policy needs. `ros-rl imitate` writes it to a file."""
 
     task: str
@@ -46,7 +46,7 @@ class Examples:
     @classmethod
     def of(
         cls, trials: Sequence[Sequence[Transition]], checkpoints: list[Checkpoint], settings: Settings
-    ) -> "Examples":
+    ) -> "EmbeddedDemonstrations":
         """Embed the trials' grasps and places. Pushes, failures and discarded actions are left out.
 
         Raises:
@@ -84,7 +84,7 @@ class Examples:
         return FORMAT.to_bytes(tensors, metadata)
 
     @classmethod
-    def read(cls, path: Path) -> "Examples":
+    def read(cls, path: Path) -> "EmbeddedDemonstrations":
         """Load a file of `ros-rl imitate`. Raises RosRlError if it is of another kind, too new or damaged."""
         tensors, metadata = FORMAT.read(path)
         try:
@@ -100,12 +100,12 @@ class Examples:
             ]
             task = metadata["task"]
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         shapes_agree = all(
             each.scene.shape == (len(policies), len(each.offsets), each.action.shape[-1]) for each in actions
         )
         if not shapes_agree or {each.primitive for each in actions} != {Primitive.GRASP, Primitive.PLACE}:
-            raise FORMAT.damaged(path)
+            raise FORMAT.damaged_error(path)
         return cls(task, [Checkpoint.from_bytes(policy, f"'{path}'") for policy in policies], actions)
 
 

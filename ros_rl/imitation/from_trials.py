@@ -7,12 +7,12 @@ from pathlib import Path
 from ros_rl.affordance.loading import checkpoint_named
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import BUILDING, SHOWN
+from ros_rl.core.learning_settings import BUILDING_TASKS, FREEFORM_TASK
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
-from ros_rl.imitation.examples import Examples, is_imitable
-from ros_rl.store.sources import Source, opened_sources, trials_of
+from ros_rl.imitation.examples import EmbeddedDemonstrations, is_imitable
+from ros_rl.store.sources import Source, iter_trials, open_sources
 from ros_rl.tasks import make_task
 
 _DEFAULT_TRIAL_COUNT = 2
@@ -24,7 +24,7 @@ def embed_demonstrations(
     policies: Sequence[str],
     settings: Settings,
     on_progress: ProgressCallback,
-) -> Examples:
+) -> EmbeddedDemonstrations:
     """Read trials, score them again for the task of the settings, and embed their actions.
 
     Args:
@@ -39,11 +39,11 @@ def embed_demonstrations(
     """
     if not make_task(settings).places:
         raise RosRlError(f"The task '{settings.task.name}' places nothing, and cannot be imitated. Train it instead.")
-    names = policies or [f"bundled:{task}" for task in BUILDING if task != settings.task.name]
+    names = policies or [f"bundled:{task}" for task in BUILDING_TASKS if task != settings.task.name]
     checkpoints = [checkpoint_named(name, settings) for name in names]
-    with opened_sources(paths, settings.updated({"source.rescore": True}), on_progress) as sources:
+    with open_sources(paths, settings.updated({"source.rescore": True}), on_progress) as sources:
         if trial_numbers:
-            trials = [trial for trial in trials_of(sources) if trial[0].intent.trial in trial_numbers]
+            trials = [trial for trial in iter_trials(sources) if trial[0].intent.trial in trial_numbers]
         else:
             trials = list(itertools.islice(_finished_trials(sources, settings), _DEFAULT_TRIAL_COUNT))
     if missing := sorted(set(trial_numbers) - {trial[0].intent.trial for trial in trials}):
@@ -53,13 +53,13 @@ def embed_demonstrations(
             f"No trial there finishes the task '{settings.task.name}'. Check --task, or name trials with --show."
         )
     on_progress(f"imitating trial {', '.join(str(trial[0].intent.trial) for trial in trials)}")
-    return Examples.of(trials, checkpoints, settings)
+    return EmbeddedDemonstrations.of(trials, checkpoints, settings)
 
 
 def _finished_trials(sources: Sequence[Source], settings: Settings) -> Iterator[list[Transition]]:
-    for trial in trials_of(sources):
+    for trial in iter_trials(sources):
         last = trial[-1]
-        if settings.task.name == SHOWN:  # That task has no success detector, so any final place will do.
+        if settings.task.name == FREEFORM_TASK:  # That task has no success detector, so any final place will do.
             finished = last.intent.action.primitive == Primitive.PLACE and is_imitable(last)
         else:
             finished = last.result.score.finished and not last.result.score.setback

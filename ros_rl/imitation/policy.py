@@ -13,7 +13,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.imitation.embedding import STRIDE_PX, ActionEmbedder, downsample_mask, sample_points_px
-from ros_rl.imitation.examples import DemonstratedAction, Examples
+from ros_rl.imitation.examples import DemonstratedAction, EmbeddedDemonstrations
 
 _MAX_MATCHES = 3  # for each demonstrated action
 _MIN_SEPARATION_PX = 3 * STRIDE_PX  # between two matches, on the action grid
@@ -41,7 +41,7 @@ class ImitationPolicy(AffordancePolicy):
     If the progress never changes in the demonstrations, it counts its own places instead, and stops after the last.
     """
 
-    def __init__(self, settings: Settings, demonstrations: Examples) -> None:
+    def __init__(self, settings: Settings, demonstrations: EmbeddedDemonstrations) -> None:
         if demonstrations.task != settings.task.name:
             raise RosRlError(
                 f"The demonstrations are of the task '{demonstrations.task}', not '{settings.task.name}'. "
@@ -59,18 +59,18 @@ class ImitationPolicy(AffordancePolicy):
         self,
         observation: Observation,
         explore: bool = False,
-        within: Array | None = None,
+        action_mask: Array | None = None,
     ) -> Decision:
         """Choose an action as the base class does, but never explore. The action is None once all places are made."""
         self._track_gripper(observation)
         if self._counts_places and self._places_made > max(action.places_before for action in self._demonstrated):
             return Decision(None, self._grid(observation), self._q_function)
-        return super().decide(observation, False, within)
+        return super().decide(observation, False, action_mask)
 
-    def in_hindsight(self, observation: Observation, action: Action) -> Decision:
+    def decision_for(self, observation: Observation, action: Action) -> Decision:
         """Return the decision for an action that was chosen elsewhere, and keep the count of places up to date."""
         self._track_gripper(observation)
-        return super().in_hindsight(observation, action)
+        return super().decision_for(observation, action)
 
     def _track_gripper(self, observation: Observation) -> None:
         """Remember the gripper's state by step, so that a repeated request counts once and step 0 starts afresh."""
@@ -120,7 +120,7 @@ class ImitationPolicy(AffordancePolicy):
 
 def load_imitation_policy(settings: Settings, path: Path) -> ImitationPolicy:
     """Return the policy in a file of `ros-rl imitate`."""
-    return ImitationPolicy(settings, Examples.read(path))
+    return ImitationPolicy(settings, EmbeddedDemonstrations.read(path))
 
 
 def find_matches(demonstrated: DemonstratedAction, live: Array, points_px: Array, allowed: Array) -> list[Match]:

@@ -9,13 +9,13 @@ import numpy as np
 from ros_rl.affordance.grid import index_of, pooled
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
-from ros_rl.core.heightmap import LabelledTable
+from ros_rl.core.heightmap import LabelledHeightmap
 from ros_rl.core.records import Intent
 from ros_rl.language import templates
 from ros_rl.language.model import GroundingModel, tokenize
-from ros_rl.language.relations import DEPTH_INSIDE, GAP, RELATIONS, features_about, plausible_relations
-from ros_rl.language.segmentation import Segment, layers_of
-from ros_rl.language.templates import UNKNOWN_WORD, Description
+from ros_rl.language.relations import DEPTH_INSIDE, GAP, RELATIONS, plausible_relations, relation_features
+from ros_rl.language.segmentation import Segment, segmenter_input
+from ros_rl.language.templates import UNKNOWN_WORD, ObjectDescription
 from ros_rl.perception.colors import pixels_of_color
 
 _COLOR_NAMES = list(COLORS)
@@ -65,14 +65,14 @@ class TrainingScene:
     names: list[tuple[str, str]]  # (colour, shape) of each object
 
     @classmethod
-    def from_table(cls, table: LabelledTable, model: GroundingModel) -> "TrainingScene | None":
+    def from_table(cls, table: LabelledHeightmap, model: GroundingModel) -> "TrainingScene | None":
         """Segment a table with the model, and name each segment after the block that covers over 90 % of it.
 
         Other segments are dropped. Returns None if none is left.
         """
         segments, names = [], []
-        block_ids = table.owners[::2, ::2]  # on the action grid
-        for segment in model.outliner.segment(layers_of(table.heightmap)):
+        block_ids = table.instance_ids[::2, ::2]  # on the action grid
+        for segment in model.outliner.segment(segmenter_input(table.heightmap)):
             covered = block_ids[segment.core]
             block = int(np.bincount(covered + 1).argmax()) - 1
             if block >= 0 and (name := table.names[block]) and (covered == block).mean() > 0.9:
@@ -95,19 +95,23 @@ class TrainingScene:
         pair = [self._sample_description(rng), self._sample_description(rng)]
         while frozenset(description.color for description in pair) in HELD_OUT_PAIRS:
             pair[rng.randrange(2)] = self._sample_description(rng)
-        phrases = templates.naming(pair[0], rng), templates.relating(relation, rng), templates.naming(pair[1], rng)
+        phrases = (
+            templates.object_phrase(pair[0], rng),
+            templates.relation_phrase(relation, rng),
+            templates.object_phrase(pair[1], rng),
+        )
         words, roles = zip(*templates.fill_template(template, phrases, rng) or [(UNKNOWN_WORD, 0)], strict=True)
         referents = np.array([[each.fits(name) for name in self.names] for each in pair]) if is_command else None
         return TrainingExample(list(words), list(roles), self.objects, referents, _one_hot(relation))
 
-    def _sample_description(self, rng: random.Random) -> Description:
+    def _sample_description(self, rng: random.Random) -> ObjectDescription:
         color, shape = rng.choice(self.names)
         if rng.random() < _MISMATCH_PROBABILITY:
             color = rng.choice([*COLORS, UNKNOWN_WORD, UNKNOWN_WORD])
         if rng.random() < _MISMATCH_PROBABILITY:
             shape = rng.choice([*SHAPE_NAMES, *[UNKNOWN_WORD] * 3])
         detail = rng.random()  # One draw decides whether the colour, the shape, both or neither is mentioned.
-        return Description(color if detail < 0.8 else "", shape if 0.45 < detail < 0.97 else "")
+        return ObjectDescription(color if detail < 0.8 else "", shape if 0.45 < detail < 0.97 else "")
 
 
 def normalize_template(template: str) -> str:
@@ -135,13 +139,13 @@ def examples_from_move(
         No examples if the grasp was on no segment, the place was near no other, or a needed colour has no name.
     """
     heightmap = grasp.before.heightmap
-    segments = model.outliner.segment(layers_of(heightmap))
+    segments = model.outliner.segment(segmenter_input(heightmap))
     grasp_pixel, place_pixel = (index_of(each.action, heightmap.workspace)[2:] for each in (grasp, place))
     moved = next((segment for segment in segments if segment.mask[grasp_pixel]), None)
     if not moved or len(segments) < 2:
         return []
     candidates = [
-        (segment, features_about(segment, moved.radius_m, facing_rad)[place_pixel])
+        (segment, relation_features(segment, moved.radius_m, facing_rad)[place_pixel])
         for segment in segments
         if segment is not moved
     ]
@@ -161,9 +165,9 @@ def examples_from_move(
     referents = np.array([[color == name for color in colors] for name in pair])
     examples = []
     for relation in np.flatnonzero(relations).tolist():
-        moved_phrase, reference_phrase = (templates.naming(Description(color), rng) for color in pair)
+        moved_phrase, reference_phrase = (templates.object_phrase(ObjectDescription(color), rng) for color in pair)
         template = templates.sample_template(True, rng)
-        phrases = moved_phrase, templates.relating(relation, rng), reference_phrase
+        phrases = moved_phrase, templates.relation_phrase(relation, rng), reference_phrase
         words, roles = zip(*templates.fill_template(template, phrases), strict=True)
         examples.append(TrainingExample(list(words), list(roles), objects, referents, _one_hot(relation)))
     return examples

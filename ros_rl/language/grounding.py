@@ -10,12 +10,12 @@ import torch
 from ros_rl.affordance.grid import POOLING, pooled
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.language.examples import ObjectFeatures
 from ros_rl.language.model import BUNDLED, MOVED, REFERENCE, RELATION, ROLE_COUNT, GroundingModel, tokenize
-from ros_rl.language.relations import ON, RELATIONS, features_about
-from ros_rl.language.segmentation import GRID_PIXEL_M, Segment, layers_of
+from ros_rl.language.relations import ON, RELATIONS, relation_features
+from ros_rl.language.segmentation import GRID_PIXEL_M, Segment, segmenter_input
 from ros_rl.store.model_paths import resolve_model
 
 MAX_CHARACTERS = 400  # in one step of a command
@@ -84,7 +84,7 @@ class Grounder:
         check_resolution(heightmap.workspace.resolution_m)
         if isinstance(command := self._parse(text), str):
             return Grounding(heightmap, command, "not understood")
-        segments = self._model.outliner.segment(layers_of(heightmap))
+        segments = self._model.outliner.segment(segmenter_input(heightmap))
         if len(segments) > MAX_OBJECTS:
             raise RosRlError(
                 f"{len(segments)} objects seem to be in view, and the limit is {MAX_OBJECTS}. "
@@ -151,16 +151,16 @@ class Grounder:
 
     def _place_mask(self, grounding: Grounding) -> Array:
         (moved,), (reference,) = grounding.moved, grounding.references
-        features = torch.from_numpy(features_about(reference, moved.radius_m, self._facing_rad))
+        features = torch.from_numpy(relation_features(reference, moved.radius_m, self._facing_rad))
         mask = (self._model.places(features)[..., grounding.relation] > 0).numpy()
         if grounding.relation == ON:
             return np.asarray(mask & reference.mask)
-        return np.asarray(mask & (room_m(grounding.heightmap, moved) > moved.radius_m + _OBJECT_MARGIN_M))
+        return np.asarray(mask & (clearance_map_m(grounding.heightmap, moved) > moved.radius_m + _OBJECT_MARGIN_M))
 
 
-def room_m(heightmap: Heightmap, moved: Segment) -> Array:
+def clearance_map_m(heightmap: Heightmap, moved: Segment) -> Array:
     """Return each action-grid pixel's distance to the nearest object or workspace edge, once `moved` is lifted."""
-    raised = (pooled(heightmap.surface_m) > OCCUPIED_M).astype(np.uint8)
+    raised = (pooled(heightmap.surface_m) > MIN_OBJECT_HEIGHT_M).astype(np.uint8)
     occupied = cv2.morphologyEx(raised, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
     if moved.top_m < 3 * moved.radius_m:  # A higher one stands on another object, which stays.
         occupied &= cv2.dilate(moved.mask.astype(np.uint8), np.ones((5, 5), np.uint8)) == 0

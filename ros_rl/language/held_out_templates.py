@@ -4,7 +4,7 @@ They were fixed first, and without sight of the training templates. {a} is the b
 """
 
 # Requests for one move.
-PATTERNS = (
+COMMAND_TEMPLATES = (
     "Put {a} {relation} {b}.",
     "move {a} {relation} {b}",
     "place {a} {relation} {b} please",
@@ -68,7 +68,7 @@ PATTERNS = (
 )
 
 # Sentences that the arm must not act on.
-NOT_COMMANDS = (
+NON_COMMAND_TEMPLATES = (
     "hi there",
     "Good morning, how are you today?",
     "thanks, that was perfect",

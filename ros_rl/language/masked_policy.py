@@ -6,13 +6,13 @@ import numpy as np
 
 from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.loading import checkpoint_named
-from ros_rl.affordance.networks import restored, with_task_of
+from ros_rl.affordance.networks import restore_network, with_task_of
 from ros_rl.affordance.policy import AffordancePolicy, QFunction, q_function_of
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.language.grounding import Grounding, room_m
+from ros_rl.language.grounding import Grounding, clearance_map_m
 from ros_rl.language.relations import NEXT_TO, ON
 from ros_rl.language.segmentation import GRID_PIXEL_M
 from ros_rl.tasks import make_task
@@ -61,7 +61,7 @@ class MaskedPolicy:
             weights[Primitive.GRASP] = grounding.moved[0].mask
         policy = self._on_policy if grounding.relation == ON else self._beside_policy
         return policy.decide(
-            Observation(observation.heightmap, observation.holding, failures=failures), within=weights
+            Observation(observation.heightmap, observation.holding, failures=failures), action_mask=weights
         ).action
 
     def _load_policy(self, name: str, settings: Settings) -> AffordancePolicy:
@@ -83,7 +83,7 @@ def _load_q_function(name: str, settings: Settings) -> tuple[Settings, QFunction
     """Return the settings with a policy's own task, and its Q-function, which reads each heightmap by that task."""
     checkpoint = checkpoint_named(name, settings)
     task_settings = with_task_of(checkpoint, settings)
-    task, q_function = make_task(task_settings), q_function_of(restored(checkpoint, task_settings))
+    task, q_function = make_task(task_settings), q_function_of(restore_network(checkpoint, task_settings))
     return task_settings, lambda grid, masks: q_function(Grid.of(grid.heightmap, task), masks)
 
 
@@ -113,7 +113,7 @@ def _side_weights(grounding: Grounding) -> Array:
         cosines = np.tensordot(along_row_px / np.hypot(*along_row_px), outwards, 1)
         if adjacent and cosines[grounding.place_mask].max() > _MIN_ROW_COSINE:
             return np.asarray(np.exp(_ROW_CONCENTRATION * (cosines - 1)))
-    free = np.pad(room_m(grounding.heightmap, moved) > moved.radius_m + _RAY_MARGIN_M, 1)
+    free = np.pad(clearance_map_m(grounding.heightmap, moved) > moved.radius_m + _RAY_MARGIN_M, 1)
     still_free, free_steps = np.ones(moved.mask.shape, bool), np.zeros(moved.mask.shape)
     for step in range(1, _RAY_STEPS + 1):
         row, column = np.rint(pixels + outwards * step * _RAY_STEP_M / GRID_PIXEL_M).astype(int) + 1

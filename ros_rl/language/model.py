@@ -13,7 +13,7 @@ from torch.nn.utils import rnn
 
 from ros_rl.language.relations import FEATURE_COUNT, RELATIONS
 from ros_rl.language.segmentation import PATCH_PX, InstanceSegmenter, chromaticity
-from ros_rl.learning.weights import tensors_of
+from ros_rl.learning.weights import arrays_to_tensors
 from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("language model", "ros_rl language", "ros-rl language train")
@@ -150,9 +150,9 @@ class GroundingModel(nn.Module):
         tensors, metadata = FORMAT.read(path)
         try:
             model = cls(metadata["vocabulary"])
-            model.load_state_dict(tensors_of(tensors))
+            model.load_state_dict(arrays_to_tensors(tensors))
         except (KeyError, RuntimeError, TypeError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         return model
 
 

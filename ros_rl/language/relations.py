@@ -26,7 +26,7 @@ _MIN_SPOKEN_SIDE_COSINE = 0.6  # People use "left of" and the like more loosely 
 _MIN_ON_DEPTH = 0.3
 
 
-def features_about(reference: Segment, radius_m: float, facing_rad: float) -> Array:
+def relation_features(reference: Segment, radius_m: float, facing_rad: float) -> Array:
     """Describe each pixel of the action grid as a place relative to the reference.
 
     Args:
@@ -48,7 +48,7 @@ def features_about(reference: Segment, radius_m: float, facing_rad: float) -> Ar
     return np.stack(features, axis=-1).astype(np.float32)
 
 
-def holding_at(features: Array) -> Array:
+def relation_labels(features: Array) -> Array:
     """Return the training labels, bool (..., relations), of places with the features (..., FEATURE_COUNT)."""
     on = features[..., DEPTH_INSIDE] > _MIN_ON_DEPTH
     beside = (features[..., GAP] > 0) & (features[..., GAP] < _MAX_BESIDE_GAP_M / _GAP_UNIT_M)

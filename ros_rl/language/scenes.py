@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS, SHAPE_NAMES
-from ros_rl.core.heightmap import Heightmap, LabelledTable
+from ros_rl.core.heightmap import Heightmap, LabelledHeightmap
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.projection import project
 from ros_rl.sim.blocks import Block
 from ros_rl.sim.camera import SimCamera
-from ros_rl.sim.layouts import resting
+from ros_rl.sim.layouts import resting_block
 from ros_rl.sim.raycast import Light
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
@@ -35,7 +35,7 @@ _MAX_STACK_OFFSET_M = 0.008
 _RAY_ORIGIN_Z_M = 200.0  # so high that the labelling rays are practically parallel
 
 
-def labelled_tables(settings: Settings, seed: int) -> Iterator[LabelledTable]:
+def labelled_tables(settings: Settings, seed: int) -> Iterator[LabelledHeightmap]:
     """Yield scenes endlessly. Blocks stand apart, touch or are stacked, and the lighting is randomised for each."""
     world, rng = World(settings), np.random.default_rng([seed, 3])
     scene = SimScene(world)
@@ -46,9 +46,9 @@ def labelled_tables(settings: Settings, seed: int) -> Iterator[LabelledTable]:
         if not blocks:
             continue
         world.load(blocks)
-        scene.light = Light.drawn(1.0, rng)
+        scene.light = Light.sample(1.0, rng)
         heightmap = project(camera.capture(), settings.workspace)
-        yield LabelledTable(heightmap, _instance_labels(world, heightmap), names)
+        yield LabelledHeightmap(heightmap, _instance_labels(world, heightmap), names)
 
 
 def _sample_layout(workspace: Workspace, rng: np.random.Generator) -> tuple[list[Block], list[tuple[str, str] | None]]:
@@ -66,7 +66,7 @@ def _sample_layout(workspace: Workspace, rng: np.random.Generator) -> tuple[list
         shape = "cube" if all_cubes else str(rng.choice(SHAPE_NAMES))
         rgb = np.add(COLORS.get(color, rng.uniform(0.15, 0.9)), rng.uniform(-_COLOR_JITTER, _COLOR_JITTER, 3))
         yaw = Rotation.from_euler("z", rng.uniform(0, math.tau))
-        block = resting(shape, tuple(rgb.clip(0, 1)), edge_m, np.array([0, 0, workspace.z_min_m]), yaw, rng)
+        block = resting_block(shape, tuple(rgb.clip(0, 1)), edge_m, np.array([0, 0, workspace.z_min_m]), yaw, rng)
         uncovered_cubes = [index for index, name in enumerate(names) if name and name[1] == "cube"]
         if uncovered_cubes and shape in ("cube", "cylinder") and rng.random() < _STACKED_PROBABILITY * (1 + all_cubes):
             support = int(rng.choice(uncovered_cubes))

@@ -20,7 +20,7 @@ _MIN_AREA_PX = 8  # Smaller components are noise.
 _KERNEL = np.ones((3, 3), np.uint8)
 
 
-def layers_of(heightmap: Heightmap) -> Array:
+def segmenter_input(heightmap: Heightmap) -> Array:
     """Return the segmenter's input (5, rows, columns) on the action grid.
 
     The channels are red, green and blue from 0 to 1, the scaled height, and the fraction of the pixel that was seen.
@@ -35,7 +35,7 @@ class Segment:
     """One object's top surface on the action grid."""
 
     core: Array  # bool (rows, columns): the top surface without its rim
-    channels: Array  # (5, rows, columns): the whole scene, from `layers_of`
+    channels: Array  # (5, rows, columns): the whole scene, from `segmenter_input`
 
     @cached_property
     def mask(self) -> Array:

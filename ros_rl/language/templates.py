@@ -21,7 +21,7 @@ _NEGATIONS = ("not", "dont", "never", "no")  # never corrupted, since the label 
 
 
 @dataclass(frozen=True)
-class Description:
+class ObjectDescription:
     """What a sentence says about a block. An empty field is not mentioned, and UNKNOWN_WORD matches nothing."""
 
     color: str = ""
@@ -43,7 +43,7 @@ def sample_template(is_command: bool, rng: random.Random) -> str:
     return " ".join(_expand(f"<before> <{'command' if is_command else 'other'}> <after>", rng).split())
 
 
-def naming(description: Description, rng: random.Random) -> str:
+def object_phrase(description: ObjectDescription, rng: random.Random) -> str:
     """Sample a noun phrase for a description, such as "the little red cube"."""
     color = _expand(f"<{description.color}>", rng) if description.color in _CHOICES else description.color
     if color and not description.shape and rng.random() < 0.3:
@@ -54,7 +54,7 @@ def naming(description: Description, rng: random.Random) -> str:
     return " ".join(_expand(f"<the> <plain> {color} {noun}", rng).split())
 
 
-def relating(relation: int, rng: random.Random) -> str:
+def relation_phrase(relation: int, rng: random.Random) -> str:
     """Sample a phrase for an index into RELATIONS, such as "on top of"."""
     return _expand(f"<near> <{RELATIONS[relation]}>", rng).strip()
 

@@ -12,12 +12,12 @@ from torch.nn.utils import rnn
 
 from ros_rl.affordance.grid import pooled
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M, LabelledTable
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, LabelledHeightmap
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.language.examples import TrainingExample
 from ros_rl.language.model import ROLE_COUNT, GroundingModel
-from ros_rl.language.relations import FEATURE_COUNT, GAP, features_about, holding_at
-from ros_rl.language.segmentation import Segment, layers_of
+from ros_rl.language.relations import FEATURE_COUNT, GAP, relation_features, relation_labels
+from ros_rl.language.segmentation import Segment, segmenter_input
 from ros_rl.learning.optimizer import Optimizer
 
 _CROP_PX = 24  # The side of a training crop, on the action grid.
@@ -28,16 +28,18 @@ _CLASSIFIER_LR_SCALE = 8  # A word's classifier learns faster, since each word i
 _UNLABELLED = -100  # The default ignore_index of cross_entropy.
 
 
-def segmentation_crops(table: LabelledTable) -> list[Array]:
+def segmentation_crops(table: LabelledHeightmap) -> list[Array]:
     """Return a crop (7, side, side) about each uncovered block: the five input channels, the label and its weight.
 
     The side is 1.5 times a training crop's, which leaves room for random shifts.
     """
-    tops = [(table.owners == block).astype(np.float32) for block, name in enumerate(table.names) if name]
+    tops = [(table.instance_ids == block).astype(np.float32) for block, name in enumerate(table.names) if name]
     cores = np.sum([cv2.erode(top, np.ones((5, 5))) for top in tops], axis=0)
-    cores = pooled(cores * (table.heightmap.surface_m > OCCUPIED_M / 2))  # Pixels that a tower occludes are no core.
+    cores = pooled(
+        cores * (table.heightmap.surface_m > MIN_OBJECT_HEIGHT_M / 2)
+    )  # Pixels that a tower occludes are no core.
     contacts = pooled(np.sum([cv2.dilate(top, np.ones((7, 7))) for top in tops], axis=0)) > 1
-    channels = [*layers_of(table.heightmap), cores, 1 + _CONTACT_WEIGHT * contacts * (1 - cores)]
+    channels = [*segmenter_input(table.heightmap), cores, 1 + _CONTACT_WEIGHT * contacts * (1 - cores)]
     padded = np.pad(np.stack(channels), ((0,), (_CROP_PX,), (_CROP_PX,))).astype(np.float16)
     corners = [np.argwhere(pooled(top)).mean(axis=0).astype(int) + _CROP_PX // 4 for top in tops if top.any()]
     side_px = _CROP_PX * 3 // 2
@@ -72,9 +74,9 @@ def fit_places(
     rng: np.random.Generator,
     on_progress: ProgressCallback,
 ) -> None:
-    """Fit the placement network to `holding_at`, about these segments with random radii and viewpoints."""
+    """Fit the placement network to `relation_labels`, about these segments with random radii and viewpoints."""
     maps = [
-        features_about(segment, rng.uniform(0.018, 0.05), rng.uniform(0, math.tau)).reshape(-1, FEATURE_COUNT)
+        relation_features(segment, rng.uniform(0.018, 0.05), rng.uniform(0, math.tau)).reshape(-1, FEATURE_COUNT)
         for segment in segments
     ]
     # Most pixels are far from the reference and satisfy no relation, so only 2 % of those are kept.
@@ -82,7 +84,7 @@ def fit_places(
 
     def loss() -> Tensor:
         batch = features[rng.integers(len(features), size=_PLACE_BATCH_SIZE)]
-        labels = torch.from_numpy(holding_at(batch).astype(np.float32))
+        labels = torch.from_numpy(relation_labels(batch).astype(np.float32))
         return functional.binary_cross_entropy_with_logits(model.places(torch.from_numpy(batch)), labels)
 
     _optimize("placement", {0.02: model.places.parameters()}, loss, steps, on_progress)

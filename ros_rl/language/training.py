@@ -10,7 +10,7 @@ import numpy as np
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heightmap import LabelledTable
+from ros_rl.core.heightmap import LabelledHeightmap
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
@@ -19,7 +19,8 @@ from ros_rl.language.examples import TrainingExample, TrainingScene, examples_fr
 from ros_rl.language.grounding import check_resolution
 from ros_rl.language.model import GroundingModel
 from ros_rl.language.scenes import labelled_tables
-from ros_rl.language.segmentation import layers_of
+from ros_rl.language.segmentation import segmenter_input
+from ros_rl.learning.seeds import split_seed
 from ros_rl.learning.weights import seeded
 
 _BATCH_SIZE = 48
@@ -50,7 +51,7 @@ def train_from_scratch(
     check_resolution(settings.workspace.resolution_m)
     seed = settings.run.seed
     rng = np.random.default_rng(seed)
-    tables = labelled_tables(settings, 2 * seed)  # Odd seeds are kept for evaluation.
+    tables = labelled_tables(settings, split_seed(seed, training=True))
     with seeded(seed):
         model = GroundingModel(templates.vocabulary())
         first_tables = list(itertools.islice(tables, min(config.tables, _MAX_SEGMENTATION_SCENES)))
@@ -58,7 +59,7 @@ def train_from_scratch(
         crops = [crop for table in first_tables for crop in trainer.segmentation_crops(table)]
         trainer.fit_segmenter(model, crops, config.steps // 2, rng, on_progress)
 
-        segments = (each for table in first_tables for each in model.outliner.segment(layers_of(table.heightmap)))
+        segments = (each for table in first_tables for each in model.outliner.segment(segmenter_input(table.heightmap)))
         if not (references := list(itertools.islice(segments, _PLACE_REFERENCES))):
             raise RosRlError(f"After {config.steps} steps the segmenter finds no block. Ask for 500 steps or more.")
         trainer.fit_places(model, references, config.steps // 4, rng, on_progress)
@@ -108,7 +109,9 @@ def fine_tune(
     with seeded(seed):
         words = [word for example in user_examples for word in example.words if word != templates.UNKNOWN_WORD]
         model = model.with_words(words)
-        scenes = _segment_scenes(itertools.islice(labelled_tables(settings, 2 * seed), config.tables), model)
+        scenes = _segment_scenes(
+            itertools.islice(labelled_tables(settings, split_seed(seed, training=True)), config.tables), model
+        )
         batches = _batches(scenes, user_examples, (), seed)
         trainer.fit_words(model, batches, config.steps, _FINE_TUNING_LEARNING_RATE, on_progress)
     return model, move_count
@@ -124,7 +127,7 @@ def _successful_moves(trials: Iterable[list[Transition]]) -> Iterator[tuple[Inte
             yield grasp.intent, place.intent
 
 
-def _segment_scenes(tables: Iterable[LabelledTable], model: GroundingModel) -> list[TrainingScene]:
+def _segment_scenes(tables: Iterable[LabelledHeightmap], model: GroundingModel) -> list[TrainingScene]:
     return [scene for table in tables if (scene := TrainingScene.from_table(table, model))]
 
 

@@ -16,8 +16,8 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.learning.encoders import FrozenEncoder, ObservationEncoder
 from ros_rl.learning.networks import ActorCritic, QNetwork
-from ros_rl.learning.spaces import Actions, InputSpec, inputs_of
-from ros_rl.learning.weights import arrays_of, seeded, tensors_of
+from ros_rl.learning.spaces import ActionSpec, InputSpec, input_specs
+from ros_rl.learning.weights import arrays_to_tensors, seeded, weights_to_arrays
 from ros_rl.store.run import AGENT
 from ros_rl.store.tensor_files import TensorFormat
 
@@ -38,11 +38,11 @@ class SpaceSpec:
 
     env: str
     inputs: list[InputSpec]
-    actions: Actions
+    actions: ActionSpec
 
     def check_fits(self, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], use: str) -> None:
         """Raise RosRlError unless the spaces equal the trained ones. `use` names their owner in the message."""
-        if (inputs_of(observations), Actions.of(actions)) != (self.inputs, self.actions):
+        if (input_specs(observations), ActionSpec.of(actions)) != (self.inputs, self.actions):
             spaces = " ".join(f"{observations!s:.200} and {actions!s:.200}".split())
             raise RosRlError(
                 f"The agent was trained on '{self.env}', whose observations or actions are not those of {use} "
@@ -50,11 +50,11 @@ class SpaceSpec:
             )
 
     @classmethod
-    def from_facts(cls, metadata: dict[str, Any]) -> Self:
+    def from_metadata(cls, metadata: dict[str, Any]) -> Self:
         """Rebuild the configuration from the metadata of a model file."""
         fields = {name: value for name, value in metadata.items() if name != "command"}
         fields["inputs"] = [InputSpec(**each) for each in metadata["inputs"]]
-        fields["actions"] = Actions(**metadata["actions"])
+        fields["actions"] = ActionSpec(**metadata["actions"])
         return cls(**fields)
 
 
@@ -80,7 +80,7 @@ class AgentConfig(SpaceSpec):
     def of(cls, env: Env, settings: Settings) -> "AgentConfig":
         """Return the configuration that the settings ask for in this environment."""
         agent = settings.agent
-        specs = inputs_of(env.observation_space), Actions.of(env.action_space)
+        specs = input_specs(env.observation_space), ActionSpec.of(env.action_space)
         recurrent = settings.ppo.recurrent and agent.algorithm == "ppo"
         return cls(agent.env, *specs, agent.algorithm, agent.width, agent.normalize, recurrent, agent.encoder)
 
@@ -129,7 +129,7 @@ class Agent:
 
     def to_bytes(self, command: str) -> bytes:
         """Serialise the agent as a safetensors file that records the command which trained it."""
-        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self.config)})
+        return FORMAT.to_bytes(weights_to_arrays(self.network), {"command": command, **asdict(self.config)})
 
     @classmethod
     def load(cls, path: Path, encoder: str = "") -> "Agent":
@@ -139,10 +139,10 @@ class Agent:
         try:
             metadata["encoder"] = metadata["encoder"] and (encoder or metadata["encoder"])
             AgentSettings(algorithm=metadata["algorithm"], width=metadata["width"])  # Validates both values.
-            agent = cls(AgentConfig.from_facts(metadata))
-            agent.network.load_state_dict(tensors_of(tensors))
+            agent = cls(AgentConfig.from_metadata(metadata))
+            agent.network.load_state_dict(arrays_to_tensors(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         return agent
 
 

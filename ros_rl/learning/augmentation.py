@@ -15,8 +15,8 @@ from ros_rl.learning.sequence_buffer import SequenceBatch
 
 # Transforms a batch's other signals, such as actions, by one (2, 3) affine matrix for each sequence.
 # The matrices act on normalised image coordinates, which run from -1 to 1.
-Mover = Callable[[EpisodeData, Array], EpisodeData]
-POINTS = "_xy"  # A signal with this suffix holds points in those coordinates, and is transformed automatically.
+SignalTransform = Callable[[EpisodeData, Array], EpisodeData]
+POINT_SUFFIX = "_xy"  # A signal with this suffix holds points in those coordinates, and is transformed automatically.
 _MAX_SCALE_CHANGE = 0.1
 _MAX_SHIFT = 0.1  # In normalised coordinates.
 _WARP_PROBABILITY = 0.5
@@ -25,8 +25,11 @@ _EMBOSS_KERNEL = np.array([[-1, -1, 0], [-1, 0, 1], [0, 1, 1]])
 _LAPLACIAN_KERNEL = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]])
 
 
-def augmented(
-    batch: SequenceBatch, kinds: Collection[str], rng: np.random.Generator, transform_signals: Mover | None = None
+def augment_batch(
+    batch: SequenceBatch,
+    kinds: Collection[str],
+    rng: np.random.Generator,
+    transform_signals: SignalTransform | None = None,
 ) -> SequenceBatch:
     """Return a randomly augmented copy of the batch.
 
@@ -43,14 +46,16 @@ def augmented(
         square = all(signals[name].shape[-1] == signals[name].shape[-2] for name in images)
         matrices = _random_matrices(len(batch.inside), kinds, square, rng)
         signals |= {name: _warp_images(signals[name], matrices) for name in images}
-        signals |= {name: moved(each, matrices) for name, each in signals.items() if name.endswith(POINTS)}
+        signals |= {
+            name: transform_points(each, matrices) for name, each in signals.items() if name.endswith(POINT_SUFFIX)
+        }
         signals = transform_signals(signals, matrices) if transform_signals else signals
     if "pixels" in kinds:
         signals |= {name: np.array([_distort_pixels(each, rng) for each in signals[name]]) for name in images}
     return replace(batch, signals=signals)
 
 
-def moved(points: Array, matrices: Array) -> Array:
+def transform_points(points: Array, matrices: Array) -> Array:
     """Apply one (2, 3) affine matrix for each sequence to points of shape (batch, ..., 2)."""
     flat = points.reshape(len(points), -1, 2) @ matrices[:, :, :2].swapaxes(1, 2) + matrices[:, None, :, 2]
     return np.asarray(flat.reshape(points.shape), np.float32)

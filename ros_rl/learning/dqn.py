@@ -15,7 +15,7 @@ from ros_rl.learning.networks import QNetwork
 from ros_rl.learning.replay_buffer import FlatReplayBuffer, GoalTransition, has_goals, her_relabel
 from ros_rl.learning.rollouts import OnEpisode, RolloutRunner
 from ros_rl.learning.seeds import training_seed
-from ros_rl.learning.weights import arrays_of, tensors_of
+from ros_rl.learning.weights import arrays_to_tensors, weights_to_arrays
 from ros_rl.store.checkpoint import Snapshot
 
 _MAX_GRADIENT_NORM = 10.0
@@ -45,8 +45,8 @@ class Dqn(AgentLearner):
         self._inputs = self.agent.read(self._runner.observation)
         self._her_goals = settings.dqn.hindsight if has_goals(env) else 0
         if snapshot:
-            self.target.load_state_dict(tensors_of(snapshot.part("target.")))
-            self.replay.restore(snapshot.part("replay."))
+            self.target.load_state_dict(arrays_to_tensors(snapshot.tensors_with_prefix("target.")))
+            self.replay.restore(snapshot.tensors_with_prefix("replay."))
 
     def learn(self, until_steps: int) -> None:
         """Act and update until `until_steps` environment steps have been taken in all."""
@@ -62,7 +62,7 @@ class Dqn(AgentLearner):
     def snapshot(self) -> Snapshot:
         """Return the state from which training resumes, with the target network and the replay buffer."""
         snapshot = super().snapshot()
-        snapshot.tensors.update(arrays_of(self.target, "target."))
+        snapshot.tensors.update(weights_to_arrays(self.target, "target."))
         snapshot.tensors.update({f"replay.{name}": each for name, each in self.replay.state().items()})
         return snapshot
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ros_rl.core.arrays import Array
 from ros_rl.learning.spaces import InputSpec
-from ros_rl.store.foreign_weights import load_part, read_tensors
+from ros_rl.store.foreign_weights import load_prefixed_weights, read_tensors
 
 _MAX_UNENCODED_SIZE = 32  # A longer vector gets its own MLP, if there are other inputs.
 _FEATURES = 128  # The output size of each learned encoder.
@@ -48,7 +48,7 @@ class Standardizer(nn.Module):
         self.mean += fraction * delta
 
 
-class Pixels(nn.Module):
+class ImageEncoder(nn.Module):
     """A small convolutional encoder for images of shape (channels, rows, columns), with `size` output features."""
 
     size = _FEATURES
@@ -94,7 +94,7 @@ class ObservationEncoder(nn.Module):
             size = _RESNET_FEATURES if embedded and part.kind == "image" else part.size
             layers = list[nn.Module]()
             if part.kind == "image" and not embedded:
-                layers.append(Pixels(part.image_shape))
+                layers.append(ImageEncoder(part.image_shape))
                 size = _FEATURES
             elif normalize and part.kind != "choices":
                 layers.append(Standardizer(size))
@@ -157,7 +157,9 @@ class FrozenEncoder:
         tensors = self._network.state_dict()
         counters = {name: tensor for name, tensor in tensors.items() if name.endswith("num_batches_tracked")}
         remedy = "Give agent.encoder the weights of a ResNet-18, such as timm/resnet18.a1_in1k."
-        load_part(self._network, counters | read_tensors(path, "encoder"), "", f"The encoder '{path}'", remedy)
+        load_prefixed_weights(
+            self._network, counters | read_tensors(path, "encoder"), "", f"The encoder '{path}'", remedy
+        )
 
     @torch.inference_mode()
     def __call__(self, image: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.records import EpisodeData
-from ros_rl.learning.spaces import inputs_of
+from ros_rl.learning.spaces import input_specs
 
 # Signal names. Those of the observation come from `InputSpec.name`.
 ACTION = "action"
@@ -19,7 +19,7 @@ class EpisodeBuffer:
     """Accumulates one episode. Row t holds an observation, the action taken on it, its reward and its termination."""
 
     def __init__(self, observation_space: gymnasium.Space[Any], first_observation: Any) -> None:
-        self._inputs = inputs_of(observation_space)
+        self._inputs = input_specs(observation_space)
         self._steps = list[tuple[Array, float, bool]]()
         self._observations = [[spec.read(first_observation)] for spec in self._inputs]
 

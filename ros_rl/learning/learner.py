@@ -31,8 +31,8 @@ class AgentLearner(ABC):
         self.metrics: dict[str, float] = {}
         self._optimizer = NetworkOptimizer(agent.network, settings.agent.learning_rate, "agent.learning_rate", snapshot)
         if snapshot:
-            self.steps = snapshot.facts["steps"]
-            self.updates = snapshot.facts["updates"]
+            self.steps = snapshot.metadata["steps"]
+            self.updates = snapshot.metadata["updates"]
         self.rng = np.random.default_rng([settings.run.seed, self.steps])
 
     @abstractmethod

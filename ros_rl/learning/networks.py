@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ros_rl.learning.encoders import ObservationEncoder
-from ros_rl.learning.spaces import Actions
+from ros_rl.learning.spaces import ActionSpec
 
 
 class QNetwork(nn.Module):
@@ -66,7 +66,9 @@ class Backbone(nn.Module):
 class ActorCritic(nn.Module):
     """PPO's actor and critic. The policy is one categorical for each factor of the action, or a diagonal Gaussian."""
 
-    def __init__(self, encoders: Sequence[ObservationEncoder], width: int, actions: Actions, recurrent: bool) -> None:
+    def __init__(
+        self, encoders: Sequence[ObservationEncoder], width: int, actions: ActionSpec, recurrent: bool
+    ) -> None:
         super().__init__()
         self._counts = actions.counts
         self.actor = Backbone(encoders[0], width, sum(actions.counts) or len(actions.low), recurrent, 0.01)

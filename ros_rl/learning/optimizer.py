@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.learning.weights import arrays_of, tensors_of
+from ros_rl.learning.weights import arrays_to_tensors, weights_to_arrays
 from ros_rl.store.checkpoint import Snapshot
 
 _WARMUP_FRACTION = 0.03
@@ -82,8 +82,8 @@ class NetworkOptimizer(Optimizer):
         self._network = network
         self._rate_name = rate_name
         if snapshot:
-            network.load_state_dict(tensors_of(snapshot.part("network.")))
-            self.load_state(snapshot.part("optimizer."))
+            network.load_state_dict(arrays_to_tensors(snapshot.tensors_with_prefix("network.")))
+            self.load_state(snapshot.tensors_with_prefix("optimizer."))
 
     def minimize(
         self, loss: Tensor, lr_scale: float, max_norm: float, groups: Sequence[Sequence[Tensor]] = ()
@@ -98,7 +98,7 @@ class NetworkOptimizer(Optimizer):
 
     def tensors(self) -> dict[str, Array]:
         """Return the network's weights and the optimiser's state, for a snapshot."""
-        return arrays_of(self._network, "network.") | self.state_tensors()
+        return weights_to_arrays(self._network, "network.") | self.state_tensors()
 
     def _clip(self, parameters: Sequence[Tensor], max_norm: float) -> float:
         """For many tiny tensors, one concatenation is quicker than PyTorch's norm of norms."""

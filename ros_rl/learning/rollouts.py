@@ -58,25 +58,25 @@ class RolloutRunner:
         self._reward_terms = Counter[str]()
 
 
-def play(
+def run_episodes(
     env: Env,
     new_actor: Callable[[], Actor],
     count: int,
     seed: int,
     on_progress: OnEpisode | None = None,
-    least_steps: int = 0,
+    min_steps: int = 0,
 ) -> list[Episode]:
-    """Run whole episodes without learning: `count` of them, and more until they have `least_steps` steps in all.
+    """Run whole episodes without learning: `count` of them, and more until they have `min_steps` steps in all.
 
     `new_actor` is called once for each episode, and `seed` seeds the first reset.
     """
     episodes: list[Episode] = []
     runner = RolloutRunner(env, seed, episodes.append)
-    while (done := len(episodes)) < count or least_steps > 0:
+    while (done := len(episodes)) < count or min_steps > 0:
         act = new_actor()
         while len(episodes) == done:
             runner.step(act(runner.observation))
-        least_steps -= episodes[-1].steps
+        min_steps -= episodes[-1].steps
         if on_progress:
             on_progress(episodes[-1])
     return episodes

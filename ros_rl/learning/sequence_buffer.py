@@ -65,10 +65,10 @@ class SequenceReplayBuffer:
 
     def add(self, episode: EpisodeData) -> None:
         """Append an episode, and drop the oldest ones that no longer fit."""
-        if self.episodes and layout_of(episode) != layout_of(self.episodes[0]):
+        if self.episodes and describe_signals(episode) != describe_signals(self.episodes[0]):
             raise RosRlError(
-                f"One episode has the signals {layout_of(self.episodes[0])}, "
-                f"but another has {layout_of(episode)}. Use episodes of one kind."
+                f"One episode has the signals {describe_signals(self.episodes[0])}, "
+                f"but another has {describe_signals(episode)}. Use episodes of one kind."
             )
         self.episodes.append(episode)
         self._update_totals(episode, 1)
@@ -112,7 +112,7 @@ class SequenceReplayBuffer:
         return self._joined
 
 
-def layout_of(episode: EpisodeData) -> str:
+def describe_signals(episode: EpisodeData) -> str:
     """Return the names and shapes of an episode's signals, as text that is equal for compatible episodes."""
     return ", ".join(f"{name} {list(signal.shape[1:])}" for name, signal in sorted(episode.items()))
 
@@ -125,7 +125,7 @@ def is_held_out(episode: int, fraction: float) -> bool:
     return int((episode + 1) * fraction) > int(episode * fraction)
 
 
-def batches(
+def prefetch_batches(
     make_batch: Callable[[np.random.Generator], SequenceBatch], seed: int, updates: range, workers: int
 ) -> Iterator[SequenceBatch]:
     """Yield one batch for each update, prepared by `workers` background threads, or by this one if that is 0.

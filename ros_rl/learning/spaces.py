@@ -71,7 +71,7 @@ class InputSpec:
         return (shape[2], *shape[:2]) if _channels_last(self.shape) else tuple(shape)
 
 
-def inputs_of(space: spaces.Space[Any]) -> list[InputSpec]:
+def input_specs(space: spaces.Space[Any]) -> list[InputSpec]:
     """Return the leaves of an observation space, leaving out Text. Raise RosRlError if the space is unsupported."""
     if not (inputs := list(_leaves(space, []))):
         raise RosRlError(f"The observation space {space} has no numeric part. Wrap the environment to give it one.")
@@ -102,7 +102,7 @@ def _counts(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[list[in
 
 
 @dataclass(frozen=True)
-class Actions:
+class ActionSpec:
     """An action space as a flat list of factors, which are all discrete or all continuous.
 
     Attributes:
@@ -118,7 +118,7 @@ class Actions:
     high: list[float]
 
     @classmethod
-    def of(cls, space: spaces.Space[Any]) -> "Actions":
+    def of(cls, space: spaces.Space[Any]) -> "ActionSpec":
         """Describe a Discrete, MultiDiscrete, MultiBinary or bounded Box space. Raise RosRlError for any other."""
         if isinstance(space, spaces.MultiBinary):
             space = spaces.MultiDiscrete(np.full(space.shape, 2))

@@ -17,11 +17,11 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def arrays_of(network: nn.Module, prefix: str = "") -> dict[str, Array]:
+def weights_to_arrays(network: nn.Module, prefix: str = "") -> dict[str, Array]:
     """Return the network's state dict as NumPy arrays that share its memory, with `prefix` before each name."""
     return {prefix + name: each.numpy() for name, each in network.state_dict().items()}
 
 
-def tensors_of(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+def arrays_to_tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
     """Return the arrays as tensors that share their memory, for `load_state_dict`."""
     return {name: torch.from_numpy(each) for name, each in arrays.items()}

@@ -18,7 +18,7 @@ from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_of, from_message, image_message, optional_message, with_obstacles
+from ros_rl.nodes.convert import checkpoint_from_message, from_message, image_message, optional_message, with_obstacles
 
 _MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3), Primitive.PLACE: (0.2, 0.5, 1.0)}
 
@@ -52,9 +52,9 @@ class AffordanceNode(BaseNode):
     def _load_weights(self, weights: Any) -> None:
         try:
             if self._policy:
-                self._policy.load(checkpoint_of(weights))
+                self._policy.load(checkpoint_from_message(weights))
             else:
-                self._policy = AffordancePolicy.from_checkpoint(self.settings, checkpoint_of(weights))
+                self._policy = AffordancePolicy.from_checkpoint(self.settings, checkpoint_from_message(weights))
                 self.call_soon(self._offer_service)
             self._weights_number = self.diagnostic_values["weights"] = weights.number
         except RosRlError as error:

@@ -10,21 +10,21 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from ros_rl.conversions.frames import ImageWithInfo, optical_frame, read_frame
-from ros_rl.conversions.pairing import COLOR_PATIENCE_S, FramePairer
-from ros_rl.conversions.topics import COMPRESSED, info_topic
+from ros_rl.conversions.pairing import COLOR_TIMEOUT_S, FramePairer
+from ros_rl.conversions.topics import COMPRESSED_SUFFIXES, info_topic
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.frames import Frame
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.transforms import TransformListener
-from ros_rl.store.placement import Placement
+from ros_rl.store.camera_pose import CameraPoseResolver
 
 _KEEP_SUBSCRIBED_S = 1.0  # After a subsampled capture, since another is likely to follow.
 
 
 def image_type(topic: str) -> Any:
     """Return the message type of an image topic, which its name tells: CompressedImage or Image."""
-    return CompressedImage if topic.endswith(COMPRESSED) else Image
+    return CompressedImage if topic.endswith(COMPRESSED_SUFFIXES) else Image
 
 
 def matching_qos(node: BaseNode, msg_type: Any, topic: str) -> Any:
@@ -63,7 +63,7 @@ class RosCamera:
         self._settings = settings
         self._transforms = transforms
         self._timeout_s = node.settings.camera.timeout_s
-        self._placement = Placement(settings, node.settings)
+        self._placement = CameraPoseResolver(settings, node.settings)
         self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in settings.topics.items()}
         self._infos: dict[str, Any] = {}
         self._color_frame = ""  # The tf frame of the latest colour image, however old that is.
@@ -138,7 +138,7 @@ class RosCamera:
         )
         if "color" not in self._topics:
             return pairer.newest_depth(), None
-        color_deadline = time.monotonic() + COLOR_PATIENCE_S
+        color_deadline = time.monotonic() + COLOR_TIMEOUT_S
         node.wait(
             lambda: ("color" in self._infos and pairer.pair()) or time.monotonic() > color_deadline, "", float("inf")
         )
@@ -177,7 +177,7 @@ class RosCamera:
             )
 
     def _explain_silence(self, topic: str, pairer: FramePairer | None = None) -> str:
-        if pairer and pairer.has_heard("depth"):
+        if pairer and pairer.has_received("depth"):
             return f"a fresh frame on '{topic}': its stamps have stopped advancing. Check the camera's driver."
         if not (offers := "; ".join(describe_publishers(self._node, topic))):
             return f"'{topic}', which nobody publishes. Start the camera, or correct {self._settings.key}.depth_topic."
@@ -187,7 +187,7 @@ class RosCamera:
         )
 
 
-class Cameras:
+class RosCameraSet:
     """All the cameras that the settings name. Results are keyed by settings section, such as "camera2"."""
 
     def __init__(self, node: BaseNode) -> None:

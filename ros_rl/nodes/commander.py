@@ -10,12 +10,12 @@ from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.language.executor import InstructionExecutor
 from ros_rl.language.grounding import Grounding
 from ros_rl.language.picture import grounding_picture
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import image_message
 from ros_rl.nodes.remote import RemoteRecorder, RemoteWorkcell
 from ros_rl.nodes.single_goal import SingleGoalNode
 from ros_rl.tasks import make_task
-from ros_rl.training.loop import scene_seed
 
 
 class CommanderNode(SingleGoalNode):

@@ -101,7 +101,7 @@ def weights_message(run: str, checkpoint: Checkpoint) -> Any:
     return msg.Weights(run=run, number=checkpoint.number, checkpoint=array.array("B", checkpoint.to_bytes()))
 
 
-def checkpoint_of(weights: Any) -> Checkpoint:
+def checkpoint_from_message(weights: Any) -> Checkpoint:
     """Return the checkpoint that a Weights message holds."""
     return Checkpoint.from_bytes(bytes(weights.checkpoint), f"The weights message {weights.number}")
 

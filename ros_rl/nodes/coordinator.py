@@ -12,7 +12,7 @@ from ros_rl.core.errors import CancelledError, DeadlineError, DisturbedError, Mo
 from ros_rl.core.protocols import Recorder
 from ros_rl.core.records import RunCursor, Surprise
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.remote import HEARTBEAT_S, OverlappingRecorder, RemotePolicy, RemoteRecorder, RemoteWorkcell
+from ros_rl.nodes.remote import HEARTBEAT_S, PipelinedRecorder, RemotePolicy, RemoteRecorder, RemoteWorkcell
 from ros_rl.nodes.start_check import start_refusal
 from ros_rl.nodes.surprise import SurpriseMonitor
 from ros_rl.tasks.change import scene_changed
@@ -44,7 +44,7 @@ class CoordinatorNode(BaseNode, Supervisor):
         self._halt_count = 0  # How many pause and stop commands have come.
         self._recorder = RemoteRecorder(self, self._ask_operator)
         self._cell = RemoteWorkcell(self, self._check_stop)
-        self._pipelined_recorder = OverlappingRecorder(self._recorder)
+        self._pipelined_recorder = PipelinedRecorder(self._recorder)
         self._failing_since = math.inf  # By the monotonic clock. Each finished action resets it.
         recorder: Recorder = self._pipelined_recorder
         if self.settings.dynamics.surprise != "ignore":

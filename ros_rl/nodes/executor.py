@@ -17,17 +17,17 @@ import ros_rl.srv as srv
 from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import pose_from
-from ros_rl.core.real_workcell import cell_file_finding
+from ros_rl.core.real_workcell import check_cell_file
 from ros_rl.core.streaming import StreamStep
-from ros_rl.execution.disturbance import check_sight, check_unchanged
-from ros_rl.execution.executor import Executor, Report
+from ros_rl.execution.disturbance import check_not_too_tall, check_unchanged
+from ros_rl.execution.executor import Executor, PhaseCallback
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message, with_obstacles
 from ros_rl.nodes.drivers.robot_drivers import RobotDrivers
 from ros_rl.nodes.transforms import TransformListener
 
-_GoalHandler = Callable[[Any, Any, Report], None]  # Takes the goal, the result to fill in, and a phase callback.
+_GoalHandler = Callable[[Any, Any, PhaseCallback], None]  # Takes the goal, the result to fill in, and a phase callback.
 _DISABLED = "The arm is disabled until a call to executor/enable (`ros-rl operate enable`)."
 _MONITOR_PERIOD_S = 0.1
 
@@ -40,7 +40,7 @@ class ExecutorNode(BaseNode):
 
     def __init__(self) -> None:
         super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
-        if not self.settings.safety.simulated and not (cell_file := cell_file_finding(self.settings)).ready:
+        if not self.settings.safety.simulated and not (cell_file := check_cell_file(self.settings)).ready:
             raise RosRlError(cell_file.message)
         self._drivers = RobotDrivers(self, TransformListener(self))
         self._interlock = self._drivers.interlock
@@ -218,7 +218,7 @@ class ExecutorNode(BaseNode):
         self.status = idle_status
         return result
 
-    def _run_interlocked(self, handler: _GoalHandler, goal: Any, result: Any, report: Report) -> None:
+    def _run_interlocked(self, handler: _GoalHandler, goal: Any, result: Any, report: PhaseCallback) -> None:
         """Run a goal's handler if the interlock allows it, and trip the interlock if a motion fails.
 
         A timeout or an unsafe plan before the first phase leaves the arm enabled, since nothing has moved.
@@ -239,7 +239,7 @@ class ExecutorNode(BaseNode):
                 self._use_calibrated_geometry()  # a dry run is never enabled
             else:
                 self._interlock.check()
-            self._motions.pace = self._safety.slow_share if self._slow_goals_left > 0 else 1.0
+            self._motions.speed_scale = self._safety.slow_share if self._slow_goals_left > 0 else 1.0
             handler(goal, result, report_motion)
         except (MotionError, DeadlineError, UnsafeMotionError) as error:
             if not moving and not isinstance(error, MotionError):
@@ -247,7 +247,7 @@ class ExecutorNode(BaseNode):
             self._interlock.trip(str(error))
             raise MotionError(f"{error} {_DISABLED}") from None
 
-    def _execute(self, goal: Any, result: Any, report: Report) -> None:
+    def _execute(self, goal: Any, result: Any, report: PhaseCallback) -> None:
         heightmap = from_message(goal.heightmap)
         try:
             heightmap = self._revalidate(heightmap)
@@ -259,7 +259,7 @@ class ExecutorNode(BaseNode):
             self.get_logger().warning(f"The action failed: {outcome.refusal}")
         result.outcome = to_message(outcome)
 
-    def _enter(self, goal: Any, result: Any, report: Report) -> None:
+    def _enter(self, goal: Any, result: Any, report: PhaseCallback) -> None:
         heightmap = from_optional(goal.heightmap)
         try:
             heightmap = heightmap and self._revalidate(heightmap)
@@ -277,16 +277,16 @@ class ExecutorNode(BaseNode):
             return heightmap
         response = self._observe(tray=heightmap.workspace == self.settings.tray, glance=True)
         fresh = with_obstacles(from_message(response.heightmap), response.obstacles)
-        check_sight(fresh, response.too_tall, self._safety)
+        check_not_too_tall(fresh, response.too_tall, self._safety)
         if self._safety.look_again:
             check_unchanged(heightmap, fresh)
         return replace(heightmap, obstacles=fresh.obstacles) if fresh.workspace == heightmap.workspace else heightmap
 
-    def _park(self, goal: Any, result: Any, report: Report) -> None:
+    def _park(self, goal: Any, result: Any, report: PhaseCallback) -> None:
         self._motions.park(report, goal.keep_grip)
         result.holding = self._motions.holding
 
-    def _move(self, goal: Any, result: Any, report: Report) -> None:
+    def _move(self, goal: Any, result: Any, report: PhaseCallback) -> None:
         try:
             self._motions.move(
                 pose_from(goal.position_m, goal.quaternion), goal.load_radius_m, goal.table_load_m, report

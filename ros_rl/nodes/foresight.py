@@ -11,9 +11,9 @@ from ros_rl.conversions.stamps import seconds, stamp_fields
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
 from ros_rl.foresight.dynamics.primitives import ActionOutcomePredictor
-from ros_rl.foresight.height_frames import FRAME_S, JITTER_S, frame_of, heightmap_of
+from ros_rl.foresight.height_frames import FRAME_S, JITTER_S, frame_to_heightmap, heightmap_to_frame
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.camera import Cameras
+from ros_rl.nodes.camera import RosCameraSet
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 
@@ -32,7 +32,7 @@ class ForesightNode(BaseNode):
         super().__init__("foresight", *sections)
         self._outcome_predictor = ActionOutcomePredictor(self.settings)
         self._motion_predictor = Predictor.of_heightmaps(self.settings.dynamics, "moving")
-        self._cameras = Cameras(self)
+        self._cameras = RosCameraSet(self)
         self._forecaster = Forecaster(self._motion_predictor)
         self._stamp_s = -math.inf
         self._forecast_publisher = self.create_publisher(msg.Forecast, "foresight/forecast", 2)
@@ -77,9 +77,9 @@ class ForesightNode(BaseNode):
         elif gap_s > FRAME_S + JITTER_S:
             self.warning = f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Ask the camera for 15 or 30 Hz."
         self._stamp_s = stamp_s
-        frame = frame_of(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
+        frame = heightmap_to_frame(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
         heightmaps = [
-            to_message(heightmap_of(each, workspace))
+            to_message(frame_to_heightmap(each, workspace))
             for each in self._forecaster(frame, self.settings.dynamics.horizon)
         ]
         for step, each in enumerate(heightmaps, 1):

@@ -11,13 +11,13 @@ from std_msgs.msg import String
 import ros_rl.msg as msg
 import ros_rl.srv as srv
 from ros_rl.conversions.stamps import seconds
-from ros_rl.conversions.topics import SOURCE, info_topic, used_topic
+from ros_rl.conversions.topics import SOURCE_TOPIC, info_topic, republished_topic
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.execution.observation import observe
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.camera import Cameras, image_type
+from ros_rl.nodes.camera import RosCameraSet, image_type
 from ros_rl.nodes.convert import obstacle_message, to_message
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.store.heightmap_file import read_background
@@ -29,16 +29,16 @@ class HeightmapNode(BaseNode):
     def __init__(self) -> None:
         super().__init__("heightmap", "workspace", "camera", "camera2", "camera3", "camera4", "reset")
         self._background = read_background(self.settings)
-        self._cameras = Cameras(self)
+        self._cameras = RosCameraSet(self)
         self._publisher = self.create_publisher(msg.Heightmap, "heightmap/latest", latched())
-        self._source_publisher = self.create_publisher(String, SOURCE, latched(10))
+        self._source_publisher = self.create_publisher(String, SOURCE_TOPIC, latched(10))
         self._frame_publishers: dict[tuple[str, str], tuple[Any, Any]] = {}
         for camera in self.settings.cameras:
             for stream, topic in camera.topics.items():
-                republished_topic = used_topic(camera.key, stream, topic)
+                name = republished_topic(camera.key, stream, topic)
                 self._frame_publishers[camera.key, stream] = (
-                    self.create_publisher(image_type(topic), republished_topic, 10),
-                    self.create_publisher(CameraInfo, info_topic(republished_topic), 10),
+                    self.create_publisher(image_type(topic), name, 10),
+                    self.create_publisher(CameraInfo, info_topic(name), 10),
                 )
         self.serve(srv.Observe, "heightmap/observe", self._observe)
 
@@ -76,7 +76,7 @@ class HeightmapNode(BaseNode):
         for camera, images in self._cameras.images.items():
             for stream, received in images.items():
                 image_publisher, info_publisher = self._frame_publishers[camera, stream]
-                stamps_s[used_topic(camera, stream, received.topic)] = seconds(received.image.header.stamp)
+                stamps_s[republished_topic(camera, stream, received.topic)] = seconds(received.image.header.stamp)
                 if image_publisher.get_subscription_count():
                     info_publisher.publish(received.info)
                     image_publisher.publish(received.image)

@@ -9,11 +9,11 @@ from std_msgs.msg import String
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
-from ros_rl.conversions.topics import ENTRIES, SETTINGS, SOURCE
+from ros_rl.conversions.topics import ENTRIES_TOPIC, SETTINGS_TOPIC, SOURCE_TOPIC
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.records import ENTRY_FIELDS, Correction, Entry, Transition, Trial
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_of, from_message, from_optional, to_message, weights_message
+from ros_rl.nodes.convert import checkpoint_from_message, from_message, from_optional, to_message, weights_message
 from ros_rl.store.bags.entries import settings_text
 from ros_rl.store.run_writer import RunWriter
 
@@ -30,11 +30,11 @@ class LoggerNode(BaseNode):
         self._run_id = self._writer.id
         self.status = f"writing {self._writer.folder}"
         self._recorded_publisher = self.create_publisher(msg.Recorded, "logger/recorded", latched(10))
-        self._entry_publisher = self.create_publisher(msg.Entry, ENTRIES, latched(_LATCHED_ENTRIES))
-        self.create_publisher(String, SETTINGS, latched()).publish(String(data=settings_text(self._writer)))
+        self._entry_publisher = self.create_publisher(msg.Entry, ENTRIES_TOPIC, latched(_LATCHED_ENTRIES))
+        self.create_publisher(String, SETTINGS_TOPIC, latched()).publish(String(data=settings_text(self._writer)))
         self.create_subscription(msg.Weights, "trainer/weights", self._on_weights, latched(10))
         self.create_subscription(msg.Weights, "trainer/snapshot", self._on_snapshot, latched())
-        self.create_subscription(String, SOURCE, self._on_source, latched())
+        self.create_subscription(String, SOURCE_TOPIC, self._on_source, latched())
         self.serve(srv.Record, "logger/record", self._record)
         self.serve(srv.Correct, "logger/correct", self._correct)
         self.serve(srv.Fetch, "logger/fetch", self._fetch)
@@ -50,7 +50,7 @@ class LoggerNode(BaseNode):
         entries = [from_message(each) for each in (*request.intent, *request.result, *request.trial)]
         try:
             if request.keep_first and request.intent and request.result:
-                self._writer.take(
+                self._writer.import_transition(
                     Transition(from_optional(request.intent), from_optional(request.result)), request.cell
                 )
             else:
@@ -94,7 +94,7 @@ class LoggerNode(BaseNode):
 
     def _on_weights(self, weights: Any) -> None:
         if weights.run == self._run_id:
-            self._try_write(lambda: self._writer.save(checkpoint_of(weights)))
+            self._try_write(lambda: self._writer.save(checkpoint_from_message(weights)))
             self.diagnostic_values["weights"] = weights.number
 
     def _on_snapshot(self, snapshot: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.malloc import keep_freed_memory
-from ros_rl.core.settings_file import own_settings, read_parameter_file, read_ros_parameters
+from ros_rl.core.settings_file import read_parameter_file, read_ros_parameters, without_ros_parameters
 from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.keeper import await_first_exit, await_keeper, report_exit_status
 from ros_rl.nodes.launching.query import SETTINGS_FILE_VARIABLE, file_settings
@@ -45,7 +45,7 @@ def _run_keeper(signals: list[int]) -> int:
 
     namespace = next((word.removeprefix("__ns:=") for word in sys.argv if word.startswith("__ns:=")), "/")
     assigned = dict(value.partition(":=")[::2] for option, value in pairwise(sys.argv) if option == "-p")
-    parameters = file_settings(os.environ) | _read_parameter_files() | own_settings(assigned)
+    parameters = file_settings(os.environ) | _read_parameter_files() | without_ros_parameters(assigned)
     check_launch(os.environ, parameters)
     with claimed(os.environ, namespace, parameters):
         return await_first_exit(signals)

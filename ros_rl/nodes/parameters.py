@@ -6,10 +6,10 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
 
-from ros_rl.core.real_workcell import real_cell_settings
+from ros_rl.core.real_workcell import real_workcell_settings
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_base import valid_values
-from ros_rl.core.settings_file import own_settings
+from ros_rl.core.settings_file import without_ros_parameters
 from ros_rl.nodes.launching.query import file_settings
 
 
@@ -19,12 +19,14 @@ def declare_settings(node: Any, sections: Collection[str]) -> Settings:
     The node must have declared its overrides automatically: that is how a misspelt name is noticed, and how an integer
     is accepted for a float.
     """
-    declared = own_settings({name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()})
+    declared = without_ros_parameters(
+        {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
+    )
     given = file_settings(os.environ) | declared
     settings = Settings().updated(given)
     # A workcell's launch file tells each node whether the arm is simulated. The nodes of a hub or a replay have no arm.
     if not settings.safety.simulated and ("safety.simulated" in given or {"robot", "safety"} <= set(sections)):
-        settings = real_cell_settings(given)
+        settings = real_workcell_settings(given)
     for name in declared:
         node.undeclare_parameter(name)
     for name, value, spec in settings.entries():

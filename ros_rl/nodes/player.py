@@ -6,7 +6,7 @@ from ros_rl.core.records import Correction
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.remote import RemoteRecorder
-from ros_rl.store.sources import opened_sources, source_paths
+from ros_rl.store.sources import open_sources, source_paths
 
 _MAX_ACTIONS_AHEAD = 16  # Of the trainer.
 
@@ -25,9 +25,9 @@ class PlayerNode(BaseNode):
     def _play(self) -> None:
         on_progress = self.get_logger().info
         played = 0
-        with opened_sources(source_paths(self.settings), self.settings, on_progress) as sources:
+        with open_sources(source_paths(self.settings), self.settings, on_progress) as sources:
             self._recorder.position()
-            for cell, record in (each for source in sources for each in source.lessons()):
+            for cell, record in (each for source in sources for each in source.records()):
                 if self.stopping.is_set():
                     raise CancelledError
                 if isinstance(record, Correction):

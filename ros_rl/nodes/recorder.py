@@ -10,7 +10,15 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
 import ros_rl.msg as msg
-from ros_rl.conversions.topics import ACTIVE_SKILL, ENTRIES, SETTINGS, SOURCE, TRACKS, info_topic, used_topic
+from ros_rl.conversions.topics import (
+    ACTIVE_SKILL_TOPIC,
+    ENTRIES_TOPIC,
+    EPISODE_DATA_TOPIC,
+    SETTINGS_TOPIC,
+    SOURCE_TOPIC,
+    info_topic,
+    republished_topic,
+)
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import image_type
@@ -31,16 +39,16 @@ class RecorderNode(BaseNode):
         self._bag = BagWriter(folder)
         self.status = f"writing {folder}"
         latched_topics = {
-            ENTRIES: msg.Entry,
-            SETTINGS: String,
-            SOURCE: String,
-            ACTIVE_SKILL: String,
+            ENTRIES_TOPIC: msg.Entry,
+            SETTINGS_TOPIC: String,
+            SOURCE_TOPIC: String,
+            ACTIVE_SKILL_TOPIC: String,
             "/tf_static": TFMessage,
-            TRACKS: msg.Track,
+            EPISODE_DATA_TOPIC: msg.Track,
         }
         volatile_topics = {"/tf": TFMessage, self.settings.robot.joint_topic: JointState}
         for camera in self.settings.cameras:
-            for frame_topic in (used_topic(camera.key, *each) for each in camera.topics.items()):
+            for frame_topic in (republished_topic(camera.key, *each) for each in camera.topics.items()):
                 volatile_topics |= {frame_topic: image_type(frame_topic), info_topic(frame_topic): CameraInfo}
         for topic, msg_type in (latched_topics | volatile_topics).items():
             type_name = f"{msg_type.__module__.partition('.')[0]}/msg/{msg_type.__name__}"

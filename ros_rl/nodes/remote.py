@@ -16,7 +16,7 @@ from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, Stora
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import ENTRY_FIELDS, Intent, Result, RunCursor, SceneRequest, Transition, Trial, Verdict
 from ros_rl.core.streaming import ArmState, StreamStep
-from ros_rl.execution.disturbance import check_sight
+from ros_rl.execution.disturbance import check_not_too_tall
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import GoalClient, ServiceClient
 from ros_rl.nodes.convert import (
@@ -64,7 +64,7 @@ class RemoteWorkcell:
         """Return a fresh heightmap of the workspace or the tray. Raise DisturbedError if something is too tall."""
         response = self._observe(tray=tray)
         heightmap = with_obstacles(from_message(response.heightmap), response.obstacles)
-        check_sight(heightmap, response.too_tall, self._safety)
+        check_not_too_tall(heightmap, response.too_tall, self._safety)
         return heightmap
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
@@ -92,7 +92,7 @@ class RemoteWorkcell:
         )
         return heightmap
 
-    def judge(self) -> Verdict | None:
+    def ground_truth(self) -> Verdict | None:
         """Return the ground-truth verdict on the trial so far, or None if no node serves one."""
         return from_message(self._judge().verdict) if self._judge.is_ready() else None
 
@@ -193,7 +193,7 @@ class RemoteRecorder:
                 self._on_full(str(error))
 
 
-class OverlappingRecorder:
+class PipelinedRecorder:
     """A recorder that writes a result in the background while the next action is chosen.
 
     The next entry waits for that write, so the arm does not move before the last result is on disk.

@@ -12,7 +12,7 @@ from tf2_msgs.msg import TFMessage
 
 import ros_rl.srv as srv
 from ros_rl.conversions.stamps import stamp_fields
-from ros_rl.core.errors import unknown_name
+from ros_rl.core.errors import unknown_name_error
 from ros_rl.core.files import write_atomically
 from ros_rl.core.poses import pose_from_rpy
 from ros_rl.core.records import SceneRequest
@@ -21,9 +21,9 @@ from ros_rl.nodes.convert import to_message
 from ros_rl.nodes.simulated.camera import CameraPublisher
 from ros_rl.nodes.simulated.driver import FAULTS, SimDriver, transform
 from ros_rl.sim.camera import SimCamera
-from ros_rl.sim.film import Film
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.scenes import SimScene
+from ros_rl.sim.video import VideoRecorder
 from ros_rl.sim.world import World
 from ros_rl.store.outputs import GIF, check_output
 
@@ -57,11 +57,11 @@ class SimulatorNode(BaseNode):
         if settings.reset.by == "service":
             self.serve(srv.ResetScene, "scene/reset", self._reset, on_worker=False)
         else:
-            self._scene.set_by_hand()
+            self._scene.reset_as_operator()
         self.serve(srv.JudgeScene, "scene/judge", self._judge, on_worker=False)
         self.serve(srv.SetFault, "simulator/set_fault", self._set_fault, on_worker=False)
         self.create_service(Trigger, "simulator/set_table", self._set_table)
-        self._video: Film | None = None
+        self._video: VideoRecorder | None = None
         self._video_wanted = bool(settings.sim.film)
         self._fast_forwarding = False
         self._ticked_at = time.monotonic()
@@ -93,7 +93,7 @@ class SimulatorNode(BaseNode):
 
     def _set_fault(self, request: Any, _: Any) -> None:
         if request.name not in FAULTS:
-            raise unknown_name("fault", request.name, FAULTS)
+            raise unknown_name_error("fault", request.name, FAULTS)
         if request.active:
             self._faults.add(request.name)
         else:
@@ -101,7 +101,7 @@ class SimulatorNode(BaseNode):
         self._publish_static()
 
     def _set_table(self, _: Any, response: Any) -> Any:
-        self._scene.set_by_hand()
+        self._scene.reset_as_operator()
         self._publish_static()
         response.success = True
         response.message = "The scene has been reset."
@@ -114,18 +114,20 @@ class SimulatorNode(BaseNode):
         if self.settings.sim.camera_spread_m:
             self._publish_static()
         if self._video_wanted:
-            self._video = Film(self._world)
+            self._video = VideoRecorder(self._world)
             self._video_wanted = False
 
     def _judge(self, _: Any, response: Any) -> None:
-        response.verdict = to_message(self._scene.judge())
+        response.verdict = to_message(self._scene.ground_truth())
         self._finish_video()
 
     def _finish_video(self) -> None:
         if video := self._video:
             self._video = None
             video.stop()
-            self.run_in_background(lambda: write_atomically(Path(self.settings.sim.film).expanduser(), video.develop()))
+            self.run_in_background(
+                lambda: write_atomically(Path(self.settings.sim.film).expanduser(), video.render_gif())
+            )
 
     def _tick(self) -> None:
         now = time.monotonic()

@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 
 import ros_rl.action as action
 import ros_rl.msg as msg
-from ros_rl.conversions.topics import ACTIVE_SKILL, TRACKS
+from ros_rl.conversions.topics import ACTIVE_SKILL_TOPIC, EPISODE_DATA_TOPIC
 from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.foresight.lookahead.planner import LookaheadPlan
 from ros_rl.nodes.base import latched
@@ -50,9 +50,9 @@ class SkillsNode(SingleGoalNode):
             self._check_cancelled,
             self._publish_active_skill,
         )
-        self._active_publisher = self.create_publisher(String, ACTIVE_SKILL, latched())
+        self._active_publisher = self.create_publisher(String, ACTIVE_SKILL_TOPIC, latched())
         self._plan_publisher = self.create_publisher(msg.Plan, "skills/plan", latched())
-        self._episode_publisher = self.create_publisher(msg.Track, TRACKS, latched(10))
+        self._episode_publisher = self.create_publisher(msg.Track, EPISODE_DATA_TOPIC, latched(10))
         if (name := self.settings.skills.name) not in ("", _ANY_SKILL):
             check_has_trials(name)
             self._library.load(name)
@@ -115,8 +115,8 @@ class SkillsNode(SingleGoalNode):
                 with self._running_skill():
                     episode = run_trial(self._library, self._skill_context, number, resets_scene)
                     run.record_episodes([episode])
-                if episode.track:
-                    self._episode_publisher.publish(msg.Track(signals=signal_messages(episode.track)))
+                if episode.data:
+                    self._episode_publisher.publish(msg.Track(signals=signal_messages(episode.data)))
                 self.get_logger().info(f"trial {number}: {episode}")
                 number += 1
                 if not resets_scene:

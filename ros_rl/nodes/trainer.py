@@ -13,7 +13,7 @@ from ros_rl.core.errors import CancelledError, DeadlineError
 from ros_rl.core.records import Transition
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.clients import ServiceClient
-from ros_rl.nodes.convert import checkpoint_of, from_message, weights_message
+from ros_rl.nodes.convert import checkpoint_from_message, from_message, weights_message
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 from ros_rl.training.trainer import Trainer
 
@@ -50,7 +50,7 @@ class TrainerNode(BaseNode):
         run = self._describe(with_snapshot=True)
         self._run_id = run.run
         self._logged_count = max(self._logged_count, run.transitions)
-        latest, best = (checkpoint_of(each[0]) if each else None for each in (run.weights, run.best))
+        latest, best = (checkpoint_from_message(each[0]) if each else None for each in (run.weights, run.best))
         snapshot = Snapshot.from_bytes(bytes(run.snapshot)) if run.snapshot and latest else None
         origin = f"the node {self.get_fully_qualified_name()}"
         trainer = Trainer(

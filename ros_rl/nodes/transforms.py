@@ -35,7 +35,9 @@ class TransformListener:
 
     def can_transform(self, target: str, source: str) -> bool:
         """Return whether tf connects the frames. A new listener first waits for the static transforms."""
-        return self._node.try_wait(lambda: self._tree.joins(target, source), self._settled_at_s - time.monotonic())
+        return self._node.try_wait(
+            lambda: self._tree.are_connected(target, source), self._settled_at_s - time.monotonic()
+        )
 
     def lookup_after(
         self, stamps_s: dict[str, float], target: str, source: str, awaited: str, timeout_s: float

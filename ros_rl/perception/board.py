@@ -11,7 +11,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import View
-from ros_rl.perception.lens import directions_of
+from ros_rl.perception.lens import undistort_pixels
 
 COLUMNS = 7
 ROWS = 5
@@ -62,7 +62,7 @@ class Board:
             return None
         row, column = np.divmod(corner_ids.ravel(), COLUMNS - 1)
         corners_m = np.column_stack([column + 1, row + 1, 0 * row]) * self.square_m
-        directions = directions_of(pixels.reshape(-1, 2), color.intrinsics)
+        directions = undistort_pixels(pixels.reshape(-1, 2), color.intrinsics)
         found, rotvec, translation = cv2.solvePnP(
             corners_m, directions, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_IPPE
         )

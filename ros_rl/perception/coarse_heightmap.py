@@ -9,10 +9,10 @@ import numpy as np
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
-from ros_rl.perception.fusion import higher
+from ros_rl.perception.fusion import merge_heightmaps
 from ros_rl.perception.projection import project
 
-CELL_M = 0.007  # the side of a pixel
+COARSE_PIXEL_M = 0.007  # the side of a pixel
 _MIN_COLUMNS = 160  # subsampling keeps at least this many columns of an image
 
 
@@ -21,7 +21,7 @@ def _stride(intrinsics: Intrinsics) -> int:
 
 
 @lru_cache(maxsize=8)
-def thinned(intrinsics: Intrinsics) -> Intrinsics:
+def subsampled_intrinsics(intrinsics: Intrinsics) -> Intrinsics:
     """Return the intrinsics of the subsampled image that a coarse heightmap uses."""
     stride = _stride(intrinsics)
     width, height = -(-intrinsics.width // stride), -(-intrinsics.height // stride)
@@ -40,17 +40,17 @@ def coarse_heightmap(frames: Iterable[Frame], workspace: Workspace, below_z_m: f
     """
     top_z_m = float(np.clip(round(below_z_m, 3), workspace.z_min_m + 0.01, workspace.z_max_m))
     region = _region(workspace, top_z_m)
-    return reduce(higher, (project(_subsample_frame(frame), region, min_coverage=0) for frame in frames))
+    return reduce(merge_heightmaps, (project(_subsample_frame(frame), region, min_coverage=0) for frame in frames))
 
 
 @lru_cache(maxsize=512)
 def _region(workspace: Workspace, top_z_m: float) -> Workspace:
-    return replace(workspace, z_max_m=top_z_m, resolution_m=CELL_M)
+    return replace(workspace, z_max_m=top_z_m, resolution_m=COARSE_PIXEL_M)
 
 
 def _subsample_frame(frame: Frame) -> Frame:
     def subsample(view: View) -> View:
         stride = _stride(view.intrinsics)
-        return View(view.image[::stride, ::stride], thinned(view.intrinsics), view.base_from_camera)
+        return View(view.image[::stride, ::stride], subsampled_intrinsics(view.intrinsics), view.base_from_camera)
 
     return replace(frame, depth=subsample(frame.depth), color=frame.color and subsample(frame.color))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 
 _HUES = np.array([colorsys.rgb_to_hsv(*rgb)[0] for rgb in COLORS.values()])
 _COLOR_OF_HUE = np.abs((np.arange(180)[:, None] / 180 - _HUES + 0.5) % 1 - 0.5).argmin(axis=1)  # OpenCV's 180 hues
@@ -25,4 +25,6 @@ def pixels_of_color(heightmap: Heightmap, name: str, objects: Array | None = Non
     vivid = (saturation >= _MIN_SATURATION) & (brightness >= _MIN_BRIGHTNESS)
     matches = (vivid & (_COLOR_OF_HUE[hue] == list(COLORS).index(name))).astype(np.uint8)
     without_pinholes = cv2.morphologyEx(matches, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    return np.asarray((without_pinholes > 0) & (heightmap.surface_m > OCCUPIED_M if objects is None else objects))
+    return np.asarray(
+        (without_pinholes > 0) & (heightmap.surface_m > MIN_OBJECT_HEIGHT_M if objects is None else objects)
+    )

@@ -14,7 +14,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import View
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obstacle_region
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.rays import DepthRays
@@ -92,7 +92,7 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
     outside_m = _distances_outside_m(workspace)
     inside = outside_m == 0
     seen_z_m = np.max([_highest_z_m(camera, region, inside, known) for camera in cameras], axis=0)
-    scanned = inside | (seen_z_m > table_z_m + OCCUPIED_M)
+    scanned = inside | (seen_z_m > table_z_m + MIN_OBJECT_HEIGHT_M)
     top_z_m = np.where(scanned, np.where(seen_z_m > NOTHING_Z_M, seen_z_m, table_z_m), np.float32(NOTHING_Z_M))
 
     column_bases_m = np.column_stack([centres_m, np.full(len(centres_m), table_z_m + STEP_M)])
@@ -166,7 +166,7 @@ def _near_fixtures(background: Heightmap, region: Workspace) -> Array:
     corner_m = np.array([[background.workspace.x_min_m], [background.workspace.y_min_m]])
     tall = np.zeros(region.shape, np.uint8)
     tall.flat[_flat_pixels(np.array([columns, rows]) + corner_m, region)[0]] = 1
-    return np.asarray(cv2.dilate(tall, np.ones((2 * region.cells(_BESIDE_M) + 1,) * 2, np.uint8)).reshape(-1) > 0)
+    return np.asarray(cv2.dilate(tall, np.ones((2 * region.to_pixels(_BESIDE_M) + 1,) * 2, np.uint8)).reshape(-1) > 0)
 
 
 def _highest_z_m(camera: DepthRays, region: Workspace, inside: Array, known: KnownSpace) -> Array:
@@ -174,7 +174,7 @@ def _highest_z_m(camera: DepthRays, region: Workspace, inside: Array, known: Kno
     points_m = camera.surface_points_m()
     pixels, within = _flat_pixels(points_m, region)
     z_m = points_m[2, within]
-    raised = np.flatnonzero(z_m > region.z_min_m + OCCUPIED_M)
+    raised = np.flatnonzero(z_m > region.z_min_m + MIN_OBJECT_HEIGHT_M)
     low_z_m, high_z_m = known.robot_z_m.reshape(2, -1)[:, pixels[raised]]
     ignored = ((z_m[raised] > low_z_m) & (z_m[raised] < high_z_m)) | (z_m[raised] > region.z_max_m + _SEEN_ABOVE_M)
     # Inside the workspace a fixture in a keep-out box stays, or else the space above it would count as unknown.

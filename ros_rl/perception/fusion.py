@@ -45,7 +45,7 @@ def fuse(
     region = settings.region(tray)
     min_coverage = MIN_COVERAGE if len(frames) == 1 else _MIN_COVERAGE_OF_SEVERAL
     maps = {name: project(frame, region, None, min_coverage) for name, frame in frames.items()}
-    fused = reduce(higher, maps.values())
+    fused = reduce(merge_heightmaps, maps.values())
     warnings = [
         f"'{a}' and '{b}' differ by over {settings.camera.agreement_m * 1000:g} mm on {area_m2 * 1e4:.0f} cm² of the "
         "table. Calibrate both again."
@@ -59,7 +59,7 @@ def fuse(
     )
 
 
-def higher(a: Heightmap, b: Heightmap) -> Heightmap:
+def merge_heightmaps(a: Heightmap, b: Heightmap) -> Heightmap:
     """Merge two heightmaps by taking the higher of each pixel, with the other's colour where it has none."""
     from_b = (b.height_m > a.height_m) | np.isnan(a.height_m)
     recolored = (from_b | ~a.color.any(axis=2)) & b.color.any(axis=2)

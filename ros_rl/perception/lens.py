@@ -13,10 +13,10 @@ from ros_rl.core.frames import Intrinsics
 def pixel_rays(intrinsics: Intrinsics) -> Array:
     """Return the point that each pixel sees at a depth of 1: float32 (3, pixels), row-major, in the optical frame."""
     pixels = np.mgrid[: intrinsics.height, : intrinsics.width][::-1].reshape(2, -1).T.astype(np.float64)
-    return np.ascontiguousarray(np.vstack([directions_of(pixels, intrinsics).T, np.ones(len(pixels))]), np.float32)
+    return np.ascontiguousarray(np.vstack([undistort_pixels(pixels, intrinsics).T, np.ones(len(pixels))]), np.float32)
 
 
-def directions_of(pixels: Array, intrinsics: Intrinsics) -> Array:
+def undistort_pixels(pixels: Array, intrinsics: Intrinsics) -> Array:
     """Undistort (n, 2) pixels, given as (column, row), to normalised image coordinates: x and y at a depth of 1."""
     if intrinsics.is_pinhole:
         return np.asarray((pixels - (intrinsics.cx, intrinsics.cy)) / (intrinsics.fx, intrinsics.fy))
@@ -25,7 +25,7 @@ def directions_of(pixels: Array, intrinsics: Intrinsics) -> Array:
     return np.asarray(undistort(points, _camera_matrix(intrinsics), np.array(intrinsics.distortion))).reshape(-1, 2)
 
 
-def pixels_of(points_m: Array, intrinsics: Intrinsics) -> Array:
+def project_points(points_m: Array, intrinsics: Intrinsics) -> Array:
     """Project (n, 3) points in the optical frame to (n, 2) pixels, as (column, row)."""
     if intrinsics.is_pinhole or not len(points_m):
         return np.asarray(

@@ -27,7 +27,7 @@ def top_view(heightmap: Heightmap) -> Array:
     light = 0.75 + 0.4 * heightmap.surface_m / max(heightmap.top_m, 0.05)
     picture = np.minimum(color * light[..., None], 255).astype(np.uint8)
     picture[unseen & ~color.any(axis=2)] = _UNSEEN_RGB
-    return to_view(picture, heightmap.workspace)
+    return resize_to_view(picture, heightmap.workspace)
 
 
 def height_view(heightmap: Heightmap, top_m: float) -> Array:
@@ -35,10 +35,10 @@ def height_view(heightmap: Heightmap, top_m: float) -> Array:
     levels = np.clip(255 * np.nan_to_num(heightmap.height_m) / max(top_m, 0.05), 0, 255).astype(np.uint8)
     picture = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1].copy()
     picture[np.isnan(heightmap.height_m)] = _UNSEEN_RGB
-    return to_view(picture, heightmap.workspace)
+    return resize_to_view(picture, heightmap.workspace)
 
 
-def to_view(image: Array, workspace: Workspace) -> Array:
+def resize_to_view(image: Array, workspace: Workspace) -> Array:
     """Resize and flip an array over the workspace to the size and orientation of a top view."""
     rows, columns = workspace.shape
     size = max(columns * SIDE_PX // max(rows, columns), 1), max(rows * SIDE_PX // max(rows, columns), 1)
@@ -65,7 +65,7 @@ def draw_action(view: Array, action: Action, workspace: Workspace) -> None:
             cv2.circle(view, pixel(0), round(0.02 * px_per_m), color, width, cv2.LINE_AA)
 
 
-def captioned(view: Array, text: str) -> Array:
+def with_caption(view: Array, text: str) -> Array:
     """Return the RGB picture with a line of text above it."""
     strip = np.full((26, view.shape[1], 3), 32, np.uint8)
     cv2.putText(strip, text, (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)

@@ -11,7 +11,7 @@ from ros_rl.core.frames import MAX_PIXELS, Frame, View
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import BODY_FROM_OPTICAL, inverse, pose_from, quaternion_of
 from ros_rl.core.workspace import Workspace
-from ros_rl.perception.lens import pixel_rays, pixels_of
+from ros_rl.perception.lens import pixel_rays, project_points
 
 _BELOW_TABLE_M = 0.1  # points down to here are a table that is not level; lower ones are the floor beyond it
 _HEIGHT_STEP_M = 1e-6  # heights are quantised to this, so that they can be packed into integers
@@ -106,7 +106,7 @@ def _colors_at(pixels: Array, depth: View, color: View) -> Array:
     color_from_depth = inverse(color.base_from_camera) @ depth.base_from_camera
     points_m = (pixel_rays(depth.intrinsics)[:, pixels] * depth.image.reshape(-1)[pixels]).T
     points_m = points_m @ color_from_depth[:3, :3].T + color_from_depth[:3, 3]
-    column, row = np.rint(pixels_of(points_m, color.intrinsics)).T
+    column, row = np.rint(project_points(points_m, color.intrinsics)).T
     height, width = color.image.shape[:2]
     inside = (points_m[:, 2] > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
     colors = np.zeros((len(pixels), 3), np.uint8)

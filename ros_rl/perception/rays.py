@@ -8,7 +8,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import View
 from ros_rl.core.poses import inverse
-from ros_rl.perception.lens import pixel_rays, pixels_of
+from ros_rl.perception.lens import pixel_rays, project_points
 
 STRIDE = 2  # every other pixel still finds a 5 mm rod at 1 m
 _FAR_M = np.float32(100.0)  # stands in for a missing reading while dropouts are filled
@@ -53,7 +53,7 @@ class DepthRays:
         optical_m = points_m @ self._camera_from_base[:3, :3].T + self._camera_from_base[:3, 3]
         ahead = optical_m[:, 2] > _MIN_DEPTH_M
         optical_m[~ahead, 2] = 1
-        columns, rows = np.rint(pixels_of(optical_m, self._intrinsics).clip(-1, 1e5)).astype(np.intp).T
+        columns, rows = np.rint(project_points(optical_m, self._intrinsics).clip(-1, 1e5)).astype(np.intp).T
         width, height = self._intrinsics.width, self._intrinsics.height
         in_view = ahead & (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         if not self._intrinsics.is_pinhole:  # far outside the image, a distortion polynomial folds back into it

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.obstacles import obstacle_region
 
 _SIGMAS = 6.0  # no false alarm in the few thousand independent patches of a table
@@ -21,14 +21,14 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
-class Remains:
+class RemainingObjects:
     """Where objects may remain on the table, as boolean masks (rows, columns) over the heightmap."""
 
     raised: Array  # higher than the table by more than the depth noise explains
     unseen: Array  # patches without readings that are too large to be dropouts
 
 
-def find_remains(heightmap: Heightmap) -> Remains:
+def find_remaining_objects(heightmap: Heightmap) -> RemainingObjects:
     """Return where objects may remain on the table.
 
     Flat objects stand out once the heights are smoothed, and narrow ones by their unsmoothed height.
@@ -49,16 +49,16 @@ def find_remains(heightmap: Heightmap) -> Remains:
         )
     solid = cv2.morphologyEx(np.isnan(heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
     unseen = _large_patches(solid, round(_MIN_UNSEEN_M2 / resolution_m**2))
-    return Remains(raised, unseen | _hidden(heightmap))
+    return RemainingObjects(raised, unseen | _hidden(heightmap))
 
 
-def without_shadows(remains: Remains) -> Array:
+def unseen_without_shadows(remains: RemainingObjects) -> Array:
     """Return a mask of the unseen patches that touch nothing raised, and so are not an object's shadow."""
     _, labels = cv2.connectedComponents(cv2.dilate((remains.unseen | remains.raised).view(np.uint8), _NEIGHBOURS))
     return np.asarray(remains.unseen & ~np.isin(labels, np.unique(labels[remains.raised])))
 
 
-def describe_largest(mask: Array, heightmap: Heightmap) -> str:
+def describe_largest_patch(mask: Array, heightmap: Heightmap) -> str:
     """Return the position of a mask's largest patch as text, such as '(0.420, -0.080) m'."""
     _, _, statistics, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     workspace = heightmap.workspace
@@ -73,14 +73,14 @@ def _signed_heights_m(heightmap: Heightmap) -> Array:
         return heightmap.height_m
     height_m = _obstacle_tops_z_m(heightmap) - heightmap.floor_z_m
     height_m[(height_m == 0) | np.isnan(heightmap.height_m)] = np.nan  # exactly 0 where no ray ended in a pixel
-    return np.asarray(np.where(heightmap.height_m > OCCUPIED_M, heightmap.height_m, height_m), np.float32)
+    return np.asarray(np.where(heightmap.height_m > MIN_OBJECT_HEIGHT_M, heightmap.height_m, height_m), np.float32)
 
 
 def _obstacle_tops_z_m(heightmap: Heightmap) -> Array:
     """Return the obstacle map, resampled to the heightmap's pixels."""
     assert heightmap.obstacles is not None
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
-    scale, margin = workspace.cells(region.resolution_m), region.cells(workspace.x_min_m - region.x_min_m)
+    scale, margin = workspace.to_pixels(region.resolution_m), region.to_pixels(workspace.x_min_m - region.x_min_m)
     top_z_m = heightmap.obstacles.top_z_m[margin:, margin:].repeat(scale, axis=0).repeat(scale, axis=1)
     return np.asarray(top_z_m[: workspace.shape[0], : workspace.shape[1]])
 
@@ -106,7 +106,7 @@ def _threshold_m(residuals_m: Array) -> float:
         return _MIN_THRESHOLD_M
     median_m, quartile_m = np.quantile(residuals_m, (0.5, 0.75))
     sigma_m = (quartile_m - median_m) / _UPPER_QUARTILE_SIGMAS
-    return float(np.clip(_SIGMAS * sigma_m, _MIN_THRESHOLD_M, OCCUPIED_M))
+    return float(np.clip(_SIGMAS * sigma_m, _MIN_THRESHOLD_M, MIN_OBJECT_HEIGHT_M))
 
 
 def _hidden(heightmap: Heightmap) -> Array:
@@ -114,7 +114,7 @@ def _hidden(heightmap: Heightmap) -> Array:
     workspace, region = heightmap.workspace, obstacle_region(heightmap.workspace)
     if heightmap.obstacles is None:
         return np.zeros(workspace.shape, bool)
-    side = 2 * workspace.cells(region.resolution_m) + 1
+    side = 2 * workspace.to_pixels(region.resolution_m) + 1
     seen_z_m = cv2.dilate(heightmap.floor_z_m + heightmap.surface_m, np.ones((side, side), np.uint8))
     return np.asarray(_obstacle_tops_z_m(heightmap) > seen_z_m + _HIDDEN_M)
 

@@ -8,14 +8,14 @@ from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import NETWORKS, SHOWN, TASKS
+from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
 from ros_rl.core.records import Intent
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import POLICY, Run
 
 _POLICY_SECTIONS = ("workspace", "task", "learner", "picture")  # The run's settings that affect the maps.
-_SLOW_NETWORKS = NETWORKS[2:]  # These rotate their input, and take a minute for each map.
+_SLOW_NETWORKS = ("efficientnet", "densenet")  # These rotate their input, and take a minute for each map.
 
 
 class ValueMaps:
@@ -34,9 +34,9 @@ class ValueMaps:
         """
         self._policy = None
         stored = self._stored_settings
-        if stored["run.policy"] == SHOWN:
+        if stored["run.policy"] == FREEFORM_TASK:
             return "There are no value maps, since a user chose these actions."
-        if stored["task.name"] not in (*TASKS, SHOWN):  # Text in a run must never choose code to import.
+        if stored["task.name"] not in (*TASKS, FREEFORM_TASK):  # Text in a run must never choose code to import.
             return "There are no value maps for a custom task."
         try:
             known = Settings().flat()
@@ -65,7 +65,7 @@ class ValueMaps:
         """Return an RGB image of the maps for an action, the `step`th of its trial; None if no weights are loaded."""
         if not self._policy:
             return None
-        return value_picture(self._policy.in_hindsight(replace(intent.before, step=step), intent.action))
+        return value_picture(self._policy.decision_for(replace(intent.before, step=step), intent.action))
 
     def _nearest_checkpoint(self, sequence: int) -> Path:
         run = self._run

@@ -5,7 +5,7 @@ from functools import lru_cache
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.robots.baxter import BaxterKinematics
-from ros_rl.robots.chain import Kinematics
+from ros_rl.robots.kinematics import Kinematics
 from ros_rl.robots.ur import UrKinematics
 
 

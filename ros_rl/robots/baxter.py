@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.poses import difference, pose_from_rpy
+from ros_rl.core.poses import pose_difference, pose_from_rpy
 from ros_rl.core.robot_settings import RobotSettings
-from ros_rl.robots.chain import Capsule, Kinematics, planar_elbow_up_ik
+from ros_rl.robots.kinematics import Capsule, Kinematics, planar_elbow_up_ik
 
 FINGER_TRAVEL_M = 0.020833  # of the electric gripper's finger joint, from closed to open
 
@@ -47,7 +47,7 @@ class BaxterKinematics(Kinematics):
     lag_s = 0.4
     speed_limits_rad_s = (1.5, 1.5, 1.5, 1.5, 4.0, 4.0, 4.0)
     torque_limits_nm = (50, 50, 50, 50, 15, 15, 15)
-    body = (
+    capsules = (
         Capsule(0, 0.19, (-0.01, 0, -0.6), (-0.01, 0, 0.4)),
         Capsule(0, 0.13, (0.08, -0.04, 0.73), (0.08, 0.04, 0.73)),
         Capsule(1, 0.07, (0, 0, 0), (0, 0, 0.27), housing=True),
@@ -69,7 +69,7 @@ class BaxterKinematics(Kinematics):
         level = math.hypot(*base_from_mount[:2, 2]) < 1e-9  # the closed form only seeds the solver on a tilted mount
         super().__init__(robot, [f"{robot.side}_{name}" for name in names], origins, np.array(limits_rad), exact=level)
 
-    def flips(self, joints_rad: Array) -> bool:
+    def wrist_flips(self, joints_rad: Array) -> bool:
         """Return whether the forearm roll w0 sweeps over 90° along a path of joint angles (n, joints)."""
         return bool(np.ptp(joints_rad[:, 4]) > _HALF_PI)
 
@@ -111,7 +111,7 @@ def mount_pose(robot: RobotSettings) -> Array:
             "or leave it empty."
         )
     pose = pose_from_rpy(values[:3], values[3:])
-    error_m, error_rad = difference(pose, nominal)
+    error_m, error_rad = pose_difference(pose, nominal)
     if error_m > _MAX_MOUNT_ERROR_M or error_rad > _MAX_MOUNT_ERROR_RAD:
         raise RosRlError(
             f"The arm's mount '{robot.arm_mount}' is {error_m * 1000:.0f} mm and {math.degrees(error_rad):.1f}° from "

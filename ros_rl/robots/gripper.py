@@ -48,7 +48,7 @@ class GripperShape:
         """Return the gap at a fraction of the stroke, which is clamped to between 0 (closed) and 1 (open)."""
         return self.closed_gap_m + min(max(open_fraction, 0.0), 1.0) * (self.open_gap_m - self.closed_gap_m)
 
-    def share_at(self, gap_m: float) -> float:
+    def open_fraction_at(self, gap_m: float) -> float:
         """Return a gap as a fraction of the stroke, clamped to between 0 (closed) and 1 (open)."""
         return min(max((gap_m - self.closed_gap_m) / (self.open_gap_m - self.closed_gap_m), 0.0), 1.0)
 

@@ -12,7 +12,7 @@ from ros_rl.core.errors import UnsafeMotionError
 from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.chain import Kinematics
+from ros_rl.robots.kinematics import Kinematics
 
 POSTURE_TOLERANCE_RAD = 0.05  # how far a joint may be from the elbow-up, tool-down solution
 _SAMPLE_S = 0.05  # between a trajectory's points
@@ -84,7 +84,7 @@ def plan_joint_path(stops_rad: Sequence[Array], robot: RobotSettings) -> Traject
     return _join_within_speed_limits(legs, robot)
 
 
-def upright_joints_rad(position_m: Sequence[float], kinematics: Kinematics, near_rad: Array | None = None) -> Array:
+def tool_down_joints_rad(position_m: Sequence[float], kinematics: Kinematics, near_rad: Array | None = None) -> Array:
     """Return the joint angles that put the TCP at a point, pointing down.
 
     The jaws close along x, and the last joint is inside its range. `near_rad` is as in `Kinematics.inverse`.

@@ -8,9 +8,9 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, read_text
-from ros_rl.core.poses import difference, pose_from_rpy
+from ros_rl.core.poses import pose_difference, pose_from_rpy
 from ros_rl.core.robot_settings import RobotSettings
-from ros_rl.robots.chain import Capsule, Kinematics, planar_elbow_up_ik
+from ros_rl.robots.kinematics import Capsule, Kinematics, planar_elbow_up_ik
 
 JOINT_NAMES = tuple(
     f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
@@ -50,7 +50,7 @@ class UrKinematics(Kinematics):
         origins[0] = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ origins[0]  # the chain starts in UR's `base`
         super().__init__(robot, JOINT_NAMES, [*origins, np.eye(4)], _LIMITS_RAD, exact=not robot.kinematics)
         shoulder, elbow = 0.135, 0.015  # how far the two long tubes stand off the arm's plane
-        self.body = (
+        self.capsules = (
             Capsule(0, 0.075, (0, 0, -0.02), (0, 0, 0)),
             Capsule(1, 0.06, (0, 0, 0.07 - d1), (0, 0, 0.02), housing=True),
             Capsule(2, 0.058, (0, 0, 0.04), (0, 0, shoulder), housing=True),
@@ -62,7 +62,7 @@ class UrKinematics(Kinematics):
             Capsule(6, 0.039, (0, 0, -d6), (0, 0, -0.02), housing=True),
         )
 
-    def flips(self, joints_rad: Array) -> bool:
+    def wrist_flips(self, joints_rad: Array) -> bool:
         """Return whether wrist 2 crosses its singularity along a path of joint angles (n, joints)."""
         bend = np.sin(joints_rad[:, 4])
         return bool(bend.min() < 0 < bend.max())
@@ -91,7 +91,7 @@ def _read_calibrated_origins(path: Path, nominal: list[Array], model: str) -> li
         )
     origins = [pose_from_rpy(row[:3], row[3:]) for row in rows]
     for link, origin, expected in zip(_LINKS, origins, nominal, strict=True):
-        error_m, error_rad = difference(origin, expected)
+        error_m, error_rad = pose_difference(origin, expected)
         if error_m > _MAX_CORRECTION_M or error_rad > _MAX_CORRECTION_RAD:
             raise RosRlError(
                 f"{source} has its {link} {error_m * 1000:.0f} mm and {math.degrees(error_rad):.1f} degrees from a "

@@ -41,7 +41,7 @@ class Block:
         shape: Its convex pieces.
         rgb: Its colour, from 0 to 1.
         position_m: Its centre, in the base frame.
-        turn: Its orientation in the base frame.
+        rotation: Its orientation in the base frame.
         mass_kg: Its mass; 0 to give it the density of wood.
         obstacle: Whether it need not be cleared.
         fixed: Whether it is rigidly attached to the table.
@@ -51,7 +51,7 @@ class Block:
     shape: Shape
     rgb: tuple[float, float, float]
     position_m: Array
-    turn: Rotation
+    rotation: Rotation
     mass_kg: float = 0.0
     obstacle: bool = False
     fixed: bool = False
@@ -60,7 +60,7 @@ class Block:
     @property
     def corners_m(self) -> Array:
         """The (n, 3) points in the base frame whose convex hull contains the block."""
-        return np.asarray(self.turn.apply(np.vstack([_corners_m(piece) for piece in self.shape])) + self.position_m)
+        return np.asarray(self.rotation.apply(np.vstack([_corners_m(piece) for piece in self.shape])) + self.position_m)
 
 
 def box(x_m: float, y_m: float, z_m: float) -> Shape:

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.frames import Frame, Intrinsics, View
-from ros_rl.core.poses import inverse, is_body_frame, looking_at, pose_from, pose_from_rpy
-from ros_rl.perception.coarse_heightmap import thinned
-from ros_rl.robots.paths import upright_joints_rad
+from ros_rl.core.poses import inverse, is_body_frame, look_at_pose, pose_from, pose_from_rpy
+from ros_rl.perception.coarse_heightmap import subsampled_intrinsics
+from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.board import draw_board
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.scenes import SimScene
@@ -39,7 +39,7 @@ class SimCamera:
     Attributes:
         settings: This camera's section of the settings; by default the first camera's.
         on_wrist: Whether it moves with the flange (eye in hand).
-        named_frame: The camera frame that its pose file names; empty if there is none.
+        pose_file_frame: The camera frame that its pose file names; empty if there is none.
         shift_m: An offset of a fixed camera without a pose file, on top of the scene's random one.
         caster: The ray caster of the latest frame, which has the true pose; None before the first.
     """
@@ -48,7 +48,7 @@ class SimCamera:
         self._world = world
         self._scene = scene
         self.settings = settings or world.settings.camera
-        self.named_frame = ""
+        self.pose_file_frame = ""
         self.shift_m = np.zeros(3)
         self.on_wrist, self._parent_from_camera = self._find_mount()
         self.caster: RayCaster | None = None
@@ -71,7 +71,7 @@ class SimCamera:
 
     def capture_subsampled(self) -> Frame:
         """Render only the pixels of a coarse heightmap. Each has a full frame's noise, but depth edges are wider."""
-        return self._render(thinned(_INTRINSICS))
+        return self._render(subsampled_intrinsics(_INTRINSICS))
 
     def _render(self, intrinsics: Intrinsics) -> Frame:
         world, sim = self._world, self._world.settings.sim
@@ -100,19 +100,19 @@ class SimCamera:
         settings, kinematics = self._world.settings, self._world.kinematics
         if self.settings.pose:
             mount = read_mount(Path(self.settings.pose).expanduser(), self.settings.on_wrist)
-            pose, self.named_frame = mount.parent_from_camera, mount.camera_frame
+            pose, self.pose_file_frame = mount.parent_from_camera, mount.camera_frame
             if settings.robot.model != "baxter" and mount.parent_frame == f"{settings.robot.joint_prefix}base":
                 pose = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ pose  # A UR's `base` is `base_link` turned by 180°.
             return mount.on_wrist, pose @ LINK_FROM_OPTICAL if is_body_frame(mount.camera_frame) else pose
         if settings.sim.wrist_down and self.settings.key == "camera":
-            tool_from_camera = looking_at(_WRIST_DOWN_EYE_M, _WRIST_DOWN_TARGET_M, np.array([1.0, 0, 0]))
+            tool_from_camera = look_at_pose(_WRIST_DOWN_EYE_M, _WRIST_DOWN_TARGET_M, np.array([1.0, 0, 0]))
             return True, kinematics.flange_from_tool @ tool_from_camera
         if not self.settings.on_wrist:
             return False, self._default_fixed_pose(np.zeros(3))
-        base_from_flange = kinematics.frames(upright_joints_rad(settings.robot.home_m, kinematics)[None])[0, -1]
+        base_from_flange = kinematics.link_poses(tool_down_joints_rad(settings.robot.home_m, kinematics)[None])[0, -1]
         ahead_m = np.append(self._target_m()[:2] - base_from_flange[:2, 3], 0)
         eye_m = base_from_flange[:3, 3] + _BRACKET_M * ahead_m / np.linalg.norm(ahead_m)
-        return True, inverse(base_from_flange) @ looking_at(eye_m, self._target_m(), np.cross(ahead_m, (0, 0, 1)))
+        return True, inverse(base_from_flange) @ look_at_pose(eye_m, self._target_m(), np.cross(ahead_m, (0, 0, 1)))
 
     def _target_m(self) -> Array:
         workspace = self._world.settings.workspace
@@ -125,4 +125,4 @@ class SimCamera:
         bearing_rad = math.atan2(from_arm_y_m, from_arm_x_m) + _BEARINGS_RAD[self.settings.key]
         cos, sin = math.cos(bearing_rad), math.sin(bearing_rad)
         to_camera = np.array([math.sin(tilt_rad) * cos, math.sin(tilt_rad) * sin, math.cos(tilt_rad)])
-        return looking_at(target_m + sim.camera_distance_m * to_camera + shift_m, target_m, np.array([-sin, cos, 0]))
+        return look_at_pose(target_m + sim.camera_distance_m * to_camera + shift_m, target_m, np.array([-sin, cos, 0]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError
-from ros_rl.core.streaming import PERIOD_S, has_caught_up
+from ros_rl.core.streaming import STEP_PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.execution.executor import Executor
 from ros_rl.execution.local_workcell import LocalWorkcell
@@ -57,7 +57,7 @@ class SimArm:
         """
         world, lags = self._world, bool(self._world.kinematics.lag_s)
         timeout_s = world.settings.robot.timeout_s
-        readings_per_period = round(PERIOD_S / _FORCE_PERIOD_S)
+        readings_per_period = round(STEP_PERIOD_S / _FORCE_PERIOD_S)
 
         def send(step: Trajectory) -> None:
             world.force_guarded = force_limit_n > 0
@@ -114,5 +114,5 @@ def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> Local
     executor = Executor(SimArm(world), SimGripper(world), settings)
     cameras = {camera.key: SimCamera(world, scene, camera) for camera in settings.cameras}
     if settings.reset.by != "service":
-        scene.set_by_hand()
+        scene.reset_as_operator()
     return LocalWorkcell(executor, cameras, scene, settings, read_background(settings))

@@ -50,11 +50,11 @@ def named_blocks(
     blocks = []
     for (color, shape), slot in zip(names, slots, strict=True):
         bottom_m = np.append(slot.position_m[:2], workspace.z_min_m)
-        blocks.append(resting(shape, COLORS[color], edge_m, bottom_m, slot.turn, rng))
+        blocks.append(resting_block(shape, COLORS[color], edge_m, bottom_m, slot.rotation, rng))
     return blocks
 
 
-def resting(
+def resting_block(
     shape: str, rgb: tuple[float, float, float], edge_m: float, bottom_m: Array, yaw: Rotation, rng: np.random.Generator
 ) -> Block:
     """Return a block that rests on the point `bottom_m`, in a random orientation that can be recognised from above."""
@@ -103,7 +103,7 @@ def randomly_placed(
         moved_m = yaw.apply(positions_m) + np.append(workspace.centre_m + offset_m, workspace.z_min_m)
         if all(workspace.margin_m(x_m, y_m) > 0 for x_m, y_m, _ in moved_m):
             return [
-                Block(scaled(block.shape, scale), block.rgb, position_m, yaw * block.turn)
+                Block(scaled(block.shape, scale), block.rgb, position_m, yaw * block.rotation)
                 for block, position_m in zip(blocks, moved_m, strict=True)
             ]
     raise RosRlError(f"The scene's {len(blocks)} blocks do not fit the workspace. Make it larger.")

@@ -12,8 +12,8 @@ from ros_rl.core.poses import quaternion_of
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.chain import Kinematics
 from ros_rl.robots.gripper import GripperShape
+from ros_rl.robots.kinematics import Kinematics
 from ros_rl.sim.blocks import Block, vertices_m
 
 STEP_S = 0.004  # Of the physics.
@@ -146,7 +146,7 @@ def _capsules(kinematics: Kinematics, link: int, attributes: str = "") -> str:
     return "".join(
         f'<geom type="capsule" size="{capsule.radius_m}" fromto="{_text([*capsule.start_m, *capsule.end_m])}" '
         f'rgba="{_BLUE_RGBA if capsule.housing else _METAL_RGBA}" {attributes}/>'
-        for capsule in kinematics.body
+        for capsule in kinematics.capsules
         if capsule.link == link
     )
 
@@ -195,7 +195,7 @@ def _block(index: int, block: Block) -> str:
         + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.dimensions_m)}"/>')
         for part, piece in enumerate(block.shape)
     )
-    quaternion_wxyz = block.turn.as_quat()[[3, 0, 1, 2]]
+    quaternion_wxyz = block.rotation.as_quat()[[3, 0, 1, 2]]
     joint = "" if block.fixed else "<freejoint/>"
     return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}">{joint}{geoms}</body>'
 

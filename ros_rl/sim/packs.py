@@ -114,7 +114,7 @@ def _nested_pack(max_blocks: int, rng: np.random.Generator) -> list[Block]:
         sampled, _ = _sample_block(shapes, rng)
         options = []
         for yaw_deg in range(0, 360, 45) if blocks else [0]:
-            block = replace(sampled, turn=Rotation.from_euler("z", yaw_deg, degrees=True) * sampled.turn)
+            block = replace(sampled, rotation=Rotation.from_euler("z", yaw_deg, degrees=True) * sampled.rotation)
             footprint = _footprint(block)
             overlap = cv2.matchTemplate(occupied, footprint, cv2.TM_CCORR)
             touching = cv2.matchTemplate(occupied, cv2.dilate(footprint, np.ones((5, 5))), cv2.TM_CCORR)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Intrinsics
-from ros_rl.perception.lens import pixel_rays, pixels_of
+from ros_rl.perception.lens import pixel_rays, project_points
 from ros_rl.sim.model import NO_DEPTH_GROUP
 
 _BOX_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
@@ -24,7 +24,7 @@ class Light:
     gain_rgb: tuple[float, ...] = (1.0, 1.0, 1.0)
 
     @classmethod
-    def drawn(cls, spread: float, rng: np.random.Generator) -> "Light":
+    def sample(cls, spread: float, rng: np.random.Generator) -> "Light":
         """Return a random light, for domain randomisation. A spread of 0 gives the default one.
 
         At a spread of 1 it comes from any side, is 0.55 to 1.15 times as bright, and is up to 12 % warmer or colder.
@@ -125,7 +125,7 @@ class RayCaster:
         in_camera_m = (in_base_m - self.base_from_camera[:3, 3]) @ self.base_from_camera[:3, :3]
         in_camera_m = in_camera_m[in_camera_m[..., 2].max(axis=1) > 0]
         in_camera_m[..., 2] = np.maximum(in_camera_m[..., 2], 1e-3)
-        corners_px = pixels_of(in_camera_m.reshape(-1, 3), self.intrinsics).reshape(-1, 8, 2)
+        corners_px = project_points(in_camera_m.reshape(-1, 3), self.intrinsics).reshape(-1, 8, 2)
         boxes_px = np.hstack([corners_px.min(axis=1), corners_px.max(axis=1) + 1]).clip(0).astype(int)
         for left, top, right, bottom in boxes_px.tolist():
             covered[top:bottom, left:right] = True

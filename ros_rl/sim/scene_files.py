@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import home_expanded, parse_yaml, read_text
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.core.files import expand_home, parse_yaml, read_text
 from ros_rl.core.workspace import Workspace
 from ros_rl.sim.blocks import Block, Piece, Shape, box, vertices_m
 from ros_rl.sim.model import TABLE_MARGIN_M
@@ -73,7 +73,7 @@ def read_yaml_scene(path: Path, workspace: Workspace) -> list[Block]:
     if not isinstance(content, dict) or not isinstance(content.get("objects"), list):
         raise RosRlError(f"{source} has no list under 'objects'. Write one entry there for each object.")
     for key in content.keys() - {"version", "objects"}:
-        raise RosRlError(f"{source}: {unknown_name('key', key, ('version', 'objects'))}")
+        raise RosRlError(f"{source}: {unknown_name_error('key', key, ('version', 'objects'))}")
     if str(content.get("version", _FORMAT_VERSION)).removesuffix(".0") != _FORMAT_VERSION:
         raise RosRlError(f"{source} is not of format version {_FORMAT_VERSION}. Upgrade ros_rl to read it.")
     if not 1 <= len(content["objects"]) <= MAX_OBJECTS:
@@ -103,7 +103,7 @@ def _parse_block(entry: Any, rgb: tuple[float, float, float], workspace: Workspa
     if not isinstance(entry, dict):
         raise RosRlError("It is not a mapping. Write it like {box: [0.05, 0.05, 0.05], at: [0.5, 0.1]}.")
     for key in entry.keys() - set(_KEYS):
-        raise unknown_name("key", key, _KEYS)
+        raise unknown_name_error("key", key, _KEYS)
     if sum(key in entry for key in _SHAPE_KEYS) != 1:
         raise RosRlError("It needs exactly one of box, cylinder and mesh.")
     if entry.get("depth", "missing") != "missing":
@@ -136,7 +136,7 @@ def _parse_shape(entry: dict[str, Any], folder: Path) -> tuple[Shape, float]:
     if "mesh" in entry:
         if not isinstance(entry["mesh"], str):
             raise RosRlError(f"mesh is {entry['mesh']!r:.60}, which is not a path. Name an STL, OBJ, PLY or URDF file.")
-        return read_object(folder / home_expanded(entry["mesh"]))
+        return read_object(folder / expand_home(entry["mesh"]))
     key, count, form = ("box", 3, "[x, y, z]") if "box" in entry else ("cylinder", 2, "[radius, height]")
     sizes_m = _parse_numbers(entry[key], count, key, f"{form} in metres")
     if not all(MIN_SIZE_M <= size_m <= MAX_SIZE_M for size_m in sizes_m):
@@ -179,4 +179,4 @@ def _rise_to_clear_m(block: Block, below: Block) -> float:
 
 
 def _piece_vertices_m(block: Block) -> list[Array]:
-    return [block.turn.apply(vertices_m(piece)) + block.position_m for piece in block.shape]
+    return [block.rotation.apply(vertices_m(piece)) + block.position_m for piece in block.shape]

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from ros_rl.core.colors import COLORS
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.learning_settings import SHOWN, TASKS
-from ros_rl.core.plugins import plugin
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.sim import ground_truth, layouts
 from ros_rl.sim.blocks import Block
@@ -45,7 +45,7 @@ class FeatureScene(Protocol):
     def watch(self) -> None:
         """Intervene as the simulation advances."""
 
-    def judge(self) -> Verdict:
+    def ground_truth(self) -> Verdict:
         """Return the trial's outcome, from the true poses."""
 
 
@@ -85,7 +85,7 @@ class SimScene:
         self._fell_into_bin: dict[int, bool] = {}  # For each block that has left the table.
         self._still_stacked: set[int] = set()  # In `unstack`: the cubes that the arm has not carried off.
         self._toppled = False
-        world.watchers += [self._collect_fallen, self._detect_toppling, self._update_feature_scene]
+        world.after_advance += [self._collect_fallen, self._detect_toppling, self._update_feature_scene]
 
     def reset(self, request: SceneRequest) -> int:
         """Replace the blocks with the requested scene, let them settle, and return how many there are (at least 1)."""
@@ -101,7 +101,7 @@ class SimScene:
         self.world.friction = FRICTION + friction_draw * sim.friction_spread
         self.noise_scale = 1 + noise_draw * sim.noise_spread
         self.camera_shift_m = np.array(shift_draws) * sim.camera_spread_m
-        self.light = Light.drawn(sim.light_spread, np.random.default_rng([request.seed, 2]))
+        self.light = Light.sample(sim.light_spread, np.random.default_rng([request.seed, 2]))
         scale = 1 + size_draw * sim.size_spread
         self.world.load(self._lay_out(request, scale))
         self.settle()
@@ -116,7 +116,7 @@ class SimScene:
         return max(len(self.world.blocks), 1)
 
     @property
-    def wanted(self) -> list[int]:
+    def target_blocks(self) -> list[int]:
         """The indices of the blocks that the task is about: no obstacles, and with a colour goal only its colours."""
         colors = [COLORS[name] for name in self._settings.task.color_names]
         return [
@@ -129,7 +129,7 @@ class SimScene:
         """Put the arm back at its home position, as an operator would after a safety stop."""
         self.world.teleport_home()
 
-    def set_by_hand(self) -> None:
+    def reset_as_operator(self) -> None:
         """Lay out the task's scene as an operator would, outside any trial. Each call gives a different one."""
         self._operator_resets += 1
         seed = self._settings.run.seed + self._operator_resets
@@ -147,18 +147,18 @@ class SimScene:
         if not self.world.blocks_at_rest:
             self.world.advance(duration_s)
 
-    def judge(self) -> Verdict:
+    def ground_truth(self) -> Verdict:
         """Advance a second, so that whatever is going to fall does, and return the outcome from the true poses."""
         self.duration_s = self.world.time_s - self._began_s
         self.world.advance(1.0)
         if self._feature_scene:
-            return self._feature_scene.judge()
+            return self._feature_scene.ground_truth()
         if self._task in _STRUCTURE_CHECKS:
             centres_m = self.world.block_positions_m - (0, 0, self._workspace.z_min_m)
             in_order = not self._settings.task.color_names or bool((np.diff(centres_m[:, 2]) > 0).all())
             intact = not self._toppled and not (self._task == "unstack" and self._blocks_outside())
             return Verdict(in_order and intact and _STRUCTURE_CHECKS[self._task](centres_m, self._edge_m))
-        targets = self.wanted
+        targets = self.target_blocks
         lifted = sum(self._fell_into_bin.get(index, False) for index in targets)
         lost = len(set(targets) & set(self._blocks_outside())) - lifted
         return Verdict(lifted + lost == len(targets) and mostly_lifted(lifted, lost), lifted, lost)
@@ -167,7 +167,7 @@ class SimScene:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
         if request.task not in TASKS:
             edge_m = self._sample_edge_m(scale)
-            scene: FeatureScene = plugin("skill scenes")[request.task](self.world, request, edge_m, rng)
+            scene: FeatureScene = load_plugin("skill scenes")[request.task](self.world, request, edge_m, rng)
             self._feature_scene = scene
             return scene.blocks
         names = self._settings.sim.named_blocks
@@ -189,7 +189,7 @@ class SimScene:
         else:
             blocks = layouts.falling_heap(request.objects, scale, workspace, rng)
         # A free-form task has the same colours in every trial, so that they can be referred to by name.
-        return layouts.painted(blocks, list(COLORS) if task.name == SHOWN else task.color_names, rng)
+        return layouts.painted(blocks, list(COLORS) if task.name == FREEFORM_TASK else task.color_names, rng)
 
     def _sample_edge_m(self, scale: float) -> float:
         return scale * (self._settings.task.block_size_m or self.rng.uniform(*_CUBE_EDGE_RANGE_M))
@@ -204,7 +204,7 @@ class SimScene:
             occupied_m = list(self.world.block_positions_m)
             for index in strays:
                 occupied_m.append(layouts.drop_position_m(occupied_m, scale, self._workspace, self.rng))
-                self.world.put(index, occupied_m[-1].tolist())
+                self.world.teleport_block(index, occupied_m[-1].tolist())
             self.settle()
         count = len(self.world.blocks)
         raise RosRlError(f"A heap of {count} objects does not stay in the workspace. Use fewer, or make it larger.")
@@ -225,7 +225,7 @@ class SimScene:
         for index in np.flatnonzero(self.world.block_positions_m[:, 2] < table_z_m - _FALLEN_M).tolist():
             if index not in self._fell_into_bin:
                 self._fell_into_bin[index] = self._is_near(index, self._settings.robot.drop_off_m)
-                self.world.put(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
+                self.world.teleport_block(index, (0.3 * index, -20.0, table_z_m - TABLE_HEIGHT_M + 0.07))
 
     def _detect_toppling(self) -> None:
         """A cube has toppled if it comes down before the arm has carried it home."""
@@ -241,10 +241,10 @@ class SimScene:
 
 
 def _check_request(request: SceneRequest) -> None:
-    if request.task not in TASKS and request.task not in plugin("skill scenes"):
-        raise unknown_name("task", request.task, (*TASKS, *plugin("skill scenes")))
+    if request.task not in TASKS and request.task not in load_plugin("skill scenes"):
+        raise unknown_name_error("task", request.task, (*TASKS, *load_plugin("skill scenes")))
     if request.packing not in _PACKINGS:
-        raise unknown_name("packing", request.packing, _PACKINGS)
+        raise unknown_name_error("packing", request.packing, _PACKINGS)
     if not 1 <= request.objects <= MAX_OBJECTS or (request.task == "square" and request.objects != 4):
         allowed = "exactly 4" if request.task == "square" else f"1 to {MAX_OBJECTS}"
         raise RosRlError(f"A scene of '{request.task}' cannot hold {request.objects} objects. Ask for {allowed}.")

@@ -9,7 +9,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
-from ros_rl.robots.paths import upright_joints_rad
+from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.blocks import Block
 from ros_rl.sim.model import DAMPING_S, FRICTION, STEP_S, build_model
 
@@ -25,7 +25,7 @@ _STALL_TRAVEL_M = 0.0003  # Fingers that travel less than this in the window hav
 class World:
     """A MuJoCo simulation of the workcell. Time passes only in `advance`.
 
-    Blocks move by contact and friction alone, except through `load`, `put` and `launch`.
+    Blocks move by contact and friction alone, except through `load`, `teleport_block` and `set_block_velocity`.
 
     Attributes:
         settings: What the workcell is built from.
@@ -38,7 +38,7 @@ class World:
         friction: The coefficient of sliding friction, from the next `load` on.
         speed_scaling: The rate at which a trajectory's time passes, as with a UR's speed slider.
         speed_ratio: The fraction of its joint speed limits that an arm with lag (Baxter) may use.
-        watchers: Called after each batch of up to 12 physics steps.
+        after_advance: Called after each batch of up to 12 physics steps.
         after_step: Called after each physics step.
         force_guarded: Whether the in-process arm is moving under a force limit. `ContactMonitor` reads it.
         fingers_moving: Whether the in-process gripper is opening or closing. `ContactMonitor` reads it.
@@ -56,13 +56,13 @@ class World:
         self.friction = FRICTION
         self.speed_scaling = 1.0
         self.speed_ratio = 1.0
-        self.watchers: list[Callable[[], None]] = []
+        self.after_advance: list[Callable[[], None]] = []
         self.after_step: Callable[[], None] | None = None
         self.force_guarded = False
         self.fingers_moving = False
         self._arm_dofs = len(self.kinematics.joint_names)
         self._robot_dofs = self._arm_dofs + 2  # With the two fingers.
-        home_rad = upright_joints_rad(settings.robot.home_m, self.kinematics)
+        home_rad = tool_down_joints_rad(settings.robot.home_m, self.kinematics)
         self._home_state = np.append(home_rad, [settings.gripper.open_gap_m / 2] * 2)
         self.load([], self._home_state)
 
@@ -116,21 +116,21 @@ class World:
         """Whether no block moves. A cylinder that creeps, or a block that is beginning to tip, counts as moving."""
         return bool((np.abs(self.data.qvel[self._robot_dofs :].reshape(-1, 6)) < _REST_SPEEDS).all())
 
-    def put(self, index: int, position_m: Sequence[float]) -> None:
+    def teleport_block(self, index: int, position_m: Sequence[float]) -> None:
         """Teleport a block to a position in the base frame, keeping its orientation."""
         self.data.qpos[self._robot_dofs + 7 * index :][:3] = position_m
         # It gets a small downward speed: at rest, MuJoCo may put it to sleep in mid-air.
         self.data.qvel[self._robot_dofs + 6 * index :][:6] = 0, 0, -0.02, 0, 0, 0
 
-    def launch(self, index: int, velocity_m_s: Sequence[float]) -> None:
+    def set_block_velocity(self, index: int, velocity_m_s: Sequence[float]) -> None:
         """Set a block's velocity along the base frame's x and y."""
         self.data.qvel[self._robot_dofs + 6 * index :][:2] = velocity_m_s
 
     def teleport_home(self) -> None:
         """Teleport the arm to its home position, at rest and with the gripper open."""
-        self.place_arm(self._home_state[: self._arm_dofs])
+        self.teleport_arm(self._home_state[: self._arm_dofs])
 
-    def place_arm(self, joints_rad: Array) -> None:
+    def teleport_arm(self, joints_rad: Array) -> None:
         """Teleport the arm to these joint positions, at rest and with the gripper open. It saves training the way."""
         self.data.qpos[: self._robot_dofs] = [*joints_rad, *self._home_state[-2:]]
         self.data.qvel[: self._robot_dofs] = 0
@@ -209,7 +209,7 @@ class World:
             steps -= _BATCH_STEPS
             if abs(self.gap_m - self._stall_window_gap_m) > _STALL_TRAVEL_M:
                 self._restart_stall_window()
-            for callback in self.watchers:
+            for callback in self.after_advance:
                 callback()
 
     def _hold_robot(self) -> None:

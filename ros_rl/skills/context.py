@@ -8,11 +8,11 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import NotSeenError
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.protocols import StreamingWorkcell
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import PERIOD_S, ArmState, StreamStep
+from ros_rl.core.streaming import STEP_PERIOD_S, ArmState, StreamStep
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.skills.tracking import Tracker
 
@@ -148,9 +148,9 @@ class SkillContext:
     def move_to(self, xy_m: Array, height_m: float) -> None:
         """Move the tool along a straight line in equal steps, stopping early if a step is refused."""
         offset_m = np.array([*xy_m, self.workspace.z_min_m + height_m]) - self.arm.tool[:3]
-        count = math.ceil((math.hypot(*offset_m) - _ARRIVAL_TOLERANCE_M) / (SPEED_M_S * PERIOD_S))
+        count = math.ceil((math.hypot(*offset_m) - _ARRIVAL_TOLERANCE_M) / (SPEED_M_S * STEP_PERIOD_S))
         for _ in range(count):
-            self.step(StreamStep(np.append(offset_m / (count * PERIOD_S), 0), self.arm.closed))
+            self.step(StreamStep(np.append(offset_m / (count * STEP_PERIOD_S), 0), self.arm.closed))
             if self.arm.refusal:
                 return
 
@@ -159,7 +159,9 @@ class SkillContext:
         self.move_to(xy_m, HOVER_M)
         self.rest()
         heightmap = self.latest_heightmap
-        occupied = (heightmap.height_m > OCCUPIED_M) & (heightmap.height_m < self.settings.safety.blind_height_m)
+        occupied = (heightmap.height_m > MIN_OBJECT_HEIGHT_M) & (
+            heightmap.height_m < self.settings.safety.blind_height_m
+        )
         return heightmap.workspace.centres_m()[occupied].mean(0) if occupied.sum() >= _MIN_OBJECT_PIXELS else None
 
     @property
@@ -212,7 +214,7 @@ class SkillContext:
         ignored, vacant = np.zeros((2, *heightmap.height_m.shape), bool)
         for state in low_states:
             ignored |= self._finger_mask(state, centres_m, _FINGER_BLUR_M)
-        if len(low_states) == len(states) == 1 and self.height_m < 2 * OCCUPIED_M:
+        if len(low_states) == len(states) == 1 and self.height_m < 2 * MIN_OBJECT_HEIGHT_M:
             vacant = self._finger_mask(arm, centres_m, _FINGER_CORE_M)
         tracker.update(heightmap, ignored, vacant)
         if arm.holding:

@@ -9,16 +9,17 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.envs.actions import check_action
+from ros_rl.learning.seeds import split_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills.context import SkillContext
-from ros_rl.skills.explorer import Search
+from ros_rl.skills.explorer import SearchMdp
 from ros_rl.skills.goals import GoalMdp, PushMdp, PushOnHeightmapMdp, ReachMdp
 from ros_rl.skills.loading import load_skill_set
 from ros_rl.skills.master import BowlMdp, MasterMdp, PickMdp
 from ros_rl.skills.mdp import SkillMdp
 from ros_rl.skills.privileged_context import PrivilegedSkillContext
-from ros_rl.skills.trials import judge, set_scene
+from ros_rl.skills.trials import check_trial_success, set_scene
 
 _MDPS: dict[str, Callable[[Settings], SkillMdp]] = {
     "Reach": ReachMdp,
@@ -27,7 +28,7 @@ _MDPS: dict[str, Callable[[Settings], SkillMdp]] = {
     "Pick": PickMdp,
     "Bowl": BowlMdp,
     "BowlSkills": lambda settings: MasterMdp(settings, load_skill_set(settings)),
-    "Search": Search,
+    "Search": SearchMdp,
 }
 
 
@@ -70,7 +71,7 @@ class SkillEnv(gymnasium.Env[Any, Any]):
         """Lay out a new scene, and return its first observation."""
         super().reset(seed=seed)
         # Training scenes have even seeds, and evaluation scenes odd ones.
-        layout_seed = 2 * int(self.np_random.integers(2**61)) + (not self._privileged)
+        layout_seed = split_seed(int(self.np_random.integers(2**61)), training=self._privileged)
         self.mdp.begin(self.context, set_scene(self.context, self.mdp.skill_task, layout_seed))
         self._steps_left = self.mdp.max_steps
         return self.mdp.observe(), {}
@@ -88,8 +89,8 @@ class SkillEnv(gymnasium.Env[Any, Any]):
         if terminated or truncated:
             info["paths_m"] = self.context.paths_m
             if not self._privileged:
-                info["is_success"] = judge(self.context, mdp.skill_task, mdp.achieved)
-            elif not isinstance(mdp, Search):
+                info["is_success"] = check_trial_success(self.context, mdp.skill_task, mdp.achieved)
+            elif not isinstance(mdp, SearchMdp):
                 info["is_success"] = mdp.achieved
         return observation, float(sum(terms.values())), terminated, truncated, info
 

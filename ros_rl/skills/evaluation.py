@@ -5,13 +5,13 @@ import numpy as np
 from ros_rl.core.errors import NotSeenError, RosRlError
 from ros_rl.core.records import Episode
 from ros_rl.core.settings import Settings
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
 from ros_rl.skills.context import SkillContext
 from ros_rl.skills.library import SkillLibrary
-from ros_rl.skills.trials import judge, set_scene
-from ros_rl.training.loop import scene_seed
+from ros_rl.skills.trials import check_trial_success, set_scene
 
 _LOGGED_TASKS = (tasks.REACH, *tasks.PUSHES)  # Their steps are kept, since the look-ahead planner can learn from them.
 
@@ -52,7 +52,7 @@ def run_trial(library: SkillLibrary, context: SkillContext, number: int, reset_s
     context.end_call()  # Otherwise a bag would label the arm's withdrawal as part of the skill.
     terms = {f"calls of {skill}": float(context.calls.count(skill)) for skill in dict.fromkeys(context.calls)}
     terms["seen achieved"] = float(achieved)
-    success = judge(context, name, achieved) if reset_scene else achieved
+    success = check_trial_success(context, name, achieved) if reset_scene else achieved
     episode_data = context.episode_data if name in _LOGGED_TASKS else {}
     return Episode(context.steps, float(success), success, terms, context.paths_m, episode_data)
 

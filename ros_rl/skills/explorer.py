@@ -17,7 +17,7 @@ _MAX_MOVES_PER_TILE = 2.5
 _MOVE_COST = 0.1
 
 
-class Search(SkillMdp):
+class SearchMdp(SkillMdp):
     """Coverage of a table that is divided into tiles of one camera view each. An action moves to a neighbouring tile.
 
     The agent observes only which tile it is over, so it needs memory. It is rewarded for new tiles, whatever they hold.

@@ -11,9 +11,9 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import PERIOD_S, StreamStep
-from ros_rl.foresight.height_frames import blob, frame_of, frame_workspace, half_extents_m
-from ros_rl.learning.augmentation import moved
+from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
+from ros_rl.foresight.height_frames import frame_workspace, gaussian_blob, half_extents_m, heightmap_to_frame
+from ros_rl.learning.augmentation import transform_points
 from ros_rl.learning.episode_recording import ACTION
 from ros_rl.skills import tasks
 from ros_rl.skills.context import HOVER_M, SPEED_M_S, SkillContext
@@ -119,7 +119,7 @@ class ReachMdp(GoalMdp):
     @staticmethod
     def script(observation: dict[str, Array]) -> Array:
         """Return the scripted baseline's action, which heads straight for the goal."""
-        velocity = (observation["desired_goal"] - observation["achieved_goal"]) / (SPEED_M_S * PERIOD_S)
+        velocity = (observation["desired_goal"] - observation["achieved_goal"]) / (SPEED_M_S * STEP_PERIOD_S)
         return np.asarray(velocity / max(math.hypot(*velocity), 1))
 
 
@@ -192,9 +192,12 @@ class PushMdp(GoalMdp):
         half_m = half_extents_m(self.workspace).astype(np.float32)
         features = signals["seen/observation"]
         cube, goal = (
-            half_m * moved(signals[f"seen/{name}_goal"] / half_m, matrices) for name in ("achieved", "desired")
+            half_m * transform_points(signals[f"seen/{name}_goal"] / half_m, matrices)
+            for name in ("achieved", "desired")
         )
-        heading = half_m * moved(features[..., :2] / half_m, matrices * [1, 1, 0])  # A direction is not shifted.
+        heading = half_m * transform_points(
+            features[..., :2] / half_m, matrices * [1, 1, 0]
+        )  # A direction is not shifted.
         heading /= np.maximum(np.linalg.norm(heading, axis=-1, keepdims=True), 1e-6)
         distance = features[..., 4:5]
         parts = heading, _in_heading_frame(cube, heading) / 0.2, distance, _goal_features(goal - cube, heading)
@@ -254,8 +257,8 @@ class PushOnHeightmapMdp(PushMdp):
         if "table" in observation:
             heights = observation["table"][0]
         else:
-            heights = np.nan_to_num(frame_of(self.context.latest_heightmap))[0]
-        table = np.array([heights, blob(goal / half_extents_m(self.workspace), self._image_shape)])
+            heights = np.nan_to_num(heightmap_to_frame(self.context.latest_heightmap))[0]
+        table = np.array([heights, gaussian_blob(goal / half_extents_m(self.workspace), self._image_shape)])
         return super().with_goal(observation, goal) | {"table": table}
 
 

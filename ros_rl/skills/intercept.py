@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.streaming import PERIOD_S, StreamStep
-from ros_rl.foresight.height_frames import FRAME_S, frame_of, highest_object_m
+from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
+from ros_rl.foresight.height_frames import FRAME_S, heightmap_to_frame, highest_object_m
 from ros_rl.skills.context import HOVER_M, SPEED_M_S, SkillContext
 
 # Takes an episode's frames one at a time, with a number of steps, and returns that many predicted frames.
-Foresee = Callable[[Array, int], Array]
+ForecastFunction = Callable[[Array, int], Array]
 
 _CROP_HEIGHT_M = 0.06  # Heightmaps leave out whatever is higher above the table.
 _WAIT_HEIGHT_M = 0.07  # The fingers wait above the crop, so that they are not taken for the object.
@@ -26,10 +26,10 @@ _MIN_MOTION_M = 0.008  # A smaller displacement over two frames gives no directi
 _MAX_YAW_OFFSET_RAD = 1.0
 _MAX_YAW_RATE_RAD_S = 1.3
 _TIMEOUT_S = 40.0
-_STEPS_PER_FRAME = round(FRAME_S / PERIOD_S)
+_STEPS_PER_FRAME = round(FRAME_S / STEP_PERIOD_S)
 
 
-def intercept(context: SkillContext, forecast: Foresee) -> bool:
+def intercept(context: SkillContext, forecast: ForecastFunction) -> bool:
     """Try once to catch the moving object, and return whether the gripper holds it.
 
     The tool waits on a line on the side of the arm's base, where it hides least of the table. It slides along that line
@@ -44,7 +44,7 @@ def intercept(context: SkillContext, forecast: Foresee) -> bool:
     neutral_yaw_rad = math.atan2(*sideways[::-1])
     visible_frames = 0
     for _ in range(round(_TIMEOUT_S / FRAME_S)):
-        frame = frame_of(context.cell.observe_coarse(workspace.z_min_m + _CROP_HEIGHT_M, True))
+        frame = heightmap_to_frame(context.cell.observe_coarse(workspace.z_min_m + _CROP_HEIGHT_M, True))
         path_m = [highest_object_m(each, workspace) for each in (frame, *forecast(frame, max(round(lead_frames), 2)))]
         visible_frames = 0 if path_m[0] is None else visible_frames + 1
         tool = context.arm.tool
@@ -79,7 +79,7 @@ def _move_for(context: SkillContext, xy_m: Array, height_m: float, yaw_rad: floa
     for steps_left in range(steps, 0, -1):
         offset = np.array([*xy_m, context.workspace.z_min_m + height_m, yaw_rad]) - context.arm.tool
         offset[3] = math.remainder(offset[3], math.pi)
-        velocity = offset / (steps_left * PERIOD_S)
+        velocity = offset / (steps_left * STEP_PERIOD_S)
         velocity[:3] /= max(math.hypot(*velocity[:3]) / SPEED_M_S, 1)
         velocity[3] = np.clip(velocity[3], -_MAX_YAW_RATE_RAD_S, _MAX_YAW_RATE_RAD_S)
         context.step(StreamStep(velocity, False))

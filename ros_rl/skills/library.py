@@ -9,7 +9,7 @@ from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.loading import load_policy
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.records import Intent
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
@@ -20,15 +20,15 @@ from ros_rl.learning.agent import Actor
 from ros_rl.skills import tasks
 from ros_rl.skills.cloning.dataset import FLAT_SKILL
 from ros_rl.skills.context import HOVER_M, SkillContext
-from ros_rl.skills.explorer import Search
+from ros_rl.skills.explorer import SearchMdp
 from ros_rl.skills.goals import PushMdp, PushOnHeightmapMdp, ReachMdp
 from ros_rl.skills.intercept import intercept
 from ros_rl.skills.loading import ActorFactory, load_actor, load_skill_set
 from ros_rl.skills.master import MasterMdp, SkillSet
 from ros_rl.skills.mdp import SkillMdp
-from ros_rl.skills.planner import Facts, SkillGraph, UnreachableError
 from ros_rl.skills.predicates import PREDICATES
-from ros_rl.skills.scripts import drive, time_scales
+from ros_rl.skills.scripts import run_controller, time_scales
+from ros_rl.skills.skill_graph import FactCounts, SkillGraph, UnreachableError
 from ros_rl.tasks import make_task
 from ros_rl.training.step import execute_step
 
@@ -91,7 +91,7 @@ class SkillLibrary:
 
     def _load(self, name: str) -> Skill:
         if name not in self._factories:
-            raise unknown_name("skill", name, self._factories)
+            raise unknown_name_error("skill", name, self._factories)
         return self._factories[name]()
 
     @cached_property
@@ -117,7 +117,7 @@ class SkillLibrary:
         max_steps = time_scales(self._skill_set.names, self._settings.skills.time_scales)[name]
 
         def run(context: SkillContext, _: Array) -> bool:
-            drive(context, self._skill_set.controller(name), max_steps)
+            run_controller(context, self._skill_set.controller(name), max_steps)
             return name not in _POSTCONDITIONS or PREDICATES[_POSTCONDITIONS[name]](context)
 
         return run
@@ -144,7 +144,7 @@ class SkillLibrary:
         return lambda context, _: intercept(context, Forecaster(predictor))
 
     def _make_search(self) -> Skill:
-        mdp = Search(self._settings)
+        mdp = SearchMdp(self._settings)
         new_actor = load_actor(mdp, "explorer", {"raster": mdp.raster, "random": lambda: mdp.random_walk(self._rng)})
         return lambda context, goal_m: mdp.solve(context, goal_m, new_actor())
 
@@ -174,7 +174,7 @@ class SkillLibrary:
             table = context.table_heightmap()
             action_mask = np.zeros(Grid.of(table, task).masks.shape)
             action_mask[primitive] = 1
-            if not (action := policy.decide(Observation(table, holding), within=action_mask).action):
+            if not (action := policy.decide(Observation(table, holding), action_mask=action_mask).action):
                 return False
             task.begin(table)
             outcome = execute_step(context.cell, task, Intent(0, 0, Observation(table, holding), action)).outcome
@@ -202,7 +202,9 @@ class SkillLibrary:
             self.load(name)
 
         def plan(context: SkillContext) -> list[str]:
-            return graph.plan(Facts(fact for fact in sorted(graph.fact_names) if PREDICATES[fact](context)), graph.goal)
+            return graph.plan(
+                FactCounts(fact for fact in sorted(graph.fact_names) if PREDICATES[fact](context)), graph.goal
+            )
 
         def run(context: SkillContext, _: Array) -> bool:
             calls = plan(context)

@@ -8,7 +8,7 @@ from ros_rl.learning.agent import Actor, Agent
 from ros_rl.skills.cloning.policy import BehaviorCloningPolicy
 from ros_rl.skills.master import ScriptedSkillSet, SkillSet
 from ros_rl.skills.mdp import SkillMdp
-from ros_rl.skills.planner import BUNDLED
+from ros_rl.skills.skill_graph import BUNDLED
 from ros_rl.store.model_paths import resolve_model
 
 ActorFactory = Callable[[], Actor]  # Creates an actor for one episode.
@@ -32,7 +32,7 @@ def load_actor(mdp: SkillMdp, setting_name: str, baselines: Mapping[str, ActorFa
     if (name := getattr(mdp.settings.skills, setting_name)) in baselines:
         return baselines[name]
     agent = Agent.load(_resolve(mdp.settings, setting_name, tuple(baselines)))
-    agent.design.check_fits(mdp.observation_space, mdp.action_space, f"skills.{setting_name}")
+    agent.config.check_fits(mdp.observation_space, mdp.action_space, f"skills.{setting_name}")
     return agent.actor
 
 

@@ -16,7 +16,7 @@ from ros_rl.skills import tasks
 from ros_rl.skills.context import HOVER_M, SPEED_M_S, SkillContext
 from ros_rl.skills.mdp import SkillMdp, concat_features, feature_space, multiscale_offset
 from ros_rl.skills.predicates import is_cube_in_bowl
-from ros_rl.skills.scripts import SCRIPTS, Controller, drive, time_scales
+from ros_rl.skills.scripts import SCRIPTS, Controller, run_controller, time_scales
 
 _SUCCESS_REWARD = 10.0
 _ARM_FEATURES = 4
@@ -98,7 +98,7 @@ class MasterMdp(SkillMdp):
         self._recent_calls = np.vstack([np.eye(len(self._names))[action], self._recent_calls])[:-1]
         name = self._names[action]
         self.context.start_call(name)
-        drive(self.context, self.skill_set.controller(name), self._max_skill_steps[name])
+        run_controller(self.context, self.skill_set.controller(name), self._max_skill_steps[name])
         self.achieved = is_cube_in_bowl(self.context)
         return {"in the bowl": _SUCCESS_REWARD * self.achieved}
 

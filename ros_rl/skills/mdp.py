@@ -67,7 +67,7 @@ class SkillMdp(ABC):
             reward = sum(self.act(action).values())
             observation = self.observe()
             episode.add(action, reward, observation, self.achieved or self.failed)
-        context.episode_data = episode.track()
+        context.episode_data = episode.episode_data()
         return self.achieved
 
 

@@ -36,14 +36,14 @@ class PrivilegedSkillContext(SkillContext):
         """Teleport the arm home, and return False, since it takes nothing along."""
         self.forget()
         self.local_cell.executor.forget_table()
-        self.world.place_arm(self._home_rad)
+        self.world.teleport_arm(self._home_rad)
         return False
 
     def enter(self, xy_m: Array, height_m: float, blind: bool = False) -> None:
         """Teleport the tool into the workspace."""
         tool = np.array([*xy_m, self.workspace.z_min_m + height_m, YAW_RAD])
         self.park()
-        self.world.place_arm(self.world.kinematics.inverse(tool, self._home_rad)[0])
+        self.world.teleport_arm(self.world.kinematics.inverse(tool, self._home_rad)[0])
         self._record_state(self.local_cell.executor.enter(tool, None, checked=False))
 
     def scan_at(self, xy_m: Array) -> Array | None:

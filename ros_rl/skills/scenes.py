@@ -73,7 +73,7 @@ class SkillTaskScene:
         for ball in range(len(self.blocks)):
             angle_rad = self._rng.uniform(-1, 1) * (math.pi if ball else _MAX_FIRST_BALL_ANGLE_RAD)
             speed_m_s = self._rng.uniform(*_BALL_SPEED_RANGE_M_S) * self._rng.choice([-1, 1])
-            self._world.launch(ball, [speed_m_s * math.cos(angle_rad), speed_m_s * math.sin(angle_rad)])
+            self._world.set_block_velocity(ball, [speed_m_s * math.cos(angle_rad), speed_m_s * math.sin(angle_rad)])
 
     def watch(self) -> None:
         """Apply the trial's one disturbance when it is due: move the cube as the fingers near it, or drop it."""
@@ -89,10 +89,10 @@ class SkillTaskScene:
             xy_m = self._sample_xy_m(
                 0.05, lambda xy: math.dist(xy, bowl_m[:2]) > _MIN_SEPARATION_M and math.dist(xy, tool_m[:2]) > 0.1
             )
-            world.put(CUBE_BLOCK, [*xy_m, self._workspace.z_min_m + self._edge_m / 2 + 0.002])
+            world.teleport_block(CUBE_BLOCK, [*xy_m, self._workspace.z_min_m + self._edge_m / 2 + 0.002])
             self._disturbance = ""
 
-    def judge(self) -> Verdict:
+    def ground_truth(self) -> Verdict:
         """Return whether the task is complete, from the true poses."""
         world, positions_m = self._world, self._world.block_positions_m
         tool_m = world.kinematics.tool_pose(world.joints_rad)[:3]

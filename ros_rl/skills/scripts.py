@@ -7,7 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.settings_base import whole_numbers
+from ros_rl.core.settings_base import parse_positive_ints
 from ros_rl.core.streaming import StreamStep
 from ros_rl.skills.context import HOVER_M, SPEED_M_S, SkillContext
 
@@ -24,7 +24,7 @@ _IDLE_JOINT_SPEED_RAD_S = 0.04
 _IDLE_STEPS = 2  # This many idle steps in a row end a skill.
 
 
-def drive(context: SkillContext, controller: Controller, max_steps: int) -> None:
+def run_controller(context: SkillContext, controller: Controller, max_steps: int) -> None:
     """Execute a controller's steps until it is idle, or for at most `max_steps`."""
     idle_steps = 0
     for _ in range(max_steps):
@@ -37,8 +37,9 @@ def drive(context: SkillContext, controller: Controller, max_steps: int) -> None
 
 def is_idle(step: StreamStep, closed: bool) -> bool:
     """Return whether a step hardly moves the arm, and leaves the gripper in its current state `closed`."""
-    threshold = _IDLE_JOINT_SPEED_RAD_S if step.of_joints else _IDLE_SPEED_M_S
-    return step.closed == closed and math.hypot(*step.velocity[:3]) < threshold
+    if step.of_joints:
+        return step.closed == closed and math.hypot(*step.velocity) < _IDLE_JOINT_SPEED_RAD_S
+    return step.closed == closed and math.hypot(*step.velocity[:3]) < _IDLE_SPEED_M_S
 
 
 def time_scales(names: list[str], setting_text: str) -> dict[str, int]:
@@ -47,7 +48,7 @@ def time_scales(names: list[str], setting_text: str) -> dict[str, int]:
     The text holds one limit for all skills, one for each, or none. By default, a skill that is not in `TIME_SCALES`
     gets as many steps as the whole task.
     """
-    limits = whole_numbers("skills.time_scales", setting_text)
+    limits = parse_positive_ints("skills.time_scales", setting_text)
     if not limits:
         return {name: TIME_SCALES.get(name, sum(TIME_SCALES.values())) for name in names}
     if len(limits) == 1:

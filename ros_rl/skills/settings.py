@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.settings_base import SettingsSection, setting, whole_numbers
+from ros_rl.core.settings_base import SettingsSection, parse_positive_ints, setting
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class SkillSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole_numbers("skills.time_scales", self.time_scales)
+        parse_positive_ints("skills.time_scales", self.time_scales)
 
 
 @dataclass(frozen=True)
@@ -74,5 +74,5 @@ class CloningSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if whole_numbers("cloning.offsets", self.offsets)[:1] != [1]:
+        if parse_positive_ints("cloning.offsets", self.offsets)[:1] != [1]:
             raise RosRlError(f"cloning.offsets is '{self.offsets}'. Begin it with 1, the action that is executed.")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 
 _MAX_FREE_HEIGHT_M = 0.01
 _MAX_OBJECT_HEIGHT_M = 0.07
@@ -36,7 +36,7 @@ class Tracker:
         self._pixel_m = first.workspace.resolution_m
         self.cube_m: Array | None = None
         self.bowl_m: Array | None = None
-        occupied = (first.height_m > OCCUPIED_M) & (first.height_m < _MAX_OBJECT_HEIGHT_M)
+        occupied = (first.height_m > MIN_OBJECT_HEIGHT_M) & (first.height_m < _MAX_OBJECT_HEIGHT_M)
 
         # The bowl is the best-filled ring whose inside is hollow.
         rings = (self._ring_kernel(radius_m, 0.0) for radius_m in _BOWL_RADII_M)
@@ -67,7 +67,7 @@ class Tracker:
             vacant: Boolean (rows, columns). Pixels that the fingers are sure to fill, and so count as free.
         """
         height_m = heightmap.height_m
-        occupied = (height_m > OCCUPIED_M) & (height_m < _MAX_OBJECT_HEIGHT_M) & ~ignored
+        occupied = (height_m > MIN_OBJECT_HEIGHT_M) & (height_m < _MAX_OBJECT_HEIGHT_M) & ~ignored
         free = (height_m < _MAX_FREE_HEIGHT_M) | vacant
         if self.bowl_m is not None:
             self.bowl_m = self._locate(self._bowl_templates, occupied, free, self.bowl_m)

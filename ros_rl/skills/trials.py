@@ -17,7 +17,7 @@ def set_scene(context: SkillContext, skill_task: str, seed: int) -> Array:
     return np.zeros(0) if goal_m is None else goal_m
 
 
-def judge(context: SkillContext, skill_task: str, achieved: bool) -> bool:
+def check_trial_success(context: SkillContext, skill_task: str, achieved: bool) -> bool:
     """Return whether a trial succeeded: by ground truth in simulation, and otherwise by the skill's own `achieved`.
 
     The arm withdraws first, unless its own pose is part of the task. A search must also have detected the object, and
@@ -27,7 +27,7 @@ def judge(context: SkillContext, skill_task: str, achieved: bool) -> bool:
         context.park()
     elif context.entered:
         context.rest()  # On the ROS graph, the last step may still be executing.
-    ground_truth = context.cell.judge()
+    ground_truth = context.cell.ground_truth()
     if ground_truth is None:
         return achieved
     return (

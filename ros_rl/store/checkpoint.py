@@ -9,7 +9,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.tensor_files import MAX_BYTES, TensorFormat
 
 METADATA_KEY = "ros_rl"
@@ -62,7 +62,7 @@ class Checkpoint:
     number: int
     total_actions: int
     command: str
-    settings: dict[str, Value]
+    settings: dict[str, SettingValue]
     rating: list[float] = field(default_factory=list)
     loss: float = 0.0
 
@@ -108,17 +108,17 @@ class Snapshot:
     """
 
     tensors: dict[str, Array]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
     def to_bytes(self) -> bytes:
         """Serialise the snapshot as a safetensors file."""
-        return _SNAPSHOT_FORMAT.to_bytes(self.tensors, self.facts)
+        return _SNAPSHOT_FORMAT.to_bytes(self.tensors, self.metadata)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Snapshot":
         """Parse a serialised snapshot, raising RosRlError if it is damaged or of another version."""
         return cls(*_SNAPSHOT_FORMAT.from_bytes(data, "The trainer snapshot"))
 
-    def part(self, prefix: str) -> dict[str, Array]:
+    def tensors_with_prefix(self, prefix: str) -> dict[str, Array]:
         """Return the tensors whose names begin with `prefix`, with that prefix removed."""
         return {name.removeprefix(prefix): tensor for name, tensor in self.tensors.items() if name.startswith(prefix)}

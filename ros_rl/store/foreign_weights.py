@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import home_expanded, read_bytes
+from ros_rl.core.files import expand_home, read_bytes
 from ros_rl.store.tensor_files import MAX_BYTES, is_safetensors
 
 
@@ -23,7 +23,7 @@ def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
         path: The file.
         what: The name of this kind of file in error messages.
     """
-    data = read_bytes(home_expanded(path), what, MAX_BYTES)
+    data = read_bytes(expand_home(path), what, MAX_BYTES)
     try:
         if is_safetensors(data):
             content = safetensors.torch.load(data)
@@ -44,7 +44,9 @@ def read_tensors(path: Path, what: str) -> dict[str, Tensor]:
     }
 
 
-def load_part(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str, source: str, remedy: str) -> None:
+def load_prefixed_weights(
+    module: nn.Module, tensors: Mapping[str, Tensor], prefix: str, source: str, remedy: str
+) -> None:
     """Load every entry of the module's state dict from the tensor named `prefix` plus the entry's name.
 
     Raises:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import home_expanded
+from ros_rl.core.files import expand_home
 
 BUILT_IN_POLICIES = ("bundled", "scratch", "random", "heuristic")  # The values of run.policy that are not paths.
 
@@ -18,7 +18,7 @@ def resolve_model(name: str, bundled: Path, option: str, other_names: Sequence[s
         option: The setting or flag that gave the name, for the error.
         other_names: Further valid values of that option, which the caller handles. The error lists them.
     """
-    if not (path := bundled if name == "bundled" else home_expanded(name)).exists():
+    if not (path := bundled if name == "bundled" else expand_home(name)).exists():
         names = ", ".join(["bundled", *other_names])
         raise RosRlError(f"{option} is '{name}', which does not exist. Give a path, or one of: {names}.")
     return path

@@ -12,8 +12,8 @@ import numpy as np
 import yaml
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.files import keep_a_copy, parse_yaml, write_atomically
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.core.files import back_up_file, parse_yaml, write_atomically
 from ros_rl.core.poses import check_rigid, is_body_frame, pose_from, pose_from_rpy, quaternion_of
 from ros_rl.store.calibration_parsing import (
     MALFORMED_ERRORS,
@@ -40,7 +40,7 @@ _TF_ECHO = re.compile(r"Translation: *\[([^]]{,200})\]\s*- Rotation: in Quaterni
 
 
 @dataclass(frozen=True, eq=False)
-class Mount:
+class CameraMount:
     """A camera's extrinsics: its pose relative to the robot's base or wrist.
 
     Attributes:
@@ -56,7 +56,7 @@ class Mount:
     camera_frame: str = ""
 
 
-def read_mount(path: Path, on_wrist: bool = False) -> Mount:
+def read_mount(path: Path, on_wrist: bool = False) -> CameraMount:
     """Read a pose file in any of the forms that docs/formats.md lists.
 
     Args:
@@ -97,7 +97,7 @@ def read_pose(path: Path) -> tuple[Array, str | None]:
     return pose, mount.parent_frame or None
 
 
-def write_mount(path: Path, mount: Mount, base_frame: str, flange_frame: str, comment: str) -> None:
+def write_mount(path: Path, mount: CameraMount, base_frame: str, flange_frame: str, comment: str) -> None:
     """Write a pose file in easy_handeye2's format, under a one-line comment. An earlier file is kept as a backup."""
     parameters = {
         "name": path.stem,
@@ -112,15 +112,15 @@ def write_mount(path: Path, mount: Mount, base_frame: str, flange_frame: str, co
         "rotation": dict(zip("xyzw", quaternion_of(mount.parent_from_camera).tolist(), strict=True)),
     }
     content = yaml.safe_dump({"parameters": parameters, "transform": transform}, sort_keys=False, allow_unicode=True)
-    keep_a_copy(path)
+    back_up_file(path)
     write_atomically(path, f"# {comment}\n{content}".encode())
 
 
-def _from_table(text: str, source: str) -> Mount | None:
+def _from_table(text: str, source: str) -> CameraMount | None:
     if re.search(r"^\W*(translation|position)\W*:", text, re.MULTILINE | re.IGNORECASE):
         return None
     if (values := parse_number_table(text, 12, 16, row_length=4)) is not None:
-        return Mount(_from_matrix(values.tolist(), source))
+        return CameraMount(_from_matrix(values.tolist(), source))
     if (values := parse_number_table(text, 7)) is None:
         return None
     # The column labels in a title, if there is one.
@@ -130,7 +130,7 @@ def _from_table(text: str, source: str) -> Mount | None:
         values = values[[labels.index(name) for name in _XYZ_QUATERNION]]
     elif "qw" in labels[:4]:
         raise RosRlError(f"{source} has a title whose order is not clear. Write it as x y z qx qy qz qw.")
-    return Mount(pose_from(values[:3].tolist(), values[3:].tolist()))
+    return CameraMount(pose_from(values[:3].tolist(), values[3:].tolist()))
 
 
 def _from_matrix(values: list[float], source: str) -> Array:
@@ -139,13 +139,13 @@ def _from_matrix(values: list[float], source: str) -> Array:
     return pose
 
 
-def _from_tf_echo(text: str, source: str) -> Mount | None:
+def _from_tf_echo(text: str, source: str) -> CameraMount | None:
     """Read the output of tf2_echo. Its three decimals place a point a metre away to within about 2 mm."""
     found = _TF_ECHO.search(text)
-    return Mount(pose_from(parse_numbers(found[1]), parse_numbers(found[2]))) if found else None
+    return CameraMount(pose_from(parse_numbers(found[1]), parse_numbers(found[2]))) if found else None
 
 
-def _from_launch_file(text: str, source: str) -> Mount | None:
+def _from_launch_file(text: str, source: str) -> CameraMount | None:
     """Read the arguments of its static_transform_publisher. A Python file is parsed, and never run."""
     if _PUBLISHER not in text:
         return None
@@ -166,7 +166,7 @@ def _from_launch_file(text: str, source: str) -> Mount | None:
         return None
     pose, parent, child = _publisher_pose(calls[0], source)
     on_wrist = "EYE-IN-HAND" in text or ("EYE-TO-HAND" not in text and bool(_WRIST_FRAME.search(parent)))
-    return Mount(pose, on_wrist, parent.strip("/"), child.strip("/"))
+    return CameraMount(pose, on_wrist, parent.strip("/"), child.strip("/"))
 
 
 def _python_arguments(tree: ast.AST, source: str) -> list[list[str]]:
@@ -195,14 +195,14 @@ def _publisher_pose(words: list[str], source: str) -> tuple[Array, str, str]:
     flags = {flag.removeprefix("--"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
     for flag in flags:
         if flag not in _PUBLISHER_FLAGS:
-            raise RosRlError(f"{source}: {unknown_name('argument', flag, _PUBLISHER_FLAGS)}")
+            raise RosRlError(f"{source}: {unknown_name_error('argument', flag, _PUBLISHER_FLAGS)}")
     values = [float(flags.get(flag, 1.0 if flag == "qw" else 0.0)) for flag in _PUBLISHER_NUMBER_FLAGS]
     has_quaternion = any(flag.startswith("q") for flag in flags)
     pose = pose_from(values[:3], values[3:7]) if has_quaternion else pose_from_rpy(values[:3], values[7:])
     return pose, flags["frame-id"], flags["child-frame-id"]
 
 
-def _from_mapping(text: str, source: str) -> Mount | None:
+def _from_mapping(text: str, source: str) -> CameraMount | None:
     """Read easy_handeye's and easy_handeye2's files, a Pose or Transform message, and the like."""
     document = parse_document(text, source)
     poses = list(find_all(document, lambda fields: _pose_from_fields(fields, source)))
@@ -215,14 +215,16 @@ def _from_mapping(text: str, source: str) -> Mount | None:
     calibration_type = re.sub(r"\W", "_", str(metadata.get("calibrationtype", "")).strip().lower())
     if calibration_type and calibration_type not in _ON_WRIST_BY_CALIBRATION_TYPE:
         raise RosRlError(
-            f"{source}: {unknown_name('calibration_type', calibration_type, _ON_WRIST_BY_CALIBRATION_TYPE)}"
+            f"{source}: {unknown_name_error('calibration_type', calibration_type, _ON_WRIST_BY_CALIBRATION_TYPE)}"
         )
     on_wrist = _ON_WRIST_BY_CALIBRATION_TYPE.get(calibration_type, on_hand)
     parent = first_value(metadata, "roboteffectorframe" if on_wrist else "robotbaseframe", "frameid", default="").strip(
         " /"
     )
     camera = first_value(metadata, "trackingbaseframe", "childframeid", default="").strip(" /")
-    return Mount(poses[0], on_wrist or bool("frameid" in metadata and _WRIST_FRAME.search(parent)), parent, camera)
+    return CameraMount(
+        poses[0], on_wrist or bool("frameid" in metadata and _WRIST_FRAME.search(parent)), parent, camera
+    )
 
 
 def _pose_from_fields(fields: Fields, source: str) -> Array | None:
@@ -252,7 +254,7 @@ def _pose_from_fields(fields: Fields, source: str) -> Array | None:
 
 
 # They are tried in this order. Each returns None for a text in another format.
-_PARSERS: tuple[Callable[[str, str], Mount | None], ...] = (
+_PARSERS: tuple[Callable[[str, str], CameraMount | None], ...] = (
     _from_launch_file,
     _from_tf_echo,
     _from_table,

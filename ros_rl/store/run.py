@@ -30,7 +30,7 @@ from ros_rl.core.records import (
     Trial,
     Verdict,
 )
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.core.workspace import Workspace
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.packing import unpack_color, unpack_episode_data, unpack_heights
@@ -105,7 +105,7 @@ class Run:
         return str(self.rows("SELECT value FROM facts WHERE key = 'id'")[0][0])
 
     @property
-    def settings(self) -> dict[str, Value]:
+    def settings(self) -> dict[str, SettingValue]:
         """The settings with which the run was last started, by dotted name."""
         return dict(json.loads(self.rows("SELECT settings FROM starts ORDER BY rowid DESC LIMIT 1")[0][0]))
 
@@ -142,11 +142,11 @@ class Run:
         return int(self.rows("SELECT coalesce(max(position), 0) FROM results")[0][0])
 
     @property
-    def track_count(self) -> int:
+    def episode_data_count(self) -> int:
         """The number of episodes whose per-step data is stored."""
         return int(self.rows("SELECT coalesce(max(number), 0) FROM tracks")[0][0])
 
-    def check_begun_from(self, policy: str) -> None:
+    def check_initial_policy(self, policy: str) -> None:
         """Raise RosRlError if the run already has weights, and was initialised from a policy other than this one."""
         query = """SELECT settings FROM starts WHERE time_s <= coalesce((SELECT min(time_s) FROM intents), time_s)
                    OR rowid = 1 ORDER BY rowid"""
@@ -202,7 +202,7 @@ class Run:
         rows = self.rows(query, (self.cell,))
         return [ActionSummary(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
 
-    def tally(self) -> Counter[tuple[Primitive, bool]]:
+    def action_counts(self) -> Counter[tuple[Primitive, bool]]:
         """Count the finished actions by primitive and by whether they grasped. This is much faster than `steps`."""
         sums = ", ".join(
             f"total(primitive = '{primitive.label}' AND grasped = {grasped})"
@@ -233,7 +233,7 @@ class Run:
             for steps, reward, success, terms, paths in rows
         ]
 
-    def tracks(self, cursor: int = 0) -> Iterator[EpisodeData]:
+    def episode_data(self, cursor: int = 0) -> Iterator[EpisodeData]:
         """Yield the per-step data of each stored episode, imported or not, in order, skipping the first `cursor`."""
         while rows := self.rows("SELECT number, data FROM tracks WHERE number > ? ORDER BY number LIMIT 16", (cursor,)):
             yield from (unpack_episode_data(row["data"]) for row in rows)

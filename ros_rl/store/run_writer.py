@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from ros_rl import __version__
-from ros_rl.core.errors import RosRlError, StorageError, unknown_name
+from ros_rl.core.errors import RosRlError, StorageError, unknown_name_error
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.learning_settings import SHOWN, TASKS
+from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
 from ros_rl.core.records import Episode, EpisodeData, Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -87,12 +87,12 @@ class RunWriter(Run):
                 raise
 
     @classmethod
-    def reopened(cls, folder: Path) -> Self:
+    def reopen(cls, folder: Path) -> Self:
         """Open a run for writing with the settings and command of its last start, so that these stay on record."""
         with Run(folder) as run:
             stored, command = run.settings, run.command
         known = Settings().flat()
-        if stored["task.name"] not in (*TASKS, SHOWN):
+        if stored["task.name"] not in (*TASKS, FREEFORM_TASK):
             raise RosRlError(f"'{folder}' is a run of a custom task. Correct it live, with `ros-rl operate`.")
         return cls(Settings().updated({name: stored[name] for name in stored if name in known}), command, folder)
 
@@ -129,14 +129,14 @@ class RunWriter(Run):
         ]
         with self._database_access(), self._database:
             self._database.executemany("INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
-            self._put_episode_data(each.track for each in episodes if each.track)
+            self._put_episode_data(each.data for each in episodes if each.data)
 
-    def record_tracks(self, episodes: Iterable[EpisodeData]) -> None:
+    def record_episode_data(self, episodes: Iterable[EpisodeData]) -> None:
         """Store the per-step data of episodes in one transaction, skipping any that the run already has."""
         with self._database_access(), self._database:
             self._put_episode_data(episodes)
 
-    def take(self, transition: Transition, cell: str) -> None:
+    def import_transition(self, transition: Transition, cell: str) -> None:
         """Import a transition from elsewhere, unless the run has one with that workcell and sequence number."""
         with self._database_access(), self._database:
             self._insert(transition.intent, cell, keep_first=True)
@@ -163,7 +163,7 @@ class RunWriter(Run):
             The action's cursor, as `transitions` takes it, and the corrected transition.
         """
         if verdict not in VERDICTS:
-            raise unknown_name("verdict", verdict, VERDICTS)
+            raise unknown_name_error("verdict", verdict, VERDICTS)
         cell = cell or self.cell
         query = "SELECT position FROM results WHERE cell = ? AND ? IN (sequence, -1) ORDER BY sequence DESC LIMIT 1"
         if not (rows := self.rows(query, (cell, sequence)) if abs(sequence) < 2**63 else []):
@@ -237,7 +237,7 @@ class RunWriter(Run):
                 )
         # `bundled` and `scratch` may be mere defaults, and a run that is reopened has the policy of its last start.
         if settings.run.mode == "train" and settings.run.policy not in ("bundled", "scratch", stored["run.policy"]):
-            self.check_begun_from(settings.run.policy)
+            self.check_initial_policy(settings.run.policy)
 
     def _insert(self, entry: Intent | Result | Trial, cell: str, keep_first: bool) -> None:
         table = _TABLES[type(entry)]

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ros_rl.conversions.topics import ENTRIES
+from ros_rl.conversions.topics import ENTRIES_TOPIC
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import home_expanded
+from ros_rl.core.files import expand_home
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Correction, Entry, Intent, Transition
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.core.settings_file import parse_assignments
 from ros_rl.store.bags.entries import read_entries, recorded_settings
 from ros_rl.store.bags.reader import Bag, bag_files
@@ -43,7 +43,7 @@ class Source:
 
     path: Path
     fingerprint: str
-    lessons: Callable[[], Iterator[SourceRecord]]
+    records: Callable[[], Iterator[SourceRecord]]
     run: str = ""
 
 
@@ -54,47 +54,49 @@ def source_paths(settings: Settings) -> list[Path]:
 
 def open_bag(path: Path, settings: Settings, on_progress: ProgressCallback) -> Bag:
     """Open a bag with the topic remappings of `source.remap`. Warnings about damage go to `on_progress`."""
-    return Bag(home_expanded(path), parse_assignments(settings.source.remap.split(), ":="), on_progress)
+    return Bag(expand_home(path), parse_assignments(settings.source.remap.split(), ":="), on_progress)
 
 
 @contextmanager
-def opened_sources(paths: Sequence[Path], settings: Settings, on_progress: ProgressCallback) -> Iterator[list[Source]]:
+def open_sources(paths: Sequence[Path], settings: Settings, on_progress: ProgressCallback) -> Iterator[list[Source]]:
     """Open runs, bags and folders of either, and close them on exit.
 
     A source whose topics or settings show that it is unusable is refused here, before any transition is read.
     """
     with ExitStack() as stack:
         yield [
-            _open_source(each, settings, on_progress, stack) for path in paths for each in expanded(home_expanded(path))
+            _open_source(each, settings, on_progress, stack)
+            for path in paths
+            for each in expand_source_path(expand_home(path))
         ]
 
 
-def take_over(run: RunWriter, source: Source, on_progress: ProgressCallback) -> None:
+def import_source(run: RunWriter, source: Source, on_progress: ProgressCallback) -> None:
     """Copy a source's transitions and corrections into the run, skipping any that it already has from any source."""
     if source.run == run.id:
         raise RosRlError(f"'{source.path}' is this run itself. Resume it without --from.")
     if any(note["fingerprint"] == source.fingerprint for note in run.notes("source")):
         return
     count_before, own_cell = run.transition_count, f"from {run.id}"
-    for cell, record in source.lessons():
+    for cell, record in source.records():
         if cell == own_cell:  # The source is a bag of this very run.
             continue
         if isinstance(record, Correction):
             run.correct(record.verdict, record.sequence, cell)
         else:
-            run.take(record, cell)
+            run.import_transition(record, cell)
     run.note("source", {"path": str(source.path), "fingerprint": source.fingerprint})
     on_progress(f"took {run.transition_count - count_before} new actions from '{source.path}'")
 
 
-def trials_of(sources: Iterable[Source]) -> Iterator[list[Transition]]:
+def iter_trials(sources: Iterable[Source]) -> Iterator[list[Transition]]:
     """Yield each trial of the sources once, as its list of transitions.
 
     An action that an operator corrected to anything but a success is marked as discarded.
     """
     seen = set()
     for source in sources:
-        for trial in _group_into_trials(source.lessons()):
+        for trial in _group_into_trials(source.records()):
             if (trial.cell, trial.number) not in seen:
                 seen.add((trial.cell, trial.number))
                 yield list(trial.steps.values())
@@ -132,7 +134,7 @@ def _group_into_trials(records: Iterable[SourceRecord]) -> Iterator[_PendingTria
     yield from pending
 
 
-def expanded(path: Path) -> list[Path]:
+def expand_source_path(path: Path) -> list[Path]:
     """Return the path itself if it is a file, a run or a bag; otherwise the runs and bags directly inside it."""
 
     def is_source(each: Path) -> bool:
@@ -155,7 +157,7 @@ def _open_source(path: Path, settings: Settings, on_progress: ProgressCallback, 
         return Source(path, _fingerprint(run.id, run.transition_count, corrected), records, run.id)
     bag = stack.enter_context(open_bag(path, settings, on_progress))
     fingerprint = _fingerprint(bag.id, bag.size)
-    if bag.find(ENTRIES):
+    if bag.find(ENTRIES_TOPIC):
         if settings.camera.pose and not settings.source.reproject:
             on_progress(f"'{path}' keeps its heightmaps. Give --reproject if camera.pose is to correct them.")
         projection = settings if settings.source.reproject else None
@@ -167,7 +169,7 @@ def _open_source(path: Path, settings: Settings, on_progress: ProgressCallback, 
 
 
 def _checked_reader(
-    path: Path, recorded: dict[str, Value], settings: Settings, entries: Callable[[], Iterable[Entry]]
+    path: Path, recorded: dict[str, SettingValue], settings: Settings, entries: Callable[[], Iterable[Entry]]
 ) -> Callable[[], Iterator[SourceRecord]]:
     """Check a source's recorded settings against ours, and return a function that reads its records."""
     wanted = settings.flat()
@@ -183,13 +185,13 @@ def _checked_reader(
     other_task = recorded.get("task.name", settings.task.name) != settings.task.name
 
     def records() -> Iterator[SourceRecord]:
-        pairs = paired(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
+        pairs = pair_entries(entries(), str(recorded.get("run.cell", settings.run.cell)), other_task)
         return _learnable(path, _rescored(pairs, settings) if rescore else pairs, settings)
 
     return records
 
 
-def paired(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[SourceRecord]:
+def pair_entries(entries: Iterable[Entry], own_cell: str, other_task: bool) -> Iterator[SourceRecord]:
     """Join a log's intents and results into transitions, and yield them with the corrections.
 
     An interrupted action has no result, and so yields nothing.

@@ -39,7 +39,7 @@ class TensorFormat:
     remedy: str = ""
     finite_only: bool = True
 
-    def holds(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
         """Return whether the file is of this kind, reading only its header."""
         return has_metadata_key(path, self.key)
 
@@ -86,7 +86,7 @@ class TensorFormat:
         """Return the tensors and the metadata of a file, checked as in `from_bytes`."""
         return self.from_bytes(read_bytes(path, self.what, MAX_BYTES), f"The {self.what} '{path}'")
 
-    def damaged(self, path: Path) -> RosRlError:
+    def damaged_error(self, path: Path) -> RosRlError:
         """Return the error for a file that `read` accepts, but whose tensors and metadata do not fit together."""
         return RosRlError(f"The {self.what} '{path}' is damaged: its tensors and metadata do not fit. {self._remedy}")
 

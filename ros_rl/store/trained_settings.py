@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import home_expanded
+from ros_rl.core.files import expand_home
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES
 from ros_rl.store.run import Run
@@ -32,20 +32,22 @@ _NEVER_INHERITED = ("camera.background", "sim.film", "sim.board", "skills.name")
 _CALIBRATION_SUFFIXES = (".pose", ".kinematics")
 
 
-def stored_settings(policy: str) -> dict[str, Value]:
+def stored_settings(policy: str) -> dict[str, SettingValue]:
     """Return the settings of the run or checkpoint that `run.policy` names; an empty dict for any other policy."""
     if policy in BUILT_IN_POLICIES:
         return {}
     # Errors are left to the code that loads the policy.
     with suppress(OSError, RosRlError):
-        if (path := home_expanded(policy)).is_dir():
+        if (path := expand_home(policy)).is_dir():
             with Run(path) as run:
                 return run.settings
         return Checkpoint.read(path).settings
     return {}
 
 
-def inherited_settings(stored: Mapping[str, Value], given: Mapping[str, object], scene: bool) -> dict[str, Value]:
+def inherited_settings(
+    stored: Mapping[str, SettingValue], given: Mapping[str, object], scene: bool
+) -> dict[str, SettingValue]:
     """Return the stored settings that the user has not overridden, and that differ from the defaults.
 
     The workcell is not inherited if the user chose another arm, nor the objects if the user chose others. A calibration
@@ -70,7 +72,7 @@ def inherited_settings(stored: Mapping[str, Value], given: Mapping[str, object],
         name: value
         for name, value in stored.items()
         if name in defaults and name.startswith(prefixes) and name not in dropped
-        if not (value and name.endswith(_CALIBRATION_SUFFIXES) and not home_expanded(str(value)).exists())
+        if not (value and name.endswith(_CALIBRATION_SUFFIXES) and not expand_home(str(value)).exists())
     }
     devices = {name: value for name, value in kept.items() if name in _DEVICE_SETTINGS or name.endswith(".preset")}
     device_defaults = Settings().updated(devices).flat()

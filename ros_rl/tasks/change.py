@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ros_rl.core.actions import Action, Primitive
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 
 _CHANGED_HEIGHT_M = 0.01
 _CHANGED_AREA_M2 = 0.0002  # A sixth of Good Robot's, which misses a 4 cm cube that moved by a centimetre.
@@ -33,4 +33,4 @@ def pushed_out(before: Heightmap, action: Action, after: Heightmap, push_length_
 def volume_m3(heightmap: Heightmap) -> float:
     """Return the volume under the surface of all objects, as seen from above."""
     surface_m = heightmap.surface_m
-    return float(surface_m[surface_m > OCCUPIED_M].sum()) * heightmap.workspace.resolution_m**2
+    return float(surface_m[surface_m > MIN_OBJECT_HEIGHT_M].sum()) * heightmap.workspace.resolution_m**2

@@ -4,10 +4,15 @@ import cv2
 import numpy as np
 
 from ros_rl.core.actions import PREHENSILE, Action, Outcome, Reading
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.perception.colors import pixels_of_color
-from ros_rl.perception.remains import Remains, describe_largest, find_remains, without_shadows
+from ros_rl.perception.remains import (
+    RemainingObjects,
+    describe_largest_patch,
+    find_remaining_objects,
+    unseen_without_shadows,
+)
 from ros_rl.tasks.base import Task
 from ros_rl.tasks.change import scene_changed, volume_m3
 
@@ -32,7 +37,7 @@ class Clear(Task):
         """Return a progress of 0 or 1, since one heightmap tells only whether anything is left."""
         colors = [pixels_of_color(heightmap, name) for name in self.settings.task.color_names]
         wanted = np.any(colors, axis=0) if colors else None
-        obvious_pixels = np.count_nonzero(heightmap.surface_m > OCCUPIED_M if wanted is None else wanted)
+        obvious_pixels = np.count_nonzero(heightmap.surface_m > MIN_OBJECT_HEIGHT_M if wanted is None else wanted)
         if obvious_pixels * heightmap.workspace.resolution_m**2 >= _OBVIOUS_AREA_M2:
             return Reading(0.0, wanted=wanted)
         remains = self._remains(heightmap)
@@ -42,9 +47,9 @@ class Clear(Task):
         """Return where something remains, or may remain unseen."""
         remains, sentences = self._remains(heightmap), []
         if remains.raised.any():
-            sentences.append(f"Something remains at {describe_largest(remains.raised, heightmap)}.")
-        if (unexplained := without_shadows(remains)).any():
-            where = describe_largest(unexplained, heightmap)
+            sentences.append(f"Something remains at {describe_largest_patch(remains.raised, heightmap)}.")
+        if (unexplained := unseen_without_shadows(remains)).any():
+            where = describe_largest_patch(unexplained, heightmap)
             sentences.append(f"The table gives no depth readings at {where}, so something may remain there.")
         return " ".join(sentences)
 
@@ -73,14 +78,14 @@ class Clear(Task):
             empty and mostly_lifted(self._lifted_count, self._lost_count), self._lifted_count, self._lost_count
         )
 
-    def _remains(self, heightmap: Heightmap) -> Remains:
+    def _remains(self, heightmap: Heightmap) -> RemainingObjects:
         """Find what is left to clear. Under a colour goal the other objects may stay, and so may their shadows."""
-        remains = find_remains(heightmap)
+        remains = find_remaining_objects(heightmap)
         if not (names := self.settings.task.color_names):
             return remains
         colored = np.any([pixels_of_color(heightmap, name, remains.raised) for name in names], axis=0)
         solid = cv2.morphologyEx(colored.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8)) > 0
-        return Remains(solid, without_shadows(remains))
+        return RemainingObjects(solid, unseen_without_shadows(remains))
 
     def _assess(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
         changed = outcome.grasped or scene_changed(before, after)

@@ -9,14 +9,14 @@ from ros_rl.core.records import Score
 from ros_rl.core.settings import Settings
 
 
-def removes_situations(task: TaskSettings) -> bool:
+def uses_situation_removal(task: TaskSettings) -> bool:
     """Return whether situation removal applies: a setback earns nothing, and ends a trial in training."""
     return task.reward_kind != "base"
 
 
 def with_reward(score: Score, primitive: Primitive, progress: float, task: TaskSettings) -> Score:
     """Return the score with its reward. Each kind builds on the one before: base, situation removal, progress."""
-    succeeded = score.succeeded and not (score.setback and removes_situations(task))
+    succeeded = score.succeeded and not (score.setback and uses_situation_removal(task))
     weight = 1.0 if primitive in PREHENSILE else task.push_reward
     scale = 1.0 if task.reward_kind in ("base", "situation_removal") else progress
     return replace(score, succeeded=succeeded, reward=weight * succeeded * scale)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 
 _LEVEL_TOLERANCE_EDGES = 0.15  # A top that is further from a whole level belongs to a cube that leans.
 _MIN_EDGE_M = 0.02
@@ -49,7 +49,9 @@ class Towers:
 def find_towers(heightmap: Heightmap, edge_m: float = 0.0) -> Towers:
     """Return the towers in a heightmap. An `edge_m` of 0 is measured, so that every threshold fits any size of cube."""
     edge_m = edge_m or max(_measured_edge_m(heightmap), _MIN_EDGE_M)
-    cubes = np.count_nonzero(heightmap.surface_m > OCCUPIED_M) * (heightmap.workspace.resolution_m / edge_m) ** 2
+    cubes = (
+        np.count_nonzero(heightmap.surface_m > MIN_OBJECT_HEIGHT_M) * (heightmap.workspace.resolution_m / edge_m) ** 2
+    )
     if cubes > _MAX_CUBES:
         raise RosRlError(
             f"What stands on the table covers as much as {cubes:.0f} cubes, and the limit is {_MAX_CUBES}. If that is "
@@ -92,7 +94,7 @@ def _measured_edge_m(heightmap: Heightmap) -> float:
     """Estimate the edge from the widest flat face, and refine it by that face's height, a whole number of edges."""
     surface_m, resolution_m = heightmap.surface_m, heightmap.workspace.resolution_m
     slope_m = cv2.morphologyEx(cv2.medianBlur(surface_m, 5), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    flat = ((surface_m > OCCUPIED_M) & (slope_m < 0.006)).view(np.uint8)
+    flat = ((surface_m > MIN_OBJECT_HEIGHT_M) & (slope_m < 0.006)).view(np.uint8)
     bordered = cv2.copyMakeBorder(flat, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     inside = cv2.distanceTransform(bordered, cv2.DIST_L2, 5)[1:-1, 1:-1]
     if not flat.any():
@@ -100,7 +102,7 @@ def _measured_edge_m(heightmap: Heightmap) -> float:
     middles = inside > 0.7 * inside.max()
     width_m = (2 * float(inside.max()) + 1) * resolution_m
     # Taking each pixel's highest point lifts a noisy surface a little, and the bare table shows by how much.
-    bare_m = surface_m[(surface_m < OCCUPIED_M) & np.isfinite(heightmap.height_m)]
+    bare_m = surface_m[(surface_m < MIN_OBJECT_HEIGHT_M) & np.isfinite(heightmap.height_m)]
     heights_m = surface_m[middles] - (np.median(bare_m[::8]) if bare_m.size else 0)
     return float(np.median(heights_m / np.maximum(np.rint(heights_m / width_m), 1)))
 
@@ -111,8 +113,8 @@ def _towers_with_levels(levels: int, heightmap: Heightmap, edge_m: float, higher
     level = (np.abs(heightmap.surface_m / edge_m - levels) < _LEVEL_TOLERANCE_EDGES).astype(np.uint8)
     for tower in higher:
         column, row = ((tower.centre_m - corner_m) / pixel_m).astype(int).tolist()
-        cv2.circle(level, (column, row), workspace.cells(_LEDGE_REACH_EDGES * edge_m), 0, cv2.FILLED)
-    side = workspace.cells(0.004) * 2 + 1  # Opening drops the strips that side faces leave.
+        cv2.circle(level, (column, row), workspace.to_pixels(_LEDGE_REACH_EDGES * edge_m), 0, cv2.FILLED)
+    side = workspace.to_pixels(0.004) * 2 + 1  # Opening drops the strips that side faces leave.
     count, labels = cv2.connectedComponents(cv2.morphologyEx(level, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)))
     face_pixels = (edge_m / pixel_m + 0.5) ** 2  # A pixel that a face only grazes still takes its height.
     towers, pixels = [], np.flatnonzero(labels > 0)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import parse_yaml, write_atomically
-from ros_rl.core.plugins import plugin
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Episode
 from ros_rl.core.settings import Settings
@@ -13,11 +13,11 @@ from ros_rl.learning.agent import Actor, Agent, AgentConfig, Env
 from ros_rl.learning.dqn import Dqn
 from ros_rl.learning.learner import AgentLearner
 from ros_rl.learning.ppo import Ppo
-from ros_rl.learning.rollouts import OnEpisode, play
+from ros_rl.learning.rollouts import OnEpisode, run_episodes
 from ros_rl.learning.seeds import split_seed
 from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.run import DATABASE, PREDICTOR
-from ros_rl.training.environments import Environments, with_observation_settings_of
+from ros_rl.training.environments import EnvFactory, with_observation_settings_of
 from ros_rl.training.metrics import EpisodeSummary, summarize_episodes
 from ros_rl.training.session import TrainingSession
 
@@ -25,7 +25,7 @@ _SUMMARY_EPISODES = 100  # The summary of a training run covers this many of its
 _DEFAULT_STEPS = 50_000
 
 
-def tuned(env: str, algorithm: str) -> dict[str, object]:
+def tuned_defaults(env: str, algorithm: str) -> dict[str, object]:
     """Return the default settings for training an algorithm in an environment, with those that tuned.yaml lists."""
     by_algorithm = parse_yaml(Path(__file__).with_name("tuned.yaml").read_text(), "tuned.yaml").get(env, {})
     return {
@@ -38,15 +38,15 @@ def tuned(env: str, algorithm: str) -> dict[str, object]:
 
 def make_env(settings: Settings, training: bool) -> Env:
     """Make one environment `agent.env` with all its wrappers. The caller closes it."""
-    return Environments(settings, training)()
+    return EnvFactory(settings, training)()
 
 
 def make_learner(
-    settings: Settings, on_episode: OnEpisode, snapshot: Snapshot | None = None, env_factory: Environments | None = None
+    settings: Settings, on_episode: OnEpisode, snapshot: Snapshot | None = None, env_factory: EnvFactory | None = None
 ) -> AgentLearner:
     """Return the DQN or PPO learner that `agent.algorithm` names, resumed from the snapshot if there is one."""
     learner_class = Dqn if settings.agent.algorithm == "dqn" else Ppo
-    return learner_class(env_factory or Environments(settings, True), settings, on_episode, snapshot)
+    return learner_class(env_factory or EnvFactory(settings, True), settings, on_episode, snapshot)
 
 
 def train_agent(
@@ -57,7 +57,7 @@ def train_agent(
     new_episodes = list[Episode]()
     if not settings.run.actions:
         raise RosRlError("Training needs a step limit, but run.actions is 0. Ask for 1 or more.")
-    with Environments(settings, True, Path(settings.run.folder).expanduser(), on_progress) as env_factory:
+    with EnvFactory(settings, True, Path(settings.run.folder).expanduser(), on_progress) as env_factory:
         # Building the agent refuses a bad configuration before a folder is made for the run.
         config = Agent(AgentConfig.of(env_factory(), settings)).config
         with TrainingSession(settings, command) as run:
@@ -84,10 +84,10 @@ def evaluate_agent(settings: Settings, on_progress: OnEpisode | None = None) -> 
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
     env_settings = with_observation_settings_of(folder, settings) if folder else settings
-    with Environments(env_settings, False, folder) as env_factory:
+    with EnvFactory(env_settings, False, folder) as env_factory:
         env = env_factory()
         env.action_space.seed(seed)
-        return play(env, _actor_factory(env, path, settings), settings.run.trials, seed, on_progress)
+        return run_episodes(env, _actor_factory(env, path, settings), settings.run.trials, seed, on_progress)
 
 
 def _actor_factory(env: Env, path: Path, settings: Settings) -> Callable[[], Actor]:
@@ -95,7 +95,7 @@ def _actor_factory(env: Env, path: Path, settings: Settings) -> Callable[[], Act
         return lambda: lambda _: env.action_space.sample()
     if not path.exists():
         raise RosRlError(f"There is no agent '{path}'. Give --policy a run of `ros-rl train --env`, or random.")
-    planner: Callable[[], Actor] | None = plugin("look-ahead agent")(path, env, settings)
+    planner: Callable[[], Actor] | None = load_plugin("look-ahead agent")(path, env, settings)
     if planner:
         return planner
     agent = Agent.load(path, settings.agent.encoder)

@@ -50,12 +50,12 @@ class AutoResetWorkcell:
         """Return a heightmap of the workspace, or of the tray."""
         return self._cell.observe(tray)
 
-    def judge(self) -> Verdict | None:
+    def ground_truth(self) -> Verdict | None:
         """Return the ground truth, or None for `clear` and `unstack`.
 
         Their ground truth depends on the start of the trial, which the simulator is not told of when the arm resets.
         """
-        return None if self._task.scene in ("clear", "unstack") else self._cell.judge()
+        return None if self._task.scene in ("clear", "unstack") else self._cell.ground_truth()
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
         """Execute the action. If the arm resets from a tray, a cleared object is placed there instead of dropped."""

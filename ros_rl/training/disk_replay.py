@@ -15,7 +15,7 @@ _RELOAD_EVERY_ACTIONS = 4
 _PREFETCH_TRANSITIONS = 256  # Enough for a whole episode.
 
 
-def stream(fetch: Fetch, cursor: int, end: float) -> Iterator[Transition]:
+def read_transitions(fetch: Fetch, cursor: int, end: float) -> Iterator[Transition]:
     """Yield the transitions from `cursor` up to `end`, which is excluded, or to the end of the log."""
     while cursor < end and (transitions := fetch(cursor)):
         yield from transitions[: int(min(end - cursor, len(transitions)))]
@@ -59,7 +59,7 @@ class DiskReplaySampler:
         with prefetcher:
             episode = list(prefetcher)
         if episode:
-            memory.recall((start + offset, transition) for offset, transition in episode)
+            memory.reload_episode((start + offset, transition) for offset, transition in episode)
         self.deficit -= len(episode)
         due_cursor = memory.cursor + _RELOAD_EVERY_ACTIONS * max(-self.deficit // _RELOAD_EVERY_ACTIONS + 1, 1)
         self._next = self._prefetch_episode(memory, due_cursor)
@@ -75,5 +75,5 @@ class DiskReplaySampler:
         evicted = due_cursor - self._capacity
         start = int(np.random.default_rng([self._seed, 2, due_cursor]).integers(evicted))
         # The range ends before the present, so the result does not depend on how far the log has grown meanwhile.
-        transitions = stream(self._fetch, start, evicted + self._capacity // 2 - _RELOAD_EVERY_ACTIONS)
-        return start, Prefetcher(memory.whole_episode(transitions, first=start == 0), _PREFETCH_TRANSITIONS)
+        transitions = read_transitions(self._fetch, start, evicted + self._capacity // 2 - _RELOAD_EVERY_ACTIONS)
+        return start, Prefetcher(memory.first_episode(transitions, first=start == 0), _PREFETCH_TRANSITIONS)

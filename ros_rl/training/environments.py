@@ -4,10 +4,10 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from ros_rl.core.plugins import plugin
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.envs.suites import wrapped_env
+from ros_rl.envs.suites import make_wrapped_env
 from ros_rl.envs.workers import SubprocessEnv
 from ros_rl.learning.agent import Env
 from ros_rl.learning.episode_recording import RecordEpisode
@@ -17,7 +17,7 @@ from ros_rl.store.run import Run
 _OBSERVATION_SETTINGS = [f"wrappers.{name}" for name in ("side_px", "color", "frames", "imagine", "imagined")]
 
 
-class Environments(ExitStack):
+class EnvFactory(ExitStack):
     """A context manager that makes one environment on each call, and closes them all on exit.
 
     Attributes:
@@ -36,13 +36,15 @@ class Environments(ExitStack):
         self._settings = settings
         self._training = training
         self.imagination = (
-            plugin("imagined frames")(settings, training, folder, on_progress) if settings.wrappers.imagine else None
+            load_plugin("imagined frames")(settings, training, folder, on_progress)
+            if settings.wrappers.imagine
+            else None
         )
 
     def __call__(self) -> Env:
         """Make one more environment."""
         settings = self._settings
-        make = partial(wrapped_env, settings, self._training)
+        make = partial(make_wrapped_env, settings, self._training)
         in_subprocess = self._training and settings.ppo.workers and settings.agent.algorithm == "ppo"
         env = SubprocessEnv(make) if in_subprocess else make()
         self.callback(env.close)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from ros_rl.core.records import SAFETY_STOP, Trial
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.run import ActionSummary
 from ros_rl.training.metrics import Summary, summarize
 
@@ -69,7 +69,7 @@ def with_collision(trial: Trial, measured: TrialMeasurements) -> Trial:
 
 
 def summarize_evaluation(
-    settings: Mapping[str, Value],
+    settings: Mapping[str, SettingValue],
     trials: Sequence[Trial],
     steps: Sequence[ActionSummary],
     measured: Sequence[TrialMeasurements],

@@ -17,7 +17,7 @@ from ros_rl.execution.local_workcell import LocalWorkcell
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import DATABASE, POLICY, Run
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.store.sources import opened_sources, source_paths, take_over, trials_of
+from ros_rl.store.sources import import_source, iter_trials, open_sources, source_paths
 from ros_rl.training.auto_reset import with_reset
 from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
 from ros_rl.training.loop import TrialLoop, evaluation_settings
@@ -63,7 +63,7 @@ def train(
         raise RosRlError("Training needs an action limit, but run.actions is 0. Ask for 1 or more, or give --from.")
     with ExitStack() as stack:
         # A bad source or policy is refused before a folder is made for the run.
-        opened = stack.enter_context(opened_sources([*demonstrations, *paths], settings, on_progress))
+        opened = stack.enter_context(open_sources([*demonstrations, *paths], settings, on_progress))
         if demonstrations:
             settings = settings.updated({"learner.demonstrations": _count_demonstrations(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
@@ -74,7 +74,7 @@ def train(
             pool = stack.enter_context(WorkerPool(settings.run, on_progress))
         run = stack.enter_context(TrainingSession(settings, command))
         for source in opened:
-            take_over(run, source, on_progress)
+            import_source(run, source, on_progress)
         backlog = run.transition_count
 
         def publish(checkpoint: Checkpoint) -> None:
@@ -103,8 +103,8 @@ def train(
 
 def _count_demonstrations(paths: Sequence[Path], settings: Settings) -> int:
     folder = Path(settings.run.folder).expanduser()
-    with opened_sources(paths, settings, lambda message: None) as sources:
-        count = sum(map(len, trials_of(sources)))
+    with open_sources(paths, settings, lambda message: None) as sources:
+        count = sum(map(len, iter_trials(sources)))
     if (folder / DATABASE).exists():
         with Run(folder) as run:
             if run.transition_count and run.settings.get("learner.demonstrations") != count:

@@ -11,7 +11,7 @@ from ros_rl.core.records import SAFETY_STOP, Intent, Result, RunCursor, Score, T
 from ros_rl.core.settings import Settings
 from ros_rl.learning.seeds import scene_seed
 from ros_rl.tasks import make_task
-from ros_rl.tasks.rewards import removes_situations
+from ros_rl.tasks.rewards import uses_situation_removal
 from ros_rl.training.step import StepInterruptedError, execute_step
 from ros_rl.training.supervisor import Supervisor
 
@@ -82,7 +82,7 @@ class TrialLoop:
 
     def _ground_truth(self) -> Verdict | None:
         """Return the ground truth; None for a user's task, whose borrowed built-in scene knows nothing of its goal."""
-        return self.cell.judge() if self._task.scene == self.settings.task.name else None
+        return self.cell.ground_truth() if self._task.scene == self.settings.task.name else None
 
     def _run_trial(self, number: int) -> Trial | None:
         """Run one trial. Return None if the run's actions are used up before it ends."""
@@ -141,7 +141,7 @@ class TrialLoop:
     def _ending(self, score: Score, unchanged: int) -> str:
         if score.finished:
             return "ruined" if score.setback else "finished"
-        if score.setback and self._training and removes_situations(self.settings.task):
+        if score.setback and self._training and uses_situation_removal(self.settings.task):
             return "setback"  # In evaluation the policy may recover.
         return "stalled" if unchanged >= self.settings.task.stall_actions else ""
 

@@ -39,7 +39,7 @@ class TrialMeter:
             return TrialMeasurements()
         scene, monitor = self._scene, self._monitor
         measured = TrialMeasurements(
-            monitor.collision, monitor.peak_force_n, len(scene.wanted), scene.duration_s + self._overhead_s
+            monitor.collision, monitor.peak_force_n, len(scene.target_blocks), scene.duration_s + self._overhead_s
         )
         self._overhead_s = 0.0
         return measured

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Episode, Trial
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.run import ActionSummary, Run
 
 _Z_95 = 1.959964  # The standard normal quantile of a two-sided 95 % interval.
@@ -55,14 +55,17 @@ class Summary:
 
 
 def summarize(
-    settings: Mapping[str, Value], trials: Sequence[Trial], steps: Sequence[ActionSummary], interrupted: int = 0
+    settings: Mapping[str, SettingValue], trials: Sequence[Trial], steps: Sequence[ActionSummary], interrupted: int = 0
 ) -> Summary:
     """Compute the metrics of these trials and their actions. `settings` is `Settings.flat()`."""
     return _summary(settings, trials, Counter((step.primitive, step.grasped) for step in steps), interrupted)
 
 
 def _summary(
-    settings: Mapping[str, Value], trials: Sequence[Trial], counts: Counter[tuple[Primitive, bool]], interrupted: int
+    settings: Mapping[str, SettingValue],
+    trials: Sequence[Trial],
+    counts: Counter[tuple[Primitive, bool]],
+    interrupted: int,
 ) -> Summary:
     """Compute the metrics from counts of actions, keyed by primitive and by whether it grasped something."""
     completed = [trial for trial in trials if trial.verdict.completed]
@@ -150,6 +153,6 @@ def summarize_run(run: Run) -> Summary | EpisodeSummary:
     """Compute the metrics of a stored run, of episodes or of trials according to what it holds."""
     if subject := run.subject:
         return summarize_episodes(subject, run.episodes())
-    counts = run.tally()
+    counts = run.action_counts()
     begun = run.rows("SELECT count(*) FROM intents WHERE cell = ?", (run.cell,))[0][0]
     return _summary(run.settings, run.trials(), counts, begun - counts.total())

@@ -12,11 +12,12 @@ import cv2
 import numpy as np
 
 from ros_rl.affordance.baselines import heuristic_values
-from ros_rl.affordance.grid import Grid, Index, action_at
-from ros_rl.affordance.sampling import draw, smooth_q_values
+from ros_rl.affordance.grid import ActionIndex, Grid, action_at
+from ros_rl.affordance.priors import smooth_q_values
+from ros_rl.affordance.sampling import sample_action
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M, Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.execution.clearance import Footprint, ceiling_z_m
 from ros_rl.tasks import make_task
@@ -155,29 +156,29 @@ def heuristic_grasp(heightmap: Heightmap, settings: Settings, failures: int, rng
     grid = Grid.of(heightmap, task)
     mask = grid.masks[Primitive.GRASP]
     scores = smooth_q_values(heuristic_values(grid, grid.masks)[Primitive.GRASP], mask, 1.0)
-    pick = draw(scores, mask, _TEMPERATURE_PER_FAILURE * failures * float(scores.max(initial=0)), rng)
-    return action_at(Index(Primitive.GRASP, *pick), heightmap, 0.0) if pick else None
+    pick = sample_action(scores, mask, _TEMPERATURE_PER_FAILURE * failures * float(scores.max(initial=0)), rng)
+    return action_at(ActionIndex(Primitive.GRASP, *pick), heightmap, 0.0) if pick else None
 
 
 def place_in_free_space(heightmap: Heightmap, rng: np.random.Generator, clearance_m: float = math.inf) -> Action:
     """Return a random place with `clearance_m` of free table around it, or else the one with the most."""
     workspace = heightmap.workspace
-    free = (ceiling_z_m(heightmap) - heightmap.floor_z_m < OCCUPIED_M).astype(np.uint8)
+    free = (ceiling_z_m(heightmap) - heightmap.floor_z_m < MIN_OBJECT_HEIGHT_M).astype(np.uint8)
     edge_distance_px = cv2.distanceTransform(np.pad(np.ones_like(free), 1), cv2.DIST_L2, 5)[1:-1, 1:-1]
     clearances_m = np.minimum(
         cv2.distanceTransform(free, cv2.DIST_L2, 5) * workspace.resolution_m, min(clearance_m, 1.0)
     )
-    clearances_m[edge_distance_px < min(workspace.cells(_EDGE_MARGIN_M), 0.6 * edge_distance_px.max())] = -1
+    clearances_m[edge_distance_px < min(workspace.to_pixels(_EDGE_MARGIN_M), 0.6 * edge_distance_px.max())] = -1
     return _place_among(clearances_m >= clearances_m.max(), heightmap, rng)
 
 
 def place_on_heap(heightmap: Heightmap, rng: np.random.Generator) -> Action:
     """Return a place near the centre of the workspace, on top of the heap except where that is already high."""
     workspace = heightmap.workspace
-    kernel_px = 2 * workspace.cells(_OBJECT_RADIUS_M) + 1
+    kernel_px = 2 * workspace.to_pixels(_OBJECT_RADIUS_M) + 1
     support_m = np.maximum(cv2.dilate(heightmap.surface_m, np.ones((kernel_px, kernel_px), np.uint8)), _HEAP_HEIGHT_M)
     rows, columns = np.indices(workspace.shape) - np.reshape(workspace.shape, (2, 1, 1)) / 2
-    support_m[np.hypot(rows, columns) > workspace.cells(_HEAP_RADIUS_M)] = np.inf
+    support_m[np.hypot(rows, columns) > workspace.to_pixels(_HEAP_RADIUS_M)] = np.inf
     return _place_among(support_m <= support_m.min(), heightmap, rng)
 
 
@@ -190,7 +191,7 @@ def _place_among(candidates: Array, heightmap: Heightmap, rng: np.random.Generat
 
 
 def _yaw_rad(tower: Tower) -> float:
-    return math.radians(cv2.minAreaRect(np.column_stack(tower.cells[::-1]).astype(np.float32))[2])
+    return math.radians(cv2.minAreaRect(np.column_stack(tower.pixels[::-1]).astype(np.float32))[2])
 
 
 def _action(primitive: Primitive, heightmap: Heightmap, x_m: float, y_m: float, yaw_rad: float) -> Action:

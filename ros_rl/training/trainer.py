@@ -12,7 +12,7 @@ from ros_rl.core.prefetch import Prefetcher
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
-from ros_rl.training.disk_replay import DiskReplaySampler, Fetch, stream, transitions_at
+from ros_rl.training.disk_replay import DiskReplaySampler, Fetch, read_transitions, transitions_at
 from ros_rl.training.success_rate import RollingSuccessRate
 
 _FALL_BACK_MIN_WINDOWS = 2  # No fall-back before this many times `learner.rating_actions` actions.
@@ -78,7 +78,7 @@ class Trainer:
         """Learn from the logged transitions up to the cursor `end`, or to the end of the log."""
         if self._snapshot:
             self._restore(self._snapshot)
-        with Prefetcher(stream(self._fetch, self._cursor, end)) as transitions:
+        with Prefetcher(read_transitions(self._fetch, self._cursor, end)) as transitions:
             for transition in transitions:
                 self._learn_from(transition)
 
@@ -96,7 +96,7 @@ class Trainer:
             "fall_backs": self.fall_backs,
         }
         tensors = {f"best.{name}": each for name, each in best.tensors.items()} if best else {}
-        self._store_snapshot(Snapshot(state.tensors | tensors, state.facts | metadata))
+        self._store_snapshot(Snapshot(state.tensors | tensors, state.metadata | metadata))
 
     def close(self) -> None:
         """Stop the thread that prefetches old episodes."""
@@ -104,7 +104,7 @@ class Trainer:
 
     def amend(self, cursor: int, transition: Transition) -> None:
         """Apply an operator's correction to the replay buffer. A later transition is fetched already corrected."""
-        self.learner.memory.amend(cursor, transition.result)
+        self.learner.target_builder.amend(cursor, transition.result)
 
     def end_trial(self) -> None:
         """In the mode `adapt`, forget what this trial taught, and publish the starting weights again."""
@@ -113,7 +113,7 @@ class Trainer:
             self._publish(self.checkpoint())
 
     def _learn_from(self, transition: Transition) -> None:
-        memory = self.learner.memory
+        memory = self.learner.target_builder
         memory.cursor = self._cursor
         if not self.learned:  # The first weights must not reach the disk before a snapshot from which they follow.
             self.save()
@@ -134,9 +134,11 @@ class Trainer:
                 self.save()
 
     def _restore(self, snapshot: Snapshot) -> None:
-        metadata = snapshot.facts
+        metadata = snapshot.metadata
         learner = QLearner(self._settings, self._start)
-        with Prefetcher(transitions_at(self._fetch, held_cursors(snapshot.part("memory.")))) as transitions:
+        with Prefetcher(
+            transitions_at(self._fetch, held_cursors(snapshot.tensors_with_prefix("memory.")))
+        ) as transitions:
             learner.restore(snapshot, iter(transitions))
         self.learner = learner
         self._snapshot = None
@@ -146,7 +148,11 @@ class Trainer:
         self._disk_replay.deficit = metadata["owed"]
         self._fell_back_at = metadata["fell_back_at"]
         self.fall_backs = metadata["fall_backs"]
-        best = {"tensors": snapshot.part("best."), "number": metadata["best_number"], "rating": metadata["best"]}
+        best = {
+            "tensors": snapshot.tensors_with_prefix("best."),
+            "number": metadata["best_number"],
+            "rating": metadata["best"],
+        }
         self._best = replace(self.checkpoint(), **best) if metadata["best"] else None
         if self._cursor > self.learned:  # The newest weights never reached the disk.
             self.learned = self._cursor
@@ -165,7 +171,7 @@ class Trainer:
         )
         if best and learner.fall_back and self._cursor >= earliest and self._success_rate.collapsed_from(best.rating):
             log.warning("Training has collapsed. Going back to the weights of action %d.", best.number)
-            self.learner.go_back_to(best)
+            self.learner.roll_back_to(best)
             self._fell_back_at = self._cursor
             self.fall_backs += 1
             return self.checkpoint()

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from scenes import act, configured, table, transition
 from scipy.ndimage import gaussian_filter
 
-from ros_rl.affordance.grid import Grid, Index
+from ros_rl.affordance.grid import ActionIndex, Grid
 from ros_rl.affordance.learner import QLearner
-from ros_rl.affordance.networks import restored, trunks, untrained
+from ros_rl.affordance.networks import create_network, restore_network, trunks
 from ros_rl.affordance.networks.pyramid import crop
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
@@ -55,17 +55,17 @@ def test_one_action_and_the_whole_map_give_the_same_values(name, resolution_m, h
     settings = small_workspace(
         0.148, 0.244, network__name=name, workspace__resolution_m=resolution_m, network__depth_history=history
     )
-    network, heightmap = untrained(settings), random_heightmap(settings)
+    network, heightmap = create_network(settings), random_heightmap(settings)
     q_maps = values(network, settings, heightmap)
-    indices = [Index(*map(int, each)) for each in np.random.default_rng(0).integers(q_maps.shape, size=(30, 4))]
-    indices += [Index(0, 0, 0, 0), Index(*(size - 1 for size in q_maps.shape))]
+    indices = [ActionIndex(*map(int, each)) for each in np.random.default_rng(0).integers(q_maps.shape, size=(30, 4))]
+    indices += [ActionIndex(0, 0, 0, 0), ActionIndex(*(size - 1 for size in q_maps.shape))]
     singles = [q_value(network, settings, heightmap, index) for index in indices]
     np.testing.assert_allclose(singles, [q_maps[index] for index in indices], atol=0.02 * np.std(singles))
 
 
 def test_the_equivariant_network_gives_the_same_values_inside_a_mask_when_it_skips_the_rest():
     settings = small_workspace(0.148, 0.244)
-    network, heightmap = untrained(settings), random_heightmap(settings)
+    network, heightmap = create_network(settings), random_heightmap(settings)
     mask = np.random.default_rng(0).random((3, 37, 61)) < 0.01
     whole, part = (values(network, settings, heightmap, each).swapaxes(0, 1) for each in (None, mask))
     np.testing.assert_allclose(part[:, mask], whole[:, mask], atol=1e-6)
@@ -75,7 +75,7 @@ def test_the_equivariant_network_gives_the_same_values_inside_a_mask_when_it_ski
 @pytest.mark.parametrize(("name", "equivariant"), [("equivariant", True), ("pyramid", False), ("efficientnet", True)])
 def test_rotating_the_heightmap_rotates_the_q_maps(name, equivariant):
     settings = small_workspace(0.064, network__name=name, task__name="clear")
-    network, heightmap = untrained(settings), random_heightmap(settings)
+    network, heightmap = create_network(settings), random_heightmap(settings)
     rotated = Heightmap(
         settings.workspace, *(np.rot90(each, -1).copy() for each in (heightmap.height_m, heightmap.color))
     )
@@ -89,10 +89,12 @@ def test_rotating_the_heightmap_rotates_the_q_maps(name, equivariant):
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_grasps_half_a_turn_apart_share_a_value_on_request_and_pushes_never(name, symmetric):
     settings = small_workspace(0.064, network__name=name, network__symmetric_grasps=symmetric)
-    network, heightmap = untrained(settings), random_heightmap(settings)
+    network, heightmap = create_network(settings), random_heightmap(settings)
 
     def same_after_half_turn(primitive):
-        one, other = (q_value(network, settings, heightmap, Index(primitive, rotation, 5, 9)) for rotation in (3, 11))
+        one, other = (
+            q_value(network, settings, heightmap, ActionIndex(primitive, rotation, 5, 9)) for rotation in (3, 11)
+        )
         return one == pytest.approx(other, abs=5e-5)  # Samples are rounded to uint8.
 
     assert (same_after_half_turn(0), same_after_half_turn(1)) == (False, symmetric)
@@ -104,7 +106,7 @@ def test_an_augmented_action_still_points_at_the_same_thing(rotation, crop_rotat
     heights, angle = np.zeros((1, 80, 80), np.float32), rotation * math.tau / 16
     row, column = round(40 + 15 * math.sin(angle)), round(30 + 15 * math.cos(angle))
     heights[0, row - 1 : row + 2, column - 1 : column + 2] = 1
-    (patch,), patch_rotation = crop(heights, Index(0, rotation, 40, 30), 23, crop_rotations, mirrored)
+    (patch,), patch_rotation = crop(heights, ActionIndex(0, rotation, 40, 30), 23, crop_rotations, mirrored)
     found = (np.indices(patch.shape) * patch).sum(axis=(1, 2)) / patch.sum() - 23
     np.testing.assert_allclose(
         found,
@@ -133,11 +135,11 @@ def test_a_rotating_network_learns_and_its_checkpoint_gives_the_same_values():
     learner, cube, index = (
         QLearner(settings),
         table((0.432, 0.032, 0.05), workspace=settings.workspace),
-        Index(1, 0, 8, 8),
+        ActionIndex(1, 0, 8, 8),
     )
     first = q_value(learner.average, settings, cube, index)
     learner.learn(transition(cube, act("grasp", 0.433, 0.033), cube, first + 1, succeeded=True, finished=True))
-    loaded = restored(Checkpoint.from_bytes(learner.checkpoint(1, "").to_bytes(), ""), small_workspace(0.064))
+    loaded = restore_network(Checkpoint.from_bytes(learner.checkpoint(1, "").to_bytes(), ""), small_workspace(0.064))
     assert q_value(loaded, settings, cube, index) == q_value(learner.average, settings, cube, index) > first + 0.3
 
 
@@ -145,10 +147,10 @@ def test_imagenet_weights_load_into_every_trunk_and_those_of_another_architectur
     tensors = {f"features.{name}": tensor for name, tensor in trunks.efficientnet_b0(False).state_dict().items()}
     torch.save(tensors | {"classifier.1.bias": torch.zeros(1000)}, tmp_path / "b0.pth")
     settings = configured(network__name="efficientnet", network__imagenet=str(tmp_path / "b0.pth"))
-    for trunk in untrained(settings).trunks.values():
+    for trunk in create_network(settings).trunks.values():
         assert all(torch.equal(tensor, tensors[f"features.{name}"]) for name, tensor in trunk.state_dict().items())
     with pytest.raises(RosRlError, match="torchvision's weights for densenet"):
-        untrained(settings.updated({"network.name": "densenet"}))
+        create_network(settings.updated({"network.name": "densenet"}))
 
 
 @pytest.fixture(scope="module")
@@ -178,8 +180,8 @@ def test_an_upstream_snapshot_converts(cli, tmp_path, snapshot, reactive):
     args = "convert", tmp_path / "snapshot.pth", "--out", tmp_path / "policy.safetensors", "--task"
     assert "convert it for the task 'clear'" in cli(*args, "stack")[2]
     assert cli(*args, "clear")[0] == 0
-    settings, index = small_workspace(0.064, task__name="clear"), Index(1, 3, 5, 9)
-    converted = restored(Checkpoint.read(tmp_path / "policy.safetensors"), settings)
+    settings, index = small_workspace(0.064, task__name="clear"), ActionIndex(1, 3, 5, 9)
+    converted = restore_network(Checkpoint.read(tmp_path / "policy.safetensors"), settings)
     output = q_value(network, settings, random_heightmap(settings), index)
     expected = 1 / (1 + math.exp(-output)) if reactive else output
     assert q_value(converted, settings, random_heightmap(settings), index) == pytest.approx(expected, abs=1e-4)
@@ -210,4 +212,4 @@ def test_a_checkpoint_of_an_unknown_network_is_refused():
     checkpoint = QLearner(configured()).checkpoint(0, "")
     for name, message in (("transformer", "not in this release"), ("pyramid", "do not fit")):
         with pytest.raises(RosRlError, match=message):
-            restored(replace(checkpoint, network=name), configured())
+            restore_network(replace(checkpoint, network=name), configured())

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import WORKSPACE, act, configured, table
 
-from ros_rl.affordance.grid import Grid, Index, action_at, index_of
+from ros_rl.affordance.grid import ActionIndex, Grid, action_at, index_of
 from ros_rl.affordance.loading import load_policy
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.actions import Observation, Primitive
@@ -31,7 +31,7 @@ def peaked():
     return values
 
 
-@given(st.builds(Index, st.integers(0, 2), st.integers(0, 15), st.integers(0, 111), st.integers(0, 111)))
+@given(st.builds(ActionIndex, st.integers(0, 2), st.integers(0, 15), st.integers(0, 111), st.integers(0, 111)))
 def test_an_index_survives_the_way_through_metres(index):
     assert index_of(action_at(index, ONE_CUBE, 0.0), WORKSPACE) == index
 
@@ -178,7 +178,8 @@ def test_the_heuristic_places_each_cube_of_a_square(towers, targets_m, z_m):
     assert abs(math.cos(action.yaw_rad - line_rad)) < 0.2
 
 
-def test_the_heuristic_builds_a_square_in_the_simulator(cli):
-    status, out, err = cli("eval", "--task", "square", "--policy", "heuristic", "--trials", 2, "--seed", 5, "--json")
+@pytest.mark.parametrize("task", ["row", "square"])
+def test_the_heuristic_builds_the_structure_without_a_wasted_action(cli, task):
+    status, out, err = cli("eval", "--task", task, "--policy", "heuristic", "--trials", 2, "--seed", 5, "--json")
     assert status == 0, err
-    assert json.loads(out)["completion"] == 1
+    assert (json.loads(out)["completion"], json.loads(out)["efficiency"]) == (1, 1)

@@ -7,7 +7,7 @@ from scenes import WORKSPACE, act, configured, table, transition
 
 from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.learner import QLearner
-from ros_rl.affordance.networks import untrained
+from ros_rl.affordance.networks import create_network
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.cli import effects
 from ros_rl.core.actions import Observation, Primitive
@@ -59,7 +59,9 @@ def test_smoothing_and_edge_weighting_each_centre_a_grasp_without_the_other(chan
 def test_the_bootstrap_value_follows_the_smoothing_switch(monkeypatch, smoothing, value):
     learner = QLearner(configured(learner__q_smoothing=smoothing))
     monkeypatch.setattr(learner.average, "values", lambda encoding, masks: peak_at_the_rim())
-    assert learner.memory.add(transition(ONE_CUBE, act("grasp"), ONE_CUBE, 1.0)).after.value == pytest.approx(value)
+    assert learner.target_builder.add(transition(ONE_CUBE, act("grasp"), ONE_CUBE, 1.0)).after.value == pytest.approx(
+        value
+    )
 
 
 @pytest.mark.parametrize(("on", "x_m"), [(True, 0.6), (False, 0.4)])
@@ -97,7 +99,7 @@ def test_the_contact_masks_keep_a_grasp_off_the_bare_table(on):
 @pytest.mark.parametrize("on", [True, False])
 def test_the_network_sees_the_reading_only_with_task_marks(on):
     settings = configured(network__marks=on)
-    network, grid = untrained(settings), Grid.of(table((0.5, 0.0, 0.1)), make_task(settings))
+    network, grid = create_network(settings), Grid.of(table((0.5, 0.0, 0.1)), make_task(settings))
     unmarked = replace(grid, reading=replace(grid.reading, progress=0.0, built=None))
     marked_values, unmarked_values = (network.values(network.encode(each), grid.masks) for each in (grid, unmarked))
     assert np.array_equal(marked_values, unmarked_values) != on

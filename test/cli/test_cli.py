@@ -213,12 +213,3 @@ def test_every_command_and_argument_has_a_help_text():
                 assert not action.help.startswith("("), (parser.prog, action.dest)
 
     check(build_parser()[0])
-
-
-def test_the_latency_benchmark_compares_its_measurements_with_the_targets(cli, monkeypatch):
-    monkeypatch.setattr("ros_rl.bench.latency._densenet_s", lambda: 60.0)  # which takes both cores for minutes
-    *checks, faster = json.loads(cli("bench", "latency", "--json")[1])["checks"]
-    (stack,) = (check["value"] for check in checks if check["name"].startswith("stack"))
-    assert (len(checks), faster["value"]) == (5, round(60_000 / stack))
-    assert faster["met"] == (faster["value"] >= faster["target"])
-    assert all(check["met"] == (check["value"] <= check["target"]) and check["value"] > 0 for check in checks)

@@ -10,7 +10,7 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from ros_rl import msg
-from ros_rl.core.poses import difference
+from ros_rl.core.poses import pose_difference
 from ros_rl.nodes.base import latched
 from ros_rl.store.pose_files import read_mount
 from ros_rl.store.run import Run
@@ -37,7 +37,7 @@ def test_doctor_calibrate_background_and_hover_correct_wrong_camera_extrinsics(g
     assert status == 0, err
     world, cell = cell_with(**pose_error)
     cell.camera.capture()
-    error_m, error_rad = difference(read_mount(file).parent_from_camera, cell.camera.caster.base_from_camera)
+    error_m, error_rad = pose_difference(read_mount(file).parent_from_camera, cell.camera.caster.base_from_camera)
     assert (error_m < 0.002, error_rad < math.radians(0.3), json.loads(out)["residual"] < 0.001) == (True,) * 3
 
     for name in ("executor", "simulator"):

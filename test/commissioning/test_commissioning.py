@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from scenes import CUBE, cell_with, table
 
+from ros_rl.commissioning.calibration_poses import collect_samples_by_arm, collect_samples_by_hand
 from ros_rl.commissioning.hand_eye import calibrate
-from ros_rl.commissioning.posing import gather_by_arm, gather_by_hand
-from ros_rl.commissioning.streams import TopicMonitor
-from ros_rl.commissioning.table import empty_table, marker_m, table_findings, table_plane
+from ros_rl.commissioning.table import check_table_plane, fit_table_plane, locate_board_m, median_background
+from ros_rl.commissioning.topic_monitor import TopicMonitor
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.poses import difference, pose_from_rpy
+from ros_rl.core.poses import pose_difference, pose_from_rpy
 from ros_rl.perception.board import Board
-from ros_rl.store.pose_files import Mount, read_mount, write_mount
+from ros_rl.store.pose_files import CameraMount, read_mount, write_mount
 
 WRIST = {"camera__on_wrist": True, "robot__home_z_m": 0.42, "sim__board": "table", "sim__board_square_m": 0.04}
 
@@ -26,13 +26,13 @@ class SimCalibrationRig:
         self.board, self.move = Board(self.world.settings.sim.board_square_m), self.cell.executor.move
 
     def base_from_flange(self):
-        return self.world.kinematics.frames(self.world.joints_rad[None])[0, -1]
+        return self.world.kinematics.link_poses(self.world.joints_rad[None])[0, -1]
 
     def color(self):
         return replace(self.cell.camera.capture().color, base_from_camera=np.eye(4))
 
     def collect(self, count=12):
-        return gather_by_arm(self, self.world.settings, self.board, self.cell.camera.on_wrist, count, print)
+        return collect_samples_by_arm(self, self.world.settings, self.board, self.cell.camera.on_wrist, count, print)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def collected():
 
 
 def assert_true_pose(found, truth):
-    error_m, error_rad = difference(found.parent_from_camera, truth)
+    error_m, error_rad = pose_difference(found.parent_from_camera, truth)
     print(f"{error_m * 1000:.2f} mm, {math.degrees(error_rad):.3f} degrees, residual {found.residual_px:.2f} px")
     assert error_m < 0.002
     assert error_rad < math.radians(0.3)
@@ -68,7 +68,7 @@ def test_guided_by_hand_it_takes_each_new_pose_at_rest_once(collected):
         return pictures[-1]
 
     rig.color = color
-    taken = gather_by_hand(rig, rig.board, 8, print)
+    taken = collect_samples_by_hand(rig, rig.board, 8, print)
     assert len({each.base_from_flange[:3, 3].round(2).tobytes() for each in taken}) == 8
     assert_true_pose(calibrate(taken, False, 0.003), truth)
 
@@ -114,7 +114,7 @@ def test_a_board_that_cannot_be_shown_is_reported(changes, message):
 def test_a_pose_file_round_trips_and_an_earlier_one_is_kept(tmp_path, on_wrist):
     path, pose = tmp_path / "camera.calib", pose_from_rpy((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
     path.write_text("earlier")
-    write_mount(path, Mount(pose, on_wrist, camera_frame="optical"), "base_link", "tool0", "a note")
+    write_mount(path, CameraMount(pose, on_wrist, camera_frame="optical"), "base_link", "tool0", "a note")
     mount = read_mount(path)
     np.testing.assert_allclose(mount.parent_from_camera, pose, atol=1e-12)
     assert (mount.on_wrist, mount.parent_frame) == (on_wrist, "tool0" if on_wrist else "base_link")
@@ -137,9 +137,9 @@ def test_an_opencv_without_aruco_is_named_with_its_remedy(cli, tmp_path, monkeyp
 def test_the_board_is_located_by_depth_and_a_wrong_square_size_shows():
     _, cell = cell_with(sim__board="table")
     frame, workspace = cell.camera.capture(), cell.settings.workspace
-    middle_m, error_m = marker_m(frame, Board(0.025), workspace)
+    middle_m, error_m = locate_board_m(frame, Board(0.025), workspace)
     np.testing.assert_allclose(middle_m, [0.5, 0, 0.001], atol=0.001)
-    assert error_m < 0.004 < 0.02 < marker_m(frame, Board(0.026), workspace)[1]
+    assert error_m < 0.004 < 0.02 < locate_board_m(frame, Board(0.026), workspace)[1]
 
 
 @pytest.mark.parametrize(
@@ -158,17 +158,17 @@ def test_the_table_is_measured_under_what_stands_on_it(error, background, unread
     frame = replace(
         cell.camera.capture(), depth=replace(depth, base_from_camera=pose_from_rpy(*error) @ depth.base_from_camera)
     )
-    plane = table_plane(frame, workspace)
+    plane = fit_table_plane(frame, workspace)
     assert (plane.z_m, plane.tilt_rad) == pytest.approx((error[0][2], error[1][0]), abs=0.001)
-    assert [each.name for each in table_findings(plane, workspace, background) if not each.ready] == unready
+    assert [each.name for each in check_table_plane(plane, workspace, background) if not each.ready] == unready
 
 
 def test_the_empty_table_has_less_noise_than_a_frame_and_nothing_may_move():
     _, cell = cell_with()
     frames = [cell.observe() for _ in range(5)]
-    assert np.nanstd(empty_table(frames).height_m) < 0.7 * np.nanstd(frames[0].height_m)
+    assert np.nanstd(median_background(frames).height_m) < 0.7 * np.nanstd(frames[0].height_m)
     with pytest.raises(RosRlError, match="Something moved"):
-        empty_table([table(), table((0.5, 0, 0.05))])
+        median_background([table(), table((0.5, 0, 0.05))])
 
 
 @pytest.mark.parametrize(
@@ -186,5 +186,5 @@ def test_a_topic_is_checked_by_its_rate_and_its_clock(measured, unready):
     monitor = TopicMonitor(
         "joints", "/joint_states", "robot.joint_topic", 10, True, ["reliable"], False, [0, 0.01], [0.002]
     )
-    messages = [each.message for each in replace(monitor, **measured).findings() if not each.ready]
+    messages = [each.message for each in replace(monitor, **measured).check() if not each.ready]
     assert [unready in message for message in messages] == [True] * bool(unready)

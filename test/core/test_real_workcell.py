@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from graph_tools import PATIENCE_S
+from graph_tools import TIMEOUT_S
 from rcl_interfaces.srv import GetParameters
 from std_srvs.srv import Trigger
 
 from ros_rl.cli.commands import build_parser
-from ros_rl.cli.settings import settings_of
-from ros_rl.core.real_workcell import cell_file_finding, real_cell_settings, tool_length_finding
+from ros_rl.cli.settings import command_settings
+from ros_rl.core.real_workcell import check_cell_file, check_tool_length, real_workcell_settings
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
 
@@ -31,9 +31,9 @@ LIMITS = [
 @pytest.mark.parametrize("model", ["ur5", "baxter"])
 def test_a_real_arm_has_the_stock_files_limits_unless_it_is_given_others(model):
     stock = Settings().updated(read_settings_file(CONFIG / f"{model}.yaml")).robot
-    bare = real_cell_settings({"robot.model": model}).robot
+    bare = real_workcell_settings({"robot.model": model}).robot
     assert [getattr(bare, name) for name in LIMITS] == [getattr(stock, name) for name in LIMITS]
-    assert real_cell_settings({"robot.model": model, "robot.travel_speed_m_s": 0.5}).robot.travel_speed_m_s == 0.5
+    assert real_workcell_settings({"robot.model": model, "robot.travel_speed_m_s": 0.5}).robot.travel_speed_m_s == 0.5
 
 
 @pytest.mark.parametrize(
@@ -42,17 +42,17 @@ def test_a_real_arm_has_the_stock_files_limits_unless_it_is_given_others(model):
 )
 def test_only_a_command_that_joins_a_real_cell_gets_the_cautious_defaults(command, speed_m_s):
     arguments = build_parser()[0].parse_args(command.split())
-    assert settings_of(arguments, {}, scope="*").robot.approach_speed_m_s == speed_m_s
+    assert command_settings(arguments, {}, scope="*").robot.approach_speed_m_s == speed_m_s
 
 
 @pytest.mark.parametrize("model", ["ur5", "baxter"])
 def test_the_tool_length_must_be_given_even_if_it_is_the_nominal_one(model):
     given = read_settings_file(CONFIG / f"{model}.yaml")
-    stock = real_cell_settings(given)
-    assert cell_file_finding(stock).ready
-    assert not tool_length_finding(stock).ready
-    measured = real_cell_settings(given | {"robot.tool_length_m": stock.robot.tool_length_m})
-    assert tool_length_finding(measured.updated({"safety.self_enable": False})).ready
+    stock = real_workcell_settings(given)
+    assert check_cell_file(stock).ready
+    assert not check_tool_length(stock).ready
+    measured = real_workcell_settings(given | {"robot.tool_length_m": stock.robot.tool_length_m})
+    assert check_tool_length(measured.updated({"safety.self_enable": False})).ready
     assert measured.flat().keys() == Settings().flat().keys()
 
 
@@ -73,6 +73,6 @@ def test_a_real_executor_refuses_the_simulators_file(graph):
 
 def test_the_doctor_reports_a_simulators_file_and_a_missing_tool_length(graph):
     command = ["doctor", "--cell", CONFIG / "sim.yaml", "--set", "robot.timeout_s=0.1", "--namespace", graph.namespace]
-    done = subprocess.run([sys.executable, "-m", "ros_rl", *command, "--json"], capture_output=True, timeout=PATIENCE_S)
+    done = subprocess.run([sys.executable, "-m", "ros_rl", *command, "--json"], capture_output=True, timeout=TIMEOUT_S)
     unready = {check["name"] for check in json.loads(done.stdout)["checks"] if not check["ready"]}
     assert {"cell file", "tool length"} <= unready

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from graph_tools import PATIENCE_S, executable
+from graph_tools import TIMEOUT_S, executable
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
@@ -59,7 +59,7 @@ def test_the_query_of_ros2_launch_refuses_a_bad_file_before_any_node_starts(tmp_
 def test_a_node_that_is_started_by_hand_refuses_a_bad_file(tmp_path, mistake):
     path = write_settings(tmp_path, MISTAKES[mistake][0])
     command = [sys.executable, executable("executor"), "--ros-args", "--params-file", path]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert (done.returncode, str(path) in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
@@ -125,5 +125,5 @@ def test_the_keeper_for_which_all_nodes_wait_checks_the_file(tmp_path, text, mes
         ROBOTS_VARIABLE: "ur5 ur5e",
     }
     command = [sys.executable, executable("keeper"), "--ros-args", "-p", "safety.simulated:=True"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert (done.returncode, message in done.stderr) == (2, True)

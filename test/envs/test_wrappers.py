@@ -142,7 +142,7 @@ def test_ppo_trains_with_imagined_frames_and_is_evaluated_with_its_runs_predicto
         "train", *game, "--actions", 1, "--out", tmp_path, *(word for each in overrides for word in ("--set", each))
     )
     assert (status, "Not loaded" in err, Agent.load(tmp_path).config.inputs[0].shape) == (0, True, [12, 12, 12])
-    assert Predictor.load(tmp_path / "predictor.safetensors").network.layout.channels == 3
+    assert Predictor.load(tmp_path / "predictor.safetensors").network.config.channels == 3
     assert json.loads(cli("eval", *game, "--policy", tmp_path, "--trials", 1, "--json")[1])["trials"] == 1
 
 

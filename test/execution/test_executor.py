@@ -43,11 +43,11 @@ def test_a_script_that_knows_the_true_poses_builds_a_stack(robot, seed):
     cell = simulated_cell(world)
     cell.reset(SceneRequest("stack", 4, seed))
     for cube in (1, 2, 3):
-        assert not cell.judge().completed
+        assert not cell.ground_truth().completed
         x, y, _, w, _, _, z = world.data.qpos[7 * (cube - 4) :][:7]
         assert run(cell, "grasp", x, y, 2 * math.atan2(z, w)).holding
         assert not run(cell, "place", *world.block_positions_m[0, :2]).holding
-    assert cell.judge().completed
+    assert cell.ground_truth().completed
 
 
 def test_a_held_cube_stays_where_it_was_gripped():
@@ -73,7 +73,7 @@ def test_an_object_that_slips_out_is_a_failed_grasp():
     world, cell = cell_with((CUBE, 0.5, 0.0, 0))
     world.model.body_mass[-1] = 5.0  # more than friction can hold
     gaps = []
-    world.watchers.append(lambda: gaps.append(world.gap_m))
+    world.after_advance.append(lambda: gaps.append(world.gap_m))
     assert not run(cell, "grasp", 0.5, 0.0).grasped
     assert sum(abs(gap - 0.05) < 0.002 for gap in gaps) > 2  # it was pinched at first
 
@@ -82,14 +82,14 @@ def test_a_cleared_object_is_dropped_off_and_counted_as_lifted():
     world, cell = cell_with((CUBE, 0.5, 0.0, 0))
     outcome = run(cell, "grasp", 0.5, 0.0, drop_off=True)
     assert (outcome.grasped, outcome.holding) == (True, False)
-    assert (cell.judge().lifted, cell.judge().completed) == (1, True)
+    assert (cell.ground_truth().lifted, cell.ground_truth().completed) == (1, True)
     assert world.gap_m > 0.08
 
 
 def test_an_object_pushed_out_is_lost_and_completes_nothing():
     _, cell = cell_with((CUBE, 0.5, 0.18, 0))
     run(cell, "push", 0.5, 0.135, math.pi / 2)
-    assert (cell.judge().lost, cell.judge().completed) == (1, False)
+    assert (cell.ground_truth().lost, cell.ground_truth().completed) == (1, False)
 
 
 @pytest.mark.parametrize("neighbour", [(CUBE, 0.555, 0.0, 0), ((0.05, 0.05, 0.2), 0.5, 0.052, 0)])
@@ -108,7 +108,7 @@ def test_the_model_moves_as_the_kinematics_say_and_stays_above_the_table():
         fingers = world.data.geom_xpos[-2:].mean(axis=0) - [0, 0, 0.0325]
         tips.append((fingers, kinematics.tool_pose(world.joints_rad)[:3]))
 
-    world.watchers.append(note)
+    world.after_advance.append(note)
     run(cell, "grasp", 0.7, 0.2, 1.0)
     np.testing.assert_allclose(*zip(*tips, strict=True), atol=0.003)  # geoms are placed one step before the joints
     assert 0.002 < min(tip[2] for _, tip in tips) < 0.006

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from scenes import act, cell_of_scene, table
 
-from ros_rl.bench.hazards import play_hazard, summarize_hazards
+from ros_rl.bench.hazards import run_hazard_trial, summarize_hazards
 from ros_rl.core.errors import ContactError, MotionError, TableChangedError
 from ros_rl.core.streaming import StreamStep
 from ros_rl.execution.attached_object import measure_before_grasp
@@ -90,7 +90,7 @@ def test_a_grasp_that_cannot_be_shown_to_be_safe_is_refused(evaluated, objects):
 def test_a_long_object_is_never_lowered_below_the_table():
     world, cell = cell_of_scene(column(0.24, [0.56, 0.1]))
     bottoms_m = []
-    world.watchers.append(lambda: bottoms_m.append(world.block_positions_m[0, 2] - 0.12))
+    world.after_advance.append(lambda: bottoms_m.append(world.block_positions_m[0, 2] - 0.12))
     assert cell.execute(act("grasp", 0.56, 0.1), cell.observe(), False).holding
     cell.park(keep_grip=True)
     monitor = ContactMonitor(world)
@@ -209,7 +209,7 @@ def test_without_a_force_limit_the_fingers_keep_out_of_a_shadow():
     def lowest_z_m(limit_n):
         world, cell = cell_of_scene(column(0.12, [0.5, 0.0]), safety__force_limit_n=limit_n)
         heights_m = []
-        world.watchers.append(lambda: heights_m.append(world.kinematics.tool_pose(world.joints_rad)[2]))
+        world.after_advance.append(lambda: heights_m.append(world.kinematics.tool_pose(world.joints_rad)[2]))
         cell.execute(act("grasp", 0.5, 0.0), cell.observe(), False)
         return min(heights_m)
 
@@ -258,7 +258,7 @@ def test_a_push_is_not_made_with_fingers_that_did_not_close(monkeypatch):
 def test_eval_compares_each_heightmap_with_a_fresh_frame():
     world, cell = cell_of_scene(CUBE)
     heightmap = cell.observe()
-    world.put(0, (0.45, 0.0, 0.025))
+    world.teleport_block(0, (0.45, 0.0, 0.025))
     with pytest.raises(TableChangedError):
         cell.execute(act("grasp", 0.55, 0.1), heightmap, True)
 
@@ -272,7 +272,7 @@ def test_the_eval_command_makes_that_comparison_and_goes_on_after_a_change(evalu
 
 @pytest.mark.parametrize("first", [0, 18])
 def test_a_sample_of_the_hazard_scenes_on_all_three_arms(first):
-    results = [play_hazard(number, number) for number in range(first, first + 18)]
+    results = [run_hazard_trial(number, number) for number in range(first, first + 18)]
     total = summarize_hazards(results)["details"]["all"]
     assert (total["collisions"], total["false_completions"]) == (0, 0)
     assert total["peak_force_n"] <= 150

@@ -46,8 +46,8 @@ def test_the_table_lists_every_primitive():
 def test_a_new_primitive_is_planned_executed_and_scored():
     world, cell = cell_with((CUBE, 0.5, 0.0, 0))
     before, tool_m, gaps_m = cell.observe(), [], []
-    world.watchers.append(lambda: tool_m.append(world.kinematics.tool_pose(world.joints_rad)[:3]))
-    world.watchers.append(lambda: gaps_m.append(world.gap_m))
+    world.after_advance.append(lambda: tool_m.append(world.kinematics.tool_pose(world.joints_rad)[:3]))
+    world.after_advance.append(lambda: gaps_m.append(world.gap_m))
     outcome = cell.execute(SWEEP, before, False)
     assert (outcome.refusal, outcome.grasped, outcome.holding) == ("", False, False)
     low_m = np.array([point_m for point_m in tool_m if point_m[2] < 0.022])

@@ -123,17 +123,17 @@ def test_a_cleared_object_goes_to_the_drop_off_and_the_wrist_keeps_its_range():
     limits = {"robot__wrist_min_rad": 0.2, "robot__wrist_max_rad": 3.6}
     world, cell = cell_with((CUBE, 0.5, 0.0, 1.2), robot__drop_off="0.3, 0.5, 0.15", **limits)
     wrists, reached_m = [], []
-    world.watchers.append(
+    world.after_advance.append(
         lambda: (wrists.append(world.joints_rad[-1]), reached_m.append(world.block_positions_m[0, :2]))
     )
     assert cell.execute(act("grasp", 0.5, 0.0, 1.2), cell.observe(), True).grasped
     assert min(math.dist(each, (0.3, 0.5)) for each in reached_m) < 0.005
     assert 0.2 < min(wrists) < max(wrists) < 3.6
-    assert cell.judge().lifted == 1
+    assert cell.ground_truth().lifted == 1
 
 
 def test_a_block_that_is_in_the_air_is_waited_for():
     world, cell = cell_with(((0.05, 0.05, 0.05), 0.5, 0.0, 0))
-    world.put(0, (0.5, 0.0, 0.36))
+    world.teleport_block(0, (0.5, 0.0, 0.36))
     world.advance(0.004)
     assert cell.observe().top_m < 0.06

@@ -11,7 +11,7 @@ import pytest
 import torch
 from scenes import configured, table
 
-from ros_rl.bench.dynamics import catches, predictions, squared_error
+from ros_rl.bench.dynamics import catch_rate, prediction_pairs, squared_error
 from ros_rl.bench.extrapolation import last_frame
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
@@ -111,18 +111,18 @@ def test_balls_keep_their_speed_and_even_the_pretrained_model_predicts_them_with
     for clip in held_out:
         steps_m = np.diff([highest_object_m(each, settings.workspace) for each in clip["frame"]], axis=0)
         assert 0.045 < np.median(np.linalg.norm(steps_m[-10:], axis=1)) / 0.2 < 0.155
-    last_frame_error = squared_error(predictions(lambda: last_frame, held_out))
+    last_frame_error = squared_error(prediction_pairs(lambda: last_frame, held_out))
     for name, fraction in (("moving", 0.3), ("prior", 0.6)):
         predictor = Predictor.load(BUNDLED / f"{name}.safetensors")
         assert (
-            squared_error(predictions(lambda predictor=predictor: Forecaster(predictor), held_out))
+            squared_error(prediction_pairs(lambda predictor=predictor: Forecaster(predictor), held_out))
             < fraction * last_frame_error
         )
 
 
 def test_the_arm_catches_a_ball_by_its_forecast():
     predictor = Predictor.of_heightmaps(Settings().dynamics, "moving")
-    assert catches(lambda _: Forecaster(predictor), 2, seed=0) >= 0.5
+    assert catch_rate(lambda _: Forecaster(predictor), 2, seed=0) >= 0.5
 
 
 def test_a_push_is_previewed_and_only_the_unexpected_is_an_alarm(cli, tmp_path):

@@ -16,7 +16,7 @@ from ros_rl.foresight.lookahead.losses import GradientGates, model_losses, q_tar
 from ros_rl.foresight.lookahead.model import LatentModel, LatentModelConfig, coordinate_channels
 from ros_rl.foresight.lookahead.planner import History, LookaheadPlanner, candidate_sequences
 from ros_rl.learning.episode_recording import RecordEpisode
-from ros_rl.learning.rollouts import play
+from ros_rl.learning.rollouts import run_episodes
 from ros_rl.skills.evaluation import SimulatedTrials
 from ros_rl.store.run import Run
 
@@ -68,7 +68,7 @@ def trained_learner(updates, pixels=False, **changes):
     )
     learner = LookaheadLearner(LatentModelConfig.of(env := RecordEpisode(Lock(pixels)), settings), settings)
     env.action_space.seed(0)
-    learner.add(each.track for each in play(env, lambda: lambda _: env.action_space.sample(), 80, 0))
+    learner.add(each.data for each in run_episodes(env, lambda: lambda _: env.action_space.sample(), 80, 0))
     learner.learn(updates)
     return learner, settings.lookahead
 
@@ -94,7 +94,9 @@ def test_it_learns_the_value_of_the_best_next_action_and_opens_the_lock(lock):
     assert values[2] == pytest.approx(0.8**2, abs=0.08)
     assert 0.25 < values[:2].min() <= values[:2].max() < values[2]  # The value of repeating any key would be 0.
     for horizon in (0, 1, 2):  # No candidate has three different keys.
-        assert play(Lock(), LookaheadPlanner(model, replace(settings, horizon=horizon)).actor, 1, 0)[0].steps == 3
+        assert (
+            run_episodes(Lock(), LookaheadPlanner(model, replace(settings, horizon=horizon)).actor, 1, 0)[0].steps == 3
+        )
 
 
 def test_a_plan_holds_its_predictions_and_is_deterministic(lock):
@@ -200,7 +202,7 @@ def test_it_learns_from_another_agents_run_resumes_to_the_same_weights_and_is_ev
     whole, halves = (LatentModel.load(tmp_path / name).state_dict() for name in ("whole", "halves"))
     assert all(torch.equal(whole[name], halves[name]) for name in whole)
     with Run(tmp_path / "dqn") as source, Run(tmp_path / "halves") as run:
-        assert [len(each["reward"]) - 1 for each in run.tracks()] == [each.steps for each in source.episodes()]
+        assert [len(each["reward"]) - 1 for each in run.episode_data()] == [each.steps for each in source.episodes()]
     _, out, _ = cli("eval", "--env", "CartPole-v1", "--policy", tmp_path / "whole", "--trials", 2, "--json")
     assert json.loads(out)["trials"] == 2
     status, _, error = cli(
@@ -219,7 +221,7 @@ def test_it_logs_and_learns_from_heightmaps_with_every_augmentation(cli, tmp_pat
     arguments = "--env", "ros_rl/PushOnHeightmap-v0", "--algorithm", "lookahead", "--actions", 1, "--out", tmp_path
     assert cli("train", *arguments, *(word for each in overrides for word in ("--set", each)))[0] == 0
     with Run(tmp_path) as run:
-        (episode,) = run.tracks()
+        (episode,) = run.episode_data()
     for channel, name in enumerate(("achieved_goal", "desired_goal")):
         offsets_m = np.argwhere(episode["seen/table"][0, channel] > 0.6)[:, ::-1] * 0.014 - 0.217
         assert np.linalg.norm(offsets_m - episode[f"seen/{name}"][0], axis=1).min() < 0.015
@@ -227,4 +229,4 @@ def test_it_logs_and_learns_from_heightmaps_with_every_augmentation(cli, tmp_pat
 
 def test_the_bundled_lookahead_planner_pushes_the_cube_to_its_goal():
     episode = SimulatedTrials(configured(skills__name="push-ahead")).run(0)
-    assert (episode.success, episode.track["terminated"][-2]) == (True, 1)
+    assert (episode.success, episode.data["terminated"][-2]) == (True, 1)

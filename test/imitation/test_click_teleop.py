@@ -15,17 +15,17 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from browser import PATIENCE_S, Browser
+from browser import TIMEOUT_S, Browser
 from scenes import configured, table
 
 from ros_rl.core.actions import Observation
 from ros_rl.core.errors import CancelledError
 from ros_rl.imitation.click_teleop import ClickTeleopPolicy
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 from ros_rl.store.run import Run
 from ros_rl.tasks import make_task
-from ros_rl.training.loop import scene_seed
 
 OTHER_SITE = """<iframe src="ADDRESS"></iframe><script>
 const body = JSON.stringify({prompt_id: 1, button: "act", right: 0.5, up: 0.5, yaw: 0}), headers = {"X-Key": "KEY"};
@@ -40,7 +40,7 @@ window.tried = Promise.allSettled([
 def test_clicks_become_a_demonstration_and_another_site_cannot_drive_the_page(tmp_path):
     world = World(settings := configured(task__name="shown"))
     SimScene(world).reset(make_task(settings).request(scene_seed("eval", 0, 0), 0))
-    (cube, base), yaw_rad = world.block_positions_m[:2, :2], world.blocks[0].turn.as_euler("zyx")[0]
+    (cube, base), yaw_rad = world.block_positions_m[:2, :2], world.blocks[0].rotation.as_euler("zyx")[0]
     command = [sys.executable, "-m", "ros_rl", "teach", "--trials", "1", "--out", tmp_path / "run", "--json"]
     site = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=site.serve_forever, daemon=True).start()
@@ -70,7 +70,7 @@ def test_clicks_become_a_demonstration_and_another_site_cannot_drive_the_page(tm
                 browser.drag(page, "act")
                 browser.until(page, says(next_prompt))
             browser.drag(page, "end")
-            assert json.loads(teach.communicate(timeout=PATIENCE_S)[0]) == {"trials": 1, "actions": 2}
+            assert json.loads(teach.communicate(timeout=TIMEOUT_S)[0]) == {"trials": 1, "actions": 2}
             browser.until(page, says("Recording has ended"))
         finally:
             teach.kill()
@@ -97,7 +97,7 @@ def test_an_answer_needs_the_key_the_host_and_the_current_prompt_id():
 
         def send(path="/answer", headers=(), **changes):
             body = json.dumps({"prompt_id": 1, "button": "act", "right": 0.25, "up": 1, "yaw": 1} | changes)
-            connection = http.client.HTTPConnection(address.netloc, timeout=PATIENCE_S)
+            connection = http.client.HTTPConnection(address.netloc, timeout=TIMEOUT_S)
             post = path == "/answer"
             connection.request(
                 "POST" if post else "GET", path, body * post, {"X-Key": address.fragment, **dict(headers)}
@@ -114,7 +114,7 @@ def test_an_answer_needs_the_key_the_host_and_the_current_prompt_id():
             assert [send(**each)[0] for each in (*bad, {"prompt_id": 0}, {"button": "go"})] == [400] * 4 + [409] * 2
             assert not chosen.done()
             assert [send()[0], send()[0]] == [200, 409]
-            action = chosen.result(PATIENCE_S)
+            action = chosen.result(TIMEOUT_S)
         finally:
             ended.set()
     assert (address.hostname, action.x_m, action.y_m) == ("127.0.0.1", pytest.approx(0.388), pytest.approx(0.224))

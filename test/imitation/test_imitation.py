@@ -13,10 +13,10 @@ from ros_rl.affordance.grid import Grid, index_of
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.loading import checkpoint_named, load_policy
 from ros_rl.affordance.policy import q_function_of
-from ros_rl.bench.imitation import demonstrated
+from ros_rl.bench.imitation import record_demonstrations
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.errors import RosRlError
-from ros_rl.imitation.examples import DemonstratedAction, Examples
+from ros_rl.imitation.examples import DemonstratedAction, EmbeddedDemonstrations
 from ros_rl.imitation.policy import ImitationPolicy, find_matches
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
@@ -47,7 +47,9 @@ def write_run(folder, trials, task="shown"):
 @pytest.mark.parametrize(("goal_m", "levels", "distance_m"), [(B, 2, 0.0), ((B[0] + 0.058, B[1]), 1, 0.058)])
 def test_the_demonstration_decides_where_it_places_on_another_table(method, goal_m, levels, distance_m):
     settings = configured(task__name="shown", imitation__match=method)
-    embedded = Examples.of([one_move(goal_m, levels)], [checkpoint_named("bundled:square", settings)], settings)
+    embedded = EmbeddedDemonstrations.of(
+        [one_move(goal_m, levels)], [checkpoint_named("bundled:square", settings)], settings
+    )
     policy, yaw_rad = ImitationPolicy(settings, embedded), 0.8
     grasp = policy.choose(Observation(cubes(EDGE_M, (0.45, 0.1, 1, yaw_rad), (0.6, -0.1, 1, yaw_rad))))
     assert min(math.dist((grasp.x_m, grasp.y_m), at) for at in ((0.45, 0.1), (0.6, -0.1))) < 0.008
@@ -71,7 +73,10 @@ def test_the_cycle_is_measured_from_the_demonstrated_action():
 
 
 def test_a_square_is_built_from_two_demonstrations_without_its_own_policy(cli, tmp_path):
-    run, file = write_run(tmp_path / "run", demonstrated("square", 2), "square"), tmp_path / "square.safetensors"
+    run, file = (
+        write_run(tmp_path / "run", record_demonstrations("square", 2), "square"),
+        tmp_path / "square.safetensors",
+    )
     made = json.loads(cli("imitate", run, "--task", "square", "--out", file, "--json")[1])
     assert (made["policies"], made["actions"], made["bytes"] < 10e6) == (["stack", "row", "unstack"], 12, True)
     metrics = json.loads(cli("eval", "--task", "square", "--policy", file, "--trials", 2, "--json")[1])
@@ -99,7 +104,7 @@ def test_a_file_never_chooses_code_to_import():
     settings = configured(task__name="shown")
     foreign = replace(checkpoint_named("bundled:stack", settings), task="this:s")
     with pytest.raises(RosRlError, match="cannot serve"):
-        Examples.of([one_move(B, 2)], [foreign], settings)
+        EmbeddedDemonstrations.of([one_move(B, 2)], [foreign], settings)
 
 
 def test_upstreams_demonstrations_are_read_each_action_with_its_own_heightmap(cli, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 from action_msgs.msg import GoalStatus
-from graph_tools import PATIENCE_S, ArmWatch
+from graph_tools import TIMEOUT_S, JointMonitor
 from ros_rl.action import Follow
 
 from ros_rl.nodes.launching.description import read_launch_file
@@ -38,7 +38,7 @@ def test_a_command_is_refused_with_the_arm_still_or_carried_out_and_logged(graph
 
 def test_a_command_can_be_cancelled_and_the_next_one_is_taken(graph):
     graph.start("simulator", "heightmap", "executor", "logger", "commander", **FREEFORM, robot__travel_speed_m_s=0.1)
-    arm, goal = ArmWatch(graph), Follow.Goal(steps=["move blue next to yellow"])
+    arm, goal = JointMonitor(graph), Follow.Goal(steps=["move blue next to yellow"])
     handle = graph.send(Follow, "commander/follow", goal)
     arm.await_motion()
     assert not graph.send(Follow, "commander/follow", goal).accepted
@@ -60,7 +60,7 @@ def test_a_click_moves_the_arm_of_a_live_graph(graph):
 
     def send(path, **answer):
         request = urllib.request.Request(origin + path, json.dumps(answer).encode() if answer else None, {"X-Key": key})
-        with direct.open(request, timeout=PATIENCE_S) as response:
+        with direct.open(request, timeout=TIMEOUT_S) as response:
             return response.read()
 
     graph.until(lambda: b'"prompt": "grasp"' in send("/state"))

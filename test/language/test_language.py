@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 from scenes import WORKSPACE, act, configured, cubes, transition
 
-from ros_rl.bench.language import understanding
+from ros_rl.bench.language import grounding_rates
 from ros_rl.core.actions import Outcome
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
@@ -123,7 +123,7 @@ def test_simulated_scenes_have_true_labels_and_training_excludes_the_held_out_co
     model, rng = load_model("bundled"), random.Random(0)
     tables = list(itertools.islice(labelled_tables(configured(), 1), 6))
     for table in tables:
-        assert (table.owners[cv2.erode(table.heightmap.surface_m, np.ones((5, 5))) > 0.015] >= 0).mean() > 0.99
+        assert (table.instance_ids[cv2.erode(table.heightmap.surface_m, np.ones((5, 5))) > 0.015] >= 0).mean() > 0.99
     assert np.ptp([np.median(table.heightmap.color[..., 0]) for table in tables]) > 30  # the light varies
     scene = TrainingScene.from_table(tables[0], model)
     examples = [scene.sample_example(rng) for _ in range(3000)]
@@ -256,6 +256,6 @@ def test_it_learns_a_new_colour_word_from_a_users_run_and_keeps_the_old_ones(cli
 def test_it_learns_from_scratch():
     settings, tables = configured(), list(itertools.islice(labelled_tables(configured(), 1), 40))
     model = train_from_scratch(settings, TrainingConfig(150, 1200), (), print)
-    metrics = understanding(Grounder(settings, model), tables, *PLAIN_TEMPLATES)
-    baseline = understanding(Grounder(configured(language__model="random"), model), tables, *PLAIN_TEMPLATES)
+    metrics = grounding_rates(Grounder(settings, model), tables, *PLAIN_TEMPLATES)
+    baseline = grounding_rates(Grounder(configured(language__model="random"), model), tables, *PLAIN_TEMPLATES)
     assert metrics["right"] > baseline["right"] + 0.25

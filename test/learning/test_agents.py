@@ -13,9 +13,9 @@ from scenes import configured
 from ros_rl.core.errors import RosRlError
 from ros_rl.learning.agent import Agent, AgentConfig, stack_inputs
 from ros_rl.learning.dqn import Dqn
-from ros_rl.learning.encoders import Pixels, resnet18
+from ros_rl.learning.encoders import ImageEncoder, resnet18
 from ros_rl.learning.ppo import Ppo, estimate_advantages
-from ros_rl.learning.rollouts import play
+from ros_rl.learning.rollouts import run_episodes
 from ros_rl.store.run import Run
 
 QUICK = {"agent__width": 32, "agent__learning_rate": 0.005, "agent__batch_size": 64, "agent__discount": 0.9}
@@ -58,7 +58,7 @@ def trained_learner(make_env, algorithm, steps, **changes):
 
 
 def mean_return(learner, make_env):
-    return np.mean([each.reward for each in play(make_env(), learner.agent.actor, 40, 1)])
+    return np.mean([each.reward for each in run_episodes(make_env(), learner.agent.actor, 40, 1)])
 
 
 def value(learner, observation):
@@ -203,7 +203,7 @@ def test_a_new_encoder_already_tells_where_a_small_shape_is():
     images[0, :, 4:7, 4:7] = images[1, :, 20:23, 24:27] = 1
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(0)
-        first, second = Pixels((3, 32, 32))(images)
+        first, second = ImageEncoder((3, 32, 32))(images)
     assert (first - second).norm() > 0.5 * first.norm()
 
 

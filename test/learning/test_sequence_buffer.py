@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.foresight.batch_picture import captions, chain_picture
-from ros_rl.foresight.height_frames import blob
-from ros_rl.learning.augmentation import augmented
+from ros_rl.foresight.batch_picture import draw_batch, tile_captions
+from ros_rl.foresight.height_frames import gaussian_blob
+from ros_rl.learning.augmentation import augment_batch
 from ros_rl.learning.episode_recording import EpisodeBuffer
-from ros_rl.learning.sequence_buffer import SequenceReplayBuffer, batches, is_held_out
+from ros_rl.learning.sequence_buffer import SequenceReplayBuffer, is_held_out, prefetch_batches
 from ros_rl.store.run_writer import RunWriter
 
 
@@ -77,9 +77,9 @@ def test_whole_episodes_are_held_out_at_the_requested_fraction():
 def test_one_augmentation_serves_a_whole_sequence_and_moves_points_with_the_image(kinds):
     point = np.array([0.4, -0.15], np.float32)
     (buffer := SequenceReplayBuffer(2, 1)).add(
-        {"frame": np.array([[blob(point, (32, 32))]] * 4), "goal_xy": np.array([point] * 4)}
+        {"frame": np.array([[gaussian_blob(point, (32, 32))]] * 4), "goal_xy": np.array([point] * 4)}
     )
-    batch = augmented(buffer.sample(24, rng := np.random.default_rng(0)), kinds, rng)
+    batch = augment_batch(buffer.sample(24, rng := np.random.default_rng(0)), kinds, rng)
     frames, points = np.nan_to_num(batch.signals["frame"][:, :, 0]), batch.signals["goal_xy"][:, 0]
     assert (frames == frames[:, :1]).all()
     peaks = np.array([np.unravel_index(each.argmax(), each.shape)[::-1] for each in frames[:, 0]])
@@ -98,7 +98,7 @@ def test_a_mirrored_push_is_the_push_that_the_script_makes_on_the_mirrored_table
         episode.add(action, reward, observation, ended)
     (buffer := SequenceReplayBuffer(0, 0)).add(episode.episode_data())
     plain = buffer.sample(40, rng := np.random.default_rng(0))
-    signals = {name: each[:, 0] for name, each in augmented(plain, ["turn"], rng, env.move_signals).signals.items()}
+    signals = {name: each[:, 0] for name, each in augment_batch(plain, ["turn"], rng, env.move_signals).signals.items()}
     assert (signals["action"] != plain.signals["action"][:, 0]).any()
     for row, action in enumerate(signals["action"]):
         observation = {name: signals[f"seen/{name}"][row] for name in env.observation_space}
@@ -116,24 +116,24 @@ def test_prefetch_threads_give_the_same_batches_stop_when_closed_and_report_erro
     def rewards(workers):
         return [
             each.signals["reward"][:, 1].tolist()
-            for each in batches(lambda rng: buffer.sample(3, rng), 1, range(2, 9), workers)
+            for each in prefetch_batches(lambda rng: buffer.sample(3, rng), 1, range(2, 9), workers)
         ]
 
     assert rewards(3) == rewards(0)
-    next(endless := batches(lambda rng: buffer.sample(1, rng), 0, range(10**6), 2))
+    next(endless := prefetch_batches(lambda rng: buffer.sample(1, rng), 0, range(10**6), 2))
     endless.close()
     assert threading.active_count() == threads
     with pytest.raises(RosRlError, match="loader has died"):
-        list(batches(lambda rng: 1 / 0, 0, range(3), 1))
+        list(prefetch_batches(lambda rng: 1 / 0, 0, range(3), 1))
 
 
 def test_the_picture_labels_each_time_with_its_own_numbers(cli, tmp_path):
     batch = filled_buffer([9], 1, 2).gather(np.array([4]))
-    assert [captions(batch, 0, time) for time in (1, 3)] == [
+    assert [tile_captions(batch, 0, time) for time in (1, 3)] == [
         ["now", "action 4", "reward 4"],
         ["+2", "action 6", "reward 6"],
     ]
-    assert chain_picture(batch).shape[1] > 2 * chain_picture(batch).shape[0]
+    assert draw_batch(batch).shape[1] > 2 * draw_batch(batch).shape[0]
     with RunWriter(Settings(), "", tmp_path / "run") as run:
-        run.record_tracks([timestamped_episode(0, 9), timestamped_episode(0, 9)])
+        run.record_episode_data([timestamped_episode(0, 9), timestamped_episode(0, 9)])
     assert '"chains": 8' in cli("foresight", "batch", tmp_path / "run", "--out", tmp_path / "a.png", "--json")[1]

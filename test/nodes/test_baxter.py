@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from baxter_core_msgs.msg import EndEffectorState, EndpointState, JointCommand
-from graph_tools import ArmWatch
+from graph_tools import JointMonitor
 from scenes import act, configured, table
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Empty, Float64
@@ -25,7 +25,7 @@ MOUNT = "0.031 0.212 0.124 0.012 -0.009 0.8"  # 11 mm and 1.2° from the nominal
 STOCK_CELL = read_settings_file(Path(__file__).parents[2] / "config" / "baxter.yaml")
 
 
-class BaxterWatch(ArmWatch):
+class BaxterJointMonitor(JointMonitor):
     """Leaves out the joint states of the fingers, which come in messages of their own."""
 
     def __init__(self, graph):
@@ -171,7 +171,7 @@ def test_the_table_is_cleared_through_the_graph_by_the_flags_alone(graph):
 
 def test_it_is_streamed_positions_at_100_hz_and_stays_stopped_until_an_operator_acts(graph):
     graph.start("simulator", "executor", robot__model="baxter", safety__look_again=False)
-    arm, commands = BaxterWatch(graph), graph.listen(JointCommand, "robot/limb/left/joint_command")
+    arm, commands = BaxterJointMonitor(graph), graph.listen(JointCommand, "robot/limb/left/joint_command")
     reset = graph.node.create_publisher(Empty, "robot/set_super_reset", 1)
     empty = table(workspace=configured(**BAXTER).workspace)
     goal = action.Execute.Goal(action=to_message(act("grasp", 0.7, 0.1)), heightmap=to_message(empty))

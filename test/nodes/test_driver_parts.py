@@ -15,27 +15,29 @@ from sensor_msgs.msg import JointState
 
 from ros_rl.conversions.stamps import stamp_fields
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
-from ros_rl.core.streaming import PERIOD_S
+from ros_rl.core.streaming import STEP_PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.drivers.setpoint import SetpointTracker
 from ros_rl.nodes.drivers.strokes import StrokeCheck
-from ros_rl.nodes.drivers.wrench import Wrench
+from ros_rl.nodes.drivers.wrench import ForceMonitor
 from ros_rl.nodes.simulated.servo import servo_response
 from ros_rl.robots.ur import JOINT_NAMES
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.world import World
 
-PATIENCE_S = 60  # only ever used up when something is broken
+TIMEOUT_S = 60  # reached only when something is broken
 SPEED_RAD_S = 0.3
 
 
 def pan_step(rest_rad):
-    """A step as cell/streaming.py makes it, of the first joint."""
-    stride_rad = np.array([SPEED_RAD_S * PERIOD_S, 0, 0, 0, 0, 0])
-    times_s = np.array([1e-6, PERIOD_S, 2 * PERIOD_S])
-    return Trajectory(times_s, rest_rad + np.outer([0, 0.5, 1], stride_rad), np.outer([0, 1 / PERIOD_S, 0], stride_rad))
+    """A step as execution/streaming.py makes it, of the first joint."""
+    stride_rad = np.array([SPEED_RAD_S * STEP_PERIOD_S, 0, 0, 0, 0, 0])
+    times_s = np.array([1e-6, STEP_PERIOD_S, 2 * STEP_PERIOD_S])
+    return Trajectory(
+        times_s, rest_rad + np.outer([0, 0.5, 1], stride_rad), np.outer([0, 1 / STEP_PERIOD_S, 0], stride_rad)
+    )
 
 
 def streamed_speeds(joined, speed_scaling=1.0):
@@ -47,7 +49,7 @@ def streamed_speeds(joined, speed_scaling=1.0):
         tracker.advance(world.time_s, speed_scaling)
         points = tracker.join(step, world.joints_rad) if joined else step.without_start()
         world.command_arm(servo_response(world, points))
-        for _ in range(round(PERIOD_S / speed_scaling / STEP_S)):
+        for _ in range(round(STEP_PERIOD_S / speed_scaling / STEP_S)):
             world.advance(STEP_S)
             speeds_rad_s.append(world.joint_speeds_rad_s[0])
         rest_rad = step.positions_rad[-1]
@@ -70,7 +72,7 @@ def test_a_step_starts_on_the_measured_state_if_the_arm_did_not_follow_the_last(
     first = pan_step(start_rad)
     tracker.join(first, start_rad)
     tracker.advance(1.0, 1.0)
-    assert tracker.join(pan_step(first.positions_rad[-1]), start_rad).times_s[0] == PERIOD_S
+    assert tracker.join(pan_step(first.positions_rad[-1]), start_rad).times_s[0] == STEP_PERIOD_S
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ def node(ros):
 
 def publish_repeatedly(node, topic, kind, make):
     publisher, counter = node.create_publisher(kind, topic, 10), itertools.count()
-    node.every(0.005, lambda: publisher.publish(make(next(counter))))
+    node.create_steady_timer(0.005, lambda: publisher.publish(make(next(counter))))
 
 
 def stamp(ago_s=0.0):
@@ -133,44 +135,44 @@ def wrench_message(z_n, ago_s=0.0):
 
 
 def test_a_wrench_that_was_never_heard_or_is_old_allows_no_guarded_motion(node):
-    wrench = Wrench(node, Joints(node))
-    assert not wrench.finding().ready
+    wrench = ForceMonitor(node, JointStateMonitor(node))
+    assert not wrench.check_readiness().ready
     with pytest.raises(DeadlineError, match="No wrench has come"):
         wrench.limit(50.0)
     wrench.limit(0.0)()
     publish_repeatedly(node, node.settings.robot.wrench_topic, WrenchStamped, lambda _: wrench_message(0.0, ago_s=5))
-    assert not wrench.finding().ready
+    assert not wrench.check_readiness().ready
     with pytest.raises(DeadlineError, match="stale"):
         wrench.tare()
 
 
 def test_the_tare_averages_new_readings_and_an_excess_is_acted_on_in_its_own_callback(node):
-    wrench, level_n, stoppers = Wrench(node, Joints(node)), [0.0], []
+    wrench, level_n, stoppers = ForceMonitor(node, JointStateMonitor(node)), [0.0], []
     publish_repeatedly(
         node,
         node.settings.robot.wrench_topic,
         WrenchStamped,
         lambda count: wrench_message(level_n[0] + (-1) ** count * 30.0),
     )
-    assert wrench.finding().ready
+    assert wrench.check_readiness().ready
     level_n[0] = 100.0
-    assert all(wrench.finding().ready for _ in range(3))  # by when the older readings have arrived
+    assert all(wrench.check_readiness().ready for _ in range(3))  # by when the older readings have arrived
     wrench.tare()
     check = wrench.limit(50.0, lambda: stoppers.append(threading.current_thread()))
-    assert all(wrench.finding().ready for _ in range(5))
+    assert all(wrench.check_readiness().ready for _ in range(5))
     check()  # a tare from one reading would be 60 N from the next
     level_n[0] = 130.0
-    node.wait(lambda: stoppers, "the stop", PATIENCE_S)
+    node.wait(lambda: stoppers, "the stop", TIMEOUT_S)
     assert stoppers[0] is not threading.current_thread()
     with pytest.raises(ContactError):
         check()
 
 
-class CycloneJoints(Joints):
+class CycloneJoints(JointStateMonitor):
     """Gets the message info as rclpy gives it under Cyclone DDS."""
 
-    def _hear(self, message, info):
-        super()._hear(message, info | {"publication_sequence_number": None})
+    def _on_joint_state(self, message, info):
+        super()._on_joint_state(message, info | {"publication_sequence_number": None})
 
 
 @pytest.mark.parametrize(("offset_rad", "ago_s"), [(1.0, 0.0), (0.0, 0.5)], ids=["another pose", "a delayed copy"])
@@ -183,7 +185,7 @@ def test_a_second_source_of_joints_is_noticed_without_sequence_numbers(node, off
     reasons, topic = [], node.settings.robot.joint_topic
     joints = CycloneJoints(node, reasons.append)
     publish_repeatedly(node, topic, JointState, lambda _: state(0.0, 0.0))
-    node.wait(lambda: joints.at_rest(JOINT_NAMES, 0.2, 0.001), "the first source", PATIENCE_S)
+    node.wait(lambda: joints.at_rest(JOINT_NAMES, 0.2, 0.001), "the first source", TIMEOUT_S)
     assert not reasons
     publish_repeatedly(node, topic, JointState, lambda _: state(offset_rad, ago_s))
-    assert "second source" in node.wait(lambda: reasons, "the interlock", PATIENCE_S)[0]
+    assert "second source" in node.wait(lambda: reasons, "the interlock", TIMEOUT_S)[0]

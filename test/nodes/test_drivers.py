@@ -1,4 +1,4 @@
-"""Each vendor's interface, between the executor and the simulator's stand-in for the driver."""
+"""Each vendor's interface, between the executor and the simulated driver."""
 
 import math
 

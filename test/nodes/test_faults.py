@@ -1,9 +1,9 @@
-"""The fault suite: a whole run over real DDS, on a simulator that misbehaves as real cells do."""
+"""The fault suite: a whole run over real DDS, on a simulator that misbehaves as real workcells do."""
 
 import signal
 
 import pytest
-from graph_tools import ArmWatch, Graph
+from graph_tools import Graph, JointMonitor
 from std_srvs.srv import Trigger
 
 from ros_rl import msg
@@ -13,9 +13,9 @@ from ros_rl.store.run import Run
 NODES = "simulator", "heightmap", "affordance", "executor", "logger", "coordinator"
 
 
-class Cell:
+class RunningWorkcell:
     def __init__(self, graph):
-        self.graph, self.arm = graph, ArmWatch(graph)
+        self.graph, self.arm = graph, JointMonitor(graph)
         self._recorded = graph.listen(msg.Recorded, "logger/recorded", latched(100))
         waits = {"robot__timeout_s": 4, "camera__timeout_s": 4, "safety__heartbeat_s": 10, "camera__latency_s": 0}
         by_hand = {"safety__self_enable": False, "safety__resume_s": 0}
@@ -25,8 +25,8 @@ class Cell:
     def numbers(self, kind):
         return [entry.number for entry in self._recorded if entry.kind == kind]
 
-    def go_on(self, kind="result"):
-        """Until one more entry of that kind is logged."""
+    def advance(self, kind="result"):
+        """Run until one more entry of that kind is logged."""
         count = len(self.numbers(kind))
         self.graph.until(
             lambda: len(self.numbers(kind)) > count or self.graph.diagnostics["coordinator"].level != b"\0"
@@ -50,7 +50,7 @@ class Cell:
 @pytest.fixture(scope="module")
 def cell(ros, tmp_path_factory):
     with Graph(tmp_path_factory.mktemp("faults")) as graph:
-        yield Cell(graph)
+        yield RunningWorkcell(graph)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def cell(ros, tmp_path_factory):
 def test_a_fault_ends_in_a_safe_state_with_a_clear_message_and_the_run_goes_on(cell, fault, message, disables):
     graph = cell.graph
     cell.start()
-    cell.go_on("intent")
+    cell.advance("intent")
     graph.fault(fault)
     try:
         graph.until(lambda: "coordinator/start" in graph.says("coordinator"))
@@ -83,17 +83,17 @@ def test_a_fault_ends_in_a_safe_state_with_a_clear_message_and_the_run_goes_on(c
         with Run(graph.folder / "run") as run:
             assert logged[-1] not in [each.intent.sequence for each in run.transitions()]
     cell.start()
-    cell.go_on()
+    cell.advance()
     cell.pause()
 
 
 @pytest.mark.parametrize("fault", ["low_speed", "early_stall", "shuffled_joints"])
-def test_a_bad_habit_changes_nothing(cell, fault):
+def test_a_driver_quirk_changes_nothing(cell, fault):
     cell.graph.fault(fault)
     try:
         cell.start()
         for _ in range(2):
-            cell.go_on()
+            cell.advance()
         cell.pause()
     finally:
         cell.graph.fault(fault, False)
@@ -103,22 +103,22 @@ def test_a_bad_habit_changes_nothing(cell, fault):
 
 
 def test_a_table_that_changes_while_the_arm_is_parked_pauses_the_run_until_an_operator_confirms(cell):
-    graph, thinker = cell.graph, cell.graph.processes["affordance"]
+    graph, affordance = cell.graph, cell.graph.processes["affordance"]
     seen = graph.listen(msg.Heightmap, "heightmap/latest", latched())
     cell.start()
-    cell.go_on()
+    cell.advance()
     cell.pause()
     looks, results = len(seen), cell.numbers("result")
-    thinker.send_signal(signal.SIGSTOP)  # so that the change falls between the look and the action
+    affordance.send_signal(signal.SIGSTOP)  # so that the change falls between the look and the action
     try:
         cell.start()
         graph.until(lambda: len(seen) > looks)
         graph.call(Trigger, "simulator/set_table")
     finally:
-        thinker.send_signal(signal.SIGCONT)
+        affordance.send_signal(signal.SIGCONT)
     graph.until(lambda: "The table has changed" in graph.says("coordinator"))
     cell.arm.assert_holds()
     assert cell.numbers("result") == results
     cell.start()
-    cell.go_on()
+    cell.advance()
     cell.pause()

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from graph_tools import PATIENCE_S
+from graph_tools import TIMEOUT_S
 from PIL import Image
 from scenes import act, table, transition
 from std_srvs.srv import Trigger
@@ -20,9 +20,9 @@ from std_srvs.srv import Trigger
 from ros_rl import msg
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import latched
-from ros_rl.nodes.convert import checkpoint_of
+from ros_rl.nodes.convert import checkpoint_from_message
 from ros_rl.nodes.launching.domains import free_domain
-from ros_rl.nodes.remote import OverlappingRecorder
+from ros_rl.nodes.remote import PipelinedRecorder
 from ros_rl.store.run import Run
 
 ROS_RL = [sys.executable, "-m", "ros_rl"]  # it hands over to `ros2 launch` wherever that is on the PATH
@@ -33,7 +33,7 @@ def run_to_the_end(*words, **options):
         [*ROS_RL, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     ) as process:
         try:
-            out, err = process.communicate(timeout=5 * PATIENCE_S)
+            out, err = process.communicate(timeout=5 * TIMEOUT_S)
         finally:
             process.terminate()
     assert "Traceback" not in err
@@ -66,7 +66,7 @@ def test_every_robots_launch_file_runs_to_its_end_with_its_stock_cell_file(tmp_p
         assert run.transition_count == 3
 
 
-def test_a_run_that_started_by_itself_never_waits_for_good(graph):
+def test_a_run_that_started_by_itself_never_waits_forever(graph):
     settings = {"run__mode": "eval", "run__policy": "heuristic", "sim__real_time": False, "camera__latency_s": 0}
     names = "simulator", "heightmap", "affordance", "executor", "logger"
     graph.start(*names, **settings)
@@ -88,14 +88,14 @@ def test_ctrl_c_ends_a_launch_cleanly_and_leaves_no_process(tmp_path):
     with log.open("w") as file:
         process = subprocess.Popen([*ROS_RL, *words], stderr=file, start_new_session=True)
     try:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while "trial 0" not in log.read_text():
             assert process.poll() is None, log.read_text()
             assert time.monotonic() < deadline
             time.sleep(0.1)
     finally:
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-    assert process.wait(PATIENCE_S) == 130
+    assert process.wait(TIMEOUT_S) == 130
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
     assert "Traceback" not in log.read_text()
@@ -109,12 +109,12 @@ def test_a_result_is_logged_while_the_loop_goes_on_but_before_anything_else():
 
     def record(entry):
         if entry is step.result:
-            assert release.wait(PATIENCE_S)
+            assert release.wait(TIMEOUT_S)
         logged.append(entry)
         if len(logged) == 3:
             raise RosRlError("no logger")
 
-    log = OverlappingRecorder(SimpleNamespace(record=record))
+    log = PipelinedRecorder(SimpleNamespace(record=record))
     log.record(step.result)
     threading.Timer(0.1, release.set).start()
     log.record(step.intent)
@@ -204,5 +204,5 @@ def test_scene_files_are_cleared_through_the_graph_while_it_learns_within_each_t
     assert [trial.truth.lifted for trial in trials] == [2, 2]
     expected = [True, *(restored for trial in trials for restored in [False] * trial.actions + [True])]
     graph.until(lambda: len(weights) == len(expected))
-    biases = [checkpoint_of(each).tensors["grasp.output.bias"] for each in weights]
+    biases = [checkpoint_from_message(each).tensors["grasp.output.bias"] for each in weights]
     assert [bool((bias == biases[0]).all()) for bias in biases] == expected

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graph_tools import ArmWatch
+from graph_tools import JointMonitor
 from robots.test_arm_models import UR5, calibration_file
 from scenes import act, table
 from sensor_msgs.msg import JointState
@@ -28,7 +28,7 @@ def begin(graph, arm):
 
 def test_it_waits_to_be_enabled_starts_slowly_and_never_resumes_by_itself(graph):
     graph.start("simulator", "executor", **AS_ON_A_REAL_ARM, safety__slow_goals=5, safety__slow_share=0.1)
-    arm = ArmWatch(graph)
+    arm = JointMonitor(graph)
     assert "not been enabled" in graph.execute(GRASP, table()).error
     home = arm.assert_holds()
     assert enable(graph).success
@@ -52,7 +52,7 @@ def test_it_waits_to_be_enabled_starts_slowly_and_never_resumes_by_itself(graph)
 def test_ctrl_c_in_mid_motion_holds_the_arm_and_answers_the_goal(graph):
     graph.start("simulator", "executor", safety__look_again=False, robot__travel_speed_m_s=0.05)
     graph.until(lambda: graph.says("executor") == "ready")
-    arm = ArmWatch(graph)
+    arm = JointMonitor(graph)
     pending = begin(graph, arm)
     assert graph.interrupt("executor") == 0
     assert "shutting down" in graph.result_of(pending).result.error
@@ -64,7 +64,7 @@ def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     slow = {"robot__travel_speed_m_s": 0.05, "camera__latency_s": 0}
     graph.start("simulator", "executor", "heightmap", "affordance", "logger", **slow, run__mode="eval")
     graph.start("coordinator", run__mode="eval", run__autostart=True)
-    arm = ArmWatch(graph)
+    arm = JointMonitor(graph)
     graph.until(lambda: graph.says("executor") == "approach")
     arm.await_motion()
     graph.processes["coordinator"].kill()
@@ -72,7 +72,7 @@ def test_it_holds_when_the_coordinator_dies_in_mid_motion(graph):
     arm.assert_holds()
 
 
-def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
+def test_it_refuses_to_be_enabled_in_a_workcell_that_contradicts_its_settings(graph):
     def refusal(**changes):
         graph.start("executor", **AS_ON_A_REAL_ARM, **changes)
         graph.until(lambda: graph.node.count_services(f"{graph.namespace}/executor/enable"))
@@ -105,7 +105,7 @@ def test_it_refuses_to_be_enabled_in_a_cell_that_is_not_as_it_believes(graph):
 def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(graph):
     graph.start("simulator", "executor", "heightmap", sim__real_time=False, camera__latency_s=0)
     graph.call(srv.ResetScene, "scene/reset", task="unstack", objects=4, seed=1)
-    seen, arm = graph.observe(), ArmWatch(graph)
+    seen, arm = graph.observe(), JointMonitor(graph)
     stale = graph.execute(GRASP, table())
     assert (stale.disturbed, "has changed" in stale.error) == (True, True)
     home = arm.assert_holds()
@@ -120,9 +120,9 @@ def test_a_stale_heightmap_moves_nothing_and_the_force_limit_fails_the_action(gr
     assert arm.assert_holds()[2:] == pytest.approx(home[2:], abs=0.01)
 
 
-def test_a_dry_run_tells_and_cannot_be_enabled(graph):
+def test_a_dry_run_describes_the_action_and_cannot_be_enabled(graph):
     graph.start("simulator", "executor", **AS_ON_A_REAL_ARM, safety__dry_run=True)
-    arm = ArmWatch(graph)
+    arm = JointMonitor(graph)
     home = arm.assert_holds()
     assert "would grasp at (0.600, 0.100" in graph.execute(GRASP, table()).error
     assert "dry run" in enable(graph).message

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import rclpy
-from graph_tools import PATIENCE_S, ArmWatch
+from graph_tools import TIMEOUT_S, JointMonitor
 from rclpy.executors import SingleThreadedExecutor
 from scenes import act, table
 from std_srvs.srv import SetBool, Trigger
@@ -49,27 +49,27 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
     node, executor, heard = rclpy.create_node("probe", context=context), SingleThreadedExecutor(context=context), {}
     executor.add_node(node)
 
-    def hear(entry):  # an announcement comes only once its entry is on disk
+    def on_entry(entry):  # an announcement comes only once its entry is on disk
         if entry.kind == "result":
             assert heard.setdefault(entry.number, entry.transitions) <= entry.transitions
 
     def until(ready):
-        deadline = time.monotonic() + 2 * PATIENCE_S
+        deadline = time.monotonic() + 2 * TIMEOUT_S
         while not (value := ready()):
             assert launch.poll() is None
             assert time.monotonic() < deadline, "waited in vain"
             executor.spin_once(timeout_sec=0.05)
         return value
 
-    def go_on():
+    def advance():
         count = len(heard)
         until(lambda: len(heard) > count)
 
-    node.create_subscription(msg.Recorded, "/sim/logger/recorded", hear, latched(100))
+    node.create_subscription(msg.Recorded, "/sim/logger/recorded", on_entry, latched(100))
     launch = subprocess.Popen([sys.executable, "-m", "ros_rl", *words], cwd=tmp_path, start_new_session=True)
     try:
         for number in range(pytestconfig.getoption("kills")):
-            go_on()
+            advance()
             name, moment = NODES[number % len(NODES)], time.monotonic() + rng.uniform(0, 1.5)
             until(lambda: time.monotonic() > moment)  # noqa: B023
             victim = until(lambda: child(launch, name))  # noqa: B023
@@ -78,9 +78,9 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
                 assert set(heard) <= {row[0] for row in run.rows("SELECT sequence FROM results")}
                 assert run.latest_checkpoint().number <= run.transition_count
             until(lambda: child(launch, name) not in (None, victim))  # noqa: B023
-        go_on()
+        advance()
         stop = node.create_client(Trigger, "/sim/coordinator/stop")
-        deadline = time.monotonic() + 2 * PATIENCE_S
+        deadline = time.monotonic() + 2 * TIMEOUT_S
         while launch.poll() is None and time.monotonic() < deadline:
             executor.spin_until_future_complete(stop.call_async(Trigger.Request()), 1.0)
             time.sleep(0.5)
@@ -88,7 +88,7 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
     finally:
         if launch.poll() is None:
             launch.send_signal(signal.SIGINT)
-            launch.wait(PATIENCE_S)
+            launch.wait(TIMEOUT_S)
         context.shutdown()
     with Run(folder) as run:
         results = [row[0] for row in run.rows("SELECT sequence FROM results ORDER BY position")]
@@ -103,7 +103,7 @@ def test_kills_at_random_moments_lose_nothing_double_nothing_and_the_run_goes_on
 def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_waits(graph):
     real = {"safety__self_enable": False, "safety__look_again": False, "robot__travel_speed_m_s": 0.015}
     graph.start("simulator", "executor", **real)
-    arm = ArmWatch(graph)
+    arm = JointMonitor(graph)
     graph.until(lambda: graph.call(Trigger, "executor/enable").success)
     assert graph.call(SetBool, "executor/grip", data=True).success
     goal = action.Execute.Goal(action=to_message(act("push", 0.7, 0.2)), heightmap=to_message(table()))
@@ -121,7 +121,7 @@ def test_a_restarted_executor_cancels_what_was_under_way_keeps_its_grip_and_wait
 def test_a_full_disk_pauses_the_robot_and_nothing_is_lost(graph):
     fast = {"run__mode": "eval", "run__autostart": True, "sim__real_time": False, "camera__latency_s": 0}
     graph.start("simulator", "heightmap", "affordance", "executor", "logger", "coordinator", **fast)
-    recorded, arm = graph.listen(msg.Recorded, "logger/recorded", latched(100)), ArmWatch(graph)
+    recorded, arm = graph.listen(msg.Recorded, "logger/recorded", latched(100)), JointMonitor(graph)
     graph.until(lambda: recorded)
     limits = resource.prlimit(graph.processes["logger"].pid, resource.RLIMIT_FSIZE)
     resource.prlimit(graph.processes["logger"].pid, resource.RLIMIT_FSIZE, (1, limits[1]))

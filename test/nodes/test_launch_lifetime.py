@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from graph_tools import GLOBAL_TOPICS, PATIENCE_S, ArmWatch, executable
+from graph_tools import GLOBAL_TOPICS, TIMEOUT_S, JointMonitor, executable
 from scenes import act, table
 
 from ros_rl import action
@@ -35,11 +35,11 @@ def launch(graph):
         return process
 
     yield start
-    if living(graph.processes["launch"].pid):
+    if live_processes(graph.processes["launch"].pid):
         os.killpg(graph.processes["launch"].pid, signal.SIGKILL)
 
 
-def living(group):
+def live_processes(group):
     """The processes of a group that have not exited."""
     pids = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -56,9 +56,9 @@ def test_a_second_launch_is_refused_and_no_node_outlives_a_killed_launcher(graph
     graph.until(lambda: "not been enabled" in graph.output("launch") and (graph.folder / "runs").exists())
     status, _, err = cli("launch", *words, f"run:={graph.folder / 'second'}")
     assert (status, "Another launch already has the arm on /sim/joint_states" in err) == (2, True)
-    assert len(living(first.pid)) >= 8
+    assert len(live_processes(first.pid)) >= 8
     first.kill()  # It is not waited for, so it stays a zombie, as under a shell that is busy.
-    graph.until(lambda: not living(first.pid))
+    graph.until(lambda: not live_processes(first.pid))
     assert "Traceback" not in graph.output("launch")
     with claimed(EXECUTOR, "/sim", {}):
         pass
@@ -73,12 +73,12 @@ def test_the_arm_stops_when_its_launcher_is_killed(graph, launch):
     elements += ['<node pkg="ros_rl" exec="executor" output="screen" on_exit="shutdown"/>']
     (graph.folder / "executor.launch.xml").write_text(f"<launch>{''.join(elements)}</launch>")
     graph.start("simulator")  # As a real driver does, it outlives the launch.
-    process, arm = launch("executor.launch.xml"), ArmWatch(graph)
+    process, arm = launch("executor.launch.xml"), JointMonitor(graph)
     goal = action.Execute.Goal(action=to_message(act("push", 0.7, 0.2)), heightmap=to_message(table()))
     graph.send(action.Execute, "executor/execute", goal)
     arm.await_motion(0.01)
     process.kill()
-    graph.until(lambda: not living(process.pid))
+    graph.until(lambda: not live_processes(process.pid))
     arm.assert_holds()
 
 
@@ -86,7 +86,7 @@ def test_a_node_ends_if_its_launcher_died_before_the_node_had_started():
     gone = subprocess.Popen(["true"])
     gone.wait()
     environment = os.environ | {LAUNCHERS_VARIABLE: f"{os.getpid()} {gone.pid}"}
-    assert subprocess.call([sys.executable, executable("heightmap")], env=environment, timeout=PATIENCE_S) == 0
+    assert subprocess.call([sys.executable, executable("heightmap")], env=environment, timeout=TIMEOUT_S) == 0
 
 
 def test_ros2_launch_adds_itself_to_the_launchers_that_its_nodes_watch():

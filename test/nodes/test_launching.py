@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from graph_tools import PATIENCE_S, executable
+from graph_tools import TIMEOUT_S, executable
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_file import own_settings, read_settings_file
+from ros_rl.core.settings_file import read_settings_file, without_ros_parameters
 from ros_rl.nodes.launching import query
 from ros_rl.nodes.launching.claims import claimed
 from ros_rl.nodes.launching.description import read_launch_file
@@ -48,7 +48,7 @@ def launched_with(folder, name, in_file, **arguments):
     path.write_text(yaml.safe_dump({"/**": {"ros__parameters": in_file}}))
     nodes = read_launch_file(SIM.with_name(f"{name}.launch.xml"), {FILE_ARGUMENTS[name]: str(path), **arguments})
     return {
-        node.executable: Settings().updated(read_settings_file(path) | own_settings(node.parameters)).flat()
+        node.executable: Settings().updated(read_settings_file(path) | without_ros_parameters(node.parameters)).flat()
         for node in nodes
     }
 
@@ -112,7 +112,7 @@ def test_an_old_distribution_is_refused_with_one_message(tmp_path):
     ]
     for command in commands:
         environment = os.environ | {"ROS_DISTRO": "humble"}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=TIMEOUT_S)
         assert (done.returncode > 0, done.stderr.count("ros_rl needs ROS 2 Jazzy or later")) == (True, 1), command
         assert "Traceback" not in done.stderr
 
@@ -211,6 +211,6 @@ def test_a_cell_file_is_rehearsed_in_simulation(cli, robot):
 
 
 def test_a_node_that_spins_while_it_leaves_says_where_and_is_no_failure(capfd):
-    code = "from ros_rl.nodes.spinning import bound_teardown\nbound_teardown(0.1)\nwhile True: pass"
+    code = "from ros_rl.nodes.spinning import limit_teardown_time\nlimit_teardown_time(0.1)\nwhile True: pass"
     assert _supervise([_Child([sys.executable, "-c", code], {})]) == 0
     assert "line 3" in capfd.readouterr().err

@@ -12,13 +12,13 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 import pytest
-from graph_tools import PATIENCE_S
+from graph_tools import TIMEOUT_S
 from sensor_msgs.msg import Image
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.network.discovery import PEERS_VARIABLE, RANGE_VARIABLE, Discovery, chosen_discovery
-from ros_rl.nodes.network.exposure import network_finding
+from ros_rl.nodes.network.exposure import check_network_exposure
 from ros_rl.nodes.network.profile import PROFILE_VARIABLES, profile_xml
 from ros_rl.nodes.network.sockets import DdsSocket, dds_sockets, socket_inodes
 
@@ -31,7 +31,7 @@ TOOL = """
 import array, json, os, sys
 from sensor_msgs.msg import Image
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import GraphAddress, run_tool
 """
 RECEIVER = """
 def prepare(node):
@@ -40,15 +40,15 @@ def prepare(node):
     node.create_subscription(Image, "large", lambda image: sizes.append(len(image.data)), latched(2))
     return lambda: node.wait(lambda: sizes[-1:], "a frame", 100)[0]
 
-print(run_tool("receiver", Settings(), Address(namespace=sys.argv[1]), prepare))
+print(run_tool("receiver", Settings(), GraphAddress(namespace=sys.argv[1]), prepare))
 """
 SENDER = """
 def prepare(node):
     from ros_rl.nodes.base import latched
     node.create_publisher(Image, "large", latched()).publish(Image(data=array.array("B", bytes(int(sys.argv[2])))))
-    return lambda: node.within(lambda: False, 100)
+    return lambda: node.try_wait(lambda: False, 100)
 
-run_tool("sender", Settings(), Address(namespace=sys.argv[1]), prepare)
+run_tool("sender", Settings(), GraphAddress(namespace=sys.argv[1]), prepare)
 """
 DRIVER = """
 import rclpy, sys
@@ -58,7 +58,7 @@ sys.stdin.read()
 """
 INSPECTOR = """
 from ros_rl.nodes.network.discovery import chosen_discovery
-from ros_rl.nodes.network.exposure import network_finding
+from ros_rl.nodes.network.exposure import check_network_exposure
 from ros_rl.nodes.network.sockets import dds_sockets, socket_inodes
 
 def prepare(node):
@@ -66,13 +66,13 @@ def prepare(node):
         node.wait(lambda: "driver" in node.get_node_names(), "the driver", 100)
         sockets = dds_sockets(node.context.get_domain_id())
         ours = [each for each in sockets if each.inode in socket_inodes(os.getpid())]
-        finding = network_finding(chosen_discovery(os.environ), sockets)
+        finding = check_network_exposure(chosen_discovery(os.environ), sockets)
         exposed = any(not each.address.is_loopback for each in ours)
         return [exposed, any(each.is_multicast_discovery for each in ours), finding.ready, finding.message]
     return job
 
 before = dict(os.environ)
-print(json.dumps(run_tool("inspector", Settings(), Address(), prepare)))
+print(json.dumps(run_tool("inspector", Settings(), GraphAddress(), prepare)))
 assert dict(os.environ) == before
 """
 
@@ -118,16 +118,16 @@ def test_a_real_cells_command_finds_a_driver_that_is_open_to_the_subnet_and_says
     unset = {name: value for name, value in os.environ.items() if name not in (RANGE_VARIABLE, "ROS_DISTRO")}
     with tempfile.TemporaryDirectory() as folder:
         command = ["unshare", "-n", "sh", "-c", script, f"{folder}/pipe", sys.executable, DRIVER, TOOL + INSPECTOR]
-        *found, message = json.loads(subprocess.check_output(command, env=unset | environment, timeout=PATIENCE_S))
+        *found, message = json.loads(subprocess.check_output(command, env=unset | environment, timeout=TIMEOUT_S))
     assert found == expected
     assert "Any host on the subnet can discover and command python" in message
 
 
 def test_a_driver_that_listens_on_every_interface_without_multicast_is_ready_and_named():
     sockets = [DdsSocket(IPv4Address("0.0.0.0"), False, inode=-1)]
-    finding = network_finding(Discovery(), sockets)
+    finding = check_network_exposure(Discovery(), sockets)
     assert (finding.ready, "names this one as a static peer" in finding.message) == (True, True)
-    assert "Only processes on this host" in network_finding(Discovery(), []).message
+    assert "Only processes on this host" in check_network_exposure(Discovery(), []).message
 
 
 def test_a_node_listens_on_loopback_alone_and_shares_no_memory_that_a_kill_could_leave_locked(graph):

@@ -194,7 +194,7 @@ def test_the_simulated_controller_rejects_what_the_real_one_does(graph):
     assert (done.status, done.result.error_code) == (GoalStatus.STATUS_SUCCEEDED, 0)
 
 
-class StubbornDriver:
+class FaultyDriver:
     """Controllers that misbehave as told, with joints shuffled and split over two messages."""
 
     def __init__(self, graph):
@@ -213,7 +213,7 @@ class StubbornDriver:
         ActionServer(graph.node, GripperCommand, ROBOT.gripper_action, self._grip)
 
     def _publish(self):
-        flange = kinematics_of(ROBOT).frames(np.array([[self._joints[name] for name in JOINT_NAMES]]))[0, -1]
+        flange = kinematics_of(ROBOT).link_poses(np.array([[self._joints[name] for name in JOINT_NAMES]]))[0, -1]
         self._tf.publish(tf("base_link", "tool0", flange, time.time()))
         for joints in (dict(sorted(self._joints.items())), {KNUCKLE: self._knuckle_rad, "other": math.nan}):
             state = JointState(name=list(joints), position=list(joints.values()))
@@ -243,7 +243,7 @@ class StubbornDriver:
 
 
 def test_the_executor_survives_controllers_that_reject_abort_lie_or_hang(graph):
-    driver = StubbornDriver(graph)
+    driver = FaultyDriver(graph)
     real = {"use_sim_time": False, "safety__simulated": False, "safety__self_enable": False}
     real |= {"robot__tool_length_m": 0.174, "robot__wrench_topic": ""}
     graph.start("executor", **real, robot__timeout_s=2, robot__status_controller="", safety__look_again=False)

@@ -1,4 +1,4 @@
-"""Several cells that feed one trainer."""
+"""Several workcells that feed one trainer."""
 
 import itertools
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_tools import PATIENCE_S
+from graph_tools import TIMEOUT_S
 from scenes import act, configured, table, transition
 
 from ros_rl.core.errors import RosRlError
@@ -22,7 +22,7 @@ from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.store.checkpoint import Snapshot
 from ros_rl.store.run import Run
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.store.sources import Source, trials_of
+from ros_rl.store.sources import Source, iter_trials
 from ros_rl.training.success_rate import RollingSuccessRate
 from ros_rl.training.trainer import Trainer
 
@@ -34,7 +34,7 @@ WEIGHTS_IN_USE = """
 import sys
 from diagnostic_msgs.msg import DiagnosticArray
 from ros_rl.core.settings import Settings
-from ros_rl.nodes.tools import Address, run_tool
+from ros_rl.nodes.tools import GraphAddress, run_tool
 
 def prepare(node):
     heard = []
@@ -42,11 +42,11 @@ def prepare(node):
     new = lambda: any(each.key == "weights" and int(each.value) >= int(sys.argv[2]) for each in heard)
     return lambda: node.wait(new, "the weights", 120)
 
-run_tool("probe", Settings(), Address(True, namespace=f"/sim/{sys.argv[1]}"), prepare)
+run_tool("probe", Settings(), GraphAddress(True, namespace=f"/sim/{sys.argv[1]}"), prepare)
 """
 
 
-def taking_turns(count):
+def interleaved_transitions(count):
     """Both cells have the same sequence and trial numbers. Each trial has three steps, and each reward is unique."""
     steps = (transition(CUBE, act("grasp"), CUBE, 1.0 + at, at // 2, trial=at // 6) for at in range(count))
     return [replace(step, cell=CELLS[at % 2]) for at, step in enumerate(steps)]
@@ -62,11 +62,14 @@ def trained(log, capacity, latest=None, snapshot=None):
 
 
 def held_by(trainer):
-    return {int(each.reward) - 1: each for each in trainer.learner.memory.replay.sample(2000, np.random.default_rng(0))}
+    return {
+        int(each.reward) - 1: each
+        for each in trainer.learner.target_builder.replay.sample(2000, np.random.default_rng(0))
+    }
 
 
 def test_cells_that_take_turns_keep_their_own_trials_through_recall_a_restart_and_a_correction():
-    log = taking_turns(120)
+    log = interleaved_transitions(120)
     first, snapshot = trained(log[:99], 30)
     trainer, _ = trained(log, 30, first.checkpoint(), snapshot)
     held = held_by(trainer)
@@ -80,10 +83,10 @@ def test_cells_that_take_turns_keep_their_own_trials_through_recall_a_restart_an
 
 
 def test_a_snapshot_that_lists_no_cursors_gives_the_same_weights():
-    log = [replace(step, cell="") for step in taking_turns(24)[::2]]
+    log = [replace(step, cell="") for step in interleaved_transitions(24)[::2]]
     first, snapshot = trained(log[:8], 30)
     whole = Snapshot.from_bytes(snapshot)
-    older = Snapshot({name: each for name, each in whole.tensors.items() if name != "memory.cursors"}, whole.facts)
+    older = Snapshot({name: each for name, each in whole.tensors.items() if name != "memory.cursors"}, whole.metadata)
     ours, theirs = (trained(log, 30, first.checkpoint(), each)[0].checkpoint() for each in (snapshot, older.to_bytes()))
     assert len(older.tensors) < len(whole.tensors)
     assert all(np.array_equal(ours.tensors[name], theirs.tensors[name]) for name in ours.tensors)
@@ -94,14 +97,14 @@ def test_trials_of_the_same_number_in_two_cells_are_rated_as_two():
     for number in range(4):
         for cell, good in zip(CELLS, (False, True), strict=True):
             rating.add(replace(transition(CUBE, act("grasp"), CUBE, good, trial=number, finished=good), cell=cell))
-    assert rating.shares() == [0.5, 0.5]
+    assert rating.rates() == [0.5, 0.5]
 
 
 def test_a_hubs_bag_gives_whole_trials_with_their_corrections():
-    lessons = [(step.cell, step) for step in taking_turns(12)]
-    lessons.insert(7, ("right", Correction(1, "discard")))  # the other cell has begun its next trial
-    source = Source(Path(), "", lambda: iter(lessons))
-    trials = list(trials_of([source, source]))
+    entries = [(step.cell, step) for step in interleaved_transitions(12)]
+    entries.insert(7, ("right", Correction(1, "discard")))  # the other cell has begun its next trial
+    source = Source(Path(), "", lambda: iter(entries))
+    trials = list(iter_trials([source, source]))
     assert [[each.result.score.reward for each in trial] for trial in trials] == [
         [1, 3, 5],
         [2, 4, 6],
@@ -112,15 +115,15 @@ def test_a_hubs_bag_gives_whole_trials_with_their_corrections():
 
 
 def test_a_cell_that_has_fallen_silent_holds_no_trial_back():
-    step = taking_turns(1)[0]
+    step = interleaved_transitions(1)[0]
     others = (("right", replace(step, intent=replace(step.intent, trial=number))) for number in range(10_000))
-    assert next(trials_of([Source(Path(), "", lambda: itertools.chain([("left", step)], others))])) == [step]
+    assert next(iter_trials([Source(Path(), "", lambda: itertools.chain([("left", step)], others))])) == [step]
     assert next(others, None)
 
 
 def test_a_hubs_run_is_reported_and_corrected_by_cell(cli, tmp_path):
     with RunWriter(configured(run__folder=str(tmp_path), run__policy="scratch"), "") as run:
-        for step in taking_turns(5):
+        for step in interleaved_transitions(5):
             run.record(step.intent, step.cell)
             run.record(step.result, step.cell)
         for cell in CELLS:
@@ -178,7 +181,7 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
         return None
 
     def until(ready):
-        deadline = time.monotonic() + 3 * PATIENCE_S
+        deadline = time.monotonic() + 3 * TIMEOUT_S
         while not ((now := state()) and ready(*now)):
             assert all(each.poll() is None for each in launches)
             assert time.monotonic() < deadline, f"waited in vain at {now}"
@@ -205,7 +208,7 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
         link("down")
         time.sleep(2)
         stale, *before = state()
-        mended_at = time.monotonic() + 70  # past DDS's lease, and the nodes' patience
+        mended_at = time.monotonic() + 70  # past DDS's lease, and the nodes' timeouts
         until(lambda _, *now: min(np.subtract(now, before)) >= 1)
         order_all("pause")  # which spares the cores until the time is up
         until(lambda *_: time.monotonic() > mended_at)
@@ -225,7 +228,7 @@ def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_
         subprocess.check_call([*operate, "discard", "--action", "1", "--sim", "--namespace", "/sim/right"])
         for cell, launch in zip(CELLS, launches[2:], strict=True):
             subprocess.check_call([*operate, "stop", "--sim", "--namespace", f"/sim/{cell}"])
-            assert launch.wait(PATIENCE_S) == 0
+            assert launch.wait(TIMEOUT_S) == 0
         with Run(folder) as run:
             assert run.latest_checkpoint().number == run.transition_count
             assert [tuple(row) for row in run.rows("SELECT cell, sequence FROM corrections")] == [("right", 1)]

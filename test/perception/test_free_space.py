@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import cell_of_scene, configured
 
-from ros_rl.commissioning.coverage import coverage_finding
+from ros_rl.commissioning.coverage import check_camera_coverage
 from ros_rl.core.errors import DisturbedError
 from ros_rl.core.frames import Frame
 from ros_rl.core.obstacles import UNBOUNDED_Z_M
@@ -69,13 +69,13 @@ def test_space_that_is_out_of_view_over_the_workspace_has_no_bound():
     frame = cell.camera.capture()
     heightmap = observe({"camera": frame}, world.settings).heightmap
     assert (ceiling_at(heightmap, 0.71, 0.21), ceiling_at(heightmap, 0.5, 0.0) < 0.01) == (UNBOUNDED_Z_M, True)
-    result = coverage_finding([frame], world.settings.workspace)
+    result = check_camera_coverage([frame], world.settings.workspace)
     assert (result.ready, "table itself is out of view" in result.message) == (False, True)
 
 
 def test_the_doctor_says_which_part_of_the_volume_no_camera_covers():
     world, cell = cell_of_scene()
-    result = coverage_finding([cell.camera.capture()], world.settings.workspace)
+    result = check_camera_coverage([cell.camera.capture()], world.settings.workspace)
     assert result.ready
     assert "x 0.28 to 0.3" in result.message
     assert "over 0.23 m high stops the arm" in result.message

@@ -9,7 +9,7 @@ from transforms3d.quaternions import quat2mat
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, Intrinsics, View
-from ros_rl.core.poses import inverse, looking_at, pose_from
+from ros_rl.core.poses import inverse, look_at_pose, pose_from
 from ros_rl.perception.projection import project
 
 SMALL = Intrinsics(80, 60, 77.0, 79.0, 41.0, 29.0)
@@ -18,7 +18,7 @@ SMALL = Intrinsics(80, 60, 77.0, 79.0, 41.0, 29.0)
 @given(st.integers(0, 10**6))
 def test_projection_agrees_with_sorting_the_cloud(seed):
     rng = np.random.default_rng(seed)
-    pose = looking_at(rng.uniform((0.2, -0.3, 0.6), (0.8, 0.3, 0.9)), np.array([0.5, 0, 0]), np.array([0.3, 1, 0]))
+    pose = look_at_pose(rng.uniform((0.2, -0.3, 0.6), (0.8, 0.3, 0.9)), np.array([0.5, 0, 0]), np.array([0.3, 1, 0]))
     depth = view_of_box(SMALL, pose)[0] - rng.uniform(0, 0.4, (60, 80)).astype(np.float32)
     workspace = replace(WORKSPACE, resolution_m=0.016, y_max_m=0.096)
     height = project(Frame(View(depth, SMALL, pose)), workspace).height_m
@@ -59,7 +59,7 @@ def test_lens_distortion_is_undone(model):
         true = radius / (1 + 0.8 * true**2)
     true = np.tan(true) if model == "equidistant" else true
     rays = np.dstack([seen * true / radius, np.ones(u.shape)])
-    pose = looking_at(np.array([0.7, 0, 0.7]), np.array([0.42, -0.14, 0]), np.array([0, 1.0, 0]))
+    pose = look_at_pose(np.array([0.7, 0, 0.7]), np.array([0.42, -0.14, 0]), np.array([0, 1.0, 0]))
     plain = replace(LENS, cx=150.0, cy=100.0)
     lens = replace(plain, distortion=(0.8, 0, 0, 0), distortion_model=model)
     assert_shows_box(project(frame_of_box(lens, pose, rays), WORKSPACE))

@@ -13,7 +13,7 @@ from html import unescape
 
 import pytest
 from browser import chromium_command
-from graph_tools import PATIENCE_S
+from graph_tools import TIMEOUT_S
 from scenes import act, configured, table, transition
 from tensorboardX.proto.event_pb2 import Event
 
@@ -55,7 +55,7 @@ def test_two_runs_are_compared_and_stepped_through_in_a_browser(cli, runs, tmp_p
     assert re.search(r"What differs.*run\.seed</td><td>0</td><td>1<", page.read_text())
     page.write_text(page.read_text() + PROBE)
     command = [*chromium, "--dump-dom", f"{page.as_uri()}#trial=0&step=3"]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=True).stdout
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=True).stdout
     probed = json.loads(unescape(re.search("<title>(.*?)</title>", dom)[1]))
     assert (probed["names"], probed["width"], probed["bands"] >= 6) == (["first", MARKUP], 3 * 336, True)
     texts, sizes, fragments = zip(*probed["seen"], strict=True)
@@ -72,7 +72,7 @@ def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
     page, scene = tmp_path / "report.html", table((0.5, 0, 0.05))
 
     def await_text(text):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not (page.exists() and text in page.read_text()):
             assert time.monotonic() < deadline
             time.sleep(0.1)
@@ -83,7 +83,7 @@ def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
     ):
         try:
             await_text('"reload_s": 5')
-            run.take(transition(scene, act("grasp"), scene), run.cell)
+            run.import_transition(transition(scene, act("grasp"), scene), run.cell)
             await_text("Action 0: a grasp")
         finally:
             follower.send_signal(signal.SIGINT)
@@ -99,7 +99,9 @@ def test_a_curve_is_a_sliding_success_rate_with_its_interval():
 def test_the_csv_has_every_action_and_no_formula(cli, tmp_path):
     step = transition(table(), act("push", 0.5, -0.1), table(), 0.1)
     with RunWriter(configured(run__folder=str(tmp_path), run__cell="=1+1"), "") as run:
-        run.take(replace(step, result=replace(step.result, outcome=Outcome(refusal='@a, "b"\nc'))), run.cell)
+        run.import_transition(
+            replace(step, result=replace(step.result, outcome=Outcome(refusal='@a, "b"\nc'))), run.cell
+        )
         run.record(replace(step.intent, sequence=1))
     assert cli("export", tmp_path, "--csv", tmp_path / "a.csv")[0] == 0
     with (tmp_path / "a.csv").open(newline="") as file:

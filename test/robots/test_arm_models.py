@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.poses import difference
+from ros_rl.core.poses import pose_difference
 from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.baxter import mount_pose, mount_setting
@@ -58,7 +58,7 @@ def test_forward_kinematics_agree_with_an_independent_model(robot, file, base, f
     urdf, arm = ElementTree.parse(path).getroot(), kinematics_of(robot)
     joints = np.random.default_rng(0).uniform(*arm.limits_rad.T, (100, len(arm.joint_names)))
     theirs = [urdf_pose(urdf, base, flange, dict(zip(arm.joint_names, each, strict=True))) for each in joints]
-    worst = np.max([difference(*pair) for pair in zip(arm.frames(joints)[:, -1], theirs, strict=True)], axis=0)
+    worst = np.max([pose_difference(*pair) for pair in zip(arm.link_poses(joints)[:, -1], theirs, strict=True)], axis=0)
     print(f"{flange}: {worst[0] * 1000:.5f} mm")
     assert (worst < 1e-4).all()
 
@@ -76,8 +76,8 @@ def test_baxter_reaches_its_whole_workspace_with_either_arm(x_m, y_m, z_m, yaw_r
 def test_all_seven_joints_solve_for_a_tilted_pose(offsets_rad):
     arm = kinematics_of(RobotSettings(model="baxter"))
     seed = arm.inverse(np.array([0.6, 0.26, 0.05, 0]))
-    flange = arm.frames(seed + offsets_rad)[:, -1]
-    np.testing.assert_allclose(arm.frames(arm.solve(flange, seed))[:, -1], flange, atol=1e-7)
+    flange = arm.link_poses(seed + offsets_rad)[:, -1]
+    np.testing.assert_allclose(arm.link_poses(arm.solve(flange, seed))[:, -1], flange, atol=1e-7)
 
 
 @pytest.mark.parametrize("mount", ["0.031 0.212 0.124 0 0 0.8", "[0.031, 0.212, 0.124, 0.012, -0.009, 0.8]"])
@@ -124,7 +124,7 @@ def test_a_calibrated_ur_is_solved_for_its_own_lengths(tmp_path):
     np.testing.assert_allclose(same.forward(joints), nominal.forward(joints), atol=1e-9)
     links = UR5 | {"forearm": (-0.423, 0, 0, 0.002, 0, 0)}
     arm = UrKinematics(RobotSettings(kinematics=calibration_file(tmp_path, **links)))
-    assert 0.001 < difference(arm.forward(joints), nominal.forward(joints))[0] < 0.004
+    assert 0.001 < pose_difference(arm.forward(joints), nominal.forward(joints))[0] < 0.004
     np.testing.assert_allclose(arm.tool_pose(arm.inverse(pose)[0]), pose, atol=1e-7)
     assert Rotation.from_matrix(arm.forward(arm.inverse(pose)[0])[:3, :3]).apply([0, 0, 1])[2] == pytest.approx(-1)
 

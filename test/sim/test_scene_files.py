@@ -28,7 +28,7 @@ def test_objects_are_placed_as_written_and_rest_on_what_is_below_them():
     expected_m = [(0.52, 0.02, 0.07), (0.575, 0.0, 0.025), (0.52, 0.02, 0.105)]
     np.testing.assert_allclose([block.position_m for block in world.blocks], expected_m, atol=1e-6)
     np.testing.assert_allclose(world.block_positions_m, expected_m, atol=0.001)
-    assert world.blocks[2].turn.as_euler("xyz")[2] == pytest.approx(0.3)
+    assert world.blocks[2].rotation.as_euler("xyz")[2] == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize("suffix", ["stl", "obj", "ply"])

@@ -91,7 +91,7 @@ def test_our_shapes_are_vpgs_meshes_in_the_frames_of_its_poses(shared_data, tmp_
 def test_a_scene_file_is_read_however_it_was_saved(tmp_path, text):
     (tmp_path / "scene.txt").write_text(text)
     (block,) = read_vpg_scene(tmp_path / "scene.txt")
-    np.testing.assert_allclose([*block.position_m, *block.turn.as_rotvec()], [-0.5, 0, 0.025, 0, 0, 0.5], atol=1e-9)
+    np.testing.assert_allclose([*block.position_m, *block.rotation.as_rotvec()], [-0.5, 0, 0.025, 0, 0, 0.5], atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_eval_cycles_through_the_scene_files_at_random_offsets_and_yaws(cli, tmp
     assert "for the task 'clear'" in cli("eval", "--task", "row", "--scene", one)[2]
     a, b = (reset_scene(SceneRequest("clear", 30, seed), sim__scenes=str(one))[0].blocks[0] for seed in (1, 2))
     assert math.dist(a.position_m, b.position_m) > 0.005
-    assert (a.turn.inv() * b.turn).magnitude() > 0.05
+    assert (a.rotation.inv() * b.rotation).magnitude() > 0.05
 
 
 @pytest.mark.parametrize(

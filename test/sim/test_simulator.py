@@ -91,6 +91,6 @@ def test_a_block_that_is_teleported_as_mujoco_puts_it_to_sleep_still_falls():
     for steps in range(1, 40):
         world, _ = cell_with((CUBE, 0.5, 0.0, 0))
         world.advance(0.004 * steps)
-        world.put(0, (0.5, 0.0, 0.4))
+        world.teleport_block(0, (0.5, 0.0, 0.4))
         world.advance(0.1)
         assert world.block_positions_m[0, 2] < 0.39

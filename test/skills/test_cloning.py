@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from bag_tools import Bystander, frame_messages, write_mcap
+from bag_tools import WorkcellRecorder, frame_messages, write_mcap
 from messages import millimetres
 from scenes import configured
 from std_msgs.msg import String
@@ -17,9 +17,9 @@ from ros_rl.skills.cloning.dataset import Dataset
 from ros_rl.skills.cloning.demonstrations import Demonstrations
 from ros_rl.skills.cloning.policy import BehaviorCloningPolicy
 from ros_rl.skills.cloning.search import search
-from ros_rl.skills.cloning.training import fit, untrained
+from ros_rl.skills.cloning.training import create_skill_network, fit
 from ros_rl.skills.privileged_context import PrivilegedSkillContext
-from ros_rl.skills.scripts import SCRIPTS, drive
+from ros_rl.skills.scripts import SCRIPTS, run_controller
 from ros_rl.skills.settings import CloningSettings
 from ros_rl.skills.trials import set_scene
 
@@ -74,9 +74,9 @@ def test_one_network_learns_two_opposite_skills_at_the_configured_learning_rate(
     data = Dataset(toy_demonstrations(), settings)
 
     def error(**changes):
-        return fit(untrained(data, settings, 0), data, replace(settings, **changes), 0, lambda message: None)[
-            "velocity"
-        ]
+        return fit(
+            create_skill_network(data, settings, 0), data, replace(settings, **changes), 0, lambda message: None
+        )["velocity"]
 
     assert error() < 0.1 < 0.3 < error(learning_rate=1e-7, updates=20)
 
@@ -122,7 +122,7 @@ def test_bad_files_and_settings_are_refused(tmp_path):
     with pytest.raises(RosRlError, match="a strength of"):
         parse_pipeline("missing 3 1")
     with pytest.raises(RosRlError, match="no colour"):
-        untrained(Dataset(toy_demonstrations(), CloningSettings()), CloningSettings(sees="both"), 0)
+        create_skill_network(Dataset(toy_demonstrations(), CloningSettings()), CloningSettings(sees="both"), 0)
 
 
 def test_skills_are_recorded_cloned_with_colour_and_joint_actions_and_run(cli, tmp_path):
@@ -151,18 +151,18 @@ def test_demonstrations_are_read_from_a_bag(cli, tmp_path):
     set_scene(context, "bowl", 0)
     context.enter(context.cube_m + 0.02, 0.1)
     world, camera = context.world, context.local_cell.camera
-    bystander = Bystander(world, camera)
+    recorder = WorkcellRecorder(world, camera)
 
     def record_frame_and_step(name, context):
         frame = camera.capture_subsampled()
         images = millimetres(frame.depth.image), frame.color.image, frame.depth.intrinsics
-        bystander.messages += frame_messages(world.time_s, *images)
+        recorder.messages += frame_messages(world.time_s, *images)
         return SCRIPTS[name](context)
 
     for name in ("approach", "grip", "lift", ""):
-        bystander.messages.append(("/skills/active", world.time_s, String(data=name)))
-        drive(context, lambda context: record_frame_and_step(name or "lift", context), 20)  # noqa: B023
-    bag, out = write_mcap(tmp_path / "bag" / "0.mcap", bystander.messages), tmp_path / "demos.safetensors"
+        recorder.messages.append(("/skills/active", world.time_s, String(data=name)))
+        run_controller(context, lambda context: record_frame_and_step(name or "lift", context), 20)  # noqa: B023
+    bag, out = write_mcap(tmp_path / "bag" / "0.mcap", recorder.messages), tmp_path / "demos.safetensors"
     assert cli("skill", "record", "--from", bag, "--out", out)[0] == 0
     demos = Demonstrations.read(out)
     displacements_m = [demos.tool_velocity[demos.skill == skill, 2].sum() / 10 for skill in range(3)]

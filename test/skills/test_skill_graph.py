@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ros_rl.core.errors import RosRlError
-from ros_rl.skills.planner import SkillGraph, SkillRule
+from ros_rl.skills.skill_graph import SkillGraph, SkillRule
 
 WORKSHOP = """
 fleeting: [at_bench]

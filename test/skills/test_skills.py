@@ -12,8 +12,9 @@ from scenes import configured
 from ros_rl import envs
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest
+from ros_rl.core.streaming import StreamStep
 from ros_rl.learning.ppo import Ppo
-from ros_rl.learning.rollouts import play
+from ros_rl.learning.rollouts import run_episodes
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
 from ros_rl.skills.context import SkillContext
@@ -21,7 +22,7 @@ from ros_rl.skills.evaluation import SimulatedTrials
 from ros_rl.skills.goals import PushMdp
 from ros_rl.skills.library import SkillLibrary
 from ros_rl.skills.privileged_context import PrivilegedSkillContext
-from ros_rl.skills.scripts import time_scales
+from ros_rl.skills.scripts import is_idle, time_scales
 from ros_rl.skills.tracking import Tracker
 from ros_rl.skills.trials import set_scene
 
@@ -103,7 +104,7 @@ def test_relabelling_with_the_true_goal_changes_nothing_and_standing_still_earns
             env.with_goal(env.with_goal(observation, -goals[1]), goals[1])["observation"], observation["observation"]
         )
     assert env.compute_reward(*goals, {"before": goals[0], "others": {}}) == 0
-    (episode,) = play(env, lambda: PushMdp.script, 1, 3)
+    (episode,) = run_episodes(env, lambda: PushMdp.script, 1, 3)
     assert (episode.success, set(episode.terms)) == (True, {"progress", "arrival", "approach", "edge"})
 
 
@@ -115,7 +116,7 @@ def test_the_tracker_follows_a_cube_that_is_moved_while_the_arm_is_in_view():
     for xy_m, true_m in zip((context.cube_m, context.bowl_m), world.block_positions_m, strict=True):
         assert math.dist(xy_m, true_m[:2]) < 0.006
     xy_m = max(([0.65, y_m] for y_m in (-0.15, 0.15)), key=lambda xy: math.dist(xy, context.bowl_m))
-    world.put(0, [*xy_m, 0.03])
+    world.teleport_block(0, [*xy_m, 0.03])
     context.rest()
     assert math.dist(context.cube_m, xy_m) < 0.006
 
@@ -163,3 +164,8 @@ def test_the_benchmarks_retrain_and_run():
 
     for measure in (skills.measure_skills, goals.measure_goals, goals.measure_planner):
         assert all(0 <= check["value"] < math.inf for check in measure(print, True, 1, 0.005)["checks"])
+
+
+def test_a_step_that_moves_only_the_wrist_is_not_idle():
+    assert is_idle(StreamStep(np.zeros(6), closed=False, of_joints=True), closed=False)
+    assert not is_idle(StreamStep(np.array([0, 0, 0, 0, 0, 0.5]), closed=False, of_joints=True), closed=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
-from graph_tools import ArmWatch
+from graph_tools import JointMonitor
 from ros_rl.action import Enter, Skill
 
 from ros_rl import srv
@@ -37,7 +37,7 @@ def test_the_master_puts_the_cube_into_the_bowl_and_its_trial_is_logged(graph):
 def test_a_skill_can_be_cancelled_and_the_next_ones_continue_from_each_other(graph):
     graph.start(*NODES, **LAGGING, safety__step_speed_m_s=0.05)
     reset_scene(graph, "bowl")
-    arm, feedback = ArmWatch(graph), []
+    arm, feedback = JointMonitor(graph), []
     assert graph.finish(Skill, "skills/run", Skill.Goal(name="reach", goal_m=[0.5, 0.0, 0.12])).achieved
     handle = graph.send(Skill, "skills/run", Skill.Goal(name="reach", goal_m=[0.3, 0.2, 0.25]), feedback.append)
     arm.await_motion()
@@ -56,7 +56,7 @@ def test_a_skill_can_be_cancelled_and_the_next_ones_continue_from_each_other(gra
 def test_a_stream_stops_by_itself_at_the_force_limit_and_on_a_protective_stop(graph):
     graph.start("simulator", "heightmap", "executor", **LAGGING)
     reset_scene(graph, "pick")
-    table, arm = graph.observe(), ArmWatch(graph)
+    table, arm = graph.observe(), JointMonitor(graph)
     y_m, x_m = (np.argwhere(table.surface_m > 0.03).mean(0) + 0.5) * 0.002 + (-0.224, 0.276)
 
     def step(*velocity):

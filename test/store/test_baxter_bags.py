@@ -12,7 +12,7 @@ from sensor_msgs.msg import JointState
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.baxter import mount_pose
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.store.bags.motions import BagArm
+from ros_rl.store.bags.arm_state import BagArmState
 from ros_rl.store.bags.reader import Bag
 
 SETTINGS = configured(robot__model="baxter")
@@ -37,7 +37,7 @@ def replay_arm(folder, messages):
     """Yield the arm after each state of the gripper."""
     write_mcap(folder / "bag.mcap", [(topic, 0.1 * index, message) for index, (topic, message) in enumerate(messages)])
     with Bag(folder / "bag.mcap", {}) as bag:
-        arm = BagArm(bag, SETTINGS)
+        arm = BagArmState(bag, SETTINGS)
         for message in bag.messages(arm.topics):
             arm.feed(message)
             if message.topic == f"{GRIPPER}/state":

@@ -16,7 +16,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_text
 from ros_rl.core.frames import Intrinsics
 from ros_rl.core.poses import BODY_FROM_OPTICAL, pose_from_rpy, quaternion_of
-from ros_rl.perception.lens import directions_of
+from ros_rl.perception.lens import undistort_pixels
 from ros_rl.store.intrinsics_files import read_intrinsics
 from ros_rl.store.pose_files import read_mount, read_pose
 
@@ -152,7 +152,7 @@ def test_a_fisheye_without_coefficients_is_no_pinhole_and_a_stated_size_counts(s
     intrinsics = read_intrinsics(
         saved(json.dumps(NAMED | {"fisheye_model": 1, "D": [0] * 4, "resolution": [640, 512]})), 640, 480
     )
-    assert (directions_of(np.array([[314.5 + 619.5, 238.75]]), intrinsics)[0, 0], intrinsics.height) == (
+    assert (undistort_pixels(np.array([[314.5 + 619.5, 238.75]]), intrinsics)[0, 0], intrinsics.height) == (
         pytest.approx(np.tan(1)),
         512,
     )

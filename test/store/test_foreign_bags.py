@@ -9,7 +9,7 @@ import zstandard
 from bag_tools import (
     COLOR,
     DEPTH,
-    Bystander,
+    WorkcellRecorder,
     compress_file,
     corrupt,
     frame_messages,
@@ -183,7 +183,7 @@ ACTIONS = [
 @pytest.mark.parametrize("observe_between", [True, False], ids=["a frame after each", "pick and place in one go"])
 def test_grasps_places_and_outcomes_are_recovered_reviewed_and_learned_from(cli, tmp_path, observe_between):
     world, cell = cell_with((CUBE, 0.55, 0, 0), (CUBE, 0.4, 0.1, 0.5), (CUBE, 0.62, 0.15, -0.8))
-    recorder = Bystander(world, cell.camera)
+    recorder = WorkcellRecorder(world, cell.camera)
     recorder.look()
     for *action, _ in ACTIONS:
         if not cell.execute(act(*action), cell.observe(), False).holding or observe_between:

@@ -38,16 +38,16 @@ from ros_rl.nodes.launching.description import read_launch_file
 from ros_rl.perception.projection import project
 from ros_rl.robots.ur import JOINT_NAMES, UrKinematics
 from ros_rl.sim.vpg_scenes import read_vpg_scene
-from ros_rl.skills.planner import SkillGraph
+from ros_rl.skills.skill_graph import SkillGraph
+from ros_rl.store.bags.inspection import inspect_bag
 from ros_rl.store.bags.reader import Bag
-from ros_rl.store.bags.survey import survey
 from ros_rl.store.frame_files import read_depth_file, read_frame
-from ros_rl.store.good_robot.demonstrations import UpstreamDemonstrations
-from ros_rl.store.good_robot.log import UpstreamLog
+from ros_rl.store.good_robot.demonstrations import GoodRobotDemonstrations
+from ros_rl.store.good_robot.log import GoodRobotLog
 from ros_rl.store.heightmap_file import read_heightmap, write_heightmap
 from ros_rl.store.pose_files import read_pose
 from ros_rl.store.run_writer import RunWriter
-from ros_rl.store.sources import opened_sources
+from ros_rl.store.sources import open_sources
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "test" / "samples"
@@ -141,7 +141,7 @@ def launch(folder, form):
 def scene(folder):
     def read():
         for block in read_vpg_scene(folder / "scene"):
-            assert np.isfinite([*block.rgb, *block.position_m, *block.turn.as_quat()]).all()
+            assert np.isfinite([*block.rgb, *block.position_m, *block.rotation.as_quat()]).all()
 
     return {"scene": "4.obj 1 0 0 -0.5 0 0.026 0 0 0\n8.obj 0 1 0 -0.38 0 0.026 0 1.5708 0\n"}, as_files(folder, read)
 
@@ -192,7 +192,7 @@ def checkpoint(folder):
 @reader(20, "log", "demonstrations")
 def good_robot(folder, form):
     def read():
-        log = UpstreamLog(folder) if form == "log" else UpstreamDemonstrations(folder)
+        log = GoodRobotLog(folder) if form == "log" else GoodRobotDemonstrations(folder)
         configuration = Settings(workspace=log.workspace).updated({"task.name": log.task if form == "log" else "shown"})
         shutil.rmtree(folder / "run", ignore_errors=True)
         with RunWriter(configuration, "", folder / "run") as run:
@@ -226,7 +226,7 @@ def foreign_bag(folder, form):
 
     def read():
         with Bag(folder / "bag", {}) as bag:
-            survey(bag, Settings(workspace=SMALL))
+            inspect_bag(bag, Settings(workspace=SMALL))
 
     return {"bag": zstandard.compress(data) if form == "compressed" else data}, as_files(folder, read)
 
@@ -252,8 +252,8 @@ def own_bag(folder):
                     part = b"\0\1\0\0" + struct.pack("<I", len(part.encode()) + 1) + part.encode() + b"\0"
                 writer.add_message(channels[channel.id], message.log_time, part, 0)
             writer.finish()
-        with opened_sources([folder / "bag"], configuration, print) as (source,):
-            list(source.lessons())
+        with open_sources([folder / "bag"], configuration, print) as (source,):
+            list(source.records())
 
     return {
         f"{channel.topic} {index}": each.data[8:].partition(b"\0")[0].decode() if "String" in kind.name else each.data

@@ -10,7 +10,7 @@ from scenes import table
 
 from ros_rl.affordance.grid import Grid
 from ros_rl.affordance.loading import load_policy
-from ros_rl.affordance.networks import restored
+from ros_rl.affordance.networks import restore_network
 from ros_rl.affordance.policy import q_function_of
 from ros_rl.core.actions import Observation
 from ros_rl.core.settings import Settings
@@ -38,7 +38,7 @@ def test_version_1_opens(version_1):
         transitions = run.transitions()
         assert [trial.ending for trial in run.trials()] == ["stalled", "stalled"]
         grid = Grid.of(heightmap, make_task(Settings()))
-        values = q_function_of(restored(run.latest_checkpoint(), Settings()))(grid, grid.masks)
+        values = q_function_of(restore_network(run.latest_checkpoint(), Settings()))(grid, grid.masks)
     assert [each.result.score.reward for each in transitions] == [0, 0, 0.25, 0.5]
     np.testing.assert_array_equal(transitions[0].intent.before.heightmap.height_m, heightmap.height_m)
     assert values[1, 11, 20, 21] == pytest.approx(0.11672, abs=1e-4)
@@ -86,7 +86,7 @@ def test_a_language_model_and_demonstrations_of_format_1_still_act():
     scene.color[:, 112:][scene.height_m[:, 112:] > 0] = 50, 110, 220
     model, policy = (str(folder / f"{name}.safetensors") for name in ("language", "demonstrations"))
     settings = Settings().updated({"task.name": "shown", "language.model": model, "run.policy": policy})
-    assert Grounder(settings).ground("put red on blue", scene).moved[0].centre == pytest.approx((80.5, 30.5), abs=1)
+    assert Grounder(settings).ground("put red on blue", scene).moved[0].centre_px == pytest.approx((80.5, 30.5), abs=1)
     place = load_policy(settings).choose(Observation(table((0.6, 0, 0.045)), holding=True))
     assert (place.x_m, place.y_m) == pytest.approx((0.6, 0), abs=0.008)
 
@@ -116,7 +116,7 @@ def test_version_4_opens_and_its_planner_resumes_and_its_predictor_still_predict
     options = "--config", folder / "settings.yaml", "--out", folder / "run", "--actions", 30
     assert cli("train", *options, "--set", "lookahead.updates=3")[0] == 0
     with Run(folder / "run") as run:
-        assert [episode["seen"].shape for episode in run.tracks()] == [(10, 4), (22, 4)]
+        assert [episode["seen"].shape for episode in run.episode_data()] == [(10, 4), (22, 4)]
         assert Snapshot.from_bytes(run.snapshot_bytes()).tensors["optimizer.0.step"] == 3
     forecast = Forecaster(Predictor.load(folder / "predictor.safetensors"))
     assert forecast(np.eye(8, dtype=np.float32)[None], 2).sum() == pytest.approx(25.662, abs=0.01)

@@ -77,7 +77,9 @@ def test_a_stack_of_named_colours_counts_only_in_their_order(tmp_path, order, co
 
     def build(world, _):
         primitive, cube = next(moves, (None, None))
-        return primitive and act(primitive, *world.block_positions_m[cube, :2], world.blocks[cube].turn.as_rotvec()[2])
+        return primitive and act(
+            primitive, *world.block_positions_m[cube, :2], world.blocks[cube].rotation.as_rotvec()[2]
+        )
 
     goal = {"task__blocks": 3, "task__colors": "Green, pink, red", "task__block_size_m": 0.035}
     trial, _ = run_scripted_trial(tmp_path, build, run__mode="eval", **goal)
@@ -109,7 +111,7 @@ def test_an_interrupted_action_keeps_its_intent_and_is_not_learned_from(tmp_path
         raise MotionError("jammed")
 
     def choose(world, _):
-        world.watchers.append(jam)
+        world.after_advance.append(jam)
         return act("grasp")
 
     with pytest.raises(MotionError):

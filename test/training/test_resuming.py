@@ -95,7 +95,7 @@ def test_replay_keeps_to_its_capacity_and_old_trials_come_back_whole():
     trainer = Trainer(settings, None, None, lambda cursor: log[cursor : cursor + 2], lambda _: None, "")
     trainer.catch_up()
     trainer.close()
-    replay = trainer.learner.memory.replay
+    replay = trainer.learner.target_builder.replay
     held = {int(each.reward) - 1: each for each in replay.sample(2000, np.random.default_rng(0))}
     assert 27 < len(replay) <= 30
     old = [index for index in held if index < 90]
@@ -151,7 +151,7 @@ def test_a_noisy_colour_image_is_stored_compactly_with_little_error(tmp_path):
     color = np.clip(scene.color + rng.normal(0, 3, scene.color.shape), 0, 255) * np.isfinite(scene.height_m)[..., None]
     scene = replace(scene, color=color.astype(np.uint8))
     with RunWriter(configured(run__folder=str(tmp_path)), "") as run:
-        run.take(transition(scene, act("push"), scene), "cell")
+        run.import_transition(transition(scene, act("push"), scene), "cell")
         stored = run.transitions()[0].intent.before.heightmap
         assert run.rows("SELECT max(length(data)) FROM images")[0][0] < 18_000
     assert np.abs(stored.color - color).mean() < 4

@@ -58,7 +58,7 @@ def test_the_arm_asks_an_operator_only_when_it_cannot_reset_and_checks_again_aft
     def operator(request):
         asked.append(request)
         if len(asked) == 2:
-            cell.scene.set_by_hand()
+            cell.scene.reset_as_operator()
         return True
 
     AutoResetWorkcell(cell, settings, supervisor(ask_operator=operator)).reset(SceneRequest("stack", 4, 0))
@@ -76,14 +76,14 @@ def test_an_action_during_which_a_hand_came_in_is_not_learned_from(tmp_path):
         if not pauses:
             index = int(np.argmin(world.block_positions_m[:, 2]))
             hand.extend([index, world.block_positions_m[index]])
-            world.watchers.append(lambda: world.put(index, (0.5, 0.0, 0.36)))
+            world.after_advance.append(lambda: world.teleport_block(index, (0.5, 0.0, 0.36)))
             world.advance(0.1)
         return outcome
 
     def on_disturbance(error):
         pauses.append(error)
-        world.watchers.pop()
-        world.put(*hand)
+        world.after_advance.pop()
+        world.teleport_block(*hand)
         world.advance(0.1)
 
     cell.execute = execute_and_reach_in
@@ -105,15 +105,15 @@ def test_corrections_stand_beside_the_results_and_reach_the_replay(tmp_path):
             step = transition(scene, act("grasp"), scene, reward, sequence)
             run.record(step.intent)
             run.record(step.result)
-            learner.memory.add(step)
+            learner.target_builder.add(step)
         for verdict, sequence in (("discard", 0), ("success", 0), ("failure", 1), ("discard", -1)):
             cursor, corrected = run.correct(verdict, sequence)
-            learner.memory.amend(cursor, corrected.result)
+            learner.target_builder.amend(cursor, corrected.result)
         with pytest.raises(RosRlError, match="Did you mean 'success'"):
             run.correct("sucess")
         results = [each.result for each in run.transitions()]
     assert [(each.score.succeeded, each.discarded) for each in results] == [(True, False), (False, False), (True, True)]
-    drawn = learner.memory.replay.sample(100, np.random.default_rng(0))
+    drawn = learner.target_builder.replay.sample(100, np.random.default_rng(0))
     assert {(each.succeeded, each.reward, each.discarded) for each in drawn} == {(1, 1, 0), (0, 0, 0), (1, 1, 1)}
 
 

@@ -14,7 +14,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
-__all__ = ["Encoding", "ValueNetwork", "restored", "untrained", "with_design_of", "with_task_of"]
+__all__ = ["Encoding", "ValueNetwork", "create_network", "restore_network", "with_architecture_of", "with_task_of"]
 
 _CLASSES = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}  # Any other name is a RotatingNetwork.
 # The settings that give the weights their meaning, and their values in a checkpoint that does not state them.
@@ -27,7 +27,7 @@ _ARCHITECTURE_SETTINGS = {
 }
 
 
-def untrained(settings: Settings) -> ValueNetwork:
+def create_network(settings: Settings) -> ValueNetwork:
     """Build the network that `network.name` names, initialised from `run.seed` and any ImageNet weights."""
     network = _build(settings)
     if isinstance(network, RotatingNetwork) and settings.network.imagenet:
@@ -35,13 +35,13 @@ def untrained(settings: Settings) -> ValueNetwork:
     return network
 
 
-def restored(checkpoint: Checkpoint, settings: Settings, reuse: ValueNetwork | None = None) -> ValueNetwork:
+def restore_network(checkpoint: Checkpoint, settings: Settings, reuse: ValueNetwork | None = None) -> ValueNetwork:
     """Return a network with the checkpoint's architecture and weights.
 
     If `reuse` has the same configuration, the weights are loaded into it instead of a new network. After an error it is
     unchanged.
     """
-    settings = with_design_of(checkpoint, settings)
+    settings = with_architecture_of(checkpoint, settings)
     fits = reuse and (reuse.config, reuse.reactive) == (settings.network, settings.learner.method == "reactive")
     network = reuse if reuse and fits else _build(settings)
     shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
@@ -54,7 +54,7 @@ def restored(checkpoint: Checkpoint, settings: Settings, reuse: ValueNetwork | N
     return network
 
 
-def with_design_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
+def with_architecture_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
     """Return the settings with the checkpoint's architecture and method. Raise RosRlError if they ask for others."""
     if checkpoint.network not in NETWORKS:
         raise RosRlError(f"The checkpoint's network, '{checkpoint.network}', is not in this release. Upgrade ros_rl.")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.affordance.grid import Grid, Index
+from ros_rl.affordance.grid import ActionIndex, Grid
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.learning_settings import NetworkSettings
@@ -62,7 +62,7 @@ class ValueNetwork(nn.Module, ABC):
         reactive: Whether it predicts only immediate success (`learner.method=reactive`), from its first output.
     """
 
-    largest_batch: ClassVar[int] = 4096  # A larger batch is split, and its gradients are accumulated.
+    max_batch_size: ClassVar[int] = 4096  # A larger batch is split, and its gradients are accumulated.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -74,7 +74,9 @@ class ValueNetwork(nn.Module, ABC):
         """Convert an action grid to this network's input."""
 
     @abstractmethod
-    def forward(self, states: Sequence[Encoding], actions: Sequence[Index], rng: np.random.Generator | None) -> Tensor:
+    def forward(
+        self, states: Sequence[Encoding], actions: Sequence[ActionIndex], rng: np.random.Generator | None
+    ) -> Tensor:
         """Return the outputs (n, 1 or 2) for one action in each state. With `rng`, the examples are augmented."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ros_rl.affordance.grid import ROTATIONS, Grid, Index
+from ros_rl.affordance.grid import ROTATIONS, ActionIndex, Grid
 from ros_rl.affordance.networks.base import ValueNetwork
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.actions import Primitive
@@ -25,7 +25,7 @@ def operation_count(network: ValueNetwork, settings: Settings) -> int:
     grid = Grid.of(empty, make_task(settings))
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         if isinstance(network, RotatingNetwork):  # Its 48 passes cost the same, and each takes seconds.
-            network([network.encode(grid)], [Index(Primitive.PUSH, 0, 0, 0)], None)
+            network([network.encode(grid)], [ActionIndex(Primitive.PUSH, 0, 0, 0)], None)
             return int(counter.get_total_flops()) * len(Primitive) * ROTATIONS
         network.values(network.encode(grid), np.ones_like(grid.masks))
         return int(counter.get_total_flops())

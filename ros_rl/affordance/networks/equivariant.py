@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, Grid, Index
+from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, ActionIndex, Grid
 from ros_rl.affordance.networks.base import Encoding, ValueNetwork, action_noise, initialise
 from ros_rl.affordance.networks.circular import CircularLayer, Orbits
 from ros_rl.affordance.networks.rings import CONTEXT_FEATURES, RingSampler
@@ -122,7 +122,9 @@ class EquivariantNetwork(ValueNetwork):
         """Reinitialise the primitive's whole branch, since branches share no weights."""
         self._branches[primitive].reset()
 
-    def forward(self, states: Sequence[Encoding], actions: Sequence[Index], rng: np.random.Generator | None) -> Tensor:
+    def forward(
+        self, states: Sequence[Encoding], actions: Sequence[ActionIndex], rng: np.random.Generator | None
+    ) -> Tensor:
         """Return the outputs (n, 2) for one action in each state. `rng` adds action noise, mirroring and dropout."""
         indices = np.array(actions)
         rotation, row, column = (indices[:, 1:] + action_noise(len(actions), rng)).T

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.affordance.grid import HISTORY, ROTATION_STEP_RAD, ROTATIONS, Grid, Index, pooled
+from ros_rl.affordance.grid import HISTORY, ROTATION_STEP_RAD, ROTATIONS, ActionIndex, Grid, pooled
 from ros_rl.affordance.networks.base import HEIGHT_UNIT_M, Encoding, ValueNetwork, action_noise, initialise
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
@@ -69,7 +69,9 @@ class PyramidNetwork(ValueNetwork):
         self.output.weight[rows] = 0.01 * torch.randn(len(rows), _HIDDEN_UNITS).to(self.device)
         self.output.bias[rows] = 0
 
-    def forward(self, states: Sequence[Encoding], actions: Sequence[Index], rng: np.random.Generator | None) -> Tensor:
+    def forward(
+        self, states: Sequence[Encoding], actions: Sequence[ActionIndex], rng: np.random.Generator | None
+    ) -> Tensor:
         """Return the Q-value (n, 1) of one action in each state. `rng` rotates, mirrors and jitters the crops."""
         variants = rng.integers(2 * ROTATIONS, size=len(actions)) if rng else np.zeros(len(actions), int)
         examples = zip(states, actions, variants.tolist(), action_noise(len(actions), rng), strict=True)
@@ -115,7 +117,12 @@ class PyramidNetwork(ValueNetwork):
 
 
 def crop(
-    layers: Array, index: Index, radius_px: int, rotations: int = 0, mirrored: bool = False, noise: Array | None = None
+    layers: Array,
+    index: ActionIndex,
+    radius_px: int,
+    rotations: int = 0,
+    mirrored: bool = False,
+    noise: Array | None = None,
 ) -> tuple[Array, int]:
     """Cut a rotated and optionally mirrored square patch around an action.
 

@@ -10,7 +10,7 @@ import numpy as np
 from ros_rl.affordance.grid import HISTORY, ROTATIONS, Grid, pooled
 from ros_rl.affordance.networks.base import HEIGHT_UNIT_M, Encoding
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import OCCUPIED_M
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M
 from ros_rl.core.learning_settings import NetworkSettings
 
 # A ring is (radius in metres, samples). The count is 1 or a multiple of ROTATIONS, so a rotation only permutes samples.
@@ -90,7 +90,7 @@ class RingSampler:
             padded(blurred(height_m) / step_m),
             padded(255 * blurred(pooled(occluded))),
         ]
-        free = (grid.heightmap.surface_m < OCCUPIED_M).astype(np.uint8)
+        free = (grid.heightmap.surface_m < MIN_OBJECT_HEIGHT_M).astype(np.uint8)
         clearance_m = pooled(cv2.distanceTransform(free, cv2.DIST_L2, 5)) * grid.heightmap.workspace.resolution_m
         layers.append(padded(127 * (clearance_m / _CLEARANCE_UNIT_M - 1), 128))
         if self._config.marks:

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ros_rl.affordance.grid import POOLING, ROTATION_STEP_RAD, ROTATIONS, Grid, Index
+from ros_rl.affordance.grid import POOLING, ROTATION_STEP_RAD, ROTATIONS, ActionIndex, Grid
 from ros_rl.affordance.networks import trunks
 from ros_rl.affordance.networks.base import Encoding, ValueNetwork, initialise
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
-from ros_rl.store.foreign_weights import load_part, read_tensors
+from ros_rl.store.foreign_weights import load_prefixed_weights, read_tensors
 
 _HEIGHT_STEP_M = 1e-4  # The quantisation of the uint16 height layers.
 _UPSAMPLING = 2  # The heightmap is enlarged by this before it enters a trunk.
@@ -51,7 +51,7 @@ class RotatingNetwork(ValueNetwork):
     and one for grasps and places, and each runs on both colour and depth.
     """
 
-    largest_batch = 1  # One image takes gigabytes, and is normalised by its own statistics.
+    max_batch_size = 1  # One image takes gigabytes, and is normalised by its own statistics.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -75,7 +75,9 @@ class RotatingNetwork(ValueNetwork):
         """Load torchvision's ImageNet weights from a file into every trunk."""
         tensors = read_tensors(path, "file of ImageNet weights")
         for trunk in self.trunks.values():
-            load_part(trunk, tensors, "features.", f"'{path}'", f"Give torchvision's weights for {self.config.name}.")
+            load_prefixed_weights(
+                trunk, tensors, "features.", f"'{path}'", f"Give torchvision's weights for {self.config.name}."
+            )
 
     def reset_head(self, primitive: Primitive) -> None:
         """Reinitialise the primitive's head. The trunks keep their weights."""
@@ -96,7 +98,9 @@ class RotatingNetwork(ValueNetwork):
         stored = np.minimum(np.stack(layers), 2**16 - 1).astype(np.uint16)
         return Encoding.of(grid, stored, _HEIGHT_STEP_M, self.config)
 
-    def forward(self, states: Sequence[Encoding], actions: Sequence[Index], rng: np.random.Generator | None) -> Tensor:
+    def forward(
+        self, states: Sequence[Encoding], actions: Sequence[ActionIndex], rng: np.random.Generator | None
+    ) -> Tensor:
         """Return the output (n, 1) for one action in each state. There is no augmentation, so `rng` is not used."""
         outputs = []
         for state, (primitive, rotation, row, column) in zip(states, actions, strict=True):

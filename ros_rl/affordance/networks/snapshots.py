@@ -7,14 +7,14 @@ from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.actions import Primitive
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.foreign_weights import load_part, read_tensors
+from ros_rl.store.foreign_weights import load_prefixed_weights, read_tensors
 from ros_rl.tasks import make_task
 
 _RESOLUTION_M = 0.002  # The heightmap resolution that both projects train at.
 _REACTIVE_CLASSES = 3  # Success, failure, and a class that the loss ignores.
 
 
-def converted_snapshot(path: Path, settings: Settings, command: str) -> Checkpoint:
+def convert_snapshot(path: Path, settings: Settings, command: str) -> Checkpoint:
     """Read a PyTorch snapshot, of Q-values or reactive, and return it as a checkpoint for the task `task.name`.
 
     Raises:
@@ -38,7 +38,7 @@ def converted_snapshot(path: Path, settings: Settings, command: str) -> Checkpoi
             if not make_task(settings).places:
                 continue
             remedy = "It was trained without placing, so convert it for the task 'clear'."
-        load_part(network.heads[label], tensors, f"{label}.", source, remedy)
+        load_prefixed_weights(network.heads[label], tensors, f"{label}.", source, remedy)
         for name in (f"{label}_color", f"{label}_depth"):
-            load_part(network.trunks[name], tensors, f"{name}_trunk.features.", source, remedy)
+            load_prefixed_weights(network.trunks[name], tensors, f"{name}_trunk.features.", source, remedy)
     return Checkpoint(network.tensors(), "densenet", settings.task.name, _RESOLUTION_M, 0, 0, command, settings.flat())

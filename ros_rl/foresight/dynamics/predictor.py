@@ -15,7 +15,7 @@ from ros_rl.core.protocols import ProgressCallback
 from ros_rl.foresight.dynamics.network import FrameNetwork, PredictorConfig
 from ros_rl.foresight.files import model_path
 from ros_rl.foresight.settings import DynamicsSettings
-from ros_rl.learning.weights import arrays_of, seeded, tensors_of
+from ros_rl.learning.weights import arrays_to_tensors, seeded, weights_to_arrays
 from ros_rl.store.tensor_files import TensorFormat
 
 FORMAT = TensorFormat("predictor", "ros_rl predictor", "ros-rl foresight train")
@@ -50,9 +50,9 @@ class Predictor:
             if max(config.channels, config.drawn, config.choices) > _MAX_INPUT_CHANNELS:
                 raise ValueError
             predictor = cls(cls.untrained(config, 0).network, float(metadata["alarm_m"]))
-            predictor.network.load_state_dict(tensors_of(tensors))
+            predictor.network.load_state_dict(arrays_to_tensors(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         return predictor
 
     @classmethod
@@ -86,7 +86,7 @@ class Predictor:
     def to_bytes(self, command: str) -> bytes:
         """Return the contents of the predictor's file, which notes the command that trained it."""
         metadata = {"command": command, "layout": asdict(self.network.config), "alarm_m": self.alarm_m}
-        return FORMAT.to_bytes(arrays_of(self.network), metadata)
+        return FORMAT.to_bytes(weights_to_arrays(self.network), metadata)
 
     def start_from(self, other: "Predictor", partly: bool, on_progress: ProgressCallback) -> None:
         """Copy another predictor's weights.

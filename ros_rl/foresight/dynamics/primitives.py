@@ -16,7 +16,13 @@ from ros_rl.core.records import EpisodeData, Surprise
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.foresight.dynamics.predictor import Predictor
-from ros_rl.foresight.height_frames import HEIGHT_UNIT_M, frame_of, heightmap_of, pixel_to_base_m, to_image
+from ros_rl.foresight.height_frames import (
+    HEIGHT_UNIT_M,
+    frame_to_heightmap,
+    heightmap_to_frame,
+    pixel_to_base_m,
+    to_image_coordinates,
+)
 
 # The names of an episode's signals.
 FRAME = "frame"
@@ -33,7 +39,7 @@ def encode_episode(heightmaps: Sequence[Heightmap], actions: Sequence[Action], p
     """Return the signals of an episode of primitives. There is one heightmap more than actions, whose row has NaN."""
     strokes = [_stroke(action, heightmaps[0].workspace, push_length_m) for action in actions]
     return {
-        FRAME: np.array([frame_of(heightmap) for heightmap in heightmaps]),
+        FRAME: np.array([heightmap_to_frame(heightmap) for heightmap in heightmaps]),
         PRIMITIVE: np.array([*(action.primitive for action in actions), np.nan], np.float32),
         STROKE: np.array([*strokes, np.full((2, 2), np.nan)], np.float32),
     }
@@ -43,7 +49,7 @@ def _stroke(action: Action, workspace: Workspace, push_length_m: float) -> Array
     """Return two points in image coordinates: a push's start and end, or one at each jaw."""
     along_m = (0, push_length_m) if action.primitive == Primitive.PUSH else (-_JAW_OFFSET_M, _JAW_OFFSET_M)
     offsets_m = np.outer(along_m, (math.cos(action.yaw_rad), math.sin(action.yaw_rad)))
-    return to_image(np.array([action.x_m, action.y_m]) + offsets_m, workspace)
+    return to_image_coordinates(np.array([action.x_m, action.y_m]) + offsets_m, workspace)
 
 
 def action_images(primitives: Tensor, strokes: Tensor, shape: Sequence[int]) -> Tensor:
@@ -119,9 +125,9 @@ class ActionOutcomePredictor:
                 "be previewed. Give a position inside the heightmap, and a finite yaw."
             )
         stroke = _stroke(action, before.workspace, self._settings.primitives.push_length_m)
-        inputs = np.nan_to_num(frame_of(before), posinf=0, neginf=0), np.array(action.primitive), stroke
+        inputs = np.nan_to_num(heightmap_to_frame(before), posinf=0, neginf=0), np.array(action.primitive), stroke
         frames = predict_outcomes(self._predictor, *(torch.from_numpy(each[None]).float() for each in inputs))
-        return heightmap_of(frames[0], before.workspace)
+        return frame_to_heightmap(frames[0], before.workspace)
 
     def surprise(self, expected: Heightmap, before: Heightmap, action: Action, after: Heightmap) -> Surprise:
         """Return the largest of `prediction_errors_m`, its position in the base frame, and whether it is an alarm.
@@ -136,8 +142,8 @@ class ActionOutcomePredictor:
             raise RosRlError("The two heightmaps are of different workspaces. Send those before and after one action.")
         errors_m = prediction_errors_m(
             expected.height_m[None] / np.float32(HEIGHT_UNIT_M),
-            frame_of(before),
-            frame_of(after),
+            heightmap_to_frame(before),
+            heightmap_to_frame(after),
             action.primitive == Primitive.PUSH,
         )
         worst_pixel = np.array(np.unravel_index(errors_m.argmax(), errors_m.shape))

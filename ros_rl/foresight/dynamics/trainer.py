@@ -21,9 +21,9 @@ from ros_rl.foresight.dynamics.primitives import (
     prediction_errors_m,
 )
 from ros_rl.foresight.settings import DynamicsSettings, augmentations
-from ros_rl.learning.augmentation import augmented
+from ros_rl.learning.augmentation import augment_batch
 from ros_rl.learning.optimizer import NetworkOptimizer, warmup_linear_decay
-from ros_rl.learning.sequence_buffer import SequenceBatch, SequenceReplayBuffer, batches, is_held_out
+from ros_rl.learning.sequence_buffer import SequenceBatch, SequenceReplayBuffer, is_held_out, prefetch_batches
 
 ACTION_INDEX = "choice"  # The signal that holds a discrete action, which has no position in the frame.
 _MAX_BURN_IN_STEPS = 3  # Real steps that fill the recurrent state before a prediction is scored.
@@ -40,7 +40,7 @@ def replay_buffer_for(config: PredictorConfig, horizon: int, capacity: int = 10*
     """Return an empty buffer whose sequences suit this architecture. A model of primitives learns single steps."""
     if config.drawn:
         return SequenceReplayBuffer(0, 1, capacity)
-    return SequenceReplayBuffer(config.frames - 1 + _MAX_BURN_IN_STEPS, horizon, capacity, whole=True)
+    return SequenceReplayBuffer(config.frames - 1 + _MAX_BURN_IN_STEPS, horizon, capacity, full_history=True)
 
 
 def _predict_batch(
@@ -113,10 +113,10 @@ def fit(
     augmentation_names = augmentations(dynamics.augment)
 
     def sample_batch(rng: np.random.Generator) -> SequenceBatch:
-        return augmented(training.sample(dynamics.batch_size, rng), augmentation_names, rng)
+        return augment_batch(training.sample(dynamics.batch_size, rng), augmentation_names, rng)
 
     losses = []
-    for update, batch in enumerate(batches(sample_batch, seed, range(dynamics.updates), dynamics.workers)):
+    for update, batch in enumerate(prefetch_batches(sample_batch, seed, range(dynamics.updates), dynamics.workers)):
         losses.append(trainer.update(batch, warmup_linear_decay(update, dynamics.updates)))
         if len(losses) % _UPDATES_PER_REPORT == 0:
             recent_loss = np.mean(losses[-_UPDATES_PER_REPORT:])
@@ -129,7 +129,7 @@ def fit(
 @torch.inference_mode()
 def _validate(predictor: Predictor, buffer: SequenceReplayBuffer) -> dict[str, float]:
     totals = torch.zeros(3)  # The two summed squared errors, and the count of observed pixels.
-    for batch in buffer.sweep(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
+    for batch in buffer.iter_batches(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
         predicted, real, valid, current = (each[:, -1] for each in _predict_batch(predictor.network, batch))
         errors = [(estimate - real).square()[valid].sum() for estimate in (predicted.clamp(min=0), current)]
         totals += torch.stack([*errors, valid.sum()])
@@ -141,7 +141,7 @@ def _validate(predictor: Predictor, buffer: SequenceReplayBuffer) -> dict[str, f
 
 def _alarm_threshold_m(predictor: Predictor, buffer: SequenceReplayBuffer) -> float:
     surprises_m = []
-    for batch in buffer.sweep(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
+    for batch in buffer.iter_batches(_VALIDATION_BATCH_SIZE, _MAX_VALIDATION_SEQUENCES):
         predictions = predict_outcomes(predictor, *(batch.read(name)[0][:, 0] for name in (FRAME, PRIMITIVE, STROKE)))
         pushes = batch.signals[PRIMITIVE][:, 0] == Primitive.PUSH
         for predicted, (before, after), pushed in zip(predictions, batch.signals[FRAME], pushes, strict=True):

@@ -15,13 +15,13 @@ from ros_rl.foresight.dynamics.primitives import ACTION_CHANNELS, FRAME, PRIMITI
 from ros_rl.foresight.dynamics.trainer import ACTION_INDEX, fit
 from ros_rl.foresight.settings import augmentations
 from ros_rl.learning.episode_recording import ACTION
-from ros_rl.learning.sequence_buffer import layout_of
+from ros_rl.learning.sequence_buffer import describe_signals
 
-CLIPS = 1000
+PRETRAINING_CLIPS = 1000
 _MAX_ACTION_COUNT = 256
 
 
-def generated_clips(seed: int, count: int = CLIPS, channels: int = 1) -> Iterable[EpisodeData]:
+def generated_clips(seed: int, count: int = PRETRAINING_CLIPS, channels: int = 1) -> Iterable[EpisodeData]:
     """Return this many clips of bouncing shapes, for pretraining."""
     return itertools.islice(arena_clips(seed, channels), count)
 
@@ -36,7 +36,7 @@ def as_frames(episode: EpisodeData, with_actions: bool) -> EpisodeData:
         return episode
     if len(images := [signal for signal in episode.values() if signal.ndim == 4]) != 1:
         raise RosRlError(
-            f"These steps hold {layout_of(episode)}, but a predictor needs exactly one image. Name the logs of an "
+            f"These steps hold {describe_signals(episode)}, but a predictor needs one image. Name the logs of an "
             "environment that has one."
         )
     if not with_actions:

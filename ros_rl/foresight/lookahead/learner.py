@@ -13,11 +13,17 @@ from ros_rl.core.settings import Settings
 from ros_rl.foresight.lookahead.losses import GradientGates, PretextHeads, model_losses, weighted_total
 from ros_rl.foresight.lookahead.model import LatentModel, LatentModelConfig
 from ros_rl.foresight.settings import augmentations
-from ros_rl.learning.augmentation import Mover, augmented
+from ros_rl.learning.augmentation import SignalTransform, augment_batch
 from ros_rl.learning.episode_recording import ACTION, REWARD, TERMINATED
 from ros_rl.learning.optimizer import NetworkOptimizer, warmup_linear_decay
-from ros_rl.learning.sequence_buffer import SequenceBatch, SequenceReplayBuffer, batches, is_held_out, layout_of
-from ros_rl.learning.weights import arrays_of, seeded, tensors_of
+from ros_rl.learning.sequence_buffer import (
+    SequenceBatch,
+    SequenceReplayBuffer,
+    describe_signals,
+    is_held_out,
+    prefetch_batches,
+)
+from ros_rl.learning.weights import arrays_to_tensors, seeded, weights_to_arrays
 from ros_rl.store.checkpoint import Snapshot
 
 _MAX_GRADIENT_NORM = 10.0
@@ -30,8 +36,8 @@ def check_episode(episode: EpisodeData, config: LatentModelConfig, source: str) 
     """Raise `RosRlError`, naming `source`, unless the episode's signals are those of the model's environment."""
     shapes = {each.name: each.image_shape if each.kind == "image" else (each.size,) for each in config.inputs}
     shapes |= {ACTION: (len(config.actions.low),), REWARD: (), TERMINATED: ()}
-    expected = layout_of({name: np.zeros((0, *shape)) for name, shape in shapes.items()})
-    if (found := layout_of(episode)) != expected:
+    expected = describe_signals({name: np.zeros((0, *shape)) for name, shape in shapes.items()})
+    if (found := describe_signals(episode)) != expected:
         raise RosRlError(
             f"{source} holds steps of {found}, which are not those of '{config.env}': {expected}. Name logs of that "
             "environment."
@@ -54,7 +60,7 @@ class LookaheadLearner:
         self,
         config: LatentModelConfig,
         settings: Settings,
-        move_signals: Mover | None = None,
+        move_signals: SignalTransform | None = None,
         snapshot: Snapshot | None = None,
     ) -> None:
         """Create a learner with empty buffers.
@@ -87,8 +93,8 @@ class LookaheadLearner:
         self._min_reward = np.inf
         self._max_reward = -np.inf
         if snapshot:
-            self.updates = snapshot.facts["updates"]
-            self.target.load_state_dict(tensors_of(snapshot.part("target.")))
+            self.updates = snapshot.metadata["updates"]
+            self.target.load_state_dict(arrays_to_tensors(snapshot.tensors_with_prefix("target.")))
 
     def add(self, episodes: Iterable[EpisodeData]) -> None:
         """Add each episode to the training or the validation buffer."""
@@ -106,27 +112,31 @@ class LookaheadLearner:
             return
         self._fit_scales()
         seed = self._settings.run.seed
-        for batch in batches(self._sample_batch, seed, range(self.updates, until_updates), self._lookahead.workers):
+        for batch in prefetch_batches(
+            self._sample_batch, seed, range(self.updates, until_updates), self._lookahead.workers
+        ):
             with seeded(seed * 10**8 + self.updates):
                 self._update(batch)
         self.model.eval()
 
     def snapshot(self) -> Snapshot:
         """Return all that resuming needs, apart from the episodes."""
-        return Snapshot(self._optimizer.tensors() | arrays_of(self.target, "target."), {"updates": self.updates})
+        return Snapshot(
+            self._optimizer.tensors() | weights_to_arrays(self.target, "target."), {"updates": self.updates}
+        )
 
     def _sample_batch(self, rng: np.random.Generator) -> SequenceBatch:
         batch = self.training_buffer.sample(self._settings.agent.batch_size, rng)
-        return augmented(batch, self._augmentations, rng, self._move_signals)
+        return augment_batch(batch, self._augmentations, rng, self._move_signals)
 
     def _fit_scales(self) -> None:
         """Fix the input statistics before the first update, and spread the reward bins over every reward so far."""
         model = self.model
         if not self.updates and model.vector_inputs:
-            batch = next(self.training_buffer.sweep(_MAX_SWEEP_SEQUENCES, _MAX_SWEEP_SEQUENCES))
+            batch = next(self.training_buffer.iter_batches(_MAX_SWEEP_SEQUENCES, _MAX_SWEEP_SEQUENCES))
             values, valid = model.read_vectors(batch)
             means = values.sum((0, 1)) / valid.sum((0, 1)).clamp(min=1)
-            model.standardizer.note(values.where(valid, means).flatten(0, 1))
+            model.standardizer.update(values.where(valid, means).flatten(0, 1))
             self.target.load_state_dict(model.state_dict())
         low, high = self._min_reward, self._max_reward
         model.centres[:] = torch.linspace(low, max(high, low + 1e-3), len(model.centres))
@@ -156,7 +166,7 @@ class LookaheadLearner:
 def reward_errors(model: LatentModel, buffer: SequenceReplayBuffer) -> list[float]:
     """Return the mean absolute error of the predicted reward at each step ahead, where the episode lasts that long."""
     totals = torch.zeros(2, model.config.horizon)  # The summed errors, and their counts.
-    for batch in buffer.sweep(256, _MAX_SWEEP_SEQUENCES):
+    for batch in buffer.iter_batches(256, _MAX_SWEEP_SEQUENCES):
         actions = model.one_hot_actions(batch)
         steps = slice(batch.now, -1)
         imagined = model.imagine(model.encode(batch, actions)[:, 0], actions[:, steps])

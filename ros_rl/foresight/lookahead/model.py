@@ -14,11 +14,11 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
 from ros_rl.foresight.settings import LookaheadSettings
 from ros_rl.learning.agent import Env, SpaceSpec
-from ros_rl.learning.encoders import Pixels, Standardizer
+from ros_rl.learning.encoders import ImageEncoder, Standardizer
 from ros_rl.learning.episode_recording import ACTION
 from ros_rl.learning.sequence_buffer import SequenceBatch
-from ros_rl.learning.spaces import Actions, inputs_of
-from ros_rl.learning.weights import arrays_of, seeded, tensors_of
+from ros_rl.learning.spaces import ActionSpec, input_specs
+from ros_rl.learning.weights import arrays_to_tensors, seeded, weights_to_arrays
 from ros_rl.store.run import AGENT
 from ros_rl.store.tensor_files import TensorFormat
 
@@ -52,7 +52,7 @@ class LatentModelConfig(SpaceSpec):
     def of(cls, env: Env, settings: Settings) -> "LatentModelConfig":
         """Return the architecture for an environment. Raise `RosRlError` if it has too many actions, or no horizon."""
         agent, lookahead = settings.agent, settings.lookahead
-        actions = Actions.of(env.action_space)
+        actions = ActionSpec.of(env.action_space)
         if (action_count := np.prod(actions.levels, dtype=float)) > _MAX_ACTION_COUNT:
             raise RosRlError(
                 f"The look-ahead planner takes up to {_MAX_ACTION_COUNT} actions, but '{agent.env}' has "
@@ -62,7 +62,7 @@ class LatentModelConfig(SpaceSpec):
             raise RosRlError("lookahead.horizon is 0, which is only for evaluation. Set it to 1 or more to train.")
         return cls(
             agent.env,
-            inputs_of(env.observation_space),
+            input_specs(env.observation_space),
             actions,
             width=agent.width,
             offsets=lookahead.history,
@@ -136,9 +136,11 @@ class LatentModel(nn.Module):
         vector_size = sum(each.size for each in self.vector_inputs)
         self.standardizer = Standardizer(vector_size)
         self.pixels = nn.ModuleList(
-            Pixels((each.image_shape[0] + 2, *each.image_shape[1:])) for each in self.image_inputs
+            ImageEncoder((each.image_shape[0] + 2, *each.image_shape[1:])) for each in self.image_inputs
         )
-        step_size = 2 * vector_size + Pixels.size * len(self.image_inputs)  # Each value comes with a validity flag.
+        step_size = 2 * vector_size + ImageEncoder.size * len(
+            self.image_inputs
+        )  # Each value comes with a validity flag.
         self.encoder = _mlp(step_size + len(config.offsets) * (step_size + action_count), 2 * width, width)
         self.outcome = _mlp(width, width, config.bins + 1)
         self.q = _mlp(width, width, 1 + action_count)
@@ -218,13 +220,13 @@ class LatentModel(nn.Module):
     def decode(self, states: Tensor) -> dict[str, Tensor]:
         """Return the observation that is reconstructed from each state, by the names of its parts."""
         sizes = [each.size for each in self.vector_inputs]
-        vectors = torch.split(self.standardizer.undo(self.decoder(states)), sizes, -1) if sizes else ()
+        vectors = torch.split(self.standardizer.denormalize(self.decoder(states)), sizes, -1) if sizes else ()
         parts = *vectors, *(decoder(states) for decoder in self.painters)
         return {each.name: part for each, part in zip([*self.vector_inputs, *self.image_inputs], parts, strict=True)}
 
     def to_bytes(self, command: str) -> bytes:
         """Return the contents of the model's file, which notes the command that trained it."""
-        return FORMAT.to_bytes(arrays_of(self), {"command": command, **asdict(self.config)})
+        return FORMAT.to_bytes(weights_to_arrays(self), {"command": command, **asdict(self.config)})
 
     @classmethod
     def untrained(cls, config: LatentModelConfig, seed: int) -> "LatentModel":
@@ -238,14 +240,14 @@ class LatentModel(nn.Module):
         path = path / AGENT if path.is_dir() else path
         tensors, metadata = FORMAT.read(path)
         try:
-            config = LatentModelConfig.from_facts(metadata)
+            config = LatentModelConfig.from_metadata(metadata)
             # Constructing the settings checks the values' ranges.
             AgentSettings(width=config.width, discount=config.discount)
             LookaheadSettings(bins=config.bins, horizon=config.horizon, offsets=str(config.offsets))
             model = cls.untrained(config, 0)
-            model.load_state_dict(tensors_of(tensors))
+            model.load_state_dict(arrays_to_tensors(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         return model
 
     @property

@@ -148,7 +148,7 @@ class History:
 
 def load_actor_factory(path: Path, env: Env, settings: Settings) -> Callable[[], Actor] | None:
     """Return what makes a planning actor for each episode, or None if the run or file holds another kind of agent."""
-    if not FORMAT.holds(path / AGENT if path.is_dir() else path):
+    if not FORMAT.matches(path / AGENT if path.is_dir() else path):
         return None
     model = LatentModel.load(path)
     model.config.check_fits(env.observation_space, env.action_space, f"'{settings.agent.env}'")

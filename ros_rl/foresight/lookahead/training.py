@@ -15,8 +15,9 @@ from ros_rl.foresight.lookahead.exploration import exploration_actor
 from ros_rl.foresight.lookahead.learner import LookaheadLearner, check_episode, reward_errors
 from ros_rl.foresight.lookahead.model import LatentModel, LatentModelConfig
 from ros_rl.learning.agent import Actor, Env
-from ros_rl.learning.rollouts import play, training_seed
-from ros_rl.training.environments import Environments
+from ros_rl.learning.rollouts import run_episodes
+from ros_rl.learning.seeds import training_seed
+from ros_rl.training.environments import EnvFactory
 from ros_rl.training.metrics import EpisodeSummary, summarize_episodes
 from ros_rl.training.session import TrainingSession
 
@@ -51,7 +52,7 @@ def train_lookahead(
             f"wrappers.imagine is '{settings.wrappers.imagine}', but the look-ahead planner predicts with its own "
             "model. Leave that setting out, or use PPO."
         )
-    env = Environments(settings, True)()
+    env = EnvFactory(settings, True)()
     config = LatentModelConfig.of(env, settings)
     move_signals = getattr(env.unwrapped, "move_signals", None)
     script = None
@@ -63,10 +64,10 @@ def train_lookahead(
     with TrainingSession(settings, command) as run:
         if snapshot := run.resume_agent(config, lambda path: LatentModel.load(path).config):
             learner = LookaheadLearner(config, settings, move_signals, snapshot)
-        run.record_tracks(imported)
+        run.record_episode_data(imported)
         steps = sum(episode.steps for episode in run.episodes())
         while True:
-            learner.add(run.tracks(learner.episode_count))
+            learner.add(run.episode_data(learner.episode_count))
             collected_fraction = min(steps / total_steps, 1.0) if total_steps else 1.0
             updates_due = 0 if script and collected_fraction < 1 else math.floor(lookahead.updates * collected_fraction)
             if learner.updates < updates_due:
@@ -107,4 +108,6 @@ def _collect_episodes(
     def new_actor() -> Actor:
         return exploration_actor(model, script, rng.random() if script else epsilon, lookahead.stickiness, rng)
 
-    return play(env, new_actor, 0, training_seed(rng), least_steps=min(settings.agent.save_steps, total_steps - steps))
+    return run_episodes(
+        env, new_actor, 0, training_seed(rng), min_steps=min(settings.agent.save_steps, total_steps - steps)
+    )

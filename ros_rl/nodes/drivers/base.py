@@ -9,9 +9,9 @@ from collections.abc import Callable
 from ros_rl.core.arrays import Array
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import CancelledError, DeadlineError, MotionError
-from ros_rl.core.streaming import PERIOD_S, has_caught_up
+from ros_rl.core.streaming import STEP_PERIOD_S, has_caught_up
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 
 MAY_BE_MOVING = "The goal was cancelled, but the arm may still be moving; check it before going on."
 _STANDSTILL_SCALING = 0.005  # Below this fraction of full speed, the arm counts as stopped.
@@ -44,7 +44,7 @@ class Interlock:
 class Driver(ABC):
     """The base class of arm and gripper clients. Their public methods block, and belong on the worker thread."""
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:
         self._node = node
         self._joints = joints
         self._interlock = interlock
@@ -65,13 +65,15 @@ class Driver(ABC):
     ) -> None:
         """Block until a period after the last streamed step was sent, and until the arm is near that step's end."""
         names = self._joints.arm_names
-        watchdog = self._make_watchdog(name, 2 * PERIOD_S)
+        watchdog = self._make_watchdog(name, 2 * STEP_PERIOD_S)
         self._joints.positions(names)
 
         def due() -> bool:
             watchdog()
             check_abort()
-            return self._node.now_s >= sent_s + PERIOD_S and has_caught_up(self._joints.latest(names), rest_rad, lags)
+            return self._node.now_s >= sent_s + STEP_PERIOD_S and has_caught_up(
+                self._joints.latest(names), rest_rad, lags
+            )
 
         self._node.wait(due, "", math.inf)
 

@@ -18,8 +18,8 @@ from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import MAY_BE_MOVING, Driver, Interlock
 from ros_rl.nodes.drivers.baxter_bridge import BaxterBridge
-from ros_rl.nodes.drivers.joints import Joints
-from ros_rl.nodes.drivers.wrench import Wrench
+from ros_rl.nodes.drivers.joints import JointStateMonitor
+from ros_rl.nodes.drivers.wrench import ForceMonitor
 from ros_rl.robots.baxter import BaxterKinematics
 
 _COMMAND_PERIOD_S = 0.01  # Baxter's SDK streams positions at this rate.
@@ -40,7 +40,7 @@ class BaxterArm(Driver):
     It uses only position mode, since the bridge would turn raw positions into velocities.
     """
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock, bridge: BaxterBridge) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock, bridge: BaxterBridge) -> None:
         super().__init__(node, joints, interlock)
         robot = node.settings.robot
         self._bridge = bridge
@@ -52,7 +52,7 @@ class BaxterArm(Driver):
         self._limit_publishers: dict[str, Any] = {}
         # Any other topic is taken for that of an added force-torque sensor.
         msg_type = EndpointState if robot.wrench_topic.endswith("endpoint_state") else WrenchStamped
-        self._wrench = Wrench(node, joints, msg_type)
+        self._wrench = ForceMonitor(node, joints, msg_type)
         self._state: Any = None
         self._received_at = -math.inf
         self._armed = False  # Whether we switched the motors on, and so expect them to stay on.

@@ -17,7 +17,7 @@ from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import Driver, Interlock
 from ros_rl.nodes.drivers.baxter_bridge import BaxterBridge
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.robots.baxter import FINGER_TRAVEL_M
 from ros_rl.robots.gripper import GripperShape
 
@@ -38,7 +38,7 @@ _TRUE = EndEffectorState.STATE_TRUE  # the flags have a third value, for unknown
 class BaxterGripper(Driver):
     """The `Gripper` protocol for Baxter's electric gripper."""
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock, bridge: BaxterBridge) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock, bridge: BaxterBridge) -> None:
         super().__init__(node, joints, interlock)
         self._bridge = bridge
         self._prefix = f"robot/end_effector/{node.settings.robot.side}_gripper"
@@ -100,7 +100,7 @@ class BaxterGripper(Driver):
         if self._state.calibrated != _TRUE:
             raise MotionError("The gripper has lost its calibration. Enabling the arm calibrates it again.")
         sent_s = node.now_s
-        self._send("go", position=100 * self._shape.share_at(gap_m))
+        self._send("go", position=100 * self._shape.open_fraction_at(gap_m))
         acknowledged_s = node.now_s
 
         def finished() -> bool:
@@ -141,7 +141,7 @@ class BaxterGripper(Driver):
         """Say why fingers that are at rest have not carried out a move, or return "" if they have."""
         shape = self._shape
         gripping = self._state.gripping == _TRUE
-        closing = shape.share_at(target_m) < 0.5
+        closing = shape.open_fraction_at(target_m) < 0.5
         repeated = target_m == self._reached_m
         verb = "close" if closing else "open"
         if self._has_finger_joint:

@@ -22,7 +22,7 @@ _JUMP_RAD = 0.05  # A joint that moves this much further than it could between t
 _MAX_SPEED_RAD_S = 10.0  # Over twice the limit of any supported joint.
 
 
-class Joints:
+class JointStateMonitor:
     """Keeps the recent positions of the arm's joints and the gripper's, and notices a second publisher of them.
 
     Attributes:

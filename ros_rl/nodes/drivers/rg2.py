@@ -17,7 +17,7 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import NEWEST_SAMPLE_QOS
 from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.drivers.base import Driver, Interlock
-from ros_rl.nodes.drivers.joints import Joints, is_settled
+from ros_rl.nodes.drivers.joints import JointStateMonitor, is_settled
 from ros_rl.nodes.drivers.strokes import StrokeCheck
 from ros_rl.nodes.drivers.ur_status import STOCK_STATUS_CONTROLLER
 from ros_rl.robots.gripper import GripperShape
@@ -36,7 +36,7 @@ _REMEDY = "Check its cable, gripper.pin, gripper.closes_high and gripper.open_v,
 class Rg2(Driver):
     """The `Gripper` protocol for an RG2, which can only open or close fully."""
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
         controller = node.settings.robot.status_controller or STOCK_STATUS_CONTROLLER
         self._settings = node.settings.gripper
@@ -80,7 +80,7 @@ class Rg2(Driver):
         check_abort = self._make_watchdog(self._topic, self._settings.travel_s + _REST_WINDOW_S)
         check_abort()
         before_m = self.gap_m()
-        closing = self._shape.share_at(gap_m) < 0.5
+        closing = self._shape.open_fraction_at(gap_m) < 0.5
         self._set_output(self._settings.pin, closing == self._settings.closes_high)
         since_s = self._node.now_s + self._settings.travel_s - _REST_WINDOW_S
 

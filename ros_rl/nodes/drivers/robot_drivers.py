@@ -10,13 +10,13 @@ from std_msgs.msg import String
 
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, RosRlError
-from ros_rl.core.poses import difference
-from ros_rl.core.real_workcell import cell_file_finding, tool_length_finding
+from ros_rl.core.poses import pose_difference
+from ros_rl.core.real_workcell import check_cell_file, check_tool_length
 from ros_rl.core.settings import Settings
 from ros_rl.execution.reach import check_reach
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import Interlock
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.transforms import TransformListener
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.baxter import mount_frame, mount_setting
@@ -45,7 +45,7 @@ class RobotDrivers:
         self._node = node
         self._transforms = transforms
         self.interlock = Interlock()
-        self.joints = Joints(node, self.interlock.trip)
+        self.joints = JointStateMonitor(node, self.interlock.trip)
         shared = node, self.joints, self.interlock
         # The imports are late, since a host may have only its own robot's message packages.
         if node.settings.robot.model == "baxter":
@@ -79,9 +79,7 @@ class RobotDrivers:
         geometry_checks = [self._check_arm_mount()] if joints.ready and settings.robot.model == "baxter" else []
         if joints.ready and all(each.ready for each in geometry_checks):
             geometry_checks.append(self._check_tool_pose())
-        hardware_checks = (
-            [] if settings.safety.simulated else [cell_file_finding(settings), tool_length_finding(settings)]
-        )
+        hardware_checks = [] if settings.safety.simulated else [check_cell_file(settings), check_tool_length(settings)]
         return [
             *hardware_checks,
             self._check_clock(),
@@ -166,7 +164,7 @@ class RobotDrivers:
         except DeadlineError as error:
             return CheckResult("tool pose", False, str(error))
         base_from_tool = kinematics.forward(self.joints.latest(self.joints.arm_names))
-        error_m, error_rad = difference(base_from_tool, base_from_flange @ kinematics.flange_from_tool)
+        error_m, error_rad = pose_difference(base_from_tool, base_from_flange @ kinematics.flange_from_tool)
         message = (
             f"Ours is {error_m * 1000:.1f} mm and {math.degrees(error_rad):.2f}° from tf's, by '{flange}' in '{base}'."
         )

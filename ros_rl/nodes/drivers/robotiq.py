@@ -12,7 +12,7 @@ from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import GoalClient
 from ros_rl.nodes.drivers.base import Driver, Interlock
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.drivers.strokes import StrokeCheck
 from ros_rl.robots.gripper import gap_from_knuckle_m, knuckle_from_gap_rad
 
@@ -28,7 +28,7 @@ _REMEDY = "Check its power, its serial link and its driver's log, and that nothi
 class Robotiq(Driver):
     """The `Gripper` protocol for a Robotiq 2F-85. It finds the action's type on the graph, unless that is set."""
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
         self._settings = node.settings.gripper
         self._name = node.resolve_topic_name(node.settings.robot.gripper_action)

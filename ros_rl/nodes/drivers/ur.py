@@ -18,15 +18,15 @@ from ros_rl.conversions.topics import canonical_action
 from ros_rl.core.arrays import Array
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
-from ros_rl.core.streaming import PERIOD_S
+from ros_rl.core.streaming import STEP_PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import MAY_BE_MOVING, Driver, Interlock
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.drivers.setpoint import SetpointTracker
 from ros_rl.nodes.drivers.trajectory_controller import TrajectoryController
 from ros_rl.nodes.drivers.ur_status import UrStatus
-from ros_rl.nodes.drivers.wrench import Wrench
+from ros_rl.nodes.drivers.wrench import ForceMonitor
 
 _GOAL_TOLERANCE_RAD = 0.01  # The driver's own 0.1 rad is 8 cm at full reach.
 _PATH_TOLERANCE_RAD = 0.15
@@ -40,11 +40,11 @@ _FULL_SPEED_SCALING = 0.99
 class UrArm(Driver):
     """The `Arm` protocol for a UR. Trajectories go to the controller's action, and streamed steps to its topic."""
 
-    def __init__(self, node: BaseNode, joints: Joints, interlock: Interlock) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
         self._controller = TrajectoryController(node)
         self._status = UrStatus(node, interlock)
-        self._wrench = Wrench(node, joints)
+        self._wrench = ForceMonitor(node, joints)
         self.command_name = node.resolve_topic_name(canonical_action(node.settings.robot.trajectory_action))
         self._steps_end_s = -math.inf
 
@@ -148,7 +148,7 @@ class UrArm(Driver):
                 self._await_rest()
                 raise
             self._steps_end_s = node.now_s + step.duration_s
-            sent_s = max(sent_s + PERIOD_S, node.now_s - _MAX_JITTER_S)  # so that lateness does not add up
+            sent_s = max(sent_s + STEP_PERIOD_S, node.now_s - _MAX_JITTER_S)  # so that lateness does not add up
 
         return send
 

@@ -13,7 +13,7 @@ from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, DeadlineError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import EVERY_SAMPLE_QOS
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 
 _MAX_AGE_S = 1.0  # Of a reading, by its arrival and by its stamp, as for the joints.
 _DROPOUT_S = 0.2  # A guarded motion stops once joint states have come for this long without a wrench.
@@ -23,13 +23,13 @@ _MIN_TARE_READINGS = 4
 _Force = tuple[float, float, float]
 
 
-class Wrench:
+class ForceMonitor:
     """Enforces the force limit on guarded motions.
 
     It fails closed: no guarded motion runs without fresh readings, unless the topic is empty or the limit is 0.
     """
 
-    def __init__(self, node: BaseNode, joints: Joints, msg_type: Any = WrenchStamped) -> None:
+    def __init__(self, node: BaseNode, joints: JointStateMonitor, msg_type: Any = WrenchStamped) -> None:
         """Subscribe to `robot.wrench_topic`, whose `msg_type` must have a `header` and a `wrench`."""
         self._node = node
         self._joints = joints

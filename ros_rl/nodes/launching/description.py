@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 
 import yaml
 
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.files import read_text
 from ros_rl.nodes.launching import query
 
@@ -197,5 +197,5 @@ def read_launch_file(path: Path, arguments: Mapping[str, str]) -> list[NodeLaunc
     reader.read_file(path)
     for name in arguments:
         if name not in reader.arguments:
-            raise unknown_name("launch argument", name, reader.arguments or ["(none)"])
+            raise unknown_name_error("launch argument", name, reader.arguments or ["(none)"])
     return reader.nodes

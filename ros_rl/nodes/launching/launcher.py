@@ -13,8 +13,8 @@ from pathlib import Path
 
 import yaml
 
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.core.settings_file import own_settings, read_parameter_file
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.core.settings_file import read_parameter_file, without_ros_parameters
 from ros_rl.nodes.launching.claims import claimed
 from ros_rl.nodes.launching.description import NodeLaunch, read_launch_file
 from ros_rl.nodes.launching.distro import distro_error
@@ -55,7 +55,7 @@ def _check(node: NodeLaunch) -> None:
     parameters = file_settings(environment)
     for file in node.parameter_files:
         parameters |= read_parameter_file(file)
-    parameters |= own_settings(node.parameters)
+    parameters |= without_ros_parameters(node.parameters)
     check_launch(environment, parameters)
     chosen_discovery(environment)
     with claimed(environment, node.namespace, parameters):
@@ -83,7 +83,7 @@ def find_launch_file(name: str) -> Path:
     for path in (Path(name), folders[0] / Path(name).name, folders[0] / f"{name}.launch.xml"):
         if path.is_file():
             return path
-    raise unknown_name("launch file", name, sorted(path.name for path in folders[0].glob("*.launch.xml")))
+    raise unknown_name_error("launch file", name, sorted(path.name for path in folders[0].glob("*.launch.xml")))
 
 
 def _ros_arguments(node: NodeLaunch, file: Path) -> list[str]:

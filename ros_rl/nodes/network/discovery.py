@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ros_rl.core.errors import unknown_name
+from ros_rl.core.errors import unknown_name_error
 
 RANGE_VARIABLE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 PEERS_VARIABLE = "ROS_STATIC_PEERS"
@@ -43,7 +43,7 @@ def chosen_discovery(environment: Mapping[str, str]) -> Discovery:
         return Discovery()
     discovery_range = environment.get(RANGE_VARIABLE) or "LOCALHOST"
     if discovery_range not in _RANGES:
-        raise unknown_name(RANGE_VARIABLE, discovery_range, _RANGES)
+        raise unknown_name_error(RANGE_VARIABLE, discovery_range, _RANGES)
     if discovery_range == "SUBNET" and environment.get("ROS_DISTRO"):
         discovery_range = "LOCALHOST"
     return Discovery(discovery_range, tuple(environment.get(PEERS_VARIABLE, "").replace(";", " ").split()))

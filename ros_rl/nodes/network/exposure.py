@@ -9,7 +9,7 @@ from ros_rl.nodes.network.discovery import RANGE_VARIABLE, Discovery
 from ros_rl.nodes.network.sockets import DdsSocket, socket_inodes
 
 
-def network_finding(discovery: Discovery, sockets: list[DdsSocket]) -> CheckResult:
+def check_network_exposure(discovery: Discovery, sockets: list[DdsSocket]) -> CheckResult:
     """Report who can reach the participants. It goes by their sockets, since a driver's environment may not be ours.
 
     Args:

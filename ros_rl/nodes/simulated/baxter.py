@@ -180,5 +180,5 @@ class SimBaxter(SimDriver):
             state.missed = int(self._fingers_commanded and world.gripper_arrived)  # at either end of the stroke
         self._bridge.publish(self._gripper_topic, state)
         if joint := self._node.settings.gripper.joint:  # a robot with software 1.0 does not publish it
-            finger_m = FINGER_TRAVEL_M * self._shape.share_at(world.gap_m) * state.calibrated
+            finger_m = FINGER_TRAVEL_M * self._shape.open_fraction_at(world.gap_m) * state.calibrated
             self._publish_joints(stamp, {joint: (finger_m, 0.0)})

@@ -50,10 +50,10 @@ class CameraPublisher:
         prefix = "" if settings.key == "camera" else f"{settings.key}_"
         self._body_frame = prefix + self._quirks.body_frame
         self._optical_frame = prefix + self._quirks.optical_frame
-        if camera.named_frame and is_body_frame(camera.named_frame):
-            self._body_frame = camera.named_frame
-        elif camera.named_frame:
-            self._optical_frame = camera.named_frame
+        if camera.pose_file_frame and is_body_frame(camera.pose_file_frame):
+            self._body_frame = camera.pose_file_frame
+        elif camera.pose_file_frame:
+            self._optical_frame = camera.pose_file_frame
         topics = list(settings.topics.values())
         self._image_publishers = [node.create_publisher(image_type(each), each, 2) for each in topics]
         self._info_publishers = [

@@ -167,7 +167,7 @@ class SimUr(SimDriver):
     def _publish_tool_data(self) -> None:
         settings = self._gripper_settings
         closed_v = 0.8 * settings.empty_v
-        volts = closed_v + GripperShape.of(settings).share_at(self._world.gap_m) * (settings.open_v - closed_v)
+        volts = closed_v + GripperShape.of(settings).open_fraction_at(self._world.gap_m) * (settings.open_v - closed_v)
         self._tool_data_publisher.publish(ToolDataMsg(analog_input2=volts, tool_output_voltage=24))
 
     def _set_io(self, request: Any, response: Any) -> Any:

@@ -28,7 +28,7 @@ _GLOBAL_TOPICS = ("/clock", "/tf", "/tf_static", "/diagnostics")
 
 
 @dataclass(frozen=True)
-class Address:
+class GraphAddress:
     """The DDS domain and the namespace of a running graph. An empty field means the launch file's default."""
 
     simulated: bool = False
@@ -52,7 +52,9 @@ class Address:
         return arguments
 
 
-def run_tool(name: str, settings: Settings, address: Address, prepare: "Callable[[BaseNode], Callable[[], T]]") -> T:
+def run_tool(
+    name: str, settings: Settings, address: GraphAddress, prepare: "Callable[[BaseNode], Callable[[], T]]"
+) -> T:
     """Join a graph with a temporary node, run one job on its worker thread, and return the job's result.
 
     Args:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros_rl.commissioning.table import marker_m
+from ros_rl.commissioning.table import locate_board_m
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.errors import RosRlError
@@ -13,7 +13,7 @@ from ros_rl.core.frames import View
 from ros_rl.core.poses import inverse, pose_from_rpy
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.camera import RosCamera
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.tools.operator import Operator
 from ros_rl.nodes.transforms import TransformListener
 from ros_rl.perception.board import Board
@@ -30,7 +30,7 @@ class RosCalibrationRig:
             raise RosRlError(f"The board is found in colour images. Set {camera.key}.color_topic.")
         self._node = node
         self._kinematics = kinematics_of(node.settings.robot)
-        self._joints = Joints(node)
+        self._joints = JointStateMonitor(node)
         self.camera = RosCamera(node, camera if calibrated else replace(camera, pose=""), TransformListener(node))
         self.operator = Operator(node)
 
@@ -41,7 +41,7 @@ class RosCalibrationRig:
         joints.positions(joints.arm_names)
         stamp_s = joints.latest_stamp_s(name)  # the latest may have waited in a queue while a frame was unpacked
         self._node.try_wait(lambda: joints.latest_stamp_s(name) > stamp_s, self._node.settings.robot.timeout_s)
-        return np.asarray(self._kinematics.frames(joints.positions(joints.arm_names)[None])[0, -1])
+        return np.asarray(self._kinematics.link_poses(joints.positions(joints.arm_names)[None])[0, -1])
 
     def color(self) -> View:
         """Return a fresh colour view, which needs no extrinsics."""
@@ -64,7 +64,7 @@ class RosCalibrationRig:
         settings = self._node.settings
         self.operator.send_command("park")
         frame = self.camera.capture()
-        center_m, discrepancy_m = marker_m(frame, board, settings.workspace)
+        center_m, discrepancy_m = locate_board_m(frame, board, settings.workspace)
         fused = fuse({"camera": frame}, settings)
         board_height_m = center_m[2] - settings.workspace.z_min_m
         if fused.too_tall or fused.heightmap.top_m > max(board_height_m, 0) + height_m:

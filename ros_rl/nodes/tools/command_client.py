@@ -49,7 +49,7 @@ class CommandClient:
         self._picture_count += 1
 
 
-def skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], None]], dict[str, Any]]:
+def make_skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], None]], dict[str, Any]]:
     """Return a function that runs a skill on the skills node.
 
     It takes the skill's name, its goal position in metres and a progress callback. It returns `achieved`, `steps` and
@@ -67,7 +67,7 @@ def skill_caller(node: BaseNode) -> Callable[[str, list[float], Callable[[str], 
     return call
 
 
-def borrowed_cell(node: BaseNode) -> tuple[RemoteWorkcell, Callable[[], None]]:
+def connect_workcell(node: BaseNode) -> tuple[RemoteWorkcell, Callable[[], None]]:
     """Return the graph's workcell, and a check that raises CancelledError after Ctrl-C."""
 
     def check_abort() -> None:

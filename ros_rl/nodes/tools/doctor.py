@@ -9,9 +9,9 @@ from typing import Any
 from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
-from ros_rl.commissioning.coverage import coverage_finding
-from ros_rl.commissioning.streams import TopicMonitor
-from ros_rl.commissioning.table import table_findings, table_plane
+from ros_rl.commissioning.coverage import check_camera_coverage
+from ros_rl.commissioning.table import check_table_plane, fit_table_plane
+from ros_rl.commissioning.topic_monitor import TopicMonitor
 from ros_rl.conversions.stamps import seconds
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.check_result import CheckResult
@@ -22,7 +22,7 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.camera import RosCamera, describe_publishers, image_type, matching_qos
 from ros_rl.nodes.drivers.robot_drivers import RobotDrivers
 from ros_rl.nodes.network.discovery import chosen_discovery
-from ros_rl.nodes.network.exposure import network_finding
+from ros_rl.nodes.network.exposure import check_network_exposure
 from ros_rl.nodes.network.sockets import dds_sockets
 from ros_rl.nodes.transforms import TransformListener
 from ros_rl.perception.fusion import fuse
@@ -49,7 +49,7 @@ class Doctor:
     def check_readiness(self) -> Iterator[CheckResult]:
         """Yield the result of each check. A check that depends on a failed one is left out."""
         yield self._check_reach()
-        yield network_finding(chosen_discovery(os.environ), dds_sockets(self._node.context.get_domain_id()))
+        yield check_network_exposure(chosen_discovery(os.environ), dds_sockets(self._node.context.get_domain_id()))
         joints = TopicMonitor(
             "joints", self._drivers.joints.topic, "robot.joint_topic", _MIN_JOINTS_HZ, clock_matters=True
         )
@@ -58,7 +58,7 @@ class Doctor:
         for camera in self._settings.cameras:
             yield from self._check_camera(camera)
         if self._frames:
-            yield coverage_finding(self._frames.values(), self._settings.workspace)
+            yield check_camera_coverage(self._frames.values(), self._settings.workspace)
         if len(self._frames) > 1:
             disagreement = fuse(self._frames, self._settings).disagreement
             yield CheckResult("agreement", not disagreement, disagreement or "The cameras see the same heights.")
@@ -103,13 +103,13 @@ class Doctor:
             yield CheckResult(f"{key} pose", True, f"At {where} in '{workspace.frame}', by {settings.pose or 'tf'}.")
             check_name = "depth units"
             visible_fraction = (project(frame, workspace).height_m >= 0).mean()
-            plane = table_plane(frame, workspace)
+            plane = fit_table_plane(frame, workspace)
             self._frames[key] = frame
             yield CheckResult(f"{key} depth units", True, f"They put {visible_fraction:.0%} of the workspace in view.")
         except RosRlError as error:
             yield CheckResult(f"{key} {check_name}", False, str(error))
             return
-        for each in table_findings(plane, workspace, bool(self._settings.camera.background)):
+        for each in check_table_plane(plane, workspace, bool(self._settings.camera.background)):
             yield CheckResult(f"{key} {each.name}", each.ready, each.message)
 
     def _check_topic(self, monitor: TopicMonitor, msg_type: Any) -> list[CheckResult]:
@@ -128,7 +128,7 @@ class Doctor:
                 lambda: len(times_s) >= _MIN_MESSAGES and times_s[-1] - times_s[0] >= _MIN_LISTEN_S, timeout_s
             )
             node.call_on_spin_thread(lambda: node.destroy_subscription(subscription))
-        return monitor.findings()
+        return monitor.check()
 
     def _record_arrival(self, monitor: TopicMonitor, message: Any) -> None:
         monitor.arrivals_s.append(time.monotonic())

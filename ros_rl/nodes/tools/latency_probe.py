@@ -10,13 +10,13 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import String
 
 from ros_rl.conversions.stamps import seconds
-from ros_rl.conversions.topics import SOURCE, info_topic
+from ros_rl.conversions.topics import SOURCE_TOPIC, info_topic
 from ros_rl.nodes.base import BaseNode
 
 _QUEUE_DEPTH = 100
 
 
-class Stopwatch:
+class LatencyProbe:
     """Times the path from a camera frame to the executor's acceptance of the action that was chosen on it.
 
     It listens to CameraInfo, which a camera sends just before its images, and which makes no simulated camera render.
@@ -27,7 +27,7 @@ class Stopwatch:
         self._heightmaps: list[tuple[float, float]] = []  # When each was sent, and the stamp of its frame.
         self._goal_accepted_s: dict[bytes, float] = {}  # By the goal's id.
         node.create_subscription(CameraInfo, info_topic(node.settings.camera.depth_topic), self._on_frame, _QUEUE_DEPTH)
-        node.create_subscription(String, SOURCE, self._on_heightmap, _QUEUE_DEPTH)
+        node.create_subscription(String, SOURCE_TOPIC, self._on_heightmap, _QUEUE_DEPTH)
         status = "executor/execute/_action/status"
         node.create_subscription(GoalStatusArray, status, self._on_goals, qos_profile_action_status_default)
 

@@ -4,7 +4,7 @@ import math
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.joints import Joints
+from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.robots.arms import kinematics_of
 
 _HOME_TOLERANCE_M = 0.02  # Baxter settles up to a centimetre from its goal.
@@ -16,7 +16,7 @@ class ParkedCheck:
     def __init__(self, node: BaseNode) -> None:
         self._robot = node.settings.robot
         self._kinematics = kinematics_of(self._robot)
-        self._joints = Joints(node)
+        self._joints = JointStateMonitor(node)
 
     def require(self) -> None:
         """Raise unless fresh joint states put the fingertips at home."""

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError, unknown_name
-from ros_rl.perception.coarse_heightmap import CELL_M
+from ros_rl.core.errors import RosRlError, unknown_name_error
+from ros_rl.perception.coarse_heightmap import COARSE_PIXEL_M
 
 _Rng = np.random.Generator
 _Transform = Callable[[Array, float, _Rng], Array]  # Takes a stack and a strength, and returns a new stack.
@@ -137,7 +137,7 @@ def parse_pipeline(text: str) -> list[Augmentation]:
     pipeline = []
     for name, *values in filter(None, map(str.split, text.replace("\n", ";").split(";"))):
         if name not in OPERATIONS:
-            raise unknown_name("augmentation", name, OPERATIONS)
+            raise unknown_name_error("augmentation", name, OPERATIONS)
         try:
             strength, probability = map(float, values)
         except ValueError:
@@ -177,7 +177,7 @@ def apply_pipeline(
             shift_px = rng.uniform(-1, 1, 2) * _SHIFT_PER_DEGREE * strength * size_px
             matrix = np.column_stack([rotation, shift_px + (np.eye(2) - rotation) @ (size_px - 1) / 2])
             depth, color = _warp(depth, matrix, 1.0), _warp(color, matrix, 0.0)
-            transform = np.block([[rotation, CELL_M * shift_px[:, None]], [0, 0, 1]]) @ transform
+            transform = np.block([[rotation, COARSE_PIXEL_M * shift_px[:, None]], [0, 0, 1]]) @ transform
         elif len(depth):
             depth = OPERATIONS[name].apply(depth, strength, rng).clip(0, 1).astype(np.float32)
     return depth, color, transform[:2].astype(np.float32)

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.conversions.topics import ACTIVE_SKILL
+from ros_rl.conversions.topics import ACTIVE_SKILL_TOPIC
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import PERIOD_S, ArmState
+from ros_rl.core.streaming import STEP_PERIOD_S, ArmState
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.skills.cloning.demonstrations import encode_observation
 from ros_rl.skills.context import CROP_MARGIN_M, SPEED_M_S
+from ros_rl.store.bags.arm_state import BagArmState
 from ros_rl.store.bags.cameras import BagCameras
-from ros_rl.store.bags.motions import BagArm
 from ros_rl.store.bags.reader import Bag
 
 _FINGER_MOTION_M = 0.002  # The fingers are moving if their gap changes by more than this in one control period.
@@ -65,8 +65,8 @@ def demonstration_steps(bag: Bag, settings: Settings, skill: str = "") -> Iterat
         yield encode_observation([heightmap], arm, settings.workspace, with_color) | {
             "spots_m": np.zeros((2, 2)),
             "located": False,
-            "tool_velocity": displacement / (2 * PERIOD_S),
-            "joint_velocity": (end.arm.joints_rad - now.arm.joints_rad) / (2 * PERIOD_S),
+            "tool_velocity": displacement / (2 * STEP_PERIOD_S),
+            "joint_velocity": (end.arm.joints_rad - now.arm.joints_rad) / (2 * STEP_PERIOD_S),
             "closed": following.arm.closed,
             "skill": now.skill,
             "call": now.call,
@@ -77,8 +77,8 @@ def demonstration_steps(bag: Bag, settings: Settings, skill: str = "") -> Iterat
 
 def _resample(bag: Bag, settings: Settings, skill: str) -> Iterator[_Sample]:
     """Yield the latest frames and arm state once per control period. The gripper command is inferred from the gap."""
-    cameras, arm, gripper = BagCameras(bag, settings), BagArm(bag, settings), GripperShape.of(settings.gripper)
-    label_topics = set() if skill else {bag.need(ACTIVE_SKILL, "Say which skill it shows, with --skill.")}
+    cameras, arm, gripper = BagCameras(bag, settings), BagArmState(bag, settings), GripperShape.of(settings.gripper)
+    label_topics = set() if skill else {bag.require(ACTIVE_SKILL_TOPIC, "Say which skill it shows, with --skill.")}
     kinematics = kinematics_of(settings.robot)
     next_sample_s = 0.0
     last_label_s = math.inf
@@ -98,15 +98,15 @@ def _resample(bag: Bag, settings: Settings, skill: str) -> Iterator[_Sample]:
             cameras.feed(message)
         if message.time_s < next_sample_s or not cameras.has_frames or arm.joints_rad is None or arm.gap_m is None:
             continue
-        next_sample_s = max(next_sample_s, message.time_s - PERIOD_S / 2) + PERIOD_S
+        next_sample_s = max(next_sample_s, message.time_s - STEP_PERIOD_S / 2) + STEP_PERIOD_S
         if gap_m is None:
-            closed = gripper.share_at(arm.gap_m) < 0.9
+            closed = gripper.open_fraction_at(arm.gap_m) < 0.9
         elif abs(arm.gap_m - gap_m) > _FINGER_MOTION_M:
             closed = arm.gap_m < gap_m
         gap_m = arm.gap_m
         tool = kinematics.tool_pose(arm.joints_rad)
         state = ArmState(tool, arm.joints_rad, gap_m, closed, closed and gripper.holds(gap_m), SPEED_M_S)
         yield _Sample(list(cameras.frames().values()), state, skill, call, episode)
-    arm.check_heard()
+    arm.check_joints_received()
     if gap_m is None:
-        raise RosRlError(f"The bag '{bag.path}' never has a frame and the arm's state together. {bag.holdings}")
+        raise RosRlError(f"The bag '{bag.path}' never has a frame and the arm's state together. {bag.topic_listing}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.settings_base import whole_numbers
+from ros_rl.core.settings_base import parse_positive_ints
 from ros_rl.skills.cloning.demonstrations import Demonstrations
 from ros_rl.skills.settings import CloningSettings
 
@@ -55,7 +55,7 @@ class Dataset:
         """Split the episodes by `seed`. With `flat`, all steps of each solution belong to one skill."""
         self.demonstrations = demos = demonstrations
         self._settings = settings
-        self.offsets = np.array(whole_numbers("cloning.offsets", settings.offsets))
+        self.offsets = np.array(parse_positive_ints("cloning.offsets", settings.offsets))
         self.velocity = demos.joint_velocity if settings.actions == "joints" else demos.tool_velocity
         episodes = np.unique(demos.episode)[: settings.demonstrations or None]
         used = np.isin(demos.episode, episodes)

@@ -77,7 +77,7 @@ class Demonstrations:
         except (KeyError, TypeError, ValueError):
             consistent = False
         if not consistent:
-            raise FORMAT.damaged(path)
+            raise FORMAT.damaged_error(path)
         return demos
 
 

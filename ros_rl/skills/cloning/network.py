@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ros_rl.perception.coarse_heightmap import CELL_M
+from ros_rl.perception.coarse_heightmap import COARSE_PIXEL_M
 
 KEYPOINTS = 4
 OBJECT_KEYPOINTS = 2  # The first are supervised to be the cube and the bowl, where a demonstration locates them.
@@ -133,5 +133,5 @@ class SkillNetwork(nn.Module):
 
 def heatmap_centres_m(rows: int, columns: int) -> Tensor:
     """Return the (x, y) from the table's centre of each heatmap pixel, row-major, for input images of this size."""
-    y_m, x_m = ((2 * torch.arange(count // 2) + 1 - count / 2) * CELL_M for count in (rows, columns))
+    y_m, x_m = ((2 * torch.arange(count // 2) + 1 - count / 2) * COARSE_PIXEL_M for count in (rows, columns))
     return torch.cartesian_prod(y_m, x_m).flip(1)

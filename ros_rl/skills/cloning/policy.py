@@ -11,7 +11,7 @@ from torch import Tensor
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.streaming import StreamStep
-from ros_rl.learning.weights import arrays_of, tensors_of
+from ros_rl.learning.weights import arrays_to_tensors, weights_to_arrays
 from ros_rl.skills.cloning.demonstrations import encode_observation
 from ros_rl.skills.cloning.network import (
     FEATURES_PER_KEYPOINT,
@@ -72,7 +72,7 @@ class BehaviorCloningPolicy:
 
     def to_bytes(self, command: str) -> bytes:
         """Return the contents of the policy's file, which notes the command that trained it."""
-        return FORMAT.to_bytes(arrays_of(self.network), {"command": command, **asdict(self._config)})
+        return FORMAT.to_bytes(weights_to_arrays(self.network), {"command": command, **asdict(self._config)})
 
     @classmethod
     def load(cls, path: Path) -> "BehaviorCloningPolicy":
@@ -81,9 +81,9 @@ class BehaviorCloningPolicy:
         try:
             config = SkillNetworkConfig(**{name: value for name, value in metadata.items() if name != "command"})
             network = SkillNetwork(config)
-            network.load_state_dict(tensors_of(tensors))
+            network.load_state_dict(arrays_to_tensors(tensors))
         except (KeyError, TypeError, ValueError, RuntimeError):
-            raise FORMAT.damaged(path) from None
+            raise FORMAT.damaged_error(path) from None
         return cls(network)
 
     def _observe(self, context: SkillContext) -> _Observation:

@@ -10,7 +10,8 @@ import numpy as np
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import PERIOD_S, StreamStep
+from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
+from ros_rl.learning.seeds import scene_seed
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scenes import SimScene
@@ -18,11 +19,10 @@ from ros_rl.skills.cloning.bags import demonstration_steps
 from ros_rl.skills.cloning.demonstrations import Demonstrations, check_size, encode_observation
 from ros_rl.skills.context import HOVER_M, SkillContext
 from ros_rl.skills.privileged_context import PrivilegedSkillContext
-from ros_rl.skills.scripts import SCRIPTS, TIME_SCALES, drive, is_idle
+from ros_rl.skills.scripts import SCRIPTS, TIME_SCALES, is_idle, run_controller
 from ros_rl.skills.tasks import BOWL
 from ros_rl.skills.trials import set_scene
 from ros_rl.store.sources import open_bag
-from ros_rl.training.loop import scene_seed
 
 _DETOUR_CALLS = 2
 _NOISE_PROBABILITY = 0.3
@@ -58,7 +58,7 @@ class _ScriptedDemonstrator:
         for index, name in enumerate([*detours, *SCRIPTS]):
             self._call_count += 1
             labels = {"skill": name, "call": self._call_count, "episode": episode, "solves": index >= _DETOUR_CALLS}
-            drive(context, partial(self._record_step, labels, rng), TIME_SCALES[name])
+            run_controller(context, partial(self._record_step, labels, rng), TIME_SCALES[name])
 
     def _record_step(self, labels: dict[str, Any], rng: np.random.Generator, context: SkillContext) -> StreamStep:
         step = SCRIPTS[labels["skill"]](context)
@@ -67,12 +67,12 @@ class _ScriptedDemonstrator:
             coarse_heightmap([camera.capture_subsampled()], context.workspace, context.crop_z_m)
             for camera in self._cameras
         ]
-        next_joints_rad = world.kinematics.inverse(arm.tool + PERIOD_S * step.velocity, arm.joints_rad)[0]
+        next_joints_rad = world.kinematics.inverse(arm.tool + STEP_PERIOD_S * step.velocity, arm.joints_rad)[0]
         targets = {
             "spots_m": world.block_positions_m[:, :2] - context.workspace.centre_m,
             "located": True,
             "tool_velocity": step.velocity,
-            "joint_velocity": (next_joints_rad - arm.joints_rad) / PERIOD_S,
+            "joint_velocity": (next_joints_rad - arm.joints_rad) / STEP_PERIOD_S,
             "closed": step.closed,
         }
         self.steps.append(encode_observation(heightmaps, arm, context.workspace, self._with_color) | labels | targets)

@@ -67,7 +67,7 @@ def error_after_tuning_cm(
     return validate(tuned, test, held_out=False)["error_cm"]
 
 
-def score_of(error_cm: float) -> float:
+def error_to_score(error_cm: float) -> float:
     """Convert a position error to a score for `search`: 1 for no error, falling to 0 at 10 cm."""
     return 1 - min(error_cm / _ZERO_SCORE_ERROR_CM, 1)
 

@@ -31,7 +31,7 @@ _VALIDATION_SAMPLES = 1024
 _PROGRESS_REPORTS = 10
 
 
-def untrained(data: Dataset, settings: CloningSettings, seed: int) -> SkillNetwork:
+def create_skill_network(data: Dataset, settings: CloningSettings, seed: int) -> SkillNetwork:
     """Return a randomly initialised network for the dataset, with the training set's normalisation statistics.
 
     Raises:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from ros_rl.conversions.frames import ImageWithInfo, optical_frame, read_frame
-from ros_rl.conversions.pairing import COLOR_PATIENCE_S, matching_pairs
+from ros_rl.conversions.pairing import COLOR_TIMEOUT_S, matching_pairs
 from ros_rl.conversions.stamps import seconds
-from ros_rl.conversions.topics import COMPRESSED, info_topic, used_topic
+from ros_rl.conversions.topics import COMPRESSED_SUFFIXES, info_topic, republished_topic
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame
@@ -21,8 +21,8 @@ from ros_rl.perception.fusion import fuse
 from ros_rl.store.bags import realsense
 from ros_rl.store.bags.reader import Bag, Message
 from ros_rl.store.bags.transforms import BagTransforms
+from ros_rl.store.camera_pose import CameraPoseResolver
 from ros_rl.store.heightmap_file import read_background
-from ros_rl.store.placement import Placement
 
 _TF_LAG_S = 0.1  # How long after a frame tf is assumed to have passed its stamp.
 _MAX_READ_AHEAD = 10_000  # Messages. It bounds the memory that a bag with constant times can take.
@@ -35,8 +35,8 @@ def _image_topics(bag: Bag, camera: CameraConfig) -> dict[str, str]:
     for stream, topic in camera.topics.items():
         names = (
             name + ending
-            for name in (topic, used_topic(camera.key, stream, topic))
-            for ending in ("", *COMPRESSED[::-1])
+            for name in (topic, republished_topic(camera.key, stream, topic))
+            for ending in ("", *COMPRESSED_SUFFIXES[::-1])
         )
         found[stream] = next(filter(None, map(bag.find, names)), "")
     return {stream: topic for stream, topic in found.items() if topic}
@@ -65,7 +65,7 @@ class _BagCamera:
         self._bag = bag
         self._camera = camera
         self._transforms = transforms
-        self._placement = Placement(camera, settings)
+        self._placement = CameraPoseResolver(camera, settings)
         self._viewer: realsense.ViewerCalibration | None = None
         ros_topics = _image_topics(bag, camera)
         viewer_topics = realsense.viewer_topics(bag)
@@ -85,7 +85,7 @@ class _BagCamera:
         queue = self.buffers.get(message.topic)
         if queue is not None and _decode_or_warn(self._bag, message) is not None:
             queue.append(message)
-            while queue[0].time_s < message.time_s - 1.5 * COLOR_PATIENCE_S and len(queue) > 2:
+            while queue[0].time_s < message.time_s - 1.5 * COLOR_TIMEOUT_S and len(queue) > 2:
                 queue.popleft()
 
     def select_depth(self, depth: Message) -> bool:
@@ -104,7 +104,7 @@ class _BagCamera:
                 self._longest_gap_s = max(self._longest_gap_s, depth.time_s - self._paired_at_s)
             self._paired_at_s = depth.time_s
         elif any(
-            0 <= depths[later].time_s - depth.time_s <= COLOR_PATIENCE_S for later in pairs if later > index
+            0 <= depths[later].time_s - depth.time_s <= COLOR_TIMEOUT_S for later in pairs if later > index
         ) or self._color_may_continue(depth.time_s):
             return False
         images = {stream: image for stream, message in chosen.items() if (image := self._with_info(stream, message))}
@@ -123,8 +123,8 @@ class _BagCamera:
 
     def _color_may_continue(self, time_s: float) -> bool:
         """Return whether the bag ends too soon to show that colour has stopped, and colour is not yet overdue."""
-        ends_soon = time_s + COLOR_PATIENCE_S > self._bag.start_s + self._bag.duration_s
-        return ends_soon and time_s - self._paired_at_s <= min(2 * self._longest_gap_s or math.inf, COLOR_PATIENCE_S)
+        ends_soon = time_s + COLOR_TIMEOUT_S > self._bag.start_s + self._bag.duration_s
+        return ends_soon and time_s - self._paired_at_s <= min(2 * self._longest_gap_s or math.inf, COLOR_TIMEOUT_S)
 
     def _with_info(self, stream: str, message: Message) -> ImageWithInfo | None:
         if self._viewer:
@@ -138,8 +138,8 @@ class _BagCamera:
     def _open_ros(self, topics: dict[str, str]) -> tuple[dict[str, str], str]:
         bag, key = self._bag, self._camera.key
         if "depth" not in topics:
-            bag.need(self._camera.depth_topic, f"Give --remap FROM:=TO, or set {key}.preset or {key}.depth_topic.")
-        bag.need(info_topic(topics["depth"]), "Depth is of no use without it; give --remap FROM:=TO.")
+            bag.require(self._camera.depth_topic, f"Give --remap FROM:=TO, or set {key}.preset or {key}.depth_topic.")
+        bag.require(info_topic(topics["depth"]), "Depth is of no use without it; give --remap FROM:=TO.")
         usable = {stream: topic for stream, topic in topics.items() if bag.find(info_topic(topic))}
         color_topic = topics.get("color") or bag.find(info_topic(self._camera.color_topic or "/none/"))
         return usable, first_frame_id(bag, [color_topic] if color_topic and self._camera.pose else [])
@@ -183,7 +183,7 @@ class BagCameras:
         topics = {*other_topics, *self._transforms.topics, *(topic for each in cameras for topic in each.buffers)}
         for message in self._bag.messages(topics):
             while ahead and (
-                message.time_s > ahead[0].time_s + COLOR_PATIENCE_S + _TF_LAG_S
+                message.time_s > ahead[0].time_s + COLOR_TIMEOUT_S + _TF_LAG_S
                 or len(ahead) > _MAX_READ_AHEAD
                 or images_ahead > _MAX_IMAGES // 2
             ):
@@ -234,7 +234,7 @@ class BagCameras:
         return project
 
 
-def heightmaps(
+def iter_heightmaps(
     bag: Bag, settings: Settings, every_s: float, on_grid: bool = False
 ) -> Iterator[tuple[float, Heightmap]]:
     """Yield (seconds into the bag, heightmap) for the bag's camera frames.

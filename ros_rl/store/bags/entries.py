@@ -15,21 +15,21 @@ from ros_rl.conversions.frames import optical_frame
 from ros_rl.conversions.images import read_color, read_depth
 from ros_rl.conversions.records import read_record
 from ros_rl.conversions.stamps import seconds
-from ros_rl.conversions.topics import ENTRIES, SETTINGS, SOURCE
+from ros_rl.conversions.topics import ENTRIES_TOPIC, SETTINGS_TOPIC, SOURCE_TOPIC
 from ros_rl.core.actions import Observation
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, Intrinsics, View
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Entry
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.perception.fusion import fuse
 from ros_rl.store.bags.cameras import first_frame_id
 from ros_rl.store.bags.reader import Bag, Message
 from ros_rl.store.bags.transforms import BagTransforms
 from ros_rl.store.bags.writer import BagWriter
+from ros_rl.store.camera_pose import CameraPoseResolver
 from ros_rl.store.heightmap_file import read_background
-from ros_rl.store.placement import Placement
 from ros_rl.store.run import Run
 
 FORMAT_VERSION = 1
@@ -50,11 +50,11 @@ def export_bag(run: Run, folder: Path) -> int:
     count = 0
     latest_s = run.rows("SELECT min(time_s) FROM starts")[0][0]
     try:
-        bag.write(f"/{SETTINGS}", latest_s, settings_text(run))
+        bag.write(f"/{SETTINGS_TOPIC}", latest_s, settings_text(run))
         for time_s, entry in run.entries():
             count += 1
             latest_s = max(time_s, latest_s + 1e-6)  # Times must increase, since a player sorts by them.
-            bag.write(f"/{ENTRIES}", latest_s, entry)
+            bag.write(f"/{ENTRIES_TOPIC}", latest_s, entry)
         bag.close()
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -62,9 +62,9 @@ def export_bag(run: Run, folder: Path) -> int:
     return count
 
 
-def recorded_settings(bag: Bag) -> dict[str, Value]:
+def recorded_settings(bag: Bag) -> dict[str, SettingValue]:
     """Return the settings of the run that wrote the bag, by dotted name; empty if the bag lacks them."""
-    for message in bag.messages([bag.find(SETTINGS)] if bag.find(SETTINGS) else []):
+    for message in bag.messages([bag.find(SETTINGS_TOPIC)] if bag.find(SETTINGS_TOPIC) else []):
         return dict(_parse_versioned_json(bag, message, "settings", dict)["settings"])
     return {}
 
@@ -77,9 +77,9 @@ def read_entries(bag: Bag, projection: Settings | None) -> Iterator[Entry]:
         projection: Settings with which to recompute each heightmap from its recorded frames, or None to keep the
             logged heightmaps. With settings, an entry whose frames are missing is left out.
     """
-    topic = bag.need(ENTRIES, "Record it with record:=true.")
+    topic = bag.require(ENTRIES_TOPIC, "Record it with record:=true.")
     reprojector = _Reprojector(bag, projection) if projection else None
-    if not bag.kinds[topic].endswith("/Entry"):
+    if not bag.message_types[topic].endswith("/Entry"):
         raise _foreign_topic_error(bag, topic)
     waiting = deque[Entry]()
     for message in bag.messages({topic, *(reprojector.topics if reprojector else ())}):
@@ -111,14 +111,14 @@ class _Reprojector:
         self._bag = bag
         self._settings = settings
         self._background = read_background(settings)
-        self._topic = bag.need(SOURCE, "Only a bag of record:=true has the frames to reproject.")
+        self._topic = bag.require(SOURCE_TOPIC, "Only a bag of record:=true has the frames to reproject.")
         self._transforms = BagTransforms(bag)
         self._sources = dict[str, _HeightmapSource]()  # By heightmap digest.
-        self._placements = {each.key: Placement(each, settings) for each in settings.cameras if each.pose}
+        self._placements = {each.key: CameraPoseResolver(each, settings) for each in settings.cameras if each.pose}
         prefix = self._topic.removesuffix("source")
         self._images = {
             "heightmap/" + topic.removeprefix(prefix): deque[Any](maxlen=_BUFFER_LENGTH)
-            for topic, message_type in bag.kinds.items()
+            for topic, message_type in bag.message_types.items()
             if topic.startswith(prefix) and message_type.endswith("Image")
         }
         self._image_names = {prefix + name.removeprefix("heightmap/"): name for name in self._images}

@@ -81,7 +81,7 @@ class Bag:
         self._remaps = {_absolute(old): _absolute(new) for old, new in remaps.items()}
         self._scratch = tempfile.TemporaryDirectory(prefix="ros_rl-")
         self.counts = Counter[str]()
-        self.kinds = dict[str, str]()
+        self.message_types = dict[str, str]()
         times_ns = []
         try:
             if not (files := bag_files(path)):
@@ -92,7 +92,7 @@ class Bag:
                 times_ns += [first_ns, last_ns] if counts.total() else []
                 for channel, count in counts.items():
                     self.counts[self._remapped_topic(channel)] += count
-                    self.kinds[self._remapped_topic(channel)] = channel.message_type
+                    self.message_types[self._remapped_topic(channel)] = channel.message_type
             if not self.counts.total():
                 raise RosRlError(" ".join([*self.problems, f"The bag '{path}' holds no whole message. Record again."]))
             self.size = sum(file.stat().st_size for file in files)
@@ -104,7 +104,7 @@ class Bag:
             raise
         self.start_s = min(times_ns) * 1e-9
         self.duration_s = (max(times_ns) - min(times_ns)) * 1e-9
-        self.id = hashlib.sha256(repr((min(times_ns), sorted(self.kinds.values()))).encode()).hexdigest()[:32]
+        self.id = hashlib.sha256(repr((min(times_ns), sorted(self.message_types.values()))).encode()).hexdigest()[:32]
 
     def __enter__(self) -> Self:
         return self
@@ -123,7 +123,7 @@ class Bag:
         except AttributeError as error:
             if not (message_type := getattr(error.obj, "__msgtype__", "")):
                 raise
-            topics = sorted(topic for topic in self.kinds if self.kinds[topic] == message_type)
+            topics = sorted(topic for topic in self.message_types if self.message_types[topic] == message_type)
             where = f" ({', '.join(topics[:_MAX_LISTED_TOPICS])})" if topics else ""
             raise RosRlError(
                 f"The bag '{self.path}' has a {message_type}{where} where one with the field '{error.name}' "
@@ -145,14 +145,16 @@ class Bag:
         found = [topic for topic in +self.counts if topic.endswith(_absolute(name))]
         return _absolute(name) if _absolute(name) in found else found[0] if len(found) == 1 else ""
 
-    def need(self, name: str, remedy: str) -> str:
+    def require(self, name: str, remedy: str) -> str:
         """Return the topic as `find` does, or raise a RosRlError that gives the remedy and lists the bag's topics."""
         if not (topic := self.find(name)):
-            raise RosRlError(f"The bag '{self.path}' has no '{_absolute(name)}', or several. {remedy} {self.holdings}")
+            raise RosRlError(
+                f"The bag '{self.path}' has no '{_absolute(name)}', or several. {remedy} {self.topic_listing}"
+            )
         return topic
 
     @property
-    def holdings(self) -> str:
+    def topic_listing(self) -> str:
         """A sentence that lists the bag's topics, for error messages."""
         topics = sorted(+self.counts)
         more = f", and {len(topics) - _MAX_LISTED_TOPICS} more" if len(topics) > _MAX_LISTED_TOPICS else ""

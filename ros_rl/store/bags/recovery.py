@@ -12,8 +12,8 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import Intent, Result, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.robots.gripper import GripperShape
+from ros_rl.store.bags.arm_state import BagArmState
 from ros_rl.store.bags.cameras import BagCameras
-from ros_rl.store.bags.motions import BagArm
 from ros_rl.store.bags.reader import Bag
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import scene_changed
@@ -82,7 +82,7 @@ class ActionRecovery:
         self._settings = settings
         self._task = make_task(settings)
         self._cameras = BagCameras(bag, settings)
-        self._arm = BagArm(bag, settings)
+        self._arm = BagArmState(bag, settings)
         self._detector = _GripperEventDetector(settings)
         self._before: Observation | None = None
         self._last: Transition | None = None
@@ -110,7 +110,7 @@ class ActionRecovery:
                 cameras.forget()
                 clear_since_s = math.inf
             self._detector.update(message.time_s, arm.base_from_tool, arm.gap_m)
-        arm.check_heard()
+        arm.check_joints_received()
         yield from self._observe()
         self._drop_events("the arm never left the view afterwards")
 

@@ -31,13 +31,13 @@ class BagTransforms:
     def are_connected(self, target: str, source: str) -> bool:
         """Return whether tf connects the two frames, counting static transforms from anywhere in the bag."""
         # Reading ahead is a pass through the whole bag, so it is done only when something is missing.
-        if not self._has_all_static and not self.tree.joins(target, source):
+        if not self._has_all_static and not self.tree.are_connected(target, source):
             self._has_all_static = True
             static_topics = [topic for topic, static in self.topics.items() if static]
             for message in self._bag.messages(static_topics) if static_topics else ():
                 with suppress(RosRlError):
                     self.tree.add(message.content, static=True, keep_static=True)
-        return self.tree.joins(target, source)
+        return self.tree.are_connected(target, source)
 
     def look_up(self, stamp_s: float | None, target: str, source: str) -> Array:
         """Return the 4 x 4 target_from_source at the stamp; or the latest, if tf lags or uses another clock."""
@@ -47,4 +47,4 @@ class BagTransforms:
         try:
             return self.tree.lookup(target, source, None)
         except RosRlError as error:
-            raise RosRlError(f"In the bag '{self._bag.path}': {error} {self._bag.holdings}") from None
+            raise RosRlError(f"In the bag '{self._bag.path}': {error} {self._bag.topic_listing}") from None

@@ -21,11 +21,11 @@ _MAX_ABOVE_M = 0.15  # How far above a surface they may be, with a held object u
 _MIN_OBJECT_HEIGHT_M = 0.005  # A grasp needs something at least this high nearby.
 
 
-class UpstreamDemonstrations(GoodRobotFolder):
+class GoodRobotDemonstrations(GoodRobotFolder):
     """A folder of Good Robot's demonstrations, each an alternating sequence of grasps and places."""
 
     @staticmethod
-    def are_in(folder: Path) -> bool:
+    def is_demonstration_folder(folder: Path) -> bool:
         """Return whether the folder holds demonstrations, as opposed to a training log."""
         tables = folder if folder.name == "transitions" else folder / "transitions"
         return any(_ACTIONS_FILE.fullmatch(path.name) for path in tables.glob("executed-actions-*"))
@@ -92,7 +92,7 @@ def _contradiction(primitive: Primitive, point_m: list[float], heightmap: Height
     x_m, y_m, z_m = point_m
     workspace = heightmap.workspace
     row, column = workspace.pixel_at(x_m, y_m)
-    radius_px = workspace.cells(_TOLERANCE_M)
+    radius_px = workspace.to_pixels(_TOLERANCE_M)
     top_m = heightmap.surface_m[
         max(row - radius_px, 0) : row + radius_px + 1, max(column - radius_px, 0) : column + radius_px + 1
     ].max()

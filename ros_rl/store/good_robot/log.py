@@ -21,7 +21,7 @@ _STACK_HEIGHT_TOLERANCE = 0.5  # In blocks. A real robot logs the stack's height
 _TASK_FLAGS = {"check_row": "row", "place": "stack"}  # Upstream's command-line flags, and the tasks they imply.
 
 
-class UpstreamLog(GoodRobotFolder):
+class GoodRobotLog(GoodRobotFolder):
     """The log folder of one upstream run.
 
     Upstream logs one more action than outcomes, leaves the last trial unfinished, and may omit any file but those of
@@ -53,7 +53,7 @@ class UpstreamLog(GoodRobotFolder):
         )
         self.task = str(self._flags.get("task_type") or inferred_task).replace("vertical_square", "square")
         self._reactive = self._flags.get("method") == "reactive" or any(self._folder.glob("models/*reactive*"))
-        self.pictured = 0
+        self.actions_with_heightmaps = 0
 
     def entries(self, blocks: int) -> Iterator[Intent | Result | Trial]:
         """Yield the log as ros_rl's entries. Progress is the logged stack height over `blocks`, the goal's height."""
@@ -108,7 +108,7 @@ class UpstreamLog(GoodRobotFolder):
         after = self._read_heightmap(f"{number:06d}.2") or self._read_heightmap(f"{number + 1:06d}.{int(ends_trial)}")
         if before and not after and (finished or not changed):  # No value is bootstrapped from `after` then.
             after = before
-        self.pictured += bool(before and after)
+        self.actions_with_heightmaps += bool(before and after)
         shape = self.workspace.shape
         blank = Heightmap(self.workspace, np.full(shape, np.nan, np.float32), np.zeros((*shape, 3), np.uint8))
         x_m = self.workspace.x_min_m + self.workspace.resolution_m * (column + 0.5)

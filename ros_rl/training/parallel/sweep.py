@@ -16,7 +16,7 @@ from ros_rl.core.errors import CancelledError, RosRlError
 from ros_rl.core.files import read_bytes, read_text, write_atomically
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
-from ros_rl.core.settings_base import Value
+from ros_rl.core.settings_base import SettingValue
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.world import World
@@ -42,16 +42,16 @@ Files = dict[str, bytes]  # Keyed by the path within a run's folder.
 class _SweepJob:
     """One run of a sweep: the varied values, its training settings, and what its evaluation changes in them."""
 
-    varied: dict[str, Value]
+    varied: dict[str, SettingValue]
     settings: Settings
-    eval_changes: dict[str, Value]
+    eval_changes: dict[str, SettingValue]
 
     @property
     def folder(self) -> Path:
         return Path(self.settings.run.folder)
 
     @property
-    def conditions(self) -> dict[str, Value]:
+    def conditions(self) -> dict[str, SettingValue]:
         """Return the conditions under which stored metrics must have been measured to be reused."""
         return {"run.actions": self.settings.run.actions, **self.eval_changes}
 
@@ -108,7 +108,7 @@ def _plan_jobs(settings: Settings, seeds: Sequence[str], vary: Mapping[str, Sequ
         raise RosRlError(f"That sweep has {count} runs, and the limit is {MAX_RUNS}. Vary less.")
     root = Path(settings.run.folder).expanduser()
     jobs = dict[str, _SweepJob]()
-    eval_changes: dict[str, Value] = {"run.seed": settings.run.seed, "run.trials": settings.run.trials}
+    eval_changes: dict[str, SettingValue] = {"run.seed": settings.run.seed, "run.trials": settings.run.trials}
     for *values, seed in itertools.product(*vary.values(), seeds):
         run_settings = settings.updated({**dict(zip(vary, values, strict=True)), "run.seed": seed})
         if run_settings.agent.env or run_settings.source.paths:
@@ -193,7 +193,7 @@ def _run_job(pool: WorkerPool, job: _SweepJob, command: str, on_progress: Progre
 
 def _train_and_evaluate(
     settings: Settings,
-    eval_changes: Mapping[str, Value],
+    eval_changes: Mapping[str, SettingValue],
     command: str,
     folder: Path,
     scenes: list[SceneFile] | None = None,
@@ -205,7 +205,7 @@ def _train_and_evaluate(
 
 
 def _train_and_evaluate_remotely(
-    bundle: WorkerBundle, eval_changes: Mapping[str, Value], command: str, files: Files
+    bundle: WorkerBundle, eval_changes: Mapping[str, SettingValue], command: str, files: Files
 ) -> tuple[Metrics, Files]:
     """Train and evaluate on a machine that may not see the sweep's folder: the run's files are sent there and back."""
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as name, bundle.unpacked() as settings:

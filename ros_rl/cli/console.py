@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 _ACTION_KEYS = "primitive", "x", "y", "z", "yaw", "value"
 
 
-def show(arguments: Namespace, result: Mapping[str, object], text: str) -> None:
+def print_result(arguments: Namespace, result: Mapping[str, object], text: str) -> None:
     """Print a command's result as JSON if --json was given, and otherwise print the text."""
     print(json.dumps(result) if arguments.json else text)
 
 
-def progress(message: object) -> None:
+def print_progress(message: object) -> None:
     """Print a progress message to standard error at once."""
     print(message, file=sys.stderr, flush=True)
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ros_rl.core.errors import RosRlError, unknown_name
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.files import parse_yaml, read_text
 from ros_rl.store.model_paths import resolve_model
 
-Facts = Counter[str]  # How many there are of each fact.
+FactCounts = Counter[str]  # How many there are of each fact.
 BUNDLED = Path(__file__).parent / "bundled"
 _VERSION = "1"
 _MAX_SKILLS = 1000
@@ -37,9 +37,9 @@ class SkillRule:
         obtains: The facts that it adds.
     """
 
-    consumes: Facts
-    requires: Facts
-    obtains: Facts
+    consumes: FactCounts
+    requires: FactCounts
+    obtains: FactCounts
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class SkillGraph:
 
     rules: dict[str, SkillRule]
     fleeting: frozenset[str]
-    goal: Facts
+    goal: FactCounts
 
     @classmethod
     def read(cls, name: str) -> "SkillGraph":
@@ -75,7 +75,7 @@ class SkillGraph:
         graph = cls(rules, fleeting, _parse_facts(document.get("goal", []), where))
         used = graph._facts_in_rules()
         if unused := sorted({*graph.fleeting, *graph.goal} - used):
-            hint = unknown_name("fact", unused[0], sorted(used))
+            hint = unknown_name_error("fact", unused[0], sorted(used))
             raise RosRlError(f"{where} has a fact that none of its skills uses. {hint}")
         graph._check_acyclic(where)
         return graph
@@ -85,7 +85,7 @@ class SkillGraph:
         """The names of all facts in the rules and the goal."""
         return self._facts_in_rules() | {*self.goal}
 
-    def plan(self, have: Facts, want: Facts) -> list[str]:
+    def plan(self, have: FactCounts, want: FactCounts) -> list[str]:
         """Return the skills to call, in order, to get from the facts that hold to those that are wanted.
 
         Facts that already hold are used first, and whatever a skill obtains beyond the need is kept for later.
@@ -95,7 +95,7 @@ class SkillGraph:
             RosRlError: A fact is not in the graph.
         """
         if unknown := sorted({*have, *want} - self.fact_names):
-            raise unknown_name("fact", unknown[0], sorted(self.fact_names))
+            raise unknown_name_error("fact", unknown[0], sorted(self.fact_names))
         calls: list[str] = []
         self._satisfy(want, Counter(have), calls, ())
         return calls
@@ -103,7 +103,7 @@ class SkillGraph:
     def _facts_in_rules(self) -> set[str]:
         return {fact for rule in self.rules.values() for key in _RULE_KEYS for fact in getattr(rule, key)}
 
-    def _satisfy(self, needs: Facts, state: Facts, calls: list[str], parent_goals: tuple[str, ...]) -> None:
+    def _satisfy(self, needs: FactCounts, state: FactCounts, calls: list[str], parent_goals: tuple[str, ...]) -> None:
         """Append to `calls` and update `state` until it holds all the needs, by backward chaining.
 
         Fleeting facts come last, since obtaining any other fact would end them.
@@ -149,12 +149,12 @@ class SkillGraph:
             depth_of(skill, [])
 
 
-def _parse_facts(value: Any, where: str) -> Facts:
+def _parse_facts(value: Any, where: str) -> FactCounts:
     """Parse a YAML value that is one name, a list of names, or a mapping of names to counts."""
     if isinstance(value, str):
         value = [value] if value else []
     pairs = value.items() if isinstance(value, Mapping) else [(name, "1") for name in value]
-    counts = Facts()
+    counts = FactCounts()
     for name, count in pairs:
         if not (isinstance(name, str) and isinstance(count, str) and count.isdecimal() and len(count) < 6):
             raise RosRlError(f"{where} has facts that cannot be read. Write them as [a, b], or as {{a: 2, b: 1}}.")
@@ -167,5 +167,5 @@ def _checked_mapping(value: Any, keys: tuple[str, ...], where: str) -> dict[str,
         raise RosRlError(f"{where} is not a mapping. Give it the keys {', '.join(keys)}.")
     for key in value:
         if key not in keys:
-            raise RosRlError(f"{where}: {unknown_name('key', key, keys)}")
+            raise RosRlError(f"{where}: {unknown_name_error('key', key, keys)}")
     return value

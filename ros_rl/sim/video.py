@@ -5,7 +5,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Intrinsics
-from ros_rl.core.poses import looking_at
+from ros_rl.core.poses import look_at_pose
 from ros_rl.perception.pictures import encode_gif
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.world import World
@@ -16,7 +16,7 @@ _MAX_FRAMES = 300
 _INTRINSICS = Intrinsics(480, 330, 470.0, 470.0, 240.0, 165.0)
 
 
-class Film:
+class VideoRecorder:
     """Records joint positions as the simulation advances, which costs almost nothing, and renders them afterwards.
 
     Recording begins at once. Stop it before the next scene is loaded.
@@ -28,18 +28,18 @@ class Film:
         self._states: list[Array] = []
         self._next_frame_s = world.time_s
         self._record()
-        world.watchers.append(self._record)
+        world.after_advance.append(self._record)
 
     def stop(self) -> None:
         """Stop recording."""
-        self._world.watchers.remove(self._record)
+        self._world.after_advance.remove(self._record)
 
-    def develop(self) -> bytes:
+    def render_gif(self) -> bytes:
         """Render the recording as a GIF, at four times the simulated speed."""
         workspace = self._world.settings.workspace
         target_m = np.array([*workspace.centre_m, workspace.z_min_m]) + np.array([-0.1, -0.03, 0.22])
         eye_m = target_m + np.array([1.05, 0.55, 0.6])
-        caster = RayCaster(_INTRINSICS, looking_at(eye_m, target_m, np.cross(target_m - eye_m, (0, 0, 1))))
+        caster = RayCaster(_INTRINSICS, look_at_pose(eye_m, target_m, np.cross(target_m - eye_m, (0, 0, 1))))
         self._model.opt.enableflags = 0  # A sleeping body's pose would not be recomputed.
         data, images = mujoco.MjData(self._model), []
         for state in self._states:

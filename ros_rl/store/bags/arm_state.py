@@ -21,7 +21,7 @@ from ros_rl.store.bags.reader import Bag, Message
 _ASSUMED_GRIP_FRACTION = 0.5  # Of Baxter's finger stroke, when it holds an object whose width was not recorded.
 
 
-class BagArm:
+class BagArmState:
     """Tracks the state of the arm and the gripper through a bag's messages.
 
     Attributes:
@@ -37,12 +37,12 @@ class BagArm:
         self._gripper = settings.gripper
         self._kinematics = kinematics_of(_with_recorded_mount(bag, settings))
         self._shape = GripperShape.of(settings.gripper)
-        self._joint_topic = bag.need(robot.joint_topic, "Give --remap FROM:=TO, or set robot.joint_topic.")
+        self._joint_topic = bag.require(robot.joint_topic, "Give --remap FROM:=TO, or set robot.joint_topic.")
         gripper_topics = {
             "rg2": f"{robot.status_controller}/tool_data",
             "baxter": f"robot/end_effector/{robot.side}_gripper/state",
         }
-        self._gripper_topic = bag.need(
+        self._gripper_topic = bag.require(
             gripper_topics.get(self._gripper.model, self._joint_topic), "Check gripper.model."
         )
         self.topics = {self._joint_topic, self._gripper_topic}
@@ -93,7 +93,7 @@ class BagArm:
             fraction = _ASSUMED_GRIP_FRACTION if state.gripping == 1 else self._commanded_percent / 100
             self.gap_m = self._shape.gap_at_m(fraction)
 
-    def check_heard(self) -> None:
+    def check_joints_received(self) -> None:
         """Raise RosRlError if any joint that is needed has not appeared in the messages so far."""
         wanted = list(self._kinematics.joint_names)
         if self._gripper.model == "robotiq":

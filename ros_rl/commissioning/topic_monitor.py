@@ -23,7 +23,7 @@ class TopicMonitor:
     arrivals_s: list[float] = field(default_factory=list)  # by the monotonic clock
     ages_s: list[float] = field(default_factory=list)  # our ROS time on arrival, minus the stamp
 
-    def findings(self) -> list[CheckResult]:
+    def check(self) -> list[CheckResult]:
         """Check that the topic is published and, if messages arrive, their rate and clock offset."""
         if not self.offers:
             remedy = f"Start its driver in this DDS domain, or correct {self.setting}."

@@ -41,7 +41,7 @@ class Kinematics(ABC):
     lag_s: ClassVar[float] = 0.0  # the delay with which the joints follow their commands
     speed_limits_rad_s: ClassVar[tuple[float, ...]]
     torque_limits_nm: ClassVar[tuple[float, ...]]
-    body: Sequence[Capsule]
+    capsules: Sequence[Capsule]
 
     def __init__(
         self,
@@ -69,14 +69,14 @@ class Kinematics(ABC):
         self.wrist_range_rad = max(robot.wrist_min_rad, limits_rad[-1, 0]), min(robot.wrist_max_rad, limits_rad[-1, 1])
 
     @abstractmethod
-    def flips(self, joints_rad: Array) -> bool:
+    def wrist_flips(self, joints_rad: Array) -> bool:
         """Return whether the wrist flips along a path of joint angles (n, joints)."""
 
     @abstractmethod
     def _closed_form(self, x_m: Array, y_m: Array, z_m: Array, yaw_rad: Array) -> Array:
         """Return the nominal arm's elbow-up angles (n, joints) for a flange that points down; NaN out of reach."""
 
-    def frames(self, joints_rad: Array) -> Array:
+    def link_poses(self, joints_rad: Array) -> Array:
         """Return the poses (n, joints + 2, 4, 4) of the base, each link and the flange, for angles (n, joints)."""
         rotations = np.tile(np.eye(4), (*joints_rad.shape, 1, 1))
         rotations[..., 0, 0] = rotations[..., 1, 1] = np.cos(joints_rad)
@@ -89,7 +89,7 @@ class Kinematics(ABC):
 
     def forward(self, joints_rad: Array) -> Array:
         """Return the TCP's 4 x 4 pose in the base frame for one set of joint angles."""
-        return np.asarray(self.frames(joints_rad[None])[0, -1] @ self.flange_from_tool)
+        return np.asarray(self.link_poses(joints_rad[None])[0, -1] @ self.flange_from_tool)
 
     def tool_pose(self, joints_rad: Array) -> Array:
         """Return the TCP's (x, y, z, yaw) in the base frame for one set of joint angles."""
@@ -140,7 +140,7 @@ class Kinematics(ABC):
         """
         joints = np.array(seeds_rad, float)
         for _ in range(_IK_MAX_ITERATIONS):
-            poses = self.frames(joints)
+            poses = self.link_poses(joints)
             rotation_error = Rotation.from_matrix(
                 flanges[:, :3, :3] @ np.swapaxes(poses[:, -1, :3, :3], 1, 2)
             ).as_rotvec()

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros_rl.commissioning.hand_eye import Sample
+from ros_rl.commissioning.hand_eye import CalibrationSample
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, RosRlError, UnsafeMotionError
 from ros_rl.core.frames import View
-from ros_rl.core.poses import difference, inverse, pose_from, pose_from_rpy
+from ros_rl.core.poses import inverse, pose_difference, pose_from, pose_from_rpy
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
 from ros_rl.perception.board import Board
@@ -57,9 +57,9 @@ class CalibrationRig(Protocol):
         """
 
 
-def gather_by_arm(
+def collect_samples_by_arm(
     rig: CalibrationRig, settings: Settings, board: Board, on_wrist: bool, count: int, on_progress: ProgressCallback
-) -> list[Sample]:
+) -> list[CalibrationSample]:
     """Move the arm to collect up to `count` samples. No initial guess of the extrinsics is needed.
 
     It searches for one pose at which the camera sees the board, and then visits random poses around that one.
@@ -67,7 +67,7 @@ def gather_by_arm(
     load = (0.0, _BOARD_THICKNESS_M) if on_wrist else (board.reach_m, 0.0)
     refusal, reached = "", False
 
-    def visit(flange: Array) -> Sample | None:
+    def visit(flange: Array) -> CalibrationSample | None:
         nonlocal refusal, reached
         try:
             rig.move(flange, *load)
@@ -108,12 +108,14 @@ def gather_by_arm(
     return samples
 
 
-def gather_by_hand(rig: CalibrationRig, board: Board, count: int, on_progress: ProgressCallback) -> list[Sample]:
+def collect_samples_by_hand(
+    rig: CalibrationRig, board: Board, count: int, on_progress: ProgressCallback
+) -> list[CalibrationSample]:
     """Collect `count` samples while an operator guides the arm.
 
     Each new pose at which the arm rests with the board in view is taken, so that nobody need reach for a key.
     """
-    samples: list[Sample] = []
+    samples: list[CalibrationSample] = []
     deadline = time.monotonic() + _NEW_POSE_TIMEOUT_S
     on_progress("Guide the arm to a pose at which the camera sees the board, and let it rest. Then tilt and move it.")
     while len(samples) < count:
@@ -129,19 +131,19 @@ def gather_by_hand(rig: CalibrationRig, board: Board, count: int, on_progress: P
     return samples
 
 
-def _take_sample(rig: CalibrationRig, board: Board) -> Sample | None:
+def _take_sample(rig: CalibrationRig, board: Board) -> CalibrationSample | None:
     """Return a sample, or None if the board is not seen or the arm moved while the image was taken."""
     before, color, after = rig.base_from_flange(), rig.color(), rig.base_from_flange()
     detection = board.find(color) if _is_near(before, after, _STILL_M, _STILL_RAD) else None
-    return Sample(after, detection) if detection else None
+    return CalibrationSample(after, detection) if detection else None
 
 
 def _is_near(a: Array, b: Array, within_m: float, within_rad: float) -> bool:
-    distance_m, angle_rad = difference(a, b)
+    distance_m, angle_rad = pose_difference(a, b)
     return distance_m < within_m and angle_rad < within_rad
 
 
-def _progress_message(samples: list[Sample], count: int) -> str:
+def _progress_message(samples: list[CalibrationSample], count: int) -> str:
     return f"Pose {len(samples)} of {count}: {len(samples[-1].detection.corners_m)} corners."
 
 

@@ -11,7 +11,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.pose_files import read_mount
 
 
-class Placement:
+class CameraPoseResolver:
     """Resolves the poses of one camera's tf frames, using its pose file if it has one and otherwise tf alone."""
 
     def __init__(self, camera: CameraConfig, settings: Settings) -> None:
