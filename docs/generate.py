@@ -122,21 +122,24 @@ def _stub(module: str, name: str, *methods: str) -> str:
     return _outline(node, {"__init__", *methods})
 
 
-def _outline(node: ast.stmt, methods: set[str]) -> str:
-    if not isinstance(node, ast.FunctionDef | ast.ClassDef):
-        return ast.unparse(node)
+def _outline(node: ast.FunctionDef | ast.ClassDef, methods: set[str]) -> str:
     docstring = ast.get_docstring(node)
-    lines = [f'"""{docstring}\n"""' if "\n" in docstring else f'"""{docstring}"""'] if docstring else []
+    parts = [f'"""{docstring}\n"""' if "\n" in docstring else f'"""{docstring}"""'] if docstring else []
     if isinstance(node, ast.FunctionDef):
         decorator = "@property\n" if any("property" in ast.unparse(each) for each in node.decorator_list) else ""
         header = f"{decorator}def {node.name}({ast.unparse(node.args)}) -> {ast.unparse(node.returns)}:"
     else:
-        header = f"class {node.name}:"
-        for member in node.body:
-            is_field = isinstance(member, ast.AnnAssign | ast.Assign) and not ast.unparse(member).startswith("_")
-            if is_field or getattr(member, "name", None) in methods:
-                lines.append(_outline(member, set()))
-    return header + "\n" + textwrap.indent("\n".join(lines) or "...", "    ")
+        header = f"class {node.name}({', '.join(map(ast.unparse, node.bases))}):".replace("()", "")
+        fields = [_field(each) for each in node.body if isinstance(each, ast.AnnAssign | ast.Assign)]
+        parts.append("\n".join(each for each in fields if not each.startswith("_")))
+        parts += [_outline(each, set()) for each in node.body if getattr(each, "name", None) in methods]
+    return header + "\n" + textwrap.indent("\n\n".join(filter(None, parts)) or "...", "    ")
+
+
+def _field(node: ast.AnnAssign | ast.Assign) -> str:
+    """Return a field's declaration, with its default in place of a dataclass's `field(...)`."""
+    text = re.sub(r"field\(default_factory=(\w+).*", r"\1()", ast.unparse(node))
+    return re.sub(r"field\(default=([^,)]+).*", r"\1", text)
 
 
 if __name__ == "__main__":
