@@ -29,19 +29,22 @@ PUBLIC_API = {
     "ros_rl.core.settings": ["Settings updated"],
     "ros_rl.core.errors": ["RosRlError"],
     "ros_rl.core.frames": ["Frame", "View", "Intrinsics"],
+    "ros_rl.core.workspace": ["Workspace"],
     "ros_rl.core.heightmap": ["Heightmap surface_m"],
-    "ros_rl.core.actions": ["Observation", "Action", "Primitive label"],
-    "ros_rl.core.records": ["Transition", "Intent", "Result", "Score"],
+    "ros_rl.core.actions": ["Observation", "Action", "Primitive label", "Outcome"],
+    "ros_rl.core.records": ["Transition", "Intent", "Result", "Score", "Trial", "Verdict"],
     "ros_rl.perception.projection": ["project"],
     "ros_rl.store.heightmap_file": ["read_heightmap", "write_heightmap"],
     "ros_rl.store.run": ["Run transitions"],
     "ros_rl.affordance.loading": ["load_policy"],
-    "ros_rl.core.protocols": ["Policy choose"],
+    "ros_rl.core.protocols": ["Policy choose", "Camera capture"],
     "ros_rl.tasks": ["Task read", "Reading"],
     "ros_rl.sim.world": ["World"],
     "ros_rl.sim.devices": ["simulated_cell"],
+    "ros_rl.execution.local_workcell": ["LocalWorkcell camera"],
     "ros_rl.training.in_process": ["train", "evaluate"],
     "ros_rl.training.metrics": ["Summary"],
+    "ros_rl.training.evaluation": ["Evaluation"],
     "ros_rl.envs.wrappers": ["RandomRepeat", "RandomAction", "PeriodicDisturbance", "ColorJitter"],
     "ros_rl.envs.imagined": ["ImaginedFrames"],
 }
@@ -99,7 +102,13 @@ def _leaf_commands(parser: argparse.ArgumentParser, prefix: str) -> Iterator[tup
 
 
 def _flag_row(action: argparse.Action) -> str:
-    names = ", ".join(f"`{name}`" for name in action.option_strings or [action.dest])
+    values = [action.metavar] if isinstance(action.metavar, str) else list(action.metavar or [])
+    values += ["..."] if action.nargs in ("+", "*") else []
+    if not action.option_strings and not action.metavar:
+        values.insert(0, action.dest)
+    names = f"`{' '.join([*action.option_strings[:1], *values])}`" + "".join(
+        f", `{each}`" for each in action.option_strings[1:]
+    )
     notes = [(action.help or "") % vars(action)]
     if action.choices:
         notes.append("one of " + ", ".join(f"`{choice}`" for choice in action.choices))

@@ -67,19 +67,19 @@ def test_it_trains_evaluates_and_infers_and_says_how_to_get_the_graph(source, re
     assert [name for name in tracked if not (site / name).is_file()] == []
     command = [prefix / "bin" / "python", prefix / "bin" / "ros-rl"]
 
-    def figures(*words):
+    def metrics(*words):
         return json.loads(call(*command, *words, "--json", cwd=tmp_path))
 
-    figures("train", "--task", "stack", "--policy", "bundled", "--actions", 3, "--out", "run")
-    assert figures("report", "run")["actions"] == 3
-    assert figures("eval", "--task", "stack", "--trials", 1)["completion"] == 1
+    metrics("train", "--task", "stack", "--policy", "bundled", "--actions", 3, "--out", "run")
+    assert metrics("report", "run")["actions"] == 3
+    assert metrics("eval", "--task", "stack", "--trials", 1)["completion"] == 1
 
     cv2.imwrite(str(tmp_path / "depth.png"), np.rint(view_of_box()[0] * 1000).astype(np.uint16))
     np.savetxt(tmp_path / "lens.txt", [[LENS.fx, 0, LENS.cx], [0, LENS.fy, LENS.cy], [0, 0, 1]])
     np.savetxt(tmp_path / "pose.txt", CAMERA)
     files = "--depth", "depth.png", "--intrinsics", "lens.txt", "--pose", "pose.txt", "--out", "map.npz"
-    figures("heightmap", *files, "--depth-scale", 0.001, "--workspace", *WORKSPACE.bounds_m)
-    action = figures("infer", "map.npz", "--task", "clear")
+    metrics("heightmap", *files, "--depth-scale", 0.001, "--workspace", *WORKSPACE.bounds_m)
+    action = metrics("infer", "map.npz", "--task", "clear")
     assert (action["primitive"], [action["x"], action["y"]]) == ("grasp", pytest.approx(BOX[:2], abs=0.03))
 
     for words in (["demo"], ["launch", "sim"], ["doctor"], ["operate", "enable"], ["skill", "run", "pick", "--live"]):

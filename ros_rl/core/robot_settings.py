@@ -14,7 +14,10 @@ _ANGLE_RANGE_RAD = (-6.2832, 6.2832)  # one revolution either way
 
 @dataclass(frozen=True)
 class RobotSettings(SettingsSection):
-    """The arm, its tool centre point (TCP) and its driver. `baxter` changes defaults here and in other sections."""
+    """The arm, its tool centre point (TCP) and its driver. `baxter` changes defaults here and in other sections.
+
+    A real arm has lower default speeds and a narrower wrist range than those listed, which are the simulator's.
+    """
 
     key: ClassVar[str] = "robot"
 

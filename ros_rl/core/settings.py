@@ -59,7 +59,12 @@ class RunSettings(SettingsSection):
     trials: int = setting(0, "End after this many trials; 0 for no limit.", within=_COUNT_RANGE)
     cell: str = setting("cell", "The name under which this workcell's actions are logged.")
     autostart: bool = setting(False, "Begin without a call to coordinator/start.")
-    timeout_s: float = setting(60.0, "How long one node waits for another.", "s", (0.1, 3600.0))
+    timeout_s: float = setting(
+        60.0,
+        "How long one node waits for another, and how long a run that started by itself waits for an operator.",
+        "s",
+        (0.1, 3600.0),
+    )
     reserve_mb: int = setting(
         200, "No action begins with less free space than this on the run's disk.", "MB", _COUNT_RANGE
     )

@@ -167,7 +167,7 @@ class RemoteRecorder:
         logged = 0
         while not node.stopping.is_set():
             run = self._describe(cell=self._cell)
-            logged = logged or run.transitions  # other cells may go on
+            logged = logged or run.transitions  # other workcells may continue
             unlearned = logged - (run.weights[0].number if run.weights else 0)
             if unlearned <= max_behind:
                 return

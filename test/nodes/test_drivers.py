@@ -30,7 +30,7 @@ def test_a_grasp_is_judged_by_where_the_fingers_settle(graph, rig):
     graph.call(srv.ResetScene, "scene/reset", task="stack", objects=1, seed=2)
     seen = graph.observe()
     (cube,) = find_towers(seen, 0.0).all
-    assert seen.color[cube.cells].std(axis=1).mean() > 20
+    assert seen.color[cube.pixels].std(axis=1).mean() > 20
     x_m, y_m = (cube.centre_m + 0.1 * np.sign(seen.workspace.centre_m - cube.centre_m)).tolist()
 
     def holds(*what):

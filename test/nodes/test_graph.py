@@ -43,9 +43,9 @@ def run_to_the_end(*words, **options):
 def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_path):
     status, out, err = run_to_the_end("demo", "--out", "démo #1: a, b", "--json", cwd=tmp_path)
     assert status == 0, err
-    figures, folder = json.loads(out), tmp_path / "démo #1: a, b"
-    assert figures["trials"] == 10
-    assert figures["completion"] >= 0.6
+    metrics, folder = json.loads(out), tmp_path / "démo #1: a, b"
+    assert metrics["trials"] == 10
+    assert metrics["completion"] >= 0.6
     with Run(folder) as run:
         position = run.position()
         assert position.next_sequence == position.finished_actions == sum(trial.actions for trial in run.trials())

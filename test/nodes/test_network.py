@@ -109,7 +109,7 @@ def test_a_named_peer_is_contacted_without_multicast(variable):
     [({}, [False, False, False]), (SOURCED, [False, False, False]), ({RANGE_VARIABLE: "SUBNET"}, [True, True, True])],
     ids=["unset", "sourced", "chosen"],
 )
-def test_a_real_cells_command_finds_a_driver_that_is_open_to_the_subnet_and_says_so(environment, expected):
+def test_a_real_workcells_command_finds_a_driver_that_is_open_to_the_subnet_and_says_so(environment, expected):
     """It runs in a network namespace that has only a loopback interface."""
     if not all(map(shutil.which, ("ip", "unshare"))) or subprocess.call(["unshare", "-n", "true"]):
         pytest.skip("it needs iproute2, and the right to make namespaces")

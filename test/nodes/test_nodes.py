@@ -159,7 +159,7 @@ def test_the_executor_gives_feedback_takes_one_goal_and_stops_the_arm_when_cance
         assert dict(zip(states[-1].name, states[-1].position, strict=True))["shoulder_pan_joint"] < -0.5
 
     handle = graph.send(
-        action.Execute, "executor/execute", grasp_goal(), lambda news: phases.append(news.feedback.phase)
+        action.Execute, "executor/execute", grasp_goal(), lambda message: phases.append(message.feedback.phase)
     )
     wait_until_moving()
     assert states[0].name != [*JOINT_NAMES, KNUCKLE]

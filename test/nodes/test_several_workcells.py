@@ -47,7 +47,7 @@ run_tool("probe", Settings(), GraphAddress(True, namespace=f"/sim/{sys.argv[1]}"
 
 
 def interleaved_transitions(count):
-    """Both cells have the same sequence and trial numbers. Each trial has three steps, and each reward is unique."""
+    """Both workcells have the same sequence and trial numbers. Each trial has three steps, and each reward is unique."""
     steps = (transition(CUBE, act("grasp"), CUBE, 1.0 + at, at // 2, trial=at // 6) for at in range(count))
     return [replace(step, cell=CELLS[at % 2]) for at, step in enumerate(steps)]
 
@@ -68,7 +68,7 @@ def held_by(trainer):
     }
 
 
-def test_cells_that_take_turns_keep_their_own_trials_through_recall_a_restart_and_a_correction():
+def test_workcells_that_take_turns_keep_their_own_trials_through_recall_a_restart_and_a_correction():
     log = interleaved_transitions(120)
     first, snapshot = trained(log[:99], 30)
     trainer, _ = trained(log, 30, first.checkpoint(), snapshot)
@@ -92,7 +92,7 @@ def test_a_snapshot_that_lists_no_cursors_gives_the_same_weights():
     assert all(np.array_equal(ours.tensors[name], theirs.tensors[name]) for name in ours.tensors)
 
 
-def test_trials_of_the_same_number_in_two_cells_are_rated_as_two():
+def test_trials_of_the_same_number_in_two_workcells_are_rated_as_two():
     rating = RollingSuccessRate(8)
     for number in range(4):
         for cell, good in zip(CELLS, (False, True), strict=True):
@@ -128,8 +128,8 @@ def test_a_hubs_run_is_reported_and_corrected_by_cell(cli, tmp_path):
             run.record(step.result, step.cell)
         for cell in CELLS:
             run.record(Trial(0, 3, "finished", Verdict(cell == "left"), None), cell)
-    figures = json.loads(cli("report", tmp_path, "--json", "--out", tmp_path / "page.html")[1])["runs"]
-    assert [(each["actions"], each["completion"]) for each in figures] == [(3, 1), (2, 0)]
+    metrics = json.loads(cli("report", tmp_path, "--json", "--out", tmp_path / "page.html")[1])["runs"]
+    assert [(each["actions"], each["completion"]) for each in metrics] == [(3, 1), (2, 0)]
     assert all(f"{tmp_path}: {cell}" in (tmp_path / "page.html").read_text() for cell in CELLS)
     assert cli("correct", tmp_path, 1, "discard", "--name", "right")[0] == 0
     with Run(tmp_path) as run:
@@ -168,7 +168,7 @@ def hosts():
         yield enter
 
 
-def test_two_cells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_path):
+def test_two_workcells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_path):
     (robots, workstation), launches, folder = hosts, [], tmp_path / "run"
 
     def start(*words):

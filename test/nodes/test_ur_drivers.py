@@ -117,7 +117,7 @@ def test_without_a_fresh_wrench_the_arm_neither_descends_nor_enables(jazzy, faul
     graph, phases = jazzy.graph, []
     jazzy.fault(fault)
     goal = action.Execute.Goal(action=to_message(GRASP), heightmap=to_message(table()))
-    handle = graph.send(action.Execute, "executor/execute", goal, lambda news: phases.append(news.feedback.phase))
+    handle = graph.send(action.Execute, "executor/execute", goal, lambda message: phases.append(message.feedback.phase))
     assert "force limit cannot work" in graph.result_of(handle.get_result_async()).result.error
     assert "grip" not in phases
     assert "silent or stale" in refusal(graph)

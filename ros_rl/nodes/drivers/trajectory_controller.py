@@ -16,7 +16,7 @@ _DISCOVERY_S = 1.0  # a controller manager is in the same process as its control
 _IF_REJECTED = "Check that this controller is the active one, and that the External Control program is playing."
 
 
-class TrajectoryController:
+class ActiveControllerFinder:
     """The action and the topic of the controller that `find` chose last.
 
     An inactive controller serves its action too, so only the controller manager can tell which one to use.

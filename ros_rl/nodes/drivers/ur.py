@@ -24,7 +24,7 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import MAY_BE_MOVING, Driver, Interlock
 from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.drivers.setpoint import SetpointTracker
-from ros_rl.nodes.drivers.trajectory_controller import TrajectoryController
+from ros_rl.nodes.drivers.trajectory_controller import ActiveControllerFinder
 from ros_rl.nodes.drivers.ur_status import UrStatus
 from ros_rl.nodes.drivers.wrench import ForceMonitor
 
@@ -42,7 +42,7 @@ class UrArm(Driver):
 
     def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:
         super().__init__(node, joints, interlock)
-        self._controller = TrajectoryController(node)
+        self._controller = ActiveControllerFinder(node)
         self._status = UrStatus(node, interlock)
         self._wrench = ForceMonitor(node, joints)
         self.command_name = node.resolve_topic_name(canonical_action(node.settings.robot.trajectory_action))
