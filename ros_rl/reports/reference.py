@@ -1,5 +1,6 @@
 """The reference page for settings, generated from their definitions."""
 
+import inspect
 from dataclasses import fields
 
 from ros_rl.core.settings import Settings
@@ -22,7 +23,7 @@ def settings_page() -> str:
     """Return the Markdown of docs/settings.md: a table for each section of the settings."""
     lines = [_INTRODUCTION]
     for section in Settings().sections():
-        lines += [f"## {section.key}\n", f"{section.__doc__}\n"]
+        lines += [f"## {section.key}\n", f"{inspect.getdoc(section)}\n"]
         if section.key in ("camera3", "camera4"):  # Their fields are those of camera2.
             continue
         lines += ["| name | default | valid | meaning |", "|---|---|---|---|"]

@@ -118,6 +118,6 @@ def test_a_checkpoint_from_before_the_switches_loads_and_acts_alike():
 @pytest.mark.parametrize("name", SWITCHES)
 def test_an_evaluation_accepts_each_switch_unless_it_can_have_no_effect(name):
     assert effects.in_scope(name, effects.POLICY)
-    assert not effects.ruled_out(name, configured())
-    assert bool(effects.ruled_out(name, configured(learner__tolerance_m=0))) == (name in SWITCHES[:2])
-    assert bool(effects.ruled_out(name, configured(task__name="clear"))) == (name == "learner.edge_weighting")
+    assert not effects.reason_unused(name, configured())
+    assert bool(effects.reason_unused(name, configured(learner__tolerance_m=0))) == (name in SWITCHES[:2])
+    assert bool(effects.reason_unused(name, configured(task__name="clear"))) == (name == "learner.edge_weighting")

@@ -146,6 +146,7 @@ def test_ppo_trains_with_imagined_frames_and_is_evaluated_with_its_runs_predicto
     assert json.loads(cli("eval", *game, "--policy", tmp_path, "--trials", 1, "--json")[1])["trials"] == 1
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_in_what_ppo_learns(cli, tmp_path):
     episodes = []
     for workers in ("false", "true"):

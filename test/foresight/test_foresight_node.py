@@ -52,6 +52,7 @@ def test_the_coordinator_pauses_on_an_alarm_and_resumes_on_request(graph):
         assert run.transition_count == 2
 
 
+@pytest.mark.slow
 def test_the_lookahead_planner_publishes_its_plans_and_its_steps_reach_the_run_and_the_bag_alike(graph):
     trial = {"skills__name": "push-ahead", "run__autostart": True, "run__trials": 1, "run__mode": "eval"}
     plans = graph.listen(msg.Plan, "skills/plan")

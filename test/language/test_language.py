@@ -253,6 +253,7 @@ def test_it_learns_a_new_colour_word_from_a_users_run_and_keeps_the_old_ones(cli
     assert fine_tuned.ground("put red on blue", table).refusal == ""
 
 
+@pytest.mark.slow
 def test_it_learns_from_scratch():
     settings, tables = configured(), list(itertools.islice(labelled_tables(configured(), 1), 40))
     model = train_from_scratch(settings, TrainingConfig(150, 1200), (), print)

@@ -171,6 +171,7 @@ def test_start_pause_a_fault_and_stop(graph):
         assert run.transition_count >= results() > 1
 
 
+@pytest.mark.slow
 def test_a_colour_goal_is_trained_through_the_graph_with_the_other_methods_and_a_camera_that_moves(tmp_path):
     settings = {
         "camera": {"latency_s": 0.0},

@@ -47,7 +47,7 @@ run_tool("probe", Settings(), GraphAddress(True, namespace=f"/sim/{sys.argv[1]}"
 
 
 def interleaved_transitions(count):
-    """Both workcells have the same sequence and trial numbers. Each trial has three steps, and each reward is unique."""
+    """Both have the same sequence and trial numbers. Each trial has three steps, and each reward is unique."""
     steps = (transition(CUBE, act("grasp"), CUBE, 1.0 + at, at // 2, trial=at // 6) for at in range(count))
     return [replace(step, cell=CELLS[at % 2]) for at, step in enumerate(steps)]
 
@@ -84,10 +84,9 @@ def test_workcells_that_take_turns_keep_their_own_trials_through_recall_a_restar
 
 def test_a_snapshot_that_lists_no_cursors_gives_the_same_weights():
     log = [replace(step, cell="") for step in interleaved_transitions(24)[::2]]
-    first, snapshot = trained(log[:8], 30)
-    whole = Snapshot.from_bytes(snapshot)
+    first, whole = trained(log[:8], 30)
     older = Snapshot({name: each for name, each in whole.tensors.items() if name != "memory.cursors"}, whole.metadata)
-    ours, theirs = (trained(log, 30, first.checkpoint(), each)[0].checkpoint() for each in (snapshot, older.to_bytes()))
+    ours, theirs = (trained(log, 30, first.checkpoint(), each)[0].checkpoint() for each in (whole, older))
     assert len(older.tensors) < len(whole.tensors)
     assert all(np.array_equal(ours.tensors[name], theirs.tensors[name]) for name in ours.tensors)
 
@@ -168,6 +167,7 @@ def hosts():
         yield enter
 
 
+@pytest.mark.slow
 def test_two_workcells_feed_a_trainer_on_another_host_through_a_cut_link(hosts, tmp_path):
     (robots, workstation), launches, folder = hosts, [], tmp_path / "run"
 

@@ -29,6 +29,7 @@ def test_a_second_camera_fills_the_shadows_and_a_wrong_pose_gets_a_warning():
     )
 
 
+@pytest.mark.slow
 def test_a_wrist_camera_from_a_matrix_file_and_a_compressed_fixed_one_agree_through_the_graph(graph):
     wrist = {"camera__on_wrist": True, "robot__home_z_m": 0.42}
     np.savetxt(graph.folder / "wrist.txt", cell_with(**wrist)[1].camera.parent_from_camera)

@@ -79,7 +79,10 @@ def test_a_page_follows_a_live_run_until_ctrl_c(tmp_path):
 
     with (
         RunWriter(configured(run__folder=str(tmp_path), run__mode="eval"), "") as run,
-        subprocess.Popen([sys.executable, "-m", "ros_rl", "report", tmp_path, "--follow"]) as follower,
+        subprocess.Popen(
+            [sys.executable, "-m", "ros_rl", "report", tmp_path, "--follow"],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
+        ) as follower,
     ):
         try:
             await_text('"reload_s": 5')

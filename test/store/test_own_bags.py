@@ -146,6 +146,7 @@ def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
             assert got.result.discarded == wanted.result.discarded
 
 
+@pytest.mark.slow
 def test_a_recorded_run_is_reprojected_with_a_corrected_calibration(cli, tmp_path):
     settings = {"camera": {"latency_s": 0.0}, "sim": MISCALIBRATED, "safety": {"slow_goals": 0}}
     (tmp_path / "cell.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": settings}}))

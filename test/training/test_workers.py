@@ -170,6 +170,7 @@ def test_a_mistake_gets_one_message_and_makes_no_folder(cli, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("args", ["--learn --task clear", "--robot baxter --policy heuristic", "--scene scenes"])
+@pytest.mark.slow
 def test_workers_also_agree_when_learning_on_another_arm_and_on_scene_files(cli, tmp_path, monkeypatch, args):
     monkeypatch.chdir(tmp_path)
     Path("scenes").mkdir()
@@ -187,6 +188,7 @@ def test_a_workers_error_names_the_users_own_file(cli, tmp_path):
     assert (alone[0], cli("eval", "--policy", path, "--workers", 2)) == (2, alone)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing_in_what_is_learned(cli, tmp_path, crash_token):
     args = "train", *CRASHING, "--workers", 2, "--actions", 16, "--out"
     assert cli(*args, tmp_path / "calm")[0] == 0
@@ -219,6 +221,7 @@ def test_the_workers_flag_sets_the_number_of_ppo_environments(cli, tmp_path):
         assert (run.settings["ppo.envs"], run.settings["ppo.workers"]) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli, tmp_path, crash_token):
     args = "sweep", *CRASHING, "--vary", "learner.discount", "0.3", "0.6", "--trials", 2, "--eval-seed", 4
     args = *args, "--out", tmp_path / "sweep", "--workers", 2, "--actions"
