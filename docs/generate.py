@@ -9,6 +9,8 @@ import importlib
 import inspect
 import itertools
 import re
+import subprocess
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -122,7 +124,13 @@ def _python_api() -> Iterator[str]:
     for module, entries in PUBLIC_API.items():
         yield f"### {module}\n"
         stubs = [_stub(module, *entry.split()) for entry in entries]
-        yield "```pyi\n" + "\n\n".join(stubs) + "\n```\n"
+        yield "```pyi\n" + _formatted("\n\n".join(stubs)) + "```\n"
+
+
+def _formatted(stubs: str) -> str:
+    """Return the stubs as ruff writes them, because CI checks the format of the code in the manual too."""
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "api.pyi"]
+    return subprocess.run(command, input=stubs, cwd=ROOT, capture_output=True, text=True, check=True).stdout
 
 
 def _stub(module: str, name: str, *methods: str) -> str:
