@@ -40,7 +40,7 @@ class QLearner:
 
     Attributes:
         average: The exponential moving average of the network. It acts, and gives the bootstrap values.
-        target_builder: Turns transitions into experience, and holds the replay buffer.
+        memory: Turns transitions into experience, and holds the replay buffer.
         total_actions: How many actions the weights have learned from, in this run and those that it continues.
         loss: A running mean.
         zero_targets: How many examples SPOT-Q has added.
@@ -58,7 +58,7 @@ class QLearner:
         # Another task's weights are a head start, but exploration is annealed from its beginning.
         self.total_actions = start.total_actions if start and start.task == settings.task.name else 0
         self._rng = np.random.default_rng([settings.run.seed, self.total_actions])
-        self.target_builder = TargetBuilder(settings, self.average, self._rng)
+        self.memory = TargetBuilder(settings, self.average, self._rng)
         self._cold_primitives = set(Primitive) if settings.learner.cold_start and not start else set()
         self._recent_successes: deque[int] = deque(maxlen=_COLD_START_WINDOW)  # The primitive that succeeded, or -1.
         self.loss = 0.0
@@ -67,20 +67,18 @@ class QLearner:
 
     def learn(self, transition: Transition) -> None:
         """Add a transition to the replay buffer, refresh some cached values, and run the updates for one action."""
-        learner, replay = self._settings.learner, self.target_builder.replay
-        experience = self.target_builder.add(transition)
+        learner, replay = self._settings.learner, self.memory.replay
+        experience = self.memory.add(transition)
         self._recent_successes.append(int(experience.index.primitive) if experience.succeeded else -1)
         self.total_actions += 1
         self._advance_cold_start()
-        self.target_builder.refresh()
+        self.memory.refresh()
         if not self._adapting:
             warmup = min(len(replay) / min(self.total_actions, _WARMUP_ACTIONS), 1.0)
             lr_scale = annealed(1.0, _FINAL_LR_SCALE, self.total_actions, learner)
             self._optimizer.scale_learning_rate(lr_scale, warmup)
         # The policy's real failures take over from the synthetic ones that come with the demonstrations.
-        fading = min(
-            max(1 - (self.target_builder.cursor - learner.demonstrations) / _DEMONSTRATION_FADE_ACTIONS, 0.0), 1.0
-        )
+        fading = min(max(1 - (self.memory.cursor - learner.demonstrations) / _DEMONSTRATION_FADE_ACTIONS, 0.0), 1.0)
         fraction = 1 if experience.demonstrated else _DEMONSTRATION_FRACTION * fading
         demonstrated = int(learner.batch_size * fraction) if learner.demonstrations else 0
         updates = learner.updates_per_action * (_DEMONSTRATION_UPDATE_FACTOR if experience.demonstrated else 1)
@@ -116,7 +114,7 @@ class QLearner:
 
     def snapshot(self) -> Snapshot:
         """Return all that is needed, beside the run's log, to resume as if training had never stopped."""
-        tensors, metadata = self.target_builder.snapshot()
+        tensors, metadata = self.memory.snapshot()
         parts = {"memory": tensors, "network": self._network.tensors(), "average": self.average.tensors()}
         metadata |= {name: getattr(self, name) for name in _COUNTERS}
         metadata |= {
@@ -140,7 +138,7 @@ class QLearner:
             setattr(self, name, metadata[name])
         self._cold_primitives, self._rng.bit_generator.state = set(map(Primitive, metadata["cold"])), metadata["rng"]
         self._recent_successes.extend(metadata["recent"])
-        self.target_builder.restore(snapshot.tensors_with_prefix("memory."), metadata, log)
+        self.memory.restore(snapshot.tensors_with_prefix("memory."), metadata, log)
 
     def _new_optimizer(self) -> Optimizer:
         return Optimizer(self._torch_optimizer(), self._network.parameters())

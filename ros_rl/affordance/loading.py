@@ -3,10 +3,14 @@
 from pathlib import Path
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
+from ros_rl.affordance.grasps.learner import GraspLearner
+from ros_rl.affordance.grasps.network import grasp_network
+from ros_rl.affordance.grasps.policy import GraspPolicy
+from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.networks import create_network
 from ros_rl.affordance.policy import AffordancePolicy, q_function_of
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.learning_settings import GRASP_NETWORK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -15,14 +19,15 @@ from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import IMITATION_FORMAT
 
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
-_BASELINES = ("random", "heuristic")
+_BASELINES = ("random", "heuristic", "antipodal")
 
 
 def load_policy(settings: Settings) -> AffordancePolicy:
     """Return the policy that `run.policy` names.
 
-    That is `bundled`, `bundled:TASK`, `scratch`, `random`, `heuristic`, a run folder, a checkpoint, or a file of
-    `ros-rl imitate`. `random` acts without Q smoothing and edge weighting, so that it is uniform inside the masks.
+    That is `bundled`, `bundled:TASK`, `bundled:grasp`, `scratch`, `random`, `heuristic`, `antipodal`, a run folder, a
+    checkpoint, or a file of `ros-rl imitate`.
+    `random` acts without Q smoothing and edge weighting, so that it is uniform inside the masks.
 
     Raises:
         RosRlError: If it cannot be read, or was made for another task or resolution.
@@ -31,13 +36,34 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings.updated({"learner.tolerance_m": 0}), uniform_values)
     if settings.run.policy == "heuristic":
         return AffordancePolicy(settings, heuristic_values)
+    if settings.run.policy == "antipodal":
+        return GraspPolicy(settings)
     if IMITATION_FORMAT.matches(path := Path(settings.run.policy).expanduser()):
         imitation: AffordancePolicy = load_plugin("imitation policy")(settings, path)
         return imitation
     checkpoint = _named_checkpoint(settings)
-    if checkpoint is None:
-        return AffordancePolicy(settings, q_function_of(create_network(settings)))
+    if checkpoint:
+        return policy_of(settings, checkpoint)
+    if settings.network.name == GRASP_NETWORK:
+        return GraspPolicy(settings, grasp_network(settings.run.seed))
+    return AffordancePolicy(settings, q_function_of(create_network(settings)))
+
+
+def policy_of(settings: Settings, checkpoint: Checkpoint) -> AffordancePolicy:
+    """Return the policy that acts with a checkpoint's weights."""
+    if checkpoint.network == GRASP_NETWORK:
+        return GraspPolicy(settings, grasp_network(0, checkpoint))
     return AffordancePolicy.from_checkpoint(settings, checkpoint)
+
+
+def learner_of(settings: Settings, start: Checkpoint | None) -> QLearner | GraspLearner:
+    """Return the learner for a checkpoint's network, or without one for the network that the settings name."""
+    if (start.network if start else settings.network.name) != GRASP_NETWORK:
+        return QLearner(settings, start)
+    if settings.network.name not in (GRASP_NETWORK, Settings().network.name):
+        raise RosRlError(f"The policy has network.name grasp, not {settings.network.name}. Leave that setting out.")
+    GraspPolicy(settings)  # It refuses a task that places.
+    return GraspLearner(settings, start)
 
 
 def starting_checkpoint(settings: Settings) -> Checkpoint | None:
@@ -47,7 +73,7 @@ def starting_checkpoint(settings: Settings) -> Checkpoint | None:
             f"The policy '{settings.run.policy}' has no weights to train. Evaluate it, or train from 'scratch'."
         )
     checkpoint = _named_checkpoint(settings)
-    if checkpoint:
+    if checkpoint and checkpoint.network != GRASP_NETWORK:  # That one samples in metres, at any resolution.
         task = checkpoint.task if settings.run.mode == "train" else settings.task.name
         checkpoint.check_fits(task, settings.workspace.resolution_m)
     return checkpoint
@@ -68,7 +94,9 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
         return None
     bundled = name == "bundled" or name.startswith("bundled:")
     task = (bundled and name.partition(":")[2]) or settings.task.name
-    if bundled and task not in TASKS:
+    if name == "bundled" and task == "clear" and settings.is_bin_picking:
+        task = GRASP_NETWORK
+    if bundled and task not in (*TASKS, GRASP_NETWORK):
         raise RosRlError(
             f"No policy is bundled for the task '{task}'. Train one from scratch, or from bundled:TASK with one of "
             f"{', '.join(TASKS)}."
@@ -81,6 +109,7 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
             f"'{name}' is an imitation policy, and has no weights of its own. Evaluate it, or train with --demos."
         )
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
-    if settings.task.colors and not checkpoint.settings.get("task.colors") and settings.run.mode != "train":
+    heeds_colors = checkpoint.network == GRASP_NETWORK or checkpoint.settings.get("task.colors")
+    if settings.task.colors and not heeds_colors and settings.run.mode != "train":
         raise RosRlError(f"The policy '{name}' never learned to heed colours. Train one with task.colors set.")
     return checkpoint

@@ -68,7 +68,7 @@ def _learning_cost(run: Run, capacity: int) -> _Cost:
     """Return the time to learn from one action, and the memory of a full replay buffer of that capacity."""
     learner = QLearner(Settings().updated({"learner.replay_capacity": capacity}), run.latest_checkpoint())
     transitions = read_transitions(run.transitions, 0, math.inf)
-    peak_mb = _peak_mb(lambda: [learner.target_builder.add(next(transitions)) for _ in range(capacity)])
+    peak_mb = _peak_mb(lambda: [learner.memory.add(next(transitions)) for _ in range(capacity)])
     times_s = [_time_s(partial(learner.learn, transition)) for transition in transitions]
     return _Cost(float(np.median(times_s)), peak_mb)
 

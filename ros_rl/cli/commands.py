@@ -39,7 +39,9 @@ _EPILOG = "Start with `ros-rl demo`. For a command's flags, run `ros-rl COMMAND 
 _NETWORK_HELP = f"the Q-network architecture: {', '.join(NETWORKS)} (default: {NETWORKS[0]})"
 _SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials clear each scene in turn"
 _ENV_HELP = "use a Gymnasium environment instead of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
-_POLICY_HELP = "a run folder, a checkpoint file, random or heuristic (default: the task's bundled policy)"
+_POLICY_HELP = (
+    "a run folder, a checkpoint file, bundled:NAME, random, heuristic or antipodal (default: the task's bundled policy)"
+)
 _INITIAL_POLICY_HELP = "initial weights: a run folder, a checkpoint file or bundled[:TASK] (default: random weights)"
 _HEIGHTMAP_HELP = "a heightmap file from `ros-rl heightmap`"
 
@@ -112,7 +114,7 @@ def _learning(commands: _CommandGroup) -> None:
     add("--algorithm", help="with --env: dqn, ppo or lookahead (default: ppo)")
     add("--out", dest="folder", metavar="RUN", required=True, help="the run folder for the log and the checkpoints")
     add("--policy", metavar="P", help=_INITIAL_POLICY_HELP)
-    add("--network", help=_NETWORK_HELP)
+    add("--network", help=f"{_NETWORK_HELP}; or grasp, which is the default with --objects or a tote")
     options.sources_option(add, "bags and run folders to learn from offline, before acting")
     add(
         "--demos",
@@ -130,6 +132,7 @@ def _learning(commands: _CommandGroup) -> None:
     )
     add("--reproject", action="store_const", const=True, help="recompute a bag's heightmaps from its camera frames")
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    options.object_options(add)
     options.worker_options(add, "simulators to run")
     options.bag_reading_options(add)
 
@@ -139,6 +142,7 @@ def _learning(commands: _CommandGroup) -> None:
     add("--env", metavar="ID", help=_ENV_HELP)
     add("--policy", metavar="P", help=_POLICY_HELP)
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    options.object_options(add)
     add(
         "--learn",
         dest="mode",
@@ -147,6 +151,11 @@ def _learning(commands: _CommandGroup) -> None:
         help="keep learning during each trial, and restore the weights after it",
     )
     options.worker_options(add, "trials to run")
+
+    add = commands.command("pretrain", learning.pretrain)
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the labelled grasps and the checkpoints")
+    add("--heaps", type=int, default=4500, metavar="N", help="heaps to label, with 58 grasps each (default: 4500)")
+    add("--workers", type=int, default=1, metavar="N", help="how many simulators to run in parallel (default: 1)")
 
     add = commands.command("sweep", sweeps.sweep)
     options.settings_options(add)

@@ -12,7 +12,7 @@ from ros_rl.core.settings import Settings
 
 # The workspace, the arm and the gripper, without the topics and wiring of their drivers.
 ARM = (
-    "workspace.* robot.* gripper.* -robot.*_topic -robot.*_action -robot.status_controller -gripper.joint "
+    "workspace.* tote.* robot.* gripper.* -robot.*_topic -robot.*_action -robot.status_controller -gripper.joint "
     "-gripper.action_type -gripper.pin -gripper.closes_high -gripper.travel_s -gripper.*_v"
 )
 # Planning and checking motions, without the checks that only the ROS graph makes.
@@ -37,7 +37,7 @@ POLICY = (
 # Training an affordance policy.
 LEARNER = f"{POLICY} network.* learner.*"
 # Making heightmaps from a bag's camera frames.
-CAMERA_BAG = "workspace.* camera* -camera.timeout_s source.remap"
+CAMERA_BAG = "workspace.* tote.* camera* -camera.timeout_s source.remap"
 # Also recovering the arm's motions from another program's bag. The driver settings follow ARM, which excludes them.
 BAG = f"{ARM} {CAMERA_BAG} task.* robot.joint_topic robot.status_controller gripper.* primitives.push_length_m"
 # Learning from the bags and runs of --from.
@@ -47,7 +47,7 @@ RUN = "run.folder run.cell run.reserve_mb"
 # Running in parallel.
 WORKERS = "run.workers run.ray"
 # Connecting to a running ROS graph.
-LIVE = "workspace.* camera* robot.* gripper.* primitives.* safety.* reset.* run.timeout_s"
+LIVE = "workspace.* tote.* camera* robot.* gripper.* primitives.* safety.* reset.* run.timeout_s"
 
 
 def in_scope(name: str, scope: str) -> bool:
@@ -71,6 +71,12 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("task.eval_objects", task.eval_packs, "with task.eval_packs"),
         ("sim.blocks", task_name == "unstack", "with the task 'unstack'"),
         ("sim.scenes", bool(sim.blocks), "with sim.blocks"),
+        ("sim.objects", bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
+        ("sim.objects", task.eval_packs or not task_name, "with task.eval_packs, an environment or a skill"),
+        ("sim.mesh_unit", not sim.objects, "without --objects"),
+        ("tote.wall_m", not settings.tote.height_m, "without a tote"),
+        ("robot.blend_m", robot.model == "baxter", "with Baxter"),
+        ("robot.blend_m", task_name in BUILDING_TASKS, f"with the task '{task_name}'"),
         ("sim.board_square_m", sim.board == "none", "without sim.board"),
         ("robot.side robot.arm_mount", robot.model != "baxter", f"with a {robot.model}"),
         ("robot.joint_prefix", robot.model == "baxter", "with Baxter"),

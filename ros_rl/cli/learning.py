@@ -1,4 +1,4 @@
-"""The commands `train` and `eval`. With --env, they hand over to `agents`."""
+"""The commands `train`, `eval` and `pretrain`. With --env, the first two hand over to `agents`."""
 
 import shlex
 from argparse import Namespace
@@ -10,7 +10,10 @@ from ros_rl.cli.console import print_progress, print_result
 from ros_rl.cli.settings import command_line_settings, command_settings, policy_settings, user_settings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
-from ros_rl.core.settings import Settings
+from ros_rl.core.learning_settings import GRASP_NETWORK
+from ros_rl.core.settings import GENERATED_OBJECTS, Settings
+
+_MAX_HEAPS = 50_000  # Their grasps take 18 GB of memory while they are read.
 
 
 def train(arguments: Namespace) -> None:
@@ -32,7 +35,10 @@ def train(arguments: Namespace) -> None:
             patterns += f" {effects.SOURCES}"
         return patterns
 
-    settings = command_settings(arguments, defaults | ({"task.name": "clear"} if arguments.scenes else {}), scope)
+    settings = command_settings(arguments, defaults | _implied_task(arguments), scope)
+    bin_picking = settings.task.name == "clear" and settings.is_bin_picking
+    if bin_picking and settings.run.policy == "scratch" and "network.name" not in user_settings(arguments):
+        settings = settings.updated({"network.name": GRASP_NETWORK})
     settings = _with_absolute_paths(settings)
     _compare_with_run(settings, "run.policy" in command_line_settings(arguments))
 
@@ -48,11 +54,34 @@ def train(arguments: Namespace) -> None:
     return print_result(arguments, asdict(summary), f"{text}Evaluate the result with `{command}`.")
 
 
+def _implied_task(arguments: Namespace) -> dict[str, object]:
+    return {"task.name": "clear"} if arguments.scenes or arguments.objects or arguments.tote else {}
+
+
+def pretrain(arguments: Namespace) -> None:
+    """Pretrain the grasp network for bin picking, on simulated grasps of generated objects.
+
+    Run the same command again to resume, or with more --heaps to go on.
+    """
+    if not (1 <= arguments.heaps <= _MAX_HEAPS and 1 <= arguments.workers <= 256):
+        raise RosRlError(f"--heaps must be from 1 to {_MAX_HEAPS:,}, and --workers from 1 to 256. Change them.")
+
+    from ros_rl.training.pretraining.rounds import pretrain
+
+    path = pretrain(arguments.out, arguments.heaps, arguments.workers, arguments.command, print_progress)
+    command = f"ros-rl eval --objects generated --tote --policy {shlex.quote(str(path))}"
+    print_result(arguments, {"checkpoint": str(path)}, f"Wrote {path}. Evaluate it with `{command}`.")
+
+
 def _with_absolute_paths(settings: Settings) -> Settings:
     """Make input paths absolute, since an evaluation of the run reads the files again, perhaps from another folder."""
     values = settings.flat()
     names = "sim.scenes", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
     paths = {name: [expand_home(line).absolute() for line in str(values[name]).splitlines() if line] for name in names}
+    objects = filter(None, settings.sim.objects.splitlines())
+    paths["sim.objects"] = [
+        Path(line) if line in GENERATED_OBJECTS else expand_home(line).absolute() for line in objects
+    ]
     return settings.updated({name: "\n".join(map(str, lines)) for name, lines in paths.items()})
 
 
@@ -86,7 +115,7 @@ def evaluate(arguments: Namespace) -> None:
             patterns += " learner.*"
         return patterns + effects.architecture_scope(settings)
 
-    defaults = {"run.trials": 100} | ({"task.name": "clear"} if arguments.scenes else {})
+    defaults = {"run.trials": 100} | _implied_task(arguments)
     settings = policy_settings(arguments, defaults, scope, inherit_scene=True)
     if settings.run.on_workers:  # The workers need not wait for this process to load PyTorch.
         from ros_rl.training.parallel.trials import evaluate_on_workers

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.robot_settings import ROBOTS
+from ros_rl.core.tote import STANDARD_HEIGHT_M
 
 AddArgument = Callable[..., object]
 TASK_HELP = f"the task: {', '.join(TASKS)}, or your own as module:Class"
@@ -57,6 +58,24 @@ def simulation_options(add: AddArgument) -> None:
     settings_options(add)
     seed_option(add, "the random seed of the scenes, the initial weights and exploration")
     robot_option(add)
+
+
+def object_options(add: AddArgument) -> None:
+    """Add --objects and --tote."""
+    add(
+        "--objects",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="draw the heaps of `clear` from these STL, OBJ, PLY, URDF or MJCF files, or folders of them; generated "
+        "and generated:thin name the built-in generator",
+    )
+    add(
+        "--tote",
+        action="store_true",
+        help=f"put the objects in a tote whose floor is the workspace, with walls of {STANDARD_HEIGHT_M:g} m unless "
+        "tote.height_m gives another height",
+    )
 
 
 def worker_options(add: AddArgument, jobs: str) -> None:

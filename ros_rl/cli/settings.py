@@ -10,6 +10,7 @@ from ros_rl.core.real_workcell import real_workcell_settings
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_base import SettingValue
 from ros_rl.core.settings_file import parse_assignments, read_settings_file
+from ros_rl.core.tote import STANDARD_HEIGHT_M
 from ros_rl.nodes.tools import GraphAddress
 
 Scope = str | Callable[[Settings], str]  # as ros_rl.cli.effects describes it
@@ -29,6 +30,7 @@ _FLAG_SETTINGS = {
     "network": "network.name",
     "device": "network.device",
     "scenes": "sim.scenes",
+    "objects": "sim.objects",
     "rescore": "source.rescore",
     "reproject": "source.reproject",
     "remap": "source.remap",
@@ -65,7 +67,10 @@ def command_line_settings(arguments: Namespace) -> dict[str, object]:
 
 def user_settings(arguments: Namespace) -> dict[str, object]:
     """Return the settings that --config and the command line give, by dotted name. The command line wins."""
-    return (read_settings_file(arguments.config) if arguments.config else {}) | command_line_settings(arguments)
+    given = (read_settings_file(arguments.config) if arguments.config else {}) | command_line_settings(arguments)
+    if getattr(arguments, "tote", False) and not Settings().updated(given).tote.height_m:
+        given["tote.height_m"] = STANDARD_HEIGHT_M
+    return given
 
 
 def command_settings(

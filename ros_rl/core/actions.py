@@ -70,9 +70,11 @@ class Action:
         primitive: What to do there.
         x_m: The point's x.
         y_m: The point's y.
-        z_m: The surface's height. The executor does not use it: it works out the tool's height from the heightmap.
+        z_m: The surface's height. Without a `depth_m`, the executor takes the tool's height from the heightmap alone.
         yaw_rad: Counter-clockwise from +x. A push runs along it, and the jaws close along it.
         value: The policy's Q-value for the action.
+        opening_m: The gap between the fingers as they descend. With 0 they are open to grasp, and closed to push.
+        depth_m: How far below `z_m` the fingertips go, if that is safe. With 0 the primitive's own rule applies.
     """
 
     primitive: Primitive
@@ -81,6 +83,8 @@ class Action:
     z_m: float
     yaw_rad: float
     value: float = 0.0
+    opening_m: float = 0.0
+    depth_m: float = 0.0
 
     def push_end_m(self, length_m: float, workspace: Workspace) -> tuple[float, float]:
         """Return the x and y at which a push ends: after its length, or sooner at the workspace's edge."""

@@ -11,7 +11,8 @@ from ros_rl.core.settings_base import SettingsSection, setting
 BUILDING_TASKS = ("stack", "row", "square", "unstack")
 TASKS = (*BUILDING_TASKS, "clear")
 FREEFORM_TASK = "shown"  # The task for goals that a user demonstrates or states. It has no reward and no policy.
-NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")
+NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")  # The pixel-wise Q-networks.
+GRASP_NETWORK = "grasp"  # It scores sampled grasps instead, and serves only the task `clear`.
 _FRACTION = (0.0, 1.0)
 
 
@@ -95,7 +96,10 @@ class NetworkSettings(SettingsSection):
     key: ClassVar[str] = "network"
 
     name: str = setting(
-        "equivariant", "The architecture. The first two are compact; the others rotate their input.", choices=NETWORKS
+        "equivariant",
+        "The architecture. The first two are compact Q-networks, the next two rotate their input, and grasp scores "
+        "sampled grasps for `clear`.",
+        choices=(*NETWORKS, GRASP_NETWORK),
     )
     symmetric_grasps: bool = setting(True, "Give grasps that are 180 degrees apart the same Q-value.")
     depth_history: bool = setting(False, "Add the heightmaps from before the last two actions to the input.")
@@ -108,7 +112,7 @@ class NetworkSettings(SettingsSection):
         super().__post_init__()
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise unknown_name_error("network.device", self.device, ("auto", "cpu", "cuda"))
-        if self.imagenet and self.name in NETWORKS[:2]:
+        if self.imagenet and self.name in (*NETWORKS[:2], GRASP_NETWORK):
             raise RosRlError(f"There are no ImageNet weights for '{self.name}'. Use densenet or efficientnet.")
 
 

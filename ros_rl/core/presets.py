@@ -5,11 +5,23 @@ from collections.abc import Mapping
 
 from ros_rl.core.camera_settings import CAMERA_TOPICS
 
-_GRIPPERS: dict[str, dict[str, object]] = {
-    "robotiq": {"gripper.open_gap_m": 0.084, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.174},
-    "rg2": {"gripper.open_gap_m": 0.1, "gripper.closed_gap_m": 0.0, "robot.tool_length_m": 0.225},
-    "baxter": {"gripper.open_gap_m": 0.075, "gripper.closed_gap_m": 0.033, "robot.tool_length_m": 0.158},
+_GRIPPER_SETTINGS = (
+    "gripper.open_gap_m",
+    "gripper.closed_gap_m",
+    "gripper.finger_thickness_m",
+    "gripper.finger_width_m",
+    "gripper.finger_length_m",
+    "gripper.palm_thickness_m",
+    "gripper.palm_width_m",
+    "robot.tool_length_m",
+)
+_GRIPPERS = {
+    "robotiq": (0.084, 0.0, 0.008, 0.022, 0.065, 0.11, 0.06, 0.174),
+    "rg2": (0.1, 0.0, 0.012, 0.022, 0.06, 0.14, 0.06, 0.225),
+    "baxter": (0.075, 0.033, 0.01, 0.02, 0.09, 0.11, 0.06, 0.158),
 }
+# Heaps of real objects are smaller than those of toy blocks, and cannot be packed.
+_OBJECT_HEAPS: dict[str, object] = {"task.eval_objects": 10, "task.train_packs": 0.0}
 _REAL_ARM: dict[str, object] = {
     "robot.travel_speed_m_s": 0.25,
     "robot.approach_speed_m_s": 0.08,
@@ -21,7 +33,8 @@ _REAL_UR: dict[str, object] = {"robot.joint_speed_rad_s": 1.0, "robot.wrist_min_
 
 def real_arm_defaults(model: str) -> dict[str, object]:
     """Return the cautious limits that a real arm of this model has unless its settings give others."""
-    return _REAL_ARM | ({} if model == "baxter" else _REAL_UR)
+    # A CB3 estimates the force from its motor currents, which is too noisy while it travels.
+    return _REAL_ARM | ({"robot.blend_m": 0.0} if model == "ur5" else {}) | ({} if model == "baxter" else _REAL_UR)
 
 
 def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -> dict[str, object]:
@@ -42,7 +55,9 @@ def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -
         prefix = chosen("robot.joint_prefix")
         changes = {"workspace.frame": f"{prefix}base_link", "robot.flange_frame": f"{prefix}tool0", **changes}
     if is_new("gripper.model"):
-        changes = {**_GRIPPERS.get(chosen("gripper.model"), {}), **changes}
+        changes = {**dict(zip(_GRIPPER_SETTINGS, _GRIPPERS.get(chosen("gripper.model"), ()), strict=False)), **changes}
+    if chosen("sim.objects") and not current["sim.objects"]:
+        changes = {**_OBJECT_HEAPS, **changes}
     for name in (name for name in current if name.endswith(".preset") and is_new(name)):
         topics = (name.replace("preset", each) for each in ("depth_topic", "color_topic"))
         changes = {**dict(zip(topics, CAMERA_TOPICS.get(chosen(name), ("", "")), strict=True)), **changes}

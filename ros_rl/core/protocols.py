@@ -12,6 +12,7 @@ from ros_rl.core.streaming import ArmState, StreamStep
 from ros_rl.core.trajectory import Trajectory
 
 ProgressCallback = Callable[[str], None]  # receives progress messages for the user
+Monitor = Callable[[Array], None]  # receives the joint angles during a motion, and raises MotionError to stop it
 
 
 class Arm(Protocol):
@@ -23,8 +24,8 @@ class Arm(Protocol):
     def tare(self) -> None:
         """Take the current force on the tool as zero. The caller ensures that the tool is at rest in free air."""
 
-    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
-        """Execute a trajectory, and return once the arm has arrived.
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
+        """Execute a trajectory, and return once the arm has arrived. `monitor` is called throughout.
 
         Raises:
             MotionError: The arm did not arrive.
@@ -48,6 +49,12 @@ class Gripper(Protocol):
 
     def move(self, gap_m: float) -> None:
         """Move the fingers, and return once they have settled at that gap or on an object."""
+
+    def start_move(self, gap_m: float) -> Callable[[bool], bool]:
+        """Begin a `move`, and return a function that tells whether it has ended, and raises its error if it failed.
+
+        Called with True, that function waits for the end. No other move may begin until then.
+        """
 
 
 class Camera(Protocol):

@@ -60,6 +60,13 @@ class RobotSettings(SettingsSection):
     travel_speed_m_s: float = setting(0.5, "Maximum TCP speed above the objects.", "m/s", (0.01, 1.0))
     approach_speed_m_s: float = setting(0.25, "Maximum TCP speed among the objects.", "m/s", (0.01, 0.5))
     acceleration_m_s2: float = setting(2.0, "TCP acceleration.", "m/s²", (0.05, 5.0))
+    blend_m: float = setting(
+        0.12,
+        "When clearing, the corner between the travel and the descent is rounded off over this distance, and the "
+        "whole motion runs under the force limit; 0 to stop at each corner. Baxter always stops.",
+        "m",
+        (0.0, 0.3),
+    )
     joint_speed_rad_s: float = setting(
         2.0, "Joint speed limit; a trajectory is slowed until no joint exceeds it.", "rad/s", (0.05, 3.14)
     )
@@ -113,7 +120,7 @@ class RobotSettings(SettingsSection):
 
 @dataclass(frozen=True)
 class GripperSettings(SettingsSection):
-    """The parallel-jaw gripper. Choosing a model also sets its gaps and `robot.tool_length_m`."""
+    """The parallel-jaw gripper. Choosing a model also sets its dimensions and `robot.tool_length_m`."""
 
     key: ClassVar[str] = "gripper"
 
@@ -124,6 +131,11 @@ class GripperSettings(SettingsSection):
     )
     open_gap_m: float = setting(0.084, "Distance between the open fingers.", "m", (0.02, 0.16))
     closed_gap_m: float = setting(0.0, "Distance between the closed fingers.", "m", (0.0, 0.12))
+    finger_thickness_m: float = setting(0.008, "A finger's size along the closing axis.", "m", (0.002, 0.04))
+    finger_width_m: float = setting(0.022, "A finger's size across the closing axis.", "m", (0.004, 0.06))
+    finger_length_m: float = setting(0.065, "How far the fingers reach below the palm.", "m", (0.02, 0.2))
+    palm_thickness_m: float = setting(0.11, "The palm's size along the closing axis.", "m", (0.03, 0.25))
+    palm_width_m: float = setting(0.06, "The palm's size across the closing axis.", "m", (0.02, 0.2))
     force_n: float = setting(40.0, "Grip force, both fingers together. An RG2 has only 5 and 40.", "N", (1.0, 235.0))
     joint: str = setting(
         "robotiq_85_left_knuckle_joint",

@@ -15,12 +15,14 @@ from ros_rl.core.presets import with_presets
 from ros_rl.core.robot_settings import GripperSettings, RobotSettings
 from ros_rl.core.safety_settings import PrimitiveSettings, ResetSettings, SafetySettings
 from ros_rl.core.settings_base import SettingsSection, SettingValue, setting
+from ros_rl.core.tote import ToteSettings
 from ros_rl.core.workspace import Workspace
 from ros_rl.foresight.settings import DynamicsSettings, LookaheadSettings
 from ros_rl.imitation.settings import ImitationSettings
 from ros_rl.language.settings import LanguageSettings
 from ros_rl.skills.settings import CloningSettings, SkillSettings
 
+GENERATED_OBJECTS = ("generated", "generated:thin")  # The values of sim.objects that are not paths.
 _COUNT_RANGE = (0, 2**31 - 1)
 _REMOVED = ("safety.shun_shadows",)  # stored settings may still name these; what they switched on is now always on
 _TRAY_HEIGHT_M = 0.2  # of the box that is observed over the tray
@@ -52,7 +54,7 @@ class RunSettings(SettingsSection):
         choices=("train", "eval", "adapt"),
     )
     policy: str = setting(
-        "bundled", "The policy: bundled[:TASK], scratch, random, heuristic, a run folder or a checkpoint."
+        "bundled", "The policy: bundled[:TASK], scratch, random, heuristic, antipodal, a run or a checkpoint."
     )
     seed: int = setting(0, "Random seed of the scenes, the initial weights and exploration.", within=_COUNT_RANGE)
     actions: int = setting(0, "End after this many actions; 0 for no limit.", within=_COUNT_RANGE)
@@ -110,6 +112,12 @@ class SimSettings(SettingsSection):
     )
     camera_tilt_deg: float = setting(35.0, "The camera's angle from the vertical.", "°", (0.0, 60.0))
     camera_distance_m: float = setting(0.8, "Distance from the camera to the workspace's centre.", "m", (0.4, 2.0))
+    sensor: str = setting(
+        "simple",
+        "The depth sensor's noise: independent in each pixel, or realistic, with correlated noise, fattened edges, "
+        "flying pixels, and dropouts on grazing, dark and shiny surfaces.",
+        choices=("simple", "realistic"),
+    )
     depth_noise_m: float = setting(0.0015, "Standard deviation of the depth noise.", "m", (0.0, 0.05))
     missing_depth: float = setting(
         0.02, "Depth dropout: the fraction of pixels with no reading; more at edges.", within=(0.0, 0.9)
@@ -117,9 +125,10 @@ class SimSettings(SettingsSection):
     size_spread: float = setting(
         0.0, "Domain randomisation: each trial's blocks are up to this fraction larger or smaller.", within=(0.0, 0.3)
     )
+    friction: float = setting(0.8, "The objects' coefficient of sliding friction.", within=(0.05, 2.0))
     friction_spread: float = setting(
         0.0,
-        "Domain randomisation: each trial's friction coefficient differs from 0.8 by up to this.",
+        "Domain randomisation: each trial's friction coefficient differs from `friction` by up to this.",
         within=(0.0, 0.6),
     )
     noise_spread: float = setting(
@@ -143,6 +152,15 @@ class SimSettings(SettingsSection):
     scenes: str = setting(
         "", "Scene files or folders of them, one to a line, which `clear` cycles through.", separator="\n"
     )
+    objects: str = setting(
+        "",
+        "What `clear` draws its heaps from, one to a line: STL, OBJ, PLY, URDF or MJCF files, folders of them, "
+        "generated, or generated:thin. Empty for toy blocks.",
+        separator="\n",
+    )
+    mesh_unit: str = setting(
+        "m", "The unit of length in the STL, OBJ and PLY files of `objects`.", choices=("m", "cm", "mm", "inch")
+    )
     blocks: str = setting(
         "",
         "Separate blocks that replace the task's own, as 'red, blue arch'; the default shape is a cube.",
@@ -163,6 +181,8 @@ class SimSettings(SettingsSection):
     def __post_init__(self) -> None:
         super().__post_init__()
         _ = self.named_blocks  # parsing validates it
+        if self.friction_spread >= self.friction:
+            raise RosRlError("sim.friction_spread is not below sim.friction, which could then be negative. Lower it.")
 
     @property
     def named_blocks(self) -> list[tuple[str, str]]:
@@ -184,6 +204,7 @@ class Settings:
     """All settings. A single one is named by section and field, as in `learner.discount`."""
 
     workspace: Workspace = field(default_factory=Workspace)
+    tote: ToteSettings = field(default_factory=ToteSettings)
     camera: CameraSettings = field(default_factory=CameraSettings)
     camera2: SecondCamera = field(default_factory=SecondCamera)
     camera3: ThirdCamera = field(default_factory=ThirdCamera)
@@ -215,6 +236,16 @@ class Settings:
     def cameras(self) -> list[CameraConfig]:
         """The cameras in use: the first, and each other one that has a depth topic."""
         return [self.camera, *(each for each in (self.camera2, self.camera3, self.camera4) if each.depth_topic)]
+
+    @property
+    def is_bin_picking(self) -> bool:
+        """Whether there is a tote, or simulated objects other than toy blocks. The grasp network is made for those."""
+        return bool(self.tote.height_m or self.sim.objects)
+
+    @property
+    def force_guarded(self) -> bool:
+        """Whether a force limit stops the arm, so that the fingers may move slowly into unknown space."""
+        return bool(self.safety.force_limit_n and self.robot.wrench_topic)
 
     @property
     def tray(self) -> Workspace | None:

@@ -48,6 +48,10 @@ class Trajectory:
         """Return the same path at `speed_scale` times the speed."""
         return Trajectory(self.times_s / speed_scale, self.positions_rad, self.velocities_rad_s * speed_scale)
 
+    def starting_at(self, time_s: float) -> "Trajectory":
+        """Return the same motion, with its first point at that time."""
+        return Trajectory(self.times_s - self.times_s[0] + time_s, self.positions_rad, self.velocities_rad_s)
+
     def followed_by(self, other: "Trajectory") -> "Trajectory":
         """Return this trajectory joined to `other`, which begins at rest where this one ends."""
         return Trajectory(

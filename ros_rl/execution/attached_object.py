@@ -12,6 +12,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.settings import Settings
 from ros_rl.execution.clearance import Footprint, collision_map_of
+from ros_rl.perception.floor import floor_of
 from ros_rl.robots.gripper import GripperShape
 
 GRIP_PATCH_M = 0.016  # The side of the patch on an object's top from which a grasp's depth is measured.
@@ -72,19 +73,29 @@ class AttachedObject:
         return np.asarray(self.outline_m @ axes + base_from_tool[..., None, :3, 3])
 
 
-def measure_before_grasp(heightmap: Heightmap, base_from_tool: Array, settings: Settings) -> Iterator[AttachedObject]:
+def measure_before_grasp(
+    heightmap: Heightmap, base_from_tool: Array, settings: Settings, opening_m: float = 0.0
+) -> Iterator[AttachedObject]:
     """Yield estimates of what closing the jaws at this pose (4, 4) may pick up, the most cautious first.
 
     All that touches what is between the jaws, seen or not, is one object, unless it covers as much as a heap does.
     A heap is divided where its height steps. The second estimate, for heaps alone, also divides it by colour.
+    `opening_m` is the gap between the fingers before they close, or 0 if they are fully open.
     """
     collision_map, shape = collision_map_of(heightmap), GripperShape.of(settings.gripper)
+    shape = replace(shape, open_gap_m=opening_m or shape.open_gap_m)
     floor_z_m = np.full_like(collision_map.ceiling_z_m, heightmap.workspace.z_min_m)
     floor_z_m[collision_map.workspace_pixels] = heightmap.floor_z_m
     level_m = float(np.quantile(heightmap.surface_m[::4, ::4], 0.1))  # A table that is seen too high is no object.
     floor_z_m += level_m + _ABOVE_TABLE_M
     occupied = (collision_map.ceiling_z_m > floor_z_m) & (collision_map.ceiling_z_m < UNBOUNDED_Z_M)
+    inside = collision_map.workspace_pixels
+    occupied[inside] |= floor_of(heightmap).raised  # A thin part is lower than the threshold above.
     _clear_boxes(occupied, heightmap, settings.safety.keep_out_m)
+    if settings.tote.height_m:  # Neither the walls, nor the strip that one hides, is a part of the object.
+        in_tote = occupied[inside] & ((collision_map.likely_z_m > floor_z_m)[inside] | floor_of(heightmap).raised)
+        occupied[:] = False
+        occupied[inside] = in_tote
     tip_z_m = float(base_from_tool[2, 3])
 
     def measured(points_m: Array, pixels: tuple[Array, Array]) -> AttachedObject:

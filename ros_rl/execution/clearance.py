@@ -11,9 +11,13 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.obstacles import NOTHING_Z_M, UNBOUNDED_Z_M, ObstacleMap, obstacle_region
 from ros_rl.core.settings import Settings
+from ros_rl.perception.floor import floor_of
 from ros_rl.robots.gripper import GripperShape
 
 PALM_MARGIN_M = 0.003  # Sideways, since depth readings are missing or rounded off along an object's outline.
+CONTACT_MARGIN_M = 0.008  # The tool slows down this far from anything that it may touch, for calibration error.
+_GUARDED_FINGERTIP_CLEARANCE_M = 0.001
+_NOISE_BIAS_M = 0.001  # A heightmap keeps each pixel's highest reading, so noise raises a flat surface.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SAME_SURFACE_M = 0.015  # An obstacle map no further above a seen surface only repeats it, more coarsely.
 
@@ -24,7 +28,8 @@ class CollisionMap:
 
     Attributes:
         ceiling_z_m: As high as anything can be. The links, the palm and a held object keep above it.
-        likely_z_m: With unseen pixels as high as their surroundings. In a guarded move the fingers go down to it.
+        likely_z_m: With unseen pixels as high as their surroundings, and the bare table without its noise. In a
+            guarded move the fingers go down to it.
         seen_z_m: The heightmap's own surface.
         workspace_pixels: The part of these arrays that the heightmap covers.
     """
@@ -82,6 +87,12 @@ class CollisionMap:
         return bool(((x_m - centre_m[0]) ** 2 + (y_m - centre_m[1]) ** 2 + above_m**2 < radius_m**2).any())
 
 
+def fingertip_clearance_m(settings: Settings) -> float:
+    """Return the clearance under the fingertips in an action with its own depth. A thin part needs it to be small."""
+    clearance_m = settings.primitives.clearance_m
+    return min(clearance_m, _GUARDED_FINGERTIP_CLEARANCE_M) if settings.force_guarded else clearance_m
+
+
 def ceiling_z_m(heightmap: Heightmap) -> Array:
     """Return, for each pixel of the heightmap, the z up to which the links and the palm treat it as filled."""
     collision_map = collision_map_of(heightmap)
@@ -125,7 +136,11 @@ def collision_map_of(heightmap: Heightmap) -> CollisionMap:
     nearby_z_m = cv2.dilate(surface_z_m, np.ones((2 * scale + 1,) * 2, np.uint8))
     repeats = seen & (bound_z_m <= nearby_z_m + _SAME_SURFACE_M)
     ceiling = np.where(repeats, surface_z_m, np.maximum(bound_z_m, surface_z_m))
-    likely_z_m = np.minimum(np.where(seen, surface_z_m, _interpolated_z_m(surface_z_m, seen)), ceiling)
+    floor = floor_of(heightmap)
+    denoised_z_m = np.where(
+        floor.raised, surface_z_m, heightmap.floor_z_m + np.maximum(floor.level_m - _NOISE_BIAS_M, 0)
+    )
+    likely_z_m = np.minimum(np.where(seen, denoised_z_m, _interpolated_z_m(denoised_z_m, seen)), ceiling)
     # A heightmap leaves out what is above the workspace's top, so there it shows a hole or the table.
     likely_z_m = np.where(ceiling > workspace.z_max_m, ceiling, likely_z_m)
     layers = [around_z_m.copy() for _ in range(3)]
@@ -210,6 +225,12 @@ class Footprint:
         swept = self._box(max_gap_m + 2 * shape.finger_thickness_m, shape.finger_width_m)
         fingers = swept & (np.abs(self._along_m) >= min_gap_m / 2 - self._slack_m)
         return self._highest(self._map.likely_z_m if guarded else self._map.ceiling_z_m, fingers)
+
+    def near_fingers_z_m(self, gap_m: float, margin_m: float) -> float:
+        """Return the highest that anything can be, seen or not, within a margin of the fingers at that gap."""
+        shape = self.gripper
+        around = self._box(gap_m + 2 * (shape.finger_thickness_m + margin_m), shape.finger_width_m + 2 * margin_m)
+        return self._highest(self._map.ceiling_z_m, around & (np.abs(self._along_m) >= gap_m / 2 - margin_m))
 
     def palm_touches_z_m(self) -> float:
         """Return the fingertips' height at which the palm could touch something."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -22,6 +22,7 @@ MARGIN_M = 0.01  # Kept by the links from everything, and by the gripper from ke
 _TABLE_BEYOND_M = 0.06  # The table is taken to extend this far beyond the workspace.
 _TOUCH_M = 0.001  # A smaller overlap is touching, and no collision.
 _AT_CONTACT_M = 0.004  # The TCP counts as over a line within this distance.
+_ON_LINE_M = 0.0002  # The same, for a path that is planned to follow the line exactly.
 _UPRIGHT_Z = -0.9995  # The tool points down if its z axis has a smaller z than this.
 _FAR_M = 100.0
 
@@ -40,9 +41,10 @@ class PlanningScene:
         heightmap: What stands on the table.
         unseen: Boxes around parts of the table that are not in view, up to what may stand on them.
         contact: Over this line between two (x, y), the fingers and their object may touch things.
-        guarded: The move is slow and under the force limit, so the fingers may enter unknown space.
+        guarded: The move is slow and under the force limit, so the fingers may enter unknown space at its end.
         touching: The fingers and their object may touch things anywhere, under the force limit.
         escape: Over this (x, y), the arm may rise out of the `unseen` boxes.
+        lifting_at: The path begins with a lift at this (x, y), which has been checked as a motion of its own.
     """
 
     gap_m: float
@@ -54,6 +56,7 @@ class PlanningScene:
     guarded: bool = False
     touching: bool = False
     escape: Point | None = None
+    lifting_at: Point | None = None
 
 
 class CollisionChecker:
@@ -65,6 +68,7 @@ class CollisionChecker:
         self._shape = GripperShape.of(settings.gripper)
         self._tool_length_m = settings.robot.tool_length_m
         self._keep_out = settings.safety.keep_out_m
+        self._walls = settings.tote.walls_m(settings.workspace, min_thickness_m=1.2 * CHECK_STEP_M)
         table_z_m = settings.workspace.z_min_m
         # A table that is higher than the base cannot go on under it, so the plane is never above the base.
         self._tables: list[Box] = [(-_FAR_M, _FAR_M, -_FAR_M, _FAR_M, -_FAR_M, min(table_z_m, 0.0))]
@@ -97,6 +101,9 @@ class CollisionChecker:
     def first_collision(self, frames: Array, scene: PlanningScene) -> str:
         """Describe the first collision found among the arm's poses (n, links, 4, 4), or return an empty string."""
         tools = frames[:, -1] @ self._kinematics.flange_from_tool
+        if scene.lifting_at:
+            onward = np.linalg.norm(tools[:, :2, 3] - scene.lifting_at, axis=1) > _ON_LINE_M
+            frames, tools = frames[onward], tools[onward]
         centres_m = _in_base_frame(frames, self._sphere_links, self._sphere_centres_m)
         radii_m = self._sphere_radii_m + MARGIN_M
         if scene.load_radius_m:
@@ -118,6 +125,14 @@ class CollisionChecker:
                     return f"{link} into {name}"
                 if self._gripper_in(tools[poses], box, margin_m, scene):
                     return f"{gripper} into {name}"
+        # Where contact is allowed, an object may lie against a wall, and slide up along it.
+        at_contact = _is_over(tools, scene.contact) | scene.touching
+        for wall in self._walls:
+            if (_distance_m(centres_m, wall) < radii_m).any():
+                return f"{link} into the tote"
+            for poses, carrying in ((at_contact, replace(scene, held=None)), (~at_contact, scene)):
+                if self._gripper_in(tools[poses], wall, 0.0, carrying):
+                    return f"{gripper} into the tote"
         if scene.heightmap is not None:
             if _spheres_touch(centres_m, radii_m, scene.heightmap):
                 return "a link into what stands on the table, or may stand there unseen"
@@ -237,7 +252,8 @@ class CollisionChecker:
             under = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad, slack_half_px=0.5)
             floors_z_m = [under.palm_touches_z_m()]
             if not contact_allowed[at]:
-                floors_z_m.append(under.under_fingers_z_m(scene.gap_m, scene.gap_m, scene.guarded))
+                guarded = scene.guarded and math.dist((x_m, y_m), tips_m[-1, :2]) < _AT_CONTACT_M
+                floors_z_m.append(under.under_fingers_z_m(scene.gap_m, scene.gap_m, guarded))
                 if held:
                     floors_z_m.append(under.ceiling_z_m(held.width_m, held.length_m) + overhang_m)
             if z_m < max(floors_z_m) - _TOUCH_M:

@@ -11,7 +11,7 @@ from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.protocols import Arm, Gripper
+from ros_rl.core.protocols import Arm, Gripper, Monitor
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, StreamStep
 from ros_rl.core.trajectory import Trajectory
@@ -28,11 +28,25 @@ from ros_rl.execution.streaming import StepStream
 from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.paths import Waypoint, in_working_posture, plan_path, tool_down_joints_rad
+from ros_rl.robots.paths import (
+    LEAD_IN_S,
+    POSTURE_TOLERANCE_RAD,
+    Waypoint,
+    in_working_posture,
+    plan_path,
+    tool_down_joints_rad,
+)
 
 _UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
 _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
-_CLOSED_TOLERANCE_M = 0.004  # Fingers that close in free air end this near to their closed gap.
+_GAP_TOLERANCE_M = 0.004  # Fingers that move in free air end this near to their target.
+_CERTAINLY_EMPTY_M = 0.0005
+_RELEASE_M = 0.02  # The fingers open by at least this much to drop an object.
+_ASSUMED_FINGER_SPEED_M_S = 0.075  # Half of a Robotiq's. A stroke that would take too long is made before the travel.
+_FINGER_LATENCY_S = 0.2
+_PROBE_FORCE_FRACTION = 0.3  # Of the grip force.
+_OVER_TARGET_M = 0.015
+_MIN_LEAD_IN_S = 0.02
 
 PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
 
@@ -170,17 +184,10 @@ class Executor:
         self._remember_top(heightmap, plan.base_from_tool[2, 3] + _UNSEEN_OBJECT_M if primitive.releases else -math.inf)
 
         on_phase("approach")
-        if not primitive.releases:
-            self._set_gap(plan.approaching.gap_m)
-        if primitive.closed_fingers and self._gripper.gap_m() > self._shape.closed_gap_m + _CLOSED_TOLERANCE_M:
-            raise MotionError(
-                f"The fingers did not close for a {action.primitive.label}. Check that the gripper works and is empty."
-            )
-        self._follow(plan.travel)
         try:
-            self._follow_guarded(*plan.contact)
-            if plan.retreat.lift:
-                self._pick_up(heightmap, plan, on_phase)
+            self._approach(plan, action)
+            if primitive.grasps:
+                plan = self._pick_up(heightmap, plan, on_phase)
         except ContactError as contact:
             on_phase("retreat")
             self._back_off(plan, action)
@@ -188,14 +195,15 @@ class Executor:
         if primitive.releases:
             on_phase("release")
             self._set_gap(self._shape.open_gap_m)
-        if not plan.retreat.lift:
+        if not primitive.grasps:
             on_phase("retreat")
         self._transfer(plan.retreat)
 
         grasped = primitive.grasps and self.holding
         if drop_off and plan.carried:  # Also after a miss: the fingers may hold something too thin to sense.
             on_phase("release")
-            self._set_gap(self._shape.open_gap_m)
+            released_m = max(self._gripper.gap_m() + _RELEASE_M, plan.approaching.gap_m)
+            self._set_gap(self._shape.reachable_gap_m(released_m))
         if plan.return_home:
             self._transfer(plan.return_home)
         return Outcome(grasped, self.holding)
@@ -259,18 +267,97 @@ class Executor:
             self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
 
-    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: PhaseCallback) -> None:
-        """Close the fingers and lift, without taring again. Release an object that does not come up."""
+    def _approach(self, plan: PrimitivePlan, action: Action) -> None:
+        """Set the fingers, travel, and make the contact under the force limit, which raises ContactError."""
+        gap_m, limit_n = plan.approaching.gap_m, self._settings.safety.force_limit_n
+        if not (approach := plan.approach):
+            if not PRIMITIVES[action.primitive].releases:
+                self._set_gap(gap_m)
+                self._check_gap(gap_m, action)
+            self._follow(plan.travel)
+            return self._follow_guarded(*plan.contact)
+        stroke_s = abs(self._gripper.gap_m() - gap_m) / _ASSUMED_FINGER_SPEED_M_S + _FINGER_LATENCY_S
+        stroke_ended = self._gripper.start_move(gap_m)
+        self._opened = gap_m > self._shape.closed_gap_m
+        if stroke_s > approach.gate_s or not self._shape.positionable:
+            stroke_ended(True)
+        ready = False
+
+        def monitor(joints_rad: Array) -> None:
+            nonlocal ready
+            if not ready and (ready := stroke_ended(False)):
+                self._check_gap(gap_m, action)
+            if not ready and self._is_over(action, joints_rad) and self._tcp_z_m(joints_rad) < approach.gate_z_m:
+                raise MotionError(
+                    "The fingers had not reached their gap when the arm began to descend. Check the gripper and its "
+                    "speed, or set robot.blend_m to 0."
+                )
+
+        self._arm.tare()
+        try:
+            self._follow(approach.trajectory, limit_n, monitor, prompt=True)
+        except ContactError as contact:
+            self._fail_if_in_flight(contact, action.x_m, action.y_m)
+            raise
+        finally:
+            with suppress(RosRlError):  # The arm's error, if any, is the one to report.
+                stroke_ended(True)
+        for stroke in plan.contact[1:]:
+            self._follow(stroke, limit_n)
+        return None
+
+    def _check_gap(self, gap_m: float, action: Action) -> None:
+        if self._gripper.gap_m() > gap_m + _GAP_TOLERANCE_M:
+            raise MotionError(
+                f"The fingers did not close for a {action.primitive.label}. Check that the gripper works and is empty."
+            )
+
+    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: PhaseCallback) -> PrimitivePlan:
+        """Close the fingers and lift, without taring again, and return what remains of the plan.
+
+        An object that does not come up is released.
+        """
         assert plan.retreat.lift is not None
         on_phase("grip")
         self._set_gap(self._shape.closed_gap_m)
         self._last_grasp, self._measured_object = (heightmap, plan), None
         on_phase("retreat")
+        if plan.return_home and self._gripper.gap_m() < self._shape.closed_gap_m + _CERTAINLY_EMPTY_M:
+            with suppress(UnsafeMotionError):
+                straight_home = replace(plan, retreat=self._planner.return_empty(plan), return_home=None, carried=None)
+                self._set_gap(plan.approaching.gap_m)
+                return straight_home
+        limit_n = self._settings.safety.force_limit_n
         try:
-            self._follow(plan.retreat.lift, self._settings.safety.force_limit_n)
-        except ContactError:
-            self._set_gap(self._shape.open_gap_m)
+            if plan.carry and self._comes_up_freely(plan.carry.probe):
+                self._follow(plan.carry.trajectory, limit_n, prompt=True)
+                return replace(plan, retreat=Transfer((), None))
+            self._follow(plan.retreat.lift, limit_n)
+        except ContactError as contact:
+            self._fail_if_in_flight(contact, *plan.base_from_tool[:2, 3])
+            self._set_gap(plan.approaching.gap_m)
             raise
+        return plan
+
+    def _comes_up_freely(self, probe: Trajectory) -> bool:
+        """Lift a little, with a force limit that the friction on a fixed object exceeds, and return whether it held."""
+        limit_n = min(self._settings.safety.force_limit_n, _PROBE_FORCE_FRACTION * self._settings.gripper.force_n)
+        try:
+            self._follow(probe, limit_n, prompt=True)
+        except ContactError:
+            return False
+        return True
+
+    def _fail_if_in_flight(self, contact: ContactError, x_m: float, y_m: float) -> None:
+        """Raise a fault if a contact stopped the arm away from its target, where nothing was known to be."""
+        if math.dist(self._kinematics.tool_pose(self._joints_rad())[:2], (x_m, y_m)) > _OVER_TARGET_M:
+            raise MotionError(f"The arm hit something as it travelled. {contact}") from None
+
+    def _is_over(self, action: Action, joints_rad: Array) -> bool:
+        return math.dist(self._kinematics.tool_pose(joints_rad)[:2], (action.x_m, action.y_m)) < self._robot.blend_m
+
+    def _tcp_z_m(self, joints_rad: Array) -> float:
+        return float(self._kinematics.tool_pose(joints_rad)[2])
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
         """Go home after a contact. The arm has already moved, so a refusal now is a fault."""
@@ -326,6 +413,8 @@ class Executor:
 
     def _plan(self, action: Action, heightmap: Heightmap, drop_off: bool) -> PrimitivePlan:
         self._check_target(np.array([action.x_m, action.y_m, action.z_m, action.yaw_rad]), heightmap, self._tops_z_m)
+        if not (0 <= action.opening_m < 1 and 0 <= action.depth_m < 1):
+            raise UnsafeMotionError("The action's opening or depth is negative or too large. Give both in metres.")
         held = self._held_object(heightmap)
         if held and not PRIMITIVES[action.primitive].releases:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")
@@ -371,17 +460,23 @@ class Executor:
         for trajectory in trajectories:
             self._follow(trajectory, self._settings.safety.force_limit_n)
 
-    def _follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
-        self._stream = None
+    def _follow(
+        self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None, prompt: bool = False
+    ) -> None:
+        """Run a trajectory. With `prompt`, it gets only as long to reach its first point as the arm needs."""
+        self._stream, joints_rad = None, self._arm.joints_rad()
         try:
-            self._validator.check_start(trajectory, self._arm.joints_rad())
+            self._validator.check_start(trajectory, joints_rad)
         except UnsafeMotionError as error:
             raise MotionError(str(error)) from None
-        self._arm.follow(trajectory.slowed(self.speed_scale), force_limit_n)
+        if prompt:
+            offset = np.abs(trajectory.positions_rad[0] - joints_rad).max() / POSTURE_TOLERANCE_RAD
+            trajectory = trajectory.starting_at(max(offset * LEAD_IN_S, _MIN_LEAD_IN_S))
+        self._arm.follow(trajectory.slowed(self.speed_scale), force_limit_n, monitor)
 
     def _set_gap(self, gap_m: float) -> None:
         self._gripper.move(gap_m)
-        self._opened = gap_m == self._shape.open_gap_m
+        self._opened = gap_m > self._shape.closed_gap_m
 
     def _stop_if_dry_run(self, description: str, trajectories: list[Trajectory]) -> None:
         if self._settings.safety.dry_run:

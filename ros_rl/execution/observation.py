@@ -16,6 +16,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.free_space import KnownSpace, map_obstacles, pixel_centres_m
 from ros_rl.perception.fusion import FusedHeightmap, fuse
+from ros_rl.perception.tote import with_known_walls
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import tool_down_joints_rad
 
@@ -38,6 +39,8 @@ def observe(
     robot_z_m = _parked_robot_z_m(settings.robot, obstacle_region(workspace))
     known = KnownSpace(robot_z_m, settings.safety.keep_out_m, None if tray else background)
     obstacles = map_obstacles([frame.depth for frame in frames.values()], workspace, known)
+    if not tray:
+        obstacles = with_known_walls(obstacles, workspace, settings.tote)
     return replace(fused, heightmap=replace(fused.heightmap, obstacles=obstacles))
 
 

@@ -14,9 +14,10 @@ from ros_rl.core.obstacles import UNBOUNDED_Z_M
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.execution.attached_object import OUTLINE_STEP_M, AttachedObject, measure_before_grasp
-from ros_rl.execution.clearance import Footprint, collision_map_of
+from ros_rl.execution.blends import BlendedApproach, BlendedCarry, BlendPlanner
+from ros_rl.execution.clearance import CONTACT_MARGIN_M, Footprint, collision_map_of, fingertip_clearance_m
 from ros_rl.execution.collisions import MARGIN_M, Box, PlanningScene
-from ros_rl.execution.primitives import PRIMITIVES, MotionPrimitive
+from ros_rl.execution.primitives import PRIMITIVES
 from ros_rl.execution.routes import RoutePlanner
 from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
@@ -24,7 +25,6 @@ from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, plan_joint_path, plan_path
 
 _BACK_OFF_M = 0.01
-_CONTACT_MARGIN_M = 0.008  # The tool slows down this far from anything that it may touch, for calibration error.
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class PrimitivePlan:
         approaching: The planning scene of the travel and the contact.
         carried: What a grasp may pick up.
         base_from_tool: (4, 4), the TCP's pose at the end of the contact.
+        approach: If there is one, it replaces the travel and the descent.
+        carry: If there is one, it replaces the retreat for an object that comes up freely.
     """
 
     travel: Trajectory
@@ -68,6 +70,8 @@ class PrimitivePlan:
     approaching: PlanningScene
     carried: AttachedObject | None
     base_from_tool: Array
+    approach: BlendedApproach | None = None
+    carry: BlendedCarry | None = None
 
     @property
     def trajectories(self) -> list[Trajectory]:
@@ -85,9 +89,10 @@ class PrimitivePlanner:
         self._dimensions = settings.primitives
         self._validator = validator
         self._routes = RoutePlanner(settings, validator)
+        self._blends = BlendPlanner(settings, validator)
         self._shape = GripperShape.of(settings.gripper)
         self._kinematics = kinematics_of(settings.robot)
-        self._guarded = bool(settings.safety.force_limit_n and settings.robot.wrench_topic)
+        self._guarded = settings.force_guarded
         self._contact_speed_m_s = min(settings.safety.contact_speed_m_s, settings.robot.approach_speed_m_s)
 
     def plan(
@@ -102,12 +107,13 @@ class PrimitivePlanner:
         """Plan a whole primitive, with the way back.
 
         Args:
-            action: Its z is not used: heights come from the heightmap.
+            action: Its depth is limited by what the heightmap shows.
             heightmap: The one on which the action was chosen.
             start_rad: The joint angles to start from.
             held: The object in the gripper.
             unseen: Boxes around the regions that the heightmap does not show.
-            drop_off: Whether a grasp carries its object to the drop-off position, instead of home.
+            drop_off: Whether a grasp carries its object to the drop-off position, instead of home. The motion
+                is then blended, if the settings allow it.
 
         Raises:
             UnsafeMotionError: If any part of it is unsafe.
@@ -116,8 +122,8 @@ class PrimitivePlanner:
         primitive = PRIMITIVES[action.primitive]
         stroke_end_m = primitive.stroke_end_m(action, heightmap.workspace, self._settings)
         under = Footprint(heightmap, self._settings, *at_m, action.yaw_rad, math.dist(at_m, stroke_end_m or at_m))
-        tip_z_m = self._tip_z_m(primitive, under, held)
-        gap_m = shape.closed_gap_m if primitive.closed_fingers else shape.open_gap_m
+        gap_m = primitive.approach_gap_m(action, shape)
+        tip_z_m = self._tip_z_m(action, gap_m, under, held)
         empty = PlanningScene(gap_m, heightmap=heightmap, unseen=unseen)
         approaching = replace(empty, gap_m=min(held.width_m, shape.open_gap_m), held=held) if held else empty
 
@@ -145,7 +151,16 @@ class PrimitivePlanner:
         return_home = None
         if goal_m != robot.home_m:
             return_home = self.transfer(_end_rad(retreat.trajectories[-1]), robot.home_m, empty)
-        return PrimitivePlan(travel, tuple(contact), retreat, return_home, approaching, carried, base_from_tool)
+        plan = PrimitivePlan(travel, tuple(contact), retreat, return_home, approaching, carried, base_from_tool)
+        if not (drop_off and self._blends.enabled) or held:
+            return plan
+        carrying = replace(empty, held=carried and carried.hanging())
+        carry = self._blends.carry(low_rad, retreat.trajectories[1:], carrying) if carried else None
+        return replace(plan, approach=self._blends.approach(travel, contact[0], approaching), carry=carry)
+
+    def return_empty(self, plan: PrimitivePlan) -> Transfer:
+        """Plan straight home from a grasp that has closed on nothing."""
+        return self._plan_retreat(_end_rad(plan.contact[-1]), self._robot.home_m, plan.approaching)
 
     def back_off(self, plan: PrimitivePlan, action: Action, joints_rad: Array) -> Transfer:
         """Plan from where the force limit stopped the arm: a little way back along its stroke, then up and home."""
@@ -211,13 +226,14 @@ class PrimitivePlanner:
         x_m, y_m, z_m, yaw_rad = self._kinematics.tool_pose(start_rad)
         held, slow_z_m = scene.held, z_m
         if (heightmap := scene.heightmap) is not None:
-            sides_m = np.array([scene.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m])
-            sides_m = np.maximum(sides_m, (held.width_m, held.length_m) if held else 0) + 2 * _CONTACT_MARGIN_M
-            slow_z_m = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad).ceiling_z_m(*sides_m)
+            under = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad)
+            slow_z_m = max(under.near_fingers_z_m(scene.gap_m, CONTACT_MARGIN_M), under.palm_touches_z_m())
             if held:
-                slow_z_m = max(slow_z_m, self._under_outline_z_m(held, start_rad, heightmap))
-                slow_z_m += held.hanging().overhang_m
-            slow_z_m = min(max(slow_z_m + _CONTACT_MARGIN_M, tip_z_m), z_m)
+                sides_m = np.array([scene.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m])
+                sides_m = np.maximum(sides_m, (held.width_m, held.length_m)) + 2 * CONTACT_MARGIN_M
+                top_z_m = max(under.ceiling_z_m(*sides_m), self._under_outline_z_m(held, start_rad, heightmap))
+                slow_z_m = max(slow_z_m, top_z_m + held.hanging().overhang_m)
+            slow_z_m = min(max(slow_z_m + CONTACT_MARGIN_M, tip_z_m), z_m)
         waypoints = [
             Waypoint(x_m, y_m, slow_z_m, None, self._robot.approach_speed_m_s),
             Waypoint(x_m, y_m, tip_z_m, None, self._contact_speed_m_s),
@@ -229,7 +245,8 @@ class PrimitivePlanner:
     ) -> tuple[AttachedObject, Transfer]:
         """Return the most cautious estimate of the grasped object that can be carried to the goal, and that motion."""
         assert empty.heightmap is not None
-        for carried in measure_before_grasp(empty.heightmap, self._kinematics.forward(low_rad), self._settings):
+        base_from_tool = self._kinematics.forward(low_rad)
+        for carried in measure_before_grasp(empty.heightmap, base_from_tool, self._settings, empty.gap_m):
             try:
                 return carried, self._plan_retreat(low_rad, goal_m, replace(empty, held=carried), picks_up=True)
             except UnsafeMotionError as error:
@@ -272,14 +289,20 @@ class PrimitivePlanner:
             raise UnsafeMotionError("No camera shows how high things are beside it. Clear that, or move the camera.")
         return top_z_m + self._dimensions.clearance_m
 
-    def _tip_z_m(self, primitive: MotionPrimitive, under: Footprint, held: AttachedObject | None) -> float:
+    def _tip_z_m(self, action: Action, gap_m: float, under: Footprint, held: AttachedObject | None) -> float:
         """Return where the descent ends. It stops above whatever the fingers or the palm would come down on."""
+        primitive = PRIMITIVES[action.primitive]
         target, clearance_m = primitive.descent_target(under, held, self._settings), self._dimensions.clearance_m
         palm_z_m = under.palm_touches_z_m() + max(clearance_m, primitive.min_palm_clearance_m)
         if palm_z_m > target.max_useful_z_m:
             raise UnsafeMotionError(
                 "The palm would touch something tall, or enter space that no camera sees. Choose another place or yaw."
             )
+        if primitive.grasps:
+            target = replace(target, min_gap_m=gap_m, max_gap_m=gap_m)
+        if action.depth_m and not primitive.releases:
+            target = replace(target, z_m=action.z_m - action.depth_m)
+            clearance_m = fingertip_clearance_m(self._settings)
         fingers_z_m = under.under_fingers_z_m(target.min_gap_m, target.max_gap_m, self._guarded) + clearance_m
         return max(target.z_m, palm_z_m, fingers_z_m)
 

@@ -84,7 +84,8 @@ class RoutePlanner:
         self, start_m: Array, goal_m: Array, scene: PlanningScene, outline_m: Array | None
     ) -> Iterator[Array]:
         """Yield routes as waypoints (n, 3). Each begins straight above the start."""
-        boxes = (*self._settings.safety.keep_out_m, *scene.unseen)
+        walls = self._settings.tote.walls_m(self._settings.workspace)
+        boxes = (*self._settings.safety.keep_out_m, *scene.unseen, *walls)
         straight = [start_m[:2], goal_m[:2]]
         end_heights_m = start_m[2], goal_m[2]
         if scene.heightmap is not None:  # First try above everything on the table, which also clears the links.

@@ -12,7 +12,7 @@ from visualization_msgs.msg import Marker
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
-from ros_rl.affordance.loading import load_policy
+from ros_rl.affordance.loading import load_policy, policy_of
 from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
@@ -30,7 +30,9 @@ class AffordanceNode(BaseNode):
     """
 
     def __init__(self) -> None:
-        super().__init__("affordance", "workspace", "task", "network", "learner", "imitation", "picture", "run")
+        super().__init__(
+            "affordance", "workspace", "tote", "gripper", "task", "network", "learner", "imitation", "picture", "run"
+        )
         self._q_map_publisher = self.create_publisher(Image, "affordance/values", 1)
         self._marker_publisher = self.create_publisher(Marker, "affordance/action", latched())
         self._policy: AffordancePolicy | None = None
@@ -54,7 +56,7 @@ class AffordanceNode(BaseNode):
             if self._policy:
                 self._policy.load(checkpoint_from_message(weights))
             else:
-                self._policy = AffordancePolicy.from_checkpoint(self.settings, checkpoint_from_message(weights))
+                self._policy = policy_of(self.settings, checkpoint_from_message(weights))
                 self.call_soon(self._offer_service)
             self._weights_number = self.diagnostic_values["weights"] = weights.number
         except RosRlError as error:

@@ -39,7 +39,7 @@ class ExecutorNode(BaseNode):
     """
 
     def __init__(self) -> None:
-        super().__init__("executor", "workspace", "robot", "gripper", "primitives", "safety", "reset")
+        super().__init__("executor", "workspace", "tote", "robot", "gripper", "primitives", "safety", "reset")
         if not self.settings.safety.simulated and not (cell_file := check_cell_file(self.settings)).ready:
             raise RosRlError(cell_file.message)
         self._drivers = RobotDrivers(self, TransformListener(self))

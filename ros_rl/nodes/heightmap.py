@@ -27,7 +27,7 @@ class HeightmapNode(BaseNode):
     """Serves `heightmap/observe`, and republishes the frames behind each heightmap for the recorder."""
 
     def __init__(self) -> None:
-        super().__init__("heightmap", "workspace", "camera", "camera2", "camera3", "camera4", "reset")
+        super().__init__("heightmap", "workspace", "tote", "camera", "camera2", "camera3", "camera4", "reset")
         self._background = read_background(self.settings)
         self._cameras = RosCameraSet(self)
         self._publisher = self.create_publisher(msg.Heightmap, "heightmap/latest", latched())

@@ -43,7 +43,7 @@ class SimulatorNode(BaseNode):
     """
 
     def __init__(self) -> None:
-        super().__init__("simulator", "workspace", "camera", "robot", "gripper", "reset", "task", "sim")
+        super().__init__("simulator", "workspace", "tote", "camera", "robot", "gripper", "reset", "task", "sim")
         settings = self.settings
         self._faults: set[str] = set()
         if settings.sim.film:

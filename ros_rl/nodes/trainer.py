@@ -9,6 +9,7 @@ from typing import Any
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
+from ros_rl.affordance.learner import QLearner
 from ros_rl.core.errors import CancelledError, DeadlineError
 from ros_rl.core.records import Transition
 from ros_rl.nodes.base import BaseNode, latched
@@ -24,7 +25,7 @@ class TrainerNode(BaseNode):
     """Resumes from the logger's latest checkpoint, then fetches and learns each transition that is announced."""
 
     def __init__(self) -> None:
-        super().__init__("trainer", "workspace", "task", "network", "learner", "run")
+        super().__init__("trainer", "workspace", "tote", "task", "network", "learner", "run")
         self._describe = ServiceClient(self, srv.DescribeRun, "logger/describe")
         self._fetch_service = ServiceClient(self, srv.Fetch, "logger/fetch")
         self._weights_publisher = self.create_publisher(msg.Weights, "trainer/weights", latched(10))
@@ -100,7 +101,7 @@ class TrainerNode(BaseNode):
             "learned": checkpoint.number,
             "behind": self._logged_count - checkpoint.number,
             "loss": f"{learner.loss:.4f}",
-            "zero targets": learner.zero_targets,
+            "zero targets": learner.zero_targets if isinstance(learner, QLearner) else 0,
             "dropped updates": learner.dropped_updates,
             "corrections": self._correction_count,
             "fall-backs": self._trainer.fall_backs,

@@ -13,6 +13,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.projection import MIN_COVERAGE, points_over_workspace, project, subtract_background
+from ros_rl.perception.tote import without_walls
 
 _HAND_BAND_M = (0.01, 0.15)  # the band over the box in which a hand is looked for; a parked arm's elbow may be higher
 _TALL_AREA_M2 = 0.0008  # a smaller area in that band is ignored
@@ -38,7 +39,7 @@ def fuse(
 
     Args:
         frames: One frame from each camera, keyed by the camera's name.
-        settings: Gives the region and the tolerance between cameras.
+        settings: Gives the region, the tote and the tolerance between cameras.
         tray: Map the tray instead of the workspace.
         background: The empty table, which is subtracted. It does not apply to the tray.
     """
@@ -52,8 +53,10 @@ def fuse(
         for a, b in itertools.combinations(maps, 2)
         if (area_m2 := _disagreement_m2(maps[a], maps[b], settings.camera.agreement_m)) > _MAX_DISAGREEMENT_M2
     ]
+    if not tray:
+        fused = without_walls(subtract_background(fused, background) if background else fused, settings.tote)
     return FusedHeightmap(
-        subtract_background(fused, background) if background and not tray else fused,
+        fused,
         any(_area_above_m2(frame, region) > _TALL_AREA_M2 for frame in frames.values()),
         " ".join(warnings),
     )

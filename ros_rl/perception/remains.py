@@ -8,11 +8,9 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.obstacles import obstacle_region
+from ros_rl.perception.floor import MAX_TABLE_OFFSET_M, fit_table_plane_m, noise_threshold_m
 
 _SIGMAS = 6.0  # no false alarm in the few thousand independent patches of a table
-_MIN_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
-_MAX_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher than this is an object
-_UPPER_QUARTILE_SIGMAS = 0.6745  # of a normal distribution
 _MIN_UNSEEN_M2 = 0.0001  # a smaller patch without readings is a dropout
 _HIDDEN_M = 0.025  # an obstacle map's top over an unseen patch; its steps are 10 mm
 _MIN_RAISED_M2 = 0.000016  # 4 x 4 mm
@@ -40,13 +38,12 @@ def find_remaining_objects(heightmap: Heightmap) -> RemainingObjects:
     counts = cv2.blur((~missing).astype(np.float32), (5, 5))
     height_m = np.where(missing, cv2.blur(height_m, (5, 5)) / np.maximum(counts, 1e-3), height_m)
     smooth_m = cv2.medianBlur(height_m, 5)
-    table_m, bare = _table_plane_m(smooth_m, ~missing)
-    table_m = np.minimum(table_m, _MAX_TABLE_OFFSET_M if heightmap.background_m is None else _MAX_DRIFT_M)
+    table_m, bare = fit_table_plane_m(smooth_m, ~missing)
+    table_m = np.minimum(table_m, MAX_TABLE_OFFSET_M if heightmap.background_m is None else _MAX_DRIFT_M)
     raised = np.zeros_like(missing)
     for heights_m in (smooth_m, height_m):
-        raised |= _large_patches(
-            heights_m - table_m > _threshold_m((heights_m - table_m)[bare]), round(_MIN_RAISED_M2 / resolution_m**2)
-        )
+        threshold_m = noise_threshold_m((heights_m - table_m)[bare], _SIGMAS)
+        raised |= _large_patches(heights_m - table_m > threshold_m, round(_MIN_RAISED_M2 / resolution_m**2))
     solid = cv2.morphologyEx(np.isnan(heightmap.height_m).view(np.uint8), cv2.MORPH_OPEN, _NEIGHBOURS) > 0
     unseen = _large_patches(solid, round(_MIN_UNSEEN_M2 / resolution_m**2))
     return RemainingObjects(raised, unseen | _hidden(heightmap))
@@ -58,12 +55,14 @@ def unseen_without_shadows(remains: RemainingObjects) -> Array:
     return np.asarray(remains.unseen & ~np.isin(labels, np.unique(labels[remains.raised])))
 
 
-def describe_largest_patch(mask: Array, heightmap: Heightmap) -> str:
-    """Return the position of a mask's largest patch as text, such as '(0.420, -0.080) m'."""
-    _, _, statistics, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+def describe_patches(mask: Array, heightmap: Heightmap, limit: int = 1) -> str:
+    """Return the positions of a mask's largest patches as text, such as '(0.420, -0.080) m'."""
     workspace = heightmap.workspace
-    column, row = (centres[1 + statistics[1:, cv2.CC_STAT_AREA].argmax()] + 0.5) * workspace.resolution_m
-    return f"({workspace.x_min_m + column:.3f}, {workspace.y_min_m + row:.3f}) m"
+    joined = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    _, _, statistics, centres = cv2.connectedComponentsWithStats(joined)
+    largest = np.argsort(-statistics[1:, cv2.CC_STAT_AREA], kind="stable")[:limit]
+    places_m = (centres[1 + largest] + 0.5) * workspace.resolution_m + (workspace.x_min_m, workspace.y_min_m)
+    return " and ".join(f"({x_m:.3f}, {y_m:.3f}) m" for x_m, y_m in places_m)
 
 
 def _signed_heights_m(heightmap: Heightmap) -> Array:
@@ -83,30 +82,6 @@ def _obstacle_tops_z_m(heightmap: Heightmap) -> Array:
     scale, margin = workspace.to_pixels(region.resolution_m), region.to_pixels(workspace.x_min_m - region.x_min_m)
     top_z_m = heightmap.obstacles.top_z_m[margin:, margin:].repeat(scale, axis=0).repeat(scale, axis=1)
     return np.asarray(top_z_m[: workspace.shape[0], : workspace.shape[1]])
-
-
-def _table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
-    """Fit a plane to the bare table. Return its height at each pixel, and a mask of the pixels that show it."""
-    rows, columns = np.mgrid[: smooth_m.shape[0], : smooth_m.shape[1]]
-    table_m: Array = np.full(smooth_m.shape, np.quantile(smooth_m[seen], 0.05) if seen.any() else 0, np.float32)
-    bare = seen
-    for band_m in (0.006, 0.004, 0.003):
-        bare = seen & (np.abs(smooth_m - table_m) < band_m)
-        if bare.sum() < bare.size / 20:
-            return np.zeros_like(smooth_m), seen
-        terms = np.column_stack([rows[bare], columns[bare], np.ones(bare.sum())])[::7]
-        slopes = np.linalg.lstsq(terms, smooth_m[bare][::7], rcond=None)[0]
-        table_m = slopes[0] * rows + slopes[1] * columns + slopes[2]
-    return table_m, bare
-
-
-def _threshold_m(residuals_m: Array) -> float:
-    """Return the detection threshold, from the upper half of the noise, since a heightmap clips the lower half."""
-    if not residuals_m.size:
-        return _MIN_THRESHOLD_M
-    median_m, quartile_m = np.quantile(residuals_m, (0.5, 0.75))
-    sigma_m = (quartile_m - median_m) / _UPPER_QUARTILE_SIGMAS
-    return float(np.clip(_SIGMAS * sigma_m, _MIN_THRESHOLD_M, MIN_OBJECT_HEIGHT_M))
 
 
 def _hidden(heightmap: Heightmap) -> Array:

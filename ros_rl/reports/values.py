@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ros_rl.affordance.loading import load_policy
+from ros_rl.affordance.loading import load_policy, policy_of
 from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.arrays import Array
@@ -52,7 +52,7 @@ class ValueMaps:
                 policy, description = load_policy(settings), f"the policy '{stored['run.policy']}', as it is now"
             else:
                 checkpoint = Checkpoint.read(self._nearest_checkpoint(sequence))
-                policy = AffordancePolicy.from_checkpoint(settings, checkpoint)
+                policy = policy_of(settings, checkpoint)
                 description = f"the weights after {checkpoint.number:,} actions"
         except RosRlError as error:
             return f"There are no value maps. {error}"

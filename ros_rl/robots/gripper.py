@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from ros_rl.core.robot_settings import GripperSettings
 
 KNUCKLE_CLOSED_RAD = 0.7929  # a Robotiq 2F-85's knuckle joint when closed; it is 0 when open
-_HOLDING_GAP_M = 0.004  # fingers that settle nearer than this to closed hold nothing
-
-# A finger's thickness, width and length, then the palm's thickness and width.
-_BOXES_M = {
-    "robotiq": (0.008, 0.022, 0.065, 0.11, 0.06),
-    "rg2": (0.012, 0.022, 0.06, 0.14, 0.06),
-    "baxter": (0.01, 0.02, 0.09, 0.11, 0.06),
-}
+# Fingers that settle nearer than this to closed hold nothing. A Robotiq reports its gap in steps of 0.4 mm.
+_MIN_HELD_M = {"robotiq": 0.002, "rg2": 0.004, "baxter": 0.004}
+_OPEN_TOLERANCE_M = 0.002
+MIN_OPENING_M = 0.01  # the least by which the fingers are opened for a grasp
 # A 2F-85's linkage: half the gap is offset + reach * cos(angle + phase).
 _OFFSET_M = 0.00486
 _REACH_M = math.hypot(0.03716, 0.04342)
@@ -25,6 +21,8 @@ class GripperShape:
     """A gripper's stroke, and its fingers and palm as boxes.
 
     Thickness is along the jaws' closing axis, and width across it. The palm reaches from the fingers to the flange.
+    `min_held_m` is the least travel short of closed that the gripper senses as an object. The fingers of one that is
+    not `positionable` are either open or closed.
     """
 
     closed_gap_m: float
@@ -34,15 +32,35 @@ class GripperShape:
     finger_length_m: float
     palm_thickness_m: float
     palm_width_m: float
+    min_held_m: float
+    positionable: bool
 
     @classmethod
     def of(cls, gripper: GripperSettings) -> "GripperShape":
         """Return the shape of the configured gripper."""
-        return cls(gripper.closed_gap_m, gripper.open_gap_m, *_BOXES_M[gripper.model])
+        return cls(
+            gripper.closed_gap_m,
+            gripper.open_gap_m,
+            gripper.finger_thickness_m,
+            gripper.finger_width_m,
+            gripper.finger_length_m,
+            gripper.palm_thickness_m,
+            gripper.palm_width_m,
+            _MIN_HELD_M[gripper.model],
+            positionable=gripper.model == "robotiq",
+        )
+
+    def reachable_gap_m(self, gap_m: float) -> float:
+        """Return the nearest gap to which the fingers can be opened."""
+        return (
+            min(max(gap_m, self.closed_gap_m + MIN_OPENING_M), self.open_gap_m)
+            if self.positionable
+            else self.open_gap_m
+        )
 
     def holds(self, gap_m: float) -> bool:
         """Return whether fingers that were told to close, and settled at this gap, hold an object."""
-        return self.closed_gap_m + _HOLDING_GAP_M < gap_m < self.open_gap_m - _HOLDING_GAP_M / 2
+        return self.closed_gap_m + self.min_held_m < gap_m < self.open_gap_m - _OPEN_TOLERANCE_M
 
     def gap_at_m(self, open_fraction: float) -> float:
         """Return the gap at a fraction of the stroke, which is clamped to between 0 (closed) and 1 (open)."""

@@ -16,9 +16,9 @@ from ros_rl.robots.kinematics import Kinematics
 
 POSTURE_TOLERANCE_RAD = 0.05  # how far a joint may be from the elbow-up, tool-down solution
 _SAMPLE_S = 0.05  # between a trajectory's points
-_YAW_RADIUS_M = 0.15  # a change of the tool's yaw is timed like an arc of this radius
+YAW_RADIUS_M = 0.15  # a change of the tool's yaw is timed like an arc of this radius
 _JOINT_RADIUS_M = 1.0  # a joint-space move is timed like an arc of this radius
-_SETTLE_S = 0.1  # the time of a trajectory's first point
+LEAD_IN_S = 0.1  # the time of a trajectory's first point, which the controller moves to from where the arm is
 _WRIST_MARGIN_RAD = 0.4  # kept from the last joint's limits, since it counter-rotates the first during a push
 
 
@@ -58,7 +58,7 @@ def plan_path(start_rad: Array, waypoints: Sequence[Waypoint], robot: RobotSetti
     for waypoint in waypoints:
         joints_rad = legs[-1].positions_rad[-1]
         target = _target_pose(waypoint, pose, joints_rad, kinematics)
-        length_m = max(float(np.linalg.norm(target[:3] - pose[:3])), abs(target[3] - pose[3]) * _YAW_RADIUS_M)
+        length_m = max(float(np.linalg.norm(target[:3] - pose[:3])), abs(target[3] - pose[3]) * YAW_RADIUS_M)
         if length_m < 1e-4:
             continue
         time_s, fraction, fraction_per_s = _trapezoid(length_m, waypoint.speed_m_s, robot.acceleration_m_s2)
@@ -117,7 +117,7 @@ def _half_turns(wrist_rad: float, kinematics: Kinematics) -> int:
 
 
 def _start_point(joints_rad: Array) -> Trajectory:
-    return Trajectory(np.array([_SETTLE_S]), joints_rad[None], np.zeros((1, len(joints_rad))))
+    return Trajectory(np.array([LEAD_IN_S]), joints_rad[None], np.zeros((1, len(joints_rad))))
 
 
 def _join_within_speed_limits(legs: list[Trajectory], robot: RobotSettings) -> Trajectory:

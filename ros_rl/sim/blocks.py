@@ -2,9 +2,11 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
@@ -33,6 +35,21 @@ class Piece:
 Shape = tuple[Piece, ...]
 
 
+@dataclass(frozen=True)
+class Material:
+    """The surface of an everyday object. Its contacts are stiff enough to grip a light, thin part.
+
+    Attributes:
+        friction_factor: Multiplies the trial's coefficient of sliding friction.
+        rolling_friction_m: The rolling resistance: its torque over the normal force.
+        shiny: Whether the realistic depth sensor loses it at an angle.
+    """
+
+    friction_factor: float = 1.0
+    rolling_friction_m: float = 0.001
+    shiny: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """A rigid object of any shape, at the pose in which it is loaded. `World` has its current position.
@@ -46,6 +63,7 @@ class Block:
         obstacle: Whether it need not be cleared.
         fixed: Whether it is rigidly attached to the table.
         gives_depth: False for materials such as glass and black plastic, which give no depth readings.
+        material: None for a toy block.
     """
 
     shape: Shape
@@ -56,6 +74,7 @@ class Block:
     obstacle: bool = False
     fixed: bool = False
     gives_depth: bool = True
+    material: Material | None = None
 
     @property
     def corners_m(self) -> Array:
@@ -66,6 +85,17 @@ class Block:
 def box(x_m: float, y_m: float, z_m: float) -> Shape:
     """Return a box with these full side lengths."""
     return (Piece("box", np.array([x_m, y_m, z_m]) / 2),)
+
+
+def centred_meshes(hulls_m: Sequence[Array]) -> Shape:
+    """Return the shape that consists of these convex hulls, each (n, 3), moved to its bounding box's centre."""
+    points_m = np.vstack(hulls_m)
+    return tuple(Piece("mesh", hull_m - (points_m.min(axis=0) + points_m.max(axis=0)) / 2) for hull_m in hulls_m)
+
+
+def volume_m3(piece: Piece) -> float:
+    """Return a piece's volume."""
+    return float(ConvexHull(vertices_m(piece)).volume * (math.pi / 6 if piece.kind == "sphere" else 1))
 
 
 def scaled(shape: Shape, factor: float) -> Shape:

@@ -1,9 +1,8 @@
-"""The simulated RGB-D cameras: where they are mounted, and their noise model."""
+"""The simulated RGB-D cameras: where they are mounted, and what they render."""
 
 import math
 from pathlib import Path
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -14,6 +13,7 @@ from ros_rl.core.poses import inverse, is_body_frame, look_at_pose, pose_from, p
 from ros_rl.perception.coarse_heightmap import subsampled_intrinsics
 from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.board import draw_board
+from ros_rl.sim.depth_noise import realistic_noise, simple_noise
 from ros_rl.sim.raycast import RayCaster
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
@@ -21,8 +21,6 @@ from ros_rl.store.pose_files import read_mount
 
 LINK_FROM_OPTICAL = pose_from([0.0, 0.015, 0.0], [-0.5, 0.5, -0.5, 0.5])  # The optical frame in the camera's body.
 _INTRINSICS = Intrinsics(640, 480, 618.62, 618.62, 320.0, 240.0)
-_EDGE_STEP_M = 0.01  # A greater step in depth between neighbouring pixels is an edge.
-_EDGE_MISSING_FRACTION = 0.3  # Of an edge's pixels, which have no reading.
 # Each fixed camera's direction from the workspace's centre. At 0 it is opposite the arm.
 _BEARINGS_RAD = {"camera": 0.0, "camera2": 1.9, "camera3": -0.9, "camera4": 0.9}
 _BRACKET_M = 0.1  # From the flange to a wrist camera.
@@ -34,7 +32,7 @@ _ERROR_AXIS = np.ones(3) / math.sqrt(3)  # A simulated calibration error is alon
 class SimCamera:
     """A `Camera` at the extrinsics in its pose file, or else placed to look down at the workspace.
 
-    Depth has Gaussian noise and missing pixels, and is rounded to millimetres.
+    Depth has the noise that `sim.sensor` names.
 
     Attributes:
         settings: This camera's section of the settings; by default the first camera's.
@@ -85,13 +83,11 @@ class SimCamera:
         depth_m, color = caster.render(world.model, world.data, self._scene.light)
         if sim.board != "none":
             draw_board(world, View(depth_m, intrinsics, true_pose), color, rng)
-        steps_m = cv2.morphologyEx(np.nan_to_num(depth_m), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        # The threshold grows with the pixels, or a sloping table would be all edge.
-        edges = steps_m > _EDGE_STEP_M * math.sqrt(_INTRINSICS.width / intrinsics.width)
-        draws = rng.random(depth_m.shape, np.float32)
-        depth_m += np.float32(sim.depth_noise_m * noise_scale) * rng.standard_normal(depth_m.shape, np.float32)
-        depth_m = depth_m.round(3)
-        depth_m[(draws < sim.missing_depth * noise_scale) | (edges & (draws < _EDGE_MISSING_FRACTION))] = np.nan
+        noise = sim.depth_noise_m * noise_scale, sim.missing_depth * noise_scale, _INTRINSICS.width / intrinsics.width
+        if sim.sensor == "realistic":
+            depth_m = realistic_noise(depth_m, caster.surfaces(), *noise, rng)
+        else:
+            depth_m = simple_noise(depth_m, *noise, rng)
         color_view = View(color, intrinsics, pose) if self.settings.color_topic else None
         return Frame(View(depth_m, intrinsics, pose), color_view)
 

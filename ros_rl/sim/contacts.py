@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from ros_rl.core.arrays import Array
+from ros_rl.sim.model import STEP_S
 from ros_rl.sim.world import World
 
 _LIFT_RADIUS_M = 0.015  # About where the last guarded move ended. It covers the backing off after a contact.
@@ -23,7 +24,7 @@ class ContactMonitor:
 
     - A link or the palm touches anything.
     - The fingers or a held object touch anything but each other, except during a force-guarded move, while the fingers
-      open or close, or while lifting straight up.
+      open or close, or while lifting straight up. A move counts as guarded only while it is vertical or slow.
     - Any of them enters a keep-out box.
 
     Attributes:
@@ -49,6 +50,8 @@ class ContactMonitor:
         box_count = len(self._world.settings.safety.keep_out_m)
         self._keep_out_geoms = [model.geom(f"keep-out {index}").id for index in range(box_count)]
         self._contact_allowed_at_m: tuple[float, ...] = (math.inf, math.inf)  # The TCP's x and y.
+        self._tcp_m = tuple(self._world.data.xpos[self._palm, :2])
+        self._max_guarded_step_m = 2 * self._world.settings.safety.contact_speed_m_s * STEP_S
         self._step = 0
         self._contact_count = 0
         self._contacts_changed_step = 0
@@ -57,8 +60,10 @@ class ContactMonitor:
         world = self._world
         if world.model is not self._model:
             self.begin()
-        if world.force_guarded or world.fingers_moving:
-            self._contact_allowed_at_m = tuple(world.data.xpos[self._palm, :2])
+        last_m, self._tcp_m = self._tcp_m, tuple(world.data.xpos[self._palm, :2])
+        slow = math.dist(last_m, self._tcp_m) <= self._max_guarded_step_m
+        if (world.force_guarded and slow) or world.fingers_moving:
+            self._contact_allowed_at_m = self._tcp_m
         self._step += 1
         geom_pairs = world.data.contact.geom
         kinds = self._geom_kinds[geom_pairs]

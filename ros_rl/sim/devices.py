@@ -7,6 +7,7 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError
+from ros_rl.core.protocols import Monitor
 from ros_rl.core.streaming import STEP_PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.execution.executor import Executor
@@ -19,7 +20,7 @@ from ros_rl.store.heightmap_file import read_background
 
 _FORCE_PERIOD_S = 0.02  # Between two readings of the force. It stands for the latency of a real force stop.
 _SETTLE_S = 0.05  # After each trajectory.
-_GRIPPER_POLL_S = 0.048
+_GRIPPER_POLL_S = 0.024
 
 
 class SimArm:
@@ -37,7 +38,7 @@ class SimArm:
         """Return the joint positions, from the base to the wrist."""
         return self._world.joints_rad
 
-    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
         """Execute the trajectory. With a limit, stop and raise `ContactError` when the force on the tool exceeds it."""
         world, lags = self._world, bool(self._world.kinematics.lag_s)
         world.force_guarded = force_limit_n > 0
@@ -45,9 +46,15 @@ class SimArm:
         for segment in trajectory.legs() if lags else [trajectory]:
             world.command_arm(segment)
             deadline_s = world.time_s + segment.duration_s + world.settings.robot.timeout_s
-            world.advance(0.0 if force_limit_n else world.arm_remaining_s)
+            world.advance(0.0 if force_limit_n or monitor else world.arm_remaining_s)
             while world.arm_remaining_s > 0 or (lags and not self._is_settled() and world.time_s < deadline_s):
                 self._advance_and_check_force(force_limit_n)
+                try:
+                    if monitor:
+                        monitor(world.joints_rad)
+                except MotionError:
+                    world.hold_arm()
+                    raise
         world.advance(_SETTLE_S)
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:
@@ -94,13 +101,24 @@ class SimGripper:
 
     def move(self, gap_m: float) -> None:
         """Move the fingers until they reach that gap, stall on an object, or time out."""
+        self.start_move(gap_m)(True)
+
+    def start_move(self, gap_m: float) -> Callable[[bool], bool]:
+        """Begin a `move`, and return a function that tells whether it has ended, or with True waits until it has."""
         world = self._world
         deadline_s = world.time_s + world.settings.robot.timeout_s
         world.command_gripper(gap_m)
-        world.fingers_moving = True
-        while not (world.gripper_arrived or world.gripper_stalled) and world.time_s < deadline_s:
-            world.advance(_GRIPPER_POLL_S)
-        world.fingers_moving = False
+
+        def ended(wait: bool) -> bool:
+            world.fingers_moving = wait
+            while (
+                (moving := not (world.gripper_arrived or world.gripper_stalled)) and wait and world.time_s < deadline_s
+            ):
+                world.advance(_GRIPPER_POLL_S)
+            world.fingers_moving = False
+            return wait or not moving
+
+        return ended
 
 
 def simulated_cell(world: World, scenes: list[SceneFile] | None = None) -> LocalWorkcell:

@@ -82,6 +82,21 @@ def falling_heap(count: int, scale: float, workspace: Workspace, rng: np.random.
     return blocks
 
 
+def falling_objects(objects: Sequence[Block], workspace: Workspace, rng: np.random.Generator) -> list[Block]:
+    """Return the objects in random orientations in the air, over the middle half of the workspace."""
+    placed: list[Block] = []
+    for each in objects:
+        radii_m = [bounding_radius_m(other.shape) for other in (each, *placed)]
+        position_m = np.append((workspace.centre_m + _random_xy_m(workspace, rng)) / 2, workspace.z_min_m + radii_m[0])
+        while any(
+            math.dist(position_m, other.position_m) < radii_m[0] + radius_m
+            for other, radius_m in zip(placed, radii_m[1:], strict=True)
+        ):
+            position_m[2] += 0.02
+        placed.append(replace(each, position_m=position_m, rotation=Rotation.from_quat(rng.normal(size=4))))
+    return placed
+
+
 def drop_position_m(occupied_m: Sequence[Array], scale: float, workspace: Workspace, rng: np.random.Generator) -> Array:
     """Return a random point over the middle half of the workspace, as low as it can be and touch no other block."""
     radius_m = scale * max(bounding_radius_m(shape) for shape in SHAPES.values())

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.poses import quaternion_of
@@ -14,10 +13,11 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.kinematics import Kinematics
-from ros_rl.sim.blocks import Block, vertices_m
+from ros_rl.sim.blocks import Block, volume_m3
 
 STEP_S = 0.004  # Of the physics.
-FRICTION = 0.8  # The coefficient of sliding friction, before domain randomisation.
+FLOATING_AXES = 4  # The x, y, z and yaw of a gripper without an arm.
+FINGER_STIFFNESS_N_M = 4000  # Of the servo on the gap between the fingers.
 NO_DEPTH_GROUP = 2  # MuJoCo's group of the geoms that give no depth readings.
 TABLE_HEIGHT_M = 0.5
 TABLE_MARGIN_M = 0.06  # How far the table extends beyond the workspace.
@@ -34,23 +34,28 @@ _METAL_RGBA = "0.78 0.8 0.82 1"
 _BLUE_RGBA = "0.45 0.65 0.82 1"
 _DARK_RGBA = "0.2 0.21 0.23 1"
 _WOOD_RGBA = "0.76 0.7 0.62 1"
+_TOTE_RGBA = "0.42 0.5 0.6 1"
+# A pen has almost no inertia about its axis, and without this its spin can make the integration diverge.
+_STEADIED_JOINT = '<joint type="free" armature="0.000002"/>'
+# MuJoCo scales a contact's stiffness with the object's mass. By default the fingers sink 6 mm into a part of 10 g.
+_STIFF_CONTACT = 'priority="1" condim="6" solimp="0.98 0.998 0.001"'
 
 
-def build_model(settings: Settings, blocks: Sequence[Block], friction: float) -> mujoco.MjModel:
+def build_model(settings: Settings, blocks: Sequence[Block], friction: float, floating: bool = False) -> mujoco.MjModel:
     """Compile the workcell with these objects in it.
 
     `qpos` holds the arm's joints, the two fingers, and then a free joint for each block that is not fixed. `ctrl` holds
-    the joints' set points and then the gripper's gap.
+    the joints' set points and then the gripper's gap. With `floating`, the TCP's x, y, z and yaw replace the arm.
 
-    If any block is a ball, the table is frictionless and has a rim: balls glide as pucks do on an air table, and bounce
-    off the rim and each other.
+    If any toy block is a ball, the table is frictionless and has a rim: balls glide as pucks do on an air table, and
+    bounce off the rim and each other.
     """
     kinematics = kinematics_of(settings.robot)
     table_z_m = settings.workspace.z_min_m
     floor_z_m = table_z_m - TABLE_HEIGHT_M
     pedestal_z_m = min(table_z_m, 0) - TABLE_HEIGHT_M
     finger_force_n = settings.gripper.force_n / 2
-    balls = [index for index, block in enumerate(blocks) if block.shape[0].kind == "sphere"]
+    balls = [index for index, block in enumerate(blocks) if block.shape[0].kind == "sphere" and not block.material]
     ball_pairs = "".join(
         f'<pair geom1="{a}.0" geom2="{b}.0" {_ELASTIC_CONTACT}/>' for a, b in itertools.combinations(balls, 2)
     )
@@ -63,9 +68,17 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
         for part, piece in enumerate(block.shape)
         if piece.kind == "mesh"
     )
+    gripper = GripperShape.of(settings.gripper)
+    if floating:
+        robot, servos = _floating_gripper(settings.robot.tool_length_m, gripper)
+    else:
+        hand = _gripper(kinematics.flange_from_tool, gripper)
+        robot = _capsules(kinematics, 0, 'contype="0" conaffinity="0"') + _arm(kinematics, hand)
+        servos = _joint_servos(kinematics)
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <compiler angle="radian"/>
+          <size nuser_geom="1"/>
           <option timestep="{STEP_S}" integrator="Euler" cone="elliptic" impratio="10" sleep_tolerance="0.002">
             <flag sleep="enable" eulerdamp="disable"/>
           </option>
@@ -78,12 +91,11 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
           <asset>{meshes}</asset>
           <worldbody>
             <geom type="plane" size="0 0 1" pos="0 0 {floor_z_m}" rgba="0.93 0.94 0.96 1"/>
-            {tables}{_keep_out_boxes(settings)}
+            {tables}{_tote(settings)}{_keep_out_boxes(settings)}
             <geom type="cylinder" size="0.085" fromto="0 0 {pedestal_z_m} 0 0 0.01" rgba="{_DARK_RGBA}"
                   contype="0" conaffinity="0"/>
-            {_capsules(kinematics, 0, 'contype="0" conaffinity="0"')}
-            {_arm(kinematics, _gripper(kinematics.flange_from_tool, GripperShape.of(settings.gripper)))}
-            {"".join(_block(index, block) for index, block in enumerate(blocks))}
+            {robot}
+            {"".join(_block(index, block, friction) for index, block in enumerate(blocks))}
           </worldbody>
           <contact>{ball_pairs}</contact>
           <tendon>
@@ -91,8 +103,8 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float) ->
           </tendon>
           <equality><joint joint1="left" joint2="right" solref="0.008 1"/></equality>
           <actuator>
-            {_joint_servos(kinematics)}
-            <position tendon="jaws" kp="4000" forcerange="{-finger_force_n} {finger_force_n}"/>
+            {servos}
+            <position tendon="jaws" kp="{FINGER_STIFFNESS_N_M}" forcerange="{-finger_force_n} {finger_force_n}"/>
           </actuator>
         </mujoco>""")
 
@@ -103,6 +115,14 @@ def _table(region: Workspace, frictionless: bool) -> str:
     position = _text([*region.centre_m, table_z_m - TABLE_HEIGHT_M / 2])
     surface = 'priority="1" condim="1"' if frictionless else ""
     return f'<geom type="box" size="{size}" pos="{position}" rgba="{_WOOD_RGBA}" {surface}/>'
+
+
+def _tote(settings: Settings) -> str:
+    return "".join(
+        f'<geom type="box" pos="{_text(wall.mean(axis=1))}" size="{_text(np.ptp(wall, axis=1) / 2)}" '
+        f'rgba="{_TOTE_RGBA}"/>'
+        for wall in np.reshape(settings.tote.walls_m(settings.workspace), (-1, 3, 2))
+    )
 
 
 def _keep_out_boxes(settings: Settings) -> str:
@@ -164,6 +184,21 @@ def _arm(kinematics: Kinematics, gripper: str) -> str:
     return bodies
 
 
+def _floating_gripper(tool_length_m: float, shape: GripperShape) -> tuple[str, str]:
+    """Return the body and the servos of a gripper that points down, and moves in x, y, z and yaw."""
+    axes = ("slide", "1 0 0"), ("slide", "0 1 0"), ("slide", "0 0 1"), ("hinge", "0 0 1")
+    joints = "".join(
+        f'<joint name="{index}" type="{kind}" axis="{axis}" armature="10"/>' for index, (kind, axis) in enumerate(axes)
+    )
+    flange_from_tool = np.eye(4)
+    flange_from_tool[2, 3] = tool_length_m
+    hand = f'<body pos="0 0 {tool_length_m}" quat="0 1 0 0">{_gripper(flange_from_tool, shape)}</body>'
+    gains = f'kp="50000" kv="{50000 * DAMPING_S}"'
+    servos = "".join(f'<position joint="{index}" {gains}/>' for index in range(FLOATING_AXES))
+    inertia = '<inertial pos="0 0 0" mass="1" diaginertia="0.01 0.01 0.01"/>'
+    return f'<body childclass="robot" gravcomp="1">{inertia}{joints}{hand}</body>', servos
+
+
 def _gripper(flange_from_tool: Array, shape: GripperShape) -> str:
     """Return the palm and the fingers. The palm's body is at the TCP, between the fingertips."""
     palm_length_m = flange_from_tool[2, 3] - shape.finger_length_m
@@ -186,17 +221,20 @@ def _pose_attributes(pose: Array) -> str:
     return f'pos="{_text(pose[:3, 3])}" quat="{_text(quaternion_of(pose)[[3, 0, 1, 2]])}"'
 
 
-def _block(index: int, block: Block) -> str:
+def _block(index: int, block: Block, friction: float) -> str:
     material = "" if block.gives_depth else f'group="{NO_DEPTH_GROUP}" '
     if block.mass_kg:
-        material += f'density="{block.mass_kg / sum(ConvexHull(vertices_m(piece)).volume for piece in block.shape)}" '
+        material += f'density="{block.mass_kg / sum(map(volume_m3, block.shape))}" '
+    if surface := block.material:
+        frictions = _text([friction * surface.friction_factor, 0.005, surface.rolling_friction_m])
+        material += f'{_STIFF_CONTACT} friction="{frictions}" user="{int(surface.shiny)}" '
     geoms = "".join(
         f'<geom name="{index}.{part}" type="{piece.kind}" rgba="{_text([*block.rgb, 1])}" {material}'
         + (f'mesh="{index}.{part}"/>' if piece.kind == "mesh" else f'size="{_text(piece.dimensions_m)}"/>')
         for part, piece in enumerate(block.shape)
     )
     quaternion_wxyz = block.rotation.as_quat()[[3, 0, 1, 2]]
-    joint = "" if block.fixed else "<freejoint/>"
+    joint = "" if block.fixed else _STEADIED_JOINT if block.material else "<freejoint/>"
     return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}">{joint}{geoms}</body>'
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.frames import Intrinsics
 from ros_rl.perception.lens import pixel_rays, project_points
+from ros_rl.sim.depth_noise import Surfaces
 from ros_rl.sim.model import NO_DEPTH_GROUP
 
 _BOX_CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
@@ -57,6 +58,8 @@ class _Rendering(NamedTuple):
     geom_poses: Array
     depth_m: Array
     color: Array
+    pixels: Array  # Those that were cast again, and their hits.
+    hits: _Hits
 
 
 class RayCaster:
@@ -88,13 +91,25 @@ class RayCaster:
         if not (last and last.model is model and last.light == light and np.array_equal(last.geom_poses, geom_poses)):
             depth_m, color = self._render_background(model, data, light)
             pixels = self._covered_pixels(model, data)
+            depth_m[pixels], geoms, normals = hits = self._cast(model, data, pixels, None)
             if len(pixels):
-                depth_m[pixels], geoms, normals = self._cast(model, data, pixels, None)
                 color[pixels] = light.shade(model, geoms, normals)
                 depth_m[pixels[model.geom_group[geoms] == NO_DEPTH_GROUP]] = np.nan
             shape = self.intrinsics.height, self.intrinsics.width
-            last = self._last = _Rendering(model, light, geom_poses, depth_m.reshape(shape), color.reshape(*shape, 3))
+            depth_m, color = depth_m.reshape(shape), color.reshape(*shape, 3)
+            last = self._last = _Rendering(model, light, geom_poses, depth_m, color, pixels, hits)
         return last.depth_m.copy(), last.color.copy()
+
+    def surfaces(self) -> Surfaces:
+        """Return what each pixel of the last rendering shows."""
+        assert self._last is not None
+        assert self._background is not None
+        last, geoms, normals = self._last, self._background.geoms.copy(), self._background.normals.copy()
+        geoms[last.pixels], normals[last.pixels] = last.hits.geoms, last.hits.normals
+        cosines = np.abs(np.einsum("ij,ij->i", normals, self._directions)).astype(np.float32)
+        albedos, shiny = last.model.geom_rgba[:, :3].mean(axis=1), last.model.geom_user[:, 0].astype(np.float32)
+        layers = np.arccos(np.minimum(cosines, 1)), albedos[geoms], shiny[geoms]
+        return Surfaces(*(layer.reshape(last.depth_m.shape) for layer in layers))
 
     def _render_background(self, model: mujoco.MjModel, data: mujoco.MjData, light: Light) -> tuple[Array, Array]:
         """Return copies of the flattened depth and colour of the world body's geoms alone."""
@@ -112,7 +127,10 @@ class RayCaster:
         count = len(pixels)
         geoms, ranges_m, normals = np.empty(count, np.int32), np.empty(count), np.empty(3 * count)
         eye_m, rays = self.base_from_camera[:3, 3].copy(), self._directions[pixels].reshape(-1)
-        mujoco.mj_multiRay(model, data, eye_m, rays, groups, True, -1, geoms, ranges_m, normals, count, _MAX_RANGE_M)
+        if count:
+            mujoco.mj_multiRay(
+                model, data, eye_m, rays, groups, True, -1, geoms, ranges_m, normals, count, _MAX_RANGE_M
+            )
         depth_m = np.where(geoms < 0, np.nan, ranges_m / self._range_per_depth[pixels]).astype(np.float32)
         return _Hits(depth_m, geoms, normals.reshape(-1, 3))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -12,8 +13,9 @@ from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.sim import ground_truth, layouts
-from ros_rl.sim.blocks import Block
-from ros_rl.sim.model import FRICTION, TABLE_HEIGHT_M
+from ros_rl.sim.blocks import Block, scaled
+from ros_rl.sim.model import TABLE_HEIGHT_M
+from ros_rl.sim.object_sets import read_object_set
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
 from ros_rl.sim.scene_files import SceneFile, read_scenes
@@ -71,6 +73,9 @@ class SimScene:
         self._files = files or read_scenes(self._settings.sim.scenes, self._workspace)
         if self._files and self._settings.task.name in _STRUCTURE_CHECKS:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
+        self._objects = read_object_set(self._settings)
+        if self._objects and self._settings.task.name in _STRUCTURE_CHECKS:
+            raise RosRlError(f"sim.objects is for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self.rng = np.random.default_rng(0)
         self.noise_scale = 1.0
         self.camera_shift_m = np.zeros(3)
@@ -98,7 +103,7 @@ class SimScene:
         self._toppled = False
         sim = self._settings.sim
         size_draw, friction_draw, noise_draw, *shift_draws = self.rng.uniform(-1, 1, 6)
-        self.world.friction = FRICTION + friction_draw * sim.friction_spread
+        self.world.friction = sim.friction + friction_draw * sim.friction_spread
         self.noise_scale = 1 + noise_draw * sim.noise_spread
         self.camera_shift_m = np.array(shift_draws) * sim.camera_spread_m
         self.light = Light.sample(sim.light_spread, np.random.default_rng([request.seed, 2]))
@@ -125,6 +130,12 @@ class SimScene:
             if not block.obstacle and (not colors or block.rgb in colors)
         ]
 
+    @property
+    def delivered(self) -> set[int]:
+        """The indices of the blocks that are in the bin, or have been released over it."""
+        drop_off_m, fell = self._settings.robot.drop_off_m, self._fell_into_bin
+        return {index for index in range(len(self.world.blocks)) if fell.get(index, self._is_near(index, drop_off_m))}
+
     def recover(self) -> None:
         """Put the arm back at its home position, as an operator would after a safety stop."""
         self.world.teleport_home()
@@ -143,8 +154,10 @@ class SimScene:
                 return
 
     def wait(self, duration_s: float) -> None:
-        """Advance by that long, unless all blocks are at rest."""
-        if not self.world.blocks_at_rest:
+        """Let that much time pass. If all blocks are at rest, it is only added to the trial's duration."""
+        if self.world.blocks_at_rest:
+            self._began_s -= duration_s
+        else:
             self.world.advance(duration_s)
 
     def ground_truth(self) -> Verdict:
@@ -181,6 +194,13 @@ class SimScene:
         elif self._files:
             file = self._files[request.trial % len(self._files)]
             blocks = file.blocks if file.exact else layouts.randomly_placed(file.blocks, scale, workspace, rng)
+            if not task.colors:
+                return blocks
+        elif self._objects and not request.packing:
+            objects = [
+                replace(each, shape=scaled(each.shape, scale)) for each in self._objects.draw(request.objects, rng)
+            ]
+            blocks = layouts.falling_objects(objects, workspace, rng)
             if not task.colors:
                 return blocks
         elif request.packing:

@@ -11,12 +11,12 @@ from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.blocks import Block
-from ros_rl.sim.model import DAMPING_S, FRICTION, STEP_S, build_model
+from ros_rl.sim.model import DAMPING_S, FINGER_STIFFNESS_N_M, STEP_S, build_model
 
 _BATCH_STEPS = 12  # `advance` steps the physics this many times between two rounds of its callbacks.
 _HOME_TOLERANCE = 0.005  # In radians for a joint, and in metres for a finger.
 _REST_SPEEDS = np.repeat([0.003, 0.1], 3)  # A block's linear speed in m/s and its angular speed in rad/s, by axis.
-_FINGER_SPEED_M_S = 0.15
+FINGER_SPEED_M_S = 0.15
 _GAP_TOLERANCE_M = 0.001
 _STALL_WINDOW_S = 0.15
 _STALL_TRAVEL_M = 0.0003  # Fingers that travel less than this in the window have stalled.
@@ -53,7 +53,7 @@ class World:
         self.settings = settings
         self.kinematics = kinematics_of(settings.robot)
         self.time_s = 0.0
-        self.friction = FRICTION
+        self.friction = settings.sim.friction
         self.speed_scaling = 1.0
         self.speed_ratio = 1.0
         self.after_advance: list[Callable[[], None]] = []
@@ -184,6 +184,12 @@ class World:
         palm = self.model.body("palm").id
         return np.asarray(self.data.cfrc_ext[palm : palm + 3, 3:].sum(axis=0))
 
+    @property
+    def grip_set_point_m(self) -> float:
+        """The gap's set point while gripping. It is past closed, so that a thin part gets the full force too."""
+        gripper = self.settings.gripper
+        return gripper.closed_gap_m - gripper.force_n / 2 / FINGER_STIFFNESS_N_M
+
     def command_gripper(self, gap_m: float) -> None:
         """Start moving the fingers towards that gap."""
         if gap_m > self.gap_m:  # A grip leaves the set point inside the object, where opening would look stalled.
@@ -226,9 +232,11 @@ class World:
     def _step_physics(self, steps: int) -> None:
         control = self.data.ctrl
         gap_m = float(control[-1])
-        max_change_m = _FINGER_SPEED_M_S * STEP_S
+        max_change_m = FINGER_SPEED_M_S * STEP_S
+        gripping = self._target_gap_m <= self.settings.gripper.closed_gap_m
+        target_m = self.grip_set_point_m if gripping else self._target_gap_m
         for command_rad in self._servo_commands_rad(steps):
-            gap_m += min(max(self._target_gap_m - gap_m, -max_change_m), max_change_m)
+            gap_m += min(max(target_m - gap_m, -max_change_m), max_change_m)
             control[:-1], control[-1] = command_rad, gap_m
             mujoco.mj_step(self.model, self.data)
             if self.after_step:

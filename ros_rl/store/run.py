@@ -302,7 +302,10 @@ class Run:
         return Transition(self._intent(row), result, row["cell"])
 
     def _intent(self, row: sqlite3.Row) -> Intent:
-        numbers = (row[key] for key in ("x_m", "y_m", "z_m", "yaw_rad", "value"))
+        numbers = [row[key] for key in ("x_m", "y_m", "z_m", "yaw_rad", "value")]
+        query = "SELECT opening_m, depth_m FROM finger_targets WHERE cell = ? AND sequence = ?"
+        for targets in self.rows(query, (row["cell"], row["sequence"])):
+            numbers += targets
         before = Observation(self._heightmap(row["before"]), bool(row["was_holding"]))
         return Intent(row["sequence"], row["trial"], before, Action(Primitive[row["primitive"].upper()], *numbers))
 

@@ -256,6 +256,8 @@ class RunWriter(Run):
                 f"INSERT INTO {table} (cell, {key}, time_s, {', '.join(row)}) VALUES (?, ?, ?{', ?' * len(row)})",
                 (cell, number, time.time(), *row.values()),
             )
+            if isinstance(entry, Intent) and any(targets := (entry.action.opening_m, entry.action.depth_m)):
+                self._database.execute("INSERT INTO finger_targets VALUES (?, ?, ?, ?)", (cell, number, *targets))
         elif any(stored[0][column] != value for column, value in row.items()):
             raise RosRlError(
                 f"The run's {table} already hold another entry with {key} {number} for the workcell '{cell}'. "
@@ -265,6 +267,7 @@ class RunWriter(Run):
     def _row(self, entry: Intent | Result | Trial) -> dict[str, Any]:
         if isinstance(entry, Intent):
             row = asdict(entry.action) | {"primitive": entry.action.primitive.label, "trial": entry.trial}
+            del row["opening_m"], row["depth_m"]
             return row | {"before": self._put_heightmap(entry.before.heightmap), "was_holding": entry.before.holding}
         if isinstance(entry, Result):
             return asdict(entry.outcome) | asdict(entry.score) | {"after": self._put_heightmap(entry.after.heightmap)}

@@ -1,6 +1,6 @@
 """The SQL tables of a run's database. docs/formats.md describes them."""
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
 # An operator's latest correction of an action is stored beside its result, which is never changed.
@@ -21,12 +21,19 @@ _ADDED_IN_V3 = (
 )
 # A row of `tracks` holds one episode's per-step data.
 _ADDED_IN_V4 = ("tracks (number INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL)",)
+# An action has a row here only if it has an opening or a depth of its own.
+_ADDED_IN_V5 = (
+    """finger_targets (
+    cell TEXT NOT NULL, sequence INTEGER NOT NULL, opening_m REAL NOT NULL, depth_m REAL NOT NULL,
+    PRIMARY KEY (cell, sequence)
+)""",
+)
 VERDICTS = ("success", "failure", "discard")  # What an operator may correct an action to.
 
 
 def tables_added_since(version: int) -> list[str]:
     """Return the definitions of the tables that a run of that version lacks. No version has changed a table."""
-    newer = (_ADDED_IN_V2, _ADDED_IN_V3, _ADDED_IN_V4)[version - 1 :]
+    newer = (_ADDED_IN_V2, _ADDED_IN_V3, _ADDED_IN_V4, _ADDED_IN_V5)[version - 1 :]
     return [table for tables in newer for table in tables]
 
 

@@ -12,7 +12,7 @@ from ros_rl.store.model_paths import BUILT_IN_POLICIES
 from ros_rl.store.run import Run
 
 _TASK_PREFIXES = ("task.", "workspace.resolution_m")
-_SCENE_PREFIXES = ("sim.", "skills.", "primitives.")
+_SCENE_PREFIXES = ("sim.", "tote.", "skills.", "primitives.")
 _WORKCELL_PREFIXES = (
     "workspace.",
     "robot.",
@@ -24,7 +24,7 @@ _WORKCELL_PREFIXES = (
 )
 _ARM_SETTINGS = ("robot.model", "robot.side")
 _DEVICE_SETTINGS = (*_ARM_SETTINGS, "robot.joint_prefix", "gripper.model")  # Each changes other settings' defaults.
-_OBJECT_SETTINGS = ("sim.scenes", "sim.blocks")
+_OBJECT_SETTINGS = ("sim.scenes", "sim.blocks", "sim.objects", "sim.mesh_unit")
 # If the user gives any of these, the run's own objects are not inherited.
 _OBJECT_OVERRIDES = (*_OBJECT_SETTINGS, "task.eval_objects", "task.eval_packs")
 # A real table's background does not belong on the simulator's flat one.

@@ -9,13 +9,14 @@ from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.perception.colors import pixels_of_color
 from ros_rl.perception.remains import (
     RemainingObjects,
-    describe_largest_patch,
+    describe_patches,
     find_remaining_objects,
     unseen_without_shadows,
 )
 from ros_rl.tasks.base import Task
 from ros_rl.tasks.change import scene_changed, volume_m3
 
+_MAX_REPORTED = 5  # Remaining objects.
 _OBVIOUS_AREA_M2 = 0.0003  # With this much in plain view, the table need not be searched for remains.
 
 
@@ -47,9 +48,9 @@ class Clear(Task):
         """Return where something remains, or may remain unseen."""
         remains, sentences = self._remains(heightmap), []
         if remains.raised.any():
-            sentences.append(f"Something remains at {describe_largest_patch(remains.raised, heightmap)}.")
+            sentences.append(f"Something remains at {describe_patches(remains.raised, heightmap, _MAX_REPORTED)}.")
         if (unexplained := unseen_without_shadows(remains)).any():
-            where = describe_largest_patch(unexplained, heightmap)
+            where = describe_patches(unexplained, heightmap)
             sentences.append(f"The table gives no depth readings at {where}, so something may remain there.")
         return " ".join(sentences)
 

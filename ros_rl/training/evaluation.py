@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from ros_rl.core.actions import Primitive
 from ros_rl.core.records import SAFETY_STOP, Trial
 from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.run import ActionSummary
@@ -20,12 +21,14 @@ class TrialMeasurements:
         peak_force_n: The largest contact force.
         objects: The number of objects that were to be cleared or built with.
         duration_s: The time of the arm's motions, the waits for camera frames and the policy's decisions.
+        delivering_grasps: The number of grasps that brought an object to the drop-off position, by the true poses.
     """
 
     collision: str = ""
     peak_force_n: float = 0.0
     objects: int = 0
     duration_s: float = 0.0
+    delivering_grasps: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,11 @@ def summarize_evaluation(
     """Aggregate the trials, their actions and their measurements. `settings` is `Settings.flat()`."""
     lifted = sum(each.verdict.lifted for each in trials)
     duration_s = sum(each.duration_s for each in measured)
+    summary, grasps = summarize(settings, trials, steps), sum(step.primitive == Primitive.GRASP for step in steps)
+    if settings["task.name"] == "clear" and grasps and duration_s:  # The fingers may also close on a fixture.
+        summary = replace(summary, grasp_success=round(sum(each.delivering_grasps for each in measured) / grasps, 4))
     return Evaluation(
-        **asdict(summarize(settings, trials, steps)),
+        **asdict(summary),
         collisions=sum(bool(each.collision) for each in measured),
         peak_force_n=round(max((each.peak_force_n for each in measured), default=0.0), 1),
         safety_stops=sum(each.ending == SAFETY_STOP for each in trials),

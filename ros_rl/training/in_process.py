@@ -6,8 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ros_rl.affordance.learner import QLearner
-from ros_rl.affordance.loading import load_policy, starting_checkpoint
+from ros_rl.affordance.loading import learner_of, load_policy, policy_of, starting_checkpoint
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
 from ros_rl.core.protocols import ProgressCallback, Workcell
@@ -67,7 +66,7 @@ def train(
         if demonstrations:
             settings = settings.updated({"learner.demonstrations": _count_demonstrations(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
-            QLearner(settings, starting_checkpoint(settings))  # Built only to validate the starting policy.
+            learner_of(settings, starting_checkpoint(settings))  # Built only to validate the starting policy.
         pool = None
         if will_act and settings.run.on_workers:
             check_trials_independent(settings)
@@ -89,7 +88,7 @@ def train(
         snapshot = run.stored_snapshot()
         trainer = Trainer(settings, latest, best, run.transitions, publish, command, snapshot, run.store_snapshot)
         stack.callback(trainer.close)
-        policy = AffordancePolicy.from_checkpoint(settings, trainer.checkpoint())
+        policy = policy_of(settings, trainer.checkpoint())
         will_act = will_act and not 0 < settings.run.actions <= run.position().finished_actions
         if will_act or trainer.learned < backlog:
             trainer.catch_up()

@@ -2,7 +2,7 @@
 
 import time
 
-from ros_rl.core.actions import Action, Observation
+from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.protocols import Policy, Workcell
 from ros_rl.execution.local_workcell import LocalWorkcell
 from ros_rl.sim.contacts import ContactMonitor
@@ -21,6 +21,8 @@ class TrialMeter:
     def __init__(self, cell: Workcell, policy: Policy) -> None:
         self._policy = policy
         self._overhead_s = 0.0
+        self._delivering_grasps = 0
+        self._delivered_at_grasp: set[int] | None = None  # None unless the last action was a grasp.
         self._scene = cell.scene if isinstance(cell, LocalWorkcell) and isinstance(cell.scene, SimScene) else None
         self._monitor = ContactMonitor(self._scene.world) if self._scene else None
         if self._scene and self._monitor:  # Contacts count from then on: a falling heap may touch the parked arm.
@@ -28,9 +30,12 @@ class TrialMeter:
 
     def choose(self, observation: Observation, explore: bool = False) -> Action | None:
         """Return the wrapped policy's action, and add the time that it took to the trial's duration."""
+        self._count_delivery()
         start_s = time.perf_counter()
         action = self._policy.choose(observation, explore)
         self._overhead_s += time.perf_counter() - start_s + _FRAME_WAIT_S
+        if self._scene and action and action.primitive == Primitive.GRASP:
+            self._delivered_at_grasp = self._scene.delivered
         return action
 
     def end_trial(self) -> TrialMeasurements:
@@ -38,8 +43,15 @@ class TrialMeter:
         if not (self._scene and self._monitor):
             return TrialMeasurements()
         scene, monitor = self._scene, self._monitor
+        self._count_delivery()
+        duration_s = scene.duration_s + self._overhead_s
         measured = TrialMeasurements(
-            monitor.collision, monitor.peak_force_n, len(scene.target_blocks), scene.duration_s + self._overhead_s
+            monitor.collision, monitor.peak_force_n, len(scene.target_blocks), duration_s, self._delivering_grasps
         )
-        self._overhead_s = 0.0
+        self._overhead_s, self._delivering_grasps = 0.0, 0
         return measured
+
+    def _count_delivery(self) -> None:
+        if self._scene and self._delivered_at_grasp is not None:
+            self._delivering_grasps += bool(self._scene.delivered - self._delivered_at_grasp)
+        self._delivered_at_grasp = None

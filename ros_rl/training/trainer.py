@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from ros_rl.affordance.learner import QLearner
-from ros_rl.affordance.loading import starting_checkpoint
-from ros_rl.affordance.targets import held_cursors
+from ros_rl.affordance.loading import learner_of, starting_checkpoint
+from ros_rl.affordance.targets import TargetBuilder, held_cursors
 from ros_rl.core.prefetch import Prefetcher
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
@@ -56,7 +55,7 @@ class Trainer:
         self._settings = settings
         self._adapting = settings.run.mode == "adapt"
         self._start = latest if latest and not self._adapting else starting_checkpoint(settings)
-        self.learner = QLearner(settings, self._start)
+        self.learner = learner_of(settings, self._start)
         self.learned = self._refill_to = latest.number if latest else 0
         self._cursor = max(self.learned - (0 if self._adapting else settings.learner.replay_capacity), 0)
         self._snapshot = snapshot if latest and not self._adapting else None
@@ -104,23 +103,23 @@ class Trainer:
 
     def amend(self, cursor: int, transition: Transition) -> None:
         """Apply an operator's correction to the replay buffer. A later transition is fetched already corrected."""
-        self.learner.target_builder.amend(cursor, transition.result)
+        self.learner.memory.amend(cursor, transition.result)
 
     def end_trial(self) -> None:
         """In the mode `adapt`, forget what this trial taught, and publish the starting weights again."""
         if self._adapting:
-            self.learner = QLearner(self._settings, self._start)
+            self.learner = learner_of(self._settings, self._start)
             self._publish(self.checkpoint())
 
     def _learn_from(self, transition: Transition) -> None:
-        memory = self.learner.target_builder
+        memory = self.learner.memory
         memory.cursor = self._cursor
         if not self.learned:  # The first weights must not reach the disk before a snapshot from which they follow.
             self.save()
         if self._cursor < self._refill_to:
             memory.add(transition)
         else:
-            if not self._adapting:
+            if not self._adapting and isinstance(memory, TargetBuilder):
                 self._disk_replay.before_learning(memory)
             self.learner.learn(transition)
         self._cursor += 1
@@ -135,7 +134,7 @@ class Trainer:
 
     def _restore(self, snapshot: Snapshot) -> None:
         metadata = snapshot.metadata
-        learner = QLearner(self._settings, self._start)
+        learner = learner_of(self._settings, self._start)
         with Prefetcher(
             transitions_at(self._fetch, held_cursors(snapshot.tensors_with_prefix("memory.")))
         ) as transitions:

@@ -140,17 +140,14 @@ def test_spot_q_pulls_a_forbidden_best_action_to_zero():
     ],
 )
 def test_the_target_bootstraps_from_what_can_follow_and_never_past_the_end(flags, target):
-    experience = constant_learner(1, 2, 3).target_builder.add(transition(CUBE, act("grasp"), CUBE, 1.0, **flags))
+    experience = constant_learner(1, 2, 3).memory.add(transition(CUBE, act("grasp"), CUBE, 1.0, **flags))
     assert experience.target(SETTINGS.learner) == pytest.approx(target)
 
 
 def test_the_bootstrap_ignores_what_the_masks_forbid():
     empty = table(workspace=SETTINGS.workspace)
     assert (
-        constant_learner(1, 2, 3)
-        .target_builder.add(transition(CUBE, act("grasp"), empty, 1.0))
-        .target(SETTINGS.learner)
-        == 1
+        constant_learner(1, 2, 3).memory.add(transition(CUBE, act("grasp"), empty, 1.0)).target(SETTINGS.learner) == 1
     )
 
 
@@ -158,13 +155,13 @@ def test_the_bootstrap_ignores_what_the_masks_forbid():
     ("primitive", "before", "gain"), [("push", 0.4, 0.25 * 1.6), ("push", 3, 0), ("grasp", 0.4, 0)]
 )
 def test_a_push_also_earns_the_rise_in_the_best_grasp(primitive, before, gain):
-    experience = constant_learner(1, 2, 3).target_builder.add(transition(CUBE, act(primitive), CUBE, 0.1))
+    experience = constant_learner(1, 2, 3).memory.add(transition(CUBE, act(primitive), CUBE, 0.1))
     experience.before.grasp_value = before
     assert experience.target(replace(SETTINGS.learner, push_gain=0.25)) == pytest.approx(0.1 + gain + 0.5 * 2)
 
 
 def test_trial_rewards_replace_the_bootstrap_once_the_trial_is_over_however_it_ends():
-    memory = constant_learner(1, 2, 3, **{"task.reward": "trial"}).target_builder
+    memory = constant_learner(1, 2, 3, **{"task.reward": "trial"}).memory
 
     def add(sequence, trial, **flags):
         return memory.add(transition(CUBE, act("grasp"), CUBE, sequence + 1.0, sequence, trial=trial, **flags))
@@ -181,9 +178,7 @@ def test_the_learner_sees_the_same_depth_history_as_the_policy():
     scenes = [table((0.45 + 0.02 * number, 0, 0.05), workspace=SETTINGS.workspace) for number in range(7)]
     for sequence, (trial, step) in enumerate([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1)]):
         before, after = scenes[sequence : sequence + 2]
-        stored = learner.target_builder.add(
-            transition(before, act("push"), after, 0.1, sequence, trial=trial)
-        ).before.encoding
+        stored = learner.memory.add(transition(before, act("push"), after, 0.1, sequence, trial=trial)).before.encoding
         grid = policy.decide(Observation(before, step=step)).grid
         np.testing.assert_array_equal(stored.layers, learner.average.encode(grid).layers)
         assert np.array_equal(stored.layers, learner.average.encode(replace(grid, earlier=())).layers) == (step == 0)
@@ -191,7 +186,7 @@ def test_the_learner_sees_the_same_depth_history_as_the_policy():
 
 def filled_replay(count, **changes):
     """Each experience's reward is its number, and so is its TD error. Every fifth failed."""
-    first = QLearner(SETTINGS).target_builder.add(transition(CUBE, act("grasp"), CUBE))
+    first = QLearner(SETTINGS).memory.add(transition(CUBE, act("grasp"), CUBE))
     replay = ReplayBuffer(replace(SETTINGS.learner, **changes))
     for number in range(count):
         replay.add(replace(first, reward=number, td_error=number, succeeded=number % 5 != 4))
@@ -213,7 +208,7 @@ def test_prioritised_replay_is_linear_in_the_rank_and_favours_the_very_actions_w
 def test_an_update_records_the_td_error():
     learner = constant_learner(1, 2, 3, **{"learner.updates_per_action": 1})
     learner.learn(transition(CUBE, act("grasp"), CUBE, 0.5, finished=True))
-    assert learner.target_builder.replay.sample(1, np.random.default_rng(0))[0].td_error == pytest.approx(1.5)
+    assert learner.memory.replay.sample(1, np.random.default_rng(0))[0].td_error == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("network", ["equivariant", "pyramid"])

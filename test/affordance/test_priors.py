@@ -59,9 +59,7 @@ def test_smoothing_and_edge_weighting_each_centre_a_grasp_without_the_other(chan
 def test_the_bootstrap_value_follows_the_smoothing_switch(monkeypatch, smoothing, value):
     learner = QLearner(configured(learner__q_smoothing=smoothing))
     monkeypatch.setattr(learner.average, "values", lambda encoding, masks: peak_at_the_rim())
-    assert learner.target_builder.add(transition(ONE_CUBE, act("grasp"), ONE_CUBE, 1.0)).after.value == pytest.approx(
-        value
-    )
+    assert learner.memory.add(transition(ONE_CUBE, act("grasp"), ONE_CUBE, 1.0)).after.value == pytest.approx(value)
 
 
 @pytest.mark.parametrize(("on", "x_m"), [(True, 0.6), (False, 0.4)])

@@ -62,10 +62,7 @@ def trained(log, capacity, latest=None, snapshot=None):
 
 
 def held_by(trainer):
-    return {
-        int(each.reward) - 1: each
-        for each in trainer.learner.target_builder.replay.sample(2000, np.random.default_rng(0))
-    }
+    return {int(each.reward) - 1: each for each in trainer.learner.memory.replay.sample(2000, np.random.default_rng(0))}
 
 
 def test_workcells_that_take_turns_keep_their_own_trials_through_recall_a_restart_and_a_correction():

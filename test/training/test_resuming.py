@@ -95,7 +95,7 @@ def test_replay_keeps_to_its_capacity_and_old_trials_come_back_whole():
     trainer = Trainer(settings, None, None, lambda cursor: log[cursor : cursor + 2], lambda _: None, "")
     trainer.catch_up()
     trainer.close()
-    replay = trainer.learner.target_builder.replay
+    replay = trainer.learner.memory.replay
     held = {int(each.reward) - 1: each for each in replay.sample(2000, np.random.default_rng(0))}
     assert 27 < len(replay) <= 30
     old = [index for index in held if index < 90]

@@ -105,15 +105,15 @@ def test_corrections_stand_beside_the_results_and_reach_the_replay(tmp_path):
             step = transition(scene, act("grasp"), scene, reward, sequence)
             run.record(step.intent)
             run.record(step.result)
-            learner.target_builder.add(step)
+            learner.memory.add(step)
         for verdict, sequence in (("discard", 0), ("success", 0), ("failure", 1), ("discard", -1)):
             cursor, corrected = run.correct(verdict, sequence)
-            learner.target_builder.amend(cursor, corrected.result)
+            learner.memory.amend(cursor, corrected.result)
         with pytest.raises(RosRlError, match="Did you mean 'success'"):
             run.correct("sucess")
         results = [each.result for each in run.transitions()]
     assert [(each.score.succeeded, each.discarded) for each in results] == [(True, False), (False, False), (True, True)]
-    drawn = learner.target_builder.replay.sample(100, np.random.default_rng(0))
+    drawn = learner.memory.replay.sample(100, np.random.default_rng(0))
     assert {(each.succeeded, each.reward, each.discarded) for each in drawn} == {(1, 1, 0), (0, 0, 0), (1, 1, 1)}
 
 

@@ -9,7 +9,7 @@ from ros_rl.affordance.networks.equivariant import EquivariantNetwork
 from ros_rl.affordance.networks.pyramid import PyramidNetwork
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import NETWORKS, TASKS
+from ros_rl.core.learning_settings import GRASP_NETWORK, NETWORKS, TASKS
 from ros_rl.core.settings import Settings
 from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
@@ -29,6 +29,8 @@ _ARCHITECTURE_SETTINGS = {
 
 def create_network(settings: Settings) -> ValueNetwork:
     """Build the network that `network.name` names, initialised from `run.seed` and any ImageNet weights."""
+    if settings.network.name == GRASP_NETWORK:
+        raise RosRlError(f"This needs a pixel-wise Q-network. Set network.name to one of {', '.join(NETWORKS)}.")
     network = _build(settings)
     if isinstance(network, RotatingNetwork) and settings.network.imagenet:
         network.load_imagenet(Path(settings.network.imagenet))
@@ -56,6 +58,10 @@ def restore_network(checkpoint: Checkpoint, settings: Settings, reuse: ValueNetw
 
 def with_architecture_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
     """Return the settings with the checkpoint's architecture and method. Raise RosRlError if they ask for others."""
+    if checkpoint.network == GRASP_NETWORK:
+        raise RosRlError(
+            "This needs a pixel-wise Q-network, not the grasp network. Use another, such as bundled:clear."
+        )
     if checkpoint.network not in NETWORKS:
         raise RosRlError(f"The checkpoint's network, '{checkpoint.network}', is not in this release. Upgrade ros_rl.")
     architecture = {name: checkpoint.settings.get(name, unstated) for name, unstated in _ARCHITECTURE_SETTINGS.items()}

@@ -9,6 +9,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.execution.attached_object import AttachedObject
 from ros_rl.execution.clearance import Footprint
+from ros_rl.robots.gripper import GripperShape
 
 ContactRegion = Literal["on_object", "beside_object", "place_area"]
 
@@ -60,6 +61,12 @@ class MotionPrimitive(ABC):
         Raises:
             UnsafeMotionError: To refuse the action.
         """
+
+    def approach_gap_m(self, action: Action, gripper: GripperShape) -> float:
+        """Return the gap between the empty fingers as they descend."""
+        if self.closed_fingers:
+            return gripper.closed_gap_m
+        return gripper.reachable_gap_m(action.opening_m) if action.opening_m and self.grasps else gripper.open_gap_m
 
     def stroke_end_m(self, action: Action, workspace: Workspace, settings: Settings) -> tuple[float, float] | None:
         """Return the x and y to which the tool moves along the action's yaw once it is down, or None for no stroke."""

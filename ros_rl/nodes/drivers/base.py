@@ -5,6 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.check_result import CheckResult
@@ -111,3 +112,24 @@ class Driver(ABC):
                 raise DeadlineError(f"'{name}' did not {why}. {MAY_BE_MOVING}")
 
         return check
+
+
+class GripperDriver(Driver):
+    """A driver of a gripper, whose fingers can move while the arm does."""
+
+    @abstractmethod
+    def move(self, gap_m: float) -> None:
+        """Return once the fingers have settled, at the gap or on an object. Raise MotionError otherwise."""
+
+    def start_move(self, gap_m: float) -> Callable[[bool], bool]:
+        """Run `move` on a thread, and return a function that tells whether it has ended, or with True waits for it."""
+        pool = ThreadPoolExecutor(1)
+        stroke = pool.submit(self.move, gap_m)
+        pool.shutdown(wait=False)
+
+        def ended(wait: bool) -> bool:
+            if done := wait or stroke.done():
+                stroke.result()  # It has a deadline of its own.
+            return done
+
+        return ended

@@ -14,6 +14,7 @@ from std_msgs.msg import Bool, Float64
 from ros_rl.core.arrays import Array
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, MotionError
+from ros_rl.core.protocols import Monitor
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.drivers.base import MAY_BE_MOVING, Driver, Interlock
@@ -94,7 +95,7 @@ class BaxterArm(Driver):
         """Take the current force on the tool as zero."""
         self._wrench.tare()
 
-    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
         """Follow a trajectory, and return once the arm has arrived.
 
         The arm lags and would cut the path's corners, so it is waited for at each.
@@ -106,9 +107,15 @@ class BaxterArm(Driver):
         self._interlock.check()
         check_force = self._begin_motion(force_limit_n)
         arrived = False
+
+        def check_abort() -> None:
+            check_force()
+            if monitor:
+                monitor(self._joints.latest(self._joints.arm_names))
+
         try:
             for segment in trajectory.legs():
-                self._follow_segment(segment, check_force)
+                self._follow_segment(segment, check_abort)
             arrived = True
         except ContactError:
             self._hold_and_await_rest()

@@ -15,7 +15,7 @@ from rclpy.qos import qos_profile_sensor_data
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.base import Driver, Interlock
+from ros_rl.nodes.drivers.base import GripperDriver, Interlock
 from ros_rl.nodes.drivers.baxter_bridge import BaxterBridge
 from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.robots.baxter import FINGER_TRAVEL_M
@@ -35,7 +35,7 @@ _ASSUMED_TRAVEL_M = 0.003
 _TRUE = EndEffectorState.STATE_TRUE  # the flags have a third value, for unknown
 
 
-class BaxterGripper(Driver):
+class BaxterGripper(GripperDriver):
     """The `Gripper` protocol for Baxter's electric gripper."""
 
     def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock, bridge: BaxterBridge) -> None:

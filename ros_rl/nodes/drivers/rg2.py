@@ -16,7 +16,7 @@ from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.batching import NEWEST_SAMPLE_QOS
 from ros_rl.nodes.clients import ServiceClient
-from ros_rl.nodes.drivers.base import Driver, Interlock
+from ros_rl.nodes.drivers.base import GripperDriver, Interlock
 from ros_rl.nodes.drivers.joints import JointStateMonitor, is_settled
 from ros_rl.nodes.drivers.strokes import StrokeCheck
 from ros_rl.nodes.drivers.ur_status import STOCK_STATUS_CONTROLLER
@@ -33,7 +33,7 @@ _MIN_TRAVEL_M = 0.002  # More than the signal's noise, which _REST_TOLERANCE_V b
 _REMEDY = "Check its cable, gripper.pin, gripper.closes_high and gripper.open_v, and that nothing blocks the fingers."
 
 
-class Rg2(Driver):
+class Rg2(GripperDriver):
     """The `Gripper` protocol for an RG2, which can only open or close fully."""
 
     def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:

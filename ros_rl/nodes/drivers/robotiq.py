@@ -11,7 +11,7 @@ from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import DeadlineError, MotionError
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import GoalClient
-from ros_rl.nodes.drivers.base import Driver, Interlock
+from ros_rl.nodes.drivers.base import GripperDriver, Interlock
 from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.drivers.strokes import StrokeCheck
 from ros_rl.robots.gripper import gap_from_knuckle_m, knuckle_from_gap_rad
@@ -25,7 +25,7 @@ _MIN_TRAVEL_M = 0.001  # The reading changes in steps of 0.4 mm.
 _REMEDY = "Check its power, its serial link and its driver's log, and that nothing blocks the fingers."
 
 
-class Robotiq(Driver):
+class Robotiq(GripperDriver):
     """The `Gripper` protocol for a Robotiq 2F-85. It finds the action's type on the graph, unless that is set."""
 
     def __init__(self, node: BaseNode, joints: JointStateMonitor, interlock: Interlock) -> None:

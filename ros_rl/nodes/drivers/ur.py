@@ -18,6 +18,7 @@ from ros_rl.conversions.topics import canonical_action
 from ros_rl.core.arrays import Array
 from ros_rl.core.check_result import CheckResult
 from ros_rl.core.errors import ContactError, DeadlineError, MotionError
+from ros_rl.core.protocols import Monitor
 from ros_rl.core.streaming import STEP_PERIOD_S
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
@@ -69,7 +70,7 @@ class UrArm(Driver):
         """Take the current force on the tool as zero."""
         self._wrench.tare()
 
-    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0) -> None:
+    def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
         """Follow a trajectory, and return once the joint states show that the arm has arrived.
 
         Raises:
@@ -91,6 +92,8 @@ class UrArm(Driver):
             watchdog()
             self._check_speed()
             check_force()
+            if monitor:
+                monitor(self._joints.latest(names))
 
         try:
             done = client.run(self._goal(trajectory), math.inf, check_abort)  # the watchdog holds the deadline

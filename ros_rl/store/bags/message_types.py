@@ -6,7 +6,7 @@ from rosbags.typesys.store import Typestore
 # Copies of the definitions in msg/ that ros_rl's bags use. A test checks that they stay equal.
 OWN_TYPES = {
     "Action": "uint8 PUSH=0; uint8 GRASP=1; uint8 PLACE=2; uint8 primitive; float64 x_m; float64 y_m; float64 z_m; "
-    "float64 yaw_rad; float64 value",
+    "float64 yaw_rad; float64 value; float64 opening_m; float64 depth_m",
     "Correction": "uint64 sequence; string verdict",
     "Entry": "string run; string cell; Intent[<=1] intent; Result[<=1] result; Trial[<=1] trial; "
     "Correction[<=1] correction",
@@ -24,9 +24,13 @@ OWN_TYPES = {
 }
 
 
-def known_types() -> Typestore:
-    """Return a type store with ROS 2 Jazzy's standard messages and ros_rl's own."""
+# What differed in version 1 of the bags. Some storage formats do not hold the definitions.
+_VERSION_1_TYPES = {"Action": OWN_TYPES["Action"].partition("; float64 opening_m")[0]}
+
+
+def known_types(version_1: bool = False) -> Typestore:
+    """Return a type store with ROS 2 Jazzy's standard messages and ros_rl's own, today's or the first release's."""
     store = get_typestore(Stores.ROS2_JAZZY)
-    for name, fields in OWN_TYPES.items():
+    for name, fields in (OWN_TYPES | (_VERSION_1_TYPES if version_1 else {})).items():
         store.register(get_types_from_msg(fields.replace("; ", "\n"), f"ros_rl/msg/{name}"))
     return store

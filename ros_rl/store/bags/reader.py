@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import struct
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -205,7 +206,7 @@ class Bag:
 def _decoder(channel: Channel) -> Any:
     """Return a deserialiser for the bag's own definition of the type, or for Jazzy's or ours if it has none."""
     if not channel.definition:
-        return partial(_from_cdr, known_types())
+        return partial(_from_cdr_of_any_version, known_types(), known_types(version_1=True))
     store, types = get_typestore(Stores.EMPTY), dict[str, Any]()
     _, *idls = channel.definition.split("=" * 80 + "\nIDL: ")
     for idl in idls:
@@ -225,6 +226,14 @@ def _from_cdr(store: Typestore, data: bytes, message_type: str) -> Any:
     definition = store.get_msgdef(message_type)
     read = {b"\0\0": definition.deserialize_cdr_be, b"\0\1": definition.deserialize_cdr_le}[data[:2]]
     return read(memoryview(data)[4:], 0, definition.cls, store)[0]
+
+
+def _from_cdr_of_any_version(current: Typestore, version_1: Typestore, data: bytes, message_type: str) -> Any:
+    """Deserialise by today's definitions. A message of version 1 that holds an action is too short for those."""
+    try:
+        return _from_cdr(current, data, message_type)
+    except (struct.error, ValueError):
+        return _from_cdr(version_1, data, message_type)
 
 
 def _first_bytes(file: Path) -> bytes:

@@ -1,0 +1,116 @@
+"""The executor's clearance rules for many poses at once, so that a policy proposes nothing that would be refused."""
+
+import cv2
+import numpy as np
+
+from ros_rl.affordance.grasps.poses import OPENING, TIP_Z, YAW, HeightImage, X, Y, spaced_m
+from ros_rl.core.arrays import Array
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.settings import Settings
+from ros_rl.execution.clearance import (
+    CONTACT_MARGIN_M,
+    PALM_MARGIN_M,
+    collision_map_of,
+    fingertip_clearance_m,
+)
+from ros_rl.execution.collisions import MARGIN_M
+from ros_rl.robots.gripper import MIN_OPENING_M, GripperShape
+
+MIN_GRIP_DEPTH_M = 0.002  # How far the fingertips must get below the top of what is between them.
+_PALM_STEP_M = 0.008
+_WALL_MARGIN_M = PALM_MARGIN_M + 0.003
+
+
+class FreeSpace:
+    """Where the gripper fits in one heightmap. It errs by up to 2 mm, and always towards more room.
+
+    Attributes:
+        gripper: The gripper's dimensions.
+        surface: The likely surface, as z in the workspace's frame.
+        under_fingers: The same, grown by a pixel. Without a force limit, it includes all unknown space.
+        finger_lines_m: Offsets across the closing axis at which `under_fingers` covers a finger's width.
+        clearance_m: Between the fingertips and what is under them.
+    """
+
+    def __init__(self, heightmap: Heightmap, settings: Settings) -> None:
+        collision_map, self._workspace = collision_map_of(heightmap), heightmap.workspace
+        self._settings = settings
+        self._resolution_m = collision_map.resolution_m
+        self.gripper = GripperShape.of(settings.gripper)
+        self.clearance_m = fingertip_clearance_m(settings)
+        table_z_m = self._workspace.z_min_m
+
+        def image(z_m: Array, grown_m: float) -> HeightImage:
+            side_px = 2 * int(np.ceil(grown_m / self._resolution_m - 1e-6)) + 1
+            z_m = cv2.dilate(np.maximum(z_m, np.float32(table_z_m)), np.ones((side_px, side_px), np.uint8))
+            return HeightImage(z_m, collision_map.x_min_m, collision_map.y_min_m, self._resolution_m, table_z_m)
+
+        ceiling_z_m = collision_map.ceiling_z_m.copy()
+        for x0, x1, y0, y1, z0, z1 in settings.safety.keep_out_m:
+            if z0 < self._workspace.z_max_m + settings.robot.tool_length_m:
+                box = collision_map.window((x0 - MARGIN_M, y0 - MARGIN_M), (x1 + MARGIN_M, y1 + MARGIN_M))
+                ceiling_z_m[box] = np.maximum(ceiling_z_m[box], z1 + MARGIN_M + self.gripper.finger_length_m)
+        self.surface = image(collision_map.likely_z_m, 0.0)
+        self.under_fingers = image(collision_map.likely_z_m if settings.force_guarded else ceiling_z_m, 0.002)
+        self._ceiling = image(ceiling_z_m, _PALM_STEP_M / 2)
+        self.finger_lines_m = spaced_m(self.gripper.finger_width_m - 0.002, 0.005)
+
+    def fit(self, grasps: Array) -> Array:
+        """Return the grasps that reach around something, each moved off the walls and raised until it is clear."""
+        gripper, moved = self.gripper, self.off_walls(grasps)
+        offsets_m = moved[:, :2] - grasps[:, :2]
+        along_m = offsets_m[:, 0] * np.cos(grasps[:, YAW]) + offsets_m[:, 1] * np.sin(grasps[:, YAW])
+        openings_m = moved[:, OPENING] + 2 * np.abs(along_m) if gripper.positionable else gripper.open_gap_m
+        moved[:, OPENING] = np.clip(openings_m, gripper.closed_gap_m + MIN_OPENING_M, gripper.open_gap_m)
+        moved[:, TIP_Z] = np.maximum(moved[:, TIP_Z], self.lowest_tip_z_m(moved))
+        return np.asarray(moved[self.top_between_z_m(moved) - moved[:, TIP_Z] >= MIN_GRIP_DEPTH_M])
+
+    def off_walls(self, poses: Array) -> Array:
+        """Return the poses moved into the workspace, and far enough from a tote's walls for the palm."""
+        gripper, workspace, moved = self.gripper, self._workspace, poses.copy()
+        cos, sin = np.abs(np.cos(poses[:, YAW])), np.abs(np.sin(poses[:, YAW]))
+        # Above this, the palm passes over the walls, and only the fingers have to stay inside.
+        wall_z_m = workspace.z_min_m + self._settings.tote.height_m + self._settings.primitives.clearance_m
+        low = poses[:, TIP_Z] + gripper.finger_length_m < wall_z_m + 0.005
+        span_m = np.where(low, gripper.palm_thickness_m, gripper.open_gap_m + 2 * gripper.finger_thickness_m)
+        half_along_m = span_m / 2 + _WALL_MARGIN_M
+        half_across_m = np.where(low, gripper.palm_width_m, gripper.finger_width_m) / 2 + _WALL_MARGIN_M
+        for axis, first, last, reach_m in (
+            (X, workspace.x_min_m, workspace.x_max_m, half_along_m * cos + half_across_m * sin),
+            (Y, workspace.y_min_m, workspace.y_max_m, half_along_m * sin + half_across_m * cos),
+        ):
+            reach_m = reach_m if self._settings.tote.height_m else 0.001
+            moved[:, axis] = poses[:, axis].clip(first + reach_m, last - reach_m)
+        return moved
+
+    def lowest_tip_z_m(self, poses: Array, stroke_m: float = 0.0, palm_clearance_m: float = 0.0) -> Array:
+        """Return how low the fingertips can go at each pose, if the palm then moves `stroke_m` along the yaw."""
+        gripper = self.gripper
+        fingers_z_m = self._highest_under_fingers_z_m(self.under_fingers, poses, 0.0) + self.clearance_m
+        margins_m = 2 * PALM_MARGIN_M + self._resolution_m - _PALM_STEP_M + 0.002
+        along_m = spaced_m(gripper.palm_thickness_m + stroke_m + margins_m, _PALM_STEP_M) + stroke_m / 2
+        across_m = spaced_m(gripper.palm_width_m + margins_m, _PALM_STEP_M)
+        palm_z_m = _highest(self._ceiling.sample(poses, along_m, across_m)) - gripper.finger_length_m
+        return np.asarray(
+            np.maximum(fingers_z_m, palm_z_m + max(self._settings.primitives.clearance_m, palm_clearance_m))
+        )
+
+    def top_between_z_m(self, grasps: Array) -> Array:
+        """Return the z of the highest point between the open fingers."""
+        along_m = (grasps[:, OPENING, None] - 0.004) * spaced_m(1.0, 0.05)
+        return _highest(self.surface.sample(grasps, along_m, self.finger_lines_m))
+
+    def slow_descent_m(self, grasps: Array) -> Array:
+        """Return about how far each grasp descends at the contact speed, because something is near a finger."""
+        top_z_m = self._highest_under_fingers_z_m(self._ceiling, grasps, CONTACT_MARGIN_M - _PALM_STEP_M / 2)
+        return np.asarray(np.maximum(top_z_m + CONTACT_MARGIN_M - grasps[:, TIP_Z], 0))
+
+    def _highest_under_fingers_z_m(self, image: HeightImage, poses: Array, margin_m: float) -> Array:
+        thickness_m = self.gripper.finger_thickness_m
+        along_m = (poses[:, OPENING, None] + thickness_m) / 2 + spaced_m(thickness_m - 0.001 + 2 * margin_m, 0.004)
+        across_m = spaced_m(self.gripper.finger_width_m - 0.001 + 2 * margin_m, 0.0045)
+        return _highest(image.sample(poses, np.hstack([along_m, -along_m]), across_m))
+
+
+def _highest(lattices: Array) -> Array:
+    return np.asarray(lattices.max(axis=(1, 2)))
