@@ -12,7 +12,7 @@
   <let name="default_mode" value="$(if $(var trial_loop) train eval)"/>
   <arg name="mode" default="$(command '$(var query) setting run.mode $(var default_mode)' warn)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <let name="default_policy" value="$(if $(var language) shown bundled)"/>
-  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, a run folder, a checkpoint or a file of demonstrations"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, antipodal, a run folder, a checkpoint or a file of demonstrations"/>
   <arg name="name" default="none" description="With a name, the workcell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
   <let name="alone" value="$(equals $(var name) none)"/>
   <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>

@@ -16,7 +16,9 @@ from ros_rl.core.frames import Frame
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.settings import Settings
+from ros_rl.core.tote import STANDARD_HEIGHT_M
 from ros_rl.perception.projection import project
+from ros_rl.perception.tote import without_walls
 
 _TARGET_MS = 30.0
 _DENSENET_THREADS = 2
@@ -32,8 +34,9 @@ def measure_latency(on_progress: ProgressCallback) -> Report:
     """
     medians_ms: dict[str, float] = {}
     details: dict[str, Any] = {}
-    for task in TASKS:
-        settings = _on_cpu(task)
+    cases = {task: _on_cpu(task) for task in TASKS}
+    cases["tote"] = _on_cpu("clear").updated({"sim.objects": "generated", "tote.height_m": STANDARD_HEIGHT_M})
+    for task, settings in cases.items():
         projection_ms, total_ms = _latencies_ms(settings, fresh_frames(settings)).T
         medians_ms[task] = round(float(np.median(total_ms)), 1)
         on_progress(f"{task}: {medians_ms[task]} ms")
@@ -62,7 +65,7 @@ def _latencies_ms(settings: Settings, frames: Iterable[Frame]) -> Array:
     times_s = []
     for frame in frames:
         began = time.perf_counter()
-        heightmap = project(frame, settings.workspace)
+        heightmap = without_walls(project(frame, settings.workspace), settings.tote)
         projected = time.perf_counter()
         policy.choose(Observation(heightmap))
         times_s.append((projected - began, time.perf_counter() - began))

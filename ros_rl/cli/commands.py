@@ -94,6 +94,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
 def _graph(commands: _CommandGroup) -> None:
     add = commands.command("demo", graph.demo)
+    add("--task", choices=("stack", "clear"), default="stack", help="stack cubes, or empty a tote (default: stack)")
     add("--out", type=Path, metavar="RUN", help="the run folder to log to (default: a new one in runs/)")
 
     add = commands.command("launch", graph.launch, json=False)
@@ -454,6 +455,9 @@ def _frames(commands: _CommandGroup) -> None:
     add("--resolution", type=float, metavar="M", default=0.002, help="the pixel size in metres (default: 0.002)")
     add("--background", type=Path, metavar="FILE", help="a depth image of the empty table, to subtract")
     add("--out", type=Path, metavar="NPZ", required=True, help="the heightmap file to write")
+
+    add = commands.command("tote", frames.tote)
+    add("heightmap", type=Path, metavar="NPZ", help="the empty tote, from `ros-rl background` or `ros-rl heightmap`")
 
     add = commands.command("infer", frames.infer)
     add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)

@@ -28,7 +28,8 @@ def action_fields(action: "Action | None") -> dict[str, object]:
     if not action:
         return dict.fromkeys(_ACTION_KEYS)
     values = action.primitive.label, action.x_m, action.y_m, action.z_m, action.yaw_rad, action.value
-    return dict(zip(_ACTION_KEYS, values, strict=True))
+    fingers = {"opening": action.opening_m, "depth": action.depth_m}
+    return dict(zip(_ACTION_KEYS, values, strict=True)) | {key: value for key, value in fingers.items() if value}
 
 
 def action_text(action: "Action | None", with_value: bool = True) -> str:
@@ -39,4 +40,6 @@ def action_text(action: "Action | None", with_value: bool = True) -> str:
         f"{action.primitive.label} at ({action.x_m:.3f}, {action.y_m:.3f}, {action.z_m:.3f}) m, "
         f"yaw {round(math.degrees(action.yaw_rad), 1):g} degrees"
     )
+    if action.opening_m:
+        text += f", opening {action.opening_m:.3f} m, depth {action.depth_m:.3f} m"
     return f"{text}, value {action.value:.2f}" if with_value else text

@@ -1,7 +1,9 @@
-"""The commands that work on one saved camera frame: `heightmap` and `infer`."""
+"""The commands that work on one saved camera frame: `heightmap`, `tote` and `infer`."""
 
 from argparse import Namespace
 from dataclasses import replace
+
+import yaml
 
 from ros_rl.cli import effects
 from ros_rl.cli.console import action_fields, action_text, print_result
@@ -34,6 +36,24 @@ def heightmap(arguments: Namespace) -> None:
     (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
     text = f"{arguments.out}: {columns} x {rows} pixels, {seen:.0%} seen, up to {result.top_m:.3f} m high"
     print_result(arguments, {"rows": rows, "columns": columns, "seen": seen, "top": result.top_m}, text)
+
+
+def tote(arguments: Namespace) -> None:
+    """Measure an empty tote in a heightmap, and print the settings that describe it.
+
+    The heightmap must show all four walls, so make it for a workspace that is a few centimetres larger than the tote.
+    """
+    from ros_rl.perception.tote import find_tote
+    from ros_rl.store.heightmap_file import read_heightmap
+
+    found = find_tote(read_heightmap(arguments.heightmap))
+    sections: dict[str, dict[str, float]] = {}
+    for name, value_m in found.items():
+        section, _, key = name.partition(".")
+        sections.setdefault(section, {})[key] = value_m
+    print_result(
+        arguments, found, f"# Put these in the cell file.\n{yaml.safe_dump(sections, sort_keys=False).strip()}"
+    )
 
 
 def infer(arguments: Namespace) -> None:

@@ -11,7 +11,8 @@ from ros_rl.core.settings_file import parse_assignments
 from ros_rl.nodes.launching import launcher
 from ros_rl.nodes.launching.domains import free_domain
 
-_DEMO_TRIALS = 10
+# Each demo's number of trials, its description, and its settings file.
+_DEMOS = {"stack": (10, "stacking four cubes", "sim.yaml"), "clear": (3, "emptying a tote", "tote.yaml")}
 
 
 def launch(arguments: Namespace) -> int:
@@ -20,21 +21,23 @@ def launch(arguments: Namespace) -> int:
 
 
 def demo(arguments: Namespace) -> int:
-    """Run a demo in which a simulated UR5 stacks cubes through ROS 2.
+    """Run a demo in which a simulated UR5 stacks cubes, or empties a tote, through ROS 2.
 
-    It runs ten trials with the bundled policy, which goes on learning, and then writes a report.
+    It runs a few trials with the bundled policy, which goes on learning, and then writes a report.
     """
     from ros_rl.store.run import FILM, Run
 
     file = launcher.find_launch_file("sim.launch.xml")  # First, so that without ROS the error precedes "Starting".
     folder = arguments.out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
-    print_progress(f"Starting seven ROS 2 nodes for {_DEMO_TRIALS} trials of stacking four cubes, logged in {folder}")
-    options = {"run": folder, "film": folder / FILM, "trials": _DEMO_TRIALS, "domain": free_domain()}
+    trials, job, config = _DEMOS[arguments.task]
+    print_progress(f"Starting seven ROS 2 nodes for {trials} trials of {job}, logged in {folder}")
+    options = {"run": folder, "film": folder / FILM, "trials": trials, "domain": free_domain()}
+    options["config"] = file.parents[1] / "config" / config
     status = launcher.launch(str(file), {"real_time": "false"} | {key: str(options[key]) for key in options})
     if status:
         return status
     with Run(folder) as run:  # ros2 launch exits with 0 even when a node has failed
-        if len(run.trials()) < _DEMO_TRIALS:
+        if len(run.trials()) < trials:
             raise RosRlError("The demo ended early. The nodes' messages above say why.")
     report_runs(arguments, [folder], folder / "report.html")
     return 0

@@ -20,9 +20,10 @@ _DERIVED_COLUMNS = {
 _COLUMNS = (
     *("cell", "sequence", "trial", "time", "primitive", "x_m", "y_m", "z_m", "yaw_rad", "value", "interrupted"),
     *("grasped", "succeeded", "changed", "setback", "finished", "reward", "progress", "refusal", "correction"),
-    "trial_completed",
+    *("trial_completed", "opening_m", "depth_m"),
 )
 _TABLES = """intents LEFT JOIN results USING (cell, sequence) LEFT JOIN corrections USING (cell, sequence)
+    LEFT JOIN finger_targets USING (cell, sequence)
     LEFT JOIN (SELECT cell, number AS trial, true_completed, seen_completed FROM trials) USING (cell, trial)"""
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet would run text that begins with one of these.
 _MAX_POINTS = 5000  # Of a TensorBoard curve.

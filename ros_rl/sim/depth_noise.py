@@ -69,9 +69,8 @@ def realistic_noise(
         return _correlated_noise(shape, spacing_px / pixel_scale, rng)
 
     depth_m = np.where(unseen, np.nanmax(depth_m, initial=0), depth_m)
-    rows, columns = np.indices(shape, np.float32)
     jitter_px = np.float32(_LATERAL_NOISE_PX / pixel_scale)
-    columns, rows = (each + jitter_px * field(_CORRELATION_PX) for each in (columns, rows))
+    rows, columns = (np.asarray(each + jitter_px * field(_CORRELATION_PX)) for each in np.indices(shape, np.float32))
     depth_m = cv2.remap(depth_m, columns, rows, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     edges, near_m = _edges(depth_m, pixel_scale), cv2.erode(depth_m, _NEIGHBOURS)
     draws = rng.random(shape, np.float32)

@@ -82,7 +82,7 @@ def summarize_evaluation(
     duration_s = sum(each.duration_s for each in measured)
     summary, grasps = summarize(settings, trials, steps), sum(step.primitive == Primitive.GRASP for step in steps)
     if settings["task.name"] == "clear" and grasps and duration_s:  # The fingers may also close on a fixture.
-        summary = replace(summary, grasp_success=round(sum(each.delivering_grasps for each in measured) / grasps, 4))
+        summary = replace(summary, grasp_success=sum(each.delivering_grasps for each in measured) / grasps)
     return Evaluation(
         **asdict(summary),
         collisions=sum(bool(each.collision) for each in measured),

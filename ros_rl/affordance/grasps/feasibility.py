@@ -79,7 +79,7 @@ class FreeSpace:
             (X, workspace.x_min_m, workspace.x_max_m, half_along_m * cos + half_across_m * sin),
             (Y, workspace.y_min_m, workspace.y_max_m, half_along_m * sin + half_across_m * cos),
         ):
-            reach_m = reach_m if self._settings.tote.height_m else 0.001
+            reach_m = np.where(self._settings.tote.height_m > 0, reach_m, 0.001)
             moved[:, axis] = poses[:, axis].clip(first + reach_m, last - reach_m)
         return moved
 

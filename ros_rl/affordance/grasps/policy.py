@@ -97,7 +97,7 @@ def _target_pixels(grid: Grid, action_mask: Array | None) -> Array | None:
         return target
     size = grid.heightmap.workspace.shape[::-1]
     allowed = cv2.resize((action_mask[Primitive.GRASP] > 0).view(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
-    return allowed if target is None else allowed & target
+    return np.asarray(allowed if target is None else allowed & target)
 
 
 def _action(primitive: Primitive, pose: Array, value: float, heightmap: Heightmap) -> Action:

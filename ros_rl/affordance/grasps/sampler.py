@@ -104,4 +104,4 @@ def _place_fingers(seeds: Array, space: FreeSpace, table_z_m: float, rng: np.ran
     grasps = np.repeat(seeds, len(_DEPTHS_M), axis=0)
     grasps[:, OPENING], grasps[:, TIP_Z] = (widths_m + rooms_m.sum(axis=0)).ravel(), tips_z_m.ravel()
     centres_m = along_m[second] - widths_m / 2 + (rooms_m[1] - rooms_m[0]) / 2
-    return shifted(grasps, centres_m.ravel())[valid.ravel()]
+    return np.asarray(shifted(grasps, centres_m.ravel())[valid.ravel()])

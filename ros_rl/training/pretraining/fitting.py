@@ -60,6 +60,6 @@ def fit(
 def validation_loss(network: GraspNetwork, examples: Examples) -> float:
     """Return the mean cross-entropy of the network's estimates."""
     with torch.inference_mode():
-        batches = zip(examples.patches.split(_BATCH_SIZE), examples.features.split(_BATCH_SIZE), strict=True)
+        batches = zip(*(torch.split(each, _BATCH_SIZE) for each in (examples.patches, examples.features)), strict=True)
         logits = torch.cat([network(patches.float(), features) for patches, features in batches])
         return float(binary_cross_entropy_with_logits(logits, examples.labels))
