@@ -226,12 +226,6 @@ class Footprint:
         fingers = swept & (np.abs(self._along_m) >= min_gap_m / 2 - self._slack_m)
         return self._highest(self._map.likely_z_m if guarded else self._map.ceiling_z_m, fingers)
 
-    def near_fingers_z_m(self, gap_m: float, margin_m: float) -> float:
-        """Return the highest that anything can be, seen or not, within a margin of the fingers at that gap."""
-        shape = self.gripper
-        around = self._box(gap_m + 2 * (shape.finger_thickness_m + margin_m), shape.finger_width_m + 2 * margin_m)
-        return self._highest(self._map.ceiling_z_m, around & (np.abs(self._along_m) >= gap_m / 2 - margin_m))
-
     def palm_touches_z_m(self) -> float:
         """Return the fingertips' height at which the palm could touch something."""
         shape, margins_m = self.gripper, 2 * PALM_MARGIN_M

@@ -11,7 +11,7 @@ from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, RosRlError, UnsafeMotionError
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.protocols import Arm, Gripper, Monitor
+from ros_rl.core.protocols import Arm, Gripper
 from ros_rl.core.settings import Settings
 from ros_rl.core.streaming import ArmState, StreamStep
 from ros_rl.core.trajectory import Trajectory
@@ -19,8 +19,10 @@ from ros_rl.core.workspace import Workspace
 from ros_rl.execution.attached_object import AttachedObject, measure_after_grasp
 from ros_rl.execution.clearance import ceiling_z_m, highest_bounded_z_m, surroundings_of
 from ros_rl.execution.collisions import Box, PlanningScene
+from ros_rl.execution.commands import RobotCommands
 from ros_rl.execution.disturbance import check_not_too_tall
 from ros_rl.execution.free_motion import joints_for_flange_rad, plan_free_motion
+from ros_rl.execution.guarded_moves import GuardedMoves
 from ros_rl.execution.planner import PrimitivePlan, PrimitivePlanner, Transfer
 from ros_rl.execution.primitives import PRIMITIVES
 from ros_rl.execution.reach import check_reach
@@ -29,8 +31,6 @@ from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import (
-    LEAD_IN_S,
-    POSTURE_TOLERANCE_RAD,
     Waypoint,
     in_working_posture,
     plan_path,
@@ -39,14 +39,7 @@ from ros_rl.robots.paths import (
 
 _UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
 _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
-_GAP_TOLERANCE_M = 0.004  # Fingers that move in free air end this near to their target.
-_CERTAINLY_EMPTY_M = 0.0005
 _RELEASE_M = 0.02  # The fingers open by at least this much to drop an object.
-_ASSUMED_FINGER_SPEED_M_S = 0.075  # Half of a Robotiq's. A stroke that would take too long is made before the travel.
-_FINGER_LATENCY_S = 0.2
-_PROBE_FORCE_FRACTION = 0.3  # Of the grip force.
-_OVER_TARGET_M = 0.015
-_MIN_LEAD_IN_S = 0.02
 
 PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
 
@@ -55,9 +48,6 @@ class Executor:
     """Plans and validates a whole motion before any of it runs, so that a refusal leaves the arm where it was.
 
     Positions are in the workspace's frame. A tool pose is (x, y, z, yaw) of the TCP, with the tool pointing down.
-
-    Attributes:
-        speed_scale: The fraction of the planned speed at which trajectories run.
     """
 
     def __init__(self, arm: Arm, gripper: Gripper, settings: Settings) -> None:
@@ -70,19 +60,28 @@ class Executor:
         self._shape = GripperShape.of(settings.gripper)
         self._validator = TrajectoryValidator(settings)
         self._planner = PrimitivePlanner(settings, self._validator)
+        self._commands = RobotCommands(arm, gripper, settings, self._validator)
+        self._guarded_moves = GuardedMoves(self._commands, self._planner, settings)
         self._last_grasp: tuple[Heightmap, PrimitivePlan] | None = None
         self._measured_object: AttachedObject | None = None  # From the first heightmap after the last grasp.
-        self._opened = False
         self._stream: StepStream | None = None
         self._streamed_object: AttachedObject | None = None  # What the fingers may have closed on in a stream.
         self._surroundings: Heightmap | None = None  # What was last seen around the workspace.
-        self.speed_scale = 1.0
         self.forget_table()
+
+    @property
+    def speed_scale(self) -> float:
+        """The fraction of the planned speed at which trajectories run."""
+        return self._commands.speed_scale
+
+    @speed_scale.setter
+    def speed_scale(self, fraction: float) -> None:
+        self._commands.speed_scale = fraction
 
     @property
     def holding(self) -> bool:
         """Whether the fingers are closed on an object, judged by their gap."""
-        return not self._opened and self._shape.holds(self._gripper.gap_m())
+        return not self._commands.opened and self._shape.holds(self._gripper.gap_m())
 
     def forget_table(self) -> None:
         """End any stream, and treat the workspace as full to its top until it is seen again."""
@@ -113,11 +112,11 @@ class Executor:
         if not self._settings.safety.dry_run:
             on_phase("retreat")
             if transfer.lift:
-                self._follow_guarded(transfer.lift)
-            self._transfer(transfer)
+                self._commands.follow_guarded(transfer.lift)
+            self._commands.transfer(transfer)
             if not keep_grip:
                 on_phase("release")
-                self._set_gap(self._shape.open_gap_m)
+                self._commands.set_gap(self._shape.open_gap_m)
 
     def move(
         self,
@@ -146,13 +145,13 @@ class Executor:
         path = plan_free_motion(joints_rad, goal_rad, scene, self._robot, self._validator)
         self._stop_if_dry_run("move the flange to ({:.3f}, {:.3f}, {:.3f}) m".format(*base_from_flange[:3, 3]), [path])
         on_phase("approach")
-        self._follow_guarded(path)
+        self._commands.follow_guarded(path)
 
     def grip(self, closed: bool) -> None:
         """Close or open the fingers without moving the arm."""
         self._stop_if_dry_run("close its gripper" if closed else "open its gripper", [])
         self._last_grasp = self._streamed_object = None
-        self._set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
+        self._commands.set_gap(self._shape.closed_gap_m if closed else self._shape.open_gap_m)
 
     def execute(
         self, action: Action, heightmap: Heightmap, drop_off: bool = False, on_phase: PhaseCallback = lambda phase: None
@@ -162,7 +161,8 @@ class Executor:
         Args:
             action: The primitive and its pose.
             heightmap: The one on which the action was chosen.
-            drop_off: Whether a grasped object is released at the drop-off position, instead of kept.
+            drop_off: Whether a grasped object is released at the drop-off position, instead of kept. Only
+                then are the corners of the path blended.
             on_phase: Told each phase as it begins.
 
         Returns:
@@ -185,27 +185,31 @@ class Executor:
 
         on_phase("approach")
         try:
-            self._approach(plan, action)
+            self._guarded_moves.approach(plan, action)
             if primitive.grasps:
-                plan = self._pick_up(heightmap, plan, on_phase)
+                on_phase("grip")
+                self._commands.set_gap(self._shape.closed_gap_m)
+                self._last_grasp, self._measured_object = (heightmap, plan), None
+                on_phase("retreat")
+                plan = self._guarded_moves.lift(plan)
         except ContactError as contact:
             on_phase("retreat")
             self._back_off(plan, action)
             return Outcome(holding=self.holding, refusal=str(contact))
         if primitive.releases:
             on_phase("release")
-            self._set_gap(self._shape.open_gap_m)
+            self._commands.set_gap(self._shape.open_gap_m)
         if not primitive.grasps:
             on_phase("retreat")
-        self._transfer(plan.retreat)
+        self._commands.transfer(plan.retreat)
 
         grasped = primitive.grasps and self.holding
         if drop_off and plan.carried:  # Also after a miss: the fingers may hold something too thin to sense.
             on_phase("release")
             released_m = max(self._gripper.gap_m() + _RELEASE_M, plan.approaching.gap_m)
-            self._set_gap(self._shape.reachable_gap_m(released_m))
+            self._commands.set_gap(self._shape.reachable_gap_m(released_m))
         if plan.return_home:
-            self._transfer(plan.return_home)
+            self._commands.transfer(plan.return_home)
         return Outcome(grasped, self.holding)
 
     def enter(
@@ -245,8 +249,8 @@ class Executor:
             self._remember_top(heightmap, highest_bounded_z_m(heightmap) + _UNSEEN_OBJECT_M)
         self._last_grasp, self._streamed_object = None, held
         if not held:
-            self._set_gap(self._shape.open_gap_m)
-        self._follow(travel)
+            self._commands.set_gap(self._shape.open_gap_m)
+        self._commands.follow(travel)
         if checked:
             self._enter_guarded(descent, travel.positions_rad[-1])
         else:
@@ -260,109 +264,17 @@ class Executor:
         """Take one step of the open stream, and return the arm's state. Working the fingers stops the arm."""
         if not (stream := self._stream):
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
-        if step.closed != self._opened:
+        if step.closed != self._commands.opened:
             return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held_object(None)))
         if not (refusal := stream.settle()):
-            self._set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
+            self._commands.set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
             self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, refusal)
-
-    def _approach(self, plan: PrimitivePlan, action: Action) -> None:
-        """Set the fingers, travel, and make the contact under the force limit, which raises ContactError."""
-        gap_m, limit_n = plan.approaching.gap_m, self._settings.safety.force_limit_n
-        if not (approach := plan.approach):
-            if not PRIMITIVES[action.primitive].releases:
-                self._set_gap(gap_m)
-                self._check_gap(gap_m, action)
-            self._follow(plan.travel)
-            return self._follow_guarded(*plan.contact)
-        stroke_s = abs(self._gripper.gap_m() - gap_m) / _ASSUMED_FINGER_SPEED_M_S + _FINGER_LATENCY_S
-        stroke_ended = self._gripper.start_move(gap_m)
-        self._opened = gap_m > self._shape.closed_gap_m
-        if stroke_s > approach.gate_s or not self._shape.positionable:
-            stroke_ended(True)
-        ready = False
-
-        def monitor(joints_rad: Array) -> None:
-            nonlocal ready
-            if not ready and (ready := stroke_ended(False)):
-                self._check_gap(gap_m, action)
-            if not ready and self._is_over(action, joints_rad) and self._tcp_z_m(joints_rad) < approach.gate_z_m:
-                raise MotionError(
-                    "The fingers had not reached their gap when the arm began to descend. Check the gripper and its "
-                    "speed, or set robot.blend_m to 0."
-                )
-
-        self._arm.tare()
-        try:
-            self._follow(approach.trajectory, limit_n, monitor, prompt=True)
-        except ContactError as contact:
-            self._fail_if_in_flight(contact, action.x_m, action.y_m)
-            raise
-        finally:
-            with suppress(RosRlError):  # The arm's error, if any, is the one to report.
-                stroke_ended(True)
-        for stroke in plan.contact[1:]:
-            self._follow(stroke, limit_n)
-        return None
-
-    def _check_gap(self, gap_m: float, action: Action) -> None:
-        if self._gripper.gap_m() > gap_m + _GAP_TOLERANCE_M:
-            raise MotionError(
-                f"The fingers did not close for a {action.primitive.label}. Check that the gripper works and is empty."
-            )
-
-    def _pick_up(self, heightmap: Heightmap, plan: PrimitivePlan, on_phase: PhaseCallback) -> PrimitivePlan:
-        """Close the fingers and lift, without taring again, and return what remains of the plan.
-
-        An object that does not come up is released.
-        """
-        assert plan.retreat.lift is not None
-        on_phase("grip")
-        self._set_gap(self._shape.closed_gap_m)
-        self._last_grasp, self._measured_object = (heightmap, plan), None
-        on_phase("retreat")
-        if plan.return_home and self._gripper.gap_m() < self._shape.closed_gap_m + _CERTAINLY_EMPTY_M:
-            with suppress(UnsafeMotionError):
-                straight_home = replace(plan, retreat=self._planner.return_empty(plan), return_home=None, carried=None)
-                self._set_gap(plan.approaching.gap_m)
-                return straight_home
-        limit_n = self._settings.safety.force_limit_n
-        try:
-            if plan.carry and self._comes_up_freely(plan.carry.probe):
-                self._follow(plan.carry.trajectory, limit_n, prompt=True)
-                return replace(plan, retreat=Transfer((), None))
-            self._follow(plan.retreat.lift, limit_n)
-        except ContactError as contact:
-            self._fail_if_in_flight(contact, *plan.base_from_tool[:2, 3])
-            self._set_gap(plan.approaching.gap_m)
-            raise
-        return plan
-
-    def _comes_up_freely(self, probe: Trajectory) -> bool:
-        """Lift a little, with a force limit that the friction on a fixed object exceeds, and return whether it held."""
-        limit_n = min(self._settings.safety.force_limit_n, _PROBE_FORCE_FRACTION * self._settings.gripper.force_n)
-        try:
-            self._follow(probe, limit_n, prompt=True)
-        except ContactError:
-            return False
-        return True
-
-    def _fail_if_in_flight(self, contact: ContactError, x_m: float, y_m: float) -> None:
-        """Raise a fault if a contact stopped the arm away from its target, where nothing was known to be."""
-        if math.dist(self._kinematics.tool_pose(self._joints_rad())[:2], (x_m, y_m)) > _OVER_TARGET_M:
-            raise MotionError(f"The arm hit something as it travelled. {contact}") from None
-
-    def _is_over(self, action: Action, joints_rad: Array) -> bool:
-        return math.dist(self._kinematics.tool_pose(joints_rad)[:2], (action.x_m, action.y_m)) < self._robot.blend_m
-
-    def _tcp_z_m(self, joints_rad: Array) -> float:
-        return float(self._kinematics.tool_pose(joints_rad)[2])
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
         """Go home after a contact. The arm has already moved, so a refusal now is a fault."""
         if not in_working_posture(self._joints_rad(), self._kinematics):
-            self._follow(self._planner.straighten(plan, self._joints_rad()))
+            self._commands.follow(self._planner.straighten(plan, self._joints_rad()))
         try:
             try:
                 transfer = self._planner.back_off(plan, action, self._joints_rad())
@@ -370,16 +282,18 @@ class Executor:
                 return self.park(keep_grip=True)
         except UnsafeMotionError as refusal:
             raise MotionError(f"The arm stopped at the force limit, and finds no safe way home. {refusal}") from None
-        return self._transfer(transfer)
+        return self._commands.transfer(transfer)
 
     def _enter_guarded(self, descent: Trajectory, above_rad: Array) -> None:
         """Descend under the force limit. After a contact, rise again and re-raise, which ends the skill."""
         try:
-            self._follow_guarded(descent)
+            self._commands.follow_guarded(descent)
         except ContactError:
             x_m, y_m, z_m, _ = self._kinematics.tool_pose(above_rad)
             up = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
-            self._follow(plan_path(self._joints_rad(), up, self._robot))  # The descent in reverse, so it is clear.
+            self._commands.follow(
+                plan_path(self._joints_rad(), up, self._robot)
+            )  # The descent in reverse, so it is clear.
             raise
 
     def _remember_top(self, heightmap: Heightmap, min_z_m: float) -> None:
@@ -393,7 +307,9 @@ class Executor:
 
     def _state(self, stream: StepStream, refusal: str) -> ArmState:
         gap_m = self._gripper.gap_m()
-        return ArmState(stream.tool, stream.rest_rad, gap_m, not self._opened, self.holding, stream.speed_m_s, refusal)
+        return ArmState(
+            stream.tool, stream.rest_rad, gap_m, not self._commands.opened, self.holding, stream.speed_m_s, refusal
+        )
 
     def _check_target(self, pose: Array, heightmap: Heightmap | None, regions: Collection[Workspace]) -> None:
         if np.shape(pose) != (4,) or not np.isfinite(pose).all():
@@ -447,36 +363,6 @@ class Executor:
         if not np.isfinite(joints_rad).all():
             raise UnsafeMotionError("A joint angle is not a number. Check the arm's driver.")
         return joints_rad
-
-    def _transfer(self, transfer: Transfer) -> None:
-        for trajectory in transfer.travel:
-            self._follow(trajectory)
-        if transfer.descent:
-            self._follow_guarded(transfer.descent)
-
-    def _follow_guarded(self, *trajectories: Trajectory) -> None:
-        """Tare at rest in free air, then follow under the force limit. One tare keeps the limit from creeping up."""
-        self._arm.tare()
-        for trajectory in trajectories:
-            self._follow(trajectory, self._settings.safety.force_limit_n)
-
-    def _follow(
-        self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None, prompt: bool = False
-    ) -> None:
-        """Run a trajectory. With `prompt`, it gets only as long to reach its first point as the arm needs."""
-        self._stream, joints_rad = None, self._arm.joints_rad()
-        try:
-            self._validator.check_start(trajectory, joints_rad)
-        except UnsafeMotionError as error:
-            raise MotionError(str(error)) from None
-        if prompt:
-            offset = np.abs(trajectory.positions_rad[0] - joints_rad).max() / POSTURE_TOLERANCE_RAD
-            trajectory = trajectory.starting_at(max(offset * LEAD_IN_S, _MIN_LEAD_IN_S))
-        self._arm.follow(trajectory.slowed(self.speed_scale), force_limit_n, monitor)
-
-    def _set_gap(self, gap_m: float) -> None:
-        self._gripper.move(gap_m)
-        self._opened = gap_m > self._shape.closed_gap_m
 
     def _stop_if_dry_run(self, description: str, trajectories: list[Trajectory]) -> None:
         if self._settings.safety.dry_run:

@@ -227,12 +227,14 @@ class PrimitivePlanner:
         held, slow_z_m = scene.held, z_m
         if (heightmap := scene.heightmap) is not None:
             under = Footprint(heightmap, self._settings, x_m, y_m, yaw_rad)
-            slow_z_m = max(under.near_fingers_z_m(scene.gap_m, CONTACT_MARGIN_M), under.palm_touches_z_m())
+            # What is between the fingers counts too, since the heightmap may show it too narrow or in the wrong place.
+            sides_m = np.array([scene.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m])
+            sides_m = np.maximum(sides_m, (held.width_m, held.length_m) if held else 0) + 2 * CONTACT_MARGIN_M
+            slow_z_m = under.ceiling_z_m(*sides_m)
             if held:
-                sides_m = np.array([scene.gap_m + 2 * self._shape.finger_thickness_m, self._shape.finger_width_m])
-                sides_m = np.maximum(sides_m, (held.width_m, held.length_m)) + 2 * CONTACT_MARGIN_M
-                top_z_m = max(under.ceiling_z_m(*sides_m), self._under_outline_z_m(held, start_rad, heightmap))
-                slow_z_m = max(slow_z_m, top_z_m + held.hanging().overhang_m)
+                slow_z_m = max(slow_z_m, self._under_outline_z_m(held, start_rad, heightmap))
+                slow_z_m += held.hanging().overhang_m
+            slow_z_m = max(slow_z_m, under.palm_touches_z_m())
             slow_z_m = min(max(slow_z_m + CONTACT_MARGIN_M, tip_z_m), z_m)
         waypoints = [
             Waypoint(x_m, y_m, slow_z_m, None, self._robot.approach_speed_m_s),

@@ -13,6 +13,7 @@ MAX_TABLE_OFFSET_M = 0.009  # calibration error; a flat surface that is higher t
 _MIN_THRESHOLD_M = 0.002  # two steps of a depth image in millimetres
 _UPPER_QUARTILE_SIGMAS = 0.6745  # of a normal distribution
 _SIGMAS = 4.0
+_BANDS_M = 0.004, 0.004, 0.004, 0.003  # narrow, so that the fit follows a tilt but does not climb onto a sheet
 _SUBSAMPLING = np.s_[::3, ::3]
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -50,7 +51,7 @@ def fit_table_plane_m(smooth_m: Array, seen: Array) -> tuple[Array, Array]:
     heights_m = smooth_m[sampled_rows, sampled_columns]
     terms = np.column_stack([sampled_rows, sampled_columns, np.ones(len(heights_m))])
     slopes = np.array([0, 0, np.quantile(heights_m, 0.05) if len(heights_m) else 0])
-    for band_m in (0.006, 0.004, 0.003):
+    for band_m in _BANDS_M:
         bare = np.abs(heights_m - terms @ slopes) < band_m
         if bare.sum() < seen[_SUBSAMPLING].size / 20:
             return np.zeros_like(smooth_m), seen

@@ -86,7 +86,7 @@ class FreeSpace:
     def lowest_tip_z_m(self, poses: Array, stroke_m: float = 0.0, palm_clearance_m: float = 0.0) -> Array:
         """Return how low the fingertips can go at each pose, if the palm then moves `stroke_m` along the yaw."""
         gripper = self.gripper
-        fingers_z_m = self._highest_under_fingers_z_m(self.under_fingers, poses, 0.0) + self.clearance_m
+        fingers_z_m = self._highest_under_fingers_z_m(poses) + self.clearance_m
         margins_m = 2 * PALM_MARGIN_M + self._resolution_m - _PALM_STEP_M + 0.002
         along_m = spaced_m(gripper.palm_thickness_m + stroke_m + margins_m, _PALM_STEP_M) + stroke_m / 2
         across_m = spaced_m(gripper.palm_width_m + margins_m, _PALM_STEP_M)
@@ -101,15 +101,18 @@ class FreeSpace:
         return _highest(self.surface.sample(grasps, along_m, self.finger_lines_m))
 
     def slow_descent_m(self, grasps: Array) -> Array:
-        """Return about how far each grasp descends at the contact speed, because something is near a finger."""
-        top_z_m = self._highest_under_fingers_z_m(self._ceiling, grasps, CONTACT_MARGIN_M - _PALM_STEP_M / 2)
+        """Return about how far each grasp descends at the contact speed."""
+        margins_m = 2 * CONTACT_MARGIN_M - _PALM_STEP_M
+        along_m = (grasps[:, OPENING, None] + 2 * self.gripper.finger_thickness_m + margins_m) * spaced_m(1.0, 1 / 14)
+        across_m = spaced_m(self.gripper.finger_width_m + margins_m, _PALM_STEP_M)
+        top_z_m = _highest(self._ceiling.sample(grasps, along_m, across_m))
         return np.asarray(np.maximum(top_z_m + CONTACT_MARGIN_M - grasps[:, TIP_Z], 0))
 
-    def _highest_under_fingers_z_m(self, image: HeightImage, poses: Array, margin_m: float) -> Array:
+    def _highest_under_fingers_z_m(self, poses: Array) -> Array:
         thickness_m = self.gripper.finger_thickness_m
-        along_m = (poses[:, OPENING, None] + thickness_m) / 2 + spaced_m(thickness_m - 0.001 + 2 * margin_m, 0.004)
-        across_m = spaced_m(self.gripper.finger_width_m - 0.001 + 2 * margin_m, 0.0045)
-        return _highest(image.sample(poses, np.hstack([along_m, -along_m]), across_m))
+        along_m = (poses[:, OPENING, None] + thickness_m) / 2 + spaced_m(thickness_m - 0.001, 0.004)
+        across_m = spaced_m(self.gripper.finger_width_m - 0.001, 0.0045)
+        return _highest(self.under_fingers.sample(poses, np.hstack([along_m, -along_m]), across_m))
 
 
 def _highest(lattices: Array) -> Array:
