@@ -291,9 +291,8 @@ class Executor:
         except ContactError:
             x_m, y_m, z_m, _ = self._kinematics.tool_pose(above_rad)
             up = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
-            self._commands.follow(
-                plan_path(self._joints_rad(), up, self._robot)
-            )  # The descent in reverse, so it is clear.
+            # It is the descent in reverse, so it is clear.
+            self._commands.follow(plan_path(self._joints_rad(), up, self._robot))
             raise
 
     def _remember_top(self, heightmap: Heightmap, min_z_m: float) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline, CubicSpline
+from scipy.interpolate import CubicHermiteSpline
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.robot_settings import RobotSettings
@@ -22,6 +22,8 @@ _LINE = (1 - np.cos(np.linspace(0, math.pi, 25)))[1:, None] / 2  # dense at the 
 _CURVE = np.linspace(0, 1, 17)[1:, None]
 _CENTRIPETAL_FRACTION = 0.9  # of the acceleration limit, which leaves some for changing speed in a corner
 _JOINT_SPEED_FRACTION = 0.98
+_SHARP_TURN_RAD = 0.8  # at one point of the path, where the tool all but stops
+_SHARP_TURN_M_S = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,8 @@ def plan_blended_path(start_rad: Array, legs: Sequence[Leg], robot: RobotSetting
     steps = np.diff(poses, axis=0)
     lengths_m = _length_m(steps)
     path_m = np.append(0, np.cumsum(lengths_m))
-    joints_rad = CubicSpline(path_m, kinematics.inverse(poses, start_rad))
+    joints_rad = kinematics.inverse(poses, start_rad)
+    tangents_rad_m = np.gradient(joints_rad, path_m, axis=0)
 
     turns = np.linalg.norm(np.diff(steps[:, :3] / lengths_m[:, None], axis=0), axis=1)
     curvatures = np.pad(2 * turns / (lengths_m[1:] + lengths_m[:-1]), 1)
@@ -61,19 +64,20 @@ def plan_blended_path(start_rad: Array, legs: Sequence[Leg], robot: RobotSetting
         [
             np.minimum(np.append(0, limits_m_s), np.append(limits_m_s, 0)),
             np.sqrt(_CENTRIPETAL_FRACTION * robot.acceleration_m_s2 / (curvatures + 1e-9)),
-            (joint_limits_rad_s / (np.abs(joints_rad(path_m, 1)) + 1e-9)).min(axis=1),
+            (joint_limits_rad_s / (np.abs(tangents_rad_m) + 1e-9)).min(axis=1),
         ],
         axis=0,
     )
+    caps_m_s[1:-1] = np.where(turns > _SHARP_TURN_RAD, _SHARP_TURN_M_S, caps_m_s[1:-1]).clip(max=caps_m_s[1:-1])
     speeds_m_s = _reachable_m_s(caps_m_s, lengths_m, curvatures, robot.acceleration_m_s2)
     speeds_m_s = _reachable_m_s(speeds_m_s[::-1], lengths_m[::-1], curvatures[::-1], robot.acceleration_m_s2)[::-1]
     reached_s = np.append(0, np.cumsum(2 * lengths_m / (speeds_m_s[1:] + speeds_m_s[:-1])))
 
-    progress_m = CubicHermiteSpline(reached_s, path_m, speeds_m_s)
+    motion_rad = CubicHermiteSpline(reached_s, joints_rad, tangents_rad_m * speeds_m_s[:, None])
     times_s = np.linspace(0, reached_s[-1], math.ceil(reached_s[-1] / _SAMPLE_S) + 2)
-    velocities_rad_s = joints_rad(progress_m(times_s), 1) * progress_m(times_s, 1)[:, None]
+    velocities_rad_s = motion_rad(times_s, 1)
     velocities_rad_s[[0, -1]] = 0  # exactly: the controller rejects a goal that ends in motion
-    return Trajectory(LEAD_IN_S + times_s, joints_rad(progress_m(times_s)), velocities_rad_s)
+    return Trajectory(LEAD_IN_S + times_s, motion_rad(times_s), velocities_rad_s)
 
 
 def _rounded_path(start: Array, legs: Sequence[Leg]) -> tuple[Array, Array]:

@@ -6,13 +6,8 @@ from pathlib import Path
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
 
-BUILT_IN_POLICIES = (
-    "bundled",
-    "scratch",
-    "random",
-    "heuristic",
-    "antipodal",
-)  # The values of run.policy that are not paths.
+# The values of run.policy that are not paths.
+BUILT_IN_POLICIES = ("bundled", "scratch", "random", "heuristic", "antipodal")
 
 
 def resolve_model(name: str, bundled: Path, option: str, other_names: Sequence[str] = ()) -> Path:

@@ -98,7 +98,7 @@ class CheckedRobot:
     def tare(self):
         assert not self.collisions(self.joints)
 
-    def follow(self, trajectory, force_limit_n=0.0):
+    def follow(self, trajectory, force_limit_n=0.0, monitor=None):
         times, positions, speeds = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
         assert np.isfinite([*times, *positions.flat, *speeds.flat]).all()
         assert (np.diff(times, prepend=0) > 0).all()
@@ -123,6 +123,10 @@ class CheckedRobot:
 
     def gap_m(self):
         return self.gap
+
+    def start_move(self, gap_m):
+        self.move(gap_m)
+        return lambda wait: True
 
     def move(self, gap_m):
         tool, self.gap, self.tool_from_cube = self.kinematics.forward(self.joints), gap_m, None

@@ -19,6 +19,7 @@ _LENGTHWISE_STEP_M = 0.004
 _LENGTHWISE_M = np.arange(-30, 31, dtype=np.float32) * _LENGTHWISE_STEP_M
 _CONTACT_HEIGHT_M = 0.008  # Above the fingertips, or less on a thin part.
 _OTHER_OBJECT_STEP_M = 0.012
+_MISFIT_RANGE_M = 0.0013, 0.0035  # From that of a noisy flat face to that of a right-angled corner.
 
 
 class GraspGeometry(NamedTuple):
@@ -75,7 +76,13 @@ def measure(grasps: Array, surface: HeightImage, gripper: GripperShape, table_z_
     # A straight line is fitted to each face.
     offsets_m = (lines_m - (hit @ lines_m / hits)[:, None]) * hit
     spread_m2 = np.maximum((offsets_m**2).sum(axis=1), 1e-9)
-    low_rad, high_rad = (np.arctan((offsets_m * each).sum(axis=1) / spread_m2) for each in (lows_m, highs_m))
+    faces_m = np.array([lows_m, highs_m]) * hit
+    faces_m = (faces_m - faces_m.sum(axis=2, keepdims=True) / hits[:, None]) * hit
+    slopes = (offsets_m * faces_m).sum(axis=2) / spread_m2
+    low_rad, high_rad = np.arctan(slopes)
+    # A line through a corner is square to the jaws, but it fits badly.
+    misfit_m = np.sqrt(((faces_m - slopes[..., None] * offsets_m) ** 2).sum(axis=2).mean(axis=0) / hits)
+    corner_rad = np.interp(misfit_m, _MISFIT_RANGE_M, (0, np.pi / 4))
     spanned = np.maximum(((ends[1] - ends[0] + 1) * hit).sum(axis=1), 1)
 
     ridge_z_m = surface.sample(shifted(grasps, (low_m + high_m) / 2), spaced_m(0.008, 0.004), _LENGTHWISE_M).max(axis=2)
@@ -91,7 +98,7 @@ def measure(grasps: Array, surface: HeightImage, gripper: GripperShape, table_z_
         top_z_m - table_z_m,
         high_m - low_m,
         hit.mean(axis=1),
-        np.maximum(np.abs(low_rad), np.abs(high_rad)),
+        np.max([np.abs(low_rad), np.abs(high_rad), corner_rad], axis=0),
         np.abs(high_rad - low_rad),
         1 - filled.sum(axis=(1, 2)) / spanned,
         openings_m / 2 - np.maximum(-low_m, high_m),

@@ -8,7 +8,7 @@ import numpy as np
 from ros_rl.affordance.baselines import uniform_values
 from ros_rl.affordance.grasps.attempts import Attempts
 from ros_rl.affordance.grasps.network import GraspNetwork, grasp_network
-from ros_rl.affordance.grasps.poses import YAW, X, Y
+from ros_rl.affordance.grasps.poses import OPENING, YAW, X, Y
 from ros_rl.affordance.grasps.pushes import score_pushes
 from ros_rl.affordance.grasps.ranking import GraspRanker, ScoredGrasps
 from ros_rl.affordance.grid import Grid, index_of
@@ -24,7 +24,8 @@ from ros_rl.store.checkpoint import Checkpoint
 # Below the first score a push is tried first, and below the second the grasp is not tried at all.
 _NETWORK_THRESHOLDS = 0.6, 0.1
 _ANTIPODAL_THRESHOLDS = 0.2, 0.02
-_SCORE_PER_SECOND = 0.02  # Of two grasps that are about as good, the one with the shorter slow descent is taken.
+_SCORE_PER_SECOND = 0.02  # Of two grasps that are about as good, the one that takes less time is chosen.
+_FINGER_SPEED_M_S = 0.15
 _EXPLORATION_NOISE = 0.03
 
 
@@ -78,6 +79,7 @@ class GraspPolicy(AffordancePolicy):
                 action = _action(Primitive.PUSH, pushes[push_scores.argmax()], 0.0, heightmap)
         if not action and best_value > skip_below:
             slow_s = ranker.space.slow_descent_m(grasps) / self._settings.safety.contact_speed_m_s
+            slow_s += grasps[:, OPENING] / _FINGER_SPEED_M_S
             noise = self._rng.normal(0, _EXPLORATION_NOISE * explore, len(grasps))
             best = np.where(values > skip_below, values - _SCORE_PER_SECOND * slow_s + noise, -np.inf).argmax()
             action = _action(Primitive.GRASP, grasps[best], float(scores[best]), heightmap)
