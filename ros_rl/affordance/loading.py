@@ -94,7 +94,7 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
         return None
     bundled = name == "bundled" or name.startswith("bundled:")
     task = (bundled and name.partition(":")[2]) or settings.task.name
-    if name == "bundled" and task == "clear" and settings.is_bin_picking:
+    if name == "bundled" and task == "clear":
         task = GRASP_NETWORK
     if bundled and task not in (*TASKS, GRASP_NETWORK):
         raise RosRlError(

@@ -20,6 +20,7 @@ from ros_rl.robots.paths import Waypoint, plan_path
 
 _PROBE_M = 0.003
 _OVER_OBJECTS_M = 0.02  # The arm turns a corner, and moves at its travel speed, only this far above all that is near.
+_LEVERED_UP_M = 0.04  # A lift can raise the end of a neighbouring object by about this much.
 _SMALL_BLEND_M = 0.02  # At a route's other corners.
 
 
@@ -120,7 +121,7 @@ class BlendPlanner:
         end_m = corner[:2] + way_m * min(self._robot.blend_m / max(float(np.linalg.norm(way_m)), 1e-9), 1.0)
         radius_m = max(self._gripper_radius_m, scene.held.radius_m if scene.held else 0.0)
         top_z_m = collision_map_of(scene.heightmap).highest_along_z_m(corner[:2], end_m, radius_m)
-        return top_z_m + (scene.held.overhang_m if scene.held else 0.0) + _OVER_OBJECTS_M
+        return top_z_m + (scene.held.overhang_m + _LEVERED_UP_M if scene.held else 0.0) + _OVER_OBJECTS_M
 
     def _corners(self, trajectories: Sequence[Trajectory]) -> list[Array]:
         """Return the tool poses at which consecutive trajectories are at rest, each once."""

@@ -207,10 +207,15 @@ class PrimitivePlanner:
         return replace(scene, held=replace(held, overhang_m=min(held.overhang_m, max(room_m, 0.0))))
 
     def transfer(self, start_rad: Array, goal_m: Sequence[float], scene: PlanningScene) -> Transfer:
-        """Plan to a position (x, y, z), or to as far above it as keeps a held object over the table."""
+        """Plan to a position (x, y, z), or to as far above it as keeps a held object over the table and a tote."""
         x_m, y_m, z_m = goal_m
         if held := scene.held:
-            z_m = max(z_m, self._settings.workspace.z_min_m + held.overhang_m + MARGIN_M)
+            workspace, tote = self._settings.workspace, self._settings.tote
+            outside_m = np.subtract(
+                (x_m, y_m), np.clip((x_m, y_m), workspace.bounds_m[0:4:2], workspace.bounds_m[1:4:2])
+            )
+            reaches_tote = np.linalg.norm(outside_m) < held.radius_m + 2 * tote.wall_m + MARGIN_M
+            z_m = max(z_m, workspace.z_min_m + tote.height_m * reaches_tote + held.overhang_m + MARGIN_M)
         travel = self._routes.plan(start_rad, (x_m, y_m, z_m), [0.0, None], scene)
         if self._kinematics.tool_pose(_end_rad(travel))[2] < z_m + 1e-3:
             return Transfer((travel,), None)

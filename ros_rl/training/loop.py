@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from ros_rl.core.actions import Observation, Primitive
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M
 from ros_rl.core.protocols import Learner, Policy, Recorder, Workcell
 from ros_rl.core.records import SAFETY_STOP, Intent, Result, RunCursor, Score, Trial, Verdict
 from ros_rl.core.settings import Settings
@@ -14,6 +15,8 @@ from ros_rl.tasks import make_task
 from ros_rl.tasks.rewards import uses_situation_removal
 from ros_rl.training.step import StepInterruptedError, execute_step
 from ros_rl.training.supervisor import Supervisor
+
+_MAX_EXTRA_LOOKS = 5
 
 T = TypeVar("T")
 
@@ -92,7 +95,7 @@ class TrialLoop:
         heightmap = self._retry_if_disturbed(self.cell.observe)
         holding = False
         task.begin(heightmap)
-        actions, unchanged, ending = 0, 0, ""
+        actions, unchanged, looks, ending = 0, 0, 0, ""
         # Keyed by `holding`: the failed actions since the last successful grasp (False) or place (True).
         failures = {False: 0, True: 0}
         while not ending:
@@ -103,8 +106,12 @@ class TrialLoop:
             observation = Observation(heightmap, holding, actions, failures[holding], task.read(heightmap))
             action = self.policy.choose(observation, self._training)
             if action is None:
-                ending = "no action"
-                break
+                # Dropouts differ from frame to frame, and one frame's may leave no room to grasp what is in plain view.
+                if task.places or heightmap.top_m < MIN_OBJECT_HEIGHT_M or (looks := looks + 1) > _MAX_EXTRA_LOOKS:
+                    ending = "no action"
+                else:
+                    heightmap = self._retry_if_disturbed(self.cell.observe)
+                continue
             try:
                 result = self._step(Intent(self._cursor.next_sequence, number, observation, action))
             except StepInterruptedError as interruption:
@@ -118,7 +125,7 @@ class TrialLoop:
                 failures[holding] = 0
             heightmap = result.after.heightmap
             holding = result.after.holding
-            actions = actions + 1
+            actions, looks = actions + 1, 0
             unchanged = 0 if result.score.changed else unchanged + 1
             ending = self._ending(result.score, unchanged) or ("limit" if actions >= limit else "")
         return Trial(number, actions, ending, task.verdict(heightmap), self._ground_truth(), task.remark(heightmap))

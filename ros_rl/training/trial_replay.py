@@ -50,12 +50,15 @@ class TrialReplayer:
         self.replaying = bool(self._logged_intents)
         if not self._logged_intents:
             return action
-        intent = self._logged_intents.pop(0)
+        intent = self._logged_intents[0]
         observed = observation.heightmap
         expected = intent.before.heightmap
         same = observed.workspace == expected.workspace and np.allclose(
             observed.height_m, expected.height_m, rtol=0, atol=HEIGHT_STEP_M, equal_nan=True
         )
+        if action is None and not same:  # The trial loop looks again, as it did before.
+            return None
+        del self._logged_intents[0]
         if not same or (self._logged_intents and intent.sequence not in self._finished_sequences):
             raise DivergedError
         return intent.action

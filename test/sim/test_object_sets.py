@@ -5,13 +5,17 @@ import pytest
 import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import configured
+from scenes import cell_of_scene, configured
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.records import SceneRequest
 from ros_rl.sim.depth_noise import Surfaces, realistic_noise
+from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.generated_objects import generate_object
 from ros_rl.sim.object_files import read_object
 from ros_rl.sim.object_sets import read_object_set
+from ros_rl.sim.world import World
+from ros_rl.tasks.change import scene_changed
 
 MJCF = """<mujoco><asset><mesh name="part" file="part.stl" scale="0.001 0.001 0.001"/></asset><worldbody>
 <geom type="plane" size="1 1 1"/><body><freejoint/><geom type="mesh" mesh="part" mass="0.2"/></body>
@@ -86,3 +90,13 @@ def test_the_realistic_sensor_fattens_an_edge_and_puts_flying_pixels_behind_it()
     sensed = sensed_m(depth_m)
     assert 80.5 < (sensed < 0.71).sum(axis=1).mean() < 82
     assert 10 < (np.abs(sensed - 0.75) < 0.04).sum() < 60
+
+
+def test_the_realistic_sensors_flicker_is_not_taken_for_a_change_of_the_scene():
+    settings = configured(task__name="clear", sim__objects="generated", tote__height_m=0.1, sim__sensor="realistic")
+    cell = simulated_cell(World(settings))
+    for seed in (4, 6, 7, 13):  # These have dark or shiny objects.
+        cell.scene.reset(SceneRequest("clear", 10, seed, 0))
+        assert not scene_changed(cell.observe(), cell.observe())
+    cubes = ({"box": [0.04] * 3, "at": [x_m, 0.0]} for x_m in (0.5, 0.51))
+    assert scene_changed(*(cell_of_scene(cube, sim__sensor="realistic")[1].observe() for cube in cubes))
