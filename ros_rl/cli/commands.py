@@ -155,7 +155,7 @@ def _learning(commands: _CommandGroup) -> None:
 
     add = commands.command("pretrain", learning.pretrain)
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the labelled grasps and the checkpoints")
-    add("--heaps", type=int, default=4500, metavar="N", help="heaps to label, with 58 grasps each (default: 4500)")
+    add("--heaps", type=int, default=3000, metavar="N", help="heaps to label, with 58 grasps each (default: 3000)")
     add("--workers", type=int, default=1, metavar="N", help="how many simulators to run in parallel (default: 1)")
 
     add = commands.command("sweep", sweeps.sweep)

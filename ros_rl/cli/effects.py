@@ -7,7 +7,7 @@ settings file serves many commands and nodes.
 
 from fnmatch import fnmatchcase
 
-from ros_rl.core.learning_settings import BUILDING_TASKS
+from ros_rl.core.learning_settings import BUILDING_TASKS, GRASP_NETWORK
 from ros_rl.core.settings import Settings
 
 # The workspace, the arm and the gripper, without the topics and wiring of their drivers.
@@ -36,6 +36,12 @@ POLICY = (
 )
 # Training an affordance policy.
 LEARNER = f"{POLICY} network.* learner.*"
+# What the grasp network and the antipodal baseline do not use.
+_Q_LEARNING = (
+    "network.* -network.name -network.device learner.* -learner.learning_rate -learner.averaging -learner.batch_size "
+    "-learner.updates_per_action -learner.augment -learner.replay_capacity -learner.fall_back "
+    "-learner.checkpoint_actions -learner.snapshot_actions -learner.rating_actions"
+)
 # Making heightmaps from a bag's camera frames.
 CAMERA_BAG = "workspace.* tote.* camera* -camera.timeout_s source.remap"
 # Also recovering the arm's motions from another program's bag. The driver settings follow ARM, which excludes them.
@@ -62,6 +68,9 @@ def reason_unused(name: str, settings: Settings) -> str:
     object_counts = "task.*_objects task.*_packs"
     # An environment or a skill builds its own scene, whatever task.name says.
     task_name = "" if agent.env or settings.skills.name else task.name
+    samples_grasps = task_name == "clear" and (
+        settings.network.name == GRASP_NETWORK or settings.run.policy in ("bundled", "bundled:grasp", "antipodal")
+    )
     # Each rule is a scope, whether it is unused, and why.
     rules = [
         ("task.blocks", task_name == "clear", "with the task 'clear'"),
@@ -82,6 +91,7 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("robot.joint_prefix", robot.model == "baxter", "with Baxter"),
         ("learner.q_smoothing learner.edge_weighting", not learner.tolerance_m, "with learner.tolerance_m=0"),
         ("learner.edge_weighting", task_name == "clear", "with the task 'clear'"),
+        (_Q_LEARNING, samples_grasps, "with the grasp network or the antipodal baseline, unlike with bundled:clear"),
         ("learner.epsilon_*", learner.exploration != "epsilon", "with Boltzmann exploration"),
         ("dqn.*", agent.algorithm != "dqn", f"with the algorithm {agent.algorithm}"),
         ("ppo.*", agent.algorithm != "ppo", f"with the algorithm {agent.algorithm}"),

@@ -35,11 +35,11 @@ def train(arguments: Namespace) -> None:
             patterns += f" {effects.SOURCES}"
         return patterns
 
-    settings = command_settings(arguments, defaults | _implied_task(arguments), scope)
-    bin_picking = settings.task.name == "clear" and settings.is_bin_picking
-    if bin_picking and settings.run.policy == "scratch" and "network.name" not in user_settings(arguments):
-        settings = settings.updated({"network.name": GRASP_NETWORK})
-    settings = _with_absolute_paths(settings)
+    defaults |= _implied_task(arguments)
+    given = Settings().updated(defaults | user_settings(arguments))
+    if given.task.name == "clear" and given.is_bin_picking and given.run.policy == "scratch":
+        defaults["network.name"] = GRASP_NETWORK
+    settings = _with_absolute_paths(command_settings(arguments, defaults, scope))
     _compare_with_run(settings, "run.policy" in command_line_settings(arguments))
 
     from ros_rl.sim.devices import simulated_cell

@@ -22,7 +22,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 
 # Below the first score a push is tried first, and below the second the grasp is not tried at all.
-_NETWORK_THRESHOLDS = 0.6, 0.1
+_NETWORK_THRESHOLDS = 0.6, 0.3
 _ANTIPODAL_THRESHOLDS = 0.2, 0.02
 _SCORE_PER_SECOND = 0.02  # Of two grasps that are about as good, the one that takes less time is chosen.
 _FINGER_SPEED_M_S = 0.15
