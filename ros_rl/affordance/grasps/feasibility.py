@@ -16,7 +16,10 @@ from ros_rl.execution.clearance import (
 from ros_rl.execution.collisions import MARGIN_M
 from ros_rl.robots.gripper import MIN_OPENING_M, GripperShape
 
-MIN_GRIP_DEPTH_M = 0.002  # How far the fingertips must get below the top of what is between them.
+# How far the fingertips must get below the top of a low and of a tall object. Fingers that close on the very top of
+# a round one wedge it against the table, with many times their own force.
+_OBJECT_HEIGHTS_M = 0.01, 0.05
+_MIN_GRIP_DEPTHS_M = 0.002, 0.012
 _PALM_STEP_M = 0.008
 _WALL_MARGIN_M = PALM_MARGIN_M + 0.003
 
@@ -63,7 +66,9 @@ class FreeSpace:
         openings_m = moved[:, OPENING] + 2 * np.abs(along_m) if gripper.positionable else gripper.open_gap_m
         moved[:, OPENING] = np.clip(openings_m, gripper.closed_gap_m + MIN_OPENING_M, gripper.open_gap_m)
         moved[:, TIP_Z] = np.maximum(moved[:, TIP_Z], self.lowest_tip_z_m(moved))
-        return np.asarray(moved[self.top_between_z_m(moved) - moved[:, TIP_Z] >= MIN_GRIP_DEPTH_M])
+        top_z_m = self.top_between_z_m(moved)
+        min_depths_m = np.interp(top_z_m - self._workspace.z_min_m, _OBJECT_HEIGHTS_M, _MIN_GRIP_DEPTHS_M)
+        return np.asarray(moved[top_z_m - moved[:, TIP_Z] >= min_depths_m])
 
     def off_walls(self, poses: Array) -> Array:
         """Return the poses moved into the workspace, and far enough from a tote's walls for the palm."""
