@@ -16,8 +16,9 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.files import expand_home, parse_yaml, read_text
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M
 from ros_rl.core.workspace import Workspace
-from ros_rl.sim.blocks import Block, Piece, Shape, box, vertices_m
+from ros_rl.sim.blocks import Block, Material, Piece, Shape, box, vertices_m
 from ros_rl.sim.model import TABLE_MARGIN_M
 from ros_rl.sim.object_files import MAX_SIZE_M, MIN_SIZE_M, read_object
 from ros_rl.sim.vpg_scenes import MAX_OBJECTS, read_vpg_scene
@@ -128,7 +129,10 @@ def _parse_block(entry: Any, rgb: tuple[float, float, float], workspace: Workspa
         )
     shape, mass_kg = _parse_shape(entry, folder)
     rotation, position_m = Rotation.from_euler("z", yaw_rad), np.array([x_m, y_m, 0.0])
-    return Block(shape, rgb, position_m, rotation, mass_kg, obstacle, fixed, gives_depth="depth" not in entry)
+    block = Block(shape, rgb, position_m, rotation, mass_kg, obstacle, fixed, gives_depth="depth" not in entry)
+    # With a toy block's soft contacts, the fingers would pass through a thin part.
+    is_thin = np.ptp(block.corners_m, axis=0).min() < MIN_OBJECT_HEIGHT_M
+    return replace(block, material=Material()) if not fixed and (is_thin or "mesh" in entry) else block
 
 
 def _parse_shape(entry: dict[str, Any], folder: Path) -> tuple[Shape, float]:

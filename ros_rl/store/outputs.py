@@ -56,7 +56,8 @@ GIF = FileKind("a GIF", _starts_with(rb"GIF8"))
 PICTURE = FileKind("a picture that ros_rl drew", _starts_with(rb"\x89PNG.*tEXtSoftware\0ros_rl"))
 # A table to which the user has added a column, such as one of captions, is theirs.
 ACTION_TABLE = FileKind(
-    "a CSV file of `ros-rl export`", _starts_with(rb"cell,sequence,[^\n]*,trial_completed\r?\n|episode,steps,return,")
+    "a CSV file of `ros-rl export`",
+    _starts_with(rb"cell,sequence,[^\n]*,trial_completed(,opening_m,depth_m)?\r?\n|episode,steps,return,"),
 )
 HEIGHTMAP = FileKind("a heightmap file", _is_heightmap)
 POSE = FileKind("a pose file", lambda path: bool(read_mount(path)))

@@ -76,21 +76,21 @@ def test_a_part_of_4_mm_is_lifted():
     assert cell.execute(action, heightmap, True).grasped
 
 
-def test_an_object_that_cannot_be_picked_is_skipped_and_reported(cli, tmp_path):
+@pytest.mark.parametrize("kind", ["box: [0.04, 0.04, 0.04], fixed: true", "box: [0.08, 0.08, 0.01]"])
+def test_an_object_that_cannot_be_picked_is_skipped_and_reported(cli, tmp_path, kind):
     (scene := tmp_path / "scene.yaml").write_text(
-        "objects:\n  - {box: [0.04, 0.04, 0.04], at: [0.45, -0.1], fixed: true}\n"
-        "  - {cylinder: [0.02, 0.02], at: [0.55, 0.1]}\n"
+        f"objects:\n  - {{{kind}, at: [0.45, -0.1]}}\n  - {{cylinder: [0.02, 0.02], at: [0.55, 0.1]}}\n"
     )
     status, out, err = cli("eval", "--scene", scene, "--policy", "bundled:grasp", "--trials", 1, "--json")
-    assert (status, json.loads(out)["objects_lifted"], json.loads(out)["actions"] <= 8) == (0, 1, True)
-    assert "(0.45" in err or "(0.44" in err
+    assert (status, json.loads(out)["objects_lifted"], json.loads(out)["actions"] <= 10) == (0, 1, True)
+    assert "Something remains at" in err
 
 
 @pytest.mark.parametrize("good_m", [0.03, 0.06])
 def test_the_learner_learns_which_objects_can_be_held(good_m):
     settings = CLEAR.updated({"run.mode": "train", "network.name": "grasp"})
     learner, baseline, rng = GraspLearner(settings), GraspPolicy(settings), np.random.default_rng(0)
-    for number in range(120):
+    for number in range(80):
         edge_m = (0.03, 0.06)[number % 2]
         before = cubes(edge_m, (0.5, 0.0, 1, rng.uniform(0, math.pi)))
         action = baseline.choose(Observation(before))

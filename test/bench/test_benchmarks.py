@@ -27,7 +27,7 @@ def test_the_latency_benchmark_reports_what_it_measured(cli, monkeypatch):
     report = json.loads(cli("bench", "latency", "--json")[1])
     checks, speed_up = report["checks"], report["measurements"][-1]
     (stack,) = (check["value"] for check in checks if check["name"].startswith("stack"))
-    assert (len(checks), speed_up["value"]) == (5, round(60_000 / stack))
+    assert (len(checks), speed_up["value"]) == (6, round(60_000 / stack))
     assert "target" not in speed_up
     assert all(check["met"] == (check["value"] <= check["target"]) and check["value"] > 0 for check in checks)
 

@@ -51,7 +51,8 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     assert_shows_box(read_heightmap(tmp_path / "mes données" / "map.npz"))
     status, out, _ = cli("infer", "map.npz", "--task", "clear", "--picture", "values.png", "--json")
     action = json.loads(out)
-    assert (status, list(action), action["primitive"]) == (0, ["primitive", "x", "y", "z", "yaw", "value"], "grasp")
+    assert (status, action["primitive"]) == (0, "grasp")
+    assert list(action) == ["primitive", "x", "y", "z", "yaw", "value", "opening", "depth"]
     np.testing.assert_allclose([action["x"], action["y"], action["z"]], BOX, atol=0.02)
     assert cv2.imread("values.png").shape == (362, 1008, 3)
 
@@ -141,7 +142,7 @@ def test_a_bad_frame_gets_one_message_and_writes_nothing(cli, frame_files, tmp_p
         ("train --device cuda:99 --out run", "no device 'cuda:99'"),
         ("train --device gpu --out run", "Choose from: auto, cpu, cuda"),
         ("eval --task row --policy bundled:stack", "made for the task 'stack'"),
-        ("eval --task clear --set task.colors=red", "never learned to heed colours"),
+        ("eval --task clear --policy bundled:clear --set task.colors=red", "never learned to heed colours"),
         ("eval --scene nowhere.txt", "No such file"),
         ("eval --scene .", "no scene file"),
         ("eval --policy heuristic --learn", "no weights"),

@@ -114,13 +114,13 @@ def test_a_table_that_is_mostly_unseen_is_not_entered(evaluated):
 
 
 def test_a_plate_that_remains_is_named_and_completes_nothing(evaluated):
-    metrics, err = evaluated(CUBE, {"box": [0.08, 0.08, 0.01], "at": [0.4, -0.1]})
+    metrics, err = evaluated(CUBE, {"box": [0.08, 0.08, 0.01], "at": [0.4, -0.1]}, run__policy="bundled:clear")
     assert [metrics[key] for key in ("completion", "false_completions", "disagreements")] == [0, 0, 0]
     assert re.search(r"Something remains at \(0\.(39|40)\d, -0\.(09|10)\d\) m", err)
 
 
 def test_eval_says_why_actions_were_refused(evaluated):
-    metrics, _ = evaluated(CUBE, safety__keep_out="0.5 0.6 0.05 0.15 0.07 0.1")
+    metrics, _ = evaluated(CUBE, safety__keep_out="0.5 0.6 0.05 0.15 0.07 0.1", run__policy="bundled:clear")
     assert sum(count for reason, count in metrics["refusals"].items() if "keep-out box" in reason) >= 5
 
 

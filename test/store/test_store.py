@@ -120,10 +120,16 @@ def test_numbered_checkpoints_are_kept_even_if_some_weights_never_arrive(setting
 
 @pytest.mark.parametrize("task", TASKS)
 def test_bundled_policies_are_small_and_say_how_they_were_made(task):
-    checkpoint = starting_checkpoint(configured(task__name=task))
+    checkpoint = starting_checkpoint(configured(task__name=task, run__policy=f"bundled:{task}"))
     assert len(checkpoint.to_bytes()) < 3_000_000
     assert checkpoint.command.startswith(f"ros-rl train --task {task} ")
     assert checkpoint.settings["run.policy"] == "scratch"
+
+
+def test_the_bundled_grasp_network_serves_clear_and_says_how_it_was_made():
+    checkpoint = starting_checkpoint(configured(task__name="clear"))
+    assert (checkpoint.network, checkpoint.total_actions >= 100_000) == ("grasp", True)
+    assert checkpoint.command.startswith("ros-rl pretrain ")
 
 
 def test_bad_checkpoints_are_refused_saying_what_differs(tmp_path):

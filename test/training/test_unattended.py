@@ -45,7 +45,7 @@ def test_the_arm_resets_the_scene_between_trials(tmp_path, changes):
             load_policy(settings),
             run,
         ).run()
-        assert [(trial.verdict.completed, trial.actions >= 3) for trial in run.trials()] == [(True, True)] * 2
+        assert [(trial.verdict.completed, trial.actions >= 2) for trial in run.trials()] == [(True, True)] * 2
         assert run.transition_count == sum(trial.actions for trial in run.trials())
     assert world.blocks is blocks
 

@@ -54,13 +54,16 @@ class Attempts:
     @property
     def may_push(self) -> bool:
         """Whether another push is worth its time, given those that have not led to a pick."""
-        pushes = failed_grasps = 0
+        return self.count_since_pick(Primitive.PUSH) < MAX_PUSHES + self.count_since_pick(Primitive.GRASP) // 2
+
+    def count_since_pick(self, primitive: Primitive) -> int:
+        """Return how many actions of this kind came after the last successful grasp."""
+        count = 0
         for _, each in sorted(self._by_step.items(), reverse=True):
             if each.action.primitive == Primitive.GRASP and not each.failed:
                 break
-            pushes += each.action.primitive == Primitive.PUSH
-            failed_grasps += each.action.primitive == Primitive.GRASP
-        return pushes < MAX_PUSHES + failed_grasps // 2
+            count += each.action.primitive == primitive
+        return count
 
     def open_pixels(self, heightmap: Heightmap) -> Array | None:
         """Return a mask of the pixels that have not been given up, or None if none has."""

@@ -15,8 +15,11 @@ from ros_rl.core.settings import Settings
 from ros_rl.learning.optimizer import Optimizer
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
-_LEARNING_RATE_SCALE = 0.05  # Of `learner.learning_rate`, which suits the Q-networks.
+_LEARNING_RATE_SCALE = 0.15  # Of `learner.learning_rate`, which suits the Q-networks.
 _WARMUP_GRASPS = 100  # The full learning rate would overfit a nearly empty replay buffer.
+# Of a Gaussian prior about the first weights (L2-SP; Li et al., 2018). Without it, a few hundred grasps are learned
+# by heart, and the policy gets worse. Its pull on the mean loss weakens as the replay buffer grows.
+_PRIOR_STRENGTH = 20.0
 _COUNTERS = ("total_actions", "loss", "dropped_updates")
 
 
@@ -27,7 +30,7 @@ class GraspLearner:
         memory: The replay buffer.
         average: The exponential moving average of the network, which acts.
         total_actions: How many actions or labelled grasps the weights have learned from.
-        loss: A running mean of the cross-entropy.
+        loss: A running mean of the cross-entropy and the prior's penalty.
         dropped_updates: How many updates were skipped because they were not finite.
     """
 
@@ -35,6 +38,7 @@ class GraspLearner:
         self._settings = settings.updated({"network.name": GRASP_NETWORK})
         self._network = grasp_network(settings.run.seed, start)
         self.average = copy.deepcopy(self._network)
+        self._first = copy.deepcopy(self._network).requires_grad_(False)
         self._optimizer = self._new_optimizer()
         self.memory = GraspReplayBuffer(settings)
         self.total_actions = start.total_actions if start else 0
@@ -53,7 +57,10 @@ class GraspLearner:
                 return
             (patches, features), labels = map(torch.from_numpy, batch[0]), torch.from_numpy(batch[1])
             logits = self._network(mirrored(patches, rng) if learner.augment else patches, features)
-            if (loss := self._optimizer.step([binary_cross_entropy_with_logits(logits, labels)], max_norm=1.0)) is None:
+            pairs = zip(self._network.parameters(), self._first.parameters(), strict=True)
+            drift = torch.stack([(current - first).square().sum() for current, first in pairs]).sum()
+            total = binary_cross_entropy_with_logits(logits, labels) + _PRIOR_STRENGTH / len(self.memory) * drift
+            if (loss := self._optimizer.step([total], max_norm=1.0)) is None:
                 self.dropped_updates += 1
                 continue
             self.loss += 0.01 * (loss - self.loss)
@@ -78,7 +85,7 @@ class GraspLearner:
     def snapshot(self) -> Snapshot:
         """Return all that is needed, beside the run's log, to resume as if training had never stopped."""
         tensors = {"memory.cursors": np.array(self.memory.cursors, np.int64)} | self._optimizer.state_tensors()
-        for part, network in (("network", self._network), ("average", self.average)):
+        for part, network in (("network", self._network), ("average", self.average), ("first", self._first)):
             tensors |= {f"{part}.{name}": each for name, each in network.tensors().items()}
         return Snapshot(tensors, {"cursor": self.memory.cursor} | {name: getattr(self, name) for name in _COUNTERS})
 
@@ -86,6 +93,7 @@ class GraspLearner:
         """Resume from a snapshot, before anything is learned. `log` yields the transitions of its replay buffer."""
         self._network.load_tensors(snapshot.tensors_with_prefix("network."))
         self.average.load_tensors(snapshot.tensors_with_prefix("average."))
+        self._first.load_tensors(snapshot.tensors_with_prefix("first."))
         self._optimizer.load_state(snapshot.tensors_with_prefix("optimizer."))
         for name in _COUNTERS:
             setattr(self, name, snapshot.metadata[name])

@@ -24,6 +24,8 @@ from ros_rl.store.checkpoint import Checkpoint
 # Below the first score a push is tried first, and below the second the grasp is not tried at all.
 _NETWORK_THRESHOLDS = 0.6, 0.3
 _ANTIPODAL_THRESHOLDS = 0.2, 0.02
+_RISE_PER_FAILURE = 0.1
+_MAX_SKIP_SCORE = 0.85
 _SCORE_PER_SECOND = 0.02  # Of two grasps that are about as good, the one that takes less time is chosen.
 _FINGER_SPEED_M_S = 0.15
 _EXPLORATION_NOISE = 0.03
@@ -72,6 +74,8 @@ class GraspPolicy(AffordancePolicy):
         push_below, skip_below = _NETWORK_THRESHOLDS if self._grasp_network else _ANTIPODAL_THRESHOLDS
         if explore:  # Only a grasp gives the network a label, and an untrained one's scores mean little.
             push_below, skip_below = _ANTIPODAL_THRESHOLDS[1], 0.0
+        # An object that slips away at each attempt leaves no failures at one place, so the bar rises everywhere.
+        skip_below = min(skip_below + _RISE_PER_FAILURE * attempts.count_since_pick(Primitive.GRASP), _MAX_SKIP_SCORE)
         action, best_value = None, values.max(initial=0)
         if best_value < push_below and self._settings.task.pushes and attempts.may_push:
             pushes, push_scores = score_pushes(heightmap, ranker.space, self._settings, self._rng, mask)
