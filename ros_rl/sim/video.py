@@ -12,7 +12,7 @@ from ros_rl.sim.world import World
 
 _FRAME_PERIOD_S = 0.24  # In simulated time.
 _SPEED_UP = 4
-_MAX_FRAMES = 300
+_MAX_FRAMES = 500
 _INTRINSICS = Intrinsics(480, 330, 470.0, 470.0, 240.0, 165.0)
 
 
