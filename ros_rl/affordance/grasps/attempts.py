@@ -11,7 +11,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 
 MAX_FAILED_GRASPS = 3  # At one place.
-MAX_PUSHES = 2  # Since the last successful grasp, and one more for each two failed grasps.
+MAX_PUSHES = 4  # Since the last successful grasp.
 _SAME_PLACE_M = 0.04
 _SAME_GRASP_M = 0.015
 _SAME_GRASP_RAD = 0.4
@@ -54,16 +54,23 @@ class Attempts:
     @property
     def may_push(self) -> bool:
         """Whether another push is worth its time, given those that have not led to a pick."""
-        return self.count_since_pick(Primitive.PUSH) < MAX_PUSHES + self.count_since_pick(Primitive.GRASP) // 2
+        return len(self.since_pick(Primitive.PUSH)) < MAX_PUSHES
 
-    def count_since_pick(self, primitive: Primitive) -> int:
-        """Return how many actions of this kind came after the last successful grasp."""
-        count = 0
+    def since_pick(self, primitive: Primitive) -> list[Action]:
+        """Return the actions of this kind that came after the last successful grasp."""
+        actions = []
         for _, each in sorted(self._by_step.items(), reverse=True):
             if each.action.primitive == Primitive.GRASP and not each.failed:
                 break
-            count += each.action.primitive == primitive
-        return count
+            actions.append(each.action)
+        return [each for each in actions if each.primitive == primitive]
+
+    def push_discount(self, pushes: Array) -> Array:
+        """Return a factor for each push's score: lower along the line of one that has separated nothing."""
+        factors = np.ones(len(pushes))
+        for earlier in self.since_pick(Primitive.PUSH):
+            factors *= 1 - (1 - _REPEAT_FACTOR) * np.cos(pushes[:, YAW] - earlier.yaw_rad) ** 2
+        return factors
 
     def open_pixels(self, heightmap: Heightmap) -> Array | None:
         """Return a mask of the pixels that have not been given up, or None if none has."""

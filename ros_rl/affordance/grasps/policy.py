@@ -75,12 +75,13 @@ class GraspPolicy(AffordancePolicy):
         if explore:  # Only a grasp gives the network a label, and an untrained one's scores mean little.
             push_below, skip_below = _ANTIPODAL_THRESHOLDS[1], 0.0
         # An object that slips away at each attempt leaves no failures at one place, so the bar rises everywhere.
-        skip_below = min(skip_below + _RISE_PER_FAILURE * attempts.count_since_pick(Primitive.GRASP), _MAX_SKIP_SCORE)
+        skip_below = min(skip_below + _RISE_PER_FAILURE * len(attempts.since_pick(Primitive.GRASP)), _MAX_SKIP_SCORE)
         action, best_value = None, values.max(initial=0)
         if best_value < push_below and self._settings.task.pushes and attempts.may_push:
             pushes, push_scores = score_pushes(heightmap, ranker.space, self._settings, self._rng, mask)
             if len(pushes):
-                action = _action(Primitive.PUSH, pushes[push_scores.argmax()], 0.0, heightmap)
+                best_push = pushes[(push_scores * attempts.push_discount(pushes)).argmax()]
+                action = _action(Primitive.PUSH, best_push, 0.0, heightmap)
         if not action and best_value > skip_below:
             slow_s = ranker.space.slow_descent_m(grasps) / self._settings.safety.contact_speed_m_s
             slow_s += grasps[:, OPENING] / _FINGER_SPEED_M_S
