@@ -21,7 +21,7 @@ def train(arguments: Namespace) -> None:
 
     Run the same command again to resume, or with a larger --actions to train for longer.
     """
-    defaults = {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"}
+    defaults: dict[str, object] = {"run.actions": 0 if arguments.sources else 2000, "run.policy": "scratch"}
     if user_settings(arguments).get("agent.env"):
         return agents.train(arguments)
     if arguments.algorithm:
@@ -55,7 +55,8 @@ def train(arguments: Namespace) -> None:
 
 
 def _implied_task(arguments: Namespace) -> dict[str, object]:
-    return {"task.name": "clear"} if arguments.scenes or arguments.objects or arguments.tote else {}
+    bin_picking = Settings().updated(user_settings(arguments)).is_bin_picking
+    return {"task.name": "clear"} if arguments.scenes or bin_picking else {}
 
 
 def pretrain(arguments: Namespace) -> None:

@@ -7,6 +7,7 @@ from ros_rl.core.settings_base import SettingsSection, setting
 from ros_rl.core.workspace import Workspace
 
 STANDARD_HEIGHT_M = 0.1  # What the flag --tote gives.
+WALL_RANGE_M = 0.002, 0.05
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class ToteSettings(SettingsSection):
     key: ClassVar[str] = "tote"
 
     height_m: float = setting(0.0, "The height of the walls above the tote's floor; 0 for no tote.", "m", (0.0, 0.3))
-    wall_m: float = setting(0.012, "The thickness of the walls, with any lip.", "m", (0.002, 0.05))
+    wall_m: float = setting(0.012, "The thickness of the walls, with any lip.", "m", WALL_RANGE_M)
 
     def walls_m(self, workspace: Workspace, min_thickness_m: float = 0.0) -> list[tuple[float, ...]]:
         """Return each wall as (x_min, x_max, y_min, y_max, z_min, z_max) in the base frame; none without a tote."""

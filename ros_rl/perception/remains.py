@@ -62,7 +62,7 @@ def describe_patches(mask: Array, heightmap: Heightmap, limit: int = 1) -> str:
     _, _, statistics, centres = cv2.connectedComponentsWithStats(joined)
     largest = np.argsort(-statistics[1:, cv2.CC_STAT_AREA], kind="stable")[:limit]
     places_m = (centres[1 + largest] + 0.5) * workspace.resolution_m + (workspace.x_min_m, workspace.y_min_m)
-    return " and ".join(f"({x_m:.3f}, {y_m:.3f}) m" for x_m, y_m in places_m)
+    return " and ".join(f"({x_m:z.3f}, {y_m:z.3f}) m" for x_m, y_m in places_m)
 
 
 def _signed_heights_m(heightmap: Heightmap) -> Array:

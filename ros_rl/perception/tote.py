@@ -9,13 +9,14 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.obstacles import ObstacleMap, obstacle_region
-from ros_rl.core.tote import ToteSettings
+from ros_rl.core.tote import WALL_RANGE_M, ToteSettings
 from ros_rl.core.workspace import Workspace
 
 _RIM_M = 0.008  # Noise and calibration error put readings of a wall this far inside it.
 _OVER_WALL_M = 0.025  # What is higher than this above the walls is not a part of them. Obstacle maps round up by 0.02.
 _MIN_WALL_HEIGHT_M = 0.03
 _MIN_FLOOR_SIDE_M = 0.1
+_MIN_LEVEL_FRACTION = 0.85  # Of the floor that is seen.
 _MAX_SKEW_M = 0.008  # Of a wall's ends from a line along x or y.
 
 
@@ -25,7 +26,8 @@ def without_walls(heightmap: Heightmap, tote: ToteSettings) -> Heightmap:
         return heightmap
     rim_px, top_m = heightmap.workspace.to_pixels(_RIM_M), tote.height_m + _OVER_WALL_M
     background_m = None if heightmap.background_m is None else _rim_copied(heightmap.background_m, rim_px, top_m)
-    return replace(heightmap, height_m=_rim_copied(heightmap.height_m, rim_px, top_m), background_m=background_m)
+    height_m = _rim_copied(heightmap.height_m, rim_px, top_m, without_spikes=True)
+    return replace(heightmap, height_m=height_m, background_m=background_m)
 
 
 def with_known_walls(obstacles: ObstacleMap, workspace: Workspace, tote: ToteSettings) -> ObstacleMap:
@@ -61,6 +63,9 @@ def find_tote(background: Heightmap) -> dict[str, float]:
             "No tote was found: there must be four walls of 3 cm or more around the workspace's centre. Empty the "
             "tote, and make the workspace a few centimetres larger than it on every side."
         )
+    seen_floor = floor & np.isfinite(background.height_m)
+    if np.mean(np.abs(surface_m[seen_floor] - floor_m) < _RIM_M) < _MIN_LEVEL_FRACTION:
+        raise RosRlError("The tote's floor is not flat, or the tote is not empty. Empty it, and check the extrinsics.")
     edges_px = []
     for lines in (floor[top : top + height], floor.T[left : left + width]):
         lines = lines[len(lines) // 8 : -len(lines) // 8]  # Corners may be rounded.
@@ -72,14 +77,24 @@ def find_tote(background: Heightmap) -> dict[str, float]:
     edges_m = origins_m + np.multiply(edges_px, workspace.resolution_m)
     near_floor = cv2.dilate(floor.view(np.uint8), np.ones((2 * workspace.to_pixels(0.02) + 1,) * 2, np.uint8)) > 0
     floor_z_m = workspace.z_min_m + (floor_m if floor_m > _RIM_M / 2 else 0.0)  # Less than that is the noise's bias.
-    names = [f"workspace.{name}_m" for name in ("x_min", "x_max", "y_min", "y_max", "z_min")] + ["tote.height_m"]
+    names = [f"workspace.{name}_m" for name in ("x_min", "x_max", "y_min", "y_max", "z_min")]
+    names += ["tote.height_m", "tote.wall_m"]
     top_z_m = workspace.z_min_m + np.quantile(surface_m[walls & near_floor], 0.9)
-    values_m = *edges_m, floor_z_m, top_z_m - floor_z_m
+    # The walls' thickness is that of the thickest, along the lines through the centre.
+    (x0, x1, y0, y1), row, column = map(round, edges_px), walls[rows // 2], walls[:, columns // 2]
+    outwards = row[:x0][::-1], row[x1:], column[:y0][::-1], column[y1:]
+    wall_px = max(np.logical_and.accumulate(np.trim_zeros(each, "f")).sum() for each in outwards)
+    values_m = *edges_m, floor_z_m, top_z_m - floor_z_m, np.clip(wall_px * workspace.resolution_m, *WALL_RANGE_M)
     return {name: round(float(value_m), 3) for name, value_m in zip(names, values_m, strict=True)}
 
 
-def _rim_copied(heights: Array, rim_px: int, keep_above: float) -> Array:
+def _rim_copied(heights: Array, rim_px: int, keep_above: float, without_spikes: bool = False) -> Array:
     if not 0 < 2 * rim_px < min(heights.shape):
         return heights
-    copied = np.pad(heights[rim_px:-rim_px, rim_px:-rim_px], rim_px, mode="edge")
+    inside = np.s_[rim_px:-rim_px, rim_px:-rim_px]
+    source = heights[inside]
+    if without_spikes:  # One stray reading of a wall would be copied into a patch that counts as an object.
+        source = np.minimum(source, cv2.medianBlur(np.nan_to_num(source), 3))
+    copied = np.pad(source, rim_px, mode="edge")
+    copied[inside] = heights[inside]
     return np.where(heights > keep_above, heights, copied)

@@ -19,11 +19,12 @@ from ros_rl.sim.blocks import Shape, centred_meshes
 
 MIN_SIZE_M = 0.001  # Of any side of an object.
 MAX_SIZE_M = 1.5
-_MESH_SUFFIXES = (".stl", ".obj", ".ply")
+MESH_SUFFIXES = (".stl", ".obj", ".ply")
 MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf")
-OBJECT_SUFFIXES = (*_MESH_SUFFIXES, *MODEL_SUFFIXES)
 UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "inch": 0.0254}
-_MAX_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
+_MIN_PLAUSIBLE_MM = 10.0  # Of an object's longest side.
+_MIN_PIECE_THICKNESS_M = 0.0005
 _MAX_PIECES = 16
 _VOXELS = 100_000  # Of the convex decomposition.
 _CONVEX_RATIO = 0.95  # A mesh that fills this fraction of its convex hull is replaced by the hull.
@@ -38,6 +39,10 @@ def read_object(path: Path, unit_m: float = 1.0) -> tuple[Shape, float]:
     Raises:
         RosRlError: The file is unreadable or malformed, or the object's size is implausible.
     """
+    if not path.exists():
+        raise RosRlError(f"There is no file or folder '{path.absolute()}'. Check its name.")
+    if path.suffix.lower() == ".xacro":
+        raise RosRlError(f"'{path}' is a xacro file. Convert it to a URDF file with `xacro`, and name that.")
     if path.suffix.lower() == ".urdf":
         hulls_m, mass_kg = _read_urdf(path)
     elif path.suffix.lower() in MODEL_SUFFIXES:
@@ -47,7 +52,16 @@ def read_object(path: Path, unit_m: float = 1.0) -> tuple[Shape, float]:
         _check_size(path, mesh.extents, unit_m)  # Before the decomposition, which takes seconds.
         hulls_m, mass_kg = _convex_pieces(mesh), 0.0
     _check_size(path, np.ptp(np.vstack(hulls_m), axis=0), unit_m)
-    return centred_meshes(hulls_m), mass_kg
+    return centred_meshes([_thickened(hull_m) for hull_m in hulls_m]), mass_kg
+
+
+def _thickened(hull_m: Array) -> Array:
+    """Return a piece that has a volume. A mesh with holes decomposes into flat pieces, which MuJoCo refuses."""
+    centred_m = hull_m - hull_m.mean(axis=0)
+    for axis in np.linalg.eigh(centred_m.T @ centred_m)[1].T:
+        if np.ptp(hull_m @ axis) < _MIN_PIECE_THICKNESS_M:
+            hull_m = np.vstack([hull_m + side * _MIN_PIECE_THICKNESS_M / 2 * axis for side in (-1, 1)])
+    return hull_m
 
 
 def _check_size(path: Path, sides_m: Array, unit_m: float) -> None:
@@ -58,6 +72,11 @@ def _check_size(path: Path, sides_m: Array, unit_m: float) -> None:
         remedy = "If its mesh is in millimetres, give that a scale of 0.001."
     elif unit_m != 1:
         remedy = "Check sim.mesh_unit, which applies to all mesh files."
+    elif MAX_SIZE_M < sides_m.max() < _MIN_PLAUSIBLE_MM:
+        remedy = (
+            "It looks like inches or centimetres. Export it in metres, or with --objects give --set "
+            "sim.mesh_unit=inch or cm."
+        )
     elif MAX_SIZE_M < sides_m.max() <= 1000 * MAX_SIZE_M:
         remedy = "It looks like millimetres. Export it in metres, or with --objects give --set sim.mesh_unit=mm."
     size = " x ".join(f"{side_m:.4g}" for side_m in sides_m)
@@ -67,9 +86,12 @@ def _check_size(path: Path, sides_m: Array, unit_m: float) -> None:
 def _read_mesh(path: Path) -> Any:
     import trimesh
 
-    if path.suffix.lower() not in _MESH_SUFFIXES:
+    if path.suffix.lower() not in MESH_SUFFIXES:
         raise RosRlError(f"'{path}' is not an STL, OBJ, PLY, URDF or MJCF file. Export the object as one of those.")
-    file = io.BytesIO(read_bytes(path, "mesh file", _MAX_BYTES))
+    data = read_bytes(path, "mesh file", MAX_BYTES)
+    if path.suffix.lower() == ".obj":  # Only its names can be other than ASCII, and they are not used.
+        data = data.decode("ascii", "ignore").encode()
+    file = io.BytesIO(data)
     try:
         mesh = trimesh.load_mesh(file, file_type=path.suffix.lower()[1:], skip_materials=True)
         is_solid = len(mesh.faces) >= 4 and np.linalg.matrix_rank(mesh.vertices - mesh.vertices[0]) == 3
@@ -102,7 +124,7 @@ def _read_mjcf(path: Path) -> tuple[list[Array], float]:
     """Return the hulls of the collidable geoms as MuJoCo compiles them, and the mass of their bodies."""
     import trimesh
 
-    read_bytes(path, "MJCF file", _MAX_BYTES)
+    read_bytes(path, "MJCF file", MAX_BYTES)
     try:
         model = mujoco.MjModel.from_xml_path(str(path))
     except ValueError as error:
@@ -142,7 +164,8 @@ def _read_urdf(path: Path) -> tuple[list[Array], float]:
         collidable = [link for link in links if link.find("collision") is not None]
         if len(collidable) != 1:
             raise RosRlError(
-                f"'{path}' has {len(collidable)} links with collision geometry. An object has exactly one."
+                f"'{path}' has {len(collidable)} links with collision geometry. An object has exactly one, so put "
+                "all its <collision> elements into one link."
             )
         link = collidable[0]
         mass = link.find("inertial/mass")
@@ -170,7 +193,9 @@ def _collision_hulls(collision: ElementTree.Element, folder: Path) -> list[Array
     elif geometry.tag == "sphere":
         mesh = trimesh.creation.icosphere(2, float(geometry.attrib["radius"]))
     else:
-        mesh = _read_mesh(_mesh_path(geometry.attrib["filename"], folder))
+        if not (path := _mesh_path(name := geometry.attrib["filename"], folder)).is_file():
+            raise RosRlError(f"A URDF file in '{folder}' names the mesh '{name}', which was not found. Put it there.")
+        mesh = _read_mesh(path)
         mesh.apply_scale(floats(geometry, "scale", "1 1 1"))
     mesh.apply_transform(pose_from_rpy(floats(origin, "xyz", "0 0 0"), floats(origin, "rpy", "0 0 0")))
     return _convex_pieces(mesh)

@@ -1,5 +1,8 @@
 """The objects from which `clear` draws its heaps: the user's files, or the built-in generator."""
 
+import logging
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,14 +10,18 @@ import numpy as np
 
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import expand_home
+from ros_rl.core.files import expand_home, read_bytes
 from ros_rl.core.robot_settings import GripperSettings
 from ros_rl.core.settings import GENERATED_OBJECTS, Settings
 from ros_rl.sim.blocks import UPRIGHT, Block, Material, bounding_radius_m
 from ros_rl.sim.generated_objects import generate_object
-from ros_rl.sim.object_files import MODEL_SUFFIXES, OBJECT_SUFFIXES, UNITS_M, read_object
+from ros_rl.sim.object_files import MAX_BYTES, MESH_SUFFIXES, MODEL_SUFFIXES, UNITS_M, read_object
 
 MAX_FILES = 2000
+_OTHER_MESH_SUFFIXES = (".step", ".stp", ".iges", ".igs", ".dae", ".glb", ".gltf", ".3mf", ".fbx")
+_MAX_LISTED = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,17 +65,30 @@ def read_object_set(settings: Settings) -> ObjectSet | None:
 
 
 def _object_paths(path: Path) -> list[Path]:
-    """Return a file, or a folder's objects. The meshes beside or below a URDF or MJCF file are taken for its parts."""
+    """Return a file, or a folder's objects: its URDF and MJCF files, and the meshes that are not parts of those."""
     if not path.is_dir():
         return [path]
-    if not (paths := _search(path)):
+    files = _files_below(path, set())
+    texts = {
+        file: read_bytes(file, "object file", MAX_BYTES) for file in files if file.suffix.lower() in MODEL_SUFFIXES
+    }
+    models = [file for file, text in texts.items() if file.suffix.lower() != ".xml" or b"<mujoco" in text]
+    meshes = [file for file in files if file.suffix.lower() in (*MESH_SUFFIXES, *_OTHER_MESH_SUFFIXES)]
+    named = {name for model in models for name in re.findall(rb"""([^/\\"'>]+)["']""", texts[model])}
+    loose = [file for file in meshes if os.fsencode(file.name) not in named]
+    paths = models + [file for file in loose if file.suffix.lower() in MESH_SUFFIXES]
+    if not paths:
         raise RosRlError(f"The folder '{path}' holds no STL, OBJ, PLY, URDF or MJCF file. Name one that does.")
+    if skipped := [file.name for file in loose if file.suffix.lower() not in MESH_SUFFIXES]:
+        listed = ", ".join(skipped[:_MAX_LISTED])
+        log.warning("'%s' holds %d files in other formats, which are left out: %s", path, len(skipped), listed)
     return paths
 
 
-def _search(folder: Path) -> list[Path]:
+def _files_below(folder: Path, visited: set[Path]) -> list[Path]:
+    if folder.resolve() in visited:  # A link may lead back to a folder above it.
+        return []
+    visited.add(folder.resolve())
     children = sorted(child for child in folder.iterdir() if not child.name.startswith((".", "__MACOSX")))
-    files = [child for child in children if child.suffix.lower() in OBJECT_SUFFIXES and child.name != "package.xml"]
-    below = [path for child in children if child.is_dir() and not child.is_symlink() for path in _search(child)]
-    models = [path for path in files + below if path.suffix.lower() in MODEL_SUFFIXES]
-    return models or files + below
+    below = [file for child in children if child.is_dir() for file in _files_below(child, visited)]
+    return [child for child in children if child.is_file()] + below

@@ -177,7 +177,8 @@ def _checked_reader(
     for name in _REWARD_SETTINGS:
         if not rescore and recorded.get(name, wanted[name]) != wanted[name]:
             raise RosRlError(
-                f"'{path}' has {name} {recorded[name]}, not {wanted[name]}. Give --rescore for new rewards."
+                f"'{path}' has {name} {recorded[name]}, not {wanted[name]}. Give --rescore for new rewards, or "
+                f"--set {name}={recorded[name]} to keep its own."
             )
     resolution_m = recorded.get("workspace.resolution_m", settings.workspace.resolution_m)
     if not settings.source.reproject and resolution_m != settings.workspace.resolution_m:

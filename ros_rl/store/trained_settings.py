@@ -26,7 +26,7 @@ _ARM_SETTINGS = ("robot.model", "robot.side")
 _DEVICE_SETTINGS = (*_ARM_SETTINGS, "robot.joint_prefix", "gripper.model")  # Each changes other settings' defaults.
 _OBJECT_SETTINGS = ("sim.scenes", "sim.blocks", "sim.objects", "sim.mesh_unit")
 # If the user gives any of these, the run's own objects are not inherited.
-_OBJECT_OVERRIDES = (*_OBJECT_SETTINGS, "task.eval_objects", "task.eval_packs")
+_OBJECT_OVERRIDES = ("sim.scenes", "sim.blocks", "sim.objects", "task.eval_packs")
 # A real table's background does not belong on the simulator's flat one.
 _NEVER_INHERITED = ("camera.background", "sim.film", "sim.board", "skills.name")
 _CALIBRATION_SUFFIXES = (".pose", ".kinematics")
@@ -68,6 +68,8 @@ def inherited_settings(
     dropped: tuple[str, ...] = _NEVER_INHERITED
     if any(name in given for name in _OBJECT_OVERRIDES):
         dropped += _OBJECT_SETTINGS
+    if "task.eval_objects" in given:  # It asks for a heap, which is still drawn from the run's objects.
+        dropped += ("sim.scenes", "sim.blocks")
     kept = {
         name: value
         for name, value in stored.items()

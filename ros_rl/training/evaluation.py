@@ -61,7 +61,8 @@ class Evaluation(Summary):
             f"{self.false_completions} false completions, peak force {self.peak_force_n:.0f} N"
         )
         refusals = [f"refused {count} x: {reason}" for reason, count in self.refusals.items()]
-        return "\n".join([super().__str__(), safety, *refusals])
+        picks = f"{self.objects_lifted} of {self.objects} objects lifted, {self.picks_per_hour:.0f} picks per hour"
+        return "\n".join([super().__str__(), *[picks] * (self.task == "clear"), safety, *refusals])
 
 
 def with_collision(trial: Trial, measured: TrialMeasurements) -> Trial:

@@ -10,7 +10,7 @@ from scenes import WORKSPACE, cell_of_scene, configured, table
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.execution.observation import observe
-from ros_rl.perception.tote import find_tote
+from ros_rl.perception.tote import find_tote, without_walls
 from ros_rl.store.heightmap_file import write_heightmap
 from ros_rl.tasks import make_task
 
@@ -31,7 +31,20 @@ def test_any_tote_is_measured(first_row, last_row, first_column, last_column, he
         WORKSPACE.x_min_m + 0.002 * np.array([first_column, last_column]),
         WORKSPACE.y_min_m + 0.002 * np.array([first_row, last_row]),
     )
-    assert list(found.values()) == pytest.approx([*x_m, *y_m, 0, height_m], abs=0.0011)
+    assert list(found.values()) == pytest.approx([*x_m, *y_m, 0, height_m, 0.01], abs=0.0011)
+
+
+def test_an_object_in_the_middle_is_not_taken_for_the_floor():
+    heightmap = tote_at(30, 190, 30, 190, 0.08)
+    heightmap.height_m[90:135, 90:135] = 0.045
+    with pytest.raises(RosRlError, match="not empty"):
+        find_tote(heightmap)
+
+
+def test_a_stray_reading_of_a_wall_is_no_object():
+    heightmap, settings = table(), configured(task__name="clear", tote__height_m=0.1)
+    heightmap.height_m[4, 4] = heightmap.height_m[100, 4] = 0.08
+    assert make_task(settings).read(without_walls(heightmap, settings.tote)).progress == 1
 
 
 def test_a_bare_table_is_no_tote():
@@ -48,7 +61,9 @@ def test_the_command_measures_a_tote_through_the_camera(cli, tmp_path, sensor):
     world.advance(0.01)
     write_heightmap(file := tmp_path / "empty.npz", observe({"camera": cell.camera.capture()}, configured()).heightmap)
     found = json.loads(cli("tote", file, "--json")[1])
-    assert found == pytest.approx(sides | {"workspace.z_min_m": 0, "tote.height_m": 0.08}, abs=0.006)
+    assert found == pytest.approx(
+        sides | {"workspace.z_min_m": 0, "tote.height_m": 0.08, "tote.wall_m": 0.012}, abs=0.006
+    )
 
 
 def test_a_tote_is_complete_only_if_the_camera_sees_all_of_its_floor():

@@ -36,6 +36,36 @@ def test_a_folder_gives_its_meshes_and_nothing_else(tmp_path):
     assert sizes_m(tmp_path) == [[0.02, 0.03, 0.04]] * 3
 
 
+def test_a_folder_gives_the_meshes_that_no_model_uses_and_names_what_it_leaves_out(tmp_path, caplog):
+    for name in ("parts", "parts/launch", "elsewhere"):
+        (tmp_path / name).mkdir()
+    trimesh.creation.box([20, 30, 40]).export((folder := tmp_path / "parts") / "part.stl")
+    trimesh.creation.box([0.01, 0.01, 0.01]).export(folder / "loose part.stl")
+    trimesh.creation.box([0.05, 0.05, 0.05]).export(tmp_path / "elsewhere" / "linked.stl")
+    (folder / "link").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    for name, text in (("part.xml", MJCF), ("launch/view.launch.xml", "<launch/>"), ("bracket.step", "ISO-10303-21;")):
+        (folder / name).write_text(text)
+    assert sizes_m(folder) == [[0.02, 0.03, 0.04], [0.01] * 3, [0.05] * 3]
+    assert "left out: bracket.step" in caplog.text
+
+
+def test_a_mesh_with_holes_and_a_latin_1_name_is_simulated(tmp_path):
+    mesh = trimesh.creation.box([0.03, 0.04, 0.05])
+    mesh.update_faces(np.arange(12) > 1)
+    (file := tmp_path / "open.obj").write_bytes(("o Würfel\n" + mesh.export(file_type="obj")).encode("latin-1"))
+    world, _ = cell_of_scene({"mesh": str(file), "at": [0.5, 0.0]})
+    assert world.block_positions_m[0] == pytest.approx((0.5, 0, 0.025), abs=0.004)
+
+
+def test_an_evaluation_of_a_run_uses_its_objects_whatever_their_number(cli, tmp_path):
+    trimesh.creation.box([0.12, 0.12, 0.12]).export(file := tmp_path / "too wide.stl")
+    assert cli("train", "--objects", "generated", file, "--actions", 1, "--out", tmp_path / "run")[0] == 0
+    file.unlink()
+    status, _, err = cli("eval", "--policy", tmp_path / "run", "--trials", 1, "--set", "task.eval_objects=2")
+    assert (status, "There is no file" in err) == (2, True)
+
+
 def test_millimetres_are_refused_or_converted_on_request(tmp_path):
     trimesh.creation.box([20, 30, 40]).export(file := tmp_path / "part.stl")
     with pytest.raises(RosRlError, match=r"looks like millimetres.*sim\.mesh_unit=mm"):

@@ -77,7 +77,7 @@ def test_workers_get_the_meshes_of_a_scene_and_the_same_metrics(cli, tmp_path):
         ("objects: [{box: [0.05, 0.05, 0.05], at: [0.9, 0]}]", "outside the workspace"),
         ("objects: [{box: [0.05, 0.05, 0.05], at: [0.5, 0], yaw: 45}]", "radians"),
         ("objects: [{box: [0.05, 0.05, 0.05], at: [0.5, 0], depth: none}]", "depth: missing"),
-        ("objects: [{mesh: absent.stl, at: [0.5, 0]}]", "Cannot read the mesh file"),
+        ("objects: [{mesh: absent.stl, at: [0.5, 0]}]", "There is no file"),
         ("objects: [{mesh: scene.yaml, at: [0.5, 0]}]", "not an STL"),
     ],
 )
