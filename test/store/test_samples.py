@@ -133,3 +133,16 @@ def test_a_stack_run_of_version_4_opens_acts_and_resumes_and_its_bag_is_learned_
         assert [each.intent.action for each in offline.transitions()] == [
             each.intent.action for each in run.transitions(0, 7)
         ]
+
+
+def test_version_5_opens_with_its_finger_targets_and_its_grasp_network_acts_and_resumes(tmp_path, cli):
+    folder = shutil.copytree(Path(__file__).parents[1] / "samples" / "v5" / "run", tmp_path / "run")
+    with Run(folder) as run:
+        actions = [each.intent.action for each in run.transitions()]
+    assert [each.opening_m > 0 and each.depth_m > 0 for each in actions] == [True, True]
+    policy = load_policy(Settings().updated({"task.name": "clear", "run.policy": str(folder)}))
+    assert policy.choose(Observation(table((0.6, 0, 0.045)))).value > 0.9
+    options = "--objects", "generated", "--tote", "--policy", "bundled", "--set", "task.train_objects=3"
+    assert cli("train", *options, "--actions", 3, "--out", folder)[0] == 0
+    with Run(folder) as run:
+        assert ([each.intent.action for each in run.transitions(0, 2)], run.transition_count) == (actions, 3)
