@@ -17,6 +17,7 @@ from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 
 _GAP_TOLERANCE_M = 0.004  # Fingers that move in free air end this near to their target.
+_AT_GAP_M = 0.002
 _CERTAINLY_EMPTY_M = 0.0005
 _ASSUMED_FINGER_SPEED_M_S = 0.075  # Half of a Robotiq's. A stroke that would take too long is made before the travel.
 _FINGER_LATENCY_S = 0.2
@@ -84,7 +85,7 @@ class GuardedMoves:
             nonlocal ready
             if not ready and (ready := stroke_ended(False)):
                 self._check_gap(gap_m, action)
-            if ready:
+            if ready or abs(commands.gripper.gap_m() - gap_m) <= _AT_GAP_M:  # A driver reports the end a little late.
                 return
             x_m, y_m, z_m, _ = self._kinematics.tool_pose(joints_rad)
             over_target = math.dist((x_m, y_m), (action.x_m, action.y_m)) < self._settings.robot.blend_m

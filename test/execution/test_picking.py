@@ -71,6 +71,18 @@ def test_the_arm_does_not_descend_while_the_fingers_still_move(monkeypatch):
     assert world.kinematics.tool_pose(world.joints_rad)[2] > 0.045
 
 
+def test_fingers_that_are_at_their_gap_are_ready_before_their_driver_says_so(monkeypatch):
+    _, cell = cell_of_scene(CUBE)
+    start_move = SimGripper.start_move
+
+    def start_move_and_report_late(gripper, gap_m):
+        ended = start_move(gripper, gap_m)
+        return lambda wait: wait and ended(True)
+
+    monkeypatch.setattr(SimGripper, "start_move", start_move_and_report_late)
+    assert cell.execute(grasp(), cell.observe(), True).grasped
+
+
 def test_an_empty_gripper_is_not_carried_to_the_drop_off_position():
     phases = {}
     for name, action in (("hit", grasp()), ("miss", grasp(0.4, -0.1))):
