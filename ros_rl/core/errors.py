@@ -32,6 +32,11 @@ class ContactError(MotionError):
         """Return the error for a measured force over the limit, both in newtons."""
         return cls(f"The tool met {force_n:.0f} N, over the limit of {limit_n:g} N, so the arm backed off.")
 
+    @classmethod
+    def deflected(cls) -> "ContactError":
+        """Return the error for a compliant arm that a contact under the force limit keeps off its path."""
+        return cls("A contact kept the arm off its path, so the arm backed off.")
+
 
 class DisturbedError(RosRlError):
     """The table differs from the action's heightmap, or holds something too tall. Nothing has moved."""

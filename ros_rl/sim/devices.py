@@ -12,6 +12,7 @@ from ros_rl.core.streaming import STEP_PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.execution.executor import Executor
 from ros_rl.execution.local_workcell import LocalWorkcell
+from ros_rl.robots.paths import POSTURE_TOLERANCE_RAD
 from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scene_files import SceneFile
 from ros_rl.sim.scenes import SimScene
@@ -55,6 +56,10 @@ class SimArm:
                 except MotionError:
                     world.hold_arm()
                     raise
+            off_path_rad = np.abs(world.joints_rad - segment.positions_rad[-1]).max()
+            if lags and force_limit_n and off_path_rad > POSTURE_TOLERANCE_RAD:
+                world.hold_arm()
+                raise ContactError.deflected()
         world.advance(_SETTLE_S)
 
     def open_stream(self, force_limit_n: float) -> Callable[[Trajectory], None]:

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from scenes import cell_of_scene, table
+from scenes import act, cell_of_scene, table
 
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import MotionError
@@ -81,6 +81,13 @@ def test_fingers_that_are_at_their_gap_are_ready_before_their_driver_says_so(mon
 
     monkeypatch.setattr(SimGripper, "start_move", start_move_and_report_late)
     assert cell.execute(grasp(), cell.observe(), True).grasped
+
+
+def test_a_compliant_arm_that_is_bent_by_less_than_the_force_limit_backs_off():
+    fixture = {"box": [0.05, 0.2, 0.05], "at": [0.62, 0.25], "fixed": True}
+    _, cell = cell_of_scene(fixture, robot__model="baxter")
+    outcome = cell.execute(act("push", 0.55, 0.25), cell.observe(), True)
+    assert "kept the arm off its path" in outcome.refusal
 
 
 def test_an_empty_gripper_is_not_carried_to_the_drop_off_position():

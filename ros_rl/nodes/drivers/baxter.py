@@ -101,7 +101,8 @@ class BaxterArm(Driver):
         The arm lags and would cut the path's corners, so it is waited for at each.
 
         Raises:
-            ContactError: The force differed from the tare by more than `force_limit_n`, unless that is 0.
+            ContactError: The force differed from the tare by more than `force_limit_n`, unless that is 0; or
+                under such a limit, the arm was kept off its path, since a jammed object can bend it with less force.
             MotionError: The arm left its path, or the interlock tripped.
         """
         self._interlock.check()
@@ -115,7 +116,7 @@ class BaxterArm(Driver):
 
         try:
             for segment in trajectory.legs():
-                self._follow_segment(segment, check_abort)
+                self._follow_segment(segment, check_abort, guarded=force_limit_n > 0)
             arrived = True
         except ContactError:
             self._hold_and_await_rest()
@@ -171,10 +172,11 @@ class BaxterArm(Driver):
             lambda: self._joints.at_rest(names, _REST_WINDOW_S, _REST_TOLERANCE_RAD, since_s), awaited, self._timeout_s
         )
 
-    def _follow_segment(self, segment: Trajectory, check_force: Callable[[], None]) -> None:
+    def _follow_segment(self, segment: Trajectory, check_force: Callable[[], None], guarded: bool) -> None:
         names, lag_s = self._joints.arm_names, BaxterKinematics.lag_s
         check_abort = self._make_watchdog(self.command_name, segment.duration_s + 6 * lag_s)
         allowed_rad = _PATH_TOLERANCE_RAD + 1.5 * lag_s * float(np.abs(segment.velocities_rad_s).max())
+        overdue_s = self._node.now_s + segment.duration_s + 6 * lag_s + self._timeout_s / 2  # Before the watchdog.
         self._node.call_on_spin_thread(lambda: self._start_segment(segment))
 
         def arrived() -> bool:
@@ -182,6 +184,9 @@ class BaxterArm(Driver):
             check_force()
             elapsed_s = self._elapsed_s
             error_rad = np.abs(self._joints.latest(names) - segment.at(elapsed_s))
+            blocked = self._node.now_s > overdue_s and elapsed_s >= segment.duration_s
+            if guarded and (error_rad.max() > allowed_rad or (blocked and error_rad.max() >= _GOAL_TOLERANCE_RAD)):
+                raise ContactError.deflected()
             if error_rad.max() > allowed_rad:
                 raise MotionError(
                     f"{names[error_rad.argmax()]} is {error_rad.max():.2f} rad off its path. Check what holds it."
