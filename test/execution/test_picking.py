@@ -85,7 +85,7 @@ def test_fingers_that_are_at_their_gap_are_ready_before_their_driver_says_so(mon
 
 def test_a_compliant_arm_that_is_bent_by_less_than_the_force_limit_backs_off():
     fixture = {"box": [0.05, 0.2, 0.05], "at": [0.62, 0.25], "fixed": True}
-    _, cell = cell_of_scene(fixture, robot__model="baxter")
+    _, cell = cell_of_scene(fixture, robot__model="baxter", safety__force_limit_n=100)
     outcome = cell.execute(act("push", 0.55, 0.25), cell.observe(), True)
     assert "kept the arm off its path" in outcome.refusal
 

@@ -149,6 +149,14 @@ def test_a_descent_and_a_stream_stop_at_the_force_limit(graph):
     assert 50 < min(peaks_n) <= max(peaks_n) <= 150
 
 
+def test_a_descent_that_is_blocked_by_less_than_the_force_limit_backs_off(graph):
+    lower = {"workspace__z_min_m": -0.15, "workspace__x_max_m": 0.7}  # 30 mm lower than the table is
+    graph.start("simulator", **BAXTER)
+    graph.start("executor", **BAXTER, **lower, safety__look_again=False, safety__force_limit_n=500)
+    done = graph.execute(act("grasp", 0.55, 0.45), table(workspace=configured(**BAXTER, **lower).workspace))
+    assert (done.error, "kept the arm off its path" in done.outcome.refusal) == ("", True)
+
+
 def test_it_is_not_enabled_while_the_endpoint_state_is_silent(graph):
     start(graph, robot__timeout_s=3)
     graph.fault("silent_wrench")
