@@ -200,7 +200,8 @@ class World:
     @property
     def gripper_arrived(self) -> bool:
         """Whether the fingers are within 1 mm of the commanded gap."""
-        return abs(self.gap_m - self._target_gap_m) < _GAP_TOLERANCE_M
+        gap_m = max(self.gap_m, self.settings.gripper.closed_gap_m)  # A grip presses them a little past their stops.
+        return abs(gap_m - self._target_gap_m) < _GAP_TOLERANCE_M
 
     @property
     def gripper_stalled(self) -> bool:

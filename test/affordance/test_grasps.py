@@ -51,6 +51,12 @@ def test_the_executor_accepts_the_sampled_grasps_in_a_tote(gripper):
         assert float(str(dry_run.value).partition(") m")[0].split()[-1]) == pytest.approx(tip_z_m, abs=0.003)
 
 
+def test_a_heightmap_without_an_obstacle_map_gives_a_grasp_beside_a_shadow():
+    _, cell = cell_of_scene({"box": [0.05, 0.05, 0.08], "at": [0.5, 0.0], "yaw": 0.8})
+    action = load_policy(CLEAR).choose(Observation(replace(cell.observe(), obstacles=None)))
+    assert (action.primitive, math.dist((action.x_m, action.y_m), (0.5, 0)) < 0.02) == (Primitive.GRASP, True)
+
+
 def test_a_task_that_places_is_refused():
     with pytest.raises(RosRlError, match="cannot place"):
         load_policy(configured(task__name="stack", run__policy="antipodal"))

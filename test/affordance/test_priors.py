@@ -118,4 +118,6 @@ def test_an_evaluation_accepts_each_switch_unless_it_can_have_no_effect(name):
     assert effects.in_scope(name, effects.POLICY)
     assert not effects.reason_unused(name, configured())
     assert bool(effects.reason_unused(name, configured(learner__tolerance_m=0))) == (name in SWITCHES[:2])
-    assert bool(effects.reason_unused(name, configured(task__name="clear"))) == (name == "learner.edge_weighting")
+    clear = configured(task__name="clear", run__policy="bundled:clear")
+    assert bool(effects.reason_unused(name, clear)) == (name == "learner.edge_weighting")
+    assert effects.reason_unused(name, configured(task__name="clear"))  # The grasp network has none of them.

@@ -205,5 +205,5 @@ def test_scene_files_are_cleared_through_the_graph_while_it_learns_within_each_t
     assert [trial.truth.lifted for trial in trials] == [2, 2]
     expected = [True, *(restored for trial in trials for restored in [False] * trial.actions + [True])]
     graph.until(lambda: len(weights) == len(expected))
-    biases = [checkpoint_from_message(each).tensors["grasp.output.bias"] for each in weights]
+    biases = [checkpoint_from_message(each).tensors["output.bias"] for each in weights]
     assert [bool((bias == biases[0]).all()) for bias in biases] == expected

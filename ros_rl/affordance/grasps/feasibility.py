@@ -48,7 +48,8 @@ class FreeSpace:
             z_m = cv2.dilate(np.maximum(z_m, np.float32(table_z_m)), np.ones((side_px, side_px), np.uint8))
             return HeightImage(z_m, collision_map.x_min_m, collision_map.y_min_m, self._resolution_m, table_z_m)
 
-        ceiling_z_m = collision_map.ceiling_z_m.copy()
+        # Without an obstacle map nothing bounds a shadow, and no grasp would fit. The executor makes its own check.
+        ceiling_z_m = (collision_map.ceiling_z_m if heightmap.obstacles else collision_map.likely_z_m).copy()
         for x0, x1, y0, y1, z0, z1 in settings.safety.keep_out_m:
             if z0 < self._workspace.z_max_m + settings.robot.tool_length_m:
                 box = collision_map.window((x0 - MARGIN_M, y0 - MARGIN_M), (x1 + MARGIN_M, y1 + MARGIN_M))
