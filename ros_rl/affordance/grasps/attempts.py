@@ -66,7 +66,7 @@ class Attempts:
         return [each for each in actions if each.primitive == primitive]
 
     def push_discount(self, pushes: Array) -> Array:
-        """Return a factor for each push's score: lower along the line of one that has separated nothing."""
+        """Return a factor for each push's score: lower if it is parallel to a push made since the last pick."""
         factors = np.ones(len(pushes))
         for earlier in self.since_pick(Primitive.PUSH):
             factors *= 1 - (1 - _REPEAT_FACTOR) * np.cos(pushes[:, YAW] - earlier.yaw_rad) ** 2

@@ -17,8 +17,8 @@ from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
 _LEARNING_RATE_SCALE = 0.15  # Of `learner.learning_rate`, which suits the Q-networks.
 _WARMUP_GRASPS = 100  # The full learning rate would overfit a nearly empty replay buffer.
-# Of a Gaussian prior about the first weights (L2-SP; Li et al., 2018). Without it, a few hundred grasps are learned
-# by heart, and the policy gets worse. Its pull on the mean loss weakens as the replay buffer grows.
+# The weight of an L2 penalty on the distance from the initial weights (L2-SP; Li et al., 2018). Without it, the network
+# overfits a few hundred grasps. It is divided by the replay buffer's size, so it matters less as data accumulates.
 _PRIOR_STRENGTH = 20.0
 _COUNTERS = ("total_actions", "loss", "dropped_updates")
 

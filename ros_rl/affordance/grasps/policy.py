@@ -74,7 +74,7 @@ class GraspPolicy(AffordancePolicy):
         push_below, skip_below = _NETWORK_THRESHOLDS if self._grasp_network else _ANTIPODAL_THRESHOLDS
         if explore:  # Only a grasp gives the network a label, and an untrained one's scores mean little.
             push_below, skip_below = _ANTIPODAL_THRESHOLDS[1], 0.0
-        # An object that slips away at each attempt leaves no failures at one place, so the bar rises everywhere.
+        # An object that moves at each failed grasp is never given up by location, so failures raise the threshold too.
         skip_below = min(skip_below + _RISE_PER_FAILURE * len(attempts.since_pick(Primitive.GRASP)), _MAX_SKIP_SCORE)
         action, best_value = None, values.max(initial=0)
         if best_value < push_below and self._settings.task.pushes and attempts.may_push:
