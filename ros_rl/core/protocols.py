@@ -24,6 +24,9 @@ class Arm(Protocol):
     def tare(self) -> None:
         """Take the current force on the tool as zero. The caller ensures that the tool is at rest in free air."""
 
+    def force_n(self) -> float:
+        """Return how far the latest force on the tool is from the tare; 0 if the arm measures none."""
+
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
         """Execute a trajectory, and return once the arm has arrived. `monitor` is called throughout.
 
@@ -47,8 +50,11 @@ class Gripper(Protocol):
     def gap_m(self) -> float:
         """Return the measured distance between the fingers."""
 
-    def move(self, gap_m: float) -> None:
-        """Move the fingers, and return once they have settled at that gap or on an object."""
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
+        """Move the fingers, and return once they have settled at that gap or on an object.
+
+        `check` is called throughout. If it raises, the fingers may go on until the next move.
+        """
 
     def start_move(self, gap_m: float) -> Callable[[bool], bool]:
         """Begin a `move`, and return a function that tells whether it has ended, and raises its error if it failed.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ PALM_MARGIN_M = 0.003  # Sideways, since depth readings are missing or rounded o
 CONTACT_MARGIN_M = 0.008  # The tool slows down this far from anything that it may touch, for calibration error.
 _GUARDED_FINGERTIP_CLEARANCE_M = 0.001
 _NOISE_BIAS_M = 0.001  # A heightmap keeps each pixel's highest reading, so noise raises a flat surface.
+_WALL_SMEAR_M = 0.008  # A wall appears up to this far inside the workspace.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SAME_SURFACE_M = 0.015  # An obstacle map no further above a seen surface only repeats it, more coarsely.
 
@@ -41,6 +42,15 @@ class CollisionMap:
     likely_z_m: Array
     seen_z_m: Array
     workspace_pixels: tuple[slice, slice]
+
+    @cached_property
+    def ceiling_between_walls_z_m(self) -> Array:
+        """The ceiling without a tote's walls, or anything else at or beyond the workspace's sides."""
+        rim = math.ceil(_WALL_SMEAR_M / self.resolution_m)
+        inner = tuple(slice(each.start + rim, each.stop - rim) for each in self.workspace_pixels)
+        z_m = np.full_like(self.ceiling_z_m, NOTHING_Z_M)
+        z_m[inner] = self.ceiling_z_m[inner]
+        return z_m
 
     def window(self, low_m: Array | tuple[float, float], high_m: Array | tuple[float, float]) -> tuple[slice, slice]:
         """Return the rows and columns that cover a rectangle, given by two corners as (x, y)."""
@@ -197,6 +207,7 @@ class Footprint:
         self.table_z_m = heightmap.workspace.z_min_m
         self._map = collision_map_of(heightmap)
         self._stroke_m = stroke_m
+        self._in_tote = bool(settings.tote.height_m) and heightmap.workspace == settings.workspace
         reach_m = 0.65 * max(shape.palm_thickness_m, shape.open_gap_m + 0.03) + stroke_m + 2 * PALM_MARGIN_M
         self._window = self._map.window((x_m - reach_m, y_m - reach_m), (x_m + reach_m, y_m + reach_m))
         columns_m, rows_m = self._map.centres_m(self._window)
@@ -226,11 +237,12 @@ class Footprint:
         fingers = swept & (np.abs(self._along_m) >= min_gap_m / 2 - self._slack_m)
         return self._highest(self._map.likely_z_m if guarded else self._map.ceiling_z_m, fingers)
 
-    def palm_touches_z_m(self) -> float:
-        """Return the fingertips' height at which the palm could touch something."""
+    def palm_touches_z_m(self, walls: bool = True) -> float:
+        """Return the fingertips' height at which the palm could touch something; a tote only with `walls`."""
         shape, margins_m = self.gripper, 2 * PALM_MARGIN_M
         sides_m = shape.palm_thickness_m + self._stroke_m + margins_m, shape.palm_width_m + margins_m
-        return self._highest(self._map.ceiling_z_m, self._box(*sides_m, self._stroke_m / 2)) - shape.finger_length_m
+        z_m = self._map.ceiling_z_m if walls or not self._in_tote else self._map.ceiling_between_walls_z_m
+        return self._highest(z_m, self._box(*sides_m, self._stroke_m / 2)) - shape.finger_length_m
 
     def _box(self, along_m: float, across_m: float, ahead_m: float = 0.0) -> Array:
         within = np.abs(self._along_m - ahead_m) <= along_m / 2 + self._slack_m

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ros_rl.core.errors import MotionError, UnsafeMotionError
+from ros_rl.core.errors import ContactError, MotionError, UnsafeMotionError
 from ros_rl.core.protocols import Arm, Gripper, Monitor
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
@@ -66,6 +66,24 @@ class RobotCommands:
         """Move the fingers, and wait until they stop."""
         self.gripper.move(gap_m)
         self.opened = gap_m > self._closed_gap_m
+
+    def close_guarded(self) -> None:
+        """Close the fingers under the force limit, from the last tare. At the limit, reopen and raise ContactError.
+
+        Fingers that close on a round or sloping object wedge it against the table with many times their own force.
+        """
+        before_m = self.gripper.gap_m()
+
+        def check_force() -> None:
+            if 0 < self._force_limit_n < (force_n := self.arm.force_n()):
+                raise ContactError.at(force_n, self._force_limit_n)
+
+        try:
+            self.gripper.move(self._closed_gap_m, check_force)
+        except ContactError:
+            self.set_gap(before_m)
+            raise
+        self.opened = False
 
     def start_gap(self, gap_m: float) -> Callable[[bool], bool]:
         """Start to move the fingers, and return what `Gripper.start_move` does."""

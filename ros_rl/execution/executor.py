@@ -188,7 +188,7 @@ class Executor:
             self._guarded_moves.approach(plan, action)
             if primitive.grasps:
                 on_phase("grip")
-                self._commands.set_gap(self._shape.closed_gap_m)
+                self._commands.close_guarded()
                 self._last_grasp, self._measured_object = (heightmap, plan), None
                 on_phase("retreat")
                 plan = self._guarded_moves.lift(plan)
@@ -266,10 +266,17 @@ class Executor:
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
         if step.closed != self._commands.opened:
             return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held_object(None)))
-        if not (refusal := stream.settle()):
-            self._commands.set_gap(self._shape.closed_gap_m if step.closed else self._shape.open_gap_m)
-            self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
-        return self._state(stream, refusal)
+        if refusal := stream.settle():
+            return self._state(stream, refusal)
+        try:
+            if step.closed:
+                self._commands.close_guarded()
+            else:
+                self._commands.set_gap(self._shape.open_gap_m)
+        except ContactError as contact:
+            return self._state(stream, str(contact))
+        self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
+        return self._state(stream, "")
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
         """Go home after a contact. The arm has already moved, so a refusal now is a fault."""

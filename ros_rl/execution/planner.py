@@ -300,12 +300,15 @@ class PrimitivePlanner:
         """Return where the descent ends. It stops above whatever the fingers or the palm would come down on."""
         primitive = PRIMITIVES[action.primitive]
         target, clearance_m = primitive.descent_target(under, held, self._settings), self._dimensions.clearance_m
-        palm_z_m = under.palm_touches_z_m() + max(clearance_m, primitive.min_palm_clearance_m)
+        palm_z_m = max(
+            under.palm_touches_z_m() + clearance_m,
+            under.palm_touches_z_m(walls=False) + primitive.min_palm_clearance_m,
+        )
         if palm_z_m > target.max_useful_z_m:
             raise UnsafeMotionError(
                 "The palm would touch something tall, or enter space that no camera sees. Choose another place or yaw."
             )
-        if primitive.grasps:
+        if primitive.grasps or (action.opening_m and not primitive.releases):
             target = replace(target, min_gap_m=gap_m, max_gap_m=gap_m)
         if action.depth_m and not primitive.releases:
             target = replace(target, z_m=action.z_m - action.depth_m)

@@ -35,6 +35,10 @@ class SimArm:
         """Take the present force on the tool as zero."""
         self._tare_n = self._world.tool_force_n
 
+    def force_n(self) -> float:
+        """Return how far the force on the tool is from the tare."""
+        return math.dist(self._world.tool_force_n, self._tare_n)
+
     def joints_rad(self) -> Array:
         """Return the joint positions, from the base to the wrist."""
         return self._world.joints_rad
@@ -85,7 +89,7 @@ class SimArm:
     def _advance_and_check_force(self, force_limit_n: float) -> None:
         world = self._world
         world.advance(_FORCE_PERIOD_S)
-        if 0 < force_limit_n < (force_n := math.dist(world.tool_force_n, self._tare_n)):
+        if 0 < force_limit_n < (force_n := self.force_n()):
             world.hold_arm()
             world.advance(_FORCE_PERIOD_S)
             raise ContactError.at(force_n, force_limit_n)
@@ -104,12 +108,15 @@ class SimGripper:
         """Return the distance between the fingers."""
         return self._world.gap_m
 
-    def move(self, gap_m: float) -> None:
-        """Move the fingers until they reach that gap, stall on an object, or time out."""
-        self.start_move(gap_m)(True)
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
+        """Move the fingers until they reach that gap, stall on an object, time out, or `check` raises."""
+        self._begin_stroke(gap_m, check)(True)
 
     def start_move(self, gap_m: float) -> Callable[[bool], bool]:
         """Begin a `move`, and return a function that tells whether it has ended, or with True waits until it has."""
+        return self._begin_stroke(gap_m, None)
+
+    def _begin_stroke(self, gap_m: float, check: Callable[[], None] | None) -> Callable[[bool], bool]:
         world = self._world
         deadline_s = world.time_s + world.settings.robot.timeout_s
         world.command_gripper(gap_m)
@@ -120,6 +127,8 @@ class SimGripper:
                 (moving := not (world.gripper_arrived or world.gripper_stalled)) and wait and world.time_s < deadline_s
             ):
                 world.advance(_GRIPPER_POLL_S)
+                if check:
+                    check()
             world.fingers_moving = False
             return wait or not moving
 

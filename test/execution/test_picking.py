@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 from scenes import act, cell_of_scene, table
 
-from ros_rl.core.actions import Action, Primitive
+from ros_rl.affordance.loading import load_policy
+from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.errors import MotionError
+from ros_rl.sim.blocks import UNPAINTED, UPRIGHT, Block, Material, Piece
 from ros_rl.sim.contacts import ContactMonitor
 from ros_rl.sim.devices import SimGripper
 
@@ -103,3 +106,28 @@ def test_the_palm_keeps_off_a_wall_of_the_tote_that_the_heightmap_does_not_show(
     monitor = ContactMonitor(world)
     outcome = cell.executor.execute(grasp(0.695, 0.0), table((0.695, 0.0, 0.04), edge_m=0.04), True)
     assert (bool(outcome.refusal), monitor.collision, monitor.peak_force_n) == (True, "", 0)
+
+
+def test_fingers_that_wedge_a_round_object_against_the_table_open_again():
+    world, cell = cell_of_scene()
+    ball = (Piece("sphere", np.array([0.035])),)
+    world.load([Block(ball, UNPAINTED, np.array([0.55, 0.05, 0.035]), UPRIGHT, material=Material(0.2))])
+    monitor, phases = ContactMonitor(world), []
+    shallow = grasp(top_m=0.07, opening_m=0.06, depth_m=0.004)
+    outcome = cell.executor.execute(shallow, table((0.55, 0.05, 0.07), edge_m=0.02), True, phases.append)
+    assert ("grip" in phases, outcome.holding) == (True, False)
+    assert "over the limit" in outcome.refusal
+    assert monitor.peak_force_n < 100
+
+
+def test_a_box_in_a_corner_of_the_tote_is_dragged_out_and_picked():
+    box = {"box": [0.075, 0.034, 0.055], "at": [0.332, 0.194]}
+    _, cell = cell_of_scene(box, tote__height_m=0.1, sim__camera_tilt_deg=10)
+    policy, done = load_policy(cell.settings), []
+    for step in range(3):
+        heightmap = cell.observe()
+        action = policy.choose(Observation(heightmap, step=step))
+        done.append((action.primitive, action.opening_m > 0))
+        if grasped := cell.execute(action, heightmap, True).grasped:
+            break
+    assert (done[0], grasped) == ((Primitive.PUSH, True), True)

@@ -98,6 +98,9 @@ class CheckedRobot:
     def tare(self):
         assert not self.collisions(self.joints)
 
+    def force_n(self):
+        return 0.0
+
     def follow(self, trajectory, force_limit_n=0.0, monitor=None):
         times, positions, speeds = trajectory.times_s, trajectory.positions_rad, trajectory.velocities_rad_s
         assert np.isfinite([*times, *positions.flat, *speeds.flat]).all()
@@ -128,7 +131,7 @@ class CheckedRobot:
         self.move(gap_m)
         return lambda wait: True
 
-    def move(self, gap_m):
+    def move(self, gap_m, check=None):
         tool, self.gap, self.tool_from_cube = self.kinematics.forward(self.joints), gap_m, None
         for at, (x, y, levels, yaw) in enumerate(self.towers):
             top_z = self.workspace.z_min_m + levels * EDGE_M

@@ -1,5 +1,7 @@
 """The executor's clearance rules for many poses at once, so that a policy proposes nothing that would be refused."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -33,6 +35,7 @@ class FreeSpace:
         under_fingers: The same, grown by a pixel. Without a force limit, it includes all unknown space.
         finger_lines_m: Offsets across the closing axis at which `under_fingers` covers a finger's width.
         clearance_m: Between the fingertips and what is under them.
+        over_walls_z_m: With the fingertips this high, the palm passes over a tote's walls.
     """
 
     def __init__(self, heightmap: Heightmap, settings: Settings) -> None:
@@ -42,6 +45,8 @@ class FreeSpace:
         self.gripper = GripperShape.of(settings.gripper)
         self.clearance_m = fingertip_clearance_m(settings)
         table_z_m = self._workspace.z_min_m
+        rim_z_m = table_z_m + settings.tote.height_m + settings.primitives.clearance_m + 0.005
+        self.over_walls_z_m = rim_z_m - self.gripper.finger_length_m
 
         def image(z_m: Array, grown_m: float) -> HeightImage:
             side_px = 2 * int(np.ceil(grown_m / self._resolution_m - 1e-6)) + 1
@@ -57,6 +62,7 @@ class FreeSpace:
         self.surface = image(collision_map.likely_z_m, 0.0)
         self.under_fingers = image(collision_map.likely_z_m if settings.force_guarded else ceiling_z_m, 0.002)
         self._ceiling = image(ceiling_z_m, _PALM_STEP_M / 2)
+        self._collision_map, self._image = collision_map, image
         self.finger_lines_m = spaced_m(self.gripper.finger_width_m - 0.002, 0.005)
 
     def fit(self, grasps: Array) -> Array:
@@ -75,9 +81,7 @@ class FreeSpace:
         """Return the poses moved into the workspace, and far enough from a tote's walls for the palm."""
         gripper, workspace, moved = self.gripper, self._workspace, poses.copy()
         cos, sin = np.abs(np.cos(poses[:, YAW])), np.abs(np.sin(poses[:, YAW]))
-        # Above this, the palm passes over the walls, and only the fingers have to stay inside.
-        wall_z_m = workspace.z_min_m + self._settings.tote.height_m + self._settings.primitives.clearance_m
-        low = poses[:, TIP_Z] + gripper.finger_length_m < wall_z_m + 0.005
+        low = poses[:, TIP_Z] < np.float32(self.over_walls_z_m)
         span_m = np.where(low, gripper.palm_thickness_m, gripper.open_gap_m + 2 * gripper.finger_thickness_m)
         half_along_m = span_m / 2 + _WALL_MARGIN_M
         half_across_m = np.where(low, gripper.palm_width_m, gripper.finger_width_m) / 2 + _WALL_MARGIN_M
@@ -90,16 +94,20 @@ class FreeSpace:
         return moved
 
     def lowest_tip_z_m(self, poses: Array, stroke_m: float = 0.0, palm_clearance_m: float = 0.0) -> Array:
-        """Return how low the fingertips can go at each pose, if the palm then moves `stroke_m` along the yaw."""
+        """Return how low the fingertips can go at each pose, if the palm then moves `stroke_m` along the yaw.
+
+        `palm_clearance_m` is kept above objects, but not above a tote's walls.
+        """
         gripper = self.gripper
         fingers_z_m = self._highest_under_fingers_z_m(poses) + self.clearance_m
         margins_m = 2 * PALM_MARGIN_M + self._resolution_m - _PALM_STEP_M + 0.002
         along_m = spaced_m(gripper.palm_thickness_m + stroke_m + margins_m, _PALM_STEP_M) + stroke_m / 2
         across_m = spaced_m(gripper.palm_width_m + margins_m, _PALM_STEP_M)
-        palm_z_m = _highest(self._ceiling.sample(poses, along_m, across_m)) - gripper.finger_length_m
-        return np.asarray(
-            np.maximum(fingers_z_m, palm_z_m + max(self._settings.primitives.clearance_m, palm_clearance_m))
-        )
+        palm_z_m = _highest(self._ceiling.sample(poses, along_m, across_m)) + self._settings.primitives.clearance_m
+        if palm_clearance_m:
+            objects_z_m = _highest(self._over_objects.sample(poses, along_m, across_m))
+            palm_z_m = np.maximum(palm_z_m, objects_z_m + palm_clearance_m)
+        return np.asarray(np.maximum(fingers_z_m, palm_z_m - gripper.finger_length_m))
 
     def top_between_z_m(self, grasps: Array) -> Array:
         """Return the z of the highest point between the open fingers."""
@@ -113,6 +121,12 @@ class FreeSpace:
         across_m = spaced_m(self.gripper.finger_width_m + margins_m, _PALM_STEP_M)
         top_z_m = _highest(self._ceiling.sample(grasps, along_m, across_m))
         return np.asarray(np.maximum(top_z_m + CONTACT_MARGIN_M - grasps[:, TIP_Z], 0))
+
+    @cached_property
+    def _over_objects(self) -> HeightImage:
+        if not self._settings.tote.height_m:
+            return self._ceiling
+        return self._image(self._collision_map.ceiling_between_walls_z_m, _PALM_STEP_M / 2)
 
     def _highest_under_fingers_z_m(self, poses: Array) -> Array:
         thickness_m = self.gripper.finger_thickness_m

@@ -19,6 +19,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import GRASP_NETWORK
 from ros_rl.core.settings import Settings
+from ros_rl.robots.gripper import MIN_OPENING_M
 from ros_rl.store.checkpoint import Checkpoint
 
 # Below the first score a push is tried first, and below the second the grasp is not tried at all.
@@ -81,6 +82,8 @@ class GraspPolicy(AffordancePolicy):
             pushes, push_scores = score_pushes(heightmap, ranker.space, self._settings, self._rng, mask)
             if len(pushes):
                 best_push = pushes[(push_scores * attempts.push_discount(pushes)).argmax()]
+                if best_push[OPENING] < ranker.space.gripper.closed_gap_m + MIN_OPENING_M / 2:
+                    best_push[OPENING] = 0.0  # An action's way to say "closed".
                 action = _action(Primitive.PUSH, best_push, 0.0, heightmap)
         if not action and best_value > skip_below:
             slow_s = ranker.space.slow_descent_m(grasps) / self._settings.safety.contact_speed_m_s
@@ -110,7 +113,6 @@ def _target_pixels(grid: Grid, action_mask: Array | None) -> Array | None:
 def _action(primitive: Primitive, pose: Array, value: float, heightmap: Heightmap) -> Action:
     x_m, y_m, yaw_rad, opening_m, tip_z_m = pose.tolist()
     z_m = max(heightmap.surface_z_m(x_m, y_m), tip_z_m + 0.001)  # Over a hollow the surface is below the fingertips.
-    opening_m = opening_m if primitive == Primitive.GRASP else 0.0
     return Action(primitive, x_m, y_m, z_m, yaw_rad % math.tau, value, opening_m, z_m - tip_z_m)
 
 

@@ -39,12 +39,12 @@ class MotionPrimitive(ABC):
 
     Attributes:
         contact_region: Where the contact masks let a policy choose it.
-        closed_fingers: Whether the fingers are closed before the approach, instead of opened.
+        closed_fingers: Whether the fingers are closed before the approach, unless the action gives an opening.
         grasps: Whether the fingers close at the end of the contact, and lift what they hold.
         releases: Whether the fingers keep their object during the approach, and open at the end of the contact. Only
             such a primitive is accepted while an object is held.
         half_turn_symmetric: Whether yaws that are 180 degrees apart give the same motion.
-        min_palm_clearance_m: Kept under the palm, if it is more than the setting `primitives.clearance_m`.
+        min_palm_clearance_m: Kept between the palm and objects, if it is more than `primitives.clearance_m`.
     """
 
     contact_region: ClassVar[ContactRegion] = "on_object"
@@ -64,9 +64,9 @@ class MotionPrimitive(ABC):
 
     def approach_gap_m(self, action: Action, gripper: GripperShape) -> float:
         """Return the gap between the empty fingers as they descend."""
-        if self.closed_fingers:
-            return gripper.closed_gap_m
-        return gripper.reachable_gap_m(action.opening_m) if action.opening_m and self.grasps else gripper.open_gap_m
+        if action.opening_m and not self.releases:
+            return gripper.reachable_gap_m(action.opening_m)
+        return gripper.closed_gap_m if self.closed_fingers else gripper.open_gap_m
 
     def stroke_end_m(self, action: Action, workspace: Workspace, settings: Settings) -> tuple[float, float] | None:
         """Return the x and y to which the tool moves along the action's yaw once it is down, or None for no stroke."""

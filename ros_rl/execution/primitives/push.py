@@ -11,7 +11,7 @@ _HEIGHT_ABOVE_TABLE_M = 0.01
 
 
 class Push(MotionPrimitive):
-    """Lowers the closed fingers to just above the table, and moves them along the yaw."""
+    """Lowers the fingers to just above the table, and moves them along the yaw. By default they are closed."""
 
     contact_region = "beside_object"
     closed_fingers = True

@@ -79,7 +79,11 @@ class Driver(ABC):
         self._node.wait(due, "", math.inf)
 
     def _make_watchdog(
-        self, name: str, duration_s: float, speed_scaling: Callable[[], float] = lambda: 1.0
+        self,
+        name: str,
+        duration_s: float,
+        speed_scaling: Callable[[], float] = lambda: 1.0,
+        also: Callable[[], None] | None = None,
     ) -> Callable[[], None]:
         """Return a check that raises if the interlock trips, the joint states stop, or the motion is overdue.
 
@@ -89,6 +93,7 @@ class Driver(ABC):
             name: The topic or action that error messages name.
             duration_s: How long the motion takes at full speed.
             speed_scaling: Returns the fraction of full speed, so that a motion which is merely slowed is not late.
+            also: A further check, which the returned one calls.
         """
         started_at = time.monotonic()
         checked_s = self._node.now_s
@@ -98,6 +103,8 @@ class Driver(ABC):
         def check() -> None:
             nonlocal checked_s, remaining_s, late_s
             self._interlock.check()
+            if also:
+                also()
             if time.monotonic() > max(self._joints.received_at, started_at) + self._timeout_s:
                 raise DeadlineError(f"'{self._joints.topic}' fell silent during a motion. {MAY_BE_MOVING}")
             now_s = self._node.now_s
@@ -118,7 +125,7 @@ class GripperDriver(Driver):
     """A driver of a gripper, whose fingers can move while the arm does."""
 
     @abstractmethod
-    def move(self, gap_m: float) -> None:
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
         """Return once the fingers have settled, at the gap or on an object. Raise MotionError otherwise."""
 
     def start_move(self, gap_m: float) -> Callable[[bool], bool]:

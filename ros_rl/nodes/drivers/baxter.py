@@ -95,6 +95,10 @@ class BaxterArm(Driver):
         """Take the current force on the tool as zero."""
         self._wrench.tare()
 
+    def force_n(self) -> float:
+        """Return how far the latest force on the tool is from the tare."""
+        return self._wrench.force_n
+
     def follow(self, trajectory: Trajectory, force_limit_n: float = 0.0, monitor: Monitor | None = None) -> None:
         """Follow a trajectory, and return once the arm has arrived.
 

@@ -7,6 +7,7 @@ or, on a robot that does not publish that joint, from the state's flags.
 import json
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from baxter_core_msgs.msg import EndEffectorCommand, EndEffectorState
@@ -91,11 +92,11 @@ class BaxterGripper(GripperDriver):
             self._joints.positions([self._joint])
         return self._latest_gap_m()
 
-    def move(self, gap_m: float) -> None:
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
         """Return once the fingers are at the gap or have closed on an object. Raise MotionError otherwise."""
         node = self._node
         start_m = self.gap_m()
-        check_abort = self._make_watchdog(f"{self._prefix}/command", _STROKE_S)
+        check_abort = self._make_watchdog(f"{self._prefix}/command", _STROKE_S, also=check)
         check_abort()
         if self._state.calibrated != _TRUE:
             raise MotionError("The gripper has lost its calibration. Enabling the arm calibrates it again.")

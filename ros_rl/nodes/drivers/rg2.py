@@ -6,6 +6,7 @@ It is driven only through tool IO, since URScript would stop the External Contro
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from ur_msgs.msg import ToolDataMsg
@@ -75,9 +76,9 @@ class Rg2(GripperDriver):
         empty_v, open_v = self._settings.empty_v, self._settings.open_v
         return self._shape.gap_at_m((self._readings[-1][1] - empty_v) / (open_v - empty_v))
 
-    def move(self, gap_m: float) -> None:
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
         """Open or close, whichever is nearer to the gap, and return once the fingers have settled."""
-        check_abort = self._make_watchdog(self._topic, self._settings.travel_s + _REST_WINDOW_S)
+        check_abort = self._make_watchdog(self._topic, self._settings.travel_s + _REST_WINDOW_S, also=check)
         check_abort()
         before_m = self.gap_m()
         closing = self._shape.open_fraction_at(gap_m) < 0.5

@@ -1,6 +1,7 @@
 """A Robotiq 2F-85, through either of ros2_control's gripper actions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from action_msgs.msg import GoalStatus
@@ -50,7 +51,7 @@ class Robotiq(GripperDriver):
         """Return the distance between the fingers, from a fresh state of the knuckle joint."""
         return gap_from_knuckle_m(self._joints.positions([self._settings.joint])[0])
 
-    def move(self, gap_m: float) -> None:
+    def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
         """Return once the fingers have settled, at the gap or on an object. Raise MotionError otherwise."""
         action_type = self._action_type()
         joint = self._settings.joint
@@ -65,7 +66,7 @@ class Robotiq(GripperDriver):
             goal.command.name = [joint]
             goal.command.position = [knuckle_rad]
             goal.command.effort = [self._settings.force_n]
-        check_abort = self._make_watchdog(self._name, _TRAVEL_S)
+        check_abort = self._make_watchdog(self._name, _TRAVEL_S, also=check)
         done = self._client_for(action_type).run(goal, math.inf, check_abort)
         # A good grasp is a stall, which some configurations report as an abort, and while the fingers still move.
         if not done.result.stalled and done.status != GoalStatus.STATUS_SUCCEEDED:

@@ -36,6 +36,7 @@ class ForceMonitor:
         self._received_at = self._stamp_s = -math.inf  # of the last new reading, by the monotonic clock and by ROS time
         self._tare_n: _Force = (0.0, 0.0, 0.0)
         self._tare_readings: list[tuple[float, _Force]] | None = None  # with their ROS times, while a tare is taken
+        self.force_n = 0.0  # the latest reading's distance from the tare
         self._peak_n = 0.0
         self._limit_n = math.inf
         self._on_excess: Callable[[], None] | None = None
@@ -127,7 +128,8 @@ class ForceMonitor:
         force_n = force.x, force.y, force.z
         if not math.isfinite(sum(force_n)):
             return
-        self._peak_n = max(self._peak_n, math.dist(force_n, self._tare_n))
+        self.force_n = math.dist(force_n, self._tare_n)
+        self._peak_n = max(self._peak_n, self.force_n)
         if self._peak_n > self._limit_n and (stop := self._on_excess):
             self._on_excess = None
             stop()
