@@ -101,6 +101,8 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
             f"No policy is bundled for the task '{task}'. Train one from scratch, or from bundled:TASK with one of "
             f"{', '.join(TASKS)}."
         )
+    if task == GRASP_NETWORK and settings.gripper.is_suction:
+        task = "suction"
     path = resolve_model(
         "bundled" if bundled else name, _BUNDLED_FOLDER / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
     )
@@ -109,6 +111,12 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
             f"'{name}' is an imitation policy, and has no weights of its own. Evaluate it, or train with --demos."
         )
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
+    if checkpoint.network == GRASP_NETWORK:
+        kinds = {True: "a suction cup", False: "a parallel-jaw gripper"}
+        if (suction := checkpoint.settings.get("gripper.model") == "suction") != settings.gripper.is_suction:
+            raise RosRlError(
+                f"The policy '{name}' is for {kinds[suction]}, not {kinds[not suction]}. Check gripper.model."
+            )
     heeds_colors = checkpoint.network == GRASP_NETWORK or checkpoint.settings.get("task.colors")
     if settings.task.colors and not heeds_colors and settings.run.mode != "train":
         raise RosRlError(f"The policy '{name}' never learned to heed colours. Train one with task.colors set.")

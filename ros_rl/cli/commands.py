@@ -18,6 +18,7 @@ from ros_rl.cli import (
     foresight,
     frames,
     graph,
+    init,
     language,
     learning,
     networks,
@@ -157,6 +158,7 @@ def _learning(commands: _CommandGroup) -> None:
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the labelled grasps and the checkpoints")
     add("--heaps", type=int, default=3000, metavar="N", help="heaps to label, with 58 grasps each (default: 3000)")
     add("--workers", type=int, default=1, metavar="N", help="how many simulators to run in parallel (default: 1)")
+    add("--suction", action="store_true", help="pretrain for a suction cup, instead of parallel jaws")
 
     add = commands.command("sweep", sweeps.sweep)
     options.settings_options(add)
@@ -480,6 +482,12 @@ def _networks(commands: _CommandGroup) -> None:
 
 
 def _workcell(commands: _CommandGroup) -> None:
+    add = commands.command("init", init.init)
+    add("--out", type=Path, metavar="FILE", required=True, help="the cell file to write")
+    options.urdf_options(add)
+    add("--live", action="store_true", help="read the URDF, the topics and the actions from a running driver")
+    options.live_options(add)
+
     options.live_options(commands.command("doctor", workcell.doctor))
 
     add = commands.command("operate", workcell.operate)

@@ -13,7 +13,8 @@ from ros_rl.core.settings import Settings
 # The workspace, the arm and the gripper, without the topics and wiring of their drivers.
 ARM = (
     "workspace.* tote.* robot.* gripper.* -robot.*_topic -robot.*_action -robot.status_controller -gripper.joint "
-    "-gripper.action_type -gripper.pin -gripper.closes_high -gripper.travel_s -gripper.*_v"
+    "-gripper.action_type -gripper.pin -gripper.closes_high -gripper.travel_s -gripper.*_v -gripper.joint_topic "
+    "-gripper.vacuum_* -robot.goal_tolerance_rad -robot.base_frame"
 )
 # Planning and checking motions, without the checks that only the ROS graph makes.
 EXECUTOR = (
@@ -23,6 +24,7 @@ EXECUTOR = (
 # A simulated workcell in the command's own process.
 SIMULATOR = (
     f"{EXECUTOR} task.* reset.* run.seed camera*.preset camera*.*_topic camera*.pose camera*.on_wrist "
+    "camera.self_correct camera.check_every camera.max_correction_* "
     "camera.background camera.agreement_m sim.* -sim.real_time -sim.frame_rate_hz -sim.parallel_gripper "
     "-sim.driver_lag_s -sim.film -sim.mishaps -sim.skill_failures"
 )
@@ -65,6 +67,7 @@ def in_scope(name: str, scope: str) -> bool:
 def reason_unused(name: str, settings: Settings) -> str:
     """Return why other settings leave this one without effect, such as "with Baxter", or an empty string."""
     task, sim, robot, learner, agent = settings.task, settings.sim, settings.robot, settings.learner, settings.agent
+    gripper = settings.gripper
     object_counts = "task.*_objects task.*_packs"
     # An environment or a skill builds its own scene, whatever task.name says.
     task_name = "" if agent.env or settings.skills.name else task.name
@@ -87,7 +90,13 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("robot.blend_m", robot.model == "baxter", "with Baxter"),
         ("robot.blend_m", task_name in BUILDING_TASKS, f"with the task '{task_name}'"),
         ("sim.board_square_m", sim.board == "none", "without sim.board"),
-        ("robot.side robot.arm_mount", robot.model != "baxter", f"with a {robot.model}"),
+        ("robot.side robot.arm_mount", robot.model != "baxter", f"with a {robot.model.replace('urdf', 'URDF')}"),
+        ("robot.xacro_args", not robot.urdf, "without --urdf"),
+        ("gripper.cup_* gripper.vacuum_* gripper.sealed_v", not gripper.is_suction, "without a suction gripper"),
+        ("gripper.*_gap_m gripper.finger_thickness_m gripper.finger_width_m", gripper.is_suction, "with suction"),
+        ("gripper.positionable gripper.gap_table", not gripper.has_action, f"with the gripper '{gripper.model}'"),
+        ("camera.check_every camera.max_correction_*", not settings.camera.self_correct, "without camera.self_correct"),
+        ("sim.pose_error_seed", not (sim.pose_error_m or sim.pose_error_deg), "without an error in the extrinsics"),
         ("robot.joint_prefix", robot.model == "baxter", "with Baxter"),
         ("learner.q_smoothing learner.edge_weighting", not learner.tolerance_m, "with learner.tolerance_m=0"),
         ("learner.edge_weighting", task_name == "clear", "with the task 'clear'"),

@@ -69,15 +69,21 @@ def pretrain(arguments: Namespace) -> None:
 
     from ros_rl.training.pretraining.rounds import pretrain
 
-    path = pretrain(arguments.out, arguments.heaps, arguments.workers, arguments.command, print_progress)
+    path = pretrain(
+        arguments.out, arguments.heaps, arguments.workers, arguments.command, print_progress, arguments.suction
+    )
     command = f"ros-rl eval --objects generated --tote --policy {shlex.quote(str(path))}"
+    command += " --gripper suction" * arguments.suction
     print_result(arguments, {"checkpoint": str(path)}, f"Wrote {path}. Evaluate it with `{command}`.")
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     """Make input paths absolute, since an evaluation of the run reads the files again, perhaps from another folder."""
+    from ros_rl.robots.urdf.documents import absolute_uri
+
+    settings = settings.updated({"robot.urdf": absolute_uri(settings.robot.urdf)})
     values = settings.flat()
-    names = "sim.scenes", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
+    names = "sim.scenes", "sim.camera_pose", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
     paths = {name: [expand_home(line).absolute() for line in str(values[name]).splitlines() if line] for name in names}
     objects = filter(None, settings.sim.objects.splitlines())
     paths["sim.objects"] = [

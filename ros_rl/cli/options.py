@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ros_rl.core.gripper_presets import GRIPPERS
 from ros_rl.core.learning_settings import TASKS
 from ros_rl.core.robot_settings import ROBOTS
 from ros_rl.core.tote import STANDARD_HEIGHT_M
@@ -49,12 +50,19 @@ def seed_option(add: AddArgument, description: str = "the random seed") -> None:
 
 
 def robot_option(add: AddArgument) -> None:
-    """Add --robot."""
-    add("--robot", help=f"the arm: {', '.join(ROBOTS)} (default: ur5)")
+    """Add --robot, --urdf and --gripper."""
+    add("--robot", help=f"a built-in arm: {', '.join(ROBOTS)} (default: ur5)")
+    urdf_options(add)
+
+
+def urdf_options(add: AddArgument) -> None:
+    """Add --urdf and --gripper."""
+    add("--urdf", metavar="FILE", help="any arm of six or seven joints, as a URDF or xacro file or a package:// URI")
+    add("--gripper", metavar="MODEL", help=f"the gripper: {', '.join(GRIPPERS)} (default: robotiq)")
 
 
 def simulation_options(add: AddArgument) -> None:
-    """Add the flags of a command that runs the simulator: those for settings, --seed and --robot."""
+    """Add the flags of a command that runs the simulator: those for settings, --seed, the arm and the gripper."""
     settings_options(add)
     seed_option(add, "the random seed of the scenes, the initial weights and exploration")
     robot_option(add)

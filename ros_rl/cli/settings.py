@@ -20,6 +20,8 @@ _FLAG_SETTINGS = {
     "task": "task.name",
     "seed": "run.seed",
     "robot": "robot.model",
+    "urdf": "robot.urdf",
+    "gripper": "gripper.model",
     "actions": "run.actions",
     "trials": "run.trials",
     "workers": "run.workers",
@@ -67,7 +69,12 @@ def command_line_settings(arguments: Namespace) -> dict[str, object]:
 
 def user_settings(arguments: Namespace) -> dict[str, object]:
     """Return the settings that --config and the command line give, by dotted name. The command line wins."""
-    given = (read_settings_file(arguments.config) if arguments.config else {}) | command_line_settings(arguments)
+    given, typed = read_settings_file(arguments.config) if arguments.config else {}, command_line_settings(arguments)
+    if "robot.urdf" in typed:  # It replaces the file's arm, with what belongs to that description.
+        given.pop("robot.model", None)
+        if not str(typed["robot.urdf"]).endswith(".xacro"):
+            given.pop("robot.xacro_args", None)
+    given |= typed
     if getattr(arguments, "tote", False) and not Settings().updated(given).tote.height_m:
         given["tote.height_m"] = STANDARD_HEIGHT_M
     return given
@@ -85,6 +92,8 @@ def command_settings(
         stored: The settings that its policy was trained with. Repeating one of those is allowed.
     """
     given = {**defaults, **user_settings(arguments)}
+    if given.get("robot.urdf") and not _joins_graph(arguments):
+        given |= _layout(given)
     settings = real_workcell_settings(given) if _joins_real_workcell(arguments) else Settings().updated(given)
     values, used = settings.flat(), scope(settings) if callable(scope) else scope
     for name in command_line_settings(arguments):
@@ -121,6 +130,24 @@ def _check_effect(arguments: Namespace, name: str, settings: Settings, scope: st
         raise RosRlError(f"{label} has no effect on this command.{hint} Leave it out.")
     if reason := effects.reason_unused(name, settings):
         raise RosRlError(f"{label} has no effect {reason}. Leave it out.")
+
+
+def _layout(given: Mapping[str, object]) -> dict[str, object]:
+    """Return a workspace and a home position for an arm from a URDF, unless the settings have them already."""
+    from ros_rl.commissioning.layout import fit_layout
+
+    if {"workspace.x_max_m", "robot.home_y_m"} <= given.keys():
+        return {}
+    layout, defaults = fit_layout(given), Settings().flat()
+    if changed := [f"{name}={value}" for name, value in layout.items() if value != defaults[name]]:
+        print_progress(
+            f"To fit this arm's reach, using {', '.join(changed)}. `ros-rl init` writes that to a cell file."
+        )
+    return layout
+
+
+def _joins_graph(arguments: Namespace) -> bool:
+    return getattr(arguments, "sim", False) or _joins_real_workcell(arguments)
 
 
 def _joins_real_workcell(arguments: Namespace) -> bool:

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,34 +14,13 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.board import COLUMNS, ROWS, Board
 from ros_rl.perception.projection import points_over_workspace
+from ros_rl.perception.table_plane import TablePlane
 from ros_rl.tasks.change import scene_changed
 
 _MAX_HEIGHT_ERROR_M = 0.005
 _MAX_TILT_RAD = math.radians(0.75)  # 3 mm at the edge of the usual workspace
-_INLIER_BANDS_M = (0.03, 0.015, 0.008, 0.006)  # of the plane fit's successive rounds
 _MIN_POINTS = 50
 _MIN_SEEN_FRACTION = 0.5  # of the workspace, in a background
-
-
-@dataclass(frozen=True)
-class TablePlane:
-    """The table top's height in the base frame, and its angle to the horizontal."""
-
-    z_m: float  # in the middle of the workspace
-    tilt_rad: float
-
-
-def fit_table_plane(frame: Frame, workspace: Workspace) -> TablePlane:
-    """Fit a plane to the table. The inlier band narrows in each round, so that objects on the table do not count."""
-    points_m = points_over_workspace(frame.depth, workspace)
-    if len(points_m) < _MIN_POINTS:
-        raise RosRlError("The workspace is out of view. Check its edges, the camera's pose and the depth scale.")
-    terms = np.column_stack([points_m[:, :2] - workspace.centre_m, np.ones(len(points_m))])
-    slopes = np.array([0, 0, np.quantile(points_m[:, 2], 0.3)])
-    for band_m in _INLIER_BANDS_M:
-        if (inliers := np.abs(terms @ slopes - points_m[:, 2]) < band_m).sum() >= _MIN_POINTS:
-            slopes = np.linalg.lstsq(terms[inliers], points_m[inliers, 2], rcond=None)[0]
-    return TablePlane(float(slopes[2]), math.atan(math.hypot(*slopes[:2])))
 
 
 def check_table_plane(plane: TablePlane, workspace: Workspace, has_background: bool) -> list[CheckResult]:

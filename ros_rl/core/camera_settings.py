@@ -62,6 +62,18 @@ class CameraSettings(CameraConfig):
     color_topic: str = setting(CAMERA_TOPICS["realsense"][1], _COLOR_TOPIC_HELP)
     timeout_s: float = setting(10.0, "How long to wait for a frame and its transform.", "s", (0.1, 600.0))
     background: str = setting("", "Heightmap file of the empty table, for background subtraction.")
+    self_correct: bool = setting(
+        True, "Check each fixed camera's extrinsics against the gripper when the table seems to move, and correct them."
+    )
+    check_every: int = setting(
+        0,
+        "Also check them at the start, and after this many actions; 0 for never. A real arm's default is 500.",
+        within=(0, 1_000_000),
+    )
+    max_correction_m: float = setting(
+        0.06, "The run pauses if a correction would move the workspace's centre further than this.", "m", (0.003, 0.08)
+    )
+    max_correction_deg: float = setting(4.0, "The same, for the correction's rotation.", "°", (0.1, 10.0))
     agreement_m: float = setting(0.008, "Warn if two cameras' heights differ by more than this.", "m", (0.001, 0.1))
 
 

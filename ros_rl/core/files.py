@@ -25,6 +25,11 @@ def expand_home(path: str | Path) -> Path:
         raise RosRlError(f"'{path}' begins with no user's home folder. For your own, begin it with ~/.") from None
 
 
+def cache_folder() -> Path:
+    """Return the folder of the files that ros_rl can make again. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ros_rl")
+
+
 def read_bytes(path: Path, what: str, limit_bytes: int) -> bytes:
     """Return the content of a file of at most `limit_bytes`. `what` names the kind of file in error messages."""
     try:

@@ -4,35 +4,26 @@ import math
 from collections.abc import Mapping
 
 from ros_rl.core.camera_settings import CAMERA_TOPICS
+from ros_rl.core.gripper_presets import GRIPPERS
 
-_GRIPPER_SETTINGS = (
-    "gripper.open_gap_m",
-    "gripper.closed_gap_m",
-    "gripper.finger_thickness_m",
-    "gripper.finger_width_m",
-    "gripper.finger_length_m",
-    "gripper.palm_thickness_m",
-    "gripper.palm_width_m",
-    "robot.tool_length_m",
-)
-_GRIPPERS = {
-    "robotiq": (0.084, 0.0, 0.008, 0.022, 0.065, 0.11, 0.06, 0.174),
-    "rg2": (0.1, 0.0, 0.012, 0.022, 0.06, 0.14, 0.06, 0.225),
-    "baxter": (0.075, 0.033, 0.01, 0.02, 0.09, 0.11, 0.06, 0.158),
-}
 # Heaps of real objects are smaller than those of toy blocks, and cannot be packed.
 _OBJECT_HEAPS: dict[str, object] = {"task.eval_objects": 10, "task.train_packs": 0.0}
 _REAL_ARM: dict[str, object] = {
     "robot.travel_speed_m_s": 0.25,
     "robot.approach_speed_m_s": 0.08,
     "robot.acceleration_m_s2": 0.8,
+    "camera.check_every": 500,
 }
+# The estimate takes the torque that accelerates the arm for a contact.
+_FORCE_FROM_EFFORTS: dict[str, object] = {"robot.acceleration_m_s2": 0.6, "robot.blend_m": 0.0}
 # A UR's gripper cable runs outside its wrist. Baxter's joint speed and wrist range are always limited.
 _REAL_UR: dict[str, object] = {"robot.joint_speed_rad_s": 1.0, "robot.wrist_min_rad": -4.8, "robot.wrist_max_rad": 1.6}
 
 
 def real_arm_defaults(model: str) -> dict[str, object]:
     """Return the cautious limits that a real arm of this model has unless its settings give others."""
+    if model == "urdf":  # Nothing says that its force is accurate enough in motion.
+        return _REAL_ARM | _FORCE_FROM_EFFORTS | {"robot.joint_speed_rad_s": 1.0}
     # A CB3 estimates the force from its motor currents, which is too noisy while it travels.
     return _REAL_ARM | ({"robot.blend_m": 0.0} if model == "ur5" else {}) | ({} if model == "baxter" else _REAL_UR)
 
@@ -49,13 +40,19 @@ def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -
     def is_new(name: str) -> bool:
         return chosen(name) != current[name]
 
+    if is_new("robot.urdf") and chosen("robot.urdf"):
+        changes = {"robot.model": "urdf", **changes}
+    if chosen("robot.urdf"):
+        changes = {**changes, "robot.base_frame": chosen("workspace.frame")}
+    if is_new("robot.force_from") and chosen("robot.force_from") == "efforts":
+        changes = {**_FORCE_FROM_EFFORTS, **changes}
     if chosen("robot.model") == "baxter" and (is_new("robot.model") or is_new("robot.side")):
         changes = {**_baxter_defaults(chosen("robot.side")), **changes}
     if is_new("robot.joint_prefix") and chosen("robot.model") != "baxter":
         prefix = chosen("robot.joint_prefix")
         changes = {"workspace.frame": f"{prefix}base_link", "robot.flange_frame": f"{prefix}tool0", **changes}
     if is_new("gripper.model"):
-        changes = {**dict(zip(_GRIPPER_SETTINGS, _GRIPPERS.get(chosen("gripper.model"), ()), strict=False)), **changes}
+        changes = {**GRIPPERS.get(chosen("gripper.model"), {}), **changes}
     if chosen("sim.objects") and not current["sim.objects"]:
         changes = {**_OBJECT_HEAPS, **changes}
     for name in (name for name in current if name.endswith(".preset") and is_new(name)):
@@ -82,6 +79,7 @@ def _baxter_defaults(side: str) -> dict[str, object]:
         "robot.joint_speed_rad_s": 0.5,  # its joints lag their commands by 0.4 s
         "robot.joint_topic": "robot/joint_states",
         "robot.wrench_topic": f"robot/limb/{side}/endpoint_state",
+        "camera.self_correct": False,  # its own kinematics are only good to about 5 mm
         "gripper.model": "baxter",
         "gripper.force_n": 30.0,
         "gripper.joint": f"{side[0]}_gripper_l_finger_joint",

@@ -22,7 +22,8 @@ class RealWorkcellSettings(Settings):
 
 def real_workcell_settings(given: Mapping[str, object]) -> Settings:
     """Return the given settings, by dotted name, on top of the defaults for a real arm."""
-    defaults = real_arm_defaults(str(given.get("robot.model", Settings().robot.model)))
+    model = "urdf" if given.get("robot.urdf") else str(given.get("robot.model", Settings().robot.model))
+    defaults = real_arm_defaults(model)
     return RealWorkcellSettings(tool_length_given="robot.tool_length_m" in given).updated({**defaults, **given})
 
 
@@ -36,7 +37,7 @@ def check_cell_file(settings: Settings) -> CheckResult:
             "cell file",
             False,
             f"These settings are for the simulator: {names[0]} is 0, which no real camera achieves. "
-            "For a real arm, start from config/ur5.yaml or config/baxter.yaml.",
+            "For a real arm, start from its cell file in config/, or from `ros-rl init`.",
         )
     robot = settings.robot
     speeds = f"{robot.travel_speed_m_s:g} m/s above the objects and {robot.approach_speed_m_s:g} m/s among them"

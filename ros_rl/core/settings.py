@@ -146,6 +146,12 @@ class SimSettings(SettingsSection):
     )
     pose_error_m: float = setting(0.0, "Translation error in the first camera's extrinsics.", "m", (0.0, 0.1))
     pose_error_deg: float = setting(0.0, "Rotation error in the first camera's extrinsics.", "°", (0.0, 20.0))
+    pose_error_seed: int = setting(
+        0, "Draws the directions of those errors at random; with 0, both are the diagonal.", within=_COUNT_RANGE
+    )
+    camera_pose: str = setting(
+        "", "Extrinsics file that places the first camera, before those errors, so that camera.pose can differ from it."
+    )
     board: str = setting("none", "Where the ChArUco calibration board is mounted.", choices=("none", "tool", "table"))
     board_square_m: float = setting(0.025, "Side length of the calibration board's squares.", "m", (0.01, 0.1))
     parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
@@ -245,7 +251,7 @@ class Settings:
     @property
     def force_guarded(self) -> bool:
         """Whether a force limit stops the arm, so that the fingers may move slowly into unknown space."""
-        return bool(self.safety.force_limit_n and self.robot.wrench_topic)
+        return bool(self.safety.force_limit_n and self.robot.senses_force)
 
     @property
     def tray(self) -> Workspace | None:

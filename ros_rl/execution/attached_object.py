@@ -28,6 +28,7 @@ _HEIGHT_STEP_M = 0.012  # Between pixels that are two apart. A steeper slope div
 _CHROMA_STEP = 25  # Out of 255, between pixels that are two apart.
 _GRASP_CENTRE_M = 0.02  # In a heap, the gripped object comes this near to the TCP.
 _MAX_LEANING_M = 0.04
+_CUP_SAG = 0.3  # The sine of the angle by which an object may tilt under a suction cup.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _LONG_ASPECT_RATIO = 2.5
 _COMPACT_RATIO = 0.95  # A cube that was gripped askew or off its centre reaches this many widths from the TCP.
@@ -109,12 +110,15 @@ def measure_before_grasp(
         overhang_m = tip_z_m - heightmap.workspace.z_min_m
         # A leaning object goes on below the fingertips. On an open table the travel's clearance allows for that.
         leaning_m = min(overhang_m, _MAX_LEANING_M) if settings.tote.height_m else 0.0
+        swing_m = float(np.linalg.norm(bridged_m[gripped[bridged_pixels]], axis=1).max(initial=0)) + leaning_m
+        if shape.suction:
+            swing_m = overhang_m + _CUP_SAG * float(np.linalg.norm(points_m, axis=1).max(initial=0))
         return AttachedObject(
             shape.open_gap_m,
             shape.finger_width_m,
             overhang_m,
             _thinned(np.vstack([points_m, _aligned_by_jaws(gripped_m)])),
-            float(np.linalg.norm(bridged_m[gripped[bridged_pixels]], axis=1).max(initial=0)) + leaning_m,
+            swing_m,
             float(collision_map.likely_z_m[pixels].max(initial=tip_z_m)) - tip_z_m,
         )
 

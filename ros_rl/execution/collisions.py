@@ -13,8 +13,9 @@ from ros_rl.core.settings import Settings
 from ros_rl.execution.attached_object import OUTLINE_STEP_M, AttachedObject
 from ros_rl.execution.clearance import Footprint, collision_map_of
 from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.convex import are_apart
 from ros_rl.robots.gripper import GripperShape
-from ros_rl.robots.kinematics import Capsule
+from ros_rl.robots.kinematics import Capsule, LinkHull
 from ros_rl.robots.paths import tool_down_joints_rad
 
 CHECK_STEP_M = 0.01  # Between the poses that are checked, and between the points that sample the gripper.
@@ -25,6 +26,7 @@ _AT_CONTACT_M = 0.004  # The TCP counts as over a line within this distance.
 _ON_LINE_M = 0.0002  # The same, for a path that is planned to follow the line exactly.
 _UPRIGHT_Z = -0.9995  # The tool points down if its z axis has a smaller z than this.
 _FAR_M = 100.0
+_SAME_JOINT_M = 0.03  # Capsules that were fitted to the housings on either side of a short link can be this far apart.
 
 Box = tuple[float, ...]  # x min, x max, y min, y max, z min, z max
 Point = tuple[float, float]
@@ -91,12 +93,22 @@ class CollisionChecker:
         flange = len(kinematics.joint_names) + 1
         gripper = Capsule(flange, self._gripper_radius_m, (x_m, y_m, self._gripper_radius_m / 2), (x_m, y_m, z_m))
         self._capsules = (*kinematics.capsules, gripper)
+        shape, tool = self._shape, kinematics.flange_from_tool
+        span_m = max(shape.palm_thickness_m, shape.open_gap_m + 2 * shape.finger_thickness_m)
+        corners_m = np.array(list(itertools.product((-0.5, 0.5), (-0.5, 0.5), (-1, 0)))) * (
+            span_m,
+            shape.palm_width_m,
+            z_m,
+        )
+        self._hulls = (*kinematics.hulls, LinkHull(flange, corners_m @ tool[:3, :3].T + tool[:3, 3]))
         pairs = [
             (a, b) for a, b in itertools.combinations(range(len(self._capsules)), 2) if self._can_collide(a, b, flange)
         ]
         # Pieces that overlap while the arm is at home do so by design.
         at_home = kinematics.link_poses(tool_down_joints_rad(settings.robot.home_m, kinematics)[None])
-        self._pairs = np.array(pairs)[self._gaps_m(at_home, np.array(pairs))[0] > MARGIN_M]
+        links = np.minimum([each.link for each in self._capsules], flange - 1)[np.array(pairs)]
+        by_design_m = np.where((np.diff(links)[:, 0] == 2) & bool(kinematics.hulls), _SAME_JOINT_M, MARGIN_M)
+        self._pairs = np.array(pairs)[self._gaps_m(at_home, np.array(pairs))[0] > by_design_m]
 
     def first_collision(self, frames: Array, scene: PlanningScene) -> str:
         """Describe the first collision found among the arm's poses (n, links, 4, 4), or return an empty string."""
@@ -157,7 +169,10 @@ class CollisionChecker:
         return np.asarray(apart_m - radii_m[a] - radii_m[b])
 
     def _self_collides(self, frames: Array, tools: Array, scene: PlanningScene) -> bool:
-        if (self._gaps_m(frames, self._pairs) < MARGIN_M / 2).any():
+        near = self._gaps_m(frames, self._pairs) < MARGIN_M / 2
+        if not all(
+            self._hulls_are_apart(frames[near[:, at]], self._pairs[at]) for at in np.flatnonzero(near.any(axis=0))
+        ):
             return True
         if scene.held and self._object_hits_link(frames, tools, scene.held):
             return True
@@ -170,6 +185,17 @@ class CollisionChecker:
         far_m = tips_m + overhang_m * tools[:, None, :3, 2]
         distances_m = _segment_distance_m(starts_m[:, others], ends_m[:, others], tips_m, far_m) - radii_m[others]
         return bool((distances_m < max(scene.load_radius_m, self._gripper_radius_m)).any())
+
+    def _hulls_are_apart(self, frames: Array, pair: Array) -> bool:
+        """Check two pieces whose capsules touch by their exact shapes, if those are known."""
+        if not self._kinematics.hulls:
+            return False
+        hulls = [self._hulls[at] for at in pair]
+        first_m, second_m = (
+            hull.points_m @ np.swapaxes(frames[:, hull.link, :3, :3], 1, 2) + frames[:, hull.link, None, :3, 3]
+            for hull in hulls
+        )
+        return are_apart(first_m, second_m, MARGIN_M / 2)
 
     def _object_hits_link(self, frames: Array, tools: Array, held: AttachedObject) -> bool:
         """Check the held object against the links up to the forearm. The wrist moves with the object."""

@@ -147,6 +147,41 @@ class Executor:
         on_phase("approach")
         self._commands.follow_guarded(path)
 
+    def show_gripper(
+        self,
+        tools: Array,
+        heightmap: Heightmap,
+        look: Callable[[Array], None],
+        on_phase: PhaseCallback = lambda _: None,
+    ) -> None:
+        """Take the closed, empty gripper to each tool pose (n, 4) that it can reach safely, and then home.
+
+        `look` is called at each with the measured tool pose, which is higher than asked if the objects require it.
+        """
+        for tool in tools:
+            self._check_target(tool, heightmap, [self._settings.workspace])
+        if self.holding:
+            raise UnsafeMotionError("Cannot show the gripper with an object in it. Place it first.")
+        scene = PlanningScene(self._shape.open_gap_m, None, 0.0, heightmap, self._unseen_boxes(heightmap.workspace))
+        joints_rad, travels, way_home = self._joints_rad(), [], None
+        for tool in tools:
+            with suppress(UnsafeMotionError):
+                travel = self._planner.travel(joints_rad, tool, scene)
+                way_home = self._planner.transfer(travel.positions_rad[-1], self._robot.home_m, scene)
+                joints_rad, travels = travel.positions_rad[-1], [*travels, travel]
+        if not way_home:
+            return
+        self._stop_if_dry_run("show its gripper to a camera", travels)
+        on_phase("approach")
+        if not self._shape.suction:
+            self._commands.set_gap(self._shape.closed_gap_m)
+        for travel in travels:
+            self._commands.follow(travel)
+            look(self._kinematics.tool_pose(self._joints_rad()))
+        on_phase("retreat")
+        self._commands.transfer(way_home)
+        self._commands.set_gap(self._shape.open_gap_m)
+
     def grip(self, closed: bool) -> None:
         """Close or open the fingers without moving the arm."""
         self._stop_if_dry_run("close its gripper" if closed else "open its gripper", [])
@@ -337,6 +372,8 @@ class Executor:
         self._check_target(np.array([action.x_m, action.y_m, action.z_m, action.yaw_rad]), heightmap, self._tops_z_m)
         if not (0 <= action.opening_m < 1 and 0 <= action.depth_m < 1):
             raise UnsafeMotionError("The action's opening or depth is negative or too large. Give both in metres.")
+        if self._shape.suction and PRIMITIVES[action.primitive].closed_fingers:
+            raise UnsafeMotionError(f"A suction cup cannot {action.primitive.label}. Set task.pushes to false.")
         held = self._held_object(heightmap)
         if held and not PRIMITIVES[action.primitive].releases:
             raise UnsafeMotionError(f"Cannot {action.primitive.label} with an object in the gripper. Place it first.")

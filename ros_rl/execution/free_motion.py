@@ -48,7 +48,7 @@ def joints_for_flange_rad(base_from_flange: Array, near_rad: Array, robot: Robot
     tool = base_from_flange @ kinematics.flange_from_tool
     below_flange_m = base_from_flange[:3, 3] - (0, 0, robot.tool_length_m)
     seed_rad = tool_down_joints_rad(below_flange_m.tolist(), kinematics, near_rad)
-    seed_rad[-1] += (
+    seed_rad[-1] -= kinematics.wrist_sign * (
         np.remainder(kinematics.tool_pose(seed_rad)[3] - np.arctan2(tool[1, 0], tool[0, 0]) + np.pi, 2 * np.pi) - np.pi
     )
     (joints_rad,) = kinematics.solve(base_from_flange[None], seed_rad[None])

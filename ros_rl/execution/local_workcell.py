@@ -8,7 +8,7 @@ from typing import Any
 from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DisturbedError, MotionError, UnsafeMotionError
-from ros_rl.core.frames import calibration_of
+from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import Camera, Scene
 from ros_rl.core.records import SceneRequest, Verdict
@@ -19,6 +19,7 @@ from ros_rl.execution.executor import Executor
 from ros_rl.execution.observation import observe
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.perception.fusion import fuse
+from ros_rl.perception.self_calibration import CameraCorrector
 
 _DECISION_TIME_S = 0.1  # Simulated time between a heightmap and the frame that it is compared with.
 
@@ -45,6 +46,11 @@ class LocalWorkcell:
     background: Heightmap | None = None
     calibration: dict[str, Any] = field(default_factory=dict)
     _warned: bool = False
+    _check_due: bool = False
+
+    def __post_init__(self) -> None:
+        on_wrist = [name for name, camera in self.cameras.items() if getattr(camera, "on_wrist", False)]
+        self._corrector = CameraCorrector(self.settings, log.warning, on_wrist)
 
     @property
     def camera(self) -> Camera:
@@ -54,6 +60,7 @@ class LocalWorkcell:
     def park(self, keep_grip: bool = False) -> bool:
         """Move the arm home, open the gripper unless `keep_grip`, and return whether it holds an object."""
         self.executor.park(keep_grip=keep_grip)
+        self._check_due = not self.executor.holding
         return self.executor.holding
 
     def reset(self, request: SceneRequest) -> int:
@@ -68,7 +75,8 @@ class LocalWorkcell:
     def observe(self, tray: bool = False) -> Heightmap:
         """Return a heightmap of the workspace or the tray, with its obstacle map.
 
-        Something too tall is given time to come down, since the jaws can shoot a block into the air.
+        Something too tall is given time to come down, since the jaws can shoot a block into the air. The first
+        heightmap after parking may begin with a check of a camera's calibration, for which the arm moves.
         """
         try:
             return self._observe_once(tray)
@@ -83,18 +91,19 @@ class LocalWorkcell:
         """
         if self.settings.safety.look_again and self.settings.run.mode != "train" and heightmap.obstacles:
             self.scene.wait(_DECISION_TIME_S)
-            frames = {name: camera.capture() for name, camera in self.cameras.items()}
-            fresh = fuse(frames, self.settings, heightmap.workspace == self.settings.tray, self.background)
+            fresh = fuse(self._capture(), self.settings, heightmap.workspace == self.settings.tray, self.background)
             check_not_too_tall(fresh.heightmap, fresh.too_tall, self.settings.safety)
             try:
                 check_unchanged(heightmap, fresh.heightmap)
             except DisturbedError:
                 self.scene.settle()
                 raise
+        self._check_due = False
         return self.executor.execute(action, heightmap, drop_off)
 
     def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
         """Travel to a tool pose (x, y, z, yaw), and open a stream of steps there."""
+        self._check_due = False
         return self.executor.enter(tool, heightmap)
 
     def step(self, step: StreamStep) -> ArmState:
@@ -103,20 +112,32 @@ class LocalWorkcell:
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         """Return a coarse heightmap of what lies below that z, from subsampled frames."""
-        return coarse_heightmap(
-            [each.capture_subsampled() for each in self.cameras.values()], self.settings.workspace, below_z_m
-        )
+        frames = self._corrector.corrected({name: each.capture_subsampled() for name, each in self.cameras.items()})
+        return coarse_heightmap(frames.values(), self.settings.workspace, below_z_m)
 
     def ground_truth(self) -> Verdict | None:
         """Return the ground truth of the trial's outcome, if the scene knows it."""
         return self.scene.ground_truth()
 
+    def _capture(self) -> dict[str, Frame]:
+        return self._corrector.corrected({name: camera.capture() for name, camera in self.cameras.items()})
+
     def _observe_once(self, tray: bool) -> Heightmap:
-        frames = {name: camera.capture() for name, camera in self.cameras.items()}
+        frames, heightmap = self._map(tray)
+        if self._check_due and not tray:
+            if len(tools := self._corrector.begin_check(frames, heightmap)):
+                self.executor.show_gripper(tools, heightmap, lambda at: self._corrector.add_view(self._capture(), at))
+                heightmap = self._map(tray)[1]
+            self._check_due = False
+        return heightmap
+
+    def _map(self, tray: bool) -> tuple[dict[str, Frame], Heightmap]:
+        self._corrector.end_check()
+        frames = self._capture()
         fused = observe(frames, self.settings, tray, self.background)
         self.calibration = calibration_of(frames)
         check_not_too_tall(fused.heightmap, fused.too_tall, self.settings.safety)
         if fused.disagreement and not self._warned:
             self._warned = True
             log.warning(fused.disagreement)
-        return fused.heightmap
+        return frames, fused.heightmap

@@ -20,6 +20,7 @@ from ros_rl.core.errors import CancelledError, DeadlineError, RosRlError
 from ros_rl.core.malloc import release_freed_memory
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.batching import POLL_PERIOD_S, BatchedSubscriptions, MessageCallback
+from ros_rl.nodes.description import with_description
 from ros_rl.nodes.parameters import declare_settings
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ class BaseNode(Node):  # type: ignore[misc]
     def __init__(self, name: str, *sections: str, settings: Settings | None = None) -> None:
         """Declare the named settings sections as ROS parameters, unless ready-made `settings` are given."""
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
-        self.settings = settings or declare_settings(self, sections)
+        self.settings = with_description(self, settings or declare_settings(self, sections))
         self.reentrant_group = ReentrantCallbackGroup()
         self._batched = BatchedSubscriptions()
         self.ended = False

@@ -56,6 +56,7 @@ class RosCamera:
 
     Attributes:
         images: The messages of the latest frame, under "depth" and, if there is one, "color".
+        placement: Finds its pose, from its pose file and tf.
     """
 
     def __init__(self, node: BaseNode, settings: CameraConfig, transforms: TransformListener) -> None:
@@ -63,7 +64,7 @@ class RosCamera:
         self._settings = settings
         self._transforms = transforms
         self._timeout_s = node.settings.camera.timeout_s
-        self._placement = CameraPoseResolver(settings, node.settings)
+        self.placement = CameraPoseResolver(settings, node.settings)
         self._topics = {stream: node.resolve_topic_name(topic) for stream, topic in settings.topics.items()}
         self._infos: dict[str, Any] = {}
         self._color_frame = ""  # The tf frame of the latest colour image, however old that is.
@@ -122,7 +123,7 @@ class RosCamera:
 
         def pose_of(frame: str) -> Array:
             if in_base_frame:
-                return self._placement.pose(frame, lambda: self.optical_frame, look_up)
+                return self.placement.pose(frame, lambda: self.optical_frame, look_up)
             return look_up(self.optical_frame, frame)
 
         return read_frame(self.images, self._settings, pose_of)
@@ -193,6 +194,11 @@ class RosCameraSet:
     def __init__(self, node: BaseNode) -> None:
         transforms = TransformListener(node)
         self._cameras = {each.key: RosCamera(node, each, transforms) for each in node.settings.cameras}
+
+    @property
+    def on_wrist(self) -> list[str]:
+        """The cameras whose pose files put them on the wrist."""
+        return [name for name, camera in self._cameras.items() if camera.placement.on_wrist]
 
     @property
     def images(self) -> dict[str, dict[str, ImageWithInfo]]:

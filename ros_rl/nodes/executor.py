@@ -30,6 +30,7 @@ from ros_rl.nodes.transforms import TransformListener
 _GoalHandler = Callable[[Any, Any, PhaseCallback], None]  # Takes the goal, the result to fill in, and a phase callback.
 _DISABLED = "The arm is disabled until a call to executor/enable (`ros-rl operate enable`)."
 _MONITOR_PERIOD_S = 0.1
+_MAX_SHOWN_POSES = 32
 
 
 class ExecutorNode(BaseNode):
@@ -172,6 +173,7 @@ class ExecutorNode(BaseNode):
             action.Park: self._park,
             action.Move: self._move,
             action.Enter: self._enter,
+            action.Show: self._show,
         }
         for action_type, handler in handlers.items():
             ActionServer(
@@ -264,6 +266,18 @@ class ExecutorNode(BaseNode):
         try:
             heightmap = heightmap and self._revalidate(heightmap)
             result.state = arm_state_message(self._motions.enter(np.array(goal.tool), heightmap, report))
+        except DisturbedError:
+            result.disturbed = True
+            raise
+
+    def _show(self, goal: Any, result: Any, report: PhaseCallback) -> None:
+        if len(goal.tools) % 4 or len(goal.tools) > 4 * _MAX_SHOWN_POSES:
+            raise RosRlError(
+                f"The goal has {len(goal.tools)} numbers. Give four for each of up to {_MAX_SHOWN_POSES} poses."
+            )
+        try:
+            heightmap, tools = self._revalidate(from_message(goal.heightmap)), np.reshape(goal.tools, (-1, 4))
+            self._motions.show_gripper(tools, heightmap, lambda tool: self._observe(gripper_at=tool.tolist()), report)
         except DisturbedError:
             result.disturbed = True
             raise

@@ -12,6 +12,7 @@ import ros_rl.msg as msg
 import ros_rl.srv as srv
 from ros_rl.conversions.stamps import seconds
 from ros_rl.conversions.topics import SOURCE_TOPIC, info_topic, republished_topic
+from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.frames import Frame, calibration_of
 from ros_rl.core.heightmap import Heightmap
@@ -20,6 +21,7 @@ from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import RosCameraSet, image_type
 from ros_rl.nodes.convert import obstacle_message, to_message
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
+from ros_rl.perception.self_calibration import CameraCorrector
 from ros_rl.store.heightmap_file import read_background
 
 
@@ -30,6 +32,7 @@ class HeightmapNode(BaseNode):
         super().__init__("heightmap", "workspace", "tote", "camera", "camera2", "camera3", "camera4", "reset")
         self._background = read_background(self.settings)
         self._cameras = RosCameraSet(self)
+        self._corrector = CameraCorrector(self.settings, self.get_logger().warning, self._cameras.on_wrist)
         self._publisher = self.create_publisher(msg.Heightmap, "heightmap/latest", latched())
         self._source_publisher = self.create_publisher(String, SOURCE_TOPIC, latched(10))
         self._frame_publishers: dict[tuple[str, str], tuple[Any, Any]] = {}
@@ -45,8 +48,14 @@ class HeightmapNode(BaseNode):
     def _observe(self, request: Any, response: Any) -> None:
         if request.coarse:
             return self._observe_coarse(request, response)
-        frames = self._cameras.capture()
+        if request.gripper_at:
+            return self._view_gripper(np.array(request.gripper_at))
+        if not request.glance:
+            self._corrector.end_check()
+        frames = self._corrector.corrected(self._cameras.capture())
         fused = observe(frames, self.settings, request.tray, self._background)
+        if request.check_camera and not (request.tray or fused.too_tall):
+            response.show_gripper_at = self._corrector.begin_check(frames, fused.heightmap).ravel().tolist()
         response.heightmap = to_message(fused.heightmap)
         response.too_tall = fused.too_tall
         response.heightmap.header.stamp = self._cameras.images["camera"]["depth"].image.header.stamp
@@ -61,10 +70,16 @@ class HeightmapNode(BaseNode):
             self.get_logger().warning(fused.disagreement, throttle_duration_sec=60.0)
         return None
 
+    def _view_gripper(self, tool: Array) -> None:
+        if tool.shape != (4,) or not np.isfinite(tool).all():
+            raise RosRlError(f"gripper_at is {tool.tolist()}. Give x, y, z and yaw, or nothing.")
+        self._corrector.add_view(self._corrector.corrected(self._cameras.capture()), tool)
+        self.run_after_response(self._cameras.unsubscribe)
+
     def _observe_coarse(self, request: Any, response: Any) -> None:
         if not math.isfinite(request.below_z_m):
             raise RosRlError(f"below_z_m is {request.below_z_m}, which is not a finite number. Give it in metres.")
-        frames = self._cameras.capture_subsampled(request.moving)
+        frames = self._corrector.corrected(self._cameras.capture_subsampled(request.moving))
         heightmap = coarse_heightmap(frames.values(), self.settings.workspace, request.below_z_m)
         response.heightmap = to_message(heightmap)
         response.heightmap.header.stamp = self._cameras.images["camera"]["depth"].image.header.stamp

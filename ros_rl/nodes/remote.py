@@ -49,11 +49,15 @@ class RemoteWorkcell:
         self._execute = GoalClient(node, ros_action.Execute, "executor/execute", self._timeout_s, BUSY_MESSAGE)
         self._park = GoalClient(node, ros_action.Park, "executor/park", self._timeout_s, BUSY_MESSAGE)
         self._enter = GoalClient(node, ros_action.Enter, "executor/enter", self._timeout_s, BUSY_MESSAGE)
+        self._show = GoalClient(node, ros_action.Show, "executor/show", self._timeout_s, BUSY_MESSAGE)
+        self._check_due = False
         self._step = ServiceClient(node, srv.Step, "executor/step", repeatable=False)
 
     def park(self, keep_grip: bool = False) -> bool:
         """Send the arm home, and return whether it holds an object."""
-        return bool(self._move(self._park, ros_action.Park.Goal(keep_grip=keep_grip)).holding)
+        holding = bool(self._move(self._park, ros_action.Park.Goal(keep_grip=keep_grip)).holding)
+        self._check_due = not holding
+        return holding
 
     def reset(self, request: SceneRequest) -> int:
         """Park the arm, have the scene reset, and return the number of objects in it."""
@@ -61,10 +65,15 @@ class RemoteWorkcell:
         return int(self._reset(**asdict(request)).objects) or request.objects
 
     def observe(self, tray: bool = False) -> Heightmap:
-        """Return a fresh heightmap of the workspace or the tray. Raise DisturbedError if something is too tall."""
-        response = self._observe(tray=tray)
-        heightmap = with_obstacles(from_message(response.heightmap), response.obstacles)
-        check_not_too_tall(heightmap, response.too_tall, self._safety)
+        """Return a fresh heightmap of the workspace or the tray. Raise DisturbedError if something is too tall.
+
+        The first after parking may begin with a check of a camera's calibration, for which the arm moves.
+        """
+        heightmap, tools = self._map(tray, check_camera=self._check_due and not tray)
+        if tools:
+            self._move(self._show, ros_action.Show.Goal(tools=tools, heightmap=to_message(heightmap)))
+            heightmap, _ = self._map(tray, check_camera=False)
+        self._check_due &= tray
         return heightmap
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
@@ -96,7 +105,14 @@ class RemoteWorkcell:
         """Return the ground-truth verdict on the trial so far, or None if no node serves one."""
         return from_message(self._judge().verdict) if self._judge.is_ready() else None
 
+    def _map(self, tray: bool, check_camera: bool) -> tuple[Heightmap, list[float]]:
+        response = self._observe(tray=tray, check_camera=check_camera)
+        heightmap = with_obstacles(from_message(response.heightmap), response.obstacles)
+        check_not_too_tall(heightmap, response.too_tall, self._safety)
+        return heightmap, list(response.show_gripper_at)
+
     def _move(self, client: GoalClient, goal: Any) -> Any:
+        self._check_due &= client is self._show
         done = client.run(goal, MOTION_TIMEOUT_S, self._check_abort)
         if done.status != GoalStatus.STATUS_SUCCEEDED:
             error_type = DisturbedError if getattr(done.result, "disturbed", False) else MotionError

@@ -7,6 +7,7 @@ from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.robots.baxter import BaxterKinematics
 from ros_rl.robots.kinematics import Kinematics
 from ros_rl.robots.ur import UrKinematics
+from ros_rl.robots.urdf.arm import UrdfKinematics
 
 
 @lru_cache(maxsize=8)
@@ -16,4 +17,4 @@ def kinematics_of(robot: RobotSettings) -> Kinematics:
         return BaxterKinematics(robot)
     if robot.arm_mount:
         raise RosRlError(f"robot.arm_mount is for Baxter. Leave it empty for a {robot.model}.")
-    return UrKinematics(robot)
+    return UrdfKinematics(robot) if robot.urdf else UrKinematics(robot)

@@ -31,6 +31,14 @@ class Capsule:
     housing: bool = False  # it is a joint's housing, which the simulator draws in another colour
 
 
+@dataclass(frozen=True, eq=False)
+class LinkHull:
+    """A convex piece of a link, numbered as for a capsule: the hull of these points (n, 3) in the link's frame."""
+
+    link: int
+    points_m: Array
+
+
 class Kinematics(ABC):
     """The kinematic model and collision geometry of an arm with its tool.
 
@@ -39,9 +47,12 @@ class Kinematics(ABC):
     """
 
     lag_s: ClassVar[float] = 0.0  # the delay with which the joints follow their commands
-    speed_limits_rad_s: ClassVar[tuple[float, ...]]
-    torque_limits_nm: ClassVar[tuple[float, ...]]
+    speed_limits_rad_s: tuple[float, ...]
+    torque_limits_nm: tuple[float, ...]
     capsules: Sequence[Capsule]
+    masses: Array | None = None  # (joints, 4): each link's centre of mass in its own frame, and its mass in kg
+    link_from_flange = np.eye(4)  # a rotation, if the z of `robot.flange_frame` does not point out of the flange
+    wrist_sign = -1  # 1 if the last joint increases the yaw of a tool that points down
 
     def __init__(
         self,
@@ -67,6 +78,11 @@ class Kinematics(ABC):
         offset_m = robot.tool_x_m, robot.tool_y_m, robot.tool_length_m
         self.flange_from_tool = pose_from_rpy(offset_m, (0, 0, robot.tool_yaw_rad))
         self.wrist_range_rad = max(robot.wrist_min_rad, limits_rad[-1, 0]), min(robot.wrist_max_rad, limits_rad[-1, 1])
+
+    @property
+    def hulls(self) -> Sequence[LinkHull]:
+        """The links' shapes for the simulator, if they are known more exactly than by `capsules`."""
+        return ()
 
     @abstractmethod
     def wrist_flips(self, joints_rad: Array) -> bool:
@@ -102,7 +118,7 @@ class Kinematics(ABC):
         Args:
             path: (n, 4) or (4,), tool poses as x, y, z and yaw.
             near_rad: Of the solutions that differ by whole revolutions, the one that starts nearest to these angles is
-                taken. The default is zero.
+                taken. The default is the middle of each joint's range.
 
         Returns:
             (n, joints), continuous along the path.
@@ -111,7 +127,7 @@ class Kinematics(ABC):
             UnsafeMotionError: A pose is out of reach.
         """
         path = np.atleast_2d(path)
-        flanges = _pointing_down(path) @ inverse(self.flange_from_tool)
+        flanges = pointing_down(path) @ inverse(self.flange_from_tool)
         with np.errstate(invalid="ignore", divide="ignore"):
             x_m, y_m, z_m = flanges[:, :3, 3].T
             joints = self._closed_form(x_m, y_m, z_m, np.arctan2(flanges[:, 1, 0], flanges[:, 0, 0]))
@@ -125,7 +141,9 @@ class Kinematics(ABC):
             )
         joints = np.unwrap(joints, axis=0)
         # The controller does not wrap angles, so it would sweep a whole revolution to an equivalent angle.
-        revolutions = np.round(((0 if near_rad is None else near_rad) - joints[0]) / math.tau)
+        revolutions = np.round(
+            ((self.limits_rad.mean(axis=1) if near_rad is None else near_rad) - joints[0]) / math.tau
+        )
         return np.asarray(joints + revolutions * math.tau)
 
     def solve(self, flanges: Array, seeds_rad: Array) -> Array:
@@ -155,7 +173,8 @@ class Kinematics(ABC):
         return np.where(solved[:, None], joints, np.nan)
 
 
-def _pointing_down(path: Array) -> Array:
+def pointing_down(path: Array) -> Array:
+    """Return the poses (n, 4, 4) whose z points down, for rows of x, y, z and yaw."""
     poses = np.tile(np.diag([1.0, -1.0, -1.0, 1.0]), (len(path), 1, 1))
     poses[:, 0, 0], poses[:, 1, 1] = np.cos(path[:, 3]), -np.cos(path[:, 3])
     poses[:, 0, 1] = poses[:, 1, 0] = np.sin(path[:, 3])

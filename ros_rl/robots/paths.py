@@ -102,7 +102,7 @@ def _target_pose(waypoint: Waypoint, pose: Array, joints_rad: Array, kinematics:
     if waypoint.yaw_rad is not None:
         target[3] = math.remainder(waypoint.yaw_rad, math.pi)
         wrist_rad = kinematics.inverse(np.linspace(pose, target, 8), joints_rad)[-1, -1]
-        target[3] -= math.pi * _half_turns(wrist_rad, kinematics)  # seen from above, the wrist turns clockwise
+        target[3] += kinematics.wrist_sign * math.pi * _half_turns(wrist_rad, kinematics)
     return target
 
 

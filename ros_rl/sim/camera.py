@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.arrays import Array
 from ros_rl.core.camera_settings import CameraConfig
 from ros_rl.core.frames import Frame, Intrinsics, View
-from ros_rl.core.poses import inverse, is_body_frame, look_at_pose, pose_from, pose_from_rpy
+from ros_rl.core.poses import inverse, is_body_frame, look_at_pose, pose_difference, pose_from, pose_from_rpy
 from ros_rl.perception.coarse_heightmap import subsampled_intrinsics
 from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.board import draw_board
@@ -26,7 +26,9 @@ _BEARINGS_RAD = {"camera": 0.0, "camera2": 1.9, "camera3": -0.9, "camera4": 0.9}
 _BRACKET_M = 0.1  # From the flange to a wrist camera.
 _WRIST_DOWN_EYE_M = np.array([0, 0.07, -0.1])  # With `sim.wrist_down`: the camera, in the tool frame.
 _WRIST_DOWN_TARGET_M = np.array([0, 0, 0.08])  # The point that it looks at, likewise.
-_ERROR_AXIS = np.ones(3) / math.sqrt(3)  # A simulated calibration error is along and about this axis.
+# A pose file that is within these of the default camera, beyond the injected error, is a calibration of that camera.
+_SAME_CAMERA_M = 0.01
+_SAME_CAMERA_RAD = 0.02
 
 
 class SimCamera:
@@ -48,13 +50,10 @@ class SimCamera:
         self.settings = settings or world.settings.camera
         self.pose_file_frame = ""
         self.shift_m = np.zeros(3)
-        self.on_wrist, self._parent_from_camera = self._find_mount()
+        self.on_wrist, self._parent_from_camera = self._find_mount(self.settings.pose)
         self.caster: RayCaster | None = None
         self._casters: dict[Intrinsics, RayCaster] = {}
-        sim = world.settings.sim
-        error_axis = _ERROR_AXIS if self.settings.key == "camera" else np.zeros(3)  # Only the first camera has one.
-        error_rotation = Rotation.from_rotvec(error_axis * math.radians(sim.pose_error_deg))
-        self._nominal_from_true = pose_from((error_axis * sim.pose_error_m).tolist(), error_rotation.as_quat())
+        self._nominal_from_true = self._calibration_error() if self.settings.key == "camera" else np.eye(4)
 
     @property
     def parent_from_camera(self) -> Array:
@@ -91,13 +90,32 @@ class SimCamera:
         color_view = View(color, intrinsics, pose) if self.settings.color_topic else None
         return Frame(View(depth_m, intrinsics, pose), color_view)
 
-    def _find_mount(self) -> tuple[bool, Array]:
+    def _calibration_error(self) -> Array:
+        """Return the true pose in the nominal one. A pose file that measures the displaced camera removes the error."""
+        sim = self._world.settings.sim
+        axes = (
+            np.random.default_rng(sim.pose_error_seed).normal(size=(2, 3)) if sim.pose_error_seed else np.ones((2, 3))
+        )
+        shift, turn = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+        rotation = Rotation.from_rotvec(turn * math.radians(sim.pose_error_deg))
+        error = pose_from((shift * sim.pose_error_m).tolist(), rotation.as_quat())
+        if not (sim.camera_pose or (self.settings.pose and (sim.pose_error_m or sim.pose_error_deg))):
+            return error
+        frame, (on_wrist, placed) = self.pose_file_frame, self._find_mount(sim.camera_pose)
+        self.pose_file_frame = frame
+        off_m, off_rad = pose_difference(self._parent_from_camera, placed @ error)
+        measures_it = off_m < sim.pose_error_m + _SAME_CAMERA_M and off_rad < rotation.magnitude() + _SAME_CAMERA_RAD
+        if on_wrist == self.on_wrist and (sim.camera_pose or measures_it):
+            return np.asarray(inverse(self._parent_from_camera) @ placed @ error)
+        return error
+
+    def _find_mount(self, pose_file: str) -> tuple[bool, Array]:
         """Return whether the camera is on the wrist, and its optical frame's pose in the flange or the base frame."""
         settings, kinematics = self._world.settings, self._world.kinematics
-        if self.settings.pose:
-            mount = read_mount(Path(self.settings.pose).expanduser(), self.settings.on_wrist)
+        if pose_file:
+            mount = read_mount(Path(pose_file).expanduser(), self.settings.on_wrist)
             pose, self.pose_file_frame = mount.parent_from_camera, mount.camera_frame
-            if settings.robot.model != "baxter" and mount.parent_frame == f"{settings.robot.joint_prefix}base":
+            if settings.robot.has_ur_driver and mount.parent_frame == f"{settings.robot.joint_prefix}base":
                 pose = pose_from_rpy((0, 0, 0), (0, 0, math.pi)) @ pose  # A UR's `base` is `base_link` turned by 180°.
             return mount.on_wrist, pose @ LINK_FROM_OPTICAL if is_body_frame(mount.camera_frame) else pose
         if settings.sim.wrist_down and self.settings.key == "camera":

@@ -78,16 +78,17 @@ class ContactMonitor:
             palm_touches = (self._model.geom_bodyid[geom_pairs] == self._palm).any()
             self._record_collision("the palm" if palm_touches else "a link", "touched something")
         travelling = math.dist(world.data.xpos[self._palm, :2], self._contact_allowed_at_m) > _LIFT_RADIUS_M
-        carried = self._bodies_touching_fingers(geom_pairs) if count and travelling else set()
+        on_cup = world.body_on_cup
+        carried = self._bodies_touching_fingers(geom_pairs, on_cup) if (count or on_cup) and travelling else set()
         if any(not self._model.body_jntnum[body] for body in carried):
             self._record_collision("the fingers or their load", "touched something on the table")
         if self._keep_out_geoms and check_due:
             self._check_keep_out(carried)
 
-    def _bodies_touching_fingers(self, geom_pairs: Array) -> set[int]:
+    def _bodies_touching_fingers(self, geom_pairs: Array, on_cup: int) -> set[int]:
         """Return the bodies that a chain of contacts joins to the fingers. A load in free air reaches no fixed one."""
         body_pairs = {frozenset(pair) for pair in self._model.geom_bodyid[geom_pairs].tolist()}
-        bodies = set(self._fingers)
+        bodies = self._fingers | ({on_cup} if on_cup else set())
         while joined := [pair for pair in body_pairs if len(pair & bodies) == 1]:
             bodies.update(*joined)
         return bodies - self._fingers

@@ -12,6 +12,7 @@ from ros_rl.core.streaming import STEP_PERIOD_S, has_caught_up
 from ros_rl.core.trajectory import SETTLED_RAD_S, Trajectory
 from ros_rl.execution.executor import Executor
 from ros_rl.execution.local_workcell import LocalWorkcell
+from ros_rl.robots.efforts import ForceEstimator
 from ros_rl.robots.paths import POSTURE_TOLERANCE_RAD
 from ros_rl.sim.camera import SimCamera
 from ros_rl.sim.scene_files import SceneFile
@@ -30,14 +31,15 @@ class SimArm:
     def __init__(self, world: World) -> None:
         self._world = world
         self._tare_n = np.zeros(3)
+        self._estimator = ForceEstimator(world.kinematics) if world.settings.robot.force_from == "efforts" else None
 
     def tare(self) -> None:
         """Take the present force on the tool as zero."""
-        self._tare_n = self._world.tool_force_n
+        self._tare_n = self._sensed_force_n()
 
     def force_n(self) -> float:
         """Return how far the force on the tool is from the tare."""
-        return math.dist(self._world.tool_force_n, self._tare_n)
+        return math.dist(self._sensed_force_n(), self._tare_n)
 
     def joints_rad(self) -> Array:
         """Return the joint positions, from the base to the wrist."""
@@ -93,6 +95,12 @@ class SimArm:
             world.hold_arm()
             world.advance(_FORCE_PERIOD_S)
             raise ContactError.at(force_n, force_limit_n)
+
+    def _sensed_force_n(self) -> Array:
+        world = self._world
+        return (
+            self._estimator.force_n(world.joints_rad, world.joint_torques_nm) if self._estimator else world.tool_force_n
+        )
 
     def _is_settled(self) -> bool:
         return bool(np.abs(self._world.joint_speeds_rad_s).max() < SETTLED_RAD_S)

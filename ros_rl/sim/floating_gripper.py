@@ -8,6 +8,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.sim.model import DAMPING_S, FLOATING_AXES, STEP_S, build_model
+from ros_rl.sim.suction_cup import SuctionCup
 from ros_rl.sim.world import FINGER_SPEED_M_S, World
 
 _PARKED = np.array([0.0, 0.0, 2.0, 0.0])
@@ -35,6 +36,7 @@ class FloatingGripper:
         self._model = build_model(world.settings, [*world.blocks, *world.fixtures], world.friction, floating=True)
         self._data, self._settled = mujoco.MjData(self._model), mujoco.MjData(self._model)
         self._palm = self._model.body("palm").id
+        self._cup = SuctionCup(self._model, self._data, world.settings.gripper) if self._shape.suction else None
         self.copy_heap()
 
     def copy_heap(self) -> None:
@@ -51,6 +53,8 @@ class FloatingGripper:
 
         It fails if the palm touches anything on the way down, or the force on the gripper passes the force limit.
         """
+        if self._cup:
+            self._cup.switch(False)
         mujoco.mj_copyData(self._data, self._model, self._settled)
         self._teleport(tool, opening_m)
         if self._touched_bodies(self._palm, self._palm + 2):  # Only then does the descent change anything.
@@ -72,6 +76,8 @@ class FloatingGripper:
         return np.array(self._data.qpos[_ROBOT_DOFS + 2 :: 7])
 
     def _gap_m(self) -> float:
+        if self._cup:
+            return self._cup.gap_m
         return float(self._data.qpos[FLOATING_AXES] + self._data.qpos[FLOATING_AXES + 1])
 
     def _teleport(self, tool: Array, gap_m: float) -> None:
@@ -85,7 +91,10 @@ class FloatingGripper:
         return bool(((bodies >= first) & (bodies <= last)).any())
 
     def _close(self) -> None:
-        """Close the fingers until they stall, and then grip with the full force."""
+        """Close the fingers until they stall, and then grip with the full force; or switch the vacuum on."""
+        if self._cup:
+            self._cup.switch(True)
+            return
         control, gaps_m = self._data.ctrl, [self._gap_m()]
         while len(gaps_m) <= _STALL_CHUNKS or gaps_m[-1 - _STALL_CHUNKS] - gaps_m[-1] > _STALL_TRAVEL_M:
             control[-1] = max(control[-1] - FINGER_SPEED_M_S * _CHUNK_S, self._world.grip_set_point_m)
@@ -101,6 +110,8 @@ class FloatingGripper:
         for set_point in data.ctrl[:-1] + fractions[:, None] * offset:
             data.ctrl[:-1] = set_point
             mujoco.mj_step(self._model, data, _CHUNK_STEPS)
+            if self._cup:
+                self._cup.update()
             force_n = math.hypot(*data.qfrc_constraint[:3])
             if force_n > self._force_limit_n or self._gap_m() < self._shape.closed_gap_m + _EMPTY_GAP_M:
                 return False

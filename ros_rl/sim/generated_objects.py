@@ -16,6 +16,8 @@ THIN_RANGE_M = (0.004, 0.012)
 _JAW_ROOM_M = 0.01  # An object's width is at least this far inside both ends of the gripper's stroke.
 _DENSITY_RANGE_KG_M3 = (150.0, 2500.0)
 _MASS_RANGE_KG = (0.008, 0.5)
+_SUCTION_RANGES = (150.0, 1200.0), (0.02, 1.0)  # Of the density and the mass of packaged goods.
+_MAX_SUCTION_WIDTH_M = 0.11
 _DARK_FRACTION = 0.1
 _SHINY_FRACTION = 0.15
 _CUBE_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -40,13 +42,19 @@ def generate_object(rng: np.random.Generator, gripper: GripperSettings, thin: bo
     """Return a random object at the origin, which fits between the gripper's jaws in any stable pose.
 
     A gripper whose fingers do not close fully gets only the solid shapes. With `thin`, the object is a flat part that
-    is 4 to 12 mm thick.
+    is 4 to 12 mm thick. A suction gripper gets wider and heavier objects, and no thin rods.
     """
     sizes = _Sizes(rng, gripper.closed_gap_m + _JAW_ROOM_M, gripper.open_gap_m - _JAW_ROOM_M)
     families = (_flat_part,) if thin else _SOLIDS if gripper.closed_gap_m else (*_SOLIDS, *_OTHERS)
+    if gripper.is_suction:
+        sizes = _Sizes(rng, gripper.cup_diameter_m + _JAW_ROOM_M, _MAX_SUCTION_WIDTH_M)
+        families = families if thin else _FOR_SUCTION
     shape = families[rng.integers(len(families))](sizes)
-    density_kg_m3 = math.exp(rng.uniform(*np.log(_DENSITY_RANGE_KG_M3)))
-    mass_kg = float(np.clip(density_kg_m3 * sum(map(volume_m3, shape)), *_MASS_RANGE_KG))
+    density_range_kg_m3, mass_range_kg = (
+        _SUCTION_RANGES if gripper.is_suction else (_DENSITY_RANGE_KG_M3, _MASS_RANGE_KG)
+    )
+    density_kg_m3 = math.exp(rng.uniform(*np.log(density_range_kg_m3)))
+    mass_kg = float(np.clip(density_kg_m3 * sum(map(volume_m3, shape)), *mass_range_kg))
     red, green, blue = rng.uniform(0.02, 0.1, 3) if rng.random() < _DARK_FRACTION else rng.uniform(0.15, 0.95, 3)
     material = Material(sizes.between(0.7, 1.2), sizes.between(0.0005, 0.002), rng.random() < _SHINY_FRACTION)
     return Block(shape, (red, green, blue), np.zeros(3), UPRIGHT, mass_kg, material=material)
@@ -175,4 +183,5 @@ def _compound(size: _Sizes) -> Shape:
 
 _Family = Callable[[_Sizes], Shape]
 _SOLIDS: tuple[_Family, ...] = (_box, _can, _bottle, _ball)
+_FOR_SUCTION: tuple[_Family, ...] = (*_SOLIDS, _box, _box, _can, _flat_part, _cup)
 _OTHERS: tuple[_Family, ...] = (_box, _ball, _pen, _tool, _tool, _flat_part, _ring, _cup, _clamp, _compound, _compound)

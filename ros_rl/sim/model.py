@@ -14,6 +14,7 @@ from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.kinematics import Kinematics
 from ros_rl.sim.blocks import Block, volume_m3
+from ros_rl.sim.suction_cup import LIP_ANCHORS
 
 STEP_S = 0.004  # Of the physics.
 FLOATING_AXES = 4  # The x, y, z and yaw of a gripper without an arm.
@@ -22,12 +23,13 @@ NO_DEPTH_GROUP = 2  # MuJoCo's group of the geoms that give no depth readings.
 TABLE_HEIGHT_M = 0.5
 TABLE_MARGIN_M = 0.06  # How far the table extends beyond the workspace.
 DAMPING_S = 0.03  # Each joint servo's velocity gain over its position gain.
-_ARM_STIFFNESS_NM_RAD = 20_000
-_WRIST_STIFFNESS_NM_RAD = 2000  # Of the last three joints.
+# A UR5's servos: the stiffness in N m/rad, the rotor's inertia in kg m², and the torque in N m.
 # The servos are integrated explicitly, which the geared rotors' inertia keeps stable. Integrated implicitly, the arm
 # accelerates less than the contact solver assumes, and a held cube slides a centimetre ahead of the fingers.
-_ARM_ARMATURE_KG_M2 = 3.0
-_WRIST_ARMATURE_KG_M2 = 0.4
+_ARM_SERVO = 20_000, 3.0, 150
+_WRIST_SERVO = 2000, 0.4, 28  # Of the last three joints.
+_SERVO_SCALES = 0.3, 2.5
+_GYRATION_M = 0.06  # Of a URDF's link, about its centre of mass.
 _RIM_M = 0.03  # The height and the thickness of the rim that keeps balls on the table.
 _ELASTIC_CONTACT = 'condim="1" solref="-4000 0" solimp="0.99 0.99 0.001"'
 _METAL_RGBA = "0.78 0.8 0.82 1"
@@ -39,6 +41,8 @@ _TOTE_RGBA = "0.42 0.5 0.6 1"
 _STEADIED_JOINT = '<joint type="free" armature="0.000002"/>'
 # MuJoCo scales a contact's stiffness with the object's mass. By default the fingers sink 6 mm into a part of 10 g.
 _STIFF_CONTACT = 'priority="1" condim="6" solimp="0.98 0.998 0.001"'
+# As soft as bellows: an object sags by under a millimetre, and tilts by some degrees if it is held off its centre.
+_LIP_CONSTRAINT = 'body2="palm" anchor="0 0 0" active="false" solref="0.015 1" solimp="0.7 0.7 0.001"'
 
 
 def build_model(settings: Settings, blocks: Sequence[Block], friction: float, floating: bool = False) -> mujoco.MjModel:
@@ -69,11 +73,17 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float, fl
         if piece.kind == "mesh"
     )
     gripper = GripperShape.of(settings.gripper)
+    movable = [index for index, block in enumerate(blocks) if gripper.suction and not block.fixed]
+    lips = "".join(f'<connect body1="object {index}" {_LIP_CONSTRAINT}/>' * LIP_ANCHORS for index in movable)
     if floating:
         robot, servos = _floating_gripper(settings.robot.tool_length_m, gripper)
     else:
         hand = _gripper(kinematics.flange_from_tool, gripper)
-        robot = _capsules(kinematics, 0, 'contype="0" conaffinity="0"') + _arm(kinematics, hand)
+        meshes += "".join(
+            f'<mesh name="hull {index}" vertex="{_text(hull.points_m.flat)}"/>'
+            for index, hull in enumerate(kinematics.hulls)
+        )
+        robot = _link_geoms(kinematics, 0, 'contype="0" conaffinity="0"') + _arm(kinematics, hand)
         servos = _joint_servos(kinematics)
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
@@ -101,7 +111,7 @@ def build_model(settings: Settings, blocks: Sequence[Block], friction: float, fl
           <tendon>
             <fixed name="jaws"><joint joint="left" coef="1"/><joint joint="right" coef="1"/></fixed>
           </tendon>
-          <equality><joint joint1="left" joint2="right" solref="0.008 1"/></equality>
+          <equality><joint joint1="left" joint2="right" solref="0.008 1"/>{lips}</equality>
           <actuator>
             {servos}
             <position tendon="jaws" kp="{FINGER_STIFFNESS_N_M}" forcerange="{-finger_force_n} {finger_force_n}"/>
@@ -149,20 +159,29 @@ def _rim(region: Workspace) -> str:
     )
 
 
-def _is_wrist_joint(joint: int, kinematics: Kinematics) -> bool:
-    return joint >= len(kinematics.joint_names) - 3
+def _servo(joint: int, kinematics: Kinematics) -> tuple[float, float]:
+    """Return a joint's stiffness in N m/rad and its rotor's inertia in kg m². Those of a URDF scale with its torque."""
+    stiffness, armature, torque_nm = _WRIST_SERVO if joint >= len(kinematics.joint_names) - 3 else _ARM_SERVO
+    scale = np.clip(kinematics.torque_limits_nm[joint] / torque_nm, *_SERVO_SCALES) if kinematics.hulls else 1.0
+    return scale * stiffness, scale * armature
 
 
 def _joint_servos(kinematics: Kinematics) -> str:
     servos = []
     for joint, limit_nm in enumerate(kinematics.torque_limits_nm):
-        kp = _WRIST_STIFFNESS_NM_RAD if _is_wrist_joint(joint, kinematics) else _ARM_STIFFNESS_NM_RAD
+        kp = _servo(joint, kinematics)[0]
         gains = f'kp="{kp}" kv="{kp * DAMPING_S}"'
         servos.append(f'<position joint="{joint}" {gains} forcerange="{-limit_nm} {limit_nm}"/>')
     return "".join(servos)
 
 
-def _capsules(kinematics: Kinematics, link: int, attributes: str = "") -> str:
+def _link_geoms(kinematics: Kinematics, link: int, attributes: str = "") -> str:
+    if kinematics.hulls:
+        return "".join(
+            f'<geom type="mesh" mesh="hull {index}" rgba="{_METAL_RGBA if link % 2 else _BLUE_RGBA}" {attributes}/>'
+            for index, hull in enumerate(kinematics.hulls)
+            if hull.link == link
+        )
     return "".join(
         f'<geom type="capsule" size="{capsule.radius_m}" fromto="{_text([*capsule.start_m, *capsule.end_m])}" '
         f'rgba="{_BLUE_RGBA if capsule.housing else _METAL_RGBA}" {attributes}/>'
@@ -171,15 +190,25 @@ def _capsules(kinematics: Kinematics, link: int, attributes: str = "") -> str:
     )
 
 
+def _inertial(kinematics: Kinematics, joint: int) -> str:
+    """Return the mass that a URDF gives a link. A built-in arm's links have the density of water."""
+    if kinematics.masses is None:
+        return ""
+    *centre_m, mass_kg = kinematics.masses[joint]
+    mass_kg = max(mass_kg, 0.01)
+    inertia = _text([mass_kg * _GYRATION_M**2] * 3)
+    return f'<inertial pos="{_text(centre_m)}" mass="{mass_kg}" diaginertia="{inertia}"/>'
+
+
 def _arm(kinematics: Kinematics, gripper: str) -> str:
     """Return the links as nested bodies, built from the flange back to the base."""
     bodies = f'<body {_pose_attributes(kinematics.origins[-1])} gravcomp="1"><site name="flange"/>{gripper}</body>'
     for index in reversed(range(len(kinematics.joint_names))):
-        armature = _WRIST_ARMATURE_KG_M2 if _is_wrist_joint(index, kinematics) else _ARM_ARMATURE_KG_M2
+        armature = _servo(index, kinematics)[1]
         bodies = f"""
             <body {_pose_attributes(kinematics.origins[index])} childclass="robot" gravcomp="1">
               <joint name="{index}" range="{_text(kinematics.limits_rad[index])}" armature="{armature}"/>
-              {_capsules(kinematics, index + 1)}{bodies}
+              {_inertial(kinematics, index)}{_link_geoms(kinematics, index + 1)}{bodies}
             </body>"""
     return bodies
 
@@ -235,7 +264,8 @@ def _block(index: int, block: Block, friction: float) -> str:
     )
     quaternion_wxyz = block.rotation.as_quat()[[3, 0, 1, 2]]
     joint = "" if block.fixed else _STEADIED_JOINT if block.material else "<freejoint/>"
-    return f'<body pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}">{joint}{geoms}</body>'
+    pose = f'pos="{_text(block.position_m)}" quat="{_text(quaternion_wxyz)}"'
+    return f'<body name="object {index}" {pose}>{joint}{geoms}</body>'
 
 
 def _text(numbers: Iterable[float]) -> str:

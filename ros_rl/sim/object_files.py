@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ import numpy as np
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.files import read_bytes, read_text, write_atomically
-from ros_rl.core.poses import pose_from_rpy
+from ros_rl.core.files import cache_folder, read_bytes, read_text, write_atomically
+from ros_rl.robots.urdf.meshes import MAX_BYTES, geometry_mesh, read_mesh
 from ros_rl.sim.blocks import Shape, centred_meshes
 
 MIN_SIZE_M = 0.001  # Of any side of an object.
@@ -22,7 +21,6 @@ MAX_SIZE_M = 1.5
 MESH_SUFFIXES = (".stl", ".obj", ".ply")
 MODEL_SUFFIXES = (".urdf", ".xml", ".mjcf")
 UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "inch": 0.0254}
-MAX_BYTES = 200_000_000
 _MIN_PLAUSIBLE_MM = 10.0  # Of an object's longest side.
 _MIN_PIECE_THICKNESS_M = 0.0005
 _MAX_PIECES = 16
@@ -47,8 +45,10 @@ def read_object(path: Path, unit_m: float = 1.0) -> tuple[Shape, float]:
         hulls_m, mass_kg = _read_urdf(path)
     elif path.suffix.lower() in MODEL_SUFFIXES:
         hulls_m, mass_kg = _read_mjcf(path)
+    elif path.suffix.lower() not in MESH_SUFFIXES:
+        raise RosRlError(f"'{path}' is not an STL, OBJ, PLY, URDF or MJCF file. Export the object as one of those.")
     else:
-        mesh = _read_mesh(path).apply_scale(unit_m)
+        mesh = read_mesh(path).apply_scale(unit_m)
         _check_size(path, mesh.extents, unit_m)  # Before the decomposition, which takes seconds.
         hulls_m, mass_kg = _convex_pieces(mesh), 0.0
     _check_size(path, np.ptp(np.vstack(hulls_m), axis=0), unit_m)
@@ -83,25 +83,6 @@ def _check_size(path: Path, sides_m: Array, unit_m: float) -> None:
     raise RosRlError(f"'{path}' measures {size}, but each side must be {MIN_SIZE_M} to {MAX_SIZE_M} m. {remedy}")
 
 
-def _read_mesh(path: Path) -> Any:
-    import trimesh
-
-    if path.suffix.lower() not in MESH_SUFFIXES:
-        raise RosRlError(f"'{path}' is not an STL, OBJ, PLY, URDF or MJCF file. Export the object as one of those.")
-    data = read_bytes(path, "mesh file", MAX_BYTES)
-    if path.suffix.lower() == ".obj":  # Only its names can be other than ASCII, and they are not used.
-        data = data.decode("ascii", "ignore").encode()
-    file = io.BytesIO(data)
-    try:
-        mesh = trimesh.load_mesh(file, file_type=path.suffix.lower()[1:], skip_materials=True)
-        is_solid = len(mesh.faces) >= 4 and np.linalg.matrix_rank(mesh.vertices - mesh.vertices[0]) == 3
-    except Exception:  # Each format's parser raises its own exception types.
-        is_solid = False
-    if not is_solid:
-        raise RosRlError(f"'{path}' holds no solid mesh, or is damaged. Export it again.")
-    return mesh
-
-
 def _convex_pieces(mesh: Any) -> list[Array]:
     """Return the vertices of each convex part. A single convex hull would fill a mug, or a bracket's notch."""
     import trimesh
@@ -109,7 +90,7 @@ def _convex_pieces(mesh: Any) -> list[Array]:
     if mesh.is_watertight and abs(mesh.volume) >= _CONVEX_RATIO * mesh.convex_hull.volume:
         return [np.array(mesh.convex_hull.vertices)]
     digest = hashlib.sha256(f"{_MAX_PIECES} {_VOXELS}".encode() + mesh.vertices.tobytes() + mesh.faces.tobytes())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ros_rl", f"{digest.hexdigest()}.npz")
+    cache = cache_folder() / f"{digest.hexdigest()}.npz"
     with suppress(Exception), np.load(cache) as stored:  # A missing or damaged entry is computed again.
         return list(stored.values())
     parts = trimesh.decomposition.convex_decomposition(mesh, maxConvexHulls=_MAX_PIECES, resolution=_VOXELS)
@@ -169,44 +150,11 @@ def _read_urdf(path: Path) -> tuple[list[Array], float]:
             )
         link = collidable[0]
         mass = link.find("inertial/mass")
-        hulls_m = [hull for each in link.findall("collision") for hull in _collision_hulls(each, path.parent)]
+        meshes = [geometry_mesh(each, path.parent) for each in link.findall("collision")]
+        hulls_m = [hull for mesh in meshes for hull in _convex_pieces(mesh)]
         mass_kg = 0.0 if mass is None else float(mass.attrib["value"])
     except (ElementTree.ParseError, IndexError, KeyError, TypeError, ValueError) as error:
         raise RosRlError(f"'{path}' is not a valid URDF object ({error!r}). Check its collision elements.") from None
     if not 0 <= mass_kg <= 1000:
         raise RosRlError(f"'{path}' gives a mass of {mass_kg:g}. Give it in kilograms.")
     return hulls_m, mass_kg
-
-
-def _collision_hulls(collision: ElementTree.Element, folder: Path) -> list[Array]:
-    import trimesh
-
-    def floats(element: ElementTree.Element | None, key: str, default: str) -> list[float]:
-        return [float(word) for word in (default if element is None else element.get(key, default)).split()]
-
-    geometry, origin = collision.findall("geometry/*")[0], collision.find("origin")
-    mesh: Any
-    if geometry.tag == "box":
-        mesh = trimesh.creation.box(floats(geometry, "size", ""))
-    elif geometry.tag == "cylinder":
-        mesh = trimesh.creation.cylinder(float(geometry.attrib["radius"]), float(geometry.attrib["length"]))
-    elif geometry.tag == "sphere":
-        mesh = trimesh.creation.icosphere(2, float(geometry.attrib["radius"]))
-    else:
-        if not (path := _mesh_path(name := geometry.attrib["filename"], folder)).is_file():
-            raise RosRlError(f"A URDF file in '{folder}' names the mesh '{name}', which was not found. Put it there.")
-        mesh = _read_mesh(path)
-        mesh.apply_scale(floats(geometry, "scale", "1 1 1"))
-    mesh.apply_transform(pose_from_rpy(floats(origin, "xyz", "0 0 0"), floats(origin, "rpy", "0 0 0")))
-    return _convex_pieces(mesh)
-
-
-def _mesh_path(name: str, folder: Path) -> Path:
-    """Resolve a mesh URI. `package://NAME/REST` is sought as NAME/REST and as REST, in `folder` and those above it."""
-    if not name.startswith("package://"):
-        return folder / name.removeprefix("file://")
-    with_package = name.removeprefix("package://")
-    without_package = with_package.partition("/")[2]
-    folders = [folder.resolve(), *folder.resolve().parents]
-    candidates = (parent / relative for parent in folders for relative in (with_package, without_package))
-    return next((path for path in candidates if path.is_file()), folder / with_package)

@@ -13,9 +13,10 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home, read_bytes
 from ros_rl.core.robot_settings import GripperSettings
 from ros_rl.core.settings import GENERATED_OBJECTS, Settings
+from ros_rl.robots.urdf.meshes import MAX_BYTES
 from ros_rl.sim.blocks import UPRIGHT, Block, Material, bounding_radius_m
 from ros_rl.sim.generated_objects import generate_object
-from ros_rl.sim.object_files import MAX_BYTES, MESH_SUFFIXES, MODEL_SUFFIXES, UNITS_M, read_object
+from ros_rl.sim.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, UNITS_M, read_object
 
 MAX_FILES = 2000
 _OTHER_MESH_SUFFIXES = (".step", ".stp", ".iges", ".igs", ".dae", ".glb", ".gltf", ".3mf", ".fbx")

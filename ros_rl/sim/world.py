@@ -9,9 +9,11 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.blocks import Block
 from ros_rl.sim.model import DAMPING_S, FINGER_STIFFNESS_N_M, STEP_S, build_model
+from ros_rl.sim.suction_cup import SuctionCup
 
 _BATCH_STEPS = 12  # `advance` steps the physics this many times between two rounds of its callbacks.
 _HOME_TOLERANCE = 0.005  # In radians for a joint, and in metres for a finger.
@@ -63,7 +65,8 @@ class World:
         self._arm_dofs = len(self.kinematics.joint_names)
         self._robot_dofs = self._arm_dofs + 2  # With the two fingers.
         home_rad = tool_down_joints_rad(settings.robot.home_m, self.kinematics)
-        self._home_state = np.append(home_rad, [settings.gripper.open_gap_m / 2] * 2)
+        self._shape = GripperShape.of(settings.gripper)
+        self._home_state = np.append(home_rad, [self._shape.open_gap_m / 2] * 2)
         self.load([], self._home_state)
 
     def load(self, blocks: Sequence[Block], robot_state: Array | None = None) -> None:
@@ -81,6 +84,7 @@ class World:
         self.model: mujoco.MjModel = build_model(self.settings, blocks, self.friction)
         self.data: mujoco.MjData = mujoco.MjData(self.model)
         self.data.qpos[: self._robot_dofs] = state
+        self._cup = SuctionCup(self.model, self.data, self.settings.gripper) if self._shape.suction else None
         self._hold_robot()
 
     @property
@@ -94,6 +98,11 @@ class World:
         return np.array(self.data.qvel[: self._arm_dofs])
 
     @property
+    def joint_torques_nm(self) -> Array:
+        """The torques of the arm's joints, with those that carry its weight."""
+        return np.array((self.data.qfrc_actuator + self.data.qfrc_gravcomp)[: self._arm_dofs])
+
+    @property
     def base_from_flange(self) -> Array:
         """The flange's 4 x 4 pose according to MuJoCo, independent of our own forward kinematics."""
         mujoco.mj_kinematics(self.model, self.data)
@@ -103,8 +112,15 @@ class World:
 
     @property
     def gap_m(self) -> float:
-        """The distance between the fingers."""
+        """The distance between the fingers, or the gap that stands for a suction gripper's state."""
+        if self._cup:
+            return self._cup.gap_m
         return max(float(self.data.qpos[self._arm_dofs] + self.data.qpos[self._arm_dofs + 1]), 0.0)
+
+    @property
+    def body_on_cup(self) -> int:
+        """MuJoCo's id of the object that a suction cup carries, or 0."""
+        return self._cup.body if self._cup else 0
 
     @property
     def block_positions_m(self) -> Array:
@@ -134,6 +150,8 @@ class World:
         """Teleport the arm to these joint positions, at rest and with the gripper open. It saves training the way."""
         self.data.qpos[: self._robot_dofs] = [*joints_rad, *self._home_state[-2:]]
         self.data.qvel[: self._robot_dofs] = 0
+        if self._cup:
+            self._cup.switch(False)
         self._hold_robot()
 
     def command_arm(self, trajectory: Trajectory, blend: bool = False) -> None:
@@ -179,7 +197,7 @@ class World:
 
     @property
     def tool_force_n(self) -> Array:
-        """The net contact force on the palm and the fingers, as a vector in the base frame."""
+        """The net force on the palm and the fingers, from contacts and a suction seal, in the base frame."""
         mujoco.mj_rnePostConstraint(self.model, self.data)
         palm = self.model.body("palm").id
         return np.asarray(self.data.cfrc_ext[palm : palm + 3, 3:].sum(axis=0))
@@ -191,8 +209,10 @@ class World:
         return gripper.closed_gap_m - gripper.force_n / 2 / FINGER_STIFFNESS_N_M
 
     def command_gripper(self, gap_m: float) -> None:
-        """Start moving the fingers towards that gap."""
-        if gap_m > self.gap_m:  # A grip leaves the set point inside the object, where opening would look stalled.
+        """Start moving the fingers towards that gap, or switch the vacuum."""
+        if self._cup:
+            self._cup.switch(gap_m <= self._shape.closed_gap_m)
+        elif gap_m > self.gap_m:  # A grip leaves the set point inside the object, where opening would look stalled.
             self.data.ctrl[self._arm_dofs] = self.gap_m
         self._target_gap_m = gap_m
         self._restart_stall_window()
@@ -200,7 +220,7 @@ class World:
     @property
     def gripper_arrived(self) -> bool:
         """Whether the fingers are within 1 mm of the commanded gap."""
-        gap_m = max(self.gap_m, self.settings.gripper.closed_gap_m)  # A grip presses them a little past their stops.
+        gap_m = max(self.gap_m, self._shape.closed_gap_m)  # A grip presses them a little past their stops.
         return abs(gap_m - self._target_gap_m) < _GAP_TOLERANCE_M
 
     @property
@@ -234,8 +254,8 @@ class World:
         control = self.data.ctrl
         gap_m = float(control[-1])
         max_change_m = FINGER_SPEED_M_S * STEP_S
-        gripping = self._target_gap_m <= self.settings.gripper.closed_gap_m
-        target_m = self.grip_set_point_m if gripping else self._target_gap_m
+        gripping = self._target_gap_m <= self._shape.closed_gap_m
+        target_m = gap_m if self._cup else self.grip_set_point_m if gripping else self._target_gap_m
         for command_rad in self._servo_commands_rad(steps):
             gap_m += min(max(target_m - gap_m, -max_change_m), max_change_m)
             control[:-1], control[-1] = command_rad, gap_m
@@ -243,6 +263,8 @@ class World:
             if self.after_step:
                 self.after_step()
         self.time_s += steps * STEP_S
+        if self._cup:
+            self._cup.update()
 
     def _servo_commands_rad(self, steps: int) -> Array:
         """Move along the trajectory, and return the (steps, joints) servo commands, with velocity feed-forward."""

@@ -19,6 +19,11 @@ class CameraPoseResolver:
         self._base_frame = settings.workspace.frame
         self._flange_frame = settings.robot.flange_frame
 
+    @property
+    def on_wrist(self) -> bool:
+        """Whether the pose file puts the camera on the wrist."""
+        return bool(self._mount and self._mount.on_wrist)
+
     def pose(self, frame: str, optical_frame: Callable[[], str], look_up: Callable[[str, str], Array]) -> Array:
         """Return the 4 x 4 transform workspace_from_frame.
 

@@ -22,14 +22,15 @@ _WORKCELL_PREFIXES = (
     "safety.tall_m",
     "safety.force_limit_n",
 )
-_ARM_SETTINGS = ("robot.model", "robot.side")
-_DEVICE_SETTINGS = (*_ARM_SETTINGS, "robot.joint_prefix", "gripper.model")  # Each changes other settings' defaults.
+_ARM_SETTINGS = ("robot.model", "robot.side", "robot.urdf")
+# Each of these changes other settings' defaults.
+_DEVICE_SETTINGS = (*_ARM_SETTINGS, "robot.joint_prefix", "robot.force_from", "gripper.model")
 _OBJECT_SETTINGS = ("sim.scenes", "sim.blocks", "sim.objects", "sim.mesh_unit")
 # If the user gives any of these, the run's own objects are not inherited.
 _OBJECT_OVERRIDES = ("sim.scenes", "sim.blocks", "sim.objects", "task.eval_packs")
 # A real table's background does not belong on the simulator's flat one.
 _NEVER_INHERITED = ("camera.background", "sim.film", "sim.board", "skills.name")
-_CALIBRATION_SUFFIXES = (".pose", ".kinematics")
+_CALIBRATION_SUFFIXES = (".pose", ".camera_pose", ".kinematics")
 
 
 def stored_settings(policy: str) -> dict[str, SettingValue]:

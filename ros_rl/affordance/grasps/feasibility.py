@@ -16,7 +16,7 @@ from ros_rl.execution.clearance import (
     fingertip_clearance_m,
 )
 from ros_rl.execution.collisions import MARGIN_M
-from ros_rl.robots.gripper import MIN_OPENING_M, GripperShape
+from ros_rl.robots.gripper import CUP_STROKE_M, MIN_OPENING_M, GripperShape
 
 # How far the fingertips must get below the top of a low and of a tall object. Fingers that close on the very top of
 # a round one wedge it against the table, with many times their own force.
@@ -66,8 +66,12 @@ class FreeSpace:
         self.finger_lines_m = spaced_m(self.gripper.finger_width_m - 0.002, 0.005)
 
     def fit(self, grasps: Array) -> Array:
-        """Return the grasps that reach around something, each moved off the walls and raised until it is clear."""
+        """Return the grasps that reach something, each moved off the walls and raised until it is clear."""
         gripper, moved = self.gripper, self.off_walls(grasps)
+        if gripper.suction:
+            moved[:, YAW], moved[:, OPENING] = 0.0, gripper.open_gap_m
+            moved[:, TIP_Z] = self.lowest_tip_z_m(moved)
+            return np.asarray(moved[moved[:, TIP_Z] - self.top_between_z_m(moved) < CUP_STROKE_M])
         offsets_m = moved[:, :2] - grasps[:, :2]
         along_m = offsets_m[:, 0] * np.cos(grasps[:, YAW]) + offsets_m[:, 1] * np.sin(grasps[:, YAW])
         openings_m = moved[:, OPENING] + 2 * np.abs(along_m) if gripper.positionable else gripper.open_gap_m

@@ -7,6 +7,7 @@ import numpy as np
 
 from ros_rl.affordance.grasps.antipodal import GraspGeometry, antipodal_score, measure, seen_surface
 from ros_rl.affordance.grasps.poses import OPENING, TIP_Z, spaced_m
+from ros_rl.affordance.grasps.suction import SuctionGeometry, flatness_score, measure_suction
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
@@ -39,23 +40,30 @@ class GraspDescriber:
 
     def __init__(self, heightmap: Heightmap, settings: Settings) -> None:
         self._gripper = GripperShape.of(settings.gripper)
+        self._heightmap = heightmap
         self._table_z_m = heightmap.workspace.z_min_m
         self._surface = seen_surface(heightmap, settings)
         self._layers = replace(self._surface, values=np.dstack([self._surface.values, np.isnan(heightmap.height_m)]))
 
     def features(self, grasps: Array) -> Array:
-        """Return (n, features): the opening, the gripper's dimensions, the antipodal score and `GraspGeometry`."""
+        """Return (n, features): the opening, the gripper's dimensions, the hand-written score and the geometry."""
         gripper = self._gripper
-        geometry: GraspGeometry = measure(grasps, self._surface, gripper, self._table_z_m)
+        geometry: GraspGeometry | SuctionGeometry
+        if gripper.suction:
+            geometry = measure_suction(grasps, self._heightmap, self._layers, gripper.finger_width_m / 2)
+            score, width_m = flatness_score(geometry), geometry.edge_m
+        else:
+            geometry = measure(grasps, self._surface, gripper, self._table_z_m)
+            score, width_m = antipodal_score(geometry, gripper), geometry.width_m
         columns = (
             grasps[:, OPENING],
             gripper.finger_thickness_m,
             gripper.finger_width_m,
-            antipodal_score(geometry, gripper),
+            score,
             gripper.closed_gap_m,
             grasps[:, TIP_Z] - self._table_z_m,
             gripper.finger_length_m,
-            geometry.width_m - gripper.closed_gap_m,
+            width_m - gripper.closed_gap_m,
             *geometry,
         )
         return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)

@@ -78,7 +78,8 @@ class GraspPolicy(AffordancePolicy):
         # An object that moves at each failed grasp is never given up by location, so failures raise the threshold too.
         skip_below = min(skip_below + _RISE_PER_FAILURE * len(attempts.since_pick(Primitive.GRASP)), _MAX_SKIP_SCORE)
         action, best_value = None, values.max(initial=0)
-        if best_value < push_below and self._settings.task.pushes and attempts.may_push:
+        may_push = self._settings.task.pushes and attempts.may_push and not ranker.space.gripper.suction
+        if best_value < push_below and may_push:
             pushes, push_scores = score_pushes(heightmap, ranker.space, self._settings, self._rng, mask)
             if len(pushes):
                 best_push = pushes[(push_scores * attempts.push_discount(pushes)).argmax()]

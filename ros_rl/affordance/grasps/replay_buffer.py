@@ -12,6 +12,7 @@ from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.records import Intent, Result, Transition
 from ros_rl.core.settings import Settings
+from ros_rl.robots.gripper import GripperShape
 
 
 class _Example(NamedTuple):
@@ -68,7 +69,7 @@ class GraspReplayBuffer:
         """Return the grasp as a batch of one. An action with no opening or depth gets those of the executor's rule."""
         action, settings = intent.action, self._settings
         tip_z_m = action.z_m - (action.depth_m or settings.primitives.grasp_depth_m)
-        opening_m = action.opening_m or settings.gripper.open_gap_m
+        opening_m = action.opening_m or GripperShape.of(settings.gripper).open_gap_m
         grasp = np.array([[action.x_m, action.y_m, action.yaw_rad, opening_m, tip_z_m]], np.float32)
         if not action.depth_m:
             lowest_z_m = FreeSpace(intent.before.heightmap, settings).lowest_tip_z_m(grasp)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ros_rl.affordance.grasps.feasibility import FreeSpace
 from ros_rl.affordance.grasps.poses import OPENING, TIP_Z, YAW, X, Y, shifted
+from ros_rl.affordance.grasps.suction import sample_suction_points
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.perception.floor import floor_of
@@ -47,6 +48,8 @@ def sample_edges(heightmap: Heightmap, count: int, rng: np.random.Generator, mas
 
 def sample_grasps(heightmap: Heightmap, space: FreeSpace, rng: np.random.Generator, mask: Array | None = None) -> Array:
     """Return distinct grasps that fit, as the array that `poses.COLUMNS` describes. `mask` is as in `sample_edges`."""
+    if space.gripper.suction:
+        return space.fit(sample_suction_points(heightmap, space.gripper.finger_width_m / 2, rng, mask))
     seeds, workspace = sample_edges(heightmap, _SEEDS, rng, mask), heightmap.workspace
     if not len(seeds):
         return seeds

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.robot_settings import DESCRIPTION_TOPIC
 from ros_rl.core.settings import Settings
 from ros_rl.nodes.launching.query import SETTINGS_FILE_VARIABLE
 
 ROBOTS_VARIABLE = "ROS_RL_ROBOTS"  # The models that a launch file is for; unset or empty for any.
+_LAUNCH_FILES = {"baxter": "baxter", "urdf": "arm"}
 
 
 def check_launch(environment: Mapping[str, str], parameters: Mapping[str, object]) -> None:
@@ -17,7 +19,7 @@ def check_launch(environment: Mapping[str, str], parameters: Mapping[str, object
     if robots and (model := settings.robot.model) not in robots:
         raise RosRlError(
             f"The cell file '{environment.get(SETTINGS_FILE_VARIABLE)}' has robot.model {model}, but this launch file "
-            f"is for {' or '.join(robots)}. Use {'baxter' if model == 'baxter' else 'ur5'}.launch.xml, or correct it."
+            f"is for {' or '.join(robots)}. Use {_LAUNCH_FILES.get(model, 'ur5')}.launch.xml, or correct it."
         )
     if "safety.simulated" in parameters:  # Only a workcell's launch gives it. A hub's host need not have the files.
         _read_named_files(settings)
@@ -34,7 +36,9 @@ def _read_named_files(settings: Settings) -> None:
         from ros_rl.store.heightmap_file import read_background
 
         read_background(settings)
-    if settings.robot.kinematics:
+    if settings.robot.urdf == DESCRIPTION_TOPIC and not settings.safety.simulated:
+        return
+    if settings.robot.kinematics or settings.robot.urdf:
         from ros_rl.robots.arms import kinematics_of
 
         kinematics_of(settings.robot)

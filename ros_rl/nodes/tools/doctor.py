@@ -10,7 +10,7 @@ from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
 from ros_rl.commissioning.coverage import check_camera_coverage
-from ros_rl.commissioning.table import check_table_plane, fit_table_plane
+from ros_rl.commissioning.table import check_table_plane
 from ros_rl.commissioning.topic_monitor import TopicMonitor
 from ros_rl.conversions.stamps import seconds
 from ros_rl.core.camera_settings import CameraConfig
@@ -27,6 +27,7 @@ from ros_rl.nodes.network.sockets import dds_sockets
 from ros_rl.nodes.transforms import TransformListener
 from ros_rl.perception.fusion import fuse
 from ros_rl.perception.projection import project
+from ros_rl.perception.table_plane import fit_table_plane
 from ros_rl.store.heightmap_file import read_background
 
 _MIN_FRAMES_HZ = 1.0

@@ -15,7 +15,7 @@ from ros_rl.core.robot_settings import RobotSettings
 from ros_rl.core.settings import Settings
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.baxter import FINGER_TRAVEL_M, mount_frame, mount_setting
-from ros_rl.robots.gripper import GripperShape, gap_from_knuckle_m
+from ros_rl.robots.gripper import GripperShape, gap_at_position_m
 from ros_rl.store.bags.reader import Bag, Message
 
 _ASSUMED_GRIP_FRACTION = 0.5  # Of Baxter's finger stroke, when it holds an object whose width was not recorded.
@@ -38,12 +38,17 @@ class BagArmState:
         self._kinematics = kinematics_of(_with_recorded_mount(bag, settings))
         self._shape = GripperShape.of(settings.gripper)
         self._joint_topic = bag.require(robot.joint_topic, "Give --remap FROM:=TO, or set robot.joint_topic.")
+        if settings.gripper.is_suction:
+            raise RosRlError(
+                f"A suction gripper's actions cannot be recovered from '{bag.path}'. Use ros_rl's own bags."
+            )
         gripper_topics = {
             "rg2": f"{robot.status_controller}/tool_data",
             "baxter": f"robot/end_effector/{robot.side}_gripper/state",
         }
         self._gripper_topic = bag.require(
-            gripper_topics.get(self._gripper.model, self._joint_topic), "Check gripper.model."
+            gripper_topics.get(self._gripper.model, self._gripper.joint_topic or self._joint_topic),
+            "Check gripper.model and gripper.joint_topic.",
         )
         self.topics = {self._joint_topic, self._gripper_topic}
         self._command_topic = bag.find(f"robot/end_effector/{robot.side}_gripper/command")
@@ -59,7 +64,7 @@ class BagArmState:
     def feed(self, message: Message) -> None:
         """Update the state from the bag's next message on one of `topics`."""
         content, gripper = message.content, self._gripper
-        if message.topic == self._joint_topic:
+        if message.topic == self._joint_topic or gripper.has_action:
             self._joints |= {
                 name: position
                 for name, position in zip(content.name, content.position, strict=False)
@@ -69,8 +74,8 @@ class BagArmState:
             moved = self.joints_rad is None or np.abs(joints_rad - self.joints_rad).max() > 1e-4
             if np.isfinite(joints_rad).all() and moved:
                 self.joints_rad, self.base_from_tool = joints_rad, self._kinematics.forward(joints_rad)
-            if gripper.model == "robotiq" and gripper.joint in self._joints:
-                self.gap_m = gap_from_knuckle_m(self._joints[gripper.joint])
+            if gripper.has_action and gripper.joint in self._joints:
+                self.gap_m = gap_at_position_m(self._joints[gripper.joint], gripper)
         elif gripper.model == "rg2":
             self.gap_m = self._shape.gap_at_m(
                 (content.analog_input2 - gripper.empty_v) / (gripper.open_v - gripper.empty_v)
@@ -96,7 +101,7 @@ class BagArmState:
     def check_joints_received(self) -> None:
         """Raise RosRlError if any joint that is needed has not appeared in the messages so far."""
         wanted = list(self._kinematics.joint_names)
-        if self._gripper.model == "robotiq":
+        if self._gripper.has_action:
             wanted.append(self._gripper.joint)
         if missing := [name for name in wanted if name not in self._joints]:
             raise RosRlError(

@@ -53,10 +53,10 @@ class LabelledView:
         )
 
 
-def label_heap(number: int, network: GraspNetwork | None) -> list[LabelledView]:
+def label_heap(number: int, network: GraspNetwork | None, suction: bool = False) -> list[LabelledView]:
     """Make the heap with this number, and try grasps on it: half of them those that the network, if any, likes best."""
     rng = np.random.default_rng([_FIRST_SEED, number])
-    changes = _random_workcell(rng)
+    changes = _with_suction(_random_workcell(rng), rng) if suction else _random_workcell(rng)
     settings = Settings().updated(changes)
     world = World(settings)
     scene = SimScene(world)
@@ -124,6 +124,14 @@ def _random_workcell(rng: np.random.Generator) -> dict[str, object]:
         changes["gripper.finger_width_m"] = rng.uniform(0.012, 0.03)
         changes["gripper.finger_length_m"] = rng.uniform(0.05, 0.11)
     return changes
+
+
+def _with_suction(changes: dict[str, object], rng: np.random.Generator) -> dict[str, object]:
+    """Return the same workcell with a suction cup. Its holding force follows from its area, at 45 to 70 kPa."""
+    diameter_m = 0.03 if rng.random() < 0.6 else rng.uniform(0.02, 0.05)
+    cup = {"gripper.cup_diameter_m": diameter_m, "gripper.force_n": rng.uniform(45e3, 70e3) * np.pi * diameter_m**2 / 4}
+    kept = {name: value for name, value in changes.items() if not name.startswith("gripper.")}
+    return kept | cup | {"gripper.model": "suction", "sim.objects": changes["sim.objects"] or "generated"}
 
 
 def _choose_grasps(ranker: GraspRanker, rng: np.random.Generator) -> Array:

@@ -22,36 +22,41 @@ _ROUNDS = ((1 / 3, 6), (1.0, 12))  # The fraction of all heaps that is labelled 
 _FILES_PER_REPORT = 10
 
 
-def pretrain(folder: Path, heaps: int, workers: int, command: str, report: ProgressCallback) -> Path:
-    """Pretrain the grasp network, and return the path of its checkpoint.
+def pretrain(
+    folder: Path, heaps: int, workers: int, command: str, report: ProgressCallback, suction: bool = False
+) -> Path:
+    """Pretrain the grasp network, for jaws or for a suction cup, and return the path of its checkpoint.
 
     Each file of labels and each round's checkpoint is kept in `folder`, and a second call goes on from those.
     """
     files, weights = max(-(-heaps // HEAPS_PER_FILE), 2), None
+    labels, network = ("suction-labels", "suction") if suction else ("labels", "grasp")
     for fraction, epochs in _ROUNDS:
-        paths = [folder / f"labels-{number:05d}.npz" for number in range(max(round(fraction * files), 2))]
+        paths = [folder / f"{labels}-{number:05d}.npz" for number in range(max(round(fraction * files), 2))]
         if missing := [path for path in paths if not path.exists()]:
             with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-                for done, _ in enumerate(pool.map(partial(label_file, weights=weights), missing), 1):
+                for done, _ in enumerate(pool.map(partial(label_file, weights=weights, suction=suction), missing), 1):
                     if done % _FILES_PER_REPORT == 0:
                         report(f"labelled {(len(paths) - len(missing) + done) * HEAPS_PER_FILE} of {heaps} heaps")
-        earlier, weights = weights, folder / f"grasp-{len(paths) * HEAPS_PER_FILE}-{epochs}.safetensors"
+        earlier, weights = weights, folder / f"{network}-{len(paths) * HEAPS_PER_FILE}-{epochs}.safetensors"
         if not weights.exists():
-            write_atomically(weights, train_round(paths, earlier, epochs, command, report).to_bytes())
+            write_atomically(weights, train_round(paths, earlier, epochs, command, report, suction).to_bytes())
     assert weights is not None
     return weights
 
 
-def label_file(path: Path, weights: Path | None) -> None:
+def label_file(path: Path, weights: Path | None, suction: bool = False) -> None:
     """Label the heaps that the number in a file's name stands for, and write that file."""
     torch.set_num_threads(1)
     network = grasp_network(0, Checkpoint.read(weights)) if weights else None
     first = int(path.stem.rpartition("-")[2]) * HEAPS_PER_FILE
-    write_views(path, [view for number in range(first, first + HEAPS_PER_FILE) for view in label_heap(number, network)])
+    write_views(
+        path, [view for number in range(first, first + HEAPS_PER_FILE) for view in label_heap(number, network, suction)]
+    )
 
 
 def train_round(
-    paths: list[Path], start: Path | None, epochs: int, command: str, report: ProgressCallback
+    paths: list[Path], start: Path | None, epochs: int, command: str, report: ProgressCallback, suction: bool = False
 ) -> Checkpoint:
     """Train on the labels in these files, from an earlier round's weights or from random ones."""
     held_out = paths[::_VALIDATION_EVERY]
@@ -59,5 +64,6 @@ def train_round(
     network = grasp_network(0, Checkpoint.read(start) if start else None)
     loss = fit(network, training, read_examples(held_out), epochs, report)
     settings = Settings().updated({"task.name": "clear", "network.name": GRASP_NETWORK})
+    settings = settings.updated({"gripper.model": "suction"} if suction else {})
     origin = GRASP_NETWORK, "clear", settings.workspace.resolution_m
     return Checkpoint(network.tensors(), *origin, 0, len(training.labels), command, settings.flat(), loss=loss)
