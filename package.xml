@@ -30,6 +30,7 @@
   <exec_depend>ur_dashboard_msgs</exec_depend>
   <exec_depend>ur_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
+  <exec_depend>xacro</exec_depend>
 
   <!-- baxter_core_msgs is not released for Jazzy, and only a Baxter needs it: see docs/baxter.md. -->
   <!-- robotiq_driver is not released either, and only launch/robotiq.launch.xml needs it: see docs/ur5.md. -->

@@ -1,4 +1,4 @@
-<!-- The nodes of every workcell. sim.launch.xml, ur5.launch.xml and baxter.launch.xml include it, having set the settings file, `sim`,
+<!-- The nodes of every workcell. The launch files sim, arm, ur5 and baxter include it, having set the settings file, `sim`,
      `autostart`, `self_enable`, `run_prefix` and `query`. `setting NAME DEFAULT` gives the cell file's value of NAME, or
      DEFAULT if the file has none. -->
 <launch>

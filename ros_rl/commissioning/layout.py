@@ -9,6 +9,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
+from ros_rl.core.tote import STANDARD_HEIGHT_M
 from ros_rl.execution.collisions import CollisionChecker, PlanningScene
 from ros_rl.execution.reach import check_point, check_reach, extreme_points_m
 from ros_rl.robots.arms import kinematics_of
@@ -29,6 +30,7 @@ _HOME_ABOVE_M = (0.2, 0.15)
 _ABOVE_TABLE_M = 0.005
 _OUT_OF_VIEW_M = 0.15  # A link this far above the workspace is not taken for an object.
 _BESIDE_M = 0.01
+_SWEEP_POSES = 8
 
 
 def fit_layout(given: Mapping[str, object]) -> dict[str, object]:
@@ -93,9 +95,9 @@ def _extreme_joints_rad(settings: Settings) -> Array:
     return np.array([tool_down_joints_rad(point_m, kinematics) for point_m in points_m.tolist()])
 
 
-def _check_collisions(settings: Settings, joints_rad: Array) -> None:
-    """Check the arm against itself and the table. A keep-out box or a tote may rightly block a corner."""
-    bare = settings.updated({"safety.keep_out": "", "tote.height_m": 0.0})
+def _check_collisions(settings: Settings, joints_rad: Array, tote_height_m: float = 0.0) -> None:
+    """Check the arm against itself, the table and a tote of that height. A keep-out box may rightly block a corner."""
+    bare = settings.updated({"safety.keep_out": "", "tote.height_m": tote_height_m})
     scene = PlanningScene(GripperShape.of(settings.gripper).open_gap_m)
     if collision := CollisionChecker(bare).first_collision(kinematics_of(settings.robot).link_poses(joints_rad), scene):
         raise RosRlError(f"The home position or the workspace's edge would take {collision}.")
@@ -113,3 +115,7 @@ def _check_home(settings: Settings, extremes_rad: Array) -> None:
             if low and workspace.margin_m(x_m, y_m) > -capsule.radius_m - _BESIDE_M:
                 raise RosRlError("At its home position, the arm is over the workspace. Move one of them.")
     _check_collisions(settings, np.vstack([home_rad, extremes_rad]))
+    # A large arm's shoulder swings out as it turns towards its home, and must clear a tote that may be added later.
+    far_side_m = (workspace.centre_m[0], workspace.y_max_m, _centre_m(settings)[2])
+    sweep_rad = np.linspace(home_rad, tool_down_joints_rad(far_side_m, kinematics), _SWEEP_POSES)
+    _check_collisions(settings, sweep_rad, min(settings.tote.height_m or STANDARD_HEIGHT_M, _HOME_ABOVE_M[-1] - 0.02))

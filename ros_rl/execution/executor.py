@@ -163,7 +163,8 @@ class Executor:
         if self.holding:
             raise UnsafeMotionError("Cannot show the gripper with an object in it. Place it first.")
         scene = PlanningScene(self._shape.open_gap_m, None, 0.0, heightmap, self._unseen_boxes(heightmap.workspace))
-        joints_rad, travels, way_home = self._joints_rad(), [], None
+        joints_rad, way_home = self._joints_rad(), None
+        travels: list[Trajectory] = []
         for tool in tools:
             with suppress(UnsafeMotionError):
                 travel = self._planner.travel(joints_rad, tool, scene)

@@ -20,6 +20,15 @@ def check_reach(settings: Settings) -> None:
         raise RosRlError("UR's frame 'base' is 'base_link' turned by half a turn. Give the workspace in 'base_link'.")
     if (robot.model == "baxter") != (settings.gripper.model == "baxter"):
         raise RosRlError(f"The gripper '{settings.gripper.model}' does not fit a {robot.model}. Change gripper.model.")
+    gripper = settings.gripper
+    on_tool_io = gripper.model == "rg2" or (
+        gripper.is_suction and not (gripper.vacuum_service and gripper.vacuum_topic)
+    )
+    if on_tool_io and not robot.has_ur_driver:
+        raise RosRlError(
+            f"The gripper '{gripper.model}' is set up for a UR's tool IO. For a UR, set robot.driver to ur; otherwise "
+            "change the gripper's settings."
+        )
     if any(each.on_wrist for each in settings.cameras) and kinematics_of(robot).link_from_flange[2, 2] < 1:
         raise RosRlError(
             "A camera on the wrist needs a robot.flange_frame whose z points out of the flange. Add such a link to "

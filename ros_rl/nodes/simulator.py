@@ -80,13 +80,17 @@ class SimulatorNode(BaseNode):
             from ros_rl.nodes.simulated.baxter import SimBaxter
 
             return SimBaxter(self, self._world, self._faults, self._request_fast_forward)
-        from ros_rl.nodes.simulated.ur import SimUr
+        if self.settings.robot.has_ur_driver:
+            from ros_rl.nodes.simulated.ur import SimUr
 
-        return SimUr(self, self._world, self._faults)
+            return SimUr(self, self._world, self._faults)
+        from ros_rl.nodes.simulated.ros2_control import SimRos2Control
+
+        return SimRos2Control(self, self._world, self._faults)
 
     def _publish_static(self) -> None:
         transforms = [each for camera in self._cameras for each in camera.transforms("lost_transform" in self._faults)]
-        if (robot := self.settings.robot).model != "baxter":
+        if (robot := self.settings.robot).has_ur_driver:
             half_turn = pose_from_rpy((0, 0, 0), (0, 0, math.pi))
             transforms.append(transform(self.settings.workspace.frame, f"{robot.joint_prefix}base", half_turn))
         self._static_publisher.publish(TFMessage(transforms=transforms))

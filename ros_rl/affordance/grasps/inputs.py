@@ -66,7 +66,7 @@ class GraspDescriber:
             width_m - gripper.closed_gap_m,
             *geometry,
         )
-        return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
+        return np.column_stack(np.broadcast_arrays(*map(np.asarray, columns))).astype(np.float32)
 
     def inputs(self, grasps: Array, features: Array | None = None) -> GraspInputs:
         """Return the network's inputs. `features` saves measuring the same grasps again."""

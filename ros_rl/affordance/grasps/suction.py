@@ -68,7 +68,7 @@ def _faces_of(heightmap: Heightmap) -> _Faces:
     _, labels, statistics, centroids = cv2.connectedComponentsWithStats(on_face, connectivity=4)
     areas_m2 = statistics[:, cv2.CC_STAT_AREA] * workspace.resolution_m**2
     return _Faces(
-        np.where(areas_m2[labels] < _MIN_FACE_M2, 0, labels),
+        np.where(areas_m2[labels.astype(int)] < _MIN_FACE_M2, 0, labels),
         cv2.distanceTransform(on_face, cv2.DIST_L2, 3) * workspace.resolution_m,
         (np.nan_to_num(centroids) + 0.5) * workspace.resolution_m + (workspace.x_min_m, workspace.y_min_m),
         np.sqrt(areas_m2),

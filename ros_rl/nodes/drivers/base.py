@@ -125,6 +125,10 @@ class GripperDriver(Driver):
     """A driver of a gripper, whose fingers can move while the arm does."""
 
     @abstractmethod
+    def gap_m(self) -> float:
+        """Return the distance between the fingers, from a fresh reading."""
+
+    @abstractmethod
     def move(self, gap_m: float, check: Callable[[], None] | None = None) -> None:
         """Return once the fingers have settled, at the gap or on an object. Raise MotionError otherwise."""
 

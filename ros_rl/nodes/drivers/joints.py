@@ -28,6 +28,7 @@ class JointStateMonitor:
     Attributes:
         arm_names: The names of the arm's joints, in chain order.
         topic: The resolved name of the joint state topic.
+        listeners: Each is called on the spin thread with every message of that topic.
     """
 
     def __init__(self, node: BaseNode, on_conflict: Callable[[str], None] = lambda reason: None) -> None:
@@ -43,9 +44,15 @@ class JointStateMonitor:
         self._arrived_at = dict.fromkeys(self._history, -math.inf)
         self._sequence_number = 0
         self._conflicts_at = deque[float](maxlen=_MIN_CONFLICTS)
-        self.topic = node.subscribe_batched(
+        self.listeners: list[Callable[[Any], None]] = []
+        self.topic: str = node.subscribe_batched(
             JointState, settings.robot.joint_topic, self._on_joint_state, EVERY_SAMPLE_QOS
         ).topic_name
+        self._gripper_topic = self.topic
+        if settings.gripper.joint_topic:
+            self._gripper_topic = node.subscribe_batched(
+                JointState, settings.gripper.joint_topic, self._on_gripper_state, EVERY_SAMPLE_QOS
+            ).topic_name
 
     @property
     def received_at(self) -> float:
@@ -72,11 +79,12 @@ class JointStateMonitor:
                 or self._history[name][-1][0] < self._node.now_s - _MAX_AGE_S
             ]
 
+        topic = self.topic if names[0] in self.arm_names else self._gripper_topic
         self._node.wait(
             lambda: not stale(),
             lambda: (
-                f"fresh states of {', '.join(stale())} on '{self.topic}'. Check the driver, the joints' names, and "
-                "that the clocks agree."
+                f"fresh states of {', '.join(stale())} on '{topic}'. Check the driver, the joints' names, and that "
+                "the clocks agree."
             ),
             timeout_s or self._timeout_s,
         )
@@ -102,7 +110,8 @@ class JointStateMonitor:
         stamp_s = seconds(message.header.stamp)
         discontinuous = False
         for name, position_rad in zip(message.name, message.position, strict=False):
-            if (history := self._history.get(name)) is not None and math.isfinite(position_rad):
+            is_from_here = name in self.arm_names or self._gripper_topic == self.topic
+            if (history := self._history.get(name)) is not None and is_from_here and math.isfinite(position_rad):
                 if history and not discontinuous and name in self.arm_names:
                     last_s, last_rad = history[-1]
                     max_change_rad = _JUMP_RAD + _MAX_SPEED_RAD_S * (stamp_s - last_s)
@@ -113,6 +122,14 @@ class JointStateMonitor:
             self._conflicts_at.append(now)
             if source_conflict := self.source_conflict:
                 self._on_conflict(source_conflict)
+        for listener in self.listeners:
+            listener(message)
+
+    def _on_gripper_state(self, message: Any, _: dict[str, Any]) -> None:
+        joint = self._node.settings.gripper.joint
+        if math.isfinite(position := dict(zip(message.name, message.position, strict=False)).get(joint, math.nan)):
+            self._history[joint].append((seconds(message.header.stamp), position))
+            self._arrived_at[joint] = time.monotonic()
 
     def _is_conflict(self, info: dict[str, Any], discontinuous: bool) -> bool:
         """Return whether a state of the arm seems to come from another publisher than the one before it.

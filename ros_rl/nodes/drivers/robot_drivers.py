@@ -15,7 +15,7 @@ from ros_rl.core.real_workcell import check_cell_file, check_tool_length
 from ros_rl.core.settings import Settings
 from ros_rl.execution.reach import check_reach
 from ros_rl.nodes.base import BaseNode
-from ros_rl.nodes.drivers.base import Interlock
+from ros_rl.nodes.drivers.base import GripperDriver, Interlock
 from ros_rl.nodes.drivers.joints import JointStateMonitor
 from ros_rl.nodes.transforms import TransformListener
 from ros_rl.robots.arms import kinematics_of
@@ -23,10 +23,7 @@ from ros_rl.robots.baxter import mount_frame, mount_setting
 
 if TYPE_CHECKING:
     from ros_rl.nodes.drivers.baxter import BaxterArm
-    from ros_rl.nodes.drivers.baxter_gripper import BaxterGripper
-    from ros_rl.nodes.drivers.rg2 import Rg2
-    from ros_rl.nodes.drivers.robotiq import Robotiq
-    from ros_rl.nodes.drivers.ur import UrArm
+    from ros_rl.nodes.drivers.trajectory_arm import TrajectoryArm
 
 _REST_WINDOW_S = 0.3
 _REST_TOLERANCE_RAD = 0.002
@@ -38,8 +35,8 @@ _CLAIM_LISTEN_S = 1.5  # How long another executor's claim is waited for.
 class RobotDrivers:
     """The clients of one robot's arm and gripper, with the joint states and the interlock that they share."""
 
-    arm: "UrArm | BaxterArm"
-    gripper: "Robotiq | Rg2 | BaxterGripper"
+    arm: "TrajectoryArm | BaxterArm"
+    gripper: GripperDriver
 
     def __init__(self, node: BaseNode, transforms: TransformListener) -> None:
         self._node = node
@@ -55,10 +52,8 @@ class RobotDrivers:
             self.arm = baxter.BaxterArm(*shared, bridge)
             self.gripper = baxter_gripper.BaxterGripper(*shared, bridge)
         else:
-            from ros_rl.nodes.drivers import rg2, robotiq, ur
-
-            self.arm = ur.UrArm(*shared)
-            self.gripper = rg2.Rg2(*shared) if node.settings.gripper.model == "rg2" else robotiq.Robotiq(*shared)
+            self.arm = _arm_type(node.settings)(*shared)
+            self.gripper = _gripper_type(node.settings)(*shared)
         self._claim_topic = f"{self.arm.command_name}_executors"
         self._claims: dict[str, float] = {}  # When each executor last announced itself, by the monotonic clock.
         self._claim_publisher: Any = None
@@ -164,7 +159,9 @@ class RobotDrivers:
         except DeadlineError as error:
             return CheckResult("tool pose", False, str(error))
         base_from_tool = kinematics.forward(self.joints.latest(self.joints.arm_names))
-        error_m, error_rad = pose_difference(base_from_tool, base_from_flange @ kinematics.flange_from_tool)
+        error_m, error_rad = pose_difference(
+            base_from_tool, base_from_flange @ kinematics.link_from_flange @ kinematics.flange_from_tool
+        )
         message = (
             f"Ours is {error_m * 1000:.1f} mm and {math.degrees(error_rad):.2f}° from tf's, by '{flange}' in '{base}'."
         )
@@ -172,6 +169,32 @@ class RobotDrivers:
             return CheckResult("tool pose", True, message)
         if settings.robot.model == "baxter":
             remedy = "Check robot.side and the two frames, and leave robot.arm_mount empty to take the mount from tf."
+        elif settings.robot.urdf:
+            remedy = "Check the two frames, and give robot.urdf and robot.xacro_args as the driver has them."
         else:
             remedy = "Check robot.model and the two frames, and give robot.kinematics the file that the driver has."
         return CheckResult("tool pose", False, f"{message} {remedy}")
+
+
+def _arm_type(settings: Settings) -> "type[TrajectoryArm]":
+    if settings.robot.has_ur_driver:
+        from ros_rl.nodes.drivers.ur import UrArm
+
+        return UrArm
+    from ros_rl.nodes.drivers.trajectory_arm import TrajectoryArm
+
+    return TrajectoryArm
+
+
+def _gripper_type(settings: Settings) -> type[GripperDriver]:
+    if settings.gripper.model == "rg2":
+        from ros_rl.nodes.drivers.rg2 import Rg2
+
+        return Rg2
+    if settings.gripper.is_suction:
+        from ros_rl.nodes.drivers.vacuum import VacuumGripper
+
+        return VacuumGripper
+    from ros_rl.nodes.drivers.action_gripper import ActionGripper
+
+    return ActionGripper

@@ -13,7 +13,6 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import GoalClient, ServiceClient
 
 _DISCOVERY_S = 1.0  # a controller manager is in the same process as its controllers, so it is found within this
-_IF_REJECTED = "Check that this controller is the active one, and that the External Control program is playing."
 
 
 class ActiveControllerFinder:
@@ -22,7 +21,9 @@ class ActiveControllerFinder:
     An inactive controller serves its action too, so only the controller manager can tell which one to use.
     """
 
-    def __init__(self, node: BaseNode) -> None:
+    def __init__(self, node: BaseNode, if_inactive: str) -> None:
+        """`if_inactive` is a sentence that says how this driver's controller usually becomes active."""
+        self._if_inactive = if_inactive
         robot = node.settings.robot
         self._node = node
         self._timeout_s = robot.timeout_s
@@ -75,7 +76,7 @@ class ActiveControllerFinder:
         return CheckResult(
             "controller",
             False,
-            f"The controller '{name}' is not active. Play the External Control program. If that is playing, run "
+            f"The controller '{name}' is not active. {self._if_inactive} Otherwise run "
             f"`ros2 control switch_controllers --activate {name}`, or correct robot.trajectory_action.",
         )
 
@@ -90,4 +91,5 @@ class ActiveControllerFinder:
         self.scales_speed = scales_speed
 
     def _make_client(self, action: str) -> GoalClient:
-        return GoalClient(self._node, FollowJointTrajectory, action, self._timeout_s, _IF_REJECTED)
+        advice = f"Check that this controller is the active one. {self._if_inactive}"
+        return GoalClient(self._node, FollowJointTrajectory, action, self._timeout_s, advice)

@@ -41,8 +41,8 @@ class ForceMonitor:
         self._limit_n = math.inf
         self._on_excess: Callable[[], None] | None = None
         self._topic = ""
-        if (topic := node.settings.robot.wrench_topic) and node.settings.safety.force_limit_n:
-            self._topic = node.subscribe_batched(msg_type, topic, self._on_wrench, EVERY_SAMPLE_QOS).topic_name
+        if node.settings.robot.senses_force and node.settings.safety.force_limit_n:
+            self._topic = self._subscribe(msg_type)
 
     def check_readiness(self) -> CheckResult:
         """Report whether the force limit can work. It is ready only if a new reading comes now, or it is off."""
@@ -108,6 +108,11 @@ class ForceMonitor:
         check()
         return check
 
+    def _subscribe(self, msg_type: Any) -> str:
+        """Arrange for `_on_force` to be called with each reading, and return the name of their topic."""
+        topic = self._node.settings.robot.wrench_topic
+        return str(self._node.subscribe_batched(msg_type, topic, self._on_wrench, EVERY_SAMPLE_QOS).topic_name)
+
     def _is_stale(self) -> bool:
         return 0 < self._stamp_s < self._node.now_s - _MAX_AGE_S
 
@@ -115,7 +120,7 @@ class ForceMonitor:
         if math.isinf(self._received_at):
             return (
                 f"No wrench has come on '{self._topic}', so the force limit cannot work. Start its broadcaster, or "
-                "correct robot.wrench_topic. Only for an arm that has no wrench, set that to ''."
+                "correct robot.wrench_topic. For a URDF arm that has no wrench, set robot.force_from to efforts."
             )
         return (
             f"The wrench on '{self._topic}' is silent or stale, so the force limit cannot work. Check its "
@@ -124,8 +129,9 @@ class ForceMonitor:
 
     def _on_wrench(self, message: Any, _: dict[str, Any]) -> None:
         force = message.wrench.force
-        stamp_s = seconds(message.header.stamp)
-        force_n = force.x, force.y, force.z
+        self._on_force(seconds(message.header.stamp), (force.x, force.y, force.z))
+
+    def _on_force(self, stamp_s: float, force_n: _Force) -> None:
         if not math.isfinite(sum(force_n)):
             return
         self.force_n = math.dist(force_n, self._tare_n)

@@ -1,4 +1,4 @@
-"""The UR driver's controller manager: which trajectory controllers are loaded, and which of them is active."""
+"""A driver's controller manager: which trajectory controllers are loaded, and which of them is active."""
 
 from typing import Any
 
@@ -10,20 +10,21 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.simulated.controllers import TrajectoryController
 from ros_rl.sim.world import World
 
-# While no program plays, the driver's controller_stopper keeps every motion controller inactive.
+# While no program plays, the UR driver's controller_stopper keeps every motion controller inactive.
 _DEACTIVATING_FAULTS = {"stopped_program", "unplayed_program", "inactive_controller"}
 
 
 class ControllerManager:
     """Loads the controller that `robot.trajectory_action` names.
 
-    With the default it is Jazzy's driver, which also loads an inactive joint_trajectory_controller that has no speed
+    With the default it is Jazzy's UR driver, which also loads an inactive joint_trajectory_controller that has no speed
     scaling. With `joint_trajectory_controller/follow_joint_trajectory` it is Lyrical's, which has no other.
     """
 
     def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
         action = node.settings.robot.trajectory_action
         self._faults = faults
+        self._scales_speed = node.settings.robot.has_ur_driver
         self._prefix = node.settings.robot.joint_prefix
         self._controllers = [TrajectoryController(node, world, faults, name) for name in trajectory_actions(action)]
         node.create_service(ListControllers, list_controllers_service(action), self._list)
@@ -53,7 +54,7 @@ class ControllerManager:
     def _list(self, _: Any, response: Any) -> Any:
         self._switch()
         for controller in self._controllers:
-            scaled = controller is self._controllers[0]
+            scaled = self._scales_speed and controller is self._controllers[0]
             state = ControllerState(
                 name=controller_name(controller.action),
                 state="active" if controller.active else "inactive",

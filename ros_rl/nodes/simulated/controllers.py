@@ -1,11 +1,11 @@
-"""The simulator's trajectory and gripper controllers, which behave as ros2_control's do."""
+"""The simulator's trajectory controller, and what it shares with the gripper's. They behave as ros2_control's do."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any
 
 import numpy as np
-from control_msgs.action import FollowJointTrajectory, GripperCommand, ParallelGripperCommand
+from control_msgs.action import FollowJointTrajectory
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory
@@ -15,19 +15,16 @@ from ros_rl.conversions.topics import trajectory_topic
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.simulated.servo import servo_response
-from ros_rl.robots import gripper
 from ros_rl.sim.world import World
 
 _Result = FollowJointTrajectory.Result
 _PATH_TOLERANCE_RAD = 0.2  # This and the next apply where a goal gives none.
 _GOAL_TOLERANCE_RAD = 0.1
 _STOPPED_RAD_S = 0.05
-_EARLY_STALL_S = 0.05  # A driver that reports no velocity looks stalled this soon.
 _STREAM_TIMEOUT_S = 0.3  # A stream counts as ended this long after its last step.
-_KNUCKLE_TOLERANCE_RAD = 0.01
 
 
-class _Controller(ABC):
+class Controller(ABC):
     """An action server with one live goal, which a newer one replaces. `update` ends the goal when it is due."""
 
     def __init__(self, node: BaseNode, world: World, faults: set[str], action_type: Any, name: str) -> None:
@@ -101,7 +98,7 @@ class _Controller(ABC):
         return self._action_type.Result()
 
 
-class TrajectoryController(_Controller):
+class TrajectoryController(Controller):
     """A joint_trajectory_controller, which takes goals on its action and streamed steps on its topic."""
 
     def __init__(self, node: BaseNode, world: World, faults: set[str], action: str) -> None:
@@ -148,7 +145,8 @@ class TrajectoryController(_Controller):
             return "the joints are not the controller's"
         if not points or times_s[0] < 0 or (np.diff(times_s) <= 0).any():
             return "there are no points, or their times do not increase"
-        if any(len(point.positions) != 6 or len(point.velocities) not in (0, 6) for point in points):
+        count = len(self._names)
+        if any(len(point.positions) != count or len(point.velocities) not in (0, count) for point in points):
             return "a point has the wrong number of positions or velocities"
         if not all(np.isfinite([*point.positions, *point.velocities]).all() for point in points):
             return "a point is not finite"
@@ -168,7 +166,7 @@ class TrajectoryController(_Controller):
         return Trajectory(
             np.array([seconds(point.time_from_start) for point in points]),
             np.array([point.positions for point in points])[:, order],
-            np.array([point.velocities or [0.0] * 6 for point in points])[:, order],
+            np.array([point.velocities or [0.0] * len(order) for point in points])[:, order],
         )
 
     def _check_progress(self, goal: Any) -> None:
@@ -203,64 +201,3 @@ class TrajectoryController(_Controller):
         """Return each joint's tolerance. A value above 0 overrides the default, 0 keeps it, and below 0 removes it."""
         by_name = {tolerance.name: tolerance.position for tolerance in given}
         return [np.inf if by_name.get(name, 0) < 0 else by_name.get(name) or default_rad for name in self._names]
-
-
-class GripperController(_Controller):
-    """The gripper controller of a Robotiq 2F-85. Positions are knuckle angles.
-
-    With the plain action's defaults, a stall aborts the goal. With the parallel action a stall succeeds, as Robotiq
-    configures it, and since the real driver reports no velocity it comes 50 ms into any motion.
-
-    When the serial link is dead, the real driver only logs it. It goes on publishing the last position, so goals end as
-    stalls, and it sends the latest command once the link is back.
-    """
-
-    def __init__(self, node: BaseNode, world: World, faults: set[str]) -> None:
-        configured_type = node.settings.gripper.action_type
-        self._parallel = configured_type == "parallel" or (
-            configured_type == "auto" and node.settings.sim.parallel_gripper
-        )
-        action_type = ParallelGripperCommand if self._parallel else GripperCommand
-        super().__init__(node, world, faults, action_type, node.settings.robot.gripper_action)
-        self._started_s = 0.0
-        self.knuckle_rad = self._target_rad = gripper.knuckle_from_gap_rad(world.gap_m)
-        self._link_dead = False
-
-    def read_hardware(self) -> None:
-        """Update `knuckle_rad`, unless the link is dead."""
-        was_dead = self._link_dead
-        self._link_dead = "dead_gripper" in self._faults
-        if not self._link_dead:
-            self.knuckle_rad = gripper.knuckle_from_gap_rad(self._world.gap_m)
-            if was_dead:
-                self._command(self._target_rad)
-
-    def _command(self, knuckle_rad: float) -> None:
-        self._target_rad = knuckle_rad
-        if "dead_gripper" not in self._faults:
-            self._world.command_gripper(gripper.gap_from_knuckle_m(knuckle_rad))
-
-    def _rejection_reason(self, goal: Any) -> str:
-        positions = np.atleast_1d(goal.command.position)
-        return "" if len(positions) == 1 and np.isfinite(positions[0]) else "there is not one finite position"
-
-    def _start(self, goal: Any) -> None:
-        self._command(float(np.clip(np.atleast_1d(goal.command.position)[0], 0, gripper.KNUCKLE_CLOSED_RAD)))
-        self._started_s = self._world.time_s
-
-    def _check_progress(self, goal: Any) -> None:
-        world = self._world
-        early = (self._parallel or "early_stall" in self._faults) and world.time_s > self._started_s + _EARLY_STALL_S
-        arrived = world.gripper_arrived
-        if self._link_dead:
-            arrived = abs(self.knuckle_rad - self._target_rad) < _KNUCKLE_TOLERANCE_RAD
-        if arrived or world.gripper_stalled or early:
-            result = self._action_type.Result(reached_goal=arrived, stalled=not arrived)
-            if self._parallel:
-                result.state.position = [self.knuckle_rad]
-            else:
-                result.position = self.knuckle_rad
-            self._end("succeed" if arrived or self._parallel else "abort", result)
-
-    def _hold(self) -> None:
-        self._command(self.knuckle_rad)

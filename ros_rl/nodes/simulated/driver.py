@@ -35,6 +35,7 @@ FAULTS = (
     "silent_wrench",
     "stale_wrench",
     "dead_gripper",
+    "narrow_grasp_epsilon",
     "real_rates",
 )
 _CONTACT_FORCE_N = 15.0
@@ -77,8 +78,10 @@ class SimDriver(ABC):
     def fast_forward_s(self) -> float:
         """Return how much time may be simulated at once when not in real time, or 0 to run at the true rate."""
 
-    def _publish_joints(self, stamp: Any, joints: Mapping[str, tuple[float, float]]) -> None:
-        """Publish (position, velocity) by joint name.
+    def _publish_joints(
+        self, stamp: Any, joints: Mapping[str, tuple[float, float]], efforts: Mapping[str, float] | None = None
+    ) -> None:
+        """Publish (position, velocity) by joint name, and any efforts, with NaN for a joint that has none.
 
         The order is alphabetical, as with the real drivers, so that a client that goes by index fails here too.
         """
@@ -90,8 +93,9 @@ class SimDriver(ABC):
             parts = [parts[0][::2], parts[0][1::2]]
         for names in filter(None, parts):
             positions, speeds = zip(*(joints[name] for name in names), strict=True)
+            effort = [efforts.get(name, math.nan) for name in names] if efforts else []
             self._joint_publisher.publish(
-                JointState(header=Header(stamp=stamp), name=names, position=positions, velocity=speeds)
+                JointState(header=Header(stamp=stamp), name=names, position=positions, velocity=speeds, effort=effort)
             )
 
     def _arm_joints(self) -> dict[str, tuple[float, float]]:
@@ -103,7 +107,8 @@ class SimDriver(ABC):
         if self._world.time_s >= self._tf_at_s + _TF_PERIOD_S and "lost_transform" not in self._faults:
             self._tf_at_s = self._world.time_s
             settings = self._node.settings
-            flange = transform(settings.workspace.frame, settings.robot.flange_frame, self._world.base_from_flange)
+            pose = self._world.base_from_flange @ self._world.kinematics.link_from_flange.T
+            flange = transform(settings.workspace.frame, settings.robot.flange_frame, pose)
             flange.header.stamp = stamp
             self._tf_publisher.publish(TFMessage(transforms=[flange]))
 

@@ -107,7 +107,8 @@ class UrdfKinematics(Kinematics):
 
     def _best_seed_rad(self, targets: Array) -> Array:
         """Solve for the middle target from random seeds, and return the elbow-up solution that reaches the most."""
-        guesses_rad = np.random.default_rng(0).uniform(*self.limits_rad.T, (_SEEDS, len(self.joint_names)))
+        low_rad, high_rad = self.limits_rad.T
+        guesses_rad = np.random.default_rng(0).uniform(low_rad, high_rad, (_SEEDS, len(self.joint_names)))
         solved_rad = self.solve(np.repeat(pointing_down(targets[:1]), _SEEDS, axis=0), guesses_rad)
         solved_rad = solved_rad[np.isfinite(solved_rad).all(axis=1)]
         if not len(solved_rad):

@@ -83,7 +83,7 @@ def _pieces_m(meshes: list[Any]) -> Iterator[Array]:
 
     if not meshes:
         return
-    divided = (subdivide_to_size(mesh.vertices, mesh.faces, _MAX_EDGE_M) for mesh in meshes)
+    divided = (subdivide_to_size(mesh.vertices, mesh.faces, _MAX_EDGE_M) for mesh in meshes)  # type: ignore[no-untyped-call]
     triangles_m = np.vstack([vertices_m[faces] for vertices_m, faces in divided])
     outline_m = _outermost_m(triangles_m.reshape(-1, 3))
     axes = np.linalg.eigh(np.cov(outline_m.T))[1]
