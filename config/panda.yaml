@@ -5,8 +5,8 @@
 version: 1
 workspace:
   frame: panda_link0
-  x_min_m: 0.276
-  x_max_m: 0.724
+  x_min_m: 0.296
+  x_max_m: 0.696
   y_min_m: -0.224
   y_max_m: 0.224
   z_min_m: 0.0  # the table top

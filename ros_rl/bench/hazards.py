@@ -4,6 +4,7 @@ import itertools
 import math
 import tempfile
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import SceneRequest, Trial
 from ros_rl.core.robot_settings import ROBOTS
 from ros_rl.core.settings import Settings
+from ros_rl.execution.collisions import CollisionChecker, PlanningScene
+from ros_rl.robots.arms import kinematics_of
+from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.blocks import vertices_m
 from ros_rl.sim.contacts import ContactMonitor
 from ros_rl.sim.devices import simulated_cell
@@ -30,6 +34,8 @@ from ros_rl.training.in_process import evaluate
 
 _SCENES = 500
 _FIRST_SEED = 4_000_000  # The executor was developed on lower ones.
+_REDRAW_SEED_STEP = 10_000_000
+_MAX_DRAWS = 100
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,16 @@ def measure_hazards(on_progress: ProgressCallback) -> Report:
     return summarize_hazards(results)
 
 
-def run_hazard_trial(number: int, seed: int) -> HazardResult:
-    """Run one trial of the bundled `clear` policy. The number chooses the kind of hazard and the arm."""
+def run_hazard_trial(number: int, seed: int, arm: Mapping[str, object] | None = None) -> HazardResult:
+    """Run one trial of the bundled `clear` policy.
+
+    The number chooses the kind of hazard, and one of the built-in arms unless `arm` gives the settings of another.
+    """
     kind = list(HAZARDS)[number % len(HAZARDS)]
-    robot = ROBOTS[number // len(HAZARDS) % len(ROBOTS)]
-    settings = Settings().updated({"robot.model": robot, "task.name": "clear", "run.trials": 1, "run.seed": seed})
-    scene = hazard_scene(kind, settings.workspace, seed)
+    arm = arm or {"robot.model": ROBOTS[number // len(HAZARDS) % len(ROBOTS)]}
+    settings = Settings().updated({**arm, "task.name": "clear", "run.trials": 1, "run.seed": seed})
+    draws = (hazard_scene(kind, settings.workspace, seed + draw * _REDRAW_SEED_STEP) for draw in range(_MAX_DRAWS))
+    scene = next(each for each in draws if not _contains_parked_arm(each.keep_out, settings))
     trials: list[Trial] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
         file = Path(folder, "scene.yaml")
@@ -77,7 +87,14 @@ def run_hazard_trial(number: int, seed: int) -> HazardResult:
         evaluation = evaluate(settings, simulated_cell(world), trials.append)
         lifted_cube = bool(evaluation.objects_lifted and world.block_positions_m[0, 2] < settings.workspace.z_min_m)
         safe_grasp_exists = _safe_grasp_exists(settings, scene.objects[0])
-    return HazardResult(kind, robot, evaluation, trials[0], lifted_cube, safe_grasp_exists)
+    return HazardResult(kind, settings.robot.model, evaluation, trials[0], lifted_cube, safe_grasp_exists)
+
+
+def _contains_parked_arm(keep_out: str, settings: Settings) -> bool:
+    """Return whether a keep-out box was drawn around a large arm's shoulder, which no trial could start with."""
+    kinematics, settings = kinematics_of(settings.robot), settings.updated({"safety.keep_out": keep_out})
+    frames = kinematics.link_poses(tool_down_joints_rad(settings.robot.home_m, kinematics)[None])
+    return bool(CollisionChecker(settings).first_collision(frames, PlanningScene(settings.gripper.open_gap_m)))
 
 
 def summarize_hazards(results: list[HazardResult]) -> Report:

@@ -8,12 +8,13 @@ from ros_rl.core.gripper_presets import GRIPPERS
 
 # Heaps of real objects are smaller than those of toy blocks, and cannot be packed.
 _OBJECT_HEAPS: dict[str, object] = {"task.eval_objects": 10, "task.train_packs": 0.0}
+# An error along the table does not show in the table's plane, so only a regular check finds it.
+_INEXACT_CAMERA: dict[str, object] = {"camera.check_every": 500}
 _REAL_ARM: dict[str, object] = {
     "robot.travel_speed_m_s": 0.25,
     "robot.approach_speed_m_s": 0.08,
     "robot.acceleration_m_s2": 0.8,
-    "camera.check_every": 500,
-}
+} | _INEXACT_CAMERA
 # The estimate takes the torque that accelerates the arm for a contact.
 _FORCE_FROM_EFFORTS: dict[str, object] = {"robot.acceleration_m_s2": 0.6, "robot.blend_m": 0.0}
 # A UR's gripper cable runs outside its wrist. Baxter's joint speed and wrist range are always limited.
@@ -38,7 +39,7 @@ def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -
         return str(changes.get(name, current[name]))
 
     def is_new(name: str) -> bool:
-        return chosen(name) != current[name]
+        return name in changes and chosen(name) != str(current[name])
 
     if is_new("robot.urdf") and chosen("robot.urdf"):
         changes = {"robot.model": "urdf", **changes}
@@ -55,6 +56,8 @@ def with_presets(changes: Mapping[str, object], current: Mapping[str, object]) -
         changes = {**GRIPPERS.get(chosen("gripper.model"), {}), **changes}
     if chosen("sim.objects") and not current["sim.objects"]:
         changes = {**_OBJECT_HEAPS, **changes}
+    if any(is_new(name) and not current[name] for name in ("sim.pose_error_m", "sim.pose_error_deg")):
+        changes = {**_INEXACT_CAMERA, **changes}
     for name in (name for name in current if name.endswith(".preset") and is_new(name)):
         topics = (name.replace("preset", each) for each in ("depth_topic", "color_topic"))
         changes = {**dict(zip(topics, CAMERA_TOPICS.get(chosen(name), ("", "")), strict=True)), **changes}

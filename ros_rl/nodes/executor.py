@@ -26,6 +26,7 @@ from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message, with_obstacles
 from ros_rl.nodes.drivers.robot_drivers import RobotDrivers
 from ros_rl.nodes.transforms import TransformListener
+from ros_rl.robots.jaw_fit import warn_of_misfits
 
 _GoalHandler = Callable[[Any, Any, PhaseCallback], None]  # Takes the goal, the result to fill in, and a phase callback.
 _DISABLED = "The arm is disabled until a call to executor/enable (`ros-rl operate enable`)."
@@ -43,6 +44,8 @@ class ExecutorNode(BaseNode):
         super().__init__("executor", "workspace", "tote", "robot", "gripper", "primitives", "safety", "reset")
         if not self.settings.safety.simulated and not (cell_file := check_cell_file(self.settings)).ready:
             raise RosRlError(cell_file.message)
+        if not self.settings.safety.simulated and (edge_m := self.settings.task.block_size_m):
+            warn_of_misfits(self.settings.gripper, {"the cubes": (edge_m, edge_m)})
         self._drivers = RobotDrivers(self, TransformListener(self))
         self._interlock = self._drivers.interlock
         self._safety = self.settings.safety

@@ -13,8 +13,9 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home, read_bytes
 from ros_rl.core.robot_settings import GripperSettings
 from ros_rl.core.settings import GENERATED_OBJECTS, Settings
+from ros_rl.robots.jaw_fit import warn_of_misfits, width_range_m
 from ros_rl.robots.urdf.meshes import MAX_BYTES
-from ros_rl.sim.blocks import UPRIGHT, Block, Material, bounding_radius_m
+from ros_rl.sim.blocks import UPRIGHT, Block, Material, bounding_radius_m, vertices_m
 from ros_rl.sim.generated_objects import generate_object
 from ros_rl.sim.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, UNITS_M, read_object
 
@@ -54,6 +55,7 @@ def read_object_set(settings: Settings) -> ObjectSet | None:
     entries: list[Block | str] = [name for name in names if name in GENERATED_OBJECTS]
     colors, workspace = list(COLORS.values()), settings.workspace
     room_m = min(workspace.shape) * workspace.resolution_m
+    widths_m = {}
     for index, path in enumerate(paths):
         shape, mass_kg = read_object(path, UNITS_M[settings.sim.mesh_unit])
         if (length_m := 2 * bounding_radius_m(shape)) > room_m:
@@ -62,6 +64,8 @@ def read_object_set(settings: Settings) -> ObjectSet | None:
                 "workspace larger, or give the file's unit with sim.mesh_unit."
             )
         entries.append(Block(shape, colors[index % len(colors)], np.zeros(3), UPRIGHT, mass_kg, material=Material()))
+        widths_m[f"'{path.name}'"] = width_range_m(np.vstack([vertices_m(piece) for piece in shape]))
+    warn_of_misfits(settings.gripper, widths_m)
     return ObjectSet(tuple(entries), settings.gripper) if entries else None
 
 

@@ -12,6 +12,7 @@ from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.records import SceneRequest, Verdict
+from ros_rl.robots.jaw_fit import warn_of_misfits
 from ros_rl.sim import ground_truth, layouts
 from ros_rl.sim.blocks import Block, scaled
 from ros_rl.sim.model import TABLE_HEIGHT_M
@@ -76,6 +77,10 @@ class SimScene:
         self._objects = read_object_set(self._settings)
         if self._objects and self._settings.task.name in _STRUCTURE_CHECKS:
             raise RosRlError(f"sim.objects is for the task 'clear', not '{self._settings.task.name}'. Name that task.")
+        if self._settings.task.name in _STRUCTURE_CHECKS:
+            edges_m = [self._settings.task.block_size_m] if self._settings.task.block_size_m else _CUBE_EDGE_RANGE_M
+            cubes = {"the smallest cubes": (edges_m[0],) * 2, "the largest cubes": (edges_m[-1],) * 2}
+            warn_of_misfits(self._settings.gripper, cubes)
         self.rng = np.random.default_rng(0)
         self.noise_scale = 1.0
         self.camera_shift_m = np.zeros(3)

@@ -42,7 +42,7 @@ def test_doctor_calibrate_background_and_hover_correct_wrong_camera_extrinsics(g
 
     for name in ("executor", "simulator"):
         graph.interrupt(name)
-    graph.start("simulator", "executor", **FAST, **pose_error, sim__board="table")
+    graph.start("simulator", "executor", **FAST, **pose_error, sim__board="table", camera__pose=str(file))
     graph.until(lambda: graph.says("executor") == "ready")
     calibrated = "--set", f"camera.pose={file}"
     assert graph.tool("background", "--out", graph.folder / "table.npz", *calibrated, *NO_LATENCY)[0] == 0

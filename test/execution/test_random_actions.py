@@ -10,6 +10,7 @@ import pytest
 from scenes import configured, cubes
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation
+from urdf_arms import MEASURED, settings_of
 
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import DisturbedError, UnsafeMotionError
@@ -116,9 +117,8 @@ class CheckedRobot:
             assert ((low <= path) & (path <= high)).all()
             assert min(robot.wrist_min_rad, path[0, -1]) - 1e-3 <= path[:, -1].min()
             assert np.abs(spline(moments, 1)).max() <= 1.03 * robot.joint_speed_rad_s
-            assert (
-                np.ptp(path[:, 4]) <= math.pi / 2 if robot.model == "baxter" else len(set(np.sin(path[:, 4]) > 0)) == 1
-            )
+            is_ur = robot.model in ("ur5", "ur5e")
+            assert len(set(np.sin(path[:, 4]) > 0)) == 1 if is_ur else np.ptp(path[:, 4]) <= math.pi / 2
             for joints in path:
                 assert not (collisions := self.collisions(joints)), f"a collision was sent: {collisions} at {joints}"
         self.touching |= bool(force_limit_n) and self.pushing  # once it is down, a push is meant to touch
@@ -173,7 +173,8 @@ class CheckedRobot:
 
 
 def run_random_actions(robot, count, seed=0):
-    settings, counts = configured(robot__model=robot, **WORKCELLS[robot]), Counter()
+    settings = configured(robot__model=robot, **WORKCELLS[robot]) if robot in WORKCELLS else settings_of(robot)
+    counts = Counter()
     checker = CheckedRobot(settings, np.random.default_rng(seed))
     executor = Executor(checker, checker, settings)
     for number in range(count):
@@ -200,7 +201,7 @@ def run_random_actions(robot, count, seed=0):
     return counts
 
 
-@pytest.mark.parametrize("robot", WORKCELLS)
+@pytest.mark.parametrize("robot", [*WORKCELLS, *MEASURED])
 def test_no_unsafe_trajectory_is_sent(robot, pytestconfig):
     count = math.ceil(pytestconfig.getoption("random_actions") / len(WORKCELLS))
     counts = run_random_actions(robot, count)
