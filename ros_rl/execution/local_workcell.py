@@ -132,7 +132,7 @@ class LocalWorkcell:
         return heightmap
 
     def _map(self, tray: bool) -> tuple[dict[str, Frame], Heightmap]:
-        self._corrector.end_check()
+        self.background = self._corrector.end_check(self.background)
         frames = self._capture()
         fused = observe(frames, self.settings, tray, self.background)
         self.calibration = calibration_of(frames)

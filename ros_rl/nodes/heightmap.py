@@ -51,7 +51,7 @@ class HeightmapNode(BaseNode):
         if request.gripper_at:
             return self._view_gripper(np.array(request.gripper_at))
         if not request.glance:
-            self._corrector.end_check()
+            self._background = self._corrector.end_check(self._background)
         frames = self._corrector.corrected(self._cameras.capture())
         fused = observe(frames, self.settings, request.tray, self._background)
         if request.check_camera and not (request.tray or fused.too_tall):

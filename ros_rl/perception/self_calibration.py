@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -19,6 +20,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import inverse, pose_difference, pose_from, pose_from_rpy
 from ros_rl.core.settings import Settings
 from ros_rl.perception.gripper_views import GripperView, fit_gripper, gripper_view, viewing_poses
+from ros_rl.perception.projection import project
 from ros_rl.perception.table_plane import TablePlane, fit_table_plane
 
 _DEAD_BAND_M = 0.003  # A smaller error, at any corner of the workspace, is neither checked nor corrected.
@@ -28,14 +30,19 @@ _MAX_RESIDUAL_M = 0.0025
 _SAME_HEIGHT_M = 0.004  # If the fingertips agree with the table to within this, the table gives the height.
 _CLEARLY_BETTER = 0.7
 _PLANE_STRIDE = 8
+_OBJECT_M = 0.01  # A larger difference from the background counts no more than this.
 
 
 @dataclass
 class _Check:
     camera: str
-    base_from_camera: Array  # With the correction so far.
+    frame: Frame  # With the correction so far, and the arm parked.
     plane: TablePlane
     views: list[GripperView] = field(default_factory=list)
+
+    @property
+    def base_from_camera(self) -> Array:
+        return self.frame.depth.base_from_camera
 
 
 class CameraCorrector:
@@ -74,8 +81,10 @@ class CameraCorrector:
                 moved_m = np.abs(plane.corners_m(workspace) - self._planes[name].corners_m(workspace)).max()
                 due = moved_m > _DEAD_BAND_M or 0 < settings.camera.check_every <= self._unchecked[name]
                 if due and plane.inlier_fraction >= _MIN_BARE_FRACTION:
-                    self._check = _Check(name, pose := frames[name].depth.base_from_camera, plane)
-                    return viewing_poses(pose[:3, 3], max(workspace.z_min_m + top_m, plane.z_m), settings)
+                    self._check = _Check(name, frames[name], plane)
+                    return viewing_poses(
+                        self._check.base_from_camera[:3, 3], max(workspace.z_min_m + top_m, plane.z_m), settings
+                    )
         return np.zeros((0, 4))
 
     def add_view(self, frames: Mapping[str, Frame], tool: Array) -> None:
@@ -85,8 +94,12 @@ class CameraCorrector:
             if np.allclose(depth.base_from_camera, check.base_from_camera, atol=1e-4):  # Else tf has it on the arm.
                 check.views.append(gripper_view(depth, tool, self._settings))
 
-    def end_check(self) -> None:
+    def end_check(self, background: Heightmap | None) -> Heightmap | None:
         """Apply what the last check found, if there was one. Call this before each heightmap is made.
+
+        Returns:
+            The background to use from now on. One that was captured with the same error already cancels its tilt and
+            its height. Then only the part along the table is corrected, and the background moves with that.
 
         Raises:
             RosRlError: The camera is further off than the settings allow. It is not corrected.
@@ -94,7 +107,7 @@ class CameraCorrector:
         check, self._check = self._check, None
         self._unchecked = {name: count + 1 for name, count in self._unchecked.items()}
         if not (check and check.views):
-            return
+            return background
         name, workspace = check.camera, self._settings.workspace
         corners_m = check.plane.corners_m(workspace)
         if (step := self._estimate(check)) is None:
@@ -103,18 +116,20 @@ class CameraCorrector:
                 f"'{name}' does not show the gripper well enough to check its calibration, so that stays as it is. If "
                 "grasps miss, run `ros-rl doctor`."
             )
-        elif (
-            np.linalg.norm((moved_m := corners_m @ step[:3, :3].T + step[:3, 3]) - corners_m, axis=1).max()
-            > _DEAD_BAND_M
-        ):
-            pose = step @ check.base_from_camera
+        else:
             calibrated = check.base_from_camera @ inverse(self._corrections.get(name, np.eye(4)))
-            size = self._check_bounds(name, pose @ inverse(calibrated), "is")
-            self._corrections[name], corners_m = inverse(calibrated) @ pose, moved_m
-            self._report(f"Corrected the calibration of '{name}', which is off by {size}.")
+            size = self._check_bounds(name, step @ check.base_from_camera @ inverse(calibrated), "is")
+            shared = background if background and _shares_error(background, check.frame, step) else None
+            step = _along_table(step, corners_m.mean(axis=0)) if shared else step
+            moved_m = corners_m @ step[:3, :3].T + step[:3, 3]
+            if np.linalg.norm(moved_m - corners_m, axis=1).max() > _DEAD_BAND_M:
+                self._corrections[name], corners_m = inverse(calibrated) @ step @ check.base_from_camera, moved_m
+                background = _shifted(shared, step) if shared and name == "camera" else background
+                self._report(f"Corrected the calibration of '{name}', which is off by {size}.")
         terms = np.column_stack([corners_m[:, :2] - workspace.centre_m, np.ones(4)])
         x_slope, y_slope, z_m = np.linalg.lstsq(terms, corners_m[:, 2], rcond=None)[0].tolist()
         self._planes[name], self._unchecked[name] = TablePlane(z_m, (x_slope, y_slope)), 0
+        return background
 
     def _estimate(self, check: _Check) -> Array | None:
         """Return the transform from the seen to the true base frame, or None if the views do not agree on one."""
@@ -153,6 +168,33 @@ class CameraCorrector:
                 "Check its mount and workspace.z_min_m, and run `ros-rl calibrate`."
             )
         return size
+
+
+def _shares_error(background: Heightmap, frame: Frame, true_from_seen: Array) -> bool:
+    """Return whether the background fits the frame as it is at least as well as it would fit the corrected one."""
+    correction = inverse(frame.depth.base_from_camera) @ true_from_seen @ frame.depth.base_from_camera
+    heights_m = (project(each, background.workspace, None, 0.0).height_m for each in (frame, _moved(frame, correction)))
+    as_it_is_m, corrected_m = (np.nanmean(np.abs(each - background.height_m).clip(0, _OBJECT_M)) for each in heights_m)
+    return bool(as_it_is_m <= corrected_m)
+
+
+def _along_table(true_from_seen: Array, pivot_m: Array) -> Array:
+    """Return the horizontal shift and the turn about z that a transform causes at a point on the table."""
+    x_m, y_m, _, _ = true_from_seen @ (*pivot_m, 1)
+    yaw_rad = math.atan2(true_from_seen[1, 0], true_from_seen[0, 0])
+    return np.asarray(pose_from_rpy((x_m, y_m, 0), (0, 0, yaw_rad)) @ pose_from_rpy((*-pivot_m[:2], 0)))
+
+
+def _shifted(background: Heightmap, true_from_seen: Array) -> Heightmap:
+    workspace = background.workspace
+    origin_m = np.array([workspace.x_min_m, workspace.y_min_m]) + workspace.resolution_m / 2
+    shift_px = (true_from_seen[:2] @ (*origin_m, 0, 1) - origin_m) / workspace.resolution_m
+    matrix, size_px = np.column_stack([true_from_seen[:2, :2], shift_px]), workspace.shape[::-1]
+    height_m, color = (
+        cv2.warpAffine(layer, matrix, size_px, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        for layer in (background.height_m, background.color)
+    )
+    return Heightmap(workspace, height_m, color)
 
 
 def _moved(frame: Frame, correction: Array) -> Frame:

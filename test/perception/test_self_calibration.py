@@ -28,6 +28,16 @@ def test_an_error_of_10_mm_and_2_degrees_is_corrected_and_logged(direction, capl
     assert caplog.text.count("Corrected the calibration") == 1
 
 
+@pytest.mark.parametrize("captured_with_the_error", [True, False])
+def test_the_table_stays_flat_when_a_background_is_subtracted(captured_with_the_error):
+    error = {"sim__pose_error_m": 0.004, "sim__pose_error_deg": 1, "sim__pose_error_seed": 2, "sim__depth_noise_m": 0}
+    _, empty = cell_with(**error if captured_with_the_error else {}, camera__self_correct=False)
+    _, cell = cell_with(*CUBES, **error)
+    cell.background = empty.observe()
+    assert cube_error_m(cell) < 0.003
+    assert np.percentile(cell.observe().surface_m, 90) < 0.0015
+
+
 def test_a_right_calibration_is_left_as_it_is(caplog):
     world, cell = cell_with(*CUBES, camera__check_every=500)
     assert cube_error_m(cell) < 0.002
