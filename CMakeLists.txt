@@ -9,17 +9,19 @@ project(ros_rl)
 
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(sensor_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg srv/*.srv action/*.action)
-rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES std_msgs)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES geometry_msgs sensor_msgs std_msgs)
 
 # rosidl has already declared a Python package of this name, so the sources are installed into it.
 ament_get_python_install_dir(python_dir)
 install(DIRECTORY ros_rl/ DESTINATION "${python_dir}/${PROJECT_NAME}" PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
-foreach(node affordance commander coordinator executor foresight heightmap keeper logger player recorder simulator skills trainer)
+foreach(node affordance commander coordinator executor foresight grasp heightmap keeper logger player recorder simulator skills trainer)
   configure_file(resource/node.in "nodes/${node}" @ONLY)
   install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/nodes/${node}" DESTINATION lib/${PROJECT_NAME})
 endforeach()

@@ -28,11 +28,15 @@ INTERFACE_KINDS = {
 }
 # What is listed here is public, and must keep working. A class is followed by its public methods.
 PUBLIC_API = {
+    "ros_rl.api": ["make_frame", "find_grasps", "train", "evaluate"],
+    "ros_rl.core.grasps": ["Grasp orientation action"],
+    "ros_rl.affordance.user_policy": ["Policy choose learn state load_state"],
+    "ros_rl.perception.colors": ["pixels_of_color"],
     "ros_rl.core.settings": ["Settings updated"],
     "ros_rl.core.errors": ["RosRlError"],
     "ros_rl.core.frames": ["Frame", "View", "Intrinsics"],
-    "ros_rl.core.workspace": ["Workspace"],
-    "ros_rl.core.heightmap": ["Heightmap surface_m"],
+    "ros_rl.core.workspace": ["Workspace centres_m"],
+    "ros_rl.core.heightmap": ["Heightmap surface_m surface_z_m"],
     "ros_rl.core.actions": ["Observation", "Action", "Primitive label", "Outcome"],
     "ros_rl.core.records": ["Transition", "Intent", "Result", "Score", "Trial", "Verdict"],
     "ros_rl.perception.projection": ["project"],
@@ -40,7 +44,12 @@ PUBLIC_API = {
     "ros_rl.store.run": ["Run transitions"],
     "ros_rl.affordance.loading": ["load_policy"],
     "ros_rl.core.protocols": ["Policy choose", "Camera capture"],
-    "ros_rl.tasks": ["Task read", "Reading"],
+    "ros_rl.tasks": [
+        "Task read read_holding lay_out is_complete",
+        "Reading",
+        "HeldObject before mask height_m color",
+        "ObjectPose",
+    ],
     "ros_rl.sim.world": ["World"],
     "ros_rl.sim.devices": ["simulated_cell"],
     "ros_rl.execution.local_workcell": ["LocalWorkcell camera"],

@@ -12,7 +12,8 @@
   <let name="default_mode" value="$(if $(var trial_loop) train eval)"/>
   <arg name="mode" default="$(command '$(var query) setting run.mode $(var default_mode)' warn)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <let name="default_policy" value="$(if $(var language) shown bundled)"/>
-  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, antipodal, a run folder, a checkpoint or a file of demonstrations"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, antipodal, a run folder, a checkpoint, a file of demonstrations, or your own as module:Class"/>
+  <arg name="network" default="$(command '$(var query) setting network.name equivariant' warn)" description="The architecture for policy:=scratch, or your own as module:Class"/>
   <arg name="name" default="none" description="With a name, the workcell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
   <let name="alone" value="$(equals $(var name) none)"/>
   <let name="subject" value="$(if $(var no_skill) $(var task) $(var skill))"/>
@@ -28,6 +29,7 @@
   <arg name="dry_run" default="$(command '$(var query) setting safety.dry_run false' warn)" description="If true, plan and check each action, but move nothing"/>
   <arg name="real_time" default="$(command '$(var query) setting sim.real_time true' warn)" description="In simulation: if false, go as fast as possible"/>
   <arg name="film" default="$(command '$(var query) setting sim.film' warn)" description="In simulation: a GIF file for a video of the first trial"/>
+  <arg name="view" default="$(command '$(var query) setting sim.view false' warn)" description="In simulation: if true, serve a live 3D view to a browser on this machine"/>
   <arg name="domain" default="77" description="In simulation: the DDS domain; each on a host needs its own, or a name"/>
 
   <!-- This host, a domain of its own and the namespace /sim: a simulation can never move a real arm. -->
@@ -61,6 +63,7 @@
 
   <!-- Each node reads the settings file itself, since ROS's own reader refuses nested lists and nulls. These win over it. -->
   <set_parameter name="task.name" value="$(var task)"/>
+  <set_parameter name="network.name" value="$(var network)"/>
   <set_parameter name="reset.by" value="$(var reset)"/>
   <set_parameter name="run.mode" value="$(var mode)"/>
   <set_parameter name="run.seed" value="$(var seed)"/>
@@ -118,5 +121,6 @@
   </node>
   <node pkg="ros_rl" exec="simulator" output="screen" respawn="true" respawn_delay="2.0" if="$(var sim)">
     <param name="sim.film" value="$(var film)" type="str"/>
+    <param name="sim.view" value="$(var view)"/>
   </node>
 </launch>

@@ -22,8 +22,9 @@ def chromium_command(profile):
 
 
 class Browser:
-    def __init__(self, profile):
+    def __init__(self, profile, webgl=False):
         command = [*chromium_command(profile), "--remote-debugging-pipe", "--window-size=900,1000"]
+        command += ["--enable-unsafe-swiftshader"] * webgl  # WebGL on the CPU
         # The pipe is descriptors 3 and 4.
         self._process = subprocess.Popen(
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *command],

@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--random-actions", type=int, default=600, help="how many the executor's property test sends")
     parser.addoption("--hazard-scenes", type=int, default=2, help="how many each arm from a URDF is tested in")
+    parser.addoption("--reported-grasps", type=int, default=12, help="how many an outside client executes")
+    parser.addoption("--reporting-gripper", default="robotiq", help="that client's gripper")
     parser.addoption("--kills", type=int, default=8, help="how many times a node of a live run is killed")
     parser.addoption("--fuzz", type=int, default=1, help="how many times the usual number of damaged files are read")
 

@@ -6,7 +6,7 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import TransformStamped
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -44,3 +44,22 @@ def tf(parent, child, pose, stamp_s=0.0):
 
 def millimetres(depth_m):
     return np.rint(np.nan_to_num(depth_m) * 1000).astype(np.uint16)
+
+
+def point_cloud(depth_m, rgb, lens, cloud_from_optical, stamp_s=1.0, frame="optical"):
+    """An organised cloud as PCL lays it out: x, y, z, padding, and the colour packed into a float."""
+    v, u = np.mgrid[: lens.height, : lens.width]
+    points = np.dstack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)]) * depth_m[..., None]
+    data = np.zeros((*u.shape, 5), "<f4")
+    data[..., :3] = points @ cloud_from_optical[:3, :3].T + cloud_from_optical[:3, 3]
+    data.view(np.uint8)[..., 16:19] = rgb[..., ::-1]
+    offsets = {"x": 0, "y": 4, "z": 8, "rgb": 16}
+    fields = [PointField(name=name, offset=at, datatype=PointField.FLOAT32, count=1) for name, at in offsets.items()]
+    cloud = PointCloud2(height=lens.height, width=lens.width, fields=fields, point_step=20, row_step=20 * lens.width)
+    cloud.header.frame_id, cloud.header.stamp.sec, cloud.header.stamp.nanosec = (
+        frame,
+        int(stamp_s),
+        int(stamp_s % 1 * 1e9),
+    )
+    cloud.data = array.array("B", data.tobytes())
+    return cloud

@@ -13,7 +13,7 @@ from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.workspace import Workspace
-from ros_rl.tasks import Reading, Task
+from ros_rl.tasks import HeldObject, Reading, Task
 
 ROTATIONS = 16
 ROTATION_STEP_RAD = math.tau / ROTATIONS
@@ -49,9 +49,19 @@ class Grid:
     earlier: tuple[Heightmap, ...] = ()
 
     @classmethod
-    def of(cls, heightmap: Heightmap, task: Task, earlier: tuple[Heightmap, ...] = ()) -> "Grid":
-        """Return the grid of a heightmap that comes without the task's reading, as a logged one does."""
-        return cls(heightmap, task, task.read(heightmap), earlier)
+    def of(
+        cls,
+        heightmap: Heightmap,
+        task: Task,
+        earlier: tuple[Heightmap, ...] = (),
+        holding: bool = False,
+        reading: Reading | None = None,
+    ) -> "Grid":
+        """Return the grid of a heightmap. A `reading` that the task has already made of it saves the time."""
+        reading = reading or task.read(heightmap)
+        if holding:
+            reading = task.read_holding(heightmap, HeldObject(heightmap, earlier), reading)
+        return cls(heightmap, task, reading, earlier)
 
     @property
     def pixel_m(self) -> float:

@@ -1,5 +1,6 @@
 """Loads what `run.policy` names: a bundled policy, a run, a checkpoint, demonstrations, a baseline or new weights."""
 
+import inspect
 from pathlib import Path
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
@@ -7,17 +8,20 @@ from ros_rl.affordance.grasps.learner import GraspLearner
 from ros_rl.affordance.grasps.network import grasp_network
 from ros_rl.affordance.grasps.policy import GraspPolicy
 from ros_rl.affordance.learner import QLearner
-from ros_rl.affordance.networks import create_network
+from ros_rl.affordance.networks import check_class_confirmed, create_network
 from ros_rl.affordance.policy import AffordancePolicy, q_function_of
+from ros_rl.affordance.user_policy import Policy, UserPolicyAdapter, UserPolicyLearner
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import GRASP_NETWORK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
+from ros_rl.core.user_classes import import_class, is_class_name
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
 from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import IMITATION_FORMAT
 
+AnyLearner = QLearner | GraspLearner | UserPolicyLearner
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 _BASELINES = ("random", "heuristic", "antipodal")
 
@@ -27,6 +31,7 @@ def load_policy(settings: Settings) -> AffordancePolicy:
 
     That is `bundled`, `bundled:TASK`, `bundled:grasp`, `scratch`, `random`, `heuristic`, `antipodal`, a run folder, a
     checkpoint, or a file of `ros-rl imitate`.
+    It may also be a class of the user's own, as module:Class.
     `random` acts without Q smoothing and edge weighting, so that it is uniform inside the masks.
 
     Raises:
@@ -38,6 +43,8 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings, heuristic_values)
     if settings.run.policy == "antipodal":
         return GraspPolicy(settings)
+    if is_class_name(settings.run.policy):
+        return UserPolicyAdapter(settings, _user_policy(settings, None)[1])
     if IMITATION_FORMAT.matches(path := Path(settings.run.policy).expanduser()):
         imitation: AffordancePolicy = load_plugin("imitation policy")(settings, path)
         return imitation
@@ -49,15 +56,34 @@ def load_policy(settings: Settings) -> AffordancePolicy:
     return AffordancePolicy(settings, q_function_of(create_network(settings)))
 
 
+def load_grasp_policy(settings: Settings) -> GraspPolicy:
+    """Return the policy that `run.policy` names, for the task `clear`. Raise RosRlError unless it ranks grasps."""
+    settings = settings.updated({"task.name": "clear", "task.colors": ""})
+    if settings.run.policy == "scratch":
+        settings = settings.updated({"network.name": GRASP_NETWORK})
+    if not isinstance(policy := load_policy(settings), GraspPolicy):
+        raise RosRlError(
+            f"The policy '{settings.run.policy}' gives no grasps with a width and a score. Use bundled, antipodal, or "
+            "weights of the grasp network."
+        )
+    return policy
+
+
 def policy_of(settings: Settings, checkpoint: Checkpoint) -> AffordancePolicy:
     """Return the policy that acts with a checkpoint's weights."""
     if checkpoint.network == GRASP_NETWORK:
         return GraspPolicy(settings, grasp_network(0, checkpoint))
+    if _is_of_user_policy(settings, checkpoint):
+        adapter = UserPolicyAdapter(settings, _user_policy(settings, checkpoint)[1])
+        adapter.load(checkpoint)
+        return adapter
     return AffordancePolicy.from_checkpoint(settings, checkpoint)
 
 
-def learner_of(settings: Settings, start: Checkpoint | None) -> QLearner | GraspLearner:
-    """Return the learner for a checkpoint's network, or without one for the network that the settings name."""
+def learner_of(settings: Settings, start: Checkpoint | None) -> AnyLearner:
+    """Return the learner for a checkpoint's network, or without one for what the settings name."""
+    if _is_of_user_policy(settings, start):
+        return UserPolicyLearner(settings, *_user_policy(settings, start), start)
     if (start.network if start else settings.network.name) != GRASP_NETWORK:
         return QLearner(settings, start)
     if settings.network.name not in (GRASP_NETWORK, Settings().network.name):
@@ -88,9 +114,24 @@ def checkpoint_named(name: str, settings: Settings) -> Checkpoint:
     return checkpoint
 
 
+def _is_of_user_policy(settings: Settings, checkpoint: Checkpoint | None) -> bool:
+    if checkpoint is None:
+        return is_class_name(settings.run.policy)
+    check_class_confirmed(checkpoint, settings)
+    return is_class_name(checkpoint.network) and issubclass(import_class(checkpoint.network, "network"), Policy)
+
+
+def _user_policy(settings: Settings, checkpoint: Checkpoint | None) -> tuple[str, Policy]:
+    """Return a new instance of the class of `run.policy`, or of a checkpoint's, which the caller has confirmed."""
+    found = import_class(name := checkpoint.network if checkpoint else settings.run.policy, "policy")
+    if not issubclass(found, Policy) or inspect.isabstract(found):
+        raise RosRlError(f"'{name}' is not a policy. Derive it from ros_rl.Policy, and give it a `choose` method.")
+    return name, found(settings)
+
+
 def _named_checkpoint(settings: Settings) -> Checkpoint | None:
     name = settings.run.policy
-    if name == "scratch":
+    if name == "scratch" or is_class_name(name):
         return None
     bundled = name == "bundled" or name.startswith("bundled:")
     task = (bundled and name.partition(":")[2]) or settings.task.name

@@ -9,7 +9,7 @@ from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, index_of
 from ros_rl.affordance.policy import Decision
 from ros_rl.core.actions import Primitive
 from ros_rl.core.arrays import Array
-from ros_rl.perception.pictures import draw_action, resize_to_view, top_view, with_caption
+from ros_rl.perception.pictures import draw_action, resize_to_view, top_view, with_axes, with_caption, with_color_bar
 
 
 def value_picture(decision: Decision, masked: bool = True, rotations: bool = False) -> Array:
@@ -35,12 +35,13 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
         view = np.where(allowed, cv2.addWeighted(heat, 0.7, scene, 0.3, 0), dimmed)
         if action and chosen:
             draw_action(view, action, workspace)
-        return with_caption(view, f"{title}: up to {layer.max():.2f}")
+        return with_caption(with_axes(view, workspace), f"{title}: up to {layer.max():.2f}")
 
     taken = index_of(action, workspace) if action else None
     if not (rotations and taken):
         chosen = taken.primitive if taken else None
-        return np.hstack([panel(each, q_values[each].max(axis=0), each.label, each == chosen) for each in Primitive])
+        panels = [panel(each, q_values[each].max(axis=0), each.label, each == chosen) for each in Primitive]
+        return with_color_bar(np.hstack(panels), brightest, "value")
     label = Primitive(taken.primitive).label
     tiles = [
         panel(
@@ -51,4 +52,5 @@ def value_picture(decision: Decision, masked: bool = True, rotations: bool = Fal
         )
         for rotation, layer in enumerate(q_values[taken.primitive])
     ]
-    return np.vstack([np.hstack(tiles[start : start + 4]) for start in range(0, ROTATIONS, 4)])
+    rows = [np.hstack(tiles[start : start + 4]) for start in range(0, ROTATIONS, 4)]
+    return with_color_bar(np.vstack(rows), brightest, "value")

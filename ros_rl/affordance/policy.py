@@ -13,6 +13,7 @@ from ros_rl.affordance.sampling import annealed, sample_action
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.grasps import Grasp
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -40,6 +41,7 @@ class Decision:
     action: Action | None
     grid: Grid
     q_function: QFunction
+    ranked_grasps: Callable[[int], list[Grasp]] = lambda top: []  # The best that were sampled, if any were.
 
 
 def q_function_of(network: ValueNetwork) -> QFunction:
@@ -74,6 +76,11 @@ class AffordancePolicy:
         self._network = restore_network(checkpoint, self._settings, self._network)
         self._q_function = q_function_of(self._network)
         self._total_actions = checkpoint.total_actions
+
+    @property
+    def settings(self) -> Settings:
+        """The settings with which it acts."""
+        return self._settings
 
     @property
     def network_name(self) -> str:
@@ -145,7 +152,7 @@ class AffordancePolicy:
         steps = [at for at in range(step - 1, step - 1 - HISTORY, -1) if at in recent]
         earlier = {at: recent[at] for at in steps if recent[at].workspace == heightmap.workspace}
         self._recent_heightmaps = earlier | {step: heightmap}
-        return Grid(heightmap, self._task, observation.reading or self._task.read(heightmap), tuple(earlier.values()))
+        return Grid.of(heightmap, self._task, tuple(earlier.values()), observation.holding, observation.reading)
 
     def _discount_futile(self, q_values: Array, grid: Grid, observation: Observation) -> Array:
         """Scale down the actions that the executor would refuse, and those that have just changed nothing."""

@@ -207,7 +207,7 @@ class TargetBuilder:
             self.replay.drop(oldest.experiences)
 
     def _state(self, observation: Observation, earlier: tuple[Heightmap, ...]) -> State:
-        grid = Grid.of(observation.heightmap, self._task, earlier)
+        grid = Grid.of(observation.heightmap, self._task, earlier, observation.holding)
         allowed = grid.allowed(observation.holding)
         return State(self._network.encode(grid), allowed.shape, np.packbits(allowed))
 

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "graph": ("graph", "measure_graph"),
     "force-stop": ("force_stop", "measure_force_stop"),
     "hazards": ("hazards", "measure_hazards"),
+    "grasps": ("grasps", "measure_grasps"),
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
     "device": ("device", "measure_device"),

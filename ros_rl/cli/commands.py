@@ -37,13 +37,20 @@ _DESCRIPTION = (
     "simulation or through ROS 2."
 )
 _EPILOG = "Start with `ros-rl demo`. For a command's flags, run `ros-rl COMMAND --help`."
-_NETWORK_HELP = f"the Q-network architecture: {', '.join(NETWORKS)} (default: {NETWORKS[0]})"
+_NETWORK_HELP = (
+    f"the Q-network architecture: {', '.join(NETWORKS)} (default: {NETWORKS[0]}), or your own as module:Class"
+)
+_OWN_CLASS_HELP = "for weights of a class of your own: that class, as module:Class"
 _SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials clear each scene in turn"
 _ENV_HELP = "use a Gymnasium environment instead of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY_HELP = (
-    "a run folder, a checkpoint file, bundled:NAME, random, heuristic or antipodal (default: the task's bundled policy)"
+    "a run folder, a checkpoint file, bundled:NAME, random, heuristic, antipodal, or your own as module:Class "
+    "(default: the task's bundled policy)"
 )
-_INITIAL_POLICY_HELP = "initial weights: a run folder, a checkpoint file or bundled[:TASK] (default: random weights)"
+_INITIAL_POLICY_HELP = (
+    "initial weights: a run folder, a checkpoint file or bundled[:TASK]; or your own policy as module:Class "
+    "(default: random weights)"
+)
 _HEIGHTMAP_HELP = "a heightmap file from `ros-rl heightmap`"
 
 
@@ -97,6 +104,7 @@ def _graph(commands: _CommandGroup) -> None:
     add = commands.command("demo", graph.demo)
     add("--task", choices=("stack", "clear"), default="stack", help="stack cubes, or empty a tote (default: stack)")
     add("--out", type=Path, metavar="RUN", help="the run folder to log to (default: a new one in runs/)")
+    options.view_option(add)
 
     add = commands.command("launch", graph.launch, json=False)
     add("file", help="the launch file, such as sim.launch.xml")
@@ -135,6 +143,7 @@ def _learning(commands: _CommandGroup) -> None:
     add("--reproject", action="store_const", const=True, help="recompute a bag's heightmaps from its camera frames")
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
     options.object_options(add)
+    options.view_option(add)
     options.worker_options(add, "simulators to run")
     options.bag_reading_options(add)
 
@@ -152,6 +161,9 @@ def _learning(commands: _CommandGroup) -> None:
         const="adapt",
         help="keep learning during each trial, and restore the weights after it",
     )
+    add("--network", help=_OWN_CLASS_HELP)
+    add("--out", dest="folder", metavar="RUN", help="keep the evaluation as a run in this new folder")
+    options.view_option(add)
     options.worker_options(add, "trials to run")
 
     add = commands.command("pretrain", learning.pretrain)
@@ -193,11 +205,20 @@ def _runs(commands: _CommandGroup) -> None:
         help="the numbers of the trials to show action by action (default: a dozen of them)",
     )
     add("--follow", action="store_true", help="keep updating the page as the run goes on, until Ctrl-C")
+    add("--task", help="for the Q-maps of a run of your own task: that task, as module:Class")
+    add("--network", help=_OWN_CLASS_HELP)
+
+    add = commands.command("video", runs.video)
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("trial", type=int, metavar="TRIAL", help="the trial's number, as the report shows it")
+    add("--out", type=Path, metavar="FILE", required=True, help="the .gif or .mp4 file to write")
+    add("--task", help="for a run of your own task: that task, as module:Class")
 
     add = commands.command("export", runs.export)
     add("run", type=Path, metavar="RUN", help="a run folder")
     add("--bag", type=Path, metavar="DIR", help="write the whole log as a new rosbag2")
     add("--csv", type=Path, metavar="FILE", help="write a table with one row for each action")
+    add("--lerobot", type=Path, metavar="DIR", help="write a new LeRobot v3 dataset, with an episode for each trial")
     add("--tensorboard", type=Path, metavar="DIR", help="write completion, successes, reward and loss as scalars")
     add("--follow", action="store_true", help="keep updating --csv and --tensorboard as the run goes on, until Ctrl-C")
 
@@ -467,6 +488,14 @@ def _frames(commands: _CommandGroup) -> None:
     add("--policy", metavar="P", help=_POLICY_HELP)
     add("--holding", action="store_true", help="the gripper holds an object, so choose where to place it")
     add("--picture", type=Path, metavar="PNG", help="also save a picture of the Q-values")
+
+    add = commands.command("grasps", frames.grasps)
+    add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)
+    add("--top", type=int, default=5, metavar="N", help="how many grasps at the most, up to 100 (default: 5)")
+    add("--mask", type=Path, metavar="PNG", help="grasp only what is not black in this image of the heightmap's size")
+    add("--policy", metavar="P", help="a run folder or a checkpoint of the grasp network, or antipodal")
+    options.gripper_option(add)
+    options.config_options(add)
 
 
 def _networks(commands: _CommandGroup) -> None:

@@ -5,7 +5,9 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
+
+from tqdm import tqdm
 
 if TYPE_CHECKING:
     from ros_rl.core.actions import Action
@@ -20,7 +22,15 @@ def print_result(arguments: Namespace, result: Mapping[str, object], text: str) 
 
 def print_progress(message: object) -> None:
     """Print a progress message to standard error at once."""
-    print(message, file=sys.stderr, flush=True)
+    tqdm.write(str(message), file=sys.stderr)
+    sys.stderr.flush()
+
+
+def progress_bar(total: int, unit: str, initial: int = 0) -> "tqdm[NoReturn]":
+    """Return a progress bar with the time left. It is shown only if standard error is a terminal."""
+    return tqdm(
+        total=total, unit=f" {unit}", initial=initial, disable=None if total else True, leave=False, smoothing=0.05
+    )
 
 
 def action_fields(action: "Action | None") -> dict[str, object]:

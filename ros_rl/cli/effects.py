@@ -24,9 +24,9 @@ EXECUTOR = (
 # A simulated workcell in the command's own process.
 SIMULATOR = (
     f"{EXECUTOR} task.* reset.* run.seed camera*.preset camera*.*_topic camera*.pose camera*.on_wrist "
-    "camera.self_correct camera.check_every camera.max_correction_* "
+    "camera.self_correct camera.check_every camera.max_correction_* -camera.cloud_topic "
     "camera.background camera.agreement_m sim.* -sim.real_time -sim.frame_rate_hz -sim.parallel_gripper "
-    "-sim.driver_lag_s -sim.film -sim.mishaps -sim.skill_failures"
+    "-sim.driver_lag_s -sim.film -sim.view -sim.mishaps -sim.skill_failures"
 )
 # Running closed-loop skills.
 SKILLS = "skills.* -skills.name sim.mishaps sim.skill_failures network.device"
@@ -35,6 +35,11 @@ POLICY = (
     f"{EXECUTOR} task.* imitation.* run.policy run.seed network.device learner.masks learner.tolerance_m "
     "learner.retry_temperature learner.rescue_after "
     "learner.q_smoothing learner.edge_weighting learner.feasibility_mask learner.avoid_repeats"
+)
+# Finding grasps for an arm that is not ours.
+GRASPS = (
+    "tote.* gripper.model gripper.*_m gripper.positionable robot.tool_length_m primitives.clearance_m safety.keep_out "
+    "safety.force_limit_n run.policy run.seed"
 )
 # Training an affordance policy.
 LEARNER = f"{POLICY} network.* learner.*"
@@ -85,6 +90,7 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("sim.scenes", bool(sim.blocks), "with sim.blocks"),
         ("sim.objects", bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
         ("sim.objects", task.eval_packs or not task_name, "with task.eval_packs, an environment or a skill"),
+        ("sim.view", settings.run.on_workers, "with workers"),
         ("sim.mesh_unit", not sim.objects, "without --objects"),
         ("tote.wall_m", not settings.tote.height_m, "without a tote"),
         ("robot.blend_m", robot.model == "baxter", "with Baxter"),

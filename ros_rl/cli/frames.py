@@ -1,5 +1,6 @@
-"""The commands that work on one saved camera frame: `heightmap`, `tote` and `infer`."""
+"""The commands that work on one saved camera frame: `heightmap`, `tote`, `infer` and `grasps`."""
 
+import math
 from argparse import Namespace
 from dataclasses import replace
 
@@ -10,11 +11,13 @@ from ros_rl.cli.console import action_fields, action_text, print_result
 from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.settings import policy_settings
 from ros_rl.core.files import write_atomically
+from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 
 
 def heightmap(arguments: Namespace) -> None:
     """Project a saved RGB-D frame to a top-down heightmap."""
+    from ros_rl.execution.observation import observe
     from ros_rl.perception.projection import project
     from ros_rl.store.frame_files import read_depth_file, read_frame
     from ros_rl.store.heightmap_file import write_heightmap
@@ -31,7 +34,8 @@ def heightmap(arguments: Namespace) -> None:
     camera, background = (arguments.intrinsics, pose), None
     if arguments.background:
         background = project(read_frame(depths[1], None, scales_m[1], *camera), workspace)
-    result = project(read_frame(depths[0], arguments.color, scales_m[0], *camera), workspace, background)
+    frames = {"camera": read_frame(depths[0], arguments.color, scales_m[0], *camera)}
+    result = observe(frames, Settings(workspace), background=background, arm_parked=False).heightmap
     write_heightmap(arguments.out, result)
     (rows, columns), seen = workspace.shape, float((result.height_m >= 0).mean())
     text = f"{arguments.out}: {columns} x {rows} pixels, {seen:.0%} seen, up to {result.top_m:.3f} m high"
@@ -80,3 +84,31 @@ def infer(arguments: Namespace) -> None:
         picture = value_picture(decision, settings.picture.masks, settings.picture.rotations)
         write_atomically(arguments.picture, encode_png(picture))
     print_result(arguments, action_fields(decision.action), action_text(decision.action))
+
+
+def grasps(arguments: Namespace) -> None:
+    """Print the best distinct grasps in a heightmap file, each with its pose, width and chance of success."""
+    from ros_rl.store.frame_files import read_mask_file
+    from ros_rl.store.heightmap_file import read_heightmap
+
+    defaults = {"run.mode": "eval", "task.name": "clear"}
+    settings = policy_settings(arguments, defaults, effects.GRASPS, inherit_scene=False)
+    scene, mask = read_heightmap(arguments.heightmap), arguments.mask and read_mask_file(arguments.mask)
+
+    from ros_rl.affordance.loading import load_grasp_policy
+    from ros_rl.perception.tote import without_walls
+
+    scene = without_walls(scene, settings.tote)
+    found = load_grasp_policy(replace(settings, workspace=scene.workspace)).grasps(scene, arguments.top, mask)
+    rows = [
+        {"position": each.position_m, "orientation": each.orientation, "yaw": each.yaw_rad}
+        | {"width_m": each.width_m, "score": each.score}
+        for each in found
+    ]
+    lines = [
+        "({:.3f}, {:.3f}, {:.3f}) m, ".format(*each.position_m)
+        + f"yaw {math.degrees(each.yaw_rad):.0f} degrees, width {each.width_m:.3f} m, score {each.score:.2f}"
+        for each in found
+    ]
+    text = "\n".join([f"In the frame '{scene.workspace.frame}':", *lines]) if found else "Nothing can be grasped."
+    print_result(arguments, {"frame_id": scene.workspace.frame, "grasps": rows}, text)

@@ -33,7 +33,8 @@ def demo(arguments: Namespace) -> int:
     print_progress(f"Starting seven ROS 2 nodes for {trials} trials of {job}, logged in {folder}")
     options = {"run": folder, "film": folder / FILM, "trials": trials, "domain": free_domain()}
     options["config"] = file.parents[1] / "config" / config
-    status = launcher.launch(str(file), {"real_time": "false"} | {key: str(options[key]) for key in options})
+    options |= dict.fromkeys(("view", "real_time"), "true" if arguments.view else "false")
+    status = launcher.launch(str(file), {key: str(options[key]) for key in options})
     if status:
         return status
     with Run(folder) as run:  # ros2 launch exits with 0 even when a node has failed

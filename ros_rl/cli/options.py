@@ -58,7 +58,17 @@ def robot_option(add: AddArgument) -> None:
 def urdf_options(add: AddArgument) -> None:
     """Add --urdf and --gripper."""
     add("--urdf", metavar="FILE", help="any arm of six or seven joints, as a URDF or xacro file or a package:// URI")
+    gripper_option(add)
+
+
+def gripper_option(add: AddArgument) -> None:
+    """Add --gripper."""
     add("--gripper", metavar="MODEL", help=f"the gripper: {', '.join(GRIPPERS)} (default: robotiq)")
+
+
+def view_option(add: AddArgument) -> None:
+    """Add --view."""
+    add("--view", action="store_const", const=True, help="serve a live 3D view to a browser on this machine")
 
 
 def simulation_options(add: AddArgument) -> None:

@@ -1,4 +1,4 @@
-"""The commands that work on a run folder: `report`, `export` and `correct`."""
+"""The commands that work on a run folder: `report`, `video`, `export` and `correct`."""
 
 import time
 from argparse import Namespace
@@ -25,7 +25,7 @@ def report(arguments: Namespace) -> None:
     if not page and (arguments.follow or not arguments.json):
         page = folders[0] / "report.html" if len(folders) == 1 else Path("report.html")
     if not page:
-        refuse_flags(arguments, "show", "with --json and no --out, which write no page")
+        refuse_flags(arguments, "show task network", "with --json and no --out, which write no page")
     report_runs(arguments, folders, page, arguments.show, arguments.follow)
 
 
@@ -61,7 +61,7 @@ def report_runs(
                     f"'{page}' is part of the run '{page.parent}', and is reserved for its report. Give another name."
                 )
             check_flag_output(arguments, "out", WEB_PAGE if in_run_folder else REPORT, page)
-            browser = TrialBrowser(trials)
+            browser = TrialBrowser(trials, [vars(arguments).get(flag, "") for flag in ("task", "network")])
 
             def write(reload_s: float) -> None:
                 write_atomically(page, report_page(runs_by_workcell(), browser, reload_s).encode(errors="replace"))
@@ -74,24 +74,48 @@ def report_runs(
     print_result(arguments, metrics, "\n".join([*map(str, summaries), f"Report: {page}"]))
 
 
+def video(arguments: Namespace) -> None:
+    """Save one trial of a run as a video.
+
+    A simulated trial is simulated again, with its logged actions. Of any other, the video shows the heightmaps.
+    """
+    from ros_rl.reports.trial_video import encode_video, trial_video
+    from ros_rl.store.outputs import GIF, MP4
+    from ros_rl.store.run import Run
+
+    if (suffix := arguments.out.suffix.lower()) not in (".gif", ".mp4"):
+        raise RosRlError(f"--out is '{arguments.out}'. End it in .gif or .mp4.")
+    check_flag_output(arguments, "out", GIF if suffix == ".gif" else MP4)
+    with Run(arguments.run) as run:
+        pictures, frame_s, shown = trial_video(run, arguments.trial, arguments.task or "")
+    write_atomically(arguments.out, encode_video(pictures, frame_s, suffix))
+    print_result(arguments, {"video": str(arguments.out), "shows": shown}, f"{arguments.out} shows {shown}.")
+
+
 def export(arguments: Namespace) -> None:
-    """Export a run as a ROS bag, a CSV of its actions, or TensorBoard scalars."""
+    """Export a run as a ROS bag, a LeRobot dataset, a CSV of its actions, or TensorBoard scalars."""
     from ros_rl.reports.exports import TensorBoardExporter, actions_csv
     from ros_rl.store.bags.entries import export_bag
     from ros_rl.store.outputs import ACTION_TABLE, check_outside_runs
     from ros_rl.store.run import Run
 
-    written = {name: str(path) for name in ("bag", "csv", "tensorboard") if (path := getattr(arguments, name))}
-    if not written or (arguments.follow and arguments.bag):
-        raise RosRlError("Give --bag, --csv or --tensorboard. Only the last two can --follow a run.")
+    written = {
+        name: str(path) for name in ("bag", "lerobot", "csv", "tensorboard") if (path := getattr(arguments, name))
+    }
+    if not written or (arguments.follow and (arguments.bag or arguments.lerobot)):
+        raise RosRlError("Give --bag, --lerobot, --csv or --tensorboard. Only the last two can --follow a run.")
     if len({Path(path).resolve() for path in written.values()}) < len(written):
-        raise RosRlError("Two of --bag, --csv and --tensorboard have the same path. Give each its own.")
-    for folder in filter(None, (arguments.bag, arguments.tensorboard)):
+        raise RosRlError("Two of the outputs have the same path. Give each its own.")
+    for folder in filter(None, (arguments.bag, arguments.lerobot, arguments.tensorboard)):
         check_outside_runs(folder)
     with Run(arguments.run) as run, ExitStack() as stack:
         check_flag_output(arguments, "csv", ACTION_TABLE)
         if arguments.bag and run.subject:
             raise RosRlError(f"'{arguments.run}' holds episodes, which a bag has no messages for. Export it as --csv.")
+        if arguments.lerobot:
+            from ros_rl.reports.lerobot import export_lerobot
+
+            export_lerobot(run, arguments.lerobot)
         if arguments.bag:
             export_bag(run, arguments.bag)
         exporter = arguments.tensorboard and stack.enter_context(closing(TensorBoardExporter(arguments.tensorboard)))

@@ -39,6 +39,7 @@ _FLAG_SETTINGS = {
     "calibration": "camera.pose",
     "model": "language.model",
     "blocks": "sim.blocks",
+    "view": "sim.view",
     "env": "agent.env",
     "algorithm": "agent.algorithm",
 }

@@ -54,6 +54,13 @@ def read_color(message: Any) -> Array:
     return cv2.merge([np.ascontiguousarray(pixels[..., channel]) for channel in _COLOR_CHANNELS[message.encoding]])
 
 
+def read_mask(message: Any) -> Array:
+    """Decode an Image of one 8-bit channel to a boolean mask (height, width)."""
+    if message.encoding not in ("mono8", "8UC1"):
+        raise RosRlError(f"The mask has the encoding '{message.encoding}'. Give it as mono8.")
+    return np.asarray(_pixels(message, "u1", 1, "The mask")[..., 0] != 0)
+
+
 def read_intrinsics(info: Any, rectified: bool = False) -> Intrinsics:
     """Return the intrinsics of the images as they are published: after binning and the region of interest.
 

@@ -106,8 +106,10 @@ class Outcome:
         grasped: A grasp carried an object all the way home, or to the drop-off position.
         holding: The gripper has an object now.
         refusal: Why the arm did not move, or stopped short. It is empty if the action ran.
+        slipped: The fingers closed on an object, and lost it on the way.
     """
 
     grasped: bool = False
     holding: bool = False
     refusal: str = ""
+    slipped: bool = False

@@ -60,6 +60,7 @@ class CameraSettings(CameraConfig):
     preset: str = setting("realsense", _PRESET_HELP, choices=tuple(CAMERA_TOPICS))
     depth_topic: str = setting(CAMERA_TOPICS["realsense"][0], _DEPTH_TOPIC_HELP)
     color_topic: str = setting(CAMERA_TOPICS["realsense"][1], _COLOR_TOPIC_HELP)
+    cloud_topic: str = setting("", "For the grasp service: an organised PointCloud2 to use instead of those two.")
     timeout_s: float = setting(10.0, "How long to wait for a frame and its transform.", "s", (0.1, 600.0))
     background: str = setting("", "Heightmap file of the empty table, for background subtraction.")
     self_correct: bool = setting(

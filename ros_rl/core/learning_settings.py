@@ -7,6 +7,7 @@ from typing import ClassVar
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.settings_base import SettingsSection, setting
+from ros_rl.core.user_classes import is_class_name
 
 BUILDING_TASKS = ("stack", "row", "square", "unstack")
 TASKS = (*BUILDING_TASKS, "clear")
@@ -54,7 +55,7 @@ class TaskSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.name not in (*TASKS, FREEFORM_TASK) and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.name):
+        if self.name not in (*TASKS, FREEFORM_TASK) and not is_class_name(self.name):
             raise unknown_name_error("task.name", self.name, TASKS)
         if 0 < self.block_size_m < 0.025:
             raise RosRlError(
@@ -97,9 +98,8 @@ class NetworkSettings(SettingsSection):
 
     name: str = setting(
         "equivariant",
-        "The architecture. The first two are compact Q-networks, the next two rotate their input, and grasp scores "
-        "sampled grasps for `clear`.",
-        choices=(*NETWORKS, GRASP_NETWORK),
+        "The architecture: equivariant or pyramid, which are compact Q-networks; densenet or efficientnet, which "
+        "rotate their input; grasp, which scores sampled grasps for `clear`; or your own as module:Class.",
     )
     symmetric_grasps: bool = setting(True, "Give grasps that are 180 degrees apart the same Q-value.")
     depth_history: bool = setting(False, "Add the heightmaps from before the last two actions to the input.")
@@ -110,9 +110,11 @@ class NetworkSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.name not in (*NETWORKS, GRASP_NETWORK) and not is_class_name(self.name):
+            raise unknown_name_error("network.name", self.name, (*NETWORKS, GRASP_NETWORK))
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise unknown_name_error("network.device", self.device, ("auto", "cpu", "cuda"))
-        if self.imagenet and self.name in (*NETWORKS[:2], GRASP_NETWORK):
+        if self.imagenet and self.name not in NETWORKS[2:]:
             raise RosRlError(f"There are no ImageNet weights for '{self.name}'. Use densenet or efficientnet.")
 
 

@@ -54,7 +54,8 @@ class RunSettings(SettingsSection):
         choices=("train", "eval", "adapt"),
     )
     policy: str = setting(
-        "bundled", "The policy: bundled[:TASK], scratch, random, heuristic, antipodal, a run or a checkpoint."
+        "bundled",
+        "The policy: bundled[:TASK], scratch, random, heuristic, antipodal, a run, a checkpoint or module:Class.",
     )
     seed: int = setting(0, "Random seed of the scenes, the initial weights and exploration.", within=_COUNT_RANGE)
     actions: int = setting(0, "End after this many actions; 0 for no limit.", within=_COUNT_RANGE)
@@ -183,6 +184,7 @@ class SimSettings(SettingsSection):
         0.0, "On the ROS graph, the delay with which a simulated UR gets each streamed step.", "s", (0.0, 1.0)
     )
     film: str = setting("", "GIF file in which to record a video of the first trial.")
+    view: bool = setting(False, "Serve a live 3D view to a browser on this machine.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,26 +1,29 @@
 """The push, grasp and place tasks as Gymnasium environments."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ros_rl.affordance.grid import ROTATIONS, pooled
+from ros_rl.affordance.grid import ROTATION_STEP_RAD, ROTATIONS, Grid, pooled
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
-from ros_rl.core.errors import DisturbedError
-from ros_rl.core.records import Intent
+from ros_rl.core.arrays import Array
+from ros_rl.core.errors import DisturbedError, MotionError
+from ros_rl.core.records import SAFETY_STOP, Intent, Result, Trial, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.envs.actions import check_action
 from ros_rl.learning.seeds import split_seed
 from ros_rl.sim.devices import simulated_cell
+from ros_rl.sim.video import overview_camera
 from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
+from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation
+from ros_rl.training.measurement import TrialMeter
+from ros_rl.training.memory_recorder import InMemoryRecorder
 from ros_rl.training.step import execute_step
-
-_ACTION_STRIDE_PX = 2  # Observation pixels between neighbouring action positions.
 
 
 class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
@@ -28,22 +31,45 @@ class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
 
     An observation holds the pooled heightmap (`height`, `color`) and whether the gripper is `holding` something.
     An action is (primitive, rotation, row, column). A primitive that is impossible now, such as a place with an empty
-    gripper, uses up a step and moves nothing.
+    gripper, uses up a step and moves nothing. Each `info` holds the `action_mask` (primitives, rows, columns).
+
+    Args:
+        task: As `task.name`.
+        settings: By dotted name.
+        coarse: Whether an action is on every second pixel, which keeps their number within DQN's limit. Otherwise the
+            grid, the task's `marks` in the observation, and the end of a stalled trial are those of our own policy.
+        render_mode: None or `rgb_array`.
     """
 
-    def __init__(self, task: str, settings: Mapping[str, object] | None = None) -> None:
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: str,
+        settings: Mapping[str, object] | None = None,
+        coarse: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        self.render_mode = render_mode
         self._settings = Settings().updated({**(settings or {}), "task.name": task})
-        self._cell = simulated_cell(World(self._settings))
+        self._world = World(self._settings)
+        self._cell = simulated_cell(self._world)
         self._task = make_task(self._settings)
-        workspace = self._settings.workspace
-        shape = pooled(np.zeros(workspace.shape, np.float32)).shape
-        self._action_grid_shape = [side // _ACTION_STRIDE_PX for side in shape]
-        self.observation_space = spaces.Dict(
-            height=spaces.Box(0, 1, shape, np.float32),  # A fraction of the workspace's height.
-            color=spaces.Box(0, 255, (*shape, 3), np.uint8),
-            holding=spaces.Discrete(2),
-        )
-        self.action_space = spaces.MultiDiscrete([len(Primitive), ROTATIONS, *self._action_grid_shape])
+        self._camera = overview_camera(self._settings.workspace)
+        self._meter = TrialMeter(self._cell, self)
+        self._log = InMemoryRecorder()
+        self._measured: list[TrialMeasurements] = []
+        self._coarse = coarse
+        shape = pooled(np.zeros(self._settings.workspace.shape, np.float32)).shape
+        self._action_shape = [side // (1 + coarse) for side in shape]
+        layers: dict[str, spaces.Space[Any]] = {
+            "height": spaces.Box(0, 1, shape, np.float32),  # A fraction of the workspace's height.
+            "color": spaces.Box(0, 255, (*shape, 3), np.uint8),
+            "holding": spaces.Discrete(2),
+        }
+        marks = {} if coarse else {"marks": spaces.Box(-1, 1, shape, np.float32)}
+        self.observation_space = spaces.Dict(**layers, **marks)  # type: ignore[arg-type]
+        self.action_space = spaces.MultiDiscrete([len(Primitive), ROTATIONS, *self._action_shape])
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -52,38 +78,82 @@ class TaskEnv(gymnasium.Env[dict[str, Any], Any]):
         super().reset(seed=seed)
         scene, trial = self.np_random.integers(2**61, size=2).tolist()
         request = self._task.request(split_seed(scene, training=self._settings.run.mode == "train"), trial)
-        self._actions_left = self._task.action_limit(self._cell.reset(request))
-        self._heightmap = self._cell.observe()
-        self._holding = False
-        self._task.begin(self._heightmap)
-        return self._observation(), {}
+        self._meter.end_trial()
+        self._log.steps = [step for step in self._log.steps if step.trial < len(self._log.trials)]
+        self._action_limit = self._task.action_limit(self._cell.reset(request))
+        self._actions = self._unchanged = 0
+        self._grid, self._holding = Grid.of(self._cell.observe(), self._task), False
+        self._task.begin(self._grid.heightmap)
+        return self._observation(), self._info()
 
     def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        """Execute one primitive. The last `info` of an episode holds `is_success`, by the simulator's ground truth."""
+        """Execute one primitive. An episode's last `info` holds the ground truth's `is_success`, and `metrics`."""
         check_action(action, self.action_space)
-        primitive, rotation, row, column = map(int, action)
-        before = self._heightmap
-        x0, x1, y0, y1, _, _ = before.workspace.bounds_m
-        x_m = x0 + (x1 - x0) * (column + 0.5) / self._action_grid_shape[1]
-        y_m = y0 + (y1 - y0) * (row + 0.5) / self._action_grid_shape[0]
-        chosen = Action(Primitive(primitive), x_m, y_m, before.surface_z_m(x_m, y_m), rotation * math.tau / ROTATIONS)
-        self._actions_left -= 1
-        if chosen.primitive in self._task.primitives(self._holding):
-            try:
-                result = execute_step(self._cell, self._task, Intent(0, 0, Observation(before, self._holding), chosen))
-            except DisturbedError:
-                return self._observation(), 0.0, False, True, {"is_success": False}
-            self._heightmap = result.after.heightmap
-            self._holding = result.after.holding
-            score = result.score
-        else:
-            score = self._task.score(before, chosen, Outcome(holding=self._holding, refusal="impossible"), before)
-        truncated = self._actions_left <= 0 and not score.finished
-        verdict = self._cell.ground_truth() if score.finished or truncated else None
-        info = {"is_success": verdict.completed} if verdict else {}
+        before = Observation(self._grid.heightmap, self._holding)
+        self._chosen = self._decode(*map(int, action))
+        self._meter.choose(before)
+        intent = Intent(0, len(self._log.trials), before, self._chosen)
+        try:
+            result = self._execute(intent)
+        except (DisturbedError, MotionError):
+            return self._observation(), 0.0, False, True, self._info() | self._end_trial(SAFETY_STOP)
+        self._log.record(intent)
+        self._log.record(result)
+        self._holding, score = result.after.holding, result.score
+        earlier = (before.heightmap, *self._grid.earlier[:1])
+        self._grid = Grid.of(result.after.heightmap, self._task, earlier, self._holding)
+        self._actions, self._unchanged = self._actions + 1, 0 if score.changed else self._unchanged + 1
+        stalled = not self._coarse and self._unchanged >= self._settings.task.stall_actions
+        truncated = (stalled or self._actions >= self._action_limit) and not score.finished
+        info = self._info() | {"failure_cause": self._log.steps[-1].failure_cause}
+        if score.finished or truncated:
+            info |= self._end_trial("finished" if score.finished else "stalled" if stalled else "limit")
         return self._observation(), float(score.reward), bool(score.finished), truncated, info
 
+    def render(self) -> Any:
+        """Return an RGB picture of the arm and the table, in the mode `rgb_array`."""
+        return self._camera.render(self._world.model, self._world.data)[1].copy() if self.render_mode else None
+
+    def evaluation(self) -> Evaluation:
+        """Return the metrics of `ros-rl eval`, over the episodes that have ended so far."""
+        steps = [step for step in self._log.steps if step.trial < len(self._log.trials)]
+        return summarize_evaluation(self._settings.flat(), self._log.trials, steps, self._measured)
+
+    def choose(self, observation: Observation, explore: bool = False) -> Action:
+        """Return the step's action, for the meter, which measures a policy."""
+        return self._chosen
+
+    def _decode(self, primitive: int, rotation: int, row: int, column: int) -> Action:
+        heightmap, pixel_m = self._grid.heightmap, self._grid.pixel_m * (1 + self._coarse)
+        x_m = heightmap.workspace.x_min_m + (column + 0.5) * pixel_m
+        y_m = heightmap.workspace.y_min_m + (row + 0.5) * pixel_m
+        return Action(Primitive(primitive), x_m, y_m, heightmap.surface_z_m(x_m, y_m), rotation * ROTATION_STEP_RAD)
+
+    def _execute(self, intent: Intent) -> Result:
+        if intent.action.primitive in self._task.primitives(self._holding):
+            return execute_step(self._cell, self._task, intent)
+        heightmap = intent.before.heightmap
+        outcome = Outcome(holding=self._holding, refusal="The primitive is impossible now.")
+        return Result(0, outcome, intent.before, self._task.score(heightmap, intent.action, outcome, heightmap))
+
+    def _end_trial(self, ending: str) -> dict[str, Any]:
+        seen, truth = self._task.verdict(self._grid.heightmap), self._cell.ground_truth()
+        if ending == SAFETY_STOP:
+            seen, truth = Verdict(False), truth and Verdict(False, truth.lifted, truth.lost)
+        trial = Trial(len(self._log.trials), self._actions, ending, seen, truth)
+        self._log.record(trial)
+        self._measured.append(self._meter.end_trial())
+        steps = self._log.steps[len(self._log.steps) - self._actions :]
+        metrics = summarize_evaluation(self._settings.flat(), [trial], steps, self._measured[-1:])
+        return {"is_success": trial.verdict.completed, "metrics": asdict(metrics)}
+
     def _observation(self) -> dict[str, Any]:
-        workspace = self._heightmap.workspace
-        height = (pooled(self._heightmap.surface_m) / (workspace.z_max_m - workspace.z_min_m)).clip(0, 1)
-        return {"height": height, "color": pooled(self._heightmap.color), "holding": int(self._holding)}
+        grid, workspace = self._grid, self._settings.workspace
+        height = (grid.height_m / (workspace.z_max_m - workspace.z_min_m)).clip(0, 1)
+        observation = {"height": height, "color": pooled(grid.heightmap.color), "holding": int(self._holding)}
+        return observation if self._coarse else observation | {"marks": grid.marks}
+
+    def _info(self) -> dict[str, Any]:
+        mask: Array = self._grid.allowed(self._holding)
+        rows, columns = self._action_shape
+        return {"action_mask": mask[:, ::2, ::2][:, :rows, :columns] if self._coarse else mask}

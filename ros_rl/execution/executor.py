@@ -42,6 +42,7 @@ _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was n
 _RELEASE_M = 0.02  # The fingers open by at least this much to drop an object.
 
 PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
+PlanCallback = Callable[[list[Trajectory]], None]
 
 
 class Executor:
@@ -50,8 +51,12 @@ class Executor:
     Positions are in the workspace's frame. A tool pose is (x, y, z, yaw) of the TCP, with the tool pointing down.
     """
 
-    def __init__(self, arm: Arm, gripper: Gripper, settings: Settings) -> None:
+    def __init__(
+        self, arm: Arm, gripper: Gripper, settings: Settings, on_plan: PlanCallback = lambda trajectories: None
+    ) -> None:
+        """`on_plan` is called with the trajectories of each action before they run, and in a dry run too."""
         check_reach(settings)
+        self._on_plan = on_plan
         self._arm = arm
         self._gripper = gripper
         self._settings = settings
@@ -220,12 +225,13 @@ class Executor:
         self._remember_top(heightmap, plan.base_from_tool[2, 3] + _UNSEEN_OBJECT_M if primitive.releases else -math.inf)
 
         on_phase("approach")
+        gripped = False
         try:
             self._guarded_moves.approach(plan, action)
             if primitive.grasps:
                 on_phase("grip")
                 self._commands.close_guarded()
-                self._last_grasp, self._measured_object = (heightmap, plan), None
+                self._last_grasp, self._measured_object, gripped = (heightmap, plan), None, self.holding
                 on_phase("retreat")
                 plan = self._guarded_moves.lift(plan)
         except ContactError as contact:
@@ -246,7 +252,7 @@ class Executor:
             self._commands.set_gap(self._shape.reachable_gap_m(released_m))
         if plan.return_home:
             self._commands.transfer(plan.return_home)
-        return Outcome(grasped, self.holding)
+        return Outcome(grasped, self.holding, slipped=gripped and not grasped)
 
     def enter(
         self,
@@ -409,6 +415,7 @@ class Executor:
         return joints_rad
 
     def _stop_if_dry_run(self, description: str, trajectories: list[Trajectory]) -> None:
+        self._on_plan(trajectories)
         if self._settings.safety.dry_run:
             duration_s = sum(each.duration_s for each in trajectories)
             raise RosRlError(

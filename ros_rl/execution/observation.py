@@ -25,7 +25,11 @@ _GRIPPER_RADIUS_M = 0.105  # Encloses the gripper at any yaw, with a small objec
 
 
 def observe(
-    frames: Mapping[str, Frame], settings: Settings, tray: bool = False, background: Heightmap | None = None
+    frames: Mapping[str, Frame],
+    settings: Settings,
+    tray: bool = False,
+    background: Heightmap | None = None,
+    arm_parked: bool = True,
 ) -> FusedHeightmap:
     """Fuse the cameras' frames into a heightmap with an obstacle map, in which the parked robot is no obstacle.
 
@@ -34,9 +38,11 @@ def observe(
         settings: For the region, the robot and the keep-out boxes.
         tray: Whether to map the tray, instead of the workspace.
         background: The heightmap of the empty table, to be subtracted.
+        arm_parked: False if nothing is known of the arm. Whatever is seen of it is then an obstacle.
     """
     fused, workspace = fuse(frames, settings, tray, background), settings.region(tray)
-    robot_z_m = _parked_robot_z_m(settings.robot, obstacle_region(workspace))
+    region = obstacle_region(workspace)
+    robot_z_m = _parked_robot_z_m(settings.robot, region) if arm_parked else _no_robot_z_m(region)
     known = KnownSpace(robot_z_m, settings.safety.keep_out_m, None if tray else background)
     obstacles = map_obstacles([frame.depth for frame in frames.values()], workspace, known)
     if not tray:
@@ -44,12 +50,16 @@ def observe(
     return replace(fused, heightmap=replace(fused.heightmap, obstacles=obstacles))
 
 
+def _no_robot_z_m(region: Workspace) -> Array:
+    return np.tile(np.array([-NOTHING_Z_M, NOTHING_Z_M], np.float32)[:, None, None], region.shape)
+
+
 @lru_cache(maxsize=4)
 def _parked_robot_z_m(robot: RobotSettings, region: Workspace) -> Array:
     """Return (2, rows, columns): the lowest and the highest z at which a camera may see the parked robot."""
     kinematics, centres_m = kinematics_of(robot), pixel_centres_m(region)
     frames = kinematics.link_poses(tool_down_joints_rad(robot.home_m, kinematics)[None])[0]
-    spans_z_m = np.tile(np.array([[-NOTHING_Z_M], [NOTHING_Z_M]], np.float32), len(centres_m))
+    spans_z_m = _no_robot_z_m(region).reshape(2, -1)
 
     def add(centre_m: Array, radius_m: float, low_z_m: float, high_z_m: float) -> None:
         under = np.linalg.norm(centres_m - centre_m[:2], axis=1) < radius_m

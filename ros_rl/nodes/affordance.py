@@ -8,7 +8,7 @@ from typing import Any
 from geometry_msgs.msg import Point, Quaternion, Vector3
 from sensor_msgs.msg import Image
 from std_msgs.msg import ColorRGBA, Header
-from visualization_msgs.msg import Marker
+from visualization_msgs.msg import Marker, MarkerArray
 
 import ros_rl.msg as msg
 import ros_rl.srv as srv
@@ -19,7 +19,9 @@ from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.convert import checkpoint_from_message, from_message, image_message, optional_message, with_obstacles
+from ros_rl.nodes.markers import grasp_markers
 
+_SHOWN_GRASPS = 10
 _MARKER_RGB = {Primitive.PUSH: (1.0, 0.6, 0.1), Primitive.GRASP: (0.2, 0.8, 0.3), Primitive.PLACE: (0.2, 0.5, 1.0)}
 
 
@@ -35,6 +37,7 @@ class AffordanceNode(BaseNode):
         )
         self._q_map_publisher = self.create_publisher(Image, "affordance/values", 1)
         self._marker_publisher = self.create_publisher(Marker, "affordance/action", latched())
+        self._grasp_publisher = self.create_publisher(MarkerArray, "affordance/grasps", 1)
         self._policy: AffordancePolicy | None = None
         self._weights_number = 0
         if self.settings.run.mode != "eval":
@@ -82,6 +85,8 @@ class AffordanceNode(BaseNode):
 
     def _publish_visualisation(self, decision: Decision, header: Any) -> None:
         self._marker_publisher.publish(_marker(decision.action, header))
+        if self._grasp_publisher.get_subscription_count():
+            self._grasp_publisher.publish(grasp_markers(decision.ranked_grasps(_SHOWN_GRASPS), header.frame_id))
         if self._q_map_publisher.get_subscription_count():
             picture = value_picture(decision, self.settings.picture.masks, self.settings.picture.rotations)
             self._q_map_publisher.publish(image_message(picture, "rgb8", header))

@@ -205,6 +205,11 @@ class RosCameraSet:
         """The messages of each camera's latest frame, by camera and then by stream."""
         return {name: camera.images for name, camera in self._cameras.items()}
 
+    @property
+    def stamp(self) -> Any:
+        """The stamp of the first camera's latest depth image."""
+        return self.images["camera"]["depth"].image.header.stamp
+
     def capture(self) -> dict[str, Frame]:
         """Return a fresh frame from each camera, with its poses in the robot's base frame."""
         return {name: camera.capture() for name, camera in self._cameras.items()}

@@ -25,11 +25,14 @@ from ros_rl.nodes.base import BaseNode
 from ros_rl.nodes.clients import ServiceClient
 from ros_rl.nodes.convert import arm_state_message, from_message, from_optional, to_message, with_obstacles
 from ros_rl.nodes.drivers.robot_drivers import RobotDrivers
+from ros_rl.nodes.robot_display import RobotDisplay
 from ros_rl.nodes.transforms import TransformListener
+from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.jaw_fit import warn_of_misfits
 
 _GoalHandler = Callable[[Any, Any, PhaseCallback], None]  # Takes the goal, the result to fill in, and a phase callback.
 _DISABLED = "The arm is disabled until a call to executor/enable (`ros-rl operate enable`)."
+_DISPLAY_PERIOD_S = 0.2
 _MONITOR_PERIOD_S = 0.1
 _MAX_SHOWN_POSES = 32
 
@@ -49,7 +52,8 @@ class ExecutorNode(BaseNode):
         self._drivers = RobotDrivers(self, TransformListener(self))
         self._interlock = self._drivers.interlock
         self._safety = self.settings.safety
-        self._motions = Executor(self._drivers.arm, self._drivers.gripper, self.settings)
+        self._display = RobotDisplay(self, self._drivers.joints)
+        self._motions = Executor(self._drivers.arm, self._drivers.gripper, self.settings, self._display.show_path)
         self._planned_robot = self.settings.robot
         self._observe = ServiceClient(self, srv.Observe, "heightmap/observe")
         self._goal_active = False
@@ -98,7 +102,8 @@ class ExecutorNode(BaseNode):
         """Plan with the robot's own geometry, which is not known until its driver runs."""
         settings = self._drivers.calibrated_settings()
         if settings.robot != self._planned_robot:
-            self._motions = Executor(self._drivers.arm, self._drivers.gripper, settings)
+            self._motions = Executor(self._drivers.arm, self._drivers.gripper, settings, self._display.show_path)
+            self._display.kinematics = kinematics_of(settings.robot)
             self._planned_robot = settings.robot
 
     async def _on_enable(self, _: Any, response: Any) -> Any:
@@ -170,6 +175,7 @@ class ExecutorNode(BaseNode):
     def _offer_goals(self) -> None:
         self.status = "dry run" if self._safety.dry_run else "ready"
         self.create_steady_timer(_MONITOR_PERIOD_S, self._monitor)
+        self.create_steady_timer(_DISPLAY_PERIOD_S, self._display.show_robot)
         self.create_service(srv.Step, "executor/step", self._on_step, callback_group=self.reentrant_group)
         handlers = {
             action.Execute: self._execute,

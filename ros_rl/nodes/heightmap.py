@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import String
 
 import ros_rl.msg as msg
@@ -20,6 +20,7 @@ from ros_rl.execution.observation import observe
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import RosCameraSet, image_type
 from ros_rl.nodes.convert import obstacle_message, to_message
+from ros_rl.nodes.markers import publish_cloud
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
 from ros_rl.perception.self_calibration import CameraCorrector
 from ros_rl.store.heightmap_file import read_background
@@ -34,6 +35,7 @@ class HeightmapNode(BaseNode):
         self._cameras = RosCameraSet(self)
         self._corrector = CameraCorrector(self.settings, self.get_logger().warning, self._cameras.on_wrist)
         self._publisher = self.create_publisher(msg.Heightmap, "heightmap/latest", latched())
+        self._cloud_publisher = self.create_publisher(PointCloud2, "heightmap/cloud", 1)
         self._source_publisher = self.create_publisher(String, SOURCE_TOPIC, latched(10))
         self._frame_publishers: dict[tuple[str, str], tuple[Any, Any]] = {}
         for camera in self.settings.cameras:
@@ -58,12 +60,13 @@ class HeightmapNode(BaseNode):
             response.show_gripper_at = self._corrector.begin_check(frames, fused.heightmap).ravel().tolist()
         response.heightmap = to_message(fused.heightmap)
         response.too_tall = fused.too_tall
-        response.heightmap.header.stamp = self._cameras.images["camera"]["depth"].image.header.stamp
+        response.heightmap.header.stamp = self._cameras.stamp
         response.obstacles = obstacle_message(fused.heightmap)
         self._publisher.publish(response.heightmap)
         if not request.glance:  # The executor's check of the table is not recorded.
             self._publish_source(frames, fused.heightmap)
         self.run_after_response(self._cameras.unsubscribe)
+        self.run_after_response(lambda: publish_cloud(self._cloud_publisher, fused.heightmap))
         self.diagnostic_values["pixels seen"] = f"{np.isfinite(fused.heightmap.height_m).mean():.0%}"
         self.warning = fused.disagreement
         if fused.disagreement:
@@ -82,7 +85,7 @@ class HeightmapNode(BaseNode):
         frames = self._corrector.corrected(self._cameras.capture_subsampled(request.moving))
         heightmap = coarse_heightmap(frames.values(), self.settings.workspace, request.below_z_m)
         response.heightmap = to_message(heightmap)
-        response.heightmap.header.stamp = self._cameras.images["camera"]["depth"].image.header.stamp
+        response.heightmap.header.stamp = self._cameras.stamp
         self._publish_source(frames, heightmap)
 
     def _publish_source(self, frames: dict[str, Frame], heightmap: Heightmap) -> None:

@@ -12,7 +12,7 @@ from tf2_msgs.msg import TFMessage
 
 import ros_rl.srv as srv
 from ros_rl.conversions.stamps import stamp_fields
-from ros_rl.core.errors import unknown_name_error
+from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.files import write_atomically
 from ros_rl.core.poses import pose_from_rpy
 from ros_rl.core.records import SceneRequest
@@ -21,6 +21,7 @@ from ros_rl.nodes.convert import to_message
 from ros_rl.nodes.simulated.camera import CameraPublisher
 from ros_rl.nodes.simulated.driver import FAULTS, SimDriver, transform
 from ros_rl.sim.camera import SimCamera
+from ros_rl.sim.live_view import LiveView
 from ros_rl.sim.model import STEP_S
 from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.video import VideoRecorder
@@ -50,6 +51,9 @@ class SimulatorNode(BaseNode):
             check_output(Path(settings.sim.film).expanduser(), GIF)
         self._world = World(settings)
         self._scene = SimScene(self._world)
+        self._view = LiveView(self._world, paces=False) if settings.sim.view else None
+        if self._view:
+            self.get_logger().info(f"Open {self._view.url} for the live view.")
         self._cameras = [CameraPublisher(self, SimCamera(self._world, self._scene, each)) for each in settings.cameras]
         self._driver = self._make_driver()
         self._clock_publisher = self.create_publisher(Clock, "/clock", 1)
@@ -73,6 +77,12 @@ class SimulatorNode(BaseNode):
         self._tick_s = _BAXTER_TICK_S if settings.robot.model == "baxter" else _TICK_S
         self._busy_at_s = 0.0
         self._tick_timer = self.create_steady_timer(self._tick_s, self._tick)
+
+    def close(self) -> None:
+        """Finish the running job, and stop serving the live view."""
+        super().close()
+        if self._view:
+            self._view.close()
 
     def _make_driver(self) -> SimDriver:
         """Create the robot's driver. The imports are late, since a host may lack other robots' messages."""
@@ -122,8 +132,11 @@ class SimulatorNode(BaseNode):
             self._video_wanted = False
 
     def _judge(self, _: Any, response: Any) -> None:
-        response.verdict = to_message(self._scene.ground_truth())
+        verdict = self._scene.ground_truth()
         self._finish_video()
+        if verdict is None:
+            raise RosRlError(f"The task '{self.settings.task.name}' has no ground-truth check. Give it `is_complete`.")
+        response.verdict = to_message(verdict)
 
     def _finish_video(self) -> None:
         if video := self._video:

@@ -17,6 +17,9 @@ SIDE_PX = 336  # the longer side of a picture
 _UNSEEN_RGB = (70, 70, 76)
 _JAW_OFFSET_M = 0.042  # from a grasp's centre to each drawn jaw
 _ARROW_LENGTH_M = 0.07
+_AXIS_PX = (44, 36)  # left of a picture, and below it
+_MARGIN_GREY = 32
+_WHITE = (255, 255, 255)
 
 
 def top_view(heightmap: Heightmap) -> Array:
@@ -59,7 +62,7 @@ def draw_action(view: Array, action: Action, workspace: Workspace) -> None:
         if action.primitive == Primitive.PUSH:
             cv2.arrowedLine(view, pixel(0), pixel(_ARROW_LENGTH_M), color, width, cv2.LINE_AA, tipLength=0.25)
         elif action.primitive == Primitive.GRASP:
-            for side in (-_JAW_OFFSET_M, _JAW_OFFSET_M):
+            for side in np.array([-1, 1]) * (action.opening_m / 2 or _JAW_OFFSET_M):
                 cv2.line(view, pixel(side, -0.012), pixel(side, 0.012), color, width, cv2.LINE_AA)
         else:
             cv2.circle(view, pixel(0), round(0.02 * px_per_m), color, width, cv2.LINE_AA)
@@ -67,9 +70,44 @@ def draw_action(view: Array, action: Action, workspace: Workspace) -> None:
 
 def with_caption(view: Array, text: str) -> Array:
     """Return the RGB picture with a line of text above it."""
-    strip = np.full((26, view.shape[1], 3), 32, np.uint8)
+    strip = np.full((26, view.shape[1], 3), _MARGIN_GREY, np.uint8)
     cv2.putText(strip, text, (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)
     return np.vstack([strip, view])
+
+
+def with_axes(view: Array, workspace: Workspace) -> Array:
+    """Return a top view with the x of the workspace's frame marked below it, and the y to its left, in metres."""
+    rows, columns = view.shape[:2]
+    picture = np.pad(view, ((0, _AXIS_PX[1]), (_AXIS_PX[0], 0), (0, 0)), constant_values=_MARGIN_GREY)
+    x0, x1, y0, y1, _, _ = workspace.bounds_m
+    step_m = next((each for each in (0.02, 0.05, 0.1, 0.2) if max(x1 - x0, y1 - y0) < 6 * each), 0.5)
+    for x_m in np.arange(math.ceil(x0 / step_m), x1 / step_m) * step_m:
+        column = _AXIS_PX[0] + round((x_m - x0) / (x1 - x0) * columns)
+        cv2.line(picture, (column, rows), (column, rows + 4), _WHITE)
+        _write(picture, f"{x_m:.2f}", column - 14, rows + 17)
+    for y_m in np.arange(math.ceil(y0 / step_m), y1 / step_m) * step_m:
+        row = round((y1 - y_m) / (y1 - y0) * rows)
+        cv2.line(picture, (_AXIS_PX[0] - 4, row), (_AXIS_PX[0] - 1, row), _WHITE)
+        _write(picture, f"{y_m:5.2f}", 1, max(row + 4, 10))
+    _write(picture, "x across, y up, in m", _AXIS_PX[0] + columns // 2 - 62, rows + 31)
+    return picture
+
+
+def with_color_bar(picture: Array, highest: float, label: str) -> Array:
+    """Return the RGB picture with a viridis colour bar from 0 to `highest` on its right."""
+    strip = np.full((len(picture), 62, 3), _MARGIN_GREY, np.uint8)
+    top, bottom = 30, min(len(picture) - 8, 30 + SIDE_PX)
+    levels = np.linspace(255, 0, max(bottom - top, 0)).astype(np.uint8)[:, None]
+    if len(levels):
+        strip[top:bottom, 8:20] = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    for fraction in (0, 0.5, 1):
+        _write(strip, f"{fraction * highest:.2f}", 24, round(bottom - fraction * (bottom - top - 8)))
+    _write(strip, label, 8, 18)
+    return np.hstack([picture, strip])
+
+
+def _write(picture: Array, text: str, column: int, row: int) -> None:
+    cv2.putText(picture, text, (column, row), cv2.FONT_HERSHEY_SIMPLEX, 0.38, _WHITE, 1, cv2.LINE_AA)
 
 
 def encode_png(picture: Array) -> bytes:

@@ -2,13 +2,14 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Action
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -27,10 +28,12 @@ class TrialBrowser:
 
     Args:
         wanted: The numbers of the trials to show. If it is empty, a sample is chosen.
+        own_classes: The classes, as module:Class, that the user has named, and that may therefore be imported.
     """
 
-    def __init__(self, wanted: Sequence[int] = ()) -> None:
+    def __init__(self, wanted: Sequence[int] = (), own_classes: Collection[str] = ()) -> None:
         self.wanted = wanted
+        self._own_classes = own_classes
         self._cache = dict[tuple[object, ...], Any]()
 
     def trials(self, run: Run, trials: Sequence[Trial], run_count: int) -> list[Any]:
@@ -49,7 +52,7 @@ class TrialBrowser:
         owner = run.folder, run.cell
         keys = {(owner, number, step_counts[number], number in finished, corrected): number for number in numbers}
         self._cache = {key: each for key, each in self._cache.items() if key in keys or key[0] != owner}
-        maps = ValueMaps(run)
+        maps = ValueMaps(run, self._own_classes)
         for key, number in keys.items():
             if key not in self._cache:
                 self._cache[key] = _render_trial(number, finished.get(number), run.trial_transitions(number), maps)
@@ -110,8 +113,9 @@ def _render_trial(number: int, trial: Trial | None, transitions: list[Transition
 
 def _describe_step(action: Action, transition: Transition) -> str:
     result, score = transition.result, transition.result.score
-    how = "was discarded" if result.discarded else "succeeded" if score.succeeded else "failed"
-    setback = " and undid progress" if score.setback else ""
+    cause = ActionSummary.of(transition.intent, result).failure_cause.partition(":")[0]
+    how = "was discarded" if result.discarded else f"failed ({cause})" if cause else "succeeded"
+    setback = " and undid progress" if score.setback and cause != "undid progress" else ""
     return (
         f"Action {result.sequence}: a {action.primitive.label} at ({action.x_m:.3f}, {action.y_m:.3f}) m and "
         f"{math.degrees(action.yaw_rad):.0f}°, valued at {action.value:.2f}, {how}"

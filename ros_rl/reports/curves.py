@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Trial
-from ros_rl.store.run import ActionSummary
 from ros_rl.training.metrics import wilson_interval
 
 _WINDOW_TRIALS = 20

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from string import Template
@@ -15,7 +15,7 @@ from ros_rl.reports.charts import COLORS, CURVE_POINTS, line_chart
 from ros_rl.reports.curves import learning_curves
 from ros_rl.reports.episodes import episode_curve_title, episode_curves, path_plots
 from ros_rl.store.run import FILM, Run
-from ros_rl.training.metrics import summarize, summarize_episodes, wilson_interval
+from ros_rl.training.metrics import count_failures, picks_per_hour, summarize, summarize_episodes, wilson_interval
 
 _LISTED_TRIALS = 1000  # In a run's table of trials.
 
@@ -54,6 +54,8 @@ class _RunReport:
         for primitive in (Primitive.GRASP, Primitive.PLACE, Primitive.PUSH):
             outcomes = [step.worked for step in self.steps if step.primitive == primitive]
             metrics[f"{primitive.label} success"] = _format_rate(sum(outcomes), len(outcomes))
+        if rate := picks_per_hour(self.run):
+            metrics["picks per hour"] = f"{rate:,.0f}"
         return metrics | {"interrupted actions": str(summary.interrupted), "success judged": self._verdict_source()}
 
     def _verdict_source(self) -> str:
@@ -88,6 +90,7 @@ def report_page(runs: Sequence[Run], browser: TrialBrowser, reload_s: float = 0.
     header = ["", *(each.name for each in reports)]
     provenance = _rows([each.provenance() for each in reports])
     differing = [row for row in provenance if len(set(row[1:])) > 1 and row[0] not in ("command", "run.folder")]
+    failures = _rows([count_failures(each.steps) for each in reports])
     data = {
         "reload_s": reload_s,
         "runs": [
@@ -111,6 +114,7 @@ def report_page(runs: Sequence[Run], browser: TrialBrowser, reload_s: float = 0.
         note=note,
         metrics=_table(header, _rows([each.metrics() for each in reports]), colored=True),
         differences=f"<h2>What differs</h2>{_table(header, differing, colored=True)}" if differing else "",
+        failures=f"<h2>Failed actions, by cause</h2>{_table(header, failures, colored=True)}" if failures else "",
         charts=_charts(reports),
         plots=plots,
         film=_film(runs[0].folder / FILM),
@@ -147,7 +151,7 @@ def _format_rate(successes: int, count: int) -> str:
     return f"{successes / count:.0%} ({low:.0%} to {high:.0%}) of {count:,}" if count else "none"
 
 
-def _rows(columns: Sequence[dict[str, object] | dict[str, str]]) -> list[list[str]]:
+def _rows(columns: Sequence[Mapping[str, object]]) -> list[list[str]]:
     names = dict.fromkeys(name for column in columns for name in column)
     return [[name, *(str(column.get(name, "")) for column in columns)] for name in names]
 

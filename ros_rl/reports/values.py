@@ -1,5 +1,6 @@
 """Q-value maps for logged steps. A run does not store them, so they are recomputed from its checkpoints."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,20 +9,31 @@ from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
+from ros_rl.core.learning_settings import FREEFORM_TASK
 from ros_rl.core.records import Intent
 from ros_rl.core.settings import Settings
+from ros_rl.core.user_classes import is_class_name
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run import POLICY, Run
 
-_POLICY_SECTIONS = ("workspace", "task", "learner", "picture")  # The run's settings that affect the maps.
+_POLICY_SECTIONS = (
+    "workspace",
+    "task",
+    "learner",
+    "picture",
+    "gripper",
+    "tote",
+    "network.name",
+)  # The run's settings that affect the maps.
 _SLOW_NETWORKS = ("efficientnet", "densenet")  # These rotate their input, and take a minute for each map.
 
 
 class ValueMaps:
     """Draws the Q-value maps of a run's logged actions. Call `load_for_action` before `render`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, own_classes: Collection[str] = ()) -> None:
+        """`own_classes` are those that the user has named. Text in a run must never choose code to import."""
+        self._own_classes = own_classes
         self._run = run
         self._stored_settings = run.settings
         self._policy: AffordancePolicy | None = None
@@ -36,8 +48,11 @@ class ValueMaps:
         stored = self._stored_settings
         if stored["run.policy"] == FREEFORM_TASK:
             return "There are no value maps, since a user chose these actions."
-        if stored["task.name"] not in (*TASKS, FREEFORM_TASK):  # Text in a run must never choose code to import.
-            return "There are no value maps for a custom task."
+        if is_class_name(stored["run.policy"]):
+            return "There are no value maps for a custom policy."
+        for name, flag in (("task.name", "--task"), ("network.name", "--network")):
+            if is_class_name(stored.get(name)) and stored[name] not in self._own_classes:
+                return f"There are no value maps for a custom class, unless you give `report {flag} {stored[name]}`."
         try:
             known = Settings().flat()
             kept = {

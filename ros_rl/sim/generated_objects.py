@@ -10,13 +10,13 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.robot_settings import GripperSettings
-from ros_rl.sim.blocks import UPRIGHT, Block, Material, Piece, Shape, box, centred_meshes, volume_m3
+from ros_rl.sim.blocks import UPRIGHT, Block, Material, Piece, Shape, box, centred_meshes, scaled, volume_m3
 
 THIN_RANGE_M = (0.004, 0.012)
 _JAW_ROOM_M = 0.01  # An object's width is at least this far inside both ends of the gripper's stroke.
 _DENSITY_RANGE_KG_M3 = (150.0, 2500.0)
 _MASS_RANGE_KG = (0.008, 0.5)
-_SUCTION_RANGES = (150.0, 1200.0), (0.02, 1.0)  # Of the density and the mass of packaged goods.
+_SUCTION_RANGES = (250.0, 1300.0), (0.02, 1.0)  # Of the density and the mass of packaged goods.
 _MAX_SUCTION_WIDTH_M = 0.11
 _DARK_FRACTION = 0.1
 _SHINY_FRACTION = 0.15
@@ -83,6 +83,16 @@ def _wall(bottom_radius_m: float, top_radius_m: float, height_m: float, wall_m: 
 def _box(size: _Sizes) -> Shape:
     width_m = size.width_m()
     return box(width_m * size.between(1, 2.2), width_m, size.between(size.min_width_m, max(width_m, size.min_width_m)))
+
+
+def _carton(size: _Sizes) -> Shape:
+    """A box that is large enough to lie on others, and to peel a suction cup off that is not over its middle."""
+    width_m = size.between(0.06, 0.13)
+    return box(min(width_m * size.between(1.1, 2.4), 0.22), width_m, size.between(0.025, 0.065))
+
+
+def _large_bottle(size: _Sizes) -> Shape:
+    return scaled(_bottle(size._replace(min_width_m=0.03, max_width_m=0.075)), size.between(1.2, 1.5))
 
 
 def _can(size: _Sizes) -> Shape:
@@ -183,5 +193,5 @@ def _compound(size: _Sizes) -> Shape:
 
 _Family = Callable[[_Sizes], Shape]
 _SOLIDS: tuple[_Family, ...] = (_box, _can, _bottle, _ball)
-_FOR_SUCTION: tuple[_Family, ...] = (*_SOLIDS, _box, _box, _can, _flat_part, _cup)
+_FOR_SUCTION: tuple[_Family, ...] = (*_SOLIDS, *[_carton] * 5, _large_bottle, _large_bottle, _can, _flat_part, _cup)
 _OTHERS: tuple[_Family, ...] = (_box, _ball, _pen, _tool, _tool, _flat_part, _ring, _cup, _clamp, _compound, _compound)

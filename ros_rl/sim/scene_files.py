@@ -26,7 +26,7 @@ from ros_rl.sim.vpg_scenes import MAX_OBJECTS, read_vpg_scene
 _FORMAT_VERSION = "1"
 _YAML_SUFFIXES = (".yaml", ".yml")
 _SHAPE_KEYS = ("box", "cylinder", "mesh")
-_KEYS = (*_SHAPE_KEYS, "at", "yaw", "obstacle", "fixed", "depth")
+_KEYS = (*_SHAPE_KEYS, "at", "yaw", "obstacle", "fixed", "depth", "color")
 _MAX_OVERLAP_M = 0.0005  # Objects that overlap by less than this, seen from above, stand side by side.
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -109,6 +109,10 @@ def _parse_block(entry: Any, rgb: tuple[float, float, float], workspace: Workspa
         raise RosRlError("It needs exactly one of box, cylinder and mesh.")
     if entry.get("depth", "missing") != "missing":
         raise RosRlError(f"depth is '{entry['depth']}'. Write 'depth: missing', or leave it out.")
+    if "color" in entry:
+        if (name := str(entry["color"]).lower()) not in COLORS:
+            raise unknown_name_error("color", entry["color"], COLORS)
+        rgb = COLORS[name]
     x_m, y_m = _parse_numbers(entry.get("at"), 2, "at", "[x, y] in metres")
     (yaw_rad,) = _parse_numbers([entry.get("yaw", 0)], 1, "yaw", "a number of radians")
     if abs(yaw_rad) > math.tau + 0.01:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from ros_rl.core.errors import RosRlError, unknown_name_error
 from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.records import SceneRequest, Verdict
+from ros_rl.core.user_classes import is_class_name
 from ros_rl.robots.jaw_fit import warn_of_misfits
 from ros_rl.sim import ground_truth, layouts
 from ros_rl.sim.blocks import Block, scaled
@@ -19,10 +21,10 @@ from ros_rl.sim.model import TABLE_HEIGHT_M
 from ros_rl.sim.object_sets import read_object_set
 from ros_rl.sim.packs import sealed_pack, tight_pack
 from ros_rl.sim.raycast import Light
-from ros_rl.sim.scene_files import SceneFile, read_scenes
+from ros_rl.sim.scene_files import SceneFile, place_objects, read_scenes
 from ros_rl.sim.vpg_scenes import MAX_OBJECTS
 from ros_rl.sim.world import World
-from ros_rl.tasks import make_task
+from ros_rl.tasks import ObjectPose, make_task
 from ros_rl.tasks.clear import mostly_lifted
 
 _CUBE_EDGE_RANGE_M = (0.04, 0.05)
@@ -81,6 +83,8 @@ class SimScene:
             edges_m = [self._settings.task.block_size_m] if self._settings.task.block_size_m else _CUBE_EDGE_RANGE_M
             cubes = {"the smallest cubes": (edges_m[0],) * 2, "the largest cubes": (edges_m[-1],) * 2}
             warn_of_misfits(self._settings.gripper, cubes)
+        self._user_task = make_task(self._settings) if is_class_name(self._settings.task.name) else None
+        self._is_users_scene = False
         self.rng = np.random.default_rng(0)
         self.noise_scale = 1.0
         self.camera_shift_m = np.zeros(3)
@@ -113,13 +117,16 @@ class SimScene:
         self.camera_shift_m = np.array(shift_draws) * sim.camera_spread_m
         self.light = Light.sample(sim.light_spread, np.random.default_rng([request.seed, 2]))
         scale = 1 + size_draw * sim.size_spread
-        self.world.load(self._lay_out(request, scale))
+        entries = self._user_task.lay_out(self.rng) if self._user_task else []
+        self._is_users_scene = bool(entries)
+        origin = Path(f"{self._settings.task.name}.lay_out")  # Errors name it, and meshes are in the current folder.
+        self.world.load(place_objects(entries, self._workspace, origin) if entries else self._lay_out(request, scale))
         self.settle()
         if feature_scene := self._feature_scene:
             feature_scene.start()
-        if request.task == "clear" and not (self._files or request.packing):
+        if request.task == "clear" and not (self._files or request.packing or self._is_users_scene):
             self._drop_strays_again(scale)
-        if request.task == "unstack":
+        if request.task == "unstack" and not self._is_users_scene:
             self._still_stacked = set(range(request.objects))
         self._began_s = self.world.time_s
         self.after_reset()
@@ -165,12 +172,19 @@ class SimScene:
         else:
             self.world.advance(duration_s)
 
-    def ground_truth(self) -> Verdict:
-        """Advance a second, so that whatever is going to fall does, and return the outcome from the true poses."""
+    def ground_truth(self) -> Verdict | None:
+        """Advance a second, so that whatever is going to fall does, and return the outcome from the true poses.
+
+        For a user's task without a check of its own, return None.
+        """
         self.duration_s = self.world.time_s - self._began_s
         self.world.advance(1.0)
         if self._feature_scene:
             return self._feature_scene.ground_truth()
+        if self._user_task:
+            poses = map(ObjectPose, self.world.block_positions_m, self.world.block_rotations)
+            complete = self._user_task.is_complete(list(poses))
+            return None if complete is None else Verdict(bool(complete))
         if self._task in _STRUCTURE_CHECKS:
             centres_m = self.world.block_positions_m - (0, 0, self._workspace.z_min_m)
             in_order = not self._settings.task.color_names or bool((np.diff(centres_m[:, 2]) > 0).all())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.settings import Settings
@@ -126,6 +127,17 @@ class World:
     def block_positions_m(self) -> Array:
         """The blocks' current centres, of shape (blocks, 3), in the base frame."""
         return np.array(self.data.qpos[self._robot_dofs :].reshape(-1, 7)[:, :3])
+
+    @property
+    def block_rotations(self) -> Array:
+        """The blocks' current rotation matrices, of shape (blocks, 3, 3)."""
+        wxyz = self.data.qpos[self._robot_dofs :].reshape(-1, 7)[:, 3:]
+        return np.asarray(Rotation.from_quat(np.roll(wxyz, -1, axis=1)).as_matrix())
+
+    @property
+    def planned_rad(self) -> Array:
+        """The latest trajectory's set points, (steps, joints). Each new trajectory gives a new array."""
+        return self._desired_rad
 
     @property
     def blocks_at_rest(self) -> bool:

@@ -92,7 +92,9 @@ class Checkpoint:
     def check_fits(self, task: str, resolution_m: float) -> None:
         """Raise RosRlError unless the policy was trained for this task and this heightmap resolution."""
         if self.task != task:
-            raise RosRlError(f"The policy was made for the task '{self.task}', not '{task}'. Use one made for it.")
+            raise RosRlError(
+                f"The policy was made for the task '{self.task}', not '{task}'. Name that task, or use another policy."
+            )
         if not np.isclose(self.resolution_m, resolution_m):
             raise RosRlError(
                 f"The policy was made for a resolution of {self.resolution_m:g} m, not {resolution_m:g} m. "

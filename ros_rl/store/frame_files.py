@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
@@ -15,6 +16,7 @@ from ros_rl.perception.images import decode_color, decode_depth, depth_in_metres
 from ros_rl.store.intrinsics_files import read_intrinsics
 
 _MAX_BYTES = 200_000_000
+_JPEG_NOISE = 64
 _NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK\x03\x04"
 
@@ -25,6 +27,19 @@ def read_depth_file(path: Path) -> Array:
     return (
         _decode_numpy_depth(data, source) if data.startswith((_NPY_MAGIC, _ZIP_MAGIC)) else decode_depth(data, source)
     )
+
+
+def read_mask_file(path: Path) -> Array:
+    """Return an image as a boolean mask (rows, columns). It is true wherever the image is not black or transparent."""
+    try:
+        with Image.open(io.BytesIO(read_bytes(path, "mask", _MAX_BYTES))) as image:
+            check_image_size(*image.size, f"The mask '{path}'")
+            if image.mode.startswith(("I", "F")):
+                return np.asarray(np.asarray(image) != 0)
+            rgba, is_lossy = np.asarray(image.convert("RGBA")), image.format == "JPEG"
+    except (OSError, ValueError, Image.DecompressionBombError):
+        raise RosRlError(f"The mask '{path}' is not an image, or is cut off. Save it as a PNG.") from None
+    return np.asarray((rgba[..., :3].max(axis=2) > _JPEG_NOISE * is_lossy) & (rgba[..., 3] > 0))
 
 
 def read_frame(

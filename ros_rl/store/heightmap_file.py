@@ -3,12 +3,14 @@
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import read_bytes, write_atomically
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.obstacles import ObstacleMap, obstacle_region
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.projection import check_background
@@ -20,8 +22,10 @@ _MAX_BYTES = 200_000_000  # Compressed or not. The largest workspace takes a qua
 def write_heightmap(path: Path, heightmap: Heightmap) -> None:
     """Write a heightmap, with its workspace, to a compressed .npz file. The file is replaced atomically."""
     workspace, file = heightmap.workspace, io.BytesIO()
+    obstacles: dict[str, Any] = {"obstacles": heightmap.obstacles.top_z_m} if heightmap.obstacles else {}
     np.savez_compressed(
         file,
+        **obstacles,
         format_version=FORMAT_VERSION,
         height=heightmap.height_m,
         color=heightmap.color,
@@ -61,6 +65,11 @@ def read_heightmap(path: Path) -> Heightmap:
             workspace = Workspace.from_bounds(arrays["workspace"], arrays["resolution"], str(arrays["frame"]))
             background_m = arrays["floor"].astype(np.float32) - np.float32(workspace.z_min_m)
             height_m, color = arrays["height"].astype(np.float32), arrays["color"].astype(np.uint8)
+            obstacles = None
+            if "obstacles" in arrays:
+                obstacles = ObstacleMap(
+                    arrays["obstacles"].astype(np.float32).reshape(obstacle_region(workspace).shape)
+                )
     except RosRlError:
         raise
     except Exception:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds.
@@ -68,4 +77,4 @@ def read_heightmap(path: Path) -> Heightmap:
             f"'{path}' is not a heightmap file, or is cut off. Make one with `ros-rl heightmap`."
         ) from None
     height_m[np.isinf(height_m)] = np.nan
-    return Heightmap(workspace, height_m, color, background_m if background_m.any() else None)
+    return Heightmap(workspace, height_m, color, background_m if background_m.any() else None, obstacles)

@@ -18,6 +18,8 @@ from ros_rl.store.tensor_files import has_metadata_key
 RUN_WEIGHTS = (POLICY, BEST, SNAPSHOT, AGENT, PREDICTOR, "checkpoints")
 _RUN_CONTENTS = (*RUN_WEIGHTS, "bags", "sweep.json", *(DATABASE + end for end in ("", "-wal", "-shm", "-journal")))
 
+MP4_SIGNATURE = b"\0\0\0\x0efreeros_rl"  # A box that players skip.
+
 
 @dataclass(frozen=True)
 class FileKind:
@@ -53,6 +55,7 @@ REPORT = FileKind("a page of `ros-rl report`", _starts_with(rb'.*<meta name="gen
 WEB_PAGE = FileKind("a web page", _starts_with(rb"<!doctype html>"))
 PDF = FileKind("a board of `ros-rl board`", _is_board)
 GIF = FileKind("a GIF", _starts_with(rb"GIF8"))
+MP4 = FileKind("a video that ros_rl wrote", lambda path: read_bytes(path, "video", 10**9).endswith(MP4_SIGNATURE))
 PICTURE = FileKind("a picture that ros_rl drew", _starts_with(rb"\x89PNG.*tEXtSoftware\0ros_rl"))
 # A table to which the user has added a column, such as one of captions, is theirs.
 ACTION_TABLE = FileKind(

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Action, Observation, Outcome, Primitive
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.core.files import read_bytes
@@ -51,21 +52,6 @@ _CORRECTED_GRASPED = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 E
 _CORRECTED_SUCCEEDED = "CASE verdict WHEN 'success' THEN 1 WHEN 'failure' THEN 0 ELSE succeeded END"
 _ACTION_CATEGORIES = list(itertools.product(Primitive, (False, True)))  # A primitive, and whether it grasped.
 _DISK_ERROR_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-
-
-class ActionSummary(NamedTuple):
-    """A finished action without its heightmaps, with any operator's correction applied."""
-
-    trial: int
-    primitive: Primitive
-    grasped: bool
-    succeeded: bool = False
-    refusal: str = ""
-
-    @property
-    def worked(self) -> bool:
-        """Whether it counts towards a success rate: a grasp lifted an object, or another primitive was rewarded."""
-        return self.grasped if self.primitive == Primitive.GRASP else self.succeeded
 
 
 class Run:
@@ -197,10 +183,16 @@ class Run:
     def steps(self) -> list[ActionSummary]:
         """Return a summary of each finished action, in order."""
         columns = f"trial, primitive, primitive = 'grasp' AND {_CORRECTED_GRASPED}, {_CORRECTED_SUCCEEDED}, refusal"
-        query = f"SELECT {columns} {_FROM_TRANSITIONS} WHERE cell = ? ORDER BY sequence"
+        tables = f"{_FROM_TRANSITIONS} LEFT JOIN slips USING (cell, sequence)"
+        query = f"SELECT {columns}, slipped, setback {tables} WHERE cell = ? ORDER BY sequence"
         primitives = {each.label: each for each in Primitive}
         rows = self.rows(query, (self.cell,))
-        return [ActionSummary(row[0], primitives[row[1]], bool(row[2]), bool(row[3]), row[4]) for row in rows]
+        return [
+            ActionSummary(
+                trial, primitives[name], bool(grasped), bool(succeeded), refusal, bool(slipped), bool(setback)
+            )
+            for trial, name, grasped, succeeded, refusal, slipped, setback in rows
+        ]
 
     def action_counts(self) -> Counter[tuple[Primitive, bool]]:
         """Count the finished actions by primitive and by whether they grasped. This is much faster than `steps`."""
@@ -310,7 +302,8 @@ class Run:
         return Intent(row["sequence"], row["trial"], before, Action(Primitive[row["primitive"].upper()], *numbers))
 
     def _result(self, row: sqlite3.Row) -> Result:
-        outcome = Outcome(bool(row["grasped"]), bool(row["holding"]), row["refusal"])
+        slipped = self.rows("SELECT 1 FROM slips WHERE cell = ? AND sequence = ?", (row["cell"], row["sequence"]))
+        outcome = Outcome(bool(row["grasped"]), bool(row["holding"]), row["refusal"], bool(slipped))
         flags = (bool(row[key]) for key in ("succeeded", "changed", "setback", "finished"))
         after = Observation(self._heightmap(row["after"]), outcome.holding)
         return Result(row["sequence"], outcome, after, Score(row["reward"], row["progress"], *flags))

@@ -258,6 +258,8 @@ class RunWriter(Run):
             )
             if isinstance(entry, Intent) and any(targets := (entry.action.opening_m, entry.action.depth_m)):
                 self._database.execute("INSERT INTO finger_targets VALUES (?, ?, ?, ?)", (cell, number, *targets))
+            if isinstance(entry, Result) and entry.outcome.slipped:
+                self._database.execute("INSERT INTO slips VALUES (?, ?, 1)", (cell, number))
         elif any(stored[0][column] != value for column, value in row.items()):
             raise RosRlError(
                 f"The run's {table} already hold another entry with {key} {number} for the workcell '{cell}'. "
@@ -270,7 +272,9 @@ class RunWriter(Run):
             del row["opening_m"], row["depth_m"]
             return row | {"before": self._put_heightmap(entry.before.heightmap), "was_holding": entry.before.holding}
         if isinstance(entry, Result):
-            return asdict(entry.outcome) | asdict(entry.score) | {"after": self._put_heightmap(entry.after.heightmap)}
+            row = asdict(entry.outcome) | asdict(entry.score) | {"after": self._put_heightmap(entry.after.heightmap)}
+            del row["slipped"]
+            return row
         row = {"actions": entry.actions, "ending": entry.ending}
         for prefix, verdict in (("seen", entry.seen), ("true", entry.truth)):
             row |= {f"{prefix}_{key}": value for key, value in asdict(verdict).items()} if verdict else {}

@@ -1,6 +1,6 @@
 """The SQL tables of a run's database. docs/formats.md describes them."""
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 APPLICATION_ID = int.from_bytes(b"rsrl", "big")
 
 # An operator's latest correction of an action is stored beside its result, which is never changed.
@@ -28,12 +28,14 @@ _ADDED_IN_V5 = (
     PRIMARY KEY (cell, sequence)
 )""",
 )
+# A grasp has a row here if it lost its object on the way.
+_ADDED_IN_V6 = ("slips (cell TEXT NOT NULL, sequence INTEGER NOT NULL, slipped INTEGER, PRIMARY KEY (cell, sequence))",)
 VERDICTS = ("success", "failure", "discard")  # What an operator may correct an action to.
 
 
 def tables_added_since(version: int) -> list[str]:
     """Return the definitions of the tables that a run of that version lacks. No version has changed a table."""
-    newer = (_ADDED_IN_V2, _ADDED_IN_V3, _ADDED_IN_V4, _ADDED_IN_V5)[version - 1 :]
+    newer = (_ADDED_IN_V2, _ADDED_IN_V3, _ADDED_IN_V4, _ADDED_IN_V5, _ADDED_IN_V6)[version - 1 :]
     return [table for tables in newer for table in tables]
 
 

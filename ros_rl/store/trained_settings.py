@@ -7,6 +7,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_base import SettingValue
+from ros_rl.core.user_classes import is_class_name
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES
 from ros_rl.store.run import Run
@@ -29,7 +30,7 @@ _OBJECT_SETTINGS = ("sim.scenes", "sim.blocks", "sim.objects", "sim.mesh_unit")
 # If the user gives any of these, the run's own objects are not inherited.
 _OBJECT_OVERRIDES = ("sim.scenes", "sim.blocks", "sim.objects", "task.eval_packs")
 # A real table's background does not belong on the simulator's flat one.
-_NEVER_INHERITED = ("camera.background", "sim.film", "sim.board", "skills.name")
+_NEVER_INHERITED = ("camera.background", "sim.film", "sim.view", "sim.board", "skills.name")
 _CALIBRATION_SUFFIXES = (".pose", ".camera_pose", ".kinematics")
 
 
@@ -75,6 +76,7 @@ def inherited_settings(
         name: value
         for name, value in stored.items()
         if name in defaults and name.startswith(prefixes) and name not in dropped
+        if not (name == "task.name" and is_class_name(value))  # A stored file never causes an import.
         if not (value and name.endswith(_CALIBRATION_SUFFIXES) and not expand_home(str(value)).exists())
     }
     devices = {name: value for name, value in kept.items() if name in _DEVICE_SETTINGS or name.endswith(".preset")}

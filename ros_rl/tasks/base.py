@@ -1,17 +1,27 @@
 """The base class of all tasks, with the scoring that they share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ros_rl.core.actions import Action, Outcome, Primitive, Reading
+from ros_rl.core.arrays import Array
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import SceneRequest, Score, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks.change import pushed_out, scene_changed
+from ros_rl.tasks.held import HeldObject
 from ros_rl.tasks.rewards import with_reward
+
+
+class ObjectPose(NamedTuple):
+    """A simulated object's true pose in the workspace's frame: its bounding box's centre, and its 3 x 3 rotation."""
+
+    position_m: Array
+    rotation: Array
 
 
 class Task(ABC):
@@ -40,6 +50,21 @@ class Task(ABC):
 
         The result must depend on that heightmap alone: each node has its own task object, and asks in any order.
         """
+
+    def read_holding(self, heightmap: Heightmap, held: HeldObject, reading: Reading) -> Reading:
+        """Return what the network is shown while the gripper holds an object, in place of `reading`.
+
+        Override this if where an object belongs depends on which it is. The rewards still follow from `read`.
+        """
+        return reading
+
+    def lay_out(self, rng: np.random.Generator) -> list[dict[str, Any]]:
+        """Return the objects of a simulated trial, each as an entry of a scene file; or none, to use `scene`."""
+        return []
+
+    def is_complete(self, objects: Sequence[ObjectPose]) -> bool | None:
+        """Return whether the true poses, in the order of `lay_out`, complete the task; None for no check."""
+        return None
 
     def request(self, seed: int, trial: int) -> SceneRequest:
         """Return the scene to lay out for a trial."""

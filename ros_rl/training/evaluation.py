@@ -1,15 +1,14 @@
 """The metrics of a simulated evaluation beyond the success rate: collisions, false completions and throughput."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from ros_rl.core.action_summary import ActionSummary, refusal_reason
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import SAFETY_STOP, Trial
 from ros_rl.core.settings_base import SettingValue
-from ros_rl.store.run import ActionSummary
-from ros_rl.training.metrics import Summary, summarize
+from ros_rl.training.metrics import Summary, count_failures, summarize
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Evaluation(Summary):
         objects: Objects that were to be cleared or built with, over all trials.
         objects_lifted: Objects that were cleared.
         picks_per_hour: Cleared objects per hour. It depends on this computer's speed, so `==` ignores it.
+        failures: The number of failed actions, by cause.
     """
 
     collisions: int = 0
@@ -54,15 +54,16 @@ class Evaluation(Summary):
     objects: int = 0
     objects_lifted: int = 0
     picks_per_hour: float = field(default=0.0, compare=False)
+    failures: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         safety = (
             f"{self.collisions} trials with a collision, {self.safety_stops} safety stops, "
             f"{self.false_completions} false completions, peak force {self.peak_force_n:.0f} N"
         )
-        refusals = [f"refused {count} x: {reason}" for reason, count in self.refusals.items()]
+        failures = [f"{count} x {cause}" for cause, count in self.failures.items()]
         picks = f"{self.objects_lifted} of {self.objects} objects lifted, {self.picks_per_hour:.0f} picks per hour"
-        return "\n".join([super().__str__(), *[picks] * (self.task == "clear"), safety, *refusals])
+        return "\n".join([super().__str__(), *[picks] * (self.task == "clear"), safety, *failures])
 
 
 def with_collision(trial: Trial, measured: TrialMeasurements) -> Trial:
@@ -89,15 +90,10 @@ def summarize_evaluation(
         collisions=sum(bool(each.collision) for each in measured),
         peak_force_n=round(max((each.peak_force_n for each in measured), default=0.0), 1),
         safety_stops=sum(each.ending == SAFETY_STOP for each in trials),
-        refusals=dict(Counter(_refusal_reason(step.refusal) for step in steps if step.refusal).most_common()),
+        refusals=dict(Counter(refusal_reason(step.refusal) for step in steps if step.refusal).most_common()),
         false_completions=sum(each.seen.completed and not each.verdict.completed for each in trials),
         objects=sum(each.objects for each in measured),
         objects_lifted=lifted,
         picks_per_hour=round(3600 * lifted / duration_s, 1) if duration_s else 0.0,
+        failures=count_failures(steps),
     )
-
-
-def _refusal_reason(refusal: str) -> str:
-    """Return a refusal's first sentence without the numbers that vary, so that equal causes are counted together."""
-    sentence = re.split(r"(?<=\.) (?=[A-Z])", refusal)[0]
-    return re.sub(r"met \d+ N, over", "met a force over", re.sub(r"\([-\d., ]+\) m", "that was asked for", sentence))

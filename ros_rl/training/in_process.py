@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ros_rl.affordance.loading import learner_of, load_policy, policy_of, starting_checkpoint
+from ros_rl.affordance.loading import AnyLearner, learner_of, load_policy, policy_of, starting_checkpoint
 from ros_rl.affordance.policy import AffordancePolicy
+from ros_rl.affordance.user_policy import Policy, UserPolicyAdapter, UserPolicyLearner
 from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
 from ros_rl.core.protocols import ProgressCallback, Workcell
 from ros_rl.core.records import RunCursor, Trial
@@ -25,7 +26,7 @@ from ros_rl.training.memory_recorder import InMemoryRecorder
 from ros_rl.training.metrics import Summary, summarize
 from ros_rl.training.parallel.pool import WorkerPool
 from ros_rl.training.parallel.trials import check_trials_independent, evaluate_on_workers, learn_from_workers
-from ros_rl.training.session import TrainingSession
+from ros_rl.training.session import TrainingSession, evaluation_run
 from ros_rl.training.supervisor import Supervisor
 from ros_rl.training.trainer import Trainer
 from ros_rl.training.trial_replay import DivergedError, TrialReplayer
@@ -43,6 +44,7 @@ def train(
     after_trial: Callable[[Trial], None] = lambda trial: None,
     on_progress: ProgressCallback = lambda message: None,
     demonstrations: Sequence[Path] = (),
+    policy: Policy | None = None,
 ) -> Summary:
     """Begin or resume the training run in `run.folder`, and return the summary of all its trials.
 
@@ -54,8 +56,16 @@ def train(
         after_trial: Called with each finished trial.
         on_progress: Called with progress messages.
         demonstrations: Bags and runs whose successful trials are learned from first, and favoured in replay.
+        policy: An instance of a policy of your own, which acts and learns in place of what `run.policy` names.
     """
-    settings = settings.updated({"run.mode": "train"})
+    settings, make_learner = _with_instance(settings.updated({"run.mode": "train"}), policy), learner_of
+    if policy:
+
+        def make_learner(settings: Settings, start: Checkpoint | None) -> AnyLearner:
+            if start and start.network != settings.run.policy:
+                raise RosRlError(f"The run '{settings.run.folder}' trains '{start.network}'. Use another folder.")
+            return UserPolicyLearner(settings, settings.run.policy, policy, start)
+
     paths = [*sources, *source_paths(settings)]
     will_act = bool(settings.run.actions or settings.run.trials)
     if not will_act and not paths and not demonstrations:
@@ -66,7 +76,7 @@ def train(
         if demonstrations:
             settings = settings.updated({"learner.demonstrations": _count_demonstrations(demonstrations, settings)})
         if not (Path(settings.run.folder).expanduser() / POLICY).exists():
-            learner_of(settings, starting_checkpoint(settings))  # Built only to validate the starting policy.
+            make_learner(settings, starting_checkpoint(settings))  # Built only to validate the starting policy.
         pool = None
         if will_act and settings.run.on_workers:
             check_trials_independent(settings)
@@ -77,7 +87,7 @@ def train(
         backlog = run.transition_count
 
         def publish(checkpoint: Checkpoint) -> None:
-            policy.load(checkpoint)
+            actor.load(checkpoint)
             run.save(checkpoint)
             number = checkpoint.number
             if number == backlog or (number < backlog and number % _PROGRESS_EVERY_ACTIONS == 0):
@@ -86,18 +96,30 @@ def train(
         latest = run.latest_checkpoint()
         best = run.best_checkpoint()
         snapshot = run.stored_snapshot()
-        trainer = Trainer(settings, latest, best, run.transitions, publish, command, snapshot, run.store_snapshot)
+        trainer = Trainer(
+            settings, latest, best, run.transitions, publish, command, snapshot, run.store_snapshot, make_learner
+        )
         stack.callback(trainer.close)
-        policy = policy_of(settings, trainer.checkpoint())
+        actor = UserPolicyAdapter(settings, policy) if policy else policy_of(settings, trainer.checkpoint())
         will_act = will_act and not 0 < settings.run.actions <= run.position().finished_actions
         if will_act or trainer.learned < backlog:
             trainer.catch_up()
             if will_act and pool:
                 learn_from_workers(settings, pool, run, trainer, after_trial)
             elif will_act and cell:
-                _act_and_learn(settings, cell, policy, run, trainer, after_trial)
+                _act_and_learn(settings, cell, actor, run, trainer, after_trial)
             trainer.save()
         return summarize(settings.flat(), run.trials(), run.steps(), len(run.interrupted()))
+
+
+def _with_instance(settings: Settings, policy: object | None) -> Settings:
+    """Return the settings with the class of a user's policy object as `run.policy`, for the record."""
+    if policy is None:
+        return settings
+    if settings.run.on_workers or settings.run.mode == "adapt":
+        raise RosRlError("A policy object serves neither workers nor the mode adapt. Name the policy in run.policy.")
+    name = f"{type(policy).__module__}:{type(policy).__name__}"
+    return settings.updated({"run.policy": name}) if isinstance(policy, Policy) else settings
 
 
 def _count_demonstrations(paths: Sequence[Path], settings: Settings) -> int:
@@ -150,20 +172,44 @@ class _TrainingSupervisor(Supervisor):
 
 
 def evaluate(
-    settings: Settings, cell: Workcell, after_trial: Callable[[Trial], None] = lambda trial: None
+    settings: Settings,
+    cell: Workcell,
+    after_trial: Callable[[Trial], None] = lambda trial: None,
+    policy: Policy | AffordancePolicy | None = None,
+    command: str | None = None,
 ) -> Evaluation:
-    """Run `run.trials` trials of `run.policy` without exploring or writing anything, and return their metrics.
+    """Run `run.trials` trials of a policy without exploring, and return their metrics.
 
-    The policy learns only if `run.mode` is `adapt`, and then forgets after each trial. `after_trial` is called with
-    each finished trial. Workers use simulators of their own instead of `cell`.
+    The policy learns only if `run.mode` is `adapt`, and then forgets after each trial.
+
+    Args:
+        settings: The task, the scenes' seed and the policy.
+        cell: The workcell to act in. Workers use simulators of their own instead.
+        after_trial: Called with each finished trial.
+        policy: An instance to evaluate, in place of what `run.policy` names.
+        command: With one, the evaluation is kept as a new run in `run.folder`. Otherwise nothing is written.
     """
+    settings = evaluation_settings(_with_instance(settings, policy))
     if settings.run.on_workers:
-        return evaluate_on_workers(settings, after_trial, log.warning)
-    settings = evaluation_settings(settings)
+        return evaluate_on_workers(settings, after_trial, log.warning, command)
+    actor = UserPolicyAdapter(settings, policy) if isinstance(policy, Policy) else policy or load_policy(settings)
+    with evaluation_run(settings, command) as run:
+        evaluation = _evaluate_here(settings, cell, actor, after_trial, run)
+        if run:
+            run.note("evaluation", asdict(evaluation))
+    return evaluation
+
+
+def _evaluate_here(
+    settings: Settings,
+    cell: Workcell,
+    policy: AffordancePolicy,
+    after_trial: Callable[[Trial], None],
+    run: RunWriter | None,
+) -> Evaluation:
     if isinstance(cell, LocalWorkcell):  # It may have been made for training, in which it skips a check.
         cell.settings = cell.settings.updated({"run.mode": settings.run.mode})
-    recorder = InMemoryRecorder()
-    policy = load_policy(settings)
+    recorder = InMemoryRecorder(also=run.record) if run else InMemoryRecorder()
     adapting = settings.run.mode == "adapt"
     trainer = Trainer(settings, None, None, recorder.fetch, policy.load, "") if adapting else None
 

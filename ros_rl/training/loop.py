@@ -11,7 +11,7 @@ from ros_rl.core.protocols import Learner, Policy, Recorder, Workcell
 from ros_rl.core.records import SAFETY_STOP, Intent, Result, RunCursor, Score, Trial, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.learning.seeds import scene_seed
-from ros_rl.tasks import make_task
+from ros_rl.tasks import Task, make_task
 from ros_rl.tasks.rewards import uses_situation_removal
 from ros_rl.training.step import StepInterruptedError, execute_step
 from ros_rl.training.supervisor import Supervisor
@@ -84,8 +84,9 @@ class TrialLoop:
             return Trial(number, actions, SAFETY_STOP, Verdict(False), truth, str(error))
 
     def _ground_truth(self) -> Verdict | None:
-        """Return the ground truth; None for a user's task, whose borrowed built-in scene knows nothing of its goal."""
-        return self.cell.ground_truth() if self._task.scene == self.settings.task.name else None
+        """Return the ground truth; None for a task with no check, whose borrowed scene knows nothing of its goal."""
+        has_check = self._task.scene == self.settings.task.name or type(self._task).is_complete is not Task.is_complete
+        return self.cell.ground_truth() if has_check else None
 
     def _run_trial(self, number: int) -> Trial | None:
         """Run one trial. Return None if the run's actions are used up before it ends."""

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Primitive
 from ros_rl.core.records import Episode, Trial
 from ros_rl.core.settings_base import SettingValue
-from ros_rl.store.run import ActionSummary, Run
+from ros_rl.store.run import Run
 
 _Z_95 = 1.959964  # The standard normal quantile of a two-sided 95 % interval.
 
@@ -88,6 +89,29 @@ def _summary(
         disagreements=sum(trial.verdict.completed != trial.seen.completed for trial in trials),
         interrupted=interrupted,
     )
+
+
+def count_failures(steps: Sequence[ActionSummary]) -> dict[str, int]:
+    """Return the number of failed actions by cause, the commonest first."""
+    return dict(Counter(step.failure_cause for step in steps if not step.succeeded).most_common())
+
+
+def picks_per_hour(run: Run) -> float | None:
+    """Return a stored run's rate of cleared objects, or None if it does not tell a real arm's pace.
+
+    An evaluation has measured it. On the graph, the time from each action to the next of its trial counts, up to 60 s.
+    """
+    if evaluations := run.notes("evaluation"):
+        return float(evaluations[-1]["picks_per_hour"]) or None
+    settings = run.settings
+    in_real_time = not settings.get("safety.simulated") or settings.get("sim.real_time")
+    if settings["task.name"] != "clear" or not (run.command.startswith("the node") and in_real_time):
+        return None
+    query = """SELECT total(grasped), total(gap_s) FROM (
+        SELECT grasped, lead(intents.time_s) OVER (PARTITION BY trial ORDER BY sequence) - intents.time_s AS gap_s
+        FROM intents JOIN results USING (cell, sequence) WHERE cell = ?) WHERE gap_s BETWEEN 0 AND 60"""
+    picks, duration_s = run.rows(query, (run.cell,))[0]
+    return 3600 * picks / duration_s if picks and duration_s else None
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:

@@ -1,13 +1,14 @@
-"""Beginning or resuming the training of any learner in a run folder."""
+"""Opening a run folder: to begin or resume the training of any learner, or to keep an evaluation."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Snapshot
-from ros_rl.store.run import AGENT
+from ros_rl.store.run import AGENT, DATABASE
 from ros_rl.store.run_writer import RunWriter
 
 
@@ -39,3 +40,12 @@ class TrainingSession(RunWriter):
     def store_agent(self, model_file: bytes) -> None:
         """Replace the run's agent."""
         write_atomically(self.folder / AGENT, model_file)
+
+
+def evaluation_run(settings: Settings, command: str | None) -> AbstractContextManager[RunWriter | None]:
+    """Return a new run in `run.folder` for an evaluation, or None without a command."""
+    if command is not None and (Path(settings.run.folder).expanduser() / DATABASE).exists():
+        raise RosRlError(
+            f"'{settings.run.folder}' is a run already, and an evaluation does not resume. Name a new folder."
+        )
+    return nullcontext() if command is None else RunWriter(settings, command)

@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from ros_rl.affordance.loading import learner_of, starting_checkpoint
+from ros_rl.affordance.loading import AnyLearner, learner_of, starting_checkpoint
 from ros_rl.affordance.targets import TargetBuilder, held_cursors
+from ros_rl.affordance.user_policy import UserPolicyLearner
 from ros_rl.core.prefetch import Prefetcher
 from ros_rl.core.records import Transition
 from ros_rl.core.settings import Settings
@@ -35,6 +36,7 @@ class Trainer:
         snapshot: The run's stored learner state. The trainer learns again from what was logged after it, which gives
             the same weights. Without one, it continues from `latest` and refills its replay buffer.
         store_snapshot: Called with the learner's state every `learner.snapshot_actions` actions, and by `save`.
+        make_learner: Returns a learner that starts from the given weights.
 
     Attributes:
         learned: The number of transitions that the published weights have learned from.
@@ -51,11 +53,13 @@ class Trainer:
         command: str,
         snapshot: Snapshot | None = None,
         store_snapshot: Callable[[Snapshot], None] = lambda snapshot: None,
+        make_learner: Callable[[Settings, Checkpoint | None], AnyLearner] = learner_of,
     ) -> None:
+        self._make_learner = make_learner
         self._settings = settings
         self._adapting = settings.run.mode == "adapt"
         self._start = latest if latest and not self._adapting else starting_checkpoint(settings)
-        self.learner = learner_of(settings, self._start)
+        self.learner = make_learner(settings, self._start)
         self.learned = self._refill_to = latest.number if latest else 0
         self._cursor = max(self.learned - (0 if self._adapting else settings.learner.replay_capacity), 0)
         self._snapshot = snapshot if latest and not self._adapting else None
@@ -67,6 +71,11 @@ class Trainer:
         self._best = best
         self._disk_replay = DiskReplaySampler(settings, fetch)
         self._fell_back_at = self.fall_backs = 0
+
+    @property
+    def trains_user_policy(self) -> bool:
+        """Whether the learner is a policy class of the user's own."""
+        return isinstance(self.learner, UserPolicyLearner)
 
     def checkpoint(self) -> Checkpoint:
         """Return the current weights, with their success rates."""
@@ -108,7 +117,7 @@ class Trainer:
     def end_trial(self) -> None:
         """In the mode `adapt`, forget what this trial taught, and publish the starting weights again."""
         if self._adapting:
-            self.learner = learner_of(self._settings, self._start)
+            self.learner = self._make_learner(self._settings, self._start)
             self._publish(self.checkpoint())
 
     def _learn_from(self, transition: Transition) -> None:
@@ -134,7 +143,7 @@ class Trainer:
 
     def _restore(self, snapshot: Snapshot) -> None:
         metadata = snapshot.metadata
-        learner = learner_of(self._settings, self._start)
+        learner = self._make_learner(self._settings, self._start)
         with Prefetcher(
             transitions_at(self._fetch, held_cursors(snapshot.tensors_with_prefix("memory.")))
         ) as transitions:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import act, configured, cubes, table
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Outcome, Primitive
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
@@ -13,7 +14,6 @@ from ros_rl.core.records import SceneRequest, Trial, Verdict
 from ros_rl.perception.colors import pixels_of_color
 from ros_rl.sim.devices import simulated_cell
 from ros_rl.sim.world import World
-from ros_rl.store.run import ActionSummary
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import scene_changed
 from ros_rl.tasks.towers import find_towers

@@ -7,6 +7,7 @@ import numpy as np
 
 from ros_rl.affordance.baselines import uniform_values
 from ros_rl.affordance.grasps.attempts import Attempts
+from ros_rl.affordance.grasps.finder import distinct_grasps, find_grasps
 from ros_rl.affordance.grasps.network import GraspNetwork, grasp_network
 from ros_rl.affordance.grasps.poses import OPENING, YAW, X, Y
 from ros_rl.affordance.grasps.pushes import score_pushes
@@ -16,6 +17,7 @@ from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
+from ros_rl.core.grasps import Grasp
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import GRASP_NETWORK
 from ros_rl.core.settings import Settings
@@ -94,7 +96,14 @@ class GraspPolicy(AffordancePolicy):
             action = _action(Primitive.GRASP, grasps[best], float(scores[best]), heightmap)
         if action:
             attempts.add(observation, action)
-        return Decision(action, grid, lambda grid, masks: _rasterised(ScoredGrasps(grasps, scores), grid))
+        scored, suction = ScoredGrasps(grasps, scores), self._settings.gripper.is_suction
+        return Decision(
+            action, grid, lambda grid, _: _rasterised(scored, grid), lambda top: distinct_grasps(scored, top, suction)
+        )
+
+    def grasps(self, heightmap: Heightmap, top: int, mask: Array | None = None) -> list[Grasp]:
+        """Return the best distinct grasps, as `find_grasps` does."""
+        return find_grasps(heightmap, self._settings, self._grasp_network, top, mask)
 
     def _q_values(self, grid: Grid, masks: Array) -> Array:
         ranker = GraspRanker(grid.heightmap, self._settings, self._grasp_network)

@@ -5,16 +5,26 @@ from pathlib import Path
 import torch
 
 from ros_rl.affordance.networks.base import Encoding, ValueNetwork
+from ros_rl.affordance.networks.custom import CustomNetwork
 from ros_rl.affordance.networks.equivariant import EquivariantNetwork
 from ros_rl.affordance.networks.pyramid import PyramidNetwork
 from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import GRASP_NETWORK, NETWORKS, TASKS
 from ros_rl.core.settings import Settings
+from ros_rl.core.user_classes import import_class, is_class_name
 from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
-__all__ = ["Encoding", "ValueNetwork", "create_network", "restore_network", "with_architecture_of", "with_task_of"]
+__all__ = [
+    "Encoding",
+    "ValueNetwork",
+    "check_class_confirmed",
+    "create_network",
+    "restore_network",
+    "with_architecture_of",
+    "with_task_of",
+]
 
 _CLASSES = {"equivariant": EquivariantNetwork, "pyramid": PyramidNetwork}  # Any other name is a RotatingNetwork.
 # The settings that give the weights their meaning, and their values in a checkpoint that does not state them.
@@ -62,7 +72,8 @@ def with_architecture_of(checkpoint: Checkpoint, settings: Settings) -> Settings
         raise RosRlError(
             "This needs a pixel-wise Q-network, not the grasp network. Use another, such as bundled:clear."
         )
-    if checkpoint.network not in NETWORKS:
+    check_class_confirmed(checkpoint, settings)
+    if checkpoint.network not in NETWORKS and not is_class_name(checkpoint.network):
         raise RosRlError(f"The checkpoint's network, '{checkpoint.network}', is not in this release. Upgrade ros_rl.")
     architecture = {name: checkpoint.settings.get(name, unstated) for name, unstated in _ARCHITECTURE_SETTINGS.items()}
     architecture["network.name"] = checkpoint.network
@@ -74,6 +85,15 @@ def with_architecture_of(checkpoint: Checkpoint, settings: Settings) -> Settings
                 f"The policy has {name} {value}, not {requested[name]}. Leave that setting out, or train from scratch."
             )
     return settings.updated(architecture)
+
+
+def check_class_confirmed(checkpoint: Checkpoint, settings: Settings) -> None:
+    """Raise RosRlError if the weights are of a user's class that the settings do not name, and so may not import."""
+    if is_class_name(name := checkpoint.network) and name not in (settings.network.name, settings.run.policy):
+        raise RosRlError(
+            f"These weights belong to the class '{name}', and a stored file never causes an import. If that class is "
+            f"yours, add --network {name}."
+        )
 
 
 def with_task_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
@@ -91,7 +111,11 @@ def with_task_of(checkpoint: Checkpoint, settings: Settings) -> Settings:
 def _build(settings: Settings) -> ValueNetwork:
     device = _device(settings.network.device)
     with seeded(settings.run.seed):
-        return _CLASSES.get(settings.network.name, RotatingNetwork)(settings).to(device)
+        if not is_class_name(name := settings.network.name):
+            return _CLASSES.get(name, RotatingNetwork)(settings).to(device)
+        if not issubclass(found := import_class(name, "network"), torch.nn.Module):
+            raise RosRlError(f"'{name}' is not a network. Derive it from torch.nn.Module, or give it as the policy.")
+        return CustomNetwork(settings, found()).to(device)
 
 
 def _device(name: str) -> torch.device:

@@ -14,7 +14,7 @@ OWN_TYPES = {
     "float32[] height_m; uint8[] color; float32[] background_m",
     "Intent": "uint64 sequence; uint64 trial; Observation before; Action action",
     "Observation": "Heightmap heightmap; bool holding",
-    "Outcome": "bool grasped; bool holding; string refusal",
+    "Outcome": "bool grasped; bool holding; string refusal; bool slipped",
     "Result": "uint64 sequence; Outcome outcome; Observation after; Score score; bool discarded",
     "Score": "float64 reward; float64 progress; bool succeeded; bool changed; bool setback; bool finished",
     "Signal": "string name; uint32[] shape; float32[] values",
@@ -25,7 +25,10 @@ OWN_TYPES = {
 
 
 # What differed in version 1 of the bags. Some storage formats do not hold the definitions.
-_VERSION_1_TYPES = {"Action": OWN_TYPES["Action"].partition("; float64 opening_m")[0]}
+_VERSION_1_TYPES = {
+    "Action": OWN_TYPES["Action"].partition("; float64 opening_m")[0],
+    "Outcome": OWN_TYPES["Outcome"].partition("; bool slipped")[0],
+}
 
 
 def known_types(version_1: bool = False) -> Typestore:

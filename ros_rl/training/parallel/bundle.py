@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import MAX_TEXT_BYTES, read_bytes
 from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.sim.scene_files import SceneFile, read_scenes
 from ros_rl.store.model_paths import BUILT_IN_POLICIES
-from ros_rl.store.run import POLICY, ActionSummary
+from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import MAX_BYTES
 from ros_rl.training.evaluation import TrialMeasurements
 
@@ -30,12 +31,14 @@ class WorkerBundle:
         files: By setting name, the original path and the contents of each file.
         scenes: The scene files, already parsed, since they name further files.
         id: A unique key, by which a worker recognises the bundle and reuses its simulator.
+        wants_entries: Whether each trial's whole log is to be returned.
     """
 
     settings: Settings
     files: dict[str, list[tuple[Path, bytes]]]
     scenes: list[SceneFile]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    wants_entries: bool = True
 
     @classmethod
     def of(cls, settings: Settings) -> "WorkerBundle":
@@ -87,7 +90,7 @@ class TrialResult:
     Attributes:
         trial: The trial's outcome.
         steps: A summary of each action.
-        entries: In training, the trial's whole log, with its actions numbered from 0. Empty in evaluation.
+        entries: The trial's whole log, with its actions numbered from 0, if the bundle wants it.
         calibration: The calibration of the simulated cameras.
         measured: In evaluation, the simulator's measurements.
     """

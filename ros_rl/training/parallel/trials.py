@@ -2,21 +2,22 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.protocols import ProgressCallback
-from ros_rl.core.records import Trial
+from ros_rl.core.records import Intent, Result, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
-from ros_rl.store.run import ActionSummary
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
 from ros_rl.training.loop import evaluation_settings
 from ros_rl.training.parallel.bundle import TrialResult, WorkerBundle
 from ros_rl.training.parallel.pool import WorkerPool
+from ros_rl.training.session import evaluation_run
 
 if TYPE_CHECKING:
     from ros_rl.training.trainer import Trainer
@@ -34,23 +35,32 @@ def check_trials_independent(settings: Settings) -> None:
 
 
 def evaluate_on_workers(
-    settings: Settings, after_trial: Callable[[Trial], None], on_progress: ProgressCallback
+    settings: Settings, after_trial: Callable[[Trial], None], on_progress: ProgressCallback, command: str | None = None
 ) -> Evaluation:
-    """Evaluate on workers. The metrics equal those of one process: a trial depends only on the seed and its number."""
+    """Evaluate on workers. The metrics equal those of one process: a trial depends only on the seed and its number.
+
+    With a `command`, the evaluation is kept as a new run in `run.folder`.
+    """
     settings = evaluation_settings(settings)
     check_trials_independent(settings)
-    bundle = WorkerBundle.of(settings)
+    bundle = replace(WorkerBundle.of(settings), wants_entries=command is not None)
     trials: list[Trial] = []
     steps: list[ActionSummary] = []
     measured: list[TrialMeasurements] = []
     jobs = (_job(bundle, number, None) for number in range(settings.run.trials))
-    with WorkerPool(settings.run, on_progress) as pool:
-        for result in pool.in_order(jobs, _EVAL_JOBS_PER_WORKER * settings.run.workers):
+    ahead = settings.run.workers * (_EVAL_JOBS_PER_WORKER if command is None else 2)  # A trial's log is large.
+    with WorkerPool(settings.run, on_progress) as pool, evaluation_run(settings, command) as run:
+        for result in pool.in_order(jobs, ahead):
+            if run:
+                run.record_all(_renumbered(result.entries, run.position().next_sequence))
             trials.append(result.trial)
             steps += result.steps
             measured.append(result.measured)
             after_trial(with_collision(result.trial, result.measured))
-    return summarize_evaluation(settings.flat(), trials, steps, measured)
+        evaluation = summarize_evaluation(settings.flat(), trials, steps, measured)
+        if run:
+            run.note("evaluation", asdict(evaluation))
+    return evaluation
 
 
 def learn_from_workers(
@@ -62,7 +72,9 @@ def learn_from_workers(
     and the weights that each trial uses do not depend on which worker was faster, or was lost.
     """
     limits, cursor = settings.run, run.position()
-    bundle = WorkerBundle.of(settings.updated({"run.policy": "scratch", "network.imagenet": ""}))
+    architecture = trainer.checkpoint().network  # The trainer has confirmed it, if it is a class of the user's.
+    start = {"run.policy": "scratch"} if not trainer.trains_user_policy else {"run.policy": architecture}
+    bundle = WorkerBundle.of(settings.updated(start | {"network.imagenet": ""}))
     numbers: Iterator[int] = itertools.count(cursor.next_trial)
     if limits.trials:
         numbers = itertools.islice(numbers, max(limits.trials - cursor.finished_trials, 0))
@@ -73,9 +85,7 @@ def learn_from_workers(
         # Each action has two entries, its intent and its result.
         entries = result.entries if fits else result.entries[: 2 * actions_left]
         run.note("calibration", result.calibration)
-        run.record_all(
-            each if isinstance(each, Trial) else replace(each, sequence=sequence + each.sequence) for each in entries
-        )
+        run.record_all(_renumbered(entries, sequence))
         trainer.catch_up()
         if fits:
             after_trial(result.trial)
@@ -83,6 +93,10 @@ def learn_from_workers(
         actions_left -= result.trial.actions
         if limits.actions and actions_left <= 0:
             return
+
+
+def _renumbered(entries: list[Intent | Result | Trial], first: int) -> list[Intent | Result | Trial]:
+    return [each if isinstance(each, Trial) else replace(each, sequence=first + each.sequence) for each in entries]
 
 
 def _job(bundle: WorkerBundle, number: int, weights: Checkpoint | None) -> tuple[str, Callable[[], TrialResult]]:

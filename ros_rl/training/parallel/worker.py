@@ -1,6 +1,6 @@
 """The worker's side of parallel trials: a simulated workcell that runs one trial at a time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ros_rl.affordance.loading import load_policy
 from ros_rl.core.records import Intent, Result, RunCursor, Trial
@@ -55,9 +55,9 @@ class SimulationWorker:
         meter = self._meter
         policy = meter or self._policy
         TrialLoop(self._settings, self._cell, policy, recorder, self._trainer, survives_stops=bool(meter)).run()
-        entries, measured = ([], meter.end_trial()) if meter else (recorder.entries, TrialMeasurements())
+        measured = meter.end_trial() if meter else TrialMeasurements()
         return TrialResult(
-            recorder.trials.pop(), recorder.steps[first_step:], entries, self._cell.calibration, measured
+            recorder.trials.pop(), recorder.steps[first_step:], recorder.entries, self._cell.calibration, measured
         )
 
 
@@ -74,4 +74,4 @@ def run_trial(bundle: WorkerBundle, number: int, weights: Checkpoint | None) -> 
             worker = SimulationWorker(settings, bundle.scenes)
     result = worker.run_trial(number, weights)
     _cached[bundle.id] = worker
-    return result
+    return result if bundle.wants_entries else replace(result, entries=[])

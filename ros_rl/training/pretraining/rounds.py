@@ -1,5 +1,6 @@
 """The pretraining's rounds: label grasps that the latest network likes, then train on all labels so far."""
 
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -23,11 +24,18 @@ _FILES_PER_REPORT = 10
 
 
 def pretrain(
-    folder: Path, heaps: int, workers: int, command: str, report: ProgressCallback, suction: bool = False
+    folder: Path,
+    heaps: int,
+    workers: int,
+    command: str,
+    report: ProgressCallback,
+    suction: bool = False,
+    on_labelled: Callable[[int], object] = lambda heaps: None,
 ) -> Path:
     """Pretrain the grasp network, for jaws or for a suction cup, and return the path of its checkpoint.
 
     Each file of labels and each round's checkpoint is kept in `folder`, and a second call goes on from those.
+    `on_labelled` is told how many heaps have been labelled.
     """
     files, weights = max(-(-heaps // HEAPS_PER_FILE), 2), None
     labels, network = ("suction-labels", "suction") if suction else ("labels", "grasp")
@@ -36,8 +44,9 @@ def pretrain(
         if missing := [path for path in paths if not path.exists()]:
             with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
                 for done, _ in enumerate(pool.map(partial(label_file, weights=weights, suction=suction), missing), 1):
+                    on_labelled(labelled := (len(paths) - len(missing) + done) * HEAPS_PER_FILE)
                     if done % _FILES_PER_REPORT == 0:
-                        report(f"labelled {(len(paths) - len(missing) + done) * HEAPS_PER_FILE} of {heaps} heaps")
+                        report(f"labelled {labelled} of {heaps} heaps")
         earlier, weights = weights, folder / f"{network}-{len(paths) * HEAPS_PER_FILE}-{epochs}.safetensors"
         if not weights.exists():
             write_atomically(weights, train_round(paths, earlier, epochs, command, report, suction).to_bytes())
