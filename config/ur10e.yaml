@@ -3,8 +3,8 @@
 version: 1
 workspace:
   frame: base_link
-  x_min_m: 0.296
-  x_max_m: 0.744
+  x_min_m: 0.356
+  x_max_m: 0.804
   y_min_m: -0.224
   y_max_m: 0.224
   z_min_m: 0.0  # the table top

@@ -17,7 +17,7 @@ robot:
   wrist_max_rad: 1.6
   # A real arm does not enable until the TCP offset is measured and given: from the flange to the closed fingertips.
   # tool_length_m: 0.174
-  home_x_m: 0.15
+  home_x_m: 0.05
   home_y_m: -0.348
   home_z_m: 0.05
   travel_speed_m_s: 0.25

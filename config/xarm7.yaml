@@ -4,8 +4,8 @@
 version: 1
 workspace:
   frame: link_base
-  x_min_m: 0.176
-  x_max_m: 0.624
+  x_min_m: 0.216
+  x_max_m: 0.616
   y_min_m: -0.224
   y_max_m: 0.224
   z_min_m: 0.0  # the table top

@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import yaml
 
 from ros_rl.bench.common import Report, at_least, at_most
 from ros_rl.core.actions import Action, Primitive
-from ros_rl.core.errors import DisturbedError, MotionError
+from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import SceneRequest, Trial
@@ -27,7 +28,7 @@ from ros_rl.robots.paths import tool_down_joints_rad
 from ros_rl.sim.blocks import vertices_m
 from ros_rl.sim.contacts import ContactMonitor
 from ros_rl.sim.devices import simulated_cell
-from ros_rl.sim.hazards import HAZARDS, hazard_scene
+from ros_rl.sim.hazards import HAZARDS, HazardScene, hazard_scene
 from ros_rl.sim.world import World
 from ros_rl.training.evaluation import Evaluation
 from ros_rl.training.in_process import evaluate
@@ -76,8 +77,7 @@ def run_hazard_trial(number: int, seed: int, arm: Mapping[str, object] | None = 
     kind = list(HAZARDS)[number % len(HAZARDS)]
     arm = arm or {"robot.model": ROBOTS[number // len(HAZARDS) % len(ROBOTS)]}
     settings = Settings().updated({**arm, "task.name": "clear", "run.trials": 1, "run.seed": seed})
-    draws = (hazard_scene(kind, settings.workspace, seed + draw * _REDRAW_SEED_STEP) for draw in range(_MAX_DRAWS))
-    scene = next(each for each in draws if not _contains_parked_arm(each.keep_out, settings))
+    scene = _possible_scene(kind, settings, seed)
     trials: list[Trial] = []
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as folder:
         file = Path(folder, "scene.yaml")
@@ -90,8 +90,17 @@ def run_hazard_trial(number: int, seed: int, arm: Mapping[str, object] | None = 
     return HazardResult(kind, settings.robot.model, evaluation, trials[0], lifted_cube, safe_grasp_exists)
 
 
+def _possible_scene(kind: str, settings: Settings, seed: int) -> HazardScene:
+    """Draw scenes until one fits into a small arm's workspace, and leaves a large arm's shoulder outside its boxes."""
+    for draw in range(_MAX_DRAWS):
+        with suppress(ValueError):
+            scene = hazard_scene(kind, settings.workspace, seed + draw * _REDRAW_SEED_STEP)
+            if not _contains_parked_arm(scene.keep_out, settings):
+                return scene
+    raise RosRlError(f"No scene of the kind '{kind}' fits this workcell. Make its workspace larger.")
+
+
 def _contains_parked_arm(keep_out: str, settings: Settings) -> bool:
-    """Return whether a keep-out box was drawn around a large arm's shoulder, which no trial could start with."""
     kinematics, settings = kinematics_of(settings.robot), settings.updated({"safety.keep_out": keep_out})
     frames = kinematics.link_poses(tool_down_joints_rad(settings.robot.home_m, kinematics)[None])
     return bool(CollisionChecker(settings).first_collision(frames, PlanningScene(settings.gripper.open_gap_m)))

@@ -30,6 +30,7 @@ _HOME_ABOVE_M = (0.2, 0.15)
 _ABOVE_TABLE_M = 0.005
 _OUT_OF_VIEW_M = 0.15  # A link this far above the workspace is not taken for an object.
 _BESIDE_M = 0.01
+_SHOULDER_BESIDE_M = 0.07  # It is low, so an object that overhangs the workspace or rolls out of it would hit it.
 _SWEEP_POSES = 8
 
 
@@ -104,7 +105,6 @@ def _check_collisions(settings: Settings, joints_rad: Array, tote_height_m: floa
 
 
 def _check_home(settings: Settings, extremes_rad: Array) -> None:
-    check_reach(settings)
     kinematics, workspace = kinematics_of(settings.robot), settings.workspace
     home_rad = tool_down_joints_rad(settings.robot.home_m, kinematics)
     frames = kinematics.link_poses(home_rad[None])[0]
@@ -112,8 +112,10 @@ def _check_home(settings: Settings, extremes_rad: Array) -> None:
         ends_m = np.linspace(capsule.start_m, capsule.end_m, 5) @ frames[capsule.link, :3, :3].T
         for x_m, y_m, z_m in ends_m + frames[capsule.link, :3, 3]:
             low = z_m - capsule.radius_m < workspace.z_max_m + _OUT_OF_VIEW_M
-            if low and workspace.margin_m(x_m, y_m) > -capsule.radius_m - _BESIDE_M:
+            beside_m = _SHOULDER_BESIDE_M if capsule.link <= 2 else _BESIDE_M
+            if low and workspace.margin_m(x_m, y_m) > -capsule.radius_m - beside_m:
                 raise RosRlError("At its home position, the arm is over the workspace. Move one of them.")
+    check_reach(settings)
     _check_collisions(settings, np.vstack([home_rad, extremes_rad]))
     # A large arm's shoulder swings out as it turns towards its home, and must clear a tote that may be added later.
     far_side_m = (workspace.centre_m[0], workspace.y_max_m, _centre_m(settings)[2])

@@ -54,7 +54,7 @@ def read_object_set(settings: Settings) -> ObjectSet | None:
         raise RosRlError(f"sim.objects names {len(paths)} files, and the limit is {MAX_FILES}. Name fewer.")
     entries: list[Block | str] = [name for name in names if name in GENERATED_OBJECTS]
     colors, workspace = list(COLORS.values()), settings.workspace
-    room_m = min(workspace.shape) * workspace.resolution_m
+    room_m = max(workspace.shape) * workspace.resolution_m
     widths_m = {}
     for index, path in enumerate(paths):
         shape, mass_kg = read_object(path, UNITS_M[settings.sim.mesh_unit])

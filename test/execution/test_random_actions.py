@@ -114,7 +114,7 @@ class CheckedRobot:
                 times[0], times[-1], int(np.abs(np.diff(positions, axis=0)).max(axis=1).sum() * 40) + 5
             )
             path, (low, high), robot = spline(moments), self.kinematics.limits_rad.T, self.settings.robot
-            assert ((low <= path) & (path <= high)).all()
+            assert ((low - 1e-12 <= path) & (path <= high + 1e-12)).all()  # A jog can end exactly on a limit.
             assert min(robot.wrist_min_rad, path[0, -1]) - 1e-3 <= path[:, -1].min()
             assert np.abs(spline(moments, 1)).max() <= 1.03 * robot.joint_speed_rad_s
             is_ur = robot.model in ("ur5", "ur5e")

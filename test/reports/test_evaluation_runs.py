@@ -64,7 +64,7 @@ def test_a_slip_a_miss_a_contact_and_a_refusal_are_told_apart():
 
     cube = {"box": [0.05] * 3, "at": [0.5, 0]}
     assert cause(cube, act("grasp")) == ""
-    assert cause(cube, act("grasp"), gripper__force_n=1, sim__friction=0.2) == "slipped"
+    assert cause({"box": [0.05, 0.06, 0.05], "at": [0.5, 0]}, act("grasp"), gripper__force_n=4, sim__friction=0.1) == "slipped"
     assert cause(cube, act("grasp", 0.65, 0.1)) == "closed on nothing"
     assert cause({"box": [0.15, 0.15, 0.045], "at": [0.5, 0], "fixed": True}, act("grasp")) == "force limit"
     assert cause(cube, act("grasp", 2.0)).startswith("refused: ")
@@ -91,7 +91,8 @@ def test_a_trial_is_simulated_again_for_its_video_or_else_shown_as_heightmaps(cl
 
 def test_the_lerobot_dataset_holds_each_action_with_its_images(kept, cli, tmp_path):
     parquet = pytest.importorskip("pyarrow.parquet")
-    assert cli("export", kept, "--lerobot", folder := tmp_path / "set")[0] == 0
+    folder = tmp_path / "set"
+    assert cli("export", kept, "--lerobot", folder)[0] == 0
     rows, info = parquet.read_table(folder / "data").to_pylist(), json.loads((folder / "meta/info.json").read_text())
     with Run(kept) as run:
         transitions = run.transitions(0, 100)
