@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import venv
@@ -52,6 +55,18 @@ def link_dependencies(requirements, site, extras=("",)):
             link_dependencies(found.requires, site, ("", *wanted.extras))
 
 
+def run_documented_examples(prefix, folder):
+    """Run the manual's Python examples, and the commands of its page on plug-ins that need no ROS."""
+    python = prefix / "bin" / "python"
+    for page in sorted(ROOT.glob("docs/*.md")):
+        for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            call(python, "-c", code, cwd=folder)
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    for line in re.findall(r"^./run ((?!launch).*)", (ROOT / "docs" / "plug-ins.md").read_text(), re.MULTILINE):
+        call("env", "PYTHONPATH=examples", python, prefix / "bin" / "ros-rl", *shlex.split(line, True), cwd=folder)
+    assert len(json.loads(call(python, "-m", "ros_rl", "grasps", "map.npz", "--json", cwd=folder))["grasps"]) >= 2
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_trains_evaluates_and_infers_and_says_how_to_get_the_graph(source, repository, tmp_path):
     pip, offline = [sys.executable, "-m", "pip"], ["--no-index", "--no-deps", "--no-build-isolation"]
@@ -81,6 +96,9 @@ def test_it_trains_evaluates_and_infers_and_says_how_to_get_the_graph(source, re
     metrics("heightmap", *files, "--depth-scale", 0.001, "--workspace", *WORKSPACE.bounds_m)
     action = metrics("infer", "map.npz", "--task", "clear")
     assert (action["primitive"], [action["x"], action["y"]]) == ("grasp", pytest.approx(BOX[:2], abs=0.03))
+
+    if source == "wheel":
+        run_documented_examples(prefix, tmp_path)
 
     for words in (["demo"], ["launch", "sim"], ["doctor"], ["operate", "enable"], ["skill", "run", "pick", "--live"]):
         done = subprocess.run([*command, *words], cwd=tmp_path, env=BARE, capture_output=True, text=True)

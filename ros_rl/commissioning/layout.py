@@ -14,6 +14,7 @@ from ros_rl.execution.collisions import CollisionChecker, PlanningScene
 from ros_rl.execution.reach import check_point, check_reach, extreme_points_m
 from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.gripper import GripperShape
+from ros_rl.robots.kinematics import Kinematics
 from ros_rl.robots.paths import tool_down_joints_rad
 
 _BOUNDS = ("x_min_m", "x_max_m", "y_min_m", "y_max_m", "z_min_m", "z_max_m")
@@ -55,7 +56,8 @@ def fit_layout(given: Mapping[str, object]) -> dict[str, object]:
             continue
         for home in _homes(placed, given):
             try:
-                _check_home(placed.updated(home), extremes_rad)
+                _check_out_of_view(candidate := placed.updated(home), kinematics_of(settings.robot))
+                _check_home(candidate, extremes_rad)
                 return {**{f"workspace.{name}": value for name, value in bounds.items()}, **home}
             except RosRlError as error:
                 problems.append(error)
@@ -104,9 +106,8 @@ def _check_collisions(settings: Settings, joints_rad: Array, tote_height_m: floa
         raise RosRlError(f"The home position or the workspace's edge would take {collision}.")
 
 
-def _check_home(settings: Settings, extremes_rad: Array) -> None:
-    kinematics, workspace = kinematics_of(settings.robot), settings.workspace
-    home_rad = tool_down_joints_rad(settings.robot.home_m, kinematics)
+def _check_out_of_view(settings: Settings, kinematics: Kinematics) -> None:
+    workspace, home_rad = settings.workspace, tool_down_joints_rad(settings.robot.home_m, kinematics)
     frames = kinematics.link_poses(home_rad[None])[0]
     for capsule in kinematics.capsules:
         ends_m = np.linspace(capsule.start_m, capsule.end_m, 5) @ frames[capsule.link, :3, :3].T
@@ -115,7 +116,12 @@ def _check_home(settings: Settings, extremes_rad: Array) -> None:
             beside_m = _SHOULDER_BESIDE_M if capsule.link <= 2 else _BESIDE_M
             if low and workspace.margin_m(x_m, y_m) > -capsule.radius_m - beside_m:
                 raise RosRlError("At its home position, the arm is over the workspace. Move one of them.")
+
+
+def _check_home(settings: Settings, extremes_rad: Array) -> None:
     check_reach(settings)
+    kinematics, workspace = kinematics_of(settings.robot), settings.workspace
+    home_rad = tool_down_joints_rad(settings.robot.home_m, kinematics)
     _check_collisions(settings, np.vstack([home_rad, extremes_rad]))
     # A large arm's shoulder swings out as it turns towards its home, and must clear a tote that may be added later.
     far_side_m = (workspace.centre_m[0], workspace.y_max_m, _centre_m(settings)[2])

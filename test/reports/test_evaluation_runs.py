@@ -64,7 +64,10 @@ def test_a_slip_a_miss_a_contact_and_a_refusal_are_told_apart():
 
     cube = {"box": [0.05] * 3, "at": [0.5, 0]}
     assert cause(cube, act("grasp")) == ""
-    assert cause({"box": [0.05, 0.06, 0.05], "at": [0.5, 0]}, act("grasp"), gripper__force_n=4, sim__friction=0.1) == "slipped"
+    assert (
+        cause({"box": [0.05, 0.06, 0.05], "at": [0.5, 0]}, act("grasp"), gripper__force_n=4, sim__friction=0.1)
+        == "slipped"
+    )
     assert cause(cube, act("grasp", 0.65, 0.1)) == "closed on nothing"
     assert cause({"box": [0.15, 0.15, 0.045], "at": [0.5, 0], "fixed": True}, act("grasp")) == "force limit"
     assert cause(cube, act("grasp", 2.0)).startswith("refused: ")

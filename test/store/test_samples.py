@@ -146,3 +146,9 @@ def test_version_5_opens_with_its_finger_targets_and_its_grasp_network_acts_and_
     assert cli("train", *options, "--actions", 3, "--out", folder)[0] == 0
     with Run(folder) as run:
         assert ([each.intent.action for each in run.transitions(0, 2)], run.transition_count) == (actions, 3)
+
+
+def test_version_6_opens_with_its_slip_and_its_evaluation():
+    with Run(Path(__file__).parents[1] / "samples" / "v6" / "run") as run:
+        assert (run.steps()[0].failure_cause, run.transitions()[0].result.outcome.slipped) == ("slipped", True)
+        assert run.notes("evaluation")[0]["failures"]["slipped"] >= 1
