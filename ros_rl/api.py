@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from types import UnionType
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,6 +84,8 @@ def find_grasps(
         mask: Only what is not 0 in it is grasped. It has the shape of the scene: of a frame's colour image, or of its
             depth image if it has none, or of the heightmap.
     """
+    if not isinstance(scene, Frame | Heightmap):
+        raise RosRlError(f"The scene is a {type(scene).__name__}. Give what make_frame or read_heightmap returns.")
     settings, pixels = _settings(settings, {}), None if mask is None else np.asarray(mask)
     if isinstance(scene, Frame):
         pixels = None if pixels is None else project_mask(pixels, scene, settings.workspace)
@@ -103,15 +106,12 @@ def train(
         actions: A second call with more resumes the run.
         out: The run folder.
     """
-    if not isinstance(policy, Policy | str):
-        raise RosRlError(
-            f"A {type(policy).__name__} cannot be trained in place. Give its run folder, or a ros_rl.Policy."
-        )
+    _check_policy(policy, Policy | str)
     changes: dict[str, object] = {"run.actions": actions, "run.folder": os.fspath(out)}
     if isinstance(policy, str):
         settings = _settings(settings, changes | {"run.policy": policy})
     else:
-        settings = _settings(settings or policy.settings, changes)
+        settings = _settings(settings or getattr(policy, "settings", None), changes)
     if policy == "scratch" and settings.is_bin_picking and settings.network == Settings().network:
         settings = settings.updated({"network.name": GRASP_NETWORK})
     instance = policy if isinstance(policy, Policy) else None
@@ -135,24 +135,36 @@ def evaluate(
         trials: How many.
         out: A new folder in which to keep the evaluation as a run.
     """
-    if not isinstance(policy, Policy | AffordancePolicy | str):
-        raise RosRlError(f"A {type(policy).__name__} is not a policy. Derive it from ros_rl.Policy.")
+    _check_policy(policy, Policy | AffordancePolicy | str)
     changes: dict[str, object] = {"run.trials": trials, "run.mode": "eval"}
     changes |= {"run.folder": os.fspath(out)} if out else {}
     name, instance = ({"run.policy": policy}, None) if isinstance(policy, str) else ({}, policy)
     if isinstance(instance, AffordancePolicy):
         name = {"run.policy": f"{type(instance).__module__}:{type(instance).__name__}"}
-    settings = _settings(settings or (instance and instance.settings), changes | name)
+    settings = _settings(settings or getattr(instance, "settings", None), changes | name)
     if isinstance(instance, AffordancePolicy) and (trained := instance.settings.task.name) != settings.task.name:
         raise RosRlError(f"The policy was made for the task '{trained}', not '{settings.task.name}'. Set task.name.")
     cell = simulated_cell(World(settings))
     return in_process.evaluate(settings, cell, policy=instance, command="ros_rl.evaluate" if out else None)
 
 
+def _check_policy(policy: object, kinds: UnionType | type) -> None:
+    if not isinstance(policy, kinds):
+        given = f"the class {policy.__name__}" if isinstance(policy, type) else f"a {type(policy).__name__}"
+        raise RosRlError(f"The policy is {given}. Give an instance of a ros_rl.Policy, a name or a run folder.")
+
+
 def _settings(settings: AnySettings, changes: Mapping[str, object]) -> Settings:
     if isinstance(settings, Settings):
         return settings.updated(changes)
     given = read_settings_file(Path(settings)) if isinstance(settings, str | os.PathLike) else settings or {}
+    given = {
+        name: value
+        for key, each in given.items()
+        for name, value in (
+            [(f"{key}.{n}", v) for n, v in each.items()] if isinstance(each, Mapping) else [(key, each)]
+        )
+    }
     implied = {"task.name": "clear"} if (plain := Settings().updated(given)).is_bin_picking or plain.sim.scenes else {}
     return Settings().updated({**implied, **given, **changes})
 

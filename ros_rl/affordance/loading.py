@@ -15,7 +15,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import GRASP_NETWORK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
-from ros_rl.core.user_classes import import_class, is_class_name
+from ros_rl.core.user_classes import check_signature, import_class, is_class_name
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
 from ros_rl.store.run import POLICY
@@ -23,6 +23,7 @@ from ros_rl.store.tensor_files import IMITATION_FORMAT
 
 AnyLearner = QLearner | GraspLearner | UserPolicyLearner
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
+_OTHER_POLICIES = (*BUILT_IN_POLICIES[1:], "module:Class")
 _BASELINES = ("random", "heuristic", "antipodal")
 
 
@@ -126,6 +127,7 @@ def _user_policy(settings: Settings, checkpoint: Checkpoint | None) -> tuple[str
     found = import_class(name := checkpoint.network if checkpoint else settings.run.policy, "policy")
     if not issubclass(found, Policy) or inspect.isabstract(found):
         raise RosRlError(f"'{name}' is not a policy. Derive it from ros_rl.Policy, and give it a `choose` method.")
+    check_signature(found, 1, name, "__init__(self, settings=None)")
     return name, found(settings)
 
 
@@ -145,7 +147,7 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
     if task == GRASP_NETWORK and settings.gripper.is_suction:
         task = "suction"
     path = resolve_model(
-        "bundled" if bundled else name, _BUNDLED_FOLDER / f"{task}.safetensors", "The policy", BUILT_IN_POLICIES[1:]
+        "bundled" if bundled else name, _BUNDLED_FOLDER / f"{task}.safetensors", "The policy", _OTHER_POLICIES
     )
     if IMITATION_FORMAT.matches(path):
         raise RosRlError(

@@ -4,16 +4,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
+from numbers import Real
 
 import numpy as np
 
 from ros_rl.affordance.baselines import uniform_values
 from ros_rl.affordance.policy import AffordancePolicy, Decision
-from ros_rl.core.actions import Action, Observation
+from ros_rl.core.actions import Action, Observation, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import Result, Transition
 from ros_rl.core.settings import Settings
+from ros_rl.core.user_classes import check_signature
 from ros_rl.store.checkpoint import Checkpoint, Snapshot
 
 
@@ -51,6 +53,7 @@ class UserPolicyAdapter(AffordancePolicy):
 
     def __init__(self, settings: Settings, policy: Policy) -> None:
         super().__init__(settings, uniform_values)
+        check_signature(policy.choose, 2, f"{type(policy).__name__}.choose", "choose(self, observation, explore=False)")
         self.policy, policy.settings = policy, settings
 
     def load(self, checkpoint: Checkpoint) -> None:
@@ -67,11 +70,12 @@ class UserPolicyAdapter(AffordancePolicy):
         grid, name = self._grid(observation), type(self.policy).__name__
         action = self.policy.choose(replace(observation, reading=grid.reading), explore)
         if action is not None:
-            if not (isinstance(action, Action) and all(map(math.isfinite, astuple(action)))):
+            if not _is_valid(action):
                 raise RosRlError(
-                    f"{name}.choose returned {action!r:.200}. Return an Action of finite numbers, or None."
+                    f"{name}.choose returned {action!r:.200}. "
+                    "Return None, or an Action of a Primitive and finite numbers."
                 )
-            action = Action(action.primitive, *map(float, astuple(action)[1:]))
+            action = Action(Primitive(action.primitive), *map(float, astuple(action)[1:]))
         return Decision(action, grid, uniform_values)
 
 
@@ -94,6 +98,10 @@ class UserPolicyLearner:
     dropped_updates = 0
 
     def __init__(self, settings: Settings, name: str, policy: Policy, start: Checkpoint | None) -> None:
+        if (type(policy).state is Policy.state) != (type(policy).load_state is Policy.load_state):
+            raise RosRlError(
+                f"'{name}' has only one of `state` and `load_state`, and would lose what it learns. Add both."
+            )
         self._settings = settings
         self._name = name
         self._policy = policy
@@ -131,13 +139,25 @@ class UserPolicyLearner:
         self.memory.cursor, self.total_actions = snapshot.metadata["cursor"], snapshot.metadata["total_actions"]
 
     def _state(self) -> dict[str, Array]:
-        state = {name: np.array(each, order="C") for name, each in self._policy.state().items()}
+        given = self._policy.state()
+        try:
+            state = {"" + name: np.array(each, order="C") for name, each in given.items()}
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise RosRlError(
+                f"The state of '{self._name}' must be NumPy arrays by name ({error}). Return those."
+            ) from None
         for name, each in state.items():
             if each.dtype.kind not in "biuf" or not np.isfinite(each).all():
                 raise RosRlError(
                     f"'{name}' in the state of '{self._name}' is not an array of finite numbers. Correct it."
                 )
         return state
+
+
+def _is_valid(action: object) -> bool:
+    if not (isinstance(action, Action) and action.primitive in list(Primitive)):
+        return False
+    return all(isinstance(each, Real) and math.isfinite(each) for each in astuple(action))
 
 
 def _load(policy: Policy, tensors: dict[str, Array]) -> None:

@@ -111,4 +111,5 @@ def grasps(arguments: Namespace) -> None:
         for each in found
     ]
     text = "\n".join([f"In the frame '{scene.workspace.frame}':", *lines]) if found else "Nothing can be grasped."
+    text += " The mask is all black." * (mask is not None and not mask.any())
     print_result(arguments, {"frame_id": scene.workspace.frame, "grasps": rows}, text)

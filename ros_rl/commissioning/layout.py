@@ -61,21 +61,28 @@ def fit_layout(given: Mapping[str, object]) -> dict[str, object]:
                 return {**{f"workspace.{name}": value for name, value in bounds.items()}, **home}
             except RosRlError as error:
                 problems.append(error)
-    raise RosRlError(f"No workspace and home position fit this arm and these settings. {problems[0]}")
+    advice = "Give fewer bounds or a shorter tool; a small arm needs a table below its base."
+    all_given = all(f"workspace.{name}" in given for name in _BOUNDS[:4])
+    raise RosRlError(f"No workspace and home position fit this arm. {problems[0] if all_given else advice}")
 
 
-def _workspace_bounds(settings: Settings, given: Mapping[str, object]) -> Iterator[dict[str, float]]:
-    (x_m, y_m), z_m = kinematics_of(settings.robot).origins[0, :2, 3], settings.workspace.z_min_m
-    free = [name for name in _BOUNDS if f"workspace.{name}" not in given]
-    if not set(_BOUNDS[:4]) <= set(free):
-        yield from ({"z_max_m": round(z_m + each, 3)} if "z_max_m" in free else {} for each in _HEIGHTS_M)
-        return
-    risers_m = (0.0, *_RISERS_M) if "z_min_m" in free else (0.0,)
-    tables = [*itertools.product(_ROOMY_M, [0.0]), *itertools.product(_ROOMY_M[-1:] + _CRAMPED_M, risers_m)]
+def _workspace_bounds(settings: Settings, given: Mapping[str, object]) -> list[dict[str, float]]:
+    """Return the bounds that are not given, for each workspace to try, the best first."""
+    (x_m, y_m), workspace = kinematics_of(settings.robot).origins[0, :2, 3], settings.workspace
+    fixed = {name: getattr(workspace, name) for name in _BOUNDS if f"workspace.{name}" in given}
+
+    def span_m(axis: str, low_m: float, length_m: float) -> tuple[float, float]:
+        low_m = fixed.get(f"{axis}_min_m", fixed.get(f"{axis}_max_m", low_m + length_m) - length_m)
+        return low_m, low_m + length_m
+
+    candidates = {}
+    tables = [*itertools.product(_ROOMY_M, [0.0]), *itertools.product(_ROOMY_M[-1:] + _CRAMPED_M, (0.0, *_RISERS_M))]
     for ((depth_m, width_m), riser_m), height_m, near_m in itertools.product(tables, _HEIGHTS_M, _NEAR_EDGES_M):
-        area_m = x_m + near_m, x_m + near_m + depth_m, y_m - width_m / 2, y_m + width_m / 2
-        bounds = zip(_BOUNDS, (*area_m, z_m - riser_m, z_m - riser_m + height_m), strict=True)
-        yield {name: round(float(value), 3) for name, value in bounds if name in free}
+        z_m = fixed.get("z_min_m", workspace.z_min_m - riser_m)
+        values = *span_m("x", x_m + near_m, depth_m), *span_m("y", y_m - width_m / 2, width_m), z_m, z_m + height_m
+        bounds = {name: round(float(each), 3) for name, each in zip(_BOUNDS, values, strict=True) if name not in fixed}
+        candidates[tuple(bounds.values())] = bounds
+    return list(candidates.values())
 
 
 def _homes(settings: Settings, given: Mapping[str, object]) -> Iterator[dict[str, float]]:

@@ -247,8 +247,8 @@ class Settings:
 
     @property
     def is_bin_picking(self) -> bool:
-        """Whether there is a tote, or simulated objects other than toy blocks. The grasp network is made for those."""
-        return bool(self.tote.height_m or self.sim.objects)
+        """Whether there is a tote, a suction cup, or simulated objects that are not blocks. Those imply `clear`."""
+        return bool(self.tote.height_m or self.sim.objects or self.gripper.is_suction)
 
     @property
     def force_guarded(self) -> bool:

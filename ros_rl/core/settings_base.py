@@ -3,6 +3,7 @@
 import array
 import math
 from dataclasses import Field, dataclass, field, fields
+from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
 from ros_rl.core.errors import RosRlError, unknown_name_error
@@ -100,7 +101,7 @@ def _join_items(items: list[object], separator: str) -> object:
 
 
 def _convert(given: object, kind: type) -> SettingValue | None:
-    if not isinstance(given, SettingValue):
+    if not isinstance(given, SettingValue | Real):  # NumPy's numbers are Real.
         return None
     if kind is str:
         return str(given)

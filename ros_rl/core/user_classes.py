@@ -1,7 +1,9 @@
 """Classes of the user's own, named as module:Class. Only a name that the user has given may be imported."""
 
 import importlib
+import inspect
 import re
+from collections.abc import Callable
 
 from ros_rl.core.errors import RosRlError
 
@@ -21,3 +23,11 @@ def import_class(name: str, role: str) -> type:
     if not isinstance(found, type):
         raise RosRlError(f"'{name}' is not a {role}, nor any class. Check the name.")
     return found
+
+
+def check_signature(function: Callable[..., object], count: int, name: str, expected: str) -> None:
+    """Raise RosRlError unless a user's class or method takes that many positional arguments, as `expected` shows."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        raise RosRlError(f"'{name}' cannot be called as ros_rl does. Define it as {expected}.") from None

@@ -34,7 +34,8 @@ def trial_video(run: Run, number: int, own_task: str) -> tuple[list[Array], floa
     trial = next((each for each in run.trials() if each.number == number), None)
     transitions, intents = run.trial_transitions(number), run.trial_intents(number)
     if not intents or not (transitions or trial):
-        raise RosRlError(f"The run '{run.folder}' has no action in trial {number}. Name one of its trials.")
+        last = run.position().next_trial - 1
+        raise RosRlError(f"The run '{run.folder}' has no action in trial {number}. It has trials 0 to {last}.")
     stored, known = run.settings, Settings().flat()
     if is_class_name(stored["task.name"]) and stored["task.name"] != own_task:
         reason = f"simulating it needs --task {stored['task.name']}"

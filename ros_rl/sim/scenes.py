@@ -117,7 +117,7 @@ class SimScene:
         self.camera_shift_m = np.array(shift_draws) * sim.camera_spread_m
         self.light = Light.sample(sim.light_spread, np.random.default_rng([request.seed, 2]))
         scale = 1 + size_draw * sim.size_spread
-        entries = self._user_task.lay_out(self.rng) if self._user_task else []
+        entries = [_with_lists(each) for each in self._user_task.lay_out(self.rng)] if self._user_task else []
         self._is_users_scene = bool(entries)
         origin = Path(f"{self._settings.task.name}.lay_out")  # Errors name it, and meshes are in the current folder.
         self.world.load(place_objects(entries, self._workspace, origin) if entries else self._lay_out(request, scale))
@@ -277,6 +277,15 @@ class SimScene:
     def _update_feature_scene(self) -> None:
         if self._feature_scene:
             self._feature_scene.watch()
+
+
+def _with_lists(entry: object) -> object:
+    """Return a scene's entry with lists and Python's numbers in place of tuples and NumPy's types."""
+    if isinstance(entry, dict):
+        return {key: _with_lists(value) for key, value in entry.items()}
+    if isinstance(entry, np.ndarray | np.generic):
+        return entry.tolist()
+    return [_with_lists(each) for each in entry] if isinstance(entry, list | tuple) else entry
 
 
 def _check_request(request: SceneRequest) -> None:

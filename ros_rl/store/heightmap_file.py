@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _MAX_BYTES = 200_000_000  # Compressed or not. The largest workspace takes a quarter of this.
 
 
-def write_heightmap(path: Path, heightmap: Heightmap) -> None:
+def write_heightmap(path: Path | str, heightmap: Heightmap) -> None:
     """Write a heightmap, with its workspace, to a compressed .npz file. The file is replaced atomically."""
     workspace, file = heightmap.workspace, io.BytesIO()
     obstacles: dict[str, Any] = {"obstacles": heightmap.obstacles.top_z_m} if heightmap.obstacles else {}
@@ -34,7 +34,7 @@ def write_heightmap(path: Path, heightmap: Heightmap) -> None:
         resolution=workspace.resolution_m,
         frame=workspace.frame,
     )
-    write_atomically(path, file.getvalue())
+    write_atomically(Path(path), file.getvalue())
 
 
 def read_background(settings: Settings) -> Heightmap | None:
@@ -50,9 +50,9 @@ def read_background(settings: Settings) -> Heightmap | None:
     return background
 
 
-def read_heightmap(path: Path) -> Heightmap:
+def read_heightmap(path: Path | str) -> Heightmap:
     """Read a file of `write_heightmap`, raising RosRlError if it is damaged or of another version."""
-    file = io.BytesIO(read_bytes(path, "heightmap file", _MAX_BYTES))
+    file = io.BytesIO(read_bytes(Path(path), "heightmap file", _MAX_BYTES))
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:

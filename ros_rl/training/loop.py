@@ -18,6 +18,7 @@ from ros_rl.training.supervisor import Supervisor
 
 _MAX_EXTRA_LOOKS = 5
 
+_MAX_IDLE_TRIALS = 20
 T = TypeVar("T")
 
 
@@ -26,6 +27,17 @@ def evaluation_settings(settings: Settings) -> Settings:
     if not settings.run.trials:
         raise RosRlError("There is nothing to measure in 0 trials. Ask for 1 or more.")
     return settings.updated({"run.mode": "adapt" if settings.run.mode == "adapt" else "eval", "run.actions": 0})
+
+
+def check_not_idle(idle_trials: int, trial: Trial, settings: Settings) -> int:
+    """Count the trials in a row without an action, and raise RosRlError once the run would evidently never end."""
+    idle_trials = 0 if trial.actions or settings.run.trials else idle_trials + 1
+    if idle_trials >= _MAX_IDLE_TRIALS:
+        raise RosRlError(
+            f"The policy chose no action in {idle_trials} trials in a row. Check that the camera sees objects, and "
+            "that a policy of your own returns its Action."
+        )
+    return idle_trials
 
 
 @dataclass
@@ -59,7 +71,7 @@ class TrialLoop:
 
     def trials(self) -> Iterator[Trial]:
         """Continue from the recorder's position with a new trial, and yield each until the run's limits are reached."""
-        self._cursor = self.recorder.position()
+        self._cursor, idle_trials = self.recorder.position(), 0
         while not self._out_of_actions() and not 0 < self.settings.run.trials <= self._cursor.finished_trials:
             self.supervisor.before_action(self._cursor)
             number = self._cursor.next_trial
@@ -70,6 +82,7 @@ class TrialLoop:
                 if self.learner:
                     self.learner.end_trial()
                 yield trial
+                idle_trials = check_not_idle(idle_trials, trial, self.settings)
 
     def _trial_or_stop(self, number: int) -> Trial | None:
         first_action = self._cursor.finished_actions

@@ -114,3 +114,8 @@ def test_a_cloud_that_is_unordered_or_not_at_the_camera_is_refused():
 def test_the_calibration_error_weighs_each_bin_by_its_grasps():
     scores, successes = np.array([0.95] * 8 + [0.25] * 2), np.array([1] * 6 + [0] * 4)
     assert calibration_error(scores, successes)[0] == pytest.approx(0.8 * 0.2 + 0.2 * 0.25)
+
+
+def test_of_equally_certain_grasps_the_one_near_a_bars_middle_comes_first():
+    bar = table(*((0.5, y_m, 0.04) for y_m in np.linspace(-0.04, 0.04, 9)), edge_m=0.04)
+    assert abs(ros_rl.find_grasps(bar)[0].position_m[1]) < 0.02

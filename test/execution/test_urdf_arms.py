@@ -71,3 +71,9 @@ def test_objects_that_do_not_fit_the_jaws_are_named_before_the_run(caplog):
     assert not caplog.text
     cell_of_scene(task__name="stack", gripper__model="robotiq_hande")
     assert "the largest cubes (50 mm)" in caplog.text
+
+
+def test_init_completes_a_table_of_which_one_edge_is_given(cli, tmp_path):
+    words = "--urdf", urdf_of("jaco"), "--set", "workspace.x_min_m=0.25", "--out", tmp_path / "cell.yaml", "--json"
+    found = json.loads(cli("init", *words)[1])["settings"]
+    assert (found["workspace.x_min_m"], 0.4 < found["workspace.x_max_m"] < 0.7) == (0.25, True)

@@ -118,3 +118,37 @@ def test_a_task_brings_its_scene_and_its_check_and_is_told_what_is_held():
         cell.execute(act("place", x_m, side * 0.16, np.pi / 2), after, False)
     assert cell.ground_truth().completed
     assert task.read(cell.observe()).progress == 1
+
+
+class Idle(ros_rl.Policy):
+    def choose(self, observation, explore=False):
+        return None
+
+
+class Forgetful(Idle):
+    def state(self):
+        return {"count": np.zeros(1)}
+
+
+class Misread(ros_rl.Task):
+    reading = None
+
+    def read(self, heightmap):
+        return self.reading
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"), [(Idle(), "no action in 20 trials"), (Forgetful(), "`load_state`"), (Idle, "the class Idle")]
+)
+def test_a_policy_that_cannot_train_is_refused_by_name(policy, message, tmp_path):
+    with pytest.raises(ros_rl.RosRlError, match=message):
+        ros_rl.train(policy, {"task": {"blocks": np.int64(2)}}, actions=1, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "reading", [0.5, ros_rl.Reading(50), ros_rl.Reading(np.nan), ros_rl.Reading(0, np.ones((3, 3)))]
+)
+def test_a_tasks_reading_is_checked(reading, monkeypatch):
+    monkeypatch.setattr(Misread, "reading", reading)
+    with pytest.raises(ros_rl.RosRlError, match=r"Misread\.read returned"):
+        make_task(configured(task__name=f"{__name__}:Misread")).read(table())

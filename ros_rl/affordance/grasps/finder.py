@@ -23,6 +23,7 @@ MAX_GRASPS = 100
 _DISTINCT_M = 0.02
 _DISTINCT_RAD = math.radians(40)
 _GRASPS_PER_SEARCH = 10
+_GEOMETRY_WEIGHT = 0.03
 _MASK_MARGIN_PX = 2  # A mask's outline is never exact.
 _MIN_MASKED_FRACTION = 0.85  # Of what stands between the fingers.
 
@@ -52,6 +53,8 @@ def find_grasps(
     found = ScoredGrasps(np.zeros((0, 5), np.float32), np.zeros(0, np.float32))
     for _ in range(2 + top // _GRASPS_PER_SEARCH):
         grasps, scores = ranker.search(rng, unexplored > 0)
+        if network:  # Its scores saturate. Of grasps that it deems certain, one near an object's middle comes first.
+            scores = scores * (1 - _GEOMETRY_WEIGHT * (1 - ranker.geometric_scores(grasps)))
         kept = np.ones(len(grasps), bool) if mask is None else _takes_only(allowed, grasps, ranker, workspace)
         found = ScoredGrasps(np.vstack([found.grasps, grasps[kept]]), np.append(found.scores, scores[kept]))
         best = distinct_grasps(found, top, ranker.space.gripper.suction)
@@ -86,7 +89,7 @@ def project_mask(mask: Array, frame: Frame, workspace: Workspace) -> Array:
 
 def _check_mask(mask: Array, shape: tuple[int, ...], owner: str) -> None:
     if mask.shape != shape:
-        size = " x ".join(map(str, mask.shape[::-1]))
+        size = f"{mask.shape[1]} x {mask.shape[0]}" if mask.ndim == 2 else f"an array of shape {mask.shape}"
         raise RosRlError(f"The mask is {size}, but {owner} is {shape[1]} x {shape[0]}. Give one channel of that size.")
 
 

@@ -45,6 +45,10 @@ class GraspRanker:
         second = self.score(perturb(first.grasps[np.argsort(-first.scores)[:_REFINED]], _VARIATIONS, self.space, rng))
         return ScoredGrasps(np.vstack([first.grasps, second.grasps]), np.append(first.scores, second.scores))
 
+    def geometric_scores(self, grasps: Array) -> Array:
+        """Return the grasps' hand-written scores, from 0 to 1."""
+        return self._describer.features(grasps)[:, SCORE_FEATURE]
+
     def score(self, grasps: Array) -> ScoredGrasps:
         """Score the grasps. With a network, only the shortlisted ones are returned."""
         features = self._describer.features(grasps)

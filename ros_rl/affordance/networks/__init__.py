@@ -12,7 +12,7 @@ from ros_rl.affordance.networks.rotating import RotatingNetwork
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.learning_settings import GRASP_NETWORK, NETWORKS, TASKS
 from ros_rl.core.settings import Settings
-from ros_rl.core.user_classes import import_class, is_class_name
+from ros_rl.core.user_classes import check_signature, import_class, is_class_name
 from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
@@ -115,6 +115,7 @@ def _build(settings: Settings) -> ValueNetwork:
             return _CLASSES.get(name, RotatingNetwork)(settings).to(device)
         if not issubclass(found := import_class(name, "network"), torch.nn.Module):
             raise RosRlError(f"'{name}' is not a network. Derive it from torch.nn.Module, or give it as the policy.")
+        check_signature(found, 0, name, "__init__(self)")
         return CustomNetwork(settings, found()).to(device)
 
 

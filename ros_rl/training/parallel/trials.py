@@ -14,7 +14,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.store.run_writer import RunWriter
 from ros_rl.training.evaluation import Evaluation, TrialMeasurements, summarize_evaluation, with_collision
-from ros_rl.training.loop import evaluation_settings
+from ros_rl.training.loop import check_not_idle, evaluation_settings
 from ros_rl.training.parallel.bundle import TrialResult, WorkerBundle
 from ros_rl.training.parallel.pool import WorkerPool
 from ros_rl.training.session import evaluation_run
@@ -78,7 +78,7 @@ def learn_from_workers(
     numbers: Iterator[int] = itertools.count(cursor.next_trial)
     if limits.trials:
         numbers = itertools.islice(numbers, max(limits.trials - cursor.finished_trials, 0))
-    sequence = cursor.next_sequence
+    sequence, idle_trials = cursor.next_sequence, 0
     actions_left = limits.actions - cursor.finished_actions
     for result in pool.in_order((_job(bundle, each, trainer.checkpoint()) for each in numbers), limits.workers):
         fits = not limits.actions or result.trial.actions <= actions_left
@@ -89,6 +89,7 @@ def learn_from_workers(
         trainer.catch_up()
         if fits:
             after_trial(result.trial)
+        idle_trials = check_not_idle(idle_trials, result.trial, settings)
         sequence += result.trial.actions
         actions_left -= result.trial.actions
         if limits.actions and actions_left <= 0:
