@@ -22,6 +22,7 @@ TIMEOUT_S = 400  # reached only when something is broken
 LAUNCHES = {
     "sim": ["trials:=1", "real_time:=false"],
     "ur5": ["sim:=true", "trials:=1", "real_time:=false"],
+    "arm": ["sim:=true", f"cell:={ROOT / 'config' / 'ur5.yaml'}", "trials:=1", "real_time:=false"],
     "baxter": ["sim:=true", "trials:=1", "real_time:=false"],
     "replay": [f"bag:={SAMPLE / 'run' / 'bags'}", f"config:={SAMPLE / 'settings.yaml'}"],
 }
@@ -64,8 +65,9 @@ def test_every_interface_has_its_type_support(kind, parts):
 
 
 def test_no_launch_file_is_left_untried():
+    """test/nodes/test_grasp_service.py runs grasp.launch.xml."""
     assert {path.name for path in ROOT.glob("launch/*")} == {
-        f"{name}.launch.xml" for name in (*LAUNCHES, "hub", "nodes", "robotiq")
+        f"{name}.launch.xml" for name in (*LAUNCHES, "grasp", "hub", "nodes", "robotiq")
     }
 
 

@@ -33,7 +33,7 @@ def test_the_baseline_grasps_any_cube_across_its_faces(x_m, y_m, yaw_rad, edge_m
     assert abs(offset_m.imag) < 0.3 * edge_m
     assert abs(math.remainder(action.yaw_rad - yaw_rad, math.pi / 2)) < 0.2
     assert edge_m + 2 * abs(offset_m.real) + 0.004 < action.opening_m <= CLEAR.gripper.open_gap_m
-    assert 0.015 < action.depth_m < edge_m
+    assert 0 < action.z_m - action.depth_m < edge_m - 0.015  # The fingertips are well below the top.
 
 
 @pytest.mark.parametrize("gripper", ["robotiq", "rg2"])

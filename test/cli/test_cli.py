@@ -54,14 +54,14 @@ def test_a_frame_goes_in_and_a_grasp_comes_out(cli, frame_files, tmp_path):
     assert (status, action["primitive"]) == (0, "grasp")
     assert list(action) == ["primitive", "x", "y", "z", "yaw", "value", "opening", "depth"]
     np.testing.assert_allclose([action["x"], action["y"], action["z"]], BOX, atol=0.02)
-    assert cv2.imread("values.png").shape == (362, 1008, 3)
+    assert cv2.imread("values.png").shape == (398, 1202, 3)
 
     for setting in ("masks=false", "rotations=true"):
         options = "--picture", f"{setting}.png", "--set", f"picture.{setting}"
         assert cli("infer", "map.npz", "--task", "clear", *options)[0] == 0
     masked, unmasked = cv2.imread("values.png"), cv2.imread("masks=false.png")
-    assert masked[300, 30].tolist() == masked[300, 366].tolist() != unmasked[300, 366].tolist()  # far from the box
-    assert cv2.imread("rotations=true.png").shape == (4 * 362, 4 * 336, 3)
+    assert masked[300, 74].tolist() == masked[300, 454].tolist() != unmasked[300, 454].tolist()  # far from the box
+    assert cv2.imread("rotations=true.png").shape == (4 * 398, 4 * 380 + 62, 3)
 
 
 DEPTH_FILES = {

@@ -10,11 +10,12 @@ from scenes import CUBE, cell_with, table
 
 from ros_rl.commissioning.calibration_poses import collect_samples_by_arm, collect_samples_by_hand
 from ros_rl.commissioning.hand_eye import calibrate
-from ros_rl.commissioning.table import check_table_plane, fit_table_plane, locate_board_m, median_background
+from ros_rl.commissioning.table import check_table_plane, locate_board_m, median_background
 from ros_rl.commissioning.topic_monitor import TopicMonitor
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.poses import pose_difference, pose_from_rpy
 from ros_rl.perception.board import Board
+from ros_rl.perception.table_plane import fit_table_plane
 from ros_rl.store.pose_files import CameraMount, read_mount, write_mount
 
 WRIST = {"camera__on_wrist": True, "robot__home_z_m": 0.42, "sim__board": "table", "sim__board_square_m": 0.04}

@@ -57,7 +57,7 @@ def test_two_runs_are_compared_and_stepped_through_in_a_browser(cli, runs, tmp_p
     command = [*chromium, "--dump-dom", f"{page.as_uri()}#trial=0&step=3"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=True).stdout
     probed = json.loads(unescape(re.search("<title>(.*?)</title>", dom)[1]))
-    assert (probed["names"], probed["width"], probed["bands"] >= 6) == (["first", MARKUP], 3 * 336, True)
+    assert (probed["names"], probed["width"], probed["bands"] >= 6) == (["first", MARKUP], 1202, True)
     texts, sizes, fragments = zip(*probed["seen"], strict=True)
     assert [text.partition(":")[0] for text in (texts[0], *texts[2:])] == [
         "Action 3",

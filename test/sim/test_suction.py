@@ -53,8 +53,9 @@ def test_the_executor_delivers_an_object_that_no_jaws_could_take():
     assert world.block_positions_m[0, 2] < -0.1
 
 
+@pytest.mark.slow
 def test_the_bundled_suction_policy_empties_most_of_a_tote(cli):
-    _, out, _ = cli("eval", "--gripper", "suction", "--objects", "generated", "--tote", "--trials", 2, "--json")
+    _, out, _ = cli("eval", "--gripper", "suction", "--objects", "generated", "--tote", "--trials", 6, "--json")
     result = json.loads(out)
-    assert result["objects_lifted"] >= 11
+    assert result["objects_lifted"] >= 33
     assert (result["grasp_success"] > 0.65, result["collisions"]) == (True, 0)

@@ -80,7 +80,7 @@ def test_a_camera_bag_in_any_storage_format_can_be_previewed(cli, tmp_path, stre
         "grasp",
         *(pytest.approx(value, abs=0.03) for value in BOX[:2]),
     )
-    assert cv2.imread(last["picture"]).shape[1] == 3 * 336
+    assert cv2.imread(last["picture"]).shape[1] > 3 * 336  # Three panels, with their axes.
     assert_shows_box(read_heightmap(tmp_path / "out" / "00011.npz"))
 
 
