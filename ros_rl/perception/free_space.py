@@ -65,9 +65,8 @@ class _Holes:
         self.farthest_m = np.full(count, np.inf)
         self.top_z_m = np.full(count, NOTHING_Z_M)
         if camera.holes is not None:
-            np.minimum.at(
-                self.farthest_m, camera.look_up(column_bases_m)[2], camera.ranges_m(column_bases_m) + _OBJECT_DEPTH_M
-            )
+            ends_m = (camera.ranges_m(column_bases_m) + _OBJECT_DEPTH_M).astype(float)
+            np.minimum.at(self.farthest_m, camera.look_up(column_bases_m)[2], ends_m)
         self.farthest_m[camera.is_backdrop] = self.farthest_m[0] = -np.inf
 
     def may_be_object(self, points_m: Array, hole_ids: Array) -> Array:
@@ -116,7 +115,7 @@ def map_obstacles(depths: Iterable[View], workspace: Workspace, known: KnownSpac
         rising = ~in_any_view & (blocked_z_m[pixels] > table_z_m + _TALL_M)
         unknown = ~free_in_any & (inside[pixels] | in_hole | rising)
         for each, ids in zip(holes, hole_ids, strict=True):
-            np.maximum.at(each.top_z_m, ids[unknown], z_m[unknown])
+            np.maximum.at(each.top_z_m, ids[unknown], z_m[unknown].astype(float))  # It is slow on mixed types.
         # A backdrop that is out of range leaves a column without a bound, but is no sign of anything tall.
         backdrops = [camera.is_backdrop[ids] for camera, ids in zip(cameras, hole_ids, strict=True)]
         blocked = unknown & np.any(np.array(in_view) & ~np.array(backdrops), axis=0)

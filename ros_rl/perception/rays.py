@@ -65,7 +65,8 @@ class DepthRays:
 
     def ranges_m(self, points_m: Array) -> Array:
         """Return the horizontal distance from the camera to each of (n, 2) or (n, 3) points in the base frame."""
-        return np.asarray(np.linalg.norm(points_m[:, :2] - self._base_from_camera[:2, 3], axis=1))
+        x_m, y_m = (points_m[:, axis] - self._base_from_camera[axis, 3] for axis in (0, 1))
+        return np.asarray(np.sqrt(x_m * x_m + y_m * y_m))
 
     def surface_points_m(self) -> Array:
         """Return the subsampled point cloud, (3, n) in the base frame."""
@@ -78,13 +79,18 @@ class DepthRays:
 
         `selected` has one flag for each hole id.
         """
+        (holes, directions), drop_m = self._hole_rays, z_m - self._base_from_camera[2, 3]
+        crossing = np.flatnonzero(selected[holes] & (directions[2] * drop_m > 1e-9))
+        directions = directions.take(crossing, axis=1)
+        return (self._base_from_camera[:3, 3:] + directions * (drop_m / directions[2])).T, holes[crossing]
+
+    @cached_property
+    def _hole_rays(self) -> tuple[Array, Array]:
+        """The hole ids (n,) of the subsampled pixels in holes, and their rays (3, n) in the base frame."""
         assert self.holes is not None
         holes = self.holes[::STRIDE, ::STRIDE].reshape(-1)
-        pixels, drop_m = np.flatnonzero(selected[holes]), z_m - self._base_from_camera[2, 3]
-        directions = (self._base_from_camera[:3, :3] @ self._strided_rays[:, pixels]).T
-        crossing = directions[:, 2] * drop_m > 1e-9
-        directions = directions[crossing]
-        return self._base_from_camera[:3, 3] + directions * (drop_m / directions[:, 2:]), holes[pixels[crossing]]
+        pixels = np.flatnonzero(holes)
+        return holes[pixels].astype(np.intp), self._base_from_camera[:3, :3] @ self._strided_rays[:, pixels]
 
     @cached_property
     def _strided_rays(self) -> Array:

@@ -148,7 +148,7 @@ def test_the_replay_graph_drops_nothing(cli, source, tmp_path):
 
 @pytest.mark.slow
 def test_a_recorded_run_is_reprojected_with_a_corrected_calibration(cli, tmp_path):
-    settings = {"camera": {"latency_s": 0.0}, "sim": MISCALIBRATED, "safety": {"slow_goals": 0}}
+    settings = {"camera": {"latency_s": 0.0, "self_correct": False}, "sim": MISCALIBRATED, "safety": {"slow_goals": 0}}
     (tmp_path / "cell.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": settings}}))
     arguments = "config:=cell.yaml", "mode:=eval", "actions:=4", "run:=run", "real_time:=false", "record:=true"
     status, _, err = run_to_the_end("launch", "sim", *arguments, f"domain:={free_domain()}", cwd=tmp_path)
