@@ -55,8 +55,17 @@ def test_the_demo_stacks_cubes_learns_from_every_action_and_leaves_a_report(tmp_
     assert (folder / "report.html").read_text().count("data:image/gif") == 1
 
 
-@pytest.mark.parametrize("task", ["stack", "clear"])
-@pytest.mark.parametrize("robot", ["sim", "ur5", "baxter"])
+@pytest.mark.parametrize(
+    ("robot", "task"),
+    [
+        ("sim", "stack"),
+        ("sim", "clear"),
+        ("ur5", "stack"),
+        ("ur5", "clear"),
+        ("baxter", "stack"),
+        pytest.param("baxter", "clear", marks=pytest.mark.slow),
+    ],
+)
 def test_every_robots_launch_file_runs_to_its_end_with_its_stock_cell_file(tmp_path, robot, task):
     words = [f"task:={task}", "mode:=eval", "actions:=3", "seed:=1", "real_time:=false", f"domain:={free_domain()}"]
     words += [] if robot == "sim" else ["sim:=true"]
