@@ -31,7 +31,7 @@ class TablePlane:
 
     @property
     def tilt_rad(self) -> float:
-        """Its angle to the horizontal."""
+        """The angle between the fitted plane and the horizontal."""
         return math.atan(math.hypot(*self.slopes))
 
     def corners_m(self, workspace: Workspace) -> Array:

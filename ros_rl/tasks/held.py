@@ -37,7 +37,7 @@ class HeldObject:
 
     @property
     def height_m(self) -> float:
-        """By how much the table became lower there; 0 if that is not known."""
+        """The object's height, as the median drop of the heightmap within `mask`; 0 if the mask is empty."""
         return float(np.median((self.before.surface_m - self._now.surface_m)[self.mask])) if self.mask.any() else 0.0
 
     @property
