@@ -111,8 +111,11 @@ def measure_before_grasp(
         # A leaning object goes on below the fingertips. On an open table the travel's clearance allows for that.
         leaning_m = min(overhang_m, _MAX_LEANING_M) if settings.tote.height_m else 0.0
         swing_m = float(np.linalg.norm(bridged_m[gripped[bridged_pixels]], axis=1).max(initial=0)) + leaning_m
+        farthest_m = float(np.linalg.norm(points_m, axis=1).max(initial=0))
         if shape.suction:
-            swing_m = overhang_m + _CUP_SAG * float(np.linalg.norm(points_m, axis=1).max(initial=0))
+            swing_m = overhang_m + _CUP_SAG * farthest_m
+        elif settings.tote.height_m:  # An object that is gripped at its raised end hangs down by its whole length.
+            swing_m = max(swing_m, farthest_m)
         return AttachedObject(
             shape.open_gap_m,
             shape.finger_width_m,

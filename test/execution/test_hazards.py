@@ -231,6 +231,14 @@ def test_a_bar_that_passes_through_a_shadow_is_lifted_by_its_whole_length():
     assert next(measure_before_grasp(heightmap, base_from_tool, cell.settings)).swing_m > 0.22
 
 
+def test_an_object_gripped_at_its_raised_end_may_hang_by_its_whole_length_in_a_tote():
+    handle, head = {"box": [0.18, 0.025, 0.012], "at": [0.485, 0]}, {"box": [0.03, 0.03, 0.04], "at": [0.59, 0]}
+    _, cell = cell_of_scene(handle, head, tote__height_m=0.1)
+    base_from_tool = np.eye(4)
+    base_from_tool[:3, 3] = 0.59, 0, 0.025
+    assert next(measure_before_grasp(cell.observe(), base_from_tool, cell.settings)).swing_m > 0.18
+
+
 def test_a_tall_object_is_not_pushed_over():
     world, cell = cell_of_scene({"box": [0.096, 0.096, 0.235], "at": [0.558, 0.168], "obstacle": True})
     began_s = world.time_s
