@@ -8,11 +8,12 @@
   <let name="no_skill" value="$(equals $(var skill) none)"/>
   <let name="trial_loop" value="$(if $(var language) false $(var no_skill))"/>
   <let name="default_task" value="$(if $(var language) shown stack)"/>
-  <arg name="task" default="$(command '$(var query) setting task.name $(var default_task)' warn)" description="stack, row, square, unstack, clear, shown, or module:Class"/>
+  <arg name="task" default="$(command '$(var query) setting task.name $(var default_task)' warn)" description="stack, row, square, unstack, clear, arrange, shown, or module:Class"/>
+  <arg name="goal" default="$(command '$(var query) setting task.goal' warn)" description="For arrange: a heightmap file of the finished arrangement; in simulation also a scene file, or generated[:KIND]"/>
   <let name="default_mode" value="$(if $(var trial_loop) train eval)"/>
   <arg name="mode" default="$(command '$(var query) setting run.mode $(var default_mode)' warn)" description="train (explore and learn), eval (only act) or adapt (learn within a trial)"/>
   <let name="default_policy" value="$(if $(var language) shown bundled)"/>
-  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, antipodal, a run folder, a checkpoint, a file of demonstrations, or your own as module:Class"/>
+  <arg name="policy" default="$(command '$(var query) setting run.policy $(var default_policy)' warn)" description="bundled, scratch, random, heuristic, antipodal, template, a run folder, a checkpoint, a file of demonstrations, or your own as module:Class"/>
   <arg name="network" default="$(command '$(var query) setting network.name equivariant' warn)" description="The architecture for policy:=scratch, or your own as module:Class"/>
   <arg name="name" default="none" description="With a name, the workcell lives in that namespace, and shares the logger and the trainer of hub.launch.xml"/>
   <let name="alone" value="$(equals $(var name) none)"/>
@@ -63,6 +64,7 @@
 
   <!-- Each node reads the settings file itself, since ROS's own reader refuses nested lists and nulls. These win over it. -->
   <set_parameter name="task.name" value="$(var task)"/>
+  <set_parameter name="task.goal" value="$(var goal)"/>
   <set_parameter name="network.name" value="$(var network)"/>
   <set_parameter name="reset.by" value="$(var reset)"/>
   <set_parameter name="run.mode" value="$(var mode)"/>

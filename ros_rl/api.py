@@ -19,7 +19,7 @@ from ros_rl.core.frames import Frame, View, check_image_size
 from ros_rl.core.grasps import Grasp
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.intrinsics_checks import checked_intrinsics
-from ros_rl.core.learning_settings import GRASP_NETWORK
+from ros_rl.core.learning_settings import ARRANGE_TASK, GRASP_NETWORK
 from ros_rl.core.poses import check_rigid
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
@@ -112,7 +112,7 @@ def train(
         settings = _settings(settings, changes | {"run.policy": policy})
     else:
         settings = _settings(settings or getattr(policy, "settings", None), changes)
-    if policy == "scratch" and settings.is_bin_picking and settings.network == Settings().network:
+    if policy == "scratch" and settings.task.name == "clear" and settings.is_bin_picking and settings.network == Settings().network:
         settings = settings.updated({"network.name": GRASP_NETWORK})
     instance = policy if isinstance(policy, Policy) else None
     in_process.train(settings, simulated_cell(World(settings)), "ros_rl.train", policy=instance)
@@ -166,6 +166,8 @@ def _settings(settings: AnySettings, changes: Mapping[str, object]) -> Settings:
         )
     }
     implied = {"task.name": "clear"} if (plain := Settings().updated(given)).is_bin_picking or plain.sim.scenes else {}
+    if plain.task.goal:
+        implied = {"task.name": ARRANGE_TASK}
     return Settings().updated({**implied, **given, **changes})
 
 

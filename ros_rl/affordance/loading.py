@@ -2,17 +2,19 @@
 
 import inspect
 from pathlib import Path
+from typing import Any
 
 from ros_rl.affordance.baselines import heuristic_values, uniform_values
 from ros_rl.affordance.grasps.learner import GraspLearner
-from ros_rl.affordance.grasps.network import grasp_network
+from ros_rl.affordance.grasps.network import GraspNetwork, grasp_network
 from ros_rl.affordance.grasps.policy import GraspPolicy
 from ros_rl.affordance.learner import QLearner
 from ros_rl.affordance.networks import check_class_confirmed, create_network
 from ros_rl.affordance.policy import AffordancePolicy, q_function_of
+from ros_rl.affordance.supervised import SupervisedLearner
 from ros_rl.affordance.user_policy import Policy, UserPolicyAdapter, UserPolicyLearner
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.learning_settings import GRASP_NETWORK, TASKS
+from ros_rl.core.learning_settings import ARRANGE_TASK, GRASP_NETWORK, PLACEMENT_NETWORK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
 from ros_rl.core.user_classes import check_signature, import_class, is_class_name
@@ -21,17 +23,17 @@ from ros_rl.store.model_paths import BUILT_IN_POLICIES, resolve_model
 from ros_rl.store.run import POLICY
 from ros_rl.store.tensor_files import IMITATION_FORMAT
 
-AnyLearner = QLearner | GraspLearner | UserPolicyLearner
+AnyLearner = QLearner | SupervisedLearner[Any] | UserPolicyLearner
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 _OTHER_POLICIES = (*BUILT_IN_POLICIES[1:], "module:Class")
-_BASELINES = ("random", "heuristic", "antipodal")
+_BASELINES = ("random", "heuristic", "antipodal", "template")
 
 
 def load_policy(settings: Settings) -> AffordancePolicy:
     """Return the policy that `run.policy` names.
 
-    That is `bundled`, `bundled:TASK`, `bundled:grasp`, `scratch`, `random`, `heuristic`, `antipodal`, a run folder, a
-    checkpoint, or a file of `ros-rl imitate`.
+    That is `bundled`, `bundled:TASK`, `bundled:grasp`, `scratch`, `random`, `heuristic`, `antipodal`, `template`, a run
+    folder, a checkpoint, or a file of `ros-rl imitate`.
     It may also be a class of the user's own, as module:Class.
     `random` acts without Q smoothing and edge weighting, so that it is uniform inside the masks.
 
@@ -44,6 +46,8 @@ def load_policy(settings: Settings) -> AffordancePolicy:
         return AffordancePolicy(settings, heuristic_values)
     if settings.run.policy == "antipodal":
         return GraspPolicy(settings)
+    if settings.run.policy == "template":
+        return _arrange_policy(settings, None)
     if is_class_name(settings.run.policy):
         return UserPolicyAdapter(settings, _user_policy(settings, None)[1])
     if IMITATION_FORMAT.matches(path := Path(settings.run.policy).expanduser()):
@@ -52,6 +56,8 @@ def load_policy(settings: Settings) -> AffordancePolicy:
     checkpoint = _named_checkpoint(settings)
     if checkpoint:
         return policy_of(settings, checkpoint)
+    if settings.task.name == ARRANGE_TASK:  # Its untrained network acts as the baseline does.
+        return _arrange_policy(settings, None)
     if settings.network.name == GRASP_NETWORK:
         return GraspPolicy(settings, grasp_network(settings.run.seed))
     return AffordancePolicy(settings, q_function_of(create_network(settings)))
@@ -74,6 +80,8 @@ def policy_of(settings: Settings, checkpoint: Checkpoint) -> AffordancePolicy:
     """Return the policy that acts with a checkpoint's weights."""
     if checkpoint.network == GRASP_NETWORK:
         return GraspPolicy(settings, grasp_network(0, checkpoint))
+    if checkpoint.network == PLACEMENT_NETWORK:
+        return _arrange_policy(settings, checkpoint)
     if _is_of_user_policy(settings, checkpoint):
         adapter = UserPolicyAdapter(settings, _user_policy(settings, checkpoint)[1])
         adapter.load(checkpoint)
@@ -85,6 +93,9 @@ def learner_of(settings: Settings, start: Checkpoint | None) -> AnyLearner:
     """Return the learner for a checkpoint's network, or without one for what the settings name."""
     if _is_of_user_policy(settings, start):
         return UserPolicyLearner(settings, *_user_policy(settings, start), start)
+    if settings.task.name == ARRANGE_TASK:
+        learner: AnyLearner = load_plugin("arrange learner")(settings, start)
+        return learner
     if (start.network if start else settings.network.name) != GRASP_NETWORK:
         return QLearner(settings, start)
     if settings.network.name not in (GRASP_NETWORK, Settings().network.name):
@@ -100,7 +111,7 @@ def starting_checkpoint(settings: Settings) -> Checkpoint | None:
             f"The policy '{settings.run.policy}' has no weights to train. Evaluate it, or train from 'scratch'."
         )
     checkpoint = _named_checkpoint(settings)
-    if checkpoint and checkpoint.network != GRASP_NETWORK:  # That one samples in metres, at any resolution.
+    if checkpoint and checkpoint.network not in (GRASP_NETWORK, PLACEMENT_NETWORK):  # Those work at any resolution.
         task = checkpoint.task if settings.run.mode == "train" else settings.task.name
         checkpoint.check_fits(task, settings.workspace.resolution_m)
     return checkpoint
@@ -113,6 +124,18 @@ def checkpoint_named(name: str, settings: Settings) -> Checkpoint:
         raise RosRlError("Untrained weights are of no use here. Name a run folder, a checkpoint or bundled:TASK.")
     checkpoint.check_fits(checkpoint.task, settings.workspace.resolution_m)
     return checkpoint
+
+
+def bundled_grasp_network() -> GraspNetwork:
+    """Return the pretrained grasp network for parallel jaws."""
+    return grasp_network(0, Checkpoint.read(_BUNDLED_FOLDER / f"{GRASP_NETWORK}.safetensors"))
+
+
+def _arrange_policy(settings: Settings, checkpoint: Checkpoint | None) -> AffordancePolicy:
+    policy: AffordancePolicy = load_plugin("arrange policy")(settings)
+    if checkpoint:
+        policy.load(checkpoint)
+    return policy
 
 
 def _is_of_user_policy(settings: Settings, checkpoint: Checkpoint | None) -> bool:
@@ -139,7 +162,7 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
     task = (bundled and name.partition(":")[2]) or settings.task.name
     if name == "bundled" and task == "clear":
         task = GRASP_NETWORK
-    if bundled and task not in (*TASKS, GRASP_NETWORK):
+    if bundled and task not in (*TASKS, ARRANGE_TASK, GRASP_NETWORK):
         raise RosRlError(
             f"No policy is bundled for the task '{task}'. Train one from scratch, or from bundled:TASK with one of "
             f"{', '.join(TASKS)}."
@@ -154,6 +177,8 @@ def _named_checkpoint(settings: Settings) -> Checkpoint | None:
             f"'{name}' is an imitation policy, and has no weights of its own. Evaluate it, or train with --demos."
         )
     checkpoint = Checkpoint.read(path / POLICY if path.is_dir() else path)
+    if ARRANGE_TASK in (checkpoint.task, settings.task.name) and not is_class_name(checkpoint.network):
+        checkpoint.check_fits(settings.task.name, checkpoint.resolution_m)  # No other task has a network like its own.
     if checkpoint.network == GRASP_NETWORK:
         kinds = {True: "a suction cup", False: "a parallel-jaw gripper"}
         if (suction := checkpoint.settings.get("gripper.model") == "suction") != settings.gripper.is_suction:

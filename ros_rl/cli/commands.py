@@ -17,6 +17,7 @@ from ros_rl.cli import (
     demonstrations,
     foresight,
     frames,
+    goals,
     graph,
     init,
     language,
@@ -41,10 +42,10 @@ _NETWORK_HELP = (
     f"the Q-network architecture: {', '.join(NETWORKS)} (default: {NETWORKS[0]}), or your own as module:Class"
 )
 _OWN_CLASS_HELP = "for weights of a class of your own: that class, as module:Class"
-_SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials clear each scene in turn"
+_SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials start from each scene in turn"
 _ENV_HELP = "use a Gymnasium environment instead of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY_HELP = (
-    "a run folder, a checkpoint file, bundled:NAME, random, heuristic, antipodal, or your own as module:Class "
+    "a run folder, a checkpoint file, bundled:NAME, random, heuristic, antipodal, template, or your own as module:Class "
     "(default: the task's bundled policy)"
 )
 _INITIAL_POLICY_HELP = (
@@ -142,6 +143,7 @@ def _learning(commands: _CommandGroup) -> None:
     )
     add("--reproject", action="store_const", const=True, help="recompute a bag's heightmaps from its camera frames")
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    options.goal_option(add)
     options.object_options(add)
     options.view_option(add)
     options.worker_options(add, "simulators to run")
@@ -153,6 +155,7 @@ def _learning(commands: _CommandGroup) -> None:
     add("--env", metavar="ID", help=_ENV_HELP)
     add("--policy", metavar="P", help=_POLICY_HELP)
     add("--scene", dest="scenes", nargs="+", action="extend", metavar="FILE", help=_SCENES_HELP)
+    options.goal_option(add)
     options.object_options(add)
     add(
         "--learn",
@@ -486,6 +489,7 @@ def _frames(commands: _CommandGroup) -> None:
     add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)
     options.settings_options(add, task_required=True)
     add("--policy", metavar="P", help=_POLICY_HELP)
+    options.goal_option(add, simulated=False)
     add("--holding", action="store_true", help="the gripper holds an object, so choose where to place it")
     add("--picture", type=Path, metavar="PNG", help="also save a picture of the Q-values")
 
@@ -551,6 +555,13 @@ def _workcell(commands: _CommandGroup) -> None:
     add = commands.command("hover", workcell.hover)
     add("--height", type=float, default=0.02, metavar="M", help="the height above the board, in metres (default: 0.02)")
     options.board_options(add)
+
+    add = commands.command("goal", goals.goal)
+    options.backed_up_output_option(add, "the heightmap file", "NPZ")
+    add("--from", dest="source", type=Path, metavar="PATH", help="take the last frame of this run folder or bag instead")
+    add("--trial", type=int, metavar="N", help="with a run or its bag: the trial whose last frame to take (default: the last)")
+    options.live_options(add)
+    options.bag_reading_options(add)
 
     add = commands.command("background", workcell.background)
     options.backed_up_output_option(add, "the heightmap file", "NPZ")

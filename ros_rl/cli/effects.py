@@ -7,8 +7,9 @@ settings file serves many commands and nodes.
 
 from fnmatch import fnmatchcase
 
-from ros_rl.core.learning_settings import BUILDING_TASKS, GRASP_NETWORK
+from ros_rl.core.learning_settings import ARRANGE_TASK, BUILDING_TASKS, GRASP_NETWORK
 from ros_rl.core.settings import Settings
+from ros_rl.core.user_classes import is_class_name
 
 # The workspace, the arm and the gripper, without the topics and wiring of their drivers.
 ARM = (
@@ -76,11 +77,17 @@ def reason_unused(name: str, settings: Settings) -> str:
     object_counts = "task.*_objects task.*_packs"
     # An environment or a skill builds its own scene, whatever task.name says.
     task_name = "" if agent.env or settings.skills.name else task.name
+    arranges = task_name == ARRANGE_TASK
     samples_grasps = task_name == "clear" and (
         settings.network.name == GRASP_NETWORK or settings.run.policy in ("bundled", "bundled:grasp", "antipodal")
     )
     # Each rule is a scope, whether it is unused, and why.
     rules = [
+        ("task.goal* sim.distractors", not arranges, "without the task 'arrange'"),
+        (f"task.blocks task.pushes task.push_reward {object_counts} sim.blocks robot.blend_m", arranges, "with the task 'arrange'"),
+        (f"{_Q_LEARNING} network.name learner.augment", arranges and not is_class_name(settings.run.policy), "with the task 'arrange'"),
+        ("sim.distractors", bool(sim.scenes), "with scene files"),
+        ("sim.objects", arranges and task.goal not in ("generated", "generated:objects"), "with this goal"),
         ("task.blocks", task_name == "clear", "with the task 'clear'"),
         ("task.block_size_m", task_name == "clear" and not sim.blocks, "with the task 'clear'"),
         (object_counts, task_name in BUILDING_TASKS, f"with the task '{task_name}'"),

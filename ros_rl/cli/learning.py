@@ -13,7 +13,7 @@ from ros_rl.cli.console import print_progress, print_result, progress_bar
 from ros_rl.cli.settings import command_line_settings, command_settings, policy_settings, user_settings
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
-from ros_rl.core.learning_settings import GRASP_NETWORK
+from ros_rl.core.learning_settings import ARRANGE_TASK, GENERATED_GOALS, GRASP_NETWORK
 from ros_rl.core.records import RunCursor, Trial
 from ros_rl.core.settings import GENERATED_OBJECTS, Settings
 from ros_rl.core.user_classes import is_class_name
@@ -65,8 +65,10 @@ def train(arguments: Namespace) -> None:
 
 
 def _implied_task(arguments: Namespace) -> dict[str, object]:
-    bin_picking = Settings().updated(user_settings(arguments)).is_bin_picking
-    return {"task.name": "clear"} if arguments.scenes or bin_picking else {}
+    given = Settings().updated(user_settings(arguments))
+    if given.task.goal:
+        return {"task.name": ARRANGE_TASK}
+    return {"task.name": "clear"} if arguments.scenes or given.is_bin_picking else {}
 
 
 def pretrain(arguments: Namespace) -> None:
@@ -95,6 +97,8 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     values = settings.flat()
     names = "sim.scenes", "sim.camera_pose", "robot.kinematics", *(f"{camera.key}.pose" for camera in settings.cameras)
     paths = {name: [expand_home(line).absolute() for line in str(values[name]).splitlines() if line] for name in names}
+    if settings.task.goal and settings.task.goal not in GENERATED_GOALS:
+        paths["task.goal"] = [expand_home(settings.task.goal).absolute()]
     objects = filter(None, settings.sim.objects.splitlines())
     paths["sim.objects"] = [
         Path(line) if line in GENERATED_OBJECTS else expand_home(line).absolute() for line in objects

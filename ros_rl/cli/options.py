@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ros_rl.core.gripper_presets import GRIPPERS
-from ros_rl.core.learning_settings import TASKS
+from ros_rl.core.learning_settings import ARRANGE_TASK, TASKS
 from ros_rl.core.robot_settings import ROBOTS
 from ros_rl.core.tote import STANDARD_HEIGHT_M
 
 AddArgument = Callable[..., object]
-TASK_HELP = f"the task: {', '.join(TASKS)}, or your own as module:Class"
+TASK_HELP = f"the task: {', '.join(TASKS)}, {ARRANGE_TASK}, or your own as module:Class"
 
 
 def bag_reading_options(add: AddArgument) -> None:
@@ -85,7 +85,7 @@ def object_options(add: AddArgument) -> None:
         nargs="+",
         action="extend",
         metavar="PATH",
-        help="draw the heaps of `clear` from these STL, OBJ, PLY, URDF or MJCF files, or folders of them; generated "
+        help="draw the heaps of `clear`, or generated goals, from these STL, OBJ, PLY, URDF or MJCF files, or folders of them; generated "
         "and generated:thin name the built-in generator",
     )
     add(
@@ -94,6 +94,12 @@ def object_options(add: AddArgument) -> None:
         help=f"put the objects in a tote whose floor is the workspace, with walls of {STANDARD_HEIGHT_M:g} m unless "
         "tote.height_m gives another height",
     )
+
+
+def goal_option(add: AddArgument, simulated: bool = True) -> None:
+    """Add --goal. With `simulated`, its help names the goals that only the simulator has."""
+    others = "; or a scene file, or generated[:KIND] for a new goal in each trial" * simulated
+    add("--goal", dest="goal_file", metavar="FILE", help=f"for `arrange`: a heightmap from `ros-rl goal`{others}")
 
 
 def worker_options(add: AddArgument, jobs: str) -> None:

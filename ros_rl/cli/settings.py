@@ -18,6 +18,7 @@ Scope = str | Callable[[Settings], str]  # as ros_rl.cli.effects describes it
 # The setting that each parsed argument sets.
 _FLAG_SETTINGS = {
     "task": "task.name",
+    "goal_file": "task.goal",
     "seed": "run.seed",
     "robot": "robot.model",
     "urdf": "robot.urdf",

@@ -53,6 +53,7 @@ class Observation:
         step: How many actions the trial has had.
         failures: How many of them have failed with the gripper as it is now, since a grasp or a place last succeeded.
         reading: The task's progress and masks for this heightmap. If it is None, a policy asks its own task.
+        goal: For the task `arrange`, the heightmap to reproduce. If it is None, a policy reads the file `task.goal`.
     """
 
     heightmap: Heightmap
@@ -60,6 +61,7 @@ class Observation:
     step: int = field(default=0, compare=False, metadata={"logged": False})
     failures: int = field(default=0, compare=False, metadata={"logged": False})
     reading: Reading | None = field(default=None, compare=False, metadata={"logged": False})
+    goal: Heightmap | None = field(default=None, compare=False, metadata={"logged": False})
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ class Action:
         value: The policy's Q-value for the action.
         opening_m: The gap between the fingers as they descend. With 0 they are open to grasp, and closed to push.
         depth_m: How far below `z_m` the fingertips go, if that is safe. With 0 the primitive's own rule applies.
+
+    A place with an `opening_m` and a `depth_m` is a precise place. Its `z_m` is where the object's top will be, the
+    fingers open only to `opening_m`, and the object is turned by exactly `yaw_rad` less that of its grasp.
     """
 
     primitive: Primitive
@@ -85,6 +90,11 @@ class Action:
     value: float = 0.0
     opening_m: float = 0.0
     depth_m: float = 0.0
+
+    @property
+    def is_precise_place(self) -> bool:
+        """Whether it is a place that gives the height and the opening of the release."""
+        return self.primitive == Primitive.PLACE and bool(self.opening_m and self.depth_m)
 
     def push_end_m(self, length_m: float, workspace: Workspace) -> tuple[float, float]:
         """Return the x and y at which a push ends: after its length, or sooner at the workspace's edge."""

@@ -50,6 +50,10 @@ class NotSeenError(RosRlError):
     """A skill needs an object that the camera does not see."""
 
 
+class GoalRefusedError(RosRlError):
+    """An arrangement cannot be built from the objects on the table. The message names the object."""
+
+
 class StorageError(RosRlError):
     """A log entry could not be written, as on a full disk. Earlier entries are kept, and it may be sent again."""
 

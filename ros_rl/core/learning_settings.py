@@ -12,8 +12,15 @@ from ros_rl.core.user_classes import is_class_name
 BUILDING_TASKS = ("stack", "row", "square", "unstack")
 TASKS = (*BUILDING_TASKS, "clear")
 FREEFORM_TASK = "shown"  # The task for goals that a user demonstrates or states. It has no reward and no policy.
+ARRANGE_TASK = "arrange"  # The task whose goal is a heightmap.
+# The values of task.goal for which the simulator draws a new goal in each trial.
+GENERATED_GOALS = (
+    "generated",
+    *(f"generated:{kind}" for kind in ("stack", "row", "square", "pyramid", "house", "objects", "kit")),
+)
 NETWORKS = ("equivariant", "pyramid", "densenet", "efficientnet")  # The pixel-wise Q-networks.
 GRASP_NETWORK = "grasp"  # It scores sampled grasps instead, and serves only the task `clear`.
+PLACEMENT_NETWORK = "placement"  # It predicts where a placed object comes to rest, for the task `arrange`.
 _FRACTION = (0.0, 1.0)
 
 
@@ -23,7 +30,13 @@ class TaskSettings(SettingsSection):
 
     key: ClassVar[str] = "task"
 
-    name: str = setting("stack", f"{', '.join(TASKS)}, {FREEFORM_TASK}, or your own as module:Class.")
+    name: str = setting("stack", f"{', '.join(TASKS)}, {ARRANGE_TASK}, {FREEFORM_TASK}, or your own as module:Class.")
+    goal: str = setting(
+        "",
+        "For `arrange`: a heightmap file of the finished arrangement. In simulation also a scene file, or one of "
+        f"{', '.join(GENERATED_GOALS)}.",
+    )
+    goal_color: bool = setting(True, "For `arrange`: whether an object must have the colour that the goal shows.")
     blocks: int = setting(4, "The number of cubes in a building task. A `square` has four.", within=(2, 6))
     block_size_m: float = setting(
         0.0, "The cubes' edge length. With 0 it is measured, and simulated at 4 to 5 cm.", "m", (0.0, 0.07)
@@ -55,8 +68,10 @@ class TaskSettings(SettingsSection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.name not in (*TASKS, FREEFORM_TASK) and not is_class_name(self.name):
-            raise unknown_name_error("task.name", self.name, TASKS)
+        if self.name not in (*TASKS, ARRANGE_TASK, FREEFORM_TASK) and not is_class_name(self.name):
+            raise unknown_name_error("task.name", self.name, (*TASKS, ARRANGE_TASK))
+        if self.goal.startswith("generated:") and self.goal not in GENERATED_GOALS:
+            raise unknown_name_error("generated goal", self.goal, GENERATED_GOALS)
         if 0 < self.block_size_m < 0.025:
             raise RosRlError(
                 f"task.block_size_m is {self.block_size_m}, too low to tell from noise. Use 0.025 or more."
@@ -67,7 +82,7 @@ class TaskSettings(SettingsSection):
         for name in names:
             if name not in COLORS:
                 raise unknown_name_error("colour", name, COLORS)
-        if names and self.name in ("row", "square", "unstack"):
+        if names and self.name in ("row", "square", "unstack", ARRANGE_TASK):
             raise RosRlError(
                 f"The task '{self.name}' has no colour goal. Leave task.colors out, or use stack or clear."
             )
@@ -75,6 +90,12 @@ class TaskSettings(SettingsSection):
             raise RosRlError(
                 f"task.colors must name {self.blocks} different colours, one for each block. Change it, or task.blocks."
             )
+
+    @property
+    def goal_is_simulated(self) -> bool:
+        """Whether the task is `arrange`, with a goal that the simulator renders."""
+        from_scene = self.goal in GENERATED_GOALS or self.goal.lower().endswith((".yaml", ".yml"))
+        return self.name == ARRANGE_TASK and from_scene
 
     @property
     def reward_kind(self) -> str:

@@ -7,6 +7,11 @@ import importlib
 from typing import Any
 
 _PLUGINS = {
+    "arrange task": "ros_rl.arrangement.task:Arrange",
+    "arrange scenes": "ros_rl.arrangement.simulation.scenes:ArrangementScenes",
+    "arrange policy": "ros_rl.arrangement.policy:ArrangePolicy",
+    "arrange learner": "ros_rl.arrangement.learner:PlacementLearner",
+    "arrange reset": "ros_rl.arrangement.scatter:ScatterArrangement",
     "skill scenes": "ros_rl.skills.scenes:SCENES",
     "imitation policy": "ros_rl.imitation.policy:load_imitation_policy",
     "look-ahead agent": "ros_rl.foresight.lookahead.planner:load_actor_factory",

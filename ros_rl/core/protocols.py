@@ -88,6 +88,9 @@ class Scene(Protocol):
     def recover(self) -> None:
         """Put an arm that was stopped back at its home position, as an operator would."""
 
+    def goal(self) -> Heightmap:
+        """Return the simulated goal of this trial of `arrange`."""
+
     def ground_truth(self) -> Verdict | None:
         """Return the ground-truth verdict on the trial so far, or None where it is not known."""
 
@@ -106,6 +109,9 @@ class Workcell(Protocol):
 
     def execute(self, action: Action, heightmap: Heightmap, drop_off: bool) -> Outcome:
         """Execute an action, given the heightmap that it was chosen on. With `drop_off`, a grasp releases again."""
+
+    def goal(self) -> Heightmap:
+        """Return the simulated goal of this trial of `arrange`."""
 
     def ground_truth(self) -> Verdict | None:
         """Return the ground-truth verdict on the trial so far, or None where it is not known."""

@@ -7,6 +7,7 @@ from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 
 SAFETY_STOP = "safety stop"  # the ending of a simulated trial in which a real arm would have needed an operator
+GOAL_REFUSED = "goal refused"  # the ending of a trial whose goal cannot be built from the objects on the table
 EpisodeData = dict[str, Array]  # an episode's signals by name, each with one row per step; NaN for no reading
 
 
@@ -54,7 +55,10 @@ class Transition:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether a trial succeeded. Lifted and lost objects are counted only in clearing tasks."""
+    """Whether a trial succeeded. Clearing tasks count lifted and lost objects.
+
+    In a completed trial of `arrange`, `lifted` is the number of objects that had to be moved.
+    """
 
     completed: bool
     lifted: int = 0
@@ -67,7 +71,7 @@ class Trial:
 
     number: int
     actions: int
-    ending: str  # finished, ruined, setback, stalled, limit, no action or safety stop
+    ending: str  # finished, ruined, setback, stalled, limit, no action, goal refused or safety stop
     seen: Verdict  # as measured by the camera and the gripper
     truth: Verdict | None = None  # from ground-truth object poses, where they are known
     remark: str = field(default="", compare=False, metadata={"logged": False})  # what remains, or why it stopped

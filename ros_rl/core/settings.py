@@ -55,7 +55,8 @@ class RunSettings(SettingsSection):
     )
     policy: str = setting(
         "bundled",
-        "The policy: bundled[:TASK], scratch, random, heuristic, antipodal, a run, a checkpoint or module:Class.",
+        "The policy: bundled[:TASK], scratch, random, heuristic, antipodal, template, a run, a checkpoint or "
+        "module:Class.",
     )
     seed: int = setting(0, "Random seed of the scenes, the initial weights and exploration.", within=_COUNT_RANGE)
     actions: int = setting(0, "End after this many actions; 0 for no limit.", within=_COUNT_RANGE)
@@ -157,13 +158,16 @@ class SimSettings(SettingsSection):
     board_square_m: float = setting(0.025, "Side length of the calibration board's squares.", "m", (0.01, 0.1))
     parallel_gripper: bool = setting(False, "Serve ParallelGripperCommand where `gripper.action_type` is auto.")
     scenes: str = setting(
-        "", "Scene files or folders of them, one to a line, which `clear` cycles through.", separator="\n"
+        "", "Scene files or folders of them, one to a line, which the trials cycle through.", separator="\n"
     )
     objects: str = setting(
         "",
-        "What `clear` draws its heaps from, one to a line: STL, OBJ, PLY, URDF or MJCF files, folders of them, "
+        "What `clear` and `arrange` draw their objects from, one to a line: STL, OBJ, PLY, URDF or MJCF files, folders of them, "
         "generated, or generated:thin. Empty for toy blocks.",
         separator="\n",
+    )
+    distractors: int = setting(
+        0, "For `arrange`: how many generated objects that the goal does not show lie among the others.", within=(0, 8)
     )
     mesh_unit: str = setting(
         "m", "The unit of length in the STL, OBJ and PLY files of `objects`.", choices=("m", "cm", "mm", "inch")

@@ -45,6 +45,7 @@ class AttachedObject:
         outline_m: (n, 2): the lines' x and y in the tool's frame.
         swing_m: How far it would reach below the fingertips if it pivoted between the jaws and hung down.
         rise_m: How far it reaches above the fingertips.
+        grip_gap_m: The gap between the fingers that hold it; 0 if that has not been measured.
     """
 
     width_m: float
@@ -53,6 +54,7 @@ class AttachedObject:
     outline_m: Array = field(default_factory=lambda: np.zeros((0, 2)))
     swing_m: float = 0.0
     rise_m: float = 0.0
+    grip_gap_m: float = 0.0
 
     @classmethod
     def unmeasured(cls, gap_m: float) -> "AttachedObject":
@@ -152,7 +154,7 @@ def measure_after_grasp(
     support_z_m = Footprint(after, settings, x_m, y_m, 0.0).typical_z_m(GRIP_PATCH_M)
     rise_m = float(old.seen_z_m[pixels].max(initial=tip_z_m)) - tip_z_m
     if np.abs(points_m).max(initial=0) <= _COMPACT_RATIO * width_m:
-        return AttachedObject(width_m, width_m, max(tip_z_m - support_z_m, 0.0), rise_m=rise_m)
+        return AttachedObject(width_m, width_m, max(tip_z_m - support_z_m, 0.0), rise_m=rise_m, grip_gap_m=gap_m)
     support_z_m = max(min(support_z_m, float(np.quantile(new.seen_z_m[pixels], 0.1))), before.workspace.z_min_m)
     return AttachedObject(
         width_m,
@@ -161,6 +163,7 @@ def measure_after_grasp(
         _thinned(np.vstack([points_m, _aligned_by_jaws(points_m)])),
         float(np.linalg.norm(points_m, axis=1).max()),
         rise_m,
+        gap_m,
     )
 
 

@@ -40,6 +40,7 @@ from ros_rl.robots.paths import (
 _UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
 _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
 _RELEASE_M = 0.02  # The fingers open by at least this much to drop an object.
+_PRECISE_RELEASE_M = 0.004  # Likewise, to let go of one that has been set down.
 
 PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
 PlanCallback = Callable[[list[Trajectory]], None]
@@ -68,6 +69,7 @@ class Executor:
         self._commands = RobotCommands(arm, gripper, settings, self._validator)
         self._guarded_moves = GuardedMoves(self._commands, self._planner, settings)
         self._last_grasp: tuple[Heightmap, PrimitivePlan] | None = None
+        self._grasp_turn_rad = 0.0  # The half turn, if any, by which the tool's yaw differed from the last grasp's.
         self._measured_object: AttachedObject | None = None  # From the first heightmap after the last grasp.
         self._stream: StepStream | None = None
         self._streamed_object: AttachedObject | None = None  # What the fingers may have closed on in a stream.
@@ -213,6 +215,8 @@ class Executor:
             DisturbedError: If the heightmap shows something too tall, such as a hand.
             MotionError: If the arm or the gripper did not do as it was commanded.
         """
+        if action.is_precise_place:
+            action = self._as_held(action)
         try:
             plan = self._plan(action, heightmap, drop_off)
         except UnsafeMotionError as refusal:
@@ -232,6 +236,8 @@ class Executor:
                 on_phase("grip")
                 self._commands.close_guarded()
                 self._last_grasp, self._measured_object, gripped = (heightmap, plan), None, self.holding
+                tool_yaw_rad = self._kinematics.tool_pose(plan.contact[-1].positions_rad[-1])[3]
+                self._grasp_turn_rad = math.pi * (math.cos(tool_yaw_rad - action.yaw_rad) < 0)
                 on_phase("retreat")
                 plan = self._guarded_moves.lift(plan)
         except ContactError as contact:
@@ -240,7 +246,7 @@ class Executor:
             return Outcome(holding=self.holding, refusal=str(contact))
         if primitive.releases:
             on_phase("release")
-            self._commands.set_gap(self._shape.open_gap_m)
+            self._commands.set_gap(primitive.approach_gap_m(action, self._shape))
         if not primitive.grasps:
             on_phase("retreat")
         self._commands.transfer(plan.retreat)
@@ -319,6 +325,11 @@ class Executor:
             return self._state(stream, str(contact))
         self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None
         return self._state(stream, "")
+
+    def _as_held(self, place: Action) -> Action:
+        """Return a precise place with the tool's yaw, and with an opening that lets go of what the fingers hold."""
+        opening_m = max(place.opening_m, self._gripper.gap_m() + _PRECISE_RELEASE_M) if place.opening_m > 0 else place.opening_m
+        return replace(place, yaw_rad=place.yaw_rad + self._grasp_turn_rad, opening_m=opening_m)
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
         """Go home after a contact. The arm has already moved, so a refusal now is a fault."""

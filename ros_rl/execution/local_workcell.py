@@ -115,6 +115,10 @@ class LocalWorkcell:
         frames = self._corrector.corrected({name: each.capture_subsampled() for name, each in self.cameras.items()})
         return coarse_heightmap(frames.values(), self.settings.workspace, below_z_m)
 
+    def goal(self) -> Heightmap:
+        """Return the simulated goal of this trial of `arrange`."""
+        return self.scene.goal()
+
     def ground_truth(self) -> Verdict | None:
         """Return the ground truth of the trial's outcome, if the scene knows it."""
         return self.scene.ground_truth()

@@ -18,6 +18,7 @@ from ros_rl.execution.blends import BlendedApproach, BlendedCarry, BlendPlanner
 from ros_rl.execution.clearance import CONTACT_MARGIN_M, Footprint, collision_map_of, fingertip_clearance_m
 from ros_rl.execution.collisions import MARGIN_M, Box, PlanningScene
 from ros_rl.execution.primitives import PRIMITIVES
+from ros_rl.execution.primitives.place import precise_descent_target
 from ros_rl.execution.routes import RoutePlanner
 from ros_rl.execution.validator import TrajectoryValidator
 from ros_rl.robots.arms import kinematics_of
@@ -125,11 +126,13 @@ class PrimitivePlanner:
         gap_m = primitive.approach_gap_m(action, shape)
         tip_z_m = self._tip_z_m(action, gap_m, under, held)
         empty = PlanningScene(gap_m, heightmap=heightmap, unseen=unseen)
-        approaching = replace(empty, gap_m=min(held.width_m, shape.open_gap_m), held=held) if held else empty
+        approaching = replace(empty, gap_m=min(held.width_m, gap_m), held=held) if held else empty
 
-        travel = self.travel(start_rad, np.array([*at_m, tip_z_m, action.yaw_rad]), approaching)
+        travel = self.travel(start_rad, np.array([*at_m, tip_z_m, action.yaw_rad]), approaching, action.is_precise_place)
         above_rad = travel.positions_rad[-1]
-        if held and len(held.outline_m):  # The object's orientation is known only once the travel is planned.
+        if action.is_precise_place and self._guarded:  # The object may go down between others, or into a recess.
+            approaching = replace(approaching, contact=(at_m, at_m))
+        elif held and len(held.outline_m):  # The object's orientation is known only once the travel is planned.
             tip_z_m = max(tip_z_m, self._under_outline_z_m(held, above_rad, heightmap) + held.overhang_m)
         contact = [self.descent(above_rad, tip_z_m, approaching)]
         if stroke_end_m:
@@ -222,9 +225,9 @@ class PrimitivePlanner:
         down = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
         return Transfer((travel,), self._plan_validated(_end_rad(travel), down, scene))
 
-    def travel(self, start_rad: Array, tool: Array, scene: PlanningScene) -> Trajectory:
-        """Plan to above a tool pose (x, y, z, yaw)."""
-        return self._routes.plan(start_rad, tool[:3].tolist(), [tool[3]], _with_object_hanging(scene))
+    def travel(self, start_rad: Array, tool: Array, scene: PlanningScene, exact_yaw: bool = False) -> Trajectory:
+        """Plan to above a tool pose (x, y, z, yaw), or unless `exact_yaw` to one that is half a turn from it."""
+        return self._routes.plan(start_rad, tool[:3].tolist(), [tool[3]], _with_object_hanging(scene), exact_yaw)
 
     def descent(self, start_rad: Array, tip_z_m: float, scene: PlanningScene) -> Trajectory:
         """Plan straight down, to be run under the force limit. It is slow from where a contact becomes possible."""
@@ -299,7 +302,11 @@ class PrimitivePlanner:
     def _tip_z_m(self, action: Action, gap_m: float, under: Footprint, held: AttachedObject | None) -> float:
         """Return where the descent ends. It stops above whatever the fingers or the palm would come down on."""
         primitive = PRIMITIVES[action.primitive]
-        target, clearance_m = primitive.descent_target(under, held, self._settings), self._dimensions.clearance_m
+        clearance_m = self._dimensions.clearance_m
+        if action.is_precise_place and held and self._guarded:
+            target = precise_descent_target(action, gap_m, under, held)
+        else:
+            target = primitive.descent_target(under, held, self._settings)
         palm_z_m = max(
             under.palm_touches_z_m() + clearance_m,
             under.palm_touches_z_m(walls=False) + primitive.min_palm_clearance_m,
@@ -310,8 +317,11 @@ class PrimitivePlanner:
             )
         if primitive.grasps or (action.opening_m and not primitive.releases):
             target = replace(target, min_gap_m=gap_m, max_gap_m=gap_m)
+        if action.is_precise_place:
+            target = replace(target, max_gap_m=gap_m)
         if action.depth_m and not primitive.releases:
             target = replace(target, z_m=action.z_m - action.depth_m)
+        if action.is_precise_place or (action.depth_m and not primitive.releases):
             clearance_m = fingertip_clearance_m(self._settings)
         fingers_z_m = under.under_fingers_z_m(target.min_gap_m, target.max_gap_m, self._guarded) + clearance_m
         return max(target.z_m, palm_z_m, fingers_z_m)

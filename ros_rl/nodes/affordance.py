@@ -16,9 +16,9 @@ from ros_rl.affordance.loading import load_policy, policy_of
 from ros_rl.affordance.picture import value_picture
 from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.errors import GoalRefusedError, RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_from_message, from_message, image_message, optional_message, with_obstacles
+from ros_rl.nodes.convert import checkpoint_from_message, from_message, from_optional, image_message, optional_message, with_obstacles
 from ros_rl.nodes.markers import grasp_markers
 
 _SHOWN_GRASPS = 10
@@ -75,8 +75,13 @@ class AffordanceNode(BaseNode):
             heightmap=with_obstacles(observation.heightmap, request.obstacles),
             step=request.step,
             failures=request.failures,
+            goal=from_optional(request.goal),
         )
-        decision = self._policy.decide(observation, request.explore)
+        try:
+            decision = self._policy.decide(observation, request.explore)
+        except GoalRefusedError as refusal:
+            response.refusal = str(refusal)
+            return
         response.action = optional_message(decision.action)
         response.weights = self._weights_number
         self.diagnostic_values["decision ms"] = round((time.monotonic() - started_at) * 1000)

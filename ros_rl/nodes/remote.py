@@ -12,7 +12,7 @@ import ros_rl.action as ros_action
 import ros_rl.srv as srv
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import DeadlineError, DisturbedError, MotionError, StorageError
+from ros_rl.core.errors import DeadlineError, DisturbedError, GoalRefusedError, MotionError, StorageError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.records import ENTRY_FIELDS, Intent, Result, RunCursor, SceneRequest, Transition, Trial, Verdict
 from ros_rl.core.streaming import ArmState, StreamStep
@@ -46,6 +46,7 @@ class RemoteWorkcell:
         self._observe = ServiceClient(node, srv.Observe, "heightmap/observe")
         self._reset = ServiceClient(node, srv.ResetScene, "scene/reset", repeatable=self._safety.simulated)
         self._judge = ServiceClient(node, srv.JudgeScene, "scene/judge")
+        self._goal = ServiceClient(node, srv.GetGoal, "scene/goal")
         self._execute = GoalClient(node, ros_action.Execute, "executor/execute", self._timeout_s, BUSY_MESSAGE)
         self._park = GoalClient(node, ros_action.Park, "executor/park", self._timeout_s, BUSY_MESSAGE)
         self._enter = GoalClient(node, ros_action.Enter, "executor/enter", self._timeout_s, BUSY_MESSAGE)
@@ -101,6 +102,11 @@ class RemoteWorkcell:
         )
         return heightmap
 
+    def goal(self) -> Heightmap:
+        """Return the simulated goal of this trial of `arrange`."""
+        goal: Heightmap = from_message(self._goal().goal)
+        return goal
+
     def ground_truth(self) -> Verdict | None:
         """Return the ground-truth verdict on the trial so far, or None if no node serves one."""
         return from_message(self._judge().verdict) if self._judge.is_ready() else None
@@ -134,7 +140,10 @@ class RemotePolicy:
             explore=explore,
             step=observation.step,
             failures=observation.failures,
+            goal=optional_message(observation.goal),
         )
+        if response.refusal:
+            raise GoalRefusedError(response.refusal)
         action: Action | None = from_optional(response.action)
         return action
 

@@ -63,6 +63,8 @@ class SimulatorNode(BaseNode):
         else:
             self._scene.reset_as_operator()
         self.serve(srv.JudgeScene, "scene/judge", self._judge, on_worker=False)
+        if settings.task.goal_is_simulated:
+            self.serve(srv.GetGoal, "scene/goal", self._goal, on_worker=False)
         self.serve(srv.SetFault, "simulator/set_fault", self._set_fault, on_worker=False)
         self.create_service(Trigger, "simulator/set_table", self._set_table)
         self._video: VideoRecorder | None = None
@@ -130,6 +132,9 @@ class SimulatorNode(BaseNode):
         if self._video_wanted:
             self._video = VideoRecorder(self._world)
             self._video_wanted = False
+
+    def _goal(self, _: Any, response: Any) -> None:
+        response.goal = to_message(self._scene.goal())
 
     def _judge(self, _: Any, response: Any) -> None:
         verdict = self._scene.ground_truth()

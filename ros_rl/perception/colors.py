@@ -28,3 +28,10 @@ def pixels_of_color(heightmap: Heightmap, name: str, objects: Array | None = Non
     return np.asarray(
         (without_pinholes > 0) & (heightmap.surface_m > MIN_OBJECT_HEIGHT_M if objects is None else objects)
     )
+
+
+def main_color(heightmap: Heightmap, mask: Array) -> str:
+    """Return the name of the colour that most of a mask's pixels have, such as `red`; empty if there is none."""
+    counts = {name: np.count_nonzero(pixels_of_color(heightmap, name, mask)) for name in COLORS}
+    name = max(counts, key=counts.__getitem__)
+    return name if 2 * counts[name] > np.count_nonzero(mask) else ""

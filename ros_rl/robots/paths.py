@@ -31,6 +31,7 @@ class Waypoint:
     z_m: float
     yaw_rad: float | None  # None keeps the previous yaw
     speed_m_s: float
+    exact_yaw: bool = False  # otherwise half a turn may be added, which leaves the jaws as they are
 
 
 def in_working_posture(joints_rad: Array, kinematics: Kinematics) -> bool:
@@ -99,21 +100,25 @@ def tool_down_joints_rad(position_m: Sequence[float], kinematics: Kinematics, ne
 def _target_pose(waypoint: Waypoint, pose: Array, joints_rad: Array, kinematics: Kinematics) -> Array:
     """Return the waypoint as a tool pose. Of the yaws 180° apart, take the nearest to 0 that the cables allow."""
     target = np.array([waypoint.x_m, waypoint.y_m, waypoint.z_m, pose[3]])
-    if waypoint.yaw_rad is not None:
+    if waypoint.yaw_rad is not None and waypoint.exact_yaw:
+        target[3] = math.remainder(waypoint.yaw_rad, math.tau)
+        wrist_rad = kinematics.inverse(np.linspace(pose, target, 16), joints_rad)[-1, -1]
+        target[3] += kinematics.wrist_sign * math.pi * _half_turns(wrist_rad, kinematics, step=2)
+    elif waypoint.yaw_rad is not None:
         target[3] = math.remainder(waypoint.yaw_rad, math.pi)
         wrist_rad = kinematics.inverse(np.linspace(pose, target, 8), joints_rad)[-1, -1]
         target[3] += kinematics.wrist_sign * math.pi * _half_turns(wrist_rad, kinematics)
     return target
 
 
-def _half_turns(wrist_rad: float, kinematics: Kinematics) -> int:
-    """Return the fewest half turns that bring the last joint well inside its range, or else furthest inside."""
+def _half_turns(wrist_rad: float, kinematics: Kinematics, step: int = 1) -> int:
+    """Return the fewest half turns, `step` at a time, that bring the last joint well or else furthest into its range."""
     low, high = kinematics.wrist_range_rad
 
     def margin_rad(count: int) -> float:
         return min(wrist_rad + count * math.pi - low, high - wrist_rad - count * math.pi, _WRIST_MARGIN_RAD)
 
-    return max(sorted(range(-4, 5), key=abs), key=margin_rad)
+    return max(sorted(range(-4, 5, step), key=abs), key=margin_rad)
 
 
 def _start_point(joints_rad: Array) -> Trajectory:

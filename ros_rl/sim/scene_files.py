@@ -23,6 +23,8 @@ from ros_rl.sim.model import TABLE_MARGIN_M
 from ros_rl.sim.object_files import MAX_SIZE_M, MIN_SIZE_M, read_object
 from ros_rl.sim.vpg_scenes import MAX_OBJECTS, read_vpg_scene
 
+Rgb = tuple[float, float, float]
+_PALETTE = tuple(COLORS.values())
 _FORMAT_VERSION = "1"
 _YAML_SUFFIXES = (".yaml", ".yml")
 _SHAPE_KEYS = ("box", "cylinder", "mesh")
@@ -67,8 +69,11 @@ def _scene_paths(paths: str) -> list[Path]:
     return files
 
 
-def read_yaml_scene(path: Path, workspace: Workspace) -> list[Block]:
-    """Return the objects of a YAML scene file, in the base frame. Raise `RosRlError` for any mistake in it."""
+def read_yaml_scene(path: Path, workspace: Workspace, palette: Sequence[Rgb] = _PALETTE) -> list[Block]:
+    """Return the objects of a YAML scene file, in the base frame. Raise `RosRlError` for any mistake in it.
+
+    Objects that name no colour get those of `palette` in turn.
+    """
     source = f"The scene file '{path}'"
     content = parse_yaml(read_text(path, "scene file"), source)
     if not isinstance(content, dict) or not isinstance(content.get("objects"), list):
@@ -79,16 +84,16 @@ def read_yaml_scene(path: Path, workspace: Workspace) -> list[Block]:
         raise RosRlError(f"{source} is not of format version {_FORMAT_VERSION}. Upgrade ros_rl to read it.")
     if not 1 <= len(content["objects"]) <= MAX_OBJECTS:
         raise RosRlError(f"{source} has {len(content['objects'])} objects. Give it 1 to {MAX_OBJECTS}.")
-    return place_objects(content["objects"], workspace, path)
+    return place_objects(content["objects"], workspace, path, palette)
 
 
-def place_objects(entries: Sequence[Any], workspace: Workspace, path: Path) -> list[Block]:
+def place_objects(entries: Sequence[Any], workspace: Workspace, path: Path, palette: Sequence[Rgb] = _PALETTE) -> list[Block]:
     """Return the objects of a scene file's entries, each resting on the table or on the earlier ones below it.
 
     `path` is the file's: errors name it, and mesh paths are relative to its folder.
     """
     blocks: list[Block] = []
-    for number, (entry, rgb) in enumerate(zip(entries, itertools.cycle(COLORS.values())), 1):
+    for number, (entry, rgb) in enumerate(zip(entries, itertools.cycle(palette)), 1):
         try:
             block = _parse_block(entry, rgb, workspace, path.parent)
         except RosRlError as error:
@@ -100,7 +105,7 @@ def place_objects(entries: Sequence[Any], workspace: Workspace, path: Path) -> l
     return blocks
 
 
-def _parse_block(entry: Any, rgb: tuple[float, float, float], workspace: Workspace, folder: Path) -> Block:
+def _parse_block(entry: Any, rgb: Rgb, workspace: Workspace, folder: Path) -> Block:
     if not isinstance(entry, dict):
         raise RosRlError("It is not a mapping. Write it like {box: [0.05, 0.05, 0.05], at: [0.5, 0.1]}.")
     for key in entry.keys() - set(_KEYS):

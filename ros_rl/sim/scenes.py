@@ -10,7 +10,8 @@ import numpy as np
 
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError, unknown_name_error
-from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
+from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.learning_settings import ARRANGE_TASK, FREEFORM_TASK, TASKS
 from ros_rl.core.plugins import load_plugin
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.core.user_classes import is_class_name
@@ -99,11 +100,16 @@ class SimScene:
         self._fell_into_bin: dict[int, bool] = {}  # For each block that has left the table.
         self._still_stacked: set[int] = set()  # In `unstack`: the cubes that the arm has not carried off.
         self._toppled = False
+        self._arrangements = None
+        if self._settings.task.name == ARRANGE_TASK:
+            self._arrangements = load_plugin("arrange scenes")(self, self._files, self._objects)
         world.after_advance += [self._collect_fallen, self._detect_toppling, self._update_feature_scene]
 
     def reset(self, request: SceneRequest) -> int:
         """Replace the blocks with the requested scene, let them settle, and return how many there are (at least 1)."""
         _check_request(request)
+        if request.task == ARRANGE_TASK and not self._arrangements:
+            raise RosRlError(f"The simulator was started for the task '{self._settings.task.name}'. Give it 'arrange'.")
         self.rng = np.random.default_rng(request.seed)
         self._task = request.task
         self._feature_scene = None
@@ -147,6 +153,13 @@ class SimScene:
         """The indices of the blocks that are in the bin, or have been released over it."""
         drop_off_m, fell = self._settings.robot.drop_off_m, self._fell_into_bin
         return {index for index in range(len(self.world.blocks)) if fell.get(index, self._is_near(index, drop_off_m))}
+
+    def goal(self) -> Heightmap:
+        """Return the goal of this trial of `arrange`, as the cameras saw it before the objects were scattered."""
+        if not (self._arrangements and self._arrangements.goal):
+            raise RosRlError("The simulator has no goal. Give it the task 'arrange', and a scene file as task.goal.")
+        goal: Heightmap = self._arrangements.goal
+        return goal
 
     def recover(self) -> None:
         """Put the arm back at its home position, as an operator would after a safety stop."""
@@ -197,6 +210,11 @@ class SimScene:
 
     def _lay_out(self, request: SceneRequest, scale: float) -> list[Block]:
         task, workspace, rng = self._settings.task, self._workspace, self.rng
+        if request.task == ARRANGE_TASK and self._arrangements:
+            self._feature_scene = self._arrangements
+            start: list[Block] = self._arrangements.lay_out(request, scale)
+            self._fell_into_bin = {}
+            return start
         if request.task not in TASKS:
             edge_m = self._sample_edge_m(scale)
             scene: FeatureScene = load_plugin("skill scenes")[request.task](self.world, request, edge_m, rng)
@@ -289,7 +307,7 @@ def _with_lists(entry: object) -> object:
 
 
 def _check_request(request: SceneRequest) -> None:
-    if request.task not in TASKS and request.task not in load_plugin("skill scenes"):
+    if request.task not in (*TASKS, ARRANGE_TASK) and request.task not in load_plugin("skill scenes"):
         raise unknown_name_error("task", request.task, (*TASKS, *load_plugin("skill scenes")))
     if request.packing not in _PACKINGS:
         raise unknown_name_error("packing", request.packing, _PACKINGS)

@@ -7,7 +7,7 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
 
 # The values of run.policy that are not paths.
-BUILT_IN_POLICIES = ("bundled", "scratch", "random", "heuristic", "antipodal")
+BUILT_IN_POLICIES = ("bundled", "scratch", "random", "heuristic", "antipodal", "template")
 
 
 def resolve_model(name: str, bundled: Path, option: str, other_names: Sequence[str] = ()) -> Path:

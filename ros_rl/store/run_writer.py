@@ -19,7 +19,7 @@ from ros_rl import __version__
 from ros_rl.core.errors import RosRlError, StorageError, unknown_name_error
 from ros_rl.core.files import write_atomically
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.core.learning_settings import FREEFORM_TASK, TASKS
+from ros_rl.core.learning_settings import ARRANGE_TASK, FREEFORM_TASK, TASKS
 from ros_rl.core.records import Episode, EpisodeData, Intent, Result, Transition, Trial
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
@@ -92,7 +92,7 @@ class RunWriter(Run):
         with Run(folder) as run:
             stored, command = run.settings, run.command
         known = Settings().flat()
-        if stored["task.name"] not in (*TASKS, FREEFORM_TASK):
+        if stored["task.name"] not in (*TASKS, ARRANGE_TASK, FREEFORM_TASK):
             raise RosRlError(f"'{folder}' is a run of a custom task. Correct it live, with `ros-rl operate`.")
         return cls(Settings().updated({name: stored[name] for name in stored if name in known}), command, folder)
 

@@ -70,6 +70,8 @@ def inherited_settings(
     dropped: tuple[str, ...] = _NEVER_INHERITED
     if any(name in given for name in _OBJECT_OVERRIDES):
         dropped += _OBJECT_SETTINGS
+    if "task.goal" in given:  # Another goal has other objects.
+        dropped += _OBJECT_SETTINGS
     if "task.eval_objects" in given:  # It asks for a heap, which is still drawn from the run's objects.
         dropped += ("sim.scenes", "sim.blocks")
     kept = {

@@ -9,6 +9,8 @@ import numpy as np
 from ros_rl.core.actions import Reading
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.learning_settings import ARRANGE_TASK
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.settings import Settings
 from ros_rl.core.user_classes import check_signature, import_class
 from ros_rl.tasks.base import ObjectPose, Task
@@ -35,6 +37,9 @@ _TASKS: dict[str, type[Task]] = {
 def make_task(settings: Settings) -> Task:
     """Return the task that `task.name` names: a built-in one, or a class given as module:Class."""
     name = settings.task.name
+    if name == ARRANGE_TASK:
+        task: Task = load_plugin("arrange task")(settings)
+        return task
     return _TASKS[name](settings) if name in _TASKS else _user_task(name, settings)
 
 

@@ -35,11 +35,13 @@ class Task(ABC):
         place_reach_m: How far from the nearest object a place may be.
         places: Whether a grasped object is placed again, instead of dropped off.
         settings: All settings.
+        goal: For `arrange`, the heightmap to reproduce. The trial loop sets it if the simulator renders it.
     """
 
     scene: ClassVar[str] = "stack"
     place_reach_m: ClassVar[float] = 0.06
     places: ClassVar[bool] = True
+    goal: Heightmap | None = None
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

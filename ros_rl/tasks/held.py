@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.colors import COLORS
 from ros_rl.core.heightmap import Heightmap
-from ros_rl.perception.colors import pixels_of_color
+from ros_rl.perception.colors import main_color
 
 _MIN_DROP_M = 0.008
 _KERNEL = np.ones((3, 3), np.uint8)
@@ -43,9 +42,7 @@ class HeldObject:
     @property
     def color(self) -> str:
         """The name of its main colour, such as `red`; empty if it has none."""
-        counts = {name: np.count_nonzero(pixels_of_color(self.before, name, self.mask)) for name in COLORS}
-        name = max(counts, key=counts.__getitem__)
-        return name if 2 * counts[name] > np.count_nonzero(self.mask) else ""
+        return main_color(self.before, self.mask)
 
     def _gone_from(self, before: Heightmap) -> Array:
         lower = (before.surface_m - self._now.surface_m > _MIN_DROP_M) & np.isfinite(self._now.height_m)

@@ -7,12 +7,14 @@ import numpy as np
 
 from ros_rl.core.actions import Action, Outcome
 from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.learning_settings import ARRANGE_TASK
+from ros_rl.core.plugins import load_plugin
 from ros_rl.core.protocols import Workcell
 from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import volume_m3
-from ros_rl.training.reset_policies import ScatterReset, StackReset, heuristic_grasp, place_in_free_space, place_on_heap
+from ros_rl.training.reset_policies import ResetPolicy, ScatterReset, StackReset, heuristic_grasp, place_in_free_space, place_on_heap
 from ros_rl.training.supervisor import Supervisor
 
 _MAX_FAILURES = 6  # Consecutive failed grasps or places after which the arm gives up.
@@ -49,6 +51,10 @@ class AutoResetWorkcell:
     def observe(self, tray: bool = False) -> Heightmap:
         """Return a heightmap of the workspace, or of the tray."""
         return self._cell.observe(tray)
+
+    def goal(self) -> Heightmap:
+        """Return the simulated goal of this trial of `arrange`."""
+        return self._cell.goal()
 
     def ground_truth(self) -> Verdict | None:
         """Return the ground truth, or None for `clear` and `unstack`.
@@ -97,10 +103,9 @@ class AutoResetWorkcell:
         holding = self._cell.park(keep_grip=True)
         self._tray_place_pending = False
         if request.task != "clear":
-            policy_class = StackReset if request.task == "unstack" else ScatterReset
-            policy = policy_class(self._settings, request.objects, rng)
+            policy = self._reset_policy(request, rng)
             if self._pick_and_place(request, holding, False, policy.grasp, policy.place):
-                return "The arm cannot put its cube down. Make room."
+                return "The arm cannot put its object down. Make room."
             return policy.operator_request(self._cell.observe())
 
         def grasp(tray: Heightmap, failures: int) -> Action | None:
@@ -117,6 +122,14 @@ class AutoResetWorkcell:
         if self._task.read(heightmap).progress < 1 and volume_m3(heightmap) >= _MIN_HEAP_FRACTION * self._full_heap_m3:
             return ""
         return f"The arm cannot bring enough objects back. Heap about {request.objects} in the workspace."
+
+    def _reset_policy(self, request: SceneRequest, rng: np.random.Generator) -> ResetPolicy:
+        settings = self._settings
+        if request.task != ARRANGE_TASK:
+            return (StackReset if request.task == "unstack" else ScatterReset)(settings, request.objects, rng)
+        goal = self._cell.goal() if settings.task.goal_is_simulated else self._task.goal
+        policy: ResetPolicy = load_plugin("arrange reset")(settings, goal, rng)
+        return policy
 
     def _pick_and_place(
         self,

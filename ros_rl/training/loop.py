@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ros_rl.core.actions import Observation, Primitive
-from ros_rl.core.errors import DisturbedError, MotionError, RosRlError
+from ros_rl.core.errors import DisturbedError, GoalRefusedError, MotionError, RosRlError
 from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M
+from ros_rl.core.learning_settings import ARRANGE_TASK
 from ros_rl.core.protocols import Learner, Policy, Recorder, Workcell
-from ros_rl.core.records import SAFETY_STOP, Intent, Result, RunCursor, Score, Trial, Verdict
+from ros_rl.core.records import GOAL_REFUSED, SAFETY_STOP, Intent, Result, RunCursor, Score, Trial, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.learning.seeds import scene_seed
 from ros_rl.tasks import Task, make_task
@@ -88,6 +89,11 @@ class TrialLoop:
         first_action = self._cursor.finished_actions
         try:
             return self._run_trial(number)
+        except GoalRefusedError as refusal:
+            actions = self._cursor.finished_actions - first_action
+            if not (actions or self._simulator_scatters() or self.supervisor.ask_operator(str(refusal))):
+                raise
+            return Trial(number, actions, GOAL_REFUSED, Verdict(False), self._ground_truth(), str(refusal))
         except (DisturbedError, MotionError) as error:
             if not self.survives_stops:
                 raise
@@ -96,9 +102,16 @@ class TrialLoop:
             actions = self._cursor.finished_actions - first_action
             return Trial(number, actions, SAFETY_STOP, Verdict(False), truth, str(error))
 
+    def _simulator_scatters(self) -> bool:
+        """Return whether the goal's own objects are laid out, so that a refusal is the policy's failure alone."""
+        settings = self.settings
+        return settings.task.goal_is_simulated and settings.reset.by == "service" and not settings.sim.scenes
+
     def _ground_truth(self) -> Verdict | None:
         """Return the ground truth; None for a task with no check, whose borrowed scene knows nothing of its goal."""
         has_check = self._task.scene == self.settings.task.name or type(self._task).is_complete is not Task.is_complete
+        if self.settings.task.name == ARRANGE_TASK:
+            has_check = self.settings.task.goal_is_simulated
         return self.cell.ground_truth() if has_check else None
 
     def _run_trial(self, number: int) -> Trial | None:
@@ -108,6 +121,8 @@ class TrialLoop:
         limit = task.action_limit(self._retry_if_disturbed(lambda: self.cell.reset(request)))
         heightmap = self._retry_if_disturbed(self.cell.observe)
         holding = False
+        if self.settings.task.goal_is_simulated:
+            task.goal = self.cell.goal()
         task.begin(heightmap)
         actions, unchanged, looks, ending = 0, 0, 0, ""
         # Keyed by `holding`: the failed actions since the last successful grasp (False) or place (True).
@@ -117,7 +132,7 @@ class TrialLoop:
                 return None
             if self.supervisor.before_action(self._cursor):
                 heightmap = self._retry_if_disturbed(self.cell.observe)
-            observation = Observation(heightmap, holding, actions, failures[holding], task.read(heightmap))
+            observation = Observation(heightmap, holding, actions, failures[holding], task.read(heightmap), task.goal)
             action = self.policy.choose(observation, self._training)
             if action is None:
                 # Dropouts differ from frame to frame, and one frame's may leave no room to grasp what is in plain view.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ros_rl.core.action_summary import ActionSummary
 from ros_rl.core.actions import Primitive
+from ros_rl.core.learning_settings import ARRANGE_TASK
 from ros_rl.core.records import Episode, Trial
 from ros_rl.core.settings_base import SettingValue
 from ros_rl.store.run import Run
@@ -71,9 +72,10 @@ def _summary(
     """Compute the metrics from counts of actions, keyed by primitive and by whether it grasped something."""
     completed = [trial for trial in trials if trial.verdict.completed]
     min_actions = 2 * (int(settings.get("task.blocks", 4)) - 1)  # A grasp and a place for every block but one.
-    useful = sum(
-        trial.verdict.lifted or (min(min_actions, trial.actions) if trial.verdict.completed else 0) for trial in trials
-    )
+    if settings["task.name"] == ARRANGE_TASK:  # The goal fixes where the first object lies too.
+        useful = sum(min(2 * trial.verdict.lifted, trial.actions) for trial in completed)
+    else:
+        useful = sum(trial.verdict.lifted or trial.verdict.completed * min(min_actions, trial.actions) for trial in trials)
     missed = counts[Primitive.GRASP, False]
     grasped = counts[Primitive.GRASP, True]
     return Summary(

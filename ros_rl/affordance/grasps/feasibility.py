@@ -1,5 +1,6 @@
 """The executor's clearance rules for many poses at once, so that a policy proposes nothing that would be refused."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import cv2
@@ -38,8 +39,14 @@ class FreeSpace:
         over_walls_z_m: With the fingertips this high, the palm passes over a tote's walls.
     """
 
-    def __init__(self, heightmap: Heightmap, settings: Settings) -> None:
+    def __init__(self, heightmap: Heightmap, settings: Settings, without: Array | None = None) -> None:
+        """`without` masks the pixels of an object that will have been lifted."""
         collision_map, self._workspace = collision_map_of(heightmap), heightmap.workspace
+        if without is not None:
+            layers = collision_map.ceiling_z_m.copy(), collision_map.likely_z_m.copy()
+            for layer in layers:
+                layer[collision_map.workspace_pixels][without] = self._workspace.z_min_m
+            collision_map = replace(collision_map, ceiling_z_m=layers[0], likely_z_m=layers[1])
         self._settings = settings
         self._resolution_m = collision_map.resolution_m
         self.gripper = GripperShape.of(settings.gripper)

@@ -14,8 +14,9 @@ from ros_rl.affordance.grasps.inputs import (
     WIDTH_FEATURE,
     GraspInputs,
 )
+from ros_rl.affordance.supervised import OutcomeNetwork
 from ros_rl.core.arrays import Array
-from ros_rl.core.errors import RosRlError
+from ros_rl.core.learning_settings import GRASP_NETWORK
 from ros_rl.learning.weights import seeded
 from ros_rl.store.checkpoint import Checkpoint
 
@@ -24,9 +25,10 @@ _COARSE_HEIGHT_M = 0.05
 _HIDDEN = 96
 
 
-class GraspNetwork(nn.Module):
+class GraspNetwork(OutcomeNetwork):
     """A small CNN whose output is added to the logit of the antipodal score. Untrained, it ranks as that score does."""
 
+    name = GRASP_NETWORK
     along_m: Tensor
     across_m: Tensor
     scales: Tensor
@@ -74,16 +76,6 @@ class GraspNetwork(nn.Module):
         """Return each grasp's estimated chance of success."""
         with torch.inference_mode():
             return torch.sigmoid(self(*map(torch.from_numpy, inputs))).numpy()
-
-    def tensors(self) -> dict[str, Array]:
-        """Return a copy of the weights."""
-        return {name: each.numpy().copy() for name, each in self.state_dict().items()}
-
-    def load_tensors(self, tensors: dict[str, Array]) -> None:
-        """Load weights. If they do not fit, raise RosRlError and keep the old ones."""
-        if {name: each.shape for name, each in tensors.items()} != {n: t.shape for n, t in self.state_dict().items()}:
-            raise RosRlError("The checkpoint's tensors do not fit this release's 'grasp' network. Use another.")
-        self.load_state_dict({name: torch.tensor(each) for name, each in tensors.items()})
 
 
 def grasp_network(seed: int, checkpoint: Checkpoint | None = None) -> GraspNetwork:

@@ -87,18 +87,18 @@ class GraspPolicy(AffordancePolicy):
                 best_push = pushes[(push_scores * attempts.push_discount(pushes)).argmax()]
                 if best_push[OPENING] < ranker.space.gripper.closed_gap_m + MIN_OPENING_M / 2:
                     best_push[OPENING] = 0.0  # An action's way to say "closed".
-                action = _action(Primitive.PUSH, best_push, 0.0, heightmap)
+                action = action_of(Primitive.PUSH, best_push, 0.0, heightmap)
         if not action and best_value > skip_below:
             slow_s = ranker.space.slow_descent_m(grasps) / self._settings.safety.contact_speed_m_s
             slow_s += grasps[:, OPENING] / _FINGER_SPEED_M_S
             noise = self._rng.normal(0, _EXPLORATION_NOISE * explore, len(grasps))
             best = np.where(values > skip_below, values - _SCORE_PER_SECOND * slow_s + noise, -np.inf).argmax()
-            action = _action(Primitive.GRASP, grasps[best], float(scores[best]), heightmap)
+            action = action_of(Primitive.GRASP, grasps[best], float(scores[best]), heightmap)
         if action:
             attempts.add(observation, action)
         scored, suction = ScoredGrasps(grasps, scores), self._settings.gripper.is_suction
         return Decision(
-            action, grid, lambda grid, _: _rasterised(scored, grid), lambda top: distinct_grasps(scored, top, suction)
+            action, grid, lambda grid, _: rasterised(scored, grid), lambda top: distinct_grasps(scored, top, suction)
         )
 
     def grasps(self, heightmap: Heightmap, top: int, mask: Array | None = None) -> list[Grasp]:
@@ -107,7 +107,7 @@ class GraspPolicy(AffordancePolicy):
 
     def _q_values(self, grid: Grid, masks: Array) -> Array:
         ranker = GraspRanker(grid.heightmap, self._settings, self._grasp_network)
-        return _rasterised(ranker.search(np.random.default_rng(0)), grid)
+        return rasterised(ranker.search(np.random.default_rng(0)), grid)
 
 
 def _target_pixels(grid: Grid, action_mask: Array | None) -> Array | None:
@@ -120,13 +120,14 @@ def _target_pixels(grid: Grid, action_mask: Array | None) -> Array | None:
     return np.asarray(allowed if target is None else allowed & target)
 
 
-def _action(primitive: Primitive, pose: Array, value: float, heightmap: Heightmap) -> Action:
+def action_of(primitive: Primitive, pose: Array, value: float, heightmap: Heightmap) -> Action:
+    """Return the action for one row of a batch of grasps."""
     x_m, y_m, yaw_rad, opening_m, tip_z_m = pose.tolist()
     z_m = max(heightmap.surface_z_m(x_m, y_m), tip_z_m + 0.001)  # Over a hollow the surface is below the fingertips.
     return Action(primitive, x_m, y_m, z_m, yaw_rad % math.tau, value, opening_m, z_m - tip_z_m)
 
 
-def _rasterised(scored: ScoredGrasps, grid: Grid) -> Array:
+def rasterised(scored: ScoredGrasps, grid: Grid) -> Array:
     """Return Q-values on the action grid in which each grasp is a small square, for pictures."""
     q_values = uniform_values(grid, grid.masks)
     for grasp, score in zip(*scored, strict=True):

@@ -63,8 +63,8 @@ class MotionPrimitive(ABC):
         """
 
     def approach_gap_m(self, action: Action, gripper: GripperShape) -> float:
-        """Return the gap between the empty fingers as they descend."""
-        if action.opening_m and not self.releases:
+        """Return the gap between the empty fingers: as they descend, or after they have let go."""
+        if action.is_precise_place or (action.opening_m and not self.releases):
             return gripper.reachable_gap_m(action.opening_m)
         return gripper.closed_gap_m if self.closed_fingers else gripper.open_gap_m
 

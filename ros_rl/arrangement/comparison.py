@@ -1,0 +1,49 @@
+"""Compares the table with the goal: which faces are in place, and how much of the goal's volume is built."""
+
+import math
+
+import cv2
+import numpy as np
+
+from ros_rl.arrangement.planar import is_near
+from ros_rl.arrangement.registration import Matcher
+from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, disc
+from ros_rl.arrangement.templates import Template
+from ros_rl.core.arrays import Array
+
+# An object that is this near its goal is in place.
+TOLERANCE_M = 0.005
+TOLERANCE_RAD = math.radians(8)
+_MAX_WRONG_FRACTION = 0.12  # Of an object's pixels, which its outline and its shadows account for.
+
+
+def agreement(surface: Surface, other: Surface, slack_px: int = 1) -> tuple[Array, Array]:
+    """Return where `surface` is seen to differ from `other`: where it is higher, and where it is lower or recoloured.
+
+    A pixel agrees with any of those that are within `slack_px`.
+    """
+    lowest_m, highest_m = (operation(other.height_m, disc(slack_px)) for operation in (cv2.erode, cv2.dilate))
+    recolored = (chroma_difference(surface.chroma, other.chroma) > CHROMA_TOLERANCE) & (lowest_m > 0) & surface.raised
+    higher = (surface.height_m > highest_m + HEIGHT_TOLERANCE_M) & ~other.unseen
+    lower = (surface.height_m < lowest_m - np.minimum(HEIGHT_TOLERANCE_M, 0.8 * lowest_m)) & ~surface.unseen
+    return higher, ~higher & (lower | recolored)
+
+
+def is_in_place(part: Template, other: Surface, wrong: Array, max_unseen_fraction: float = 0.6) -> bool:
+    """Return whether `other` shows a part of one surface at the same pose.
+
+    Args:
+        part: With its base where it stands.
+        other: The surface to seek it in.
+        wrong: Where the two surfaces differ.
+        max_unseen_fraction: How much of it may lie in a shadow of `other`.
+    """
+    if wrong[part.mask].mean() > _MAX_WRONG_FRACTION or other.unseen[part.mask].mean() > max_unseen_fraction:
+        return False
+    return is_near(Matcher(part, other, part.base_m).refine(part.pose)[0], part.pose, TOLERANCE_M, TOLERANCE_RAD)
+
+
+def built_volume_fraction(surface: Surface, goal: Surface) -> float:
+    """Return how much of the volume under the goal's surface is filled. What rises above that surface counts as 0."""
+    counted = goal.raised & ~agreement(surface, goal)[0]
+    return float(np.minimum(surface.height_m, goal.height_m)[counted].sum() / goal.height_m.sum())

@@ -1,0 +1,139 @@
+"""The plan for one heightmap: what stays, what belongs where, and what the goal needs that is not there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ros_rl.arrangement.comparison import agreement, is_in_place
+from ros_rl.arrangement.goals import parts_of
+from ros_rl.arrangement.planning import Placement, place_visible_objects
+from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, components, disc, split
+from ros_rl.arrangement.supports import add_hidden_supports, is_stable
+from ros_rl.arrangement.templates import Template
+from ros_rl.core.arrays import Array
+
+_RIM_M = 0.004
+_IN_THE_WAY_M = 0.008  # From an object's destination.
+_MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal partly covers.
+_SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the objects on the table make up the goal.
+
+    Attributes:
+        surface: The table.
+        goal: The finished arrangement.
+        built_m: An image of the heights of what stays where it is.
+        loose: All other objects.
+        placements: Where those that the goal needs belong.
+        unmatched: The goal's patches that no object explains.
+        unsupported: The placements for which no support was found.
+    """
+
+    surface: Surface
+    goal: Surface
+    built_m: Array
+    loose: list[Template]
+    placements: list[Placement]
+    unmatched: list[Template]
+    unsupported: list[Placement]
+
+    @property
+    def gaps(self) -> int:
+        """How many parts of the goal cannot be built."""
+        return len(self.unmatched) + len(self.unsupported)
+
+    @property
+    def spare(self) -> list[Template]:
+        """The loose objects that the goal does not need."""
+        return [each for each in self.loose if all(each is not placement.template for placement in self.placements)]
+
+    @cached_property
+    def ready(self) -> list[Placement]:
+        """The placements whose supports stand, the lowest first. Something may still be in their way."""
+        standing = [each for each in self.placements if is_stable(each, self.built_m)]
+        return sorted(standing, key=lambda each: (round(each.base_m, 2), not self.is_in_the_way(each.template), each.top_m))
+
+    @cached_property
+    def reserved(self) -> Array:
+        """The pixels that the goal needs, with its shadows, in which an object could not be seen."""
+        return np.asarray(self.goal.raised | self.goal.without_thin_parts(self.goal.unseen, 0.012))
+
+    def blockers(self, placement: Placement, distance_m: float = _IN_THE_WAY_M) -> list[Template]:
+        """Return the other loose objects within a distance of a placement."""
+        around = self.surface.grown(placement.mask, distance_m)
+        return [each for each in self.loose if each is not placement.template and (each.mask & around).any()]
+
+    def is_in_the_way(self, template: Template) -> bool:
+        """Return whether an object lies where another belongs."""
+        return any(template in blockers for blockers in self._all_blockers)
+
+    def will_be_hidden(self, placement: Placement) -> bool:
+        """Return whether an object lies where the structure will hide it before its turn comes."""
+        template, goal = placement.template, self.goal
+        if (reach_m := _SHADOW_SLOPE * (placement.base_m - template.top_m)) <= 0.01:
+            return False
+        distances_px = cv2.distanceTransform((~placement.mask).view(np.uint8), cv2.DIST_L2, 3)[template.mask]
+        return bool((goal.unseen[template.mask] & (distances_px * goal.workspace.resolution_m < reach_m)).mean() > 0.15)
+
+    @cached_property
+    def _all_blockers(self) -> list[list[Template]]:
+        return [self.blockers(each) for each in self.placements]
+
+
+def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
+    """Return the plan for a table.
+
+    Args:
+        surface: The table.
+        goal: The finished arrangement.
+        known_m: The `built_m` of the trial's last plan, with what has been placed well since. It remembers the
+            supports that the goal does not show.
+    """
+    built_m = _built_heights_m(surface, goal, known_m)
+    highest_m = cv2.dilate(built_m, disc(surface.workspace.to_pixels(_RIM_M)))
+    loose = surface.raised & ((highest_m == 0) | (surface.height_m > highest_m + HEIGHT_TOLERANCE_M))
+    # Beside a taller structure, a loose object has lost its rim to the dilation above.
+    loose |= surface.grown(surface.without_thin_parts(loose, 0.008), _RIM_M) & surface.raised & (built_m == 0)
+    shown = (built_m > 0) & (np.abs(goal.height_m - built_m) < 1.5 * HEIGHT_TOLERANCE_M)
+    shown |= (highest_m > 0) & goal.raised & (goal.height_m < highest_m + HEIGHT_TOLERANCE_M) & surface.grown(shown, _RIM_M) & (built_m == 0) & ~goal.without_thin_parts(goal.raised & ~shown, 0.012)
+
+    def plan(masks: list[Array]) -> Layout:
+        templates = [Template(surface, mask, _base_m(surface, mask, built_m)) for mask in masks]
+        visible, unmatched = place_visible_objects(goal, templates, shown)
+        spare = [each for each in templates if all(each is not placement.template for placement in visible)]
+        placements, unsupported = add_hidden_supports(goal, visible, spare, built_m)
+        return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
+
+    layout = plan(components(surface, loose))
+    if layout.gaps:  # Objects that touch each other look like one.
+        parts = [part for each in layout.spare for part in split(surface, each.mask)]
+        if len(parts) > len(layout.spare):
+            other = plan(parts + [each.template.mask for each in layout.placements])
+            return other if other.gaps < layout.gaps else layout
+    return layout
+
+
+def _built_heights_m(surface: Surface, goal: Surface, known_m: Array) -> Array:
+    """Return the heights of what is known to be built and still stands, and of what is seen to be in place."""
+    fallen = ~surface.unseen & (cv2.dilate(surface.height_m, disc(2)) < known_m - 2 * HEIGHT_TOLERANCE_M)
+    built_m = known_m * ~surface.grown(surface.without_thin_parts(fallen, 0.008), 2 * _RIM_M)
+    higher, lower = agreement(surface, goal, slack_px=2)
+    covered = lower & (goal.height_m > surface.height_m + 2 * HEIGHT_TOLERANCE_M)
+    wrong = higher | (lower & ~covered)
+    for part in parts_of(surface):
+        is_known = np.abs(surface.height_m - built_m)[part.mask] < HEIGHT_TOLERANCE_M
+        shown = (~covered & goal.raised)[part.mask].mean()
+        if is_known.mean() < 0.8 and shown > _MIN_SHOWN_FRACTION and is_in_place(part, goal, wrong):
+            built_m[part.mask] = surface.height_m[part.mask]
+    return np.asarray(built_m)
+
+
+def _base_m(surface: Surface, mask: Array, built_m: Array) -> float:
+    """Return the height of the built thing on which a loose object lies, or 0."""
+    below_m = built_m[mask] * (built_m[mask] < surface.height_m[mask])
+    return float(np.quantile(below_m, 0.75))

@@ -1,0 +1,161 @@
+"""Explains a goal with the objects on the table: where each belongs, from the top of the goal downwards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ros_rl.arrangement.registration import Matcher, propose_poses
+from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, components, disc
+from ros_rl.arrangement.templates import Template, edges_of, top_of
+from ros_rl.core.arrays import Array
+
+_PROPOSALS = 8  # Rough poses for each template.
+_SEARCHED = 8  # Of all templates' proposals, the best are searched around, and the best of those are polished.
+_POLISHED = 3
+_MAX_CONTRADICTED = 0.12  # The fraction of an object that may stick out of the goal, or into another object.
+_MAX_COST = 0.95
+_MAX_LEFTOVER = 0.4  # An unexplained patch on an object, up to this fraction of its area, is a side that was unseen.
+_RIM_M = 0.004
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where an object belongs.
+
+    Attributes:
+        template: The object.
+        pose: Of the template's frame.
+        base_m: The height of what it will stand on.
+    """
+
+    template: Template
+    pose: Array
+    base_m: float
+
+    @cached_property
+    def height_m(self) -> Array:
+        """An image of its own height there, which is 0 around it."""
+        return self.template.drawn_at(self.pose)
+
+    @cached_property
+    def mask(self) -> Array:
+        """Its footprint."""
+        return np.asarray(self.height_m > 0)
+
+    @cached_property
+    def core(self) -> Array:
+        """Its footprint without the uncertain rim, unless it is too thin to have more."""
+        core = cv2.erode(self.mask.view(np.uint8), disc(1)).view(bool)
+        return core if 3 * np.count_nonzero(core) > np.count_nonzero(self.mask) else self.mask
+
+    @property
+    def top_m(self) -> float:
+        """The height of its top."""
+        return self.base_m + self.template.top_m
+
+
+def place_visible_objects(goal: Surface, templates: Sequence[Template], built: Array) -> tuple[list[Placement], list[Template]]:
+    """Match templates to what the goal shows, the highest patch first.
+
+    Args:
+        goal: The finished arrangement.
+        templates: The objects that may be moved. Each is used once at most.
+        built: The goal's pixels that the table already matches.
+
+    Returns:
+        The placements, and the patches of the goal that no object explains.
+    """
+    placements: list[Placement] = []
+    unmatched: list[Template] = []
+    unused, height_m = list(templates), goal.height_m * ~built
+    open_pixels = goal.raised & ~goal.grown(built, _RIM_M)
+    open_pixels |= goal.without_thin_parts(goal.raised & ~built, 2 * _RIM_M)
+    underside_m = np.full(height_m.shape, np.inf, np.float32)  # The lowest base of the objects above each pixel.
+    while patches := components(goal, open_pixels):
+        patch = max(patches, key=lambda each: top_of(height_m[each]))
+        is_leftover = _is_leftover(goal, patch, placements)
+        wide_enough = not is_leftover or goal.without_thin_parts(patch, 0.008).any()
+        found = _best_placement(goal, height_m, patch, open_pixels, underside_m, unused) if wide_enough else None
+        if found is None:
+            top_m = top_of(height_m[patch])
+            faces = [face & patch for face in goal.faces if (face & patch & (height_m > top_m - HEIGHT_TOLERANCE_M)).any()]
+            face = max(faces, key=np.count_nonzero, default=patch)
+            if not is_leftover:
+                unmatched.append(Template(goal, face if 3 * face.sum() > patch.sum() else patch))
+            open_pixels &= ~patch
+            continue
+        placements.append(found)
+        unused.remove(found.template)
+        surface_m = cv2.dilate(found.height_m, disc(goal.workspace.to_pixels(_RIM_M)))
+        uncovered = height_m < found.base_m + surface_m + 2 * HEIGHT_TOLERANCE_M
+        open_pixels &= ~((surface_m > 0) & uncovered & (height_m > found.base_m + HEIGHT_TOLERANCE_M * (found.base_m > 0)))
+        underside_m[found.core] = np.minimum(underside_m[found.core], found.base_m)
+    return placements, unmatched
+
+
+def _is_leftover(goal: Surface, patch: Array, placements: Sequence[Placement]) -> bool:
+    around, area_m2 = goal.grown(patch, 2 * _RIM_M), goal.area_m2(patch)
+    if not goal.without_thin_parts(patch, 0.008).any() and (around & goal.raised & ~patch).any():
+        return True
+    return any(
+        (around & each.mask).any() and area_m2 < _MAX_LEFTOVER * each.template.area_m2 and (each.base_m == 0 or area_m2 < 0.0002)
+        for each in placements
+    )
+
+
+def _best_placement(
+    goal: Surface, height_m: Array, patch: Array, open_pixels: Array, underside_m: Array, templates: Sequence[Template]
+) -> Placement | None:
+    """Return the placement that best explains the top of a patch, or None if none does."""
+    top_m = top_of(height_m[patch])
+    summit = patch & (height_m > top_m - HEIGHT_TOLERANCE_M)
+    edges = edges_of(goal, height_m, patch)
+    summit_chroma = goal.chroma[summit][::3]
+    candidates: list[tuple[float, Matcher, Array]] = []
+    for template in templates:
+        base_m = top_m - template.top_m
+        own_chroma = template.samples.chroma[template.samples.inside][:16, None]
+        if base_m < -1.5 * HEIGHT_TOLERANCE_M or (chroma_difference(own_chroma, summit_chroma) < CHROMA_TOLERANCE).mean() < 0.02:
+            continue
+        matcher = Matcher(template, goal, base_m if base_m > 1.5 * HEIGHT_TOLERANCE_M else 0.0, height_m)
+        if len(poses := propose_poses(template, edges, matcher.base_m, _PROPOSALS)):
+            candidates += zip(matcher.costs(poses).tolist(), [matcher] * len(poses), poses, strict=True)
+    searched = []
+    for _, matcher, pose in _best_of(candidates, _SEARCHED):
+        pose, cost = matcher.search(pose)
+        searched.append((cost, matcher, pose))
+    best, best_value = None, 0.0
+    for _, matcher, pose in _best_of(searched, _POLISHED):
+        pose, cost = matcher.polish(pose)
+        placement = Placement(matcher.template, pose, matcher.base_m)
+        value = _explained_area_m2(goal, placement, summit, open_pixels, underside_m) * (_MAX_COST - cost)
+        value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
+        if value > best_value:
+            best, best_value = placement, value
+    return best
+
+
+def _best_of(candidates: list[tuple[float, Matcher, Array]], count: int) -> list[tuple[float, Matcher, Array]]:
+    """Return the candidates of lowest cost. Each template's best goes before another's third, fourth and so on."""
+    ranked, counts = [], dict[Matcher, int]()
+    for cost, matcher, pose in sorted(candidates, key=lambda each: each[0]):
+        ranked.append((cost + 0.04 * counts.get(matcher, 0) + 0.05 * (matcher.base_m > 0), matcher, pose))
+        counts[matcher] = counts.get(matcher, 0) + 1
+    return sorted(ranked, key=lambda each: each[0])[:count]
+
+
+def _explained_area_m2(goal: Surface, placement: Placement, summit: Array, open_pixels: Array, underside_m: Array) -> float:
+    """Return how much of the open pixels a placement matches; 0 if it contradicts the goal, or misses the summit."""
+    core, around = placement.core, disc(1)
+    surface_m = placement.height_m + np.float32(placement.base_m)
+    lowest_m, highest_m = (operation(surface_m, around)[core] for operation in (cv2.erode, cv2.dilate))
+    goal_m = goal.height_m[core]
+    sticks_out = (goal_m < lowest_m - np.minimum(1.5 * HEIGHT_TOLERANCE_M, 0.8 * lowest_m)) & ~goal.unseen[core]
+    overlaps = lowest_m > underside_m[core] + 2 * HEIGHT_TOLERANCE_M
+    matches = ~sticks_out & (goal_m < highest_m + HEIGHT_TOLERANCE_M) & open_pixels[core]
+    if (sticks_out | overlaps).mean() > _MAX_CONTRADICTED or not (matches & summit[core]).any():
+        return 0.0
+    return goal.area_m2(matches) * (0.8 if placement.base_m else 1.0)

@@ -1,0 +1,63 @@
+"""Says why a goal cannot be built, by naming the object."""
+
+import cv2
+import numpy as np
+
+from ros_rl.arrangement.layout import Layout
+from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, chroma_difference, split
+from ros_rl.arrangement.templates import Template
+
+_SIZE_TOLERANCE_M = 0.007
+_PILE_RATIO = 1.3  # An object that is this many times as high as it is wide may be a pile.
+
+
+def refusal_of(layout: Layout) -> str:
+    """Return the message for a layout that has gaps."""
+    if flip := needed_flip(layout):
+        return flip
+    if layout.unmatched:
+        return (
+            f"The goal needs an object that is missing: the {layout.unmatched[0].describe()}. Put it on the table, on "
+            "the face on which it rests in the goal, and apart from the others."
+        )
+    placement = layout.unsupported[0]
+    return (
+        f"The goal needs a support that is missing: the {placement.template.describe()} belongs "
+        f"{placement.base_m * 1000:.0f} mm above the table, and no other objects make up that height. Put them on the "
+        "table, apart from the others."
+    )
+
+
+def needed_flip(layout: Layout) -> str:
+    """Return the refusal if a spare object has the size of an unmatched one, on another face; or an empty string."""
+    for wanted in layout.unmatched:
+        for spare in layout.spare:
+            same_size = np.abs(_sides_m(wanted) - _sides_m(spare)).max() < _SIZE_TOLERANCE_M
+            same_color = chroma_difference(wanted.chroma, spare.chroma) < CHROMA_TOLERANCE
+            if same_size and same_color and abs(wanted.top_m - spare.top_m) > 2 * HEIGHT_TOLERANCE_M:
+                return (
+                    f"The goal needs a flip: the {spare.describe()} rests on another face than the {wanted.describe()} "
+                    "in the goal. The arm only turns objects about the vertical, so turn it over by hand."
+                )
+    return ""
+
+
+def may_be_several(template: Template) -> bool:
+    """Return whether what looks like one object may be a pile, or objects that touch."""
+    faces = split(template.surface, template.mask, at_steps=True)
+    return len(faces) > 1 or template.top_m > _PILE_RATIO * template.rectangle.width_m
+
+
+def may_be_hidden(layout: Layout) -> bool:
+    """Return whether a shadow is large enough to hide some of a missing object."""
+    surface = layout.surface
+    room_px = cv2.distanceTransform(surface.unseen.view(np.uint8), cv2.DIST_L2, 3).max()
+    tallest_m = max((each.top_m for each in layout.loose), default=0.0)
+    return any(
+        each.top_m < 0.7 * tallest_m and room_px * surface.workspace.resolution_m > each.rectangle.width_m / 4
+        for each in layout.unmatched
+    )
+
+
+def _sides_m(template: Template) -> np.ndarray:
+    return np.sort([*template.rectangle[1:], template.top_m])
