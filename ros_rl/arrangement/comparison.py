@@ -5,7 +5,6 @@ import math
 import cv2
 import numpy as np
 
-from ros_rl.arrangement.planar import is_near
 from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, disc
 from ros_rl.arrangement.templates import Template
@@ -14,6 +13,7 @@ from ros_rl.core.arrays import Array
 # An object that is this near its goal is in place.
 TOLERANCE_M = 0.005
 TOLERANCE_RAD = math.radians(8)
+_CLEARLY_BETTER = 0.05  # A difference in the cost of a match.
 _MAX_WRONG_FRACTION = 0.12  # Of an object's pixels, which its outline and its shadows account for.
 
 
@@ -40,7 +40,16 @@ def is_in_place(part: Template, other: Surface, wrong: Array, max_unseen_fractio
     """
     if wrong[part.mask].mean() > _MAX_WRONG_FRACTION or other.unseen[part.mask].mean() > max_unseen_fraction:
         return False
-    return is_near(Matcher(part, other, part.base_m).refine(part.pose)[0], part.pose, TOLERANCE_M, TOLERANCE_RAD)
+    return find_near(Matcher(part, other, part.base_m), part.pose) is not None
+
+
+def find_near(matcher: Matcher, expected: Array) -> Array | None:
+    """Return where a template lies, or None if it fits clearly better beyond the tolerances of the expected pose."""
+    pose, cost = matcher.refine(expected)
+    offset = pose - expected
+    excess = max(math.hypot(*offset[:2]) / TOLERANCE_M, abs(offset[2]) / TOLERANCE_RAD, 1.0)
+    allowed = expected + offset / excess
+    return allowed if excess == 1 or matcher.costs(allowed[None])[0] < cost + _CLEARLY_BETTER else None
 
 
 def built_volume_fraction(surface: Surface, goal: Surface) -> float:

@@ -14,6 +14,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.heightmap_file import read_heightmap
 
 MAX_OBJECTS = 24  # Of the separate objects or structures in a goal.
+_MIN_FACE_M2 = 0.00015
 _MIN_FLAT_FRACTION = 0.6
 
 
@@ -59,10 +60,13 @@ def parts_of(surface: Surface) -> list[Template]:
         if len(wide) < 2 or covered < _MIN_FLAT_FRACTION:
             parts.append(Template(surface, whole))
             continue
+        count = len(parts)
         for face in wide:  # Only its upper part is compared, in which its lower neighbours do not show.
             top_m, beside = top_of(surface.height_m[face]), surface.grown(face, 0.008) & ~surface.grown(face, 0.004)
             lower_m = surface.height_m[beside & (surface.height_m < top_m - 2 * HEIGHT_TOLERANCE_M)]
             base_m = float(np.quantile(lower_m, 0.8)) if len(lower_m) else 0.0
-            if surface.area_m2(above := face & (surface.height_m > base_m + HEIGHT_TOLERANCE_M / 2)) > 0.00008:
+            above = face & (surface.height_m > base_m + HEIGHT_TOLERANCE_M / 2)
+            if surface.area_m2(surface.without_thin_parts(above, 0.008)) > _MIN_FACE_M2:
                 parts.append(Template(surface, above, base_m))
+        parts += [Template(surface, whole)] * (len(parts) == count)
     return parts

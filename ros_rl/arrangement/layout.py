@@ -17,6 +17,7 @@ from ros_rl.core.arrays import Array
 _RIM_M = 0.004
 _IN_THE_WAY_M = 0.008  # From an object's destination.
 _MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal partly covers.
+_WELL_SHOWN_FRACTION = 0.3
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -56,7 +57,8 @@ class Layout:
     def ready(self) -> list[Placement]:
         """The placements whose supports stand, the lowest first. Something may still be in their way."""
         standing = [each for each in self.placements if is_stable(each, self.built_m)]
-        return sorted(standing, key=lambda each: (round(each.base_m, 2), not self.is_in_the_way(each.template), each.top_m))
+        lowest_m = min((each.base_m for each in standing), default=0.0)  # A higher one would be in the fingers' way.
+        return sorted((each for each in standing if each.base_m < lowest_m + 0.01), key=lambda each: (not self.is_in_the_way(each.template), each.top_m))
 
     @cached_property
     def reserved(self) -> Array:
@@ -104,9 +106,14 @@ def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
 
     def plan(masks: list[Array]) -> Layout:
         templates = [Template(surface, mask, _base_m(surface, mask, built_m)) for mask in masks]
-        visible, unmatched = place_visible_objects(goal, templates, shown)
-        spare = [each for each in templates if all(each is not placement.template for placement in visible)]
-        placements, unsupported = add_hidden_supports(goal, visible, spare, built_m)
+        placements: list[Placement] = []
+        # A glimpse of an object says less about its pose than what it must support, so those come second.
+        for min_shown in (_WELL_SHOWN_FRACTION, 0.0):
+            placements, unmatched = place_visible_objects(goal, templates, shown, placements, min_shown)
+            spare = [each for each in templates if all(each is not placement.template for placement in placements)]
+            placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched)
+            if not unmatched:
+                break
         return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
 
     layout = plan(components(surface, loose))
@@ -128,7 +135,7 @@ def _built_heights_m(surface: Surface, goal: Surface, known_m: Array) -> Array:
     for part in parts_of(surface):
         is_known = np.abs(surface.height_m - built_m)[part.mask] < HEIGHT_TOLERANCE_M
         shown = (~covered & goal.raised)[part.mask].mean()
-        if is_known.mean() < 0.8 and shown > _MIN_SHOWN_FRACTION and is_in_place(part, goal, wrong):
+        if is_known.mean() < 0.95 and shown > _MIN_SHOWN_FRACTION and is_in_place(part, goal, wrong):
             built_m[part.mask] = surface.height_m[part.mask]
     return np.asarray(built_m)
 

@@ -1,7 +1,5 @@
 """Planar poses, as arrays (..., 3) of x, y and yaw."""
 
-import math
-
 import numpy as np
 
 from ros_rl.core.arrays import Array
@@ -26,9 +24,3 @@ def invert(a_from_b: Array) -> Array:
     x_m, y_m, yaw_rad = np.moveaxis(a_from_b, -1, 0)
     cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
     return np.stack([-cos * x_m - sin * y_m, sin * x_m - cos * y_m, -yaw_rad], axis=-1)
-
-
-def is_near(pose: Array, other: Array, tolerance_m: float, tolerance_rad: float) -> bool:
-    """Return whether two poses agree to within a distance and an angle."""
-    turn_rad = math.remainder(pose[2] - other[2], math.tau)
-    return math.dist(pose[:2], other[:2]) <= tolerance_m and abs(turn_rad) <= tolerance_rad

@@ -7,8 +7,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.registration import Matcher, propose_poses
-from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, components, disc
+from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, MIN_AREA_M2, Surface, components, disc
 from ros_rl.arrangement.templates import Template, edges_of, top_of
 from ros_rl.core.arrays import Array
 
@@ -57,16 +58,20 @@ class Placement:
         return self.base_m + self.template.top_m
 
 
-def place_visible_objects(goal: Surface, templates: Sequence[Template], built: Array) -> tuple[list[Placement], list[Template]]:
+def place_visible_objects(
+    goal: Surface, templates: Sequence[Template], built: Array, known: Sequence[Placement], min_shown: float
+) -> tuple[list[Placement], list[Template]]:
     """Match templates to what the goal shows, the highest patch first.
 
     Args:
         goal: The finished arrangement.
         templates: The objects that may be moved. Each is used once at most.
         built: The goal's pixels that the table already matches.
+        known: Placements that were found before.
+        min_shown: The least fraction of an object that the goal must show.
 
     Returns:
-        The placements, and the patches of the goal that no object explains.
+        All placements, and the patches of the goal that no object explains.
     """
     placements: list[Placement] = []
     unmatched: list[Template] = []
@@ -74,25 +79,33 @@ def place_visible_objects(goal: Surface, templates: Sequence[Template], built: A
     open_pixels = goal.raised & ~goal.grown(built, _RIM_M)
     open_pixels |= goal.without_thin_parts(goal.raised & ~built, 2 * _RIM_M)
     underside_m = np.full(height_m.shape, np.inf, np.float32)  # The lowest base of the objects above each pixel.
-    while patches := components(goal, open_pixels):
-        patch = max(patches, key=lambda each: top_of(height_m[each]))
-        is_leftover = _is_leftover(goal, patch, placements)
-        wide_enough = not is_leftover or goal.without_thin_parts(patch, 0.008).any()
-        found = _best_placement(goal, height_m, patch, open_pixels, underside_m, unused) if wide_enough else None
-        if found is None:
-            top_m = top_of(height_m[patch])
-            faces = [face & patch for face in goal.faces if (face & patch & (height_m > top_m - HEIGHT_TOLERANCE_M)).any()]
-            face = max(faces, key=np.count_nonzero, default=patch)
-            if not is_leftover:
-                unmatched.append(Template(goal, face if 3 * face.sum() > patch.sum() else patch))
-            open_pixels &= ~patch
-            continue
+
+    def add(found: Placement) -> None:
         placements.append(found)
         unused.remove(found.template)
         surface_m = cv2.dilate(found.height_m, disc(goal.workspace.to_pixels(_RIM_M)))
-        uncovered = height_m < found.base_m + surface_m + 2 * HEIGHT_TOLERANCE_M
-        open_pixels &= ~((surface_m > 0) & uncovered & (height_m > found.base_m + HEIGHT_TOLERANCE_M * (found.base_m > 0)))
+        hidden = found.template.drawn_at(found.pose, found.template.hidden.view(np.uint8)).view(bool)
+        hidden[hidden] = found.template.has_color(goal.chroma[hidden])
+        surface_m[hidden] = found.template.top_m
+        uncovered = (surface_m > 0) & (height_m < found.base_m + surface_m + 2 * HEIGHT_TOLERANCE_M)
+        open_pixels[uncovered & (height_m > found.base_m + HEIGHT_TOLERANCE_M * (found.base_m > 0))] = False
         underside_m[found.core] = np.minimum(underside_m[found.core], found.base_m)
+
+    for each in known:
+        add(each)
+    while patches := components(goal, open_pixels):
+        patch = max(patches, key=lambda each: top_of(height_m[each]))
+        wide_enough = not _is_leftover(goal, patch, placements) or goal.without_thin_parts(patch, 0.008).any()
+        found = _best_placement(goal, height_m, patch, open_pixels, underside_m, unused, min_shown) if wide_enough else None
+        if found:
+            add(found)
+            continue
+        summit = patch & (height_m > top_of(height_m[patch]) - HEIGHT_TOLERANCE_M)
+        part = max((each.mask & patch for each in parts_of(goal)), key=lambda mask: np.count_nonzero(mask & summit), default=patch)
+        part = part if (part & summit).any() else patch
+        if not _is_leftover(goal, part, placements) and goal.area_m2(part) >= MIN_AREA_M2:
+            unmatched.append(Template(goal, part))
+        open_pixels[goal.grown(part, 0.002)] = False
     return placements, unmatched
 
 
@@ -107,7 +120,7 @@ def _is_leftover(goal: Surface, patch: Array, placements: Sequence[Placement]) -
 
 
 def _best_placement(
-    goal: Surface, height_m: Array, patch: Array, open_pixels: Array, underside_m: Array, templates: Sequence[Template]
+    goal: Surface, height_m: Array, patch: Array, open_pixels: Array, underside_m: Array, templates: Sequence[Template], min_shown: float
 ) -> Placement | None:
     """Return the placement that best explains the top of a patch, or None if none does."""
     top_m = top_of(height_m[patch])
@@ -117,8 +130,7 @@ def _best_placement(
     candidates: list[tuple[float, Matcher, Array]] = []
     for template in templates:
         base_m = top_m - template.top_m
-        own_chroma = template.samples.chroma[template.samples.inside][:16, None]
-        if base_m < -1.5 * HEIGHT_TOLERANCE_M or (chroma_difference(own_chroma, summit_chroma) < CHROMA_TOLERANCE).mean() < 0.02:
+        if base_m < -1.5 * HEIGHT_TOLERANCE_M or template.has_color(summit_chroma).mean() < 0.05:
             continue
         matcher = Matcher(template, goal, base_m if base_m > 1.5 * HEIGHT_TOLERANCE_M else 0.0, height_m)
         if len(poses := propose_poses(template, edges, matcher.base_m, _PROPOSALS)):
@@ -131,7 +143,8 @@ def _best_placement(
     for _, matcher, pose in _best_of(searched, _POLISHED):
         pose, cost = matcher.polish(pose)
         placement = Placement(matcher.template, pose, matcher.base_m)
-        value = _explained_area_m2(goal, placement, summit, open_pixels, underside_m) * (_MAX_COST - cost)
+        area_m2 = _explained_area_m2(goal, placement, summit, open_pixels, underside_m)
+        value = area_m2 * (_MAX_COST - cost) * (0.8 if placement.base_m else 1.0) * (area_m2 > min_shown * goal.area_m2(placement.core))
         value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
         if value > best_value:
             best, best_value = placement, value
@@ -156,6 +169,8 @@ def _explained_area_m2(goal: Surface, placement: Placement, summit: Array, open_
     sticks_out = (goal_m < lowest_m - np.minimum(1.5 * HEIGHT_TOLERANCE_M, 0.8 * lowest_m)) & ~goal.unseen[core]
     overlaps = lowest_m > underside_m[core] + 2 * HEIGHT_TOLERANCE_M
     matches = ~sticks_out & (goal_m < highest_m + HEIGHT_TOLERANCE_M) & open_pixels[core]
-    if (sticks_out | overlaps).mean() > _MAX_CONTRADICTED or not (matches & summit[core]).any():
+    recolored = matches & ~placement.template.has_color(goal.chroma[core])
+    matches &= ~recolored
+    if (sticks_out | overlaps).mean() > _MAX_CONTRADICTED or recolored.sum() > matches.sum() / 2 or not (matches & summit[core]).any():
         return 0.0
-    return goal.area_m2(matches) * (0.8 if placement.base_m else 1.0)
+    return goal.area_m2(matches)

@@ -1,8 +1,9 @@
 """The goal-conditioned policy of `arrange`: it plans anew before each grasp, and remembers only what it has built."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 
 from ros_rl.affordance.baselines import uniform_values
@@ -11,16 +12,15 @@ from ros_rl.affordance.grasps.policy import rasterised
 from ros_rl.affordance.grid import Grid, index_of
 from ros_rl.affordance.loading import bundled_grasp_network
 from ros_rl.affordance.policy import AffordancePolicy, Decision
-from ros_rl.arrangement.aside import place_aside
-from ros_rl.arrangement.comparison import TOLERANCE_M, TOLERANCE_RAD
+from ros_rl.arrangement.places import nudged, place_aside
+from ros_rl.arrangement.comparison import find_near
 from ros_rl.arrangement.grasping import Move, MovePlanner
 from ros_rl.arrangement.layout import Layout, plan_layout
 from ros_rl.arrangement.network import placement_network
-from ros_rl.arrangement.planar import is_near
 from ros_rl.arrangement.planning import Placement
 from ros_rl.arrangement.refusals import may_be_hidden, may_be_several, needed_flip, refusal_of
 from ros_rl.arrangement.registration import Matcher
-from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, surface_of
+from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc, surface_of
 from ros_rl.core.actions import Action, Observation, Reading
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import GoalRefusedError, RosRlError
@@ -29,9 +29,13 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 from ros_rl.training.reset_policies import place_in_free_space
 
-_FINGER_ROOM_M = 0.03  # Where no grasp fits, the objects this near are moved away.
+_FINGER_ROOM_M = 0.035  # Where no grasp fits, the objects this near are moved away.
 _MAX_SEPARATIONS = 2  # In a row, which do not bring the plan nearer to the goal.
-_MAX_PLACE_ATTEMPTS = 4  # After this many refusals, the executor's own rule places the object.
+_MAX_GOAL_ATTEMPTS = 3  # After this many refusals, the object is put aside.
+_MAX_PLACE_ATTEMPTS = 6  # After this many refusals, the executor's own rule places the object.
+_RISE_PER_ATTEMPT_M = 0.01  # An object that has swung down in the fingers meets the table early.
+_GOOD_VALUE = 0.1  # A worse move is made only if clearing the way gives no better one.
+_MAX_RAISED_FRACTION = 0.12
 _MAX_PLACED_COST = 0.7
 
 
@@ -110,12 +114,13 @@ class ArrangePolicy(AffordancePolicy):
     def _place(self, surface: Surface, step: int, memory: _TrialMemory) -> Action:
         move, layout, attempts = memory.move, memory.layout, step - memory.grasp_step
         memory.failed_grasps.clear()
-        memory.placed = bool(move and move.place and attempts == 1)
+        memory.placed = bool(move and move.place and attempts <= _MAX_GOAL_ATTEMPTS)
         if not (move and layout) or attempts > _MAX_PLACE_ATTEMPTS:
             return place_in_free_space(surface.heightmap, self._rng)
-        if move.place and memory.placed:
-            return move.place
-        return place_aside(layout.surface, surface, move.grasp, layout.reserved, self._rng)
+        if move.place and move.placement and memory.placed:
+            return nudged(move.place, move.placement, surface, attempts - 1, self._rng)
+        place = place_aside(layout.surface, surface, move.grasp, layout.reserved, self._rng)
+        return replace(place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - _MAX_GOAL_ATTEMPTS * bool(move.place), 0))
 
     def _next_move(self, surface: Surface, goal: Surface, step: int, memory: _TrialMemory, explore: bool) -> Move | None:
         if move := memory.move:
@@ -145,19 +150,26 @@ def _building_moves(layout: Layout, planner: MovePlanner) -> Iterator[Move | Non
     for placement in layout.placements:
         if layout.will_be_hidden(placement) and ready and ready[0].top_m > placement.template.top_m + 0.01 and placement not in clear:
             yield planner.aside(placement.template)
-    for placement in clear:
-        yield planner.to_goal(placement)
+    poor: list[Move] = []
+    for move in filter(None, map(planner.to_goal, clear)):
+        if move.grasp.value > _GOOD_VALUE:
+            yield move
+        poor.append(move)
     for placement in ready:
         yield from map(planner.aside, layout.blockers(placement))
     for placement in clear:
+        yield from map(planner.aside, layout.blockers(placement, _FINGER_ROOM_M))
+    yield max(poor, key=lambda move: move.grasp.value, default=None)
+    for placement in clear:
         near = layout.surface.grown(placement.template.mask, _FINGER_ROOM_M)
         neighbours = [each for each in layout.loose if each is not placement.template and (each.mask & near).any()]
-        yield from map(planner.aside, layout.blockers(placement, _FINGER_ROOM_M))
         if neighbours:  # They may block the one grasp that fits at the goal.
             yield planner.aside(placement.template)
             yield from map(planner.aside, neighbours)
-    for placement in clear:
-        yield planner.to_goal(placement, may_drop=True)
+    for placement in ready:  # What could not be moved away may only be near its place.
+        if not any((each.mask & placement.core).sum() > placement.core.sum() / 10 for each in layout.blockers(placement)):
+            yield planner.to_goal(placement)
+            yield planner.to_goal(placement, may_drop=True)
 
 
 def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory, step: int) -> Iterator[Move | None]:
@@ -182,9 +194,12 @@ def _add_if_placed_well(placement: Placement, surface: Surface, built_m: Array) 
     """Add an object's heights to `built_m` if it lies where it belongs."""
     is_new = surface.height_m > built_m + HEIGHT_TOLERANCE_M / 2
     matcher = Matcher(placement.template, surface, placement.base_m, surface.height_m * is_new)
-    pose, cost = matcher.refine(placement.pose)
-    if cost < _MAX_PLACED_COST and is_near(pose, placement.pose, TOLERANCE_M, TOLERANCE_RAD):
-        found = Placement(placement.template, pose, placement.base_m)
+    if (pose := find_near(matcher, placement.pose)) is None:
+        return
+    found = Placement(placement.template, pose, placement.base_m)
+    highest_m = cv2.dilate(found.height_m, disc(2)) + found.base_m + HEIGHT_TOLERANCE_M
+    leans = (surface.height_m > highest_m)[found.core].mean() > _MAX_RAISED_FRACTION
+    if matcher.costs(pose[None])[0] < _MAX_PLACED_COST and not leans:
         own = surface.grown(found.mask, 0.002) & is_new & (surface.height_m < found.top_m + 2 * HEIGHT_TOLERANCE_M)
         built_m[found.mask] = found.base_m + found.height_m[found.mask]
         built_m[own] = surface.height_m[own]

@@ -13,6 +13,7 @@ from ros_rl.core.arrays import Array
 # A point costs 0 where it matches. Where something may cover it or lie beside it, the cost is this at most.
 _UNCONFIRMED_COST = np.float32(1.0)
 _CONTRADICTED_COST = np.float32(2.5)  # Where the heightmap is seen to be lower than the object.
+_UNSEEN_EDGE_COST = np.float32(0.3)  # Just outside the object, where the table cannot be seen.
 _TURN_COST_PER_RAD2 = 0.25  # Keeps a round object from being turned by noise.
 _COARSE_POINTS = 128
 _LATTICE = np.array(list(itertools.product(range(-2, 3), repeat=3)), np.float32)
@@ -37,12 +38,12 @@ class Matcher:
         self._surface = surface
         above_m = (surface.height_m if height_m is None else height_m) - np.float32(base_m)
         # Clipped, so that the blur does not spread a tall neighbour over the object.
-        above_m = cv2.GaussianBlur(above_m.clip(0, np.float32(1.5 * template.top_m + 0.006)), (0, 0), BLUR_PX)
+        above_m = cv2.GaussianBlur(above_m.clip(0, np.float32(1.4 * template.top_m + 0.012)), (0, 0), BLUR_PX)
         self._layers = cv2.merge([above_m, surface.unseen.astype(np.float32)])
 
     def costs(self, poses: Array, count: int | None = None) -> Array:
         """Return the mean cost of the template's first `count` samples at each pose (n, 3). A good match has 0.2."""
-        points_m, height_m, scale_m, inside, chroma = (each[:count] for each in self.template.samples)
+        points_m, height_m, scale_m, inside, chroma, ceiling_m, at_shadow = (each[:count] for each in self.template.samples)
         workspace, poses = self._surface.workspace, poses.astype(np.float32)
         x_px, y_px = points_m.T / np.float32(workspace.resolution_m)
         origins_px = (poses[:, :2] - np.float32([workspace.x_min_m, workspace.y_min_m])) / workspace.resolution_m - 0.5
@@ -53,10 +54,13 @@ class Matcher:
         # In a shadow, only the loss of a match counts.
         limit = _UNCONFIRMED_COST + (_CONTRADICTED_COST - _UNCONFIRMED_COST) * (1 - unseen) * ((error < 0) & inside)
         costs = np.minimum(error * error, limit)
+        covered = seen_m > ceiling_m
+        costs *= ~(at_shadow & (error > 0)) | covered
         if chroma.any():
             difference = chroma_difference(cv2.remap(self._surface.chroma, *at, cv2.INTER_NEAREST), chroma)
             other = difference > CHROMA_TOLERANCE  # Another object: beside this one that is a match, and on it not.
             costs = np.where(other, np.maximum(costs, _UNCONFIRMED_COST) * inside, costs)
+        costs = np.where((covered | (unseen > 0.5)) & ~inside, _UNSEEN_EDGE_COST, costs)
         return np.asarray(costs.mean(axis=1))
 
     def search(self, pose: Array, step_m: float = _STEPS_M[0], anchor_rad: float | None = None) -> tuple[Array, float]:
@@ -91,6 +95,8 @@ def propose_poses(template: Template, edges: Edges, base_m: float, count: int) -
 
     Each pair of edge points with the same height and about the same direction votes for a pose (Ballard, 1981).
     """
+    same_color = template.has_color(edges.chroma)
+    edges = Edges(*(column[same_color] for column in edges))
     own, others = (
         Edges(*(column[:: math.ceil(len(column) / limit) or 1] for column in each))
         for each, limit in zip((template.edges, edges), _MAX_VOTERS, strict=True)

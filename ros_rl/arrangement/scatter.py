@@ -3,7 +3,7 @@
 import numpy as np
 
 from ros_rl.affordance.loading import bundled_grasp_network
-from ros_rl.arrangement.aside import place_aside
+from ros_rl.arrangement.places import place_aside
 from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.grasping import MovePlanner
 from ros_rl.arrangement.network import placement_network

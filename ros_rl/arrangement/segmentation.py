@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.heightmap import Heightmap
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.workspace import Workspace
 from ros_rl.perception.floor import floor_of
 
 HEIGHT_TOLERANCE_M = 0.004  # Two readings of one surface agree to within this.
 CHROMA_TOLERANCE = 0.08  # Likewise, for the sum of the differences in the fractions of red and of green.
 MIN_AREA_M2 = 0.00008  # A smaller patch is noise.
+_MIN_HEIGHT_M = 0.001
+_SPARSE_FRACTION = 0.5
 _MIN_BRIGHTNESS = 90  # The sum of red, green and blue below which a pixel has no reliable hue.
 _STEP_M = 0.007  # Between pixels that are two apart. A steeper slope divides two faces.
 _NECK_M = 0.01  # A narrower connection is a contact between two objects.
@@ -84,17 +86,26 @@ class Surface:
 def surface_of(heightmap: Heightmap, use_color: bool = True) -> Surface:
     """Return the objects of a heightmap. Without `use_color`, none has a colour."""
     floor = floor_of(heightmap)
-    height_m = np.where(floor.raised, heightmap.surface_m - floor.level_m, 0).astype(np.float32)
-    seen = cv2.morphologyEx(np.isfinite(heightmap.height_m).view(np.uint8), cv2.MORPH_CLOSE, disc(1))
+    measured = np.isfinite(heightmap.height_m)
+    surface_m, seen = heightmap.surface_m, cv2.morphologyEx(measured.view(np.uint8), cv2.MORPH_CLOSE, disc(1)).view(bool)
+    # A face that slopes away from the camera has few readings. Each gap between those takes the nearest one.
+    sparse = measured & (cv2.blur(measured.astype(np.float32), (5, 5)) < _SPARSE_FRACTION) & (heightmap.height_m > MIN_OBJECT_HEIGHT_M / 2)
+    if (sparse := cv2.morphologyEx(sparse.view(np.uint8), cv2.MORPH_CLOSE, disc(4)).view(bool)).any():
+        nearest_m = heightmap.height_m[measured].take(_nearest_index(measured))
+        sparse = cv2.morphologyEx((sparse | (surface_m > MIN_OBJECT_HEIGHT_M)).view(np.uint8), cv2.MORPH_OPEN, disc(1)).view(bool) & sparse
+        surface_m = np.where(sparse, cv2.medianBlur(nearest_m, 3), surface_m)
+    height_m = (surface_m - floor.level_m).astype(np.float32)
+    raised = (floor.raised & (height_m > _MIN_HEIGHT_M)) | (height_m > MIN_OBJECT_HEIGHT_M)
+    height_m *= raised
     chroma = np.zeros((*height_m.shape, 2), np.float32)
     # An outline's pixels often have the colour of what is behind them.
-    inner = cv2.erode(floor.raised.view(np.uint8), disc(1)).view(bool) & np.isfinite(heightmap.height_m)
+    inner = cv2.erode(raised.view(np.uint8), disc(1)).view(bool) & measured
     if use_color and inner.any():
         rgb = heightmap.color[inner].astype(np.float32)
         brightness = rgb.sum(axis=1, keepdims=True)
         fractions = rgb[:, :2] / np.maximum(brightness, 1) * (brightness > _MIN_BRIGHTNESS)
         chroma = cv2.medianBlur(fractions.take(_nearest_index(inner), axis=0), 3)
-    return Surface(heightmap, height_m, (seen == 0) & ~floor.raised, chroma)
+    return Surface(heightmap, height_m, ~seen & ~raised, chroma)
 
 
 @lru_cache

@@ -9,6 +9,7 @@ import numpy as np
 
 from ros_rl.arrangement.planar import compose, invert, transform_points
 from ros_rl.arrangement.planning import Placement
+from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
@@ -18,7 +19,7 @@ _MIN_MARGIN_M = 0.003  # From an object's centre to the edge of its support poly
 _MIN_FLATNESS = 0.5
 _MAX_EXPOSED = 0.15  # The fraction of a hidden support that may show, or overlap its neighbours.
 _BRIDGE_RATIO = 2.2  # An object that is this many times as long as its supports rests on two, if two are to be had.
-_OFFSETS_M = np.array([(*each, 0) for each in itertools.product(np.arange(-0.012, 0.0121, 0.002), repeat=2)])
+_OFFSETS_M = np.array([(*each, 0) for each in itertools.product(np.arange(-0.008, 0.0081, 0.002), repeat=2)])
 
 
 def supported_area(placement: Placement, top_m: Array) -> Array:
@@ -49,7 +50,7 @@ def surface_below(placement: Placement, others: Sequence[Placement], built_m: Ar
 
 
 def add_hidden_supports(
-    goal: Surface, visible: Sequence[Placement], spare: Sequence[Template], built_m: Array
+    goal: Surface, visible: Sequence[Placement], spare: Sequence[Template], built_m: Array, glimpses: Sequence[Template]
 ) -> tuple[list[Placement], list[Placement]]:
     """Put spare objects under the placements that would fall.
 
@@ -58,39 +59,50 @@ def add_hidden_supports(
         visible: The placements that the goal shows.
         spare: The objects that those leave over.
         built_m: The heights of what stays where it is.
+        glimpses: The goal's patches that are still unexplained. An object of such a patch's colour is kept for it.
 
     Returns:
         All placements, and those for which no support was found.
     """
     placements, spare, unsupported = list(visible), [each for each in spare if each.flatness > _MIN_FLATNESS], []
-    pending = sorted(visible, key=lambda each: each.base_m)
+    pending = [each for each in visible if each.base_m]
     while pending:
-        above = pending[-1]
-        below_m = surface_below(above, placements, built_m)
-        if is_stable(above, below_m):
-            pending.pop()
-        elif support := _find_support(goal, above, below_m, built_m, spare):
+        # Of the highest, one that is partly supported goes first, since that tells where its other support is.
+        level_m = max(each.base_m for each in pending) - LEVEL_TOLERANCE_M
+        below = {each: surface_below(each, placements, built_m) for each in pending if each.base_m > level_m}
+        above = max(below, key=lambda each: np.count_nonzero(supported_area(each, below[each])))
+        if is_stable(above, below[above]):
+            pending.remove(above)
+        elif support := _find_support(goal, above, below[above], built_m, placements, spare, glimpses):
             spare.remove(support.template)
             placements.append(support)
-            pending = sorted([*pending, support], key=lambda each: each.base_m)
+            pending.append(support)
         else:
-            unsupported.append(pending.pop())
+            pending.remove(above)
+            unsupported.append(above)
     return placements, unsupported
 
 
-def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Array, spare: Sequence[Template]) -> Placement | None:
+def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Array, placements: Sequence[Placement], spare: Sequence[Template], glimpses: Sequence[Template]) -> Placement | None:
     """Return the best hidden support: opposite one that is there, under one end of a beam, or under the middle."""
     outline, length_m, width_m = above.template.rectangle
     outline = compose(above.pose, outline)
     resting = goal.without_thin_parts(supported_area(above, below_m), 0.006)
     goal_m = cv2.dilate(goal.height_m, disc(1))
     # A support may not show, nor take the room of what already reaches its level.
-    blocked = ((goal_m < above.base_m - LEVEL_TOLERANCE_M) | (cv2.erode(below_m, disc(1)) > above.base_m - LEVEL_TOLERANCE_M)).astype(np.float32)
+    level_m = above.base_m - LEVEL_TOLERANCE_M
+    blocked = (((goal_m < level_m) & ~goal.unseen) | (cv2.erode(below_m, disc(1)) > level_m)).astype(np.float32)
+    tops_m = [each.top_m for each in placements if each.top_m < level_m]
     best, best_cost = None, math.inf
     for template in spare:
         own, own_length_m, own_width_m = template.rectangle
         twins = sum(abs(each.top_m - template.top_m) < HEIGHT_TOLERANCE_M for each in spare)
-        points_m = template.points_m[:: len(template.points_m) // 100 + 1]
+        points_m = template.points_m[:: len(template.points_m) // 60 + 1]
+        base_m, others_m = above.base_m - template.top_m, [each.top_m for each in spare if each is not template]
+        if base_m < -LEVEL_TOLERANCE_M:
+            continue
+        own_glimpses = [each for each in glimpses if each.chroma.any() and template.has_color(each.chroma[None])[0]]
+        matcher = Matcher(template, goal, max(base_m, 0.0))
         for turn_rad, along_m in ((0.0, own_length_m), (math.pi / 2, own_width_m)):
             offset_m = np.zeros(2)
             if resting.any():
@@ -99,17 +111,21 @@ def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Arra
                 offset_m[0] = (length_m - along_m) / 2 - 0.002
             poses = compose(outline, compose(_OFFSETS_M + (*offset_m, turn_rad), invert(own)))
             exposed = goal.sample(blocked, transform_points(poses, points_m)).mean(axis=1)
-            costs = exposed + 4 * np.linalg.norm(_OFFSETS_M, axis=1)
+            costs = exposed + matcher.costs(poses, 100) + 6 * np.linalg.norm(_OFFSETS_M, axis=1)
             index = costs.argmin()
-            base_m = above.base_m - template.top_m
             ground_m = float(np.median(goal.sample(built_m, transform_points(poses[index, None], points_m))))
-            others_m = [each.top_m for each in spare if each is not template]
-            error_m = _shortfall_m(base_m - ground_m, others_m)
+            error_m = min(_shortfall_m(base_m - each, others_m) for each in (ground_m, *tops_m))
             cost = costs[index] + 20 * error_m + 0.2 * (1 - min(template.area_m2 / width_m**2, 1))
+            if own_glimpses and not any(_shows(each, template, poses[index], above.base_m) for each in own_glimpses):
+                cost += 0.5
             if exposed[index] < _MAX_EXPOSED and error_m < LEVEL_TOLERANCE_M and cost < best_cost:
-                base_m = ground_m if base_m - ground_m < LEVEL_TOLERANCE_M else base_m
-                best, best_cost = Placement(template, poses[index], base_m), cost
+                best = Placement(template, poses[index], ground_m if base_m - ground_m < LEVEL_TOLERANCE_M else base_m)
+                best_cost = cost
     return best
+
+
+def _shows(glimpse: Template, template: Template, pose: Array, top_m: float) -> bool:
+    return abs(glimpse.top_m - top_m) < LEVEL_TOLERANCE_M and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m
 
 
 def _opposite_m(goal: Surface, resting: Array, outline: Array, length_m: float, along_m: float) -> Array:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc
+from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, disc
 from ros_rl.core.arrays import Array
 from ros_rl.perception.colors import main_color
 
 BLUR_PX = 0.8  # Of the images that are compared, which makes the comparison smooth in the pose.
 _MIN_SCALE_M = 0.003
 _EDGE_SCALE = 0.35  # Near a step, heights are compared on this fraction of the step.
-_MAX_EDGE_POINTS = 220
+_FLAT_FRACTION = 0.75
+_MAX_EDGE_POINTS = 340
 _MAX_INNER_POINTS = 80
 
 
@@ -28,6 +29,8 @@ class Samples(NamedTuple):
         scale_m: The difference in height that counts as a mismatch.
         inside: Whether the point is on the object.
         chroma: (n, 2).
+        ceiling_m: A reading above this is of something that covers the point, or stands beside it.
+        at_shadow: Whether the point is next to unseen pixels, in which the object may go on.
     """
 
     points_m: Array
@@ -35,14 +38,17 @@ class Samples(NamedTuple):
     scale_m: Array
     inside: Array
     chroma: Array
+    ceiling_m: Array
+    at_shadow: Array
 
 
 class Edges(NamedTuple):
-    """Points (n, 2) on the upper side of steps, with their heights and the directions in which the surface falls."""
+    """Points (n, 2) on the upper side of steps, with their heights, downhill directions and chroma."""
 
     points_m: Array
     height_m: Array
     downhill_rad: Array
+    chroma: Array
 
 
 class Rectangle(NamedTuple):
@@ -103,6 +109,14 @@ class Template:
         return float(np.mean(self.height_m[self.mask] > self.top_m - HEIGHT_TOLERANCE_M))
 
     @cached_property
+    def hidden(self) -> Array:
+        """The unseen pixels in which it may go on. A flat top ends where its shadow begins, and so has none."""
+        if self.flatness > _FLAT_FRACTION:
+            return np.zeros_like(self.mask)
+        distances_px = cv2.distanceTransform((~self.mask).view(np.uint8), cv2.DIST_L2, 3)
+        return np.asarray(self.surface.unseen & (distances_px * self.surface.workspace.resolution_m < self.top_m + 0.004))
+
+    @cached_property
     def rectangle(self) -> Rectangle:
         """Its bounding rectangle, in its own frame."""
         return bounding_rectangle(self.points_m)
@@ -125,10 +139,7 @@ class Template:
         step_m = cv2.morphologyEx(self.height_m, cv2.MORPH_GRADIENT, disc(2))
         inner = cv2.erode(self.mask.view(np.uint8), disc(2)).view(bool) & (step_m < 2 * HEIGHT_TOLERANCE_M)
         around = cv2.dilate(self.mask.view(np.uint8), disc(2)).view(bool)
-        # Its own shadow hides what is inside a cup, or under the far side of a ball.
-        hollow = np.zeros(self.mask.shape, np.uint8)
-        cv2.fillConvexPoly(hollow, cv2.convexHull(cv2.findNonZero(self.mask.view(np.uint8))), 1)
-        near_edge = around & ~inner & ~(hollow.view(bool) & surface.unseen & self._is_hollow(hollow))
+        near_edge = around & ~inner & ~self.hidden
         chosen = [
             rng.permutation(np.flatnonzero(pixels))[:count]
             for pixels, count in ((near_edge, _MAX_EDGE_POINTS), (inner, _MAX_INNER_POINTS))
@@ -142,17 +153,19 @@ class Template:
             np.maximum(_EDGE_SCALE * step_m[at], np.float32(_MIN_SCALE_M)),
             self.mask[at],
             surface.chroma[at] if self._is_patterned else np.tile(self.chroma, (len(rows), 1)),
+            cv2.dilate(self.height_m, disc(3))[at] + np.float32(2 * HEIGHT_TOLERANCE_M),
+            cv2.dilate(self.hidden.view(np.uint8), disc(2)).view(bool)[at] & self.mask[at],
         )
 
-    def drawn_at(self, pose: Array) -> Array:
-        """Return `height_m` with the object moved to a pose."""
+    def drawn_at(self, pose: Array, image: Array | None = None) -> Array:
+        """Return `height_m`, or another image of its surface, with the object moved to a pose."""
         workspace = self.surface.workspace
         corner_m = np.array([workspace.x_min_m, workspace.y_min_m])
         source, target = ((each[:2] - corner_m) / workspace.resolution_m - 0.5 for each in (self.pose, pose))
         cos, sin = math.cos(pose[2]), math.sin(pose[2])
         rotation = np.array([[cos, -sin], [sin, cos]])
         matrix = np.column_stack([rotation, target - rotation @ source])
-        return cv2.warpAffine(self.height_m, matrix, self.mask.shape[::-1], flags=cv2.INTER_NEAREST)
+        return cv2.warpAffine(self.height_m if image is None else image, matrix, self.mask.shape[::-1], flags=cv2.INTER_NEAREST)
 
     def describe(self) -> str:
         """Return words by which a user can find it, such as "red object of 90 x 45 mm, 45 mm high, at (0.5, 0.1) m"."""
@@ -161,12 +174,14 @@ class Template:
         name = f"{main_color(self.surface.heightmap, self.mask)} object".strip()
         return f"{name} of {size}, at ({self.pose[0]:.3f}, {self.pose[1]:.3f}) m"
 
-    @property
+    def has_color(self, chroma: Array) -> Array:
+        """Return whether some of the object has each of these colours (n, 2). No colour matches any."""
+        own = self.samples.chroma[self.samples.inside][: 16 if self._is_patterned else 1, None]
+        return np.asarray((chroma_difference(own, chroma) < CHROMA_TOLERANCE).any(axis=0))
+
+    @cached_property
     def _is_patterned(self) -> bool:
         return bool(np.abs(self.surface.chroma[self.mask] - self.chroma).sum(axis=1).mean() > 0.02)
-
-    def _is_hollow(self, hull: Array) -> bool:
-        return bool(np.count_nonzero(hull.view(bool) & self.surface.unseen) > 0.15 * len(self.points_m))
 
 
 def top_of(heights_m: Array) -> float:
@@ -188,4 +203,4 @@ def edges_of(surface: Surface, height_m: Array, mask: Array) -> Edges:
     edge = mask & ((lowest_m == 0) | (height_m - lowest_m > 3 * HEIGHT_TOLERANCE_M)) & (height_m > 0)
     smooth_m = cv2.GaussianBlur(np.minimum(height_m, height_m[mask].max(initial=0)), (0, 0), 1.5)
     dx, dy = (cv2.Sobel(smooth_m, -1, *axis)[edge] for axis in ((1, 0), (0, 1)))
-    return Edges(surface.points_m(edge), highest_m[edge], np.arctan2(-dy, -dx))
+    return Edges(surface.points_m(edge), highest_m[edge], np.arctan2(-dy, -dx), surface.chroma[edge])

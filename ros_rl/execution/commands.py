@@ -1,5 +1,6 @@
 """Sends validated trajectories to the arm, and gaps to the gripper."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -49,11 +50,11 @@ class RobotCommands:
             trajectory = trajectory.starting_at(max(offset * LEAD_IN_S, _MIN_LEAD_IN_S))
         self.arm.follow(trajectory.slowed(self.speed_scale), force_limit_n, monitor)
 
-    def follow_guarded(self, *trajectories: Trajectory) -> None:
+    def follow_guarded(self, *trajectories: Trajectory, max_force_n: float = math.inf) -> None:
         """Tare at rest in free air, then follow under the force limit. One tare keeps the limit from creeping up."""
         self.arm.tare()
         for trajectory in trajectories:
-            self.follow(trajectory, self._force_limit_n)
+            self.follow(trajectory, min(self._force_limit_n, max_force_n))
 
     def transfer(self, transfer: Transfer) -> None:
         """Run a transfer's travel and descent."""

@@ -40,6 +40,7 @@ from ros_rl.robots.paths import (
 _UNSEEN_OBJECT_M = 0.1  # The assumed size of an object that was not seen.
 _UNSEEN_TRAY_LOAD_M = 0.15  # The assumed height of what is on a tray that was not seen.
 _RELEASE_M = 0.02  # The fingers open by at least this much to drop an object.
+_TOUCHDOWN_M = 0.005  # A precise place that meets the force limit this near its end has set its object down.
 _PRECISE_RELEASE_M = 0.004  # Likewise, to let go of one that has been set down.
 
 PhaseCallback = Callable[[str], None]  # Called with the name of each phase of a motion as it begins.
@@ -241,6 +242,9 @@ class Executor:
                 on_phase("retreat")
                 plan = self._guarded_moves.lift(plan)
         except ContactError as contact:
+            if action.is_precise_place and self._has_touched_down(plan):
+                on_phase("release")
+                self._commands.set_gap(primitive.approach_gap_m(action, self._shape))
             on_phase("retreat")
             self._back_off(plan, action)
             return Outcome(holding=self.holding, refusal=str(contact))
@@ -330,6 +334,10 @@ class Executor:
         """Return a precise place with the tool's yaw, and with an opening that lets go of what the fingers hold."""
         opening_m = max(place.opening_m, self._gripper.gap_m() + _PRECISE_RELEASE_M) if place.opening_m > 0 else place.opening_m
         return replace(place, yaw_rad=place.yaw_rad + self._grasp_turn_rad, opening_m=opening_m)
+
+    def _has_touched_down(self, plan: PrimitivePlan) -> bool:
+        """Return whether the arm has stopped so near the end of its descent that its object stands on the support."""
+        return bool(self._kinematics.tool_pose(self._arm.joints_rad())[2] - plan.base_from_tool[2, 3] < _TOUCHDOWN_M)
 
     def _back_off(self, plan: PrimitivePlan, action: Action) -> None:
         """Go home after a contact. The arm has already moved, so a refusal now is a fault."""

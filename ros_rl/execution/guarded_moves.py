@@ -22,6 +22,8 @@ _CERTAINLY_EMPTY_M = 0.0005
 _ASSUMED_FINGER_SPEED_M_S = 0.075  # Half of a Robotiq's. A stroke that would take too long is made before the travel.
 _FINGER_LATENCY_S = 0.2
 _PROBE_FORCE_FRACTION = 0.3  # Of the grip force.
+_SLIP_FORCE_FRACTION = 0.4
+_MIN_SENSED_N = 10.0
 _OVER_TARGET_M = 0.015
 
 
@@ -48,7 +50,9 @@ class GuardedMoves:
             commands.set_gap(gap_m)
             self._check_gap(gap_m, action)
         commands.follow(plan.travel)
-        commands.follow_guarded(*plan.contact)
+        # An object that meets something must stop the arm before it slides up between the fingers, into the palm.
+        slip_n = max(_SLIP_FORCE_FRACTION * self._settings.gripper.force_n, _MIN_SENSED_N)
+        commands.follow_guarded(*plan.contact, max_force_n=slip_n if action.is_precise_place else math.inf)
 
     def lift(self, plan: PrimitivePlan) -> PrimitivePlan:
         """Lift what the fingers have closed on, without taring again, and return what remains of the plan.

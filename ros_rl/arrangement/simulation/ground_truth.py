@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from ros_rl.arrangement.simulation.geometry import centroid_m, footprint_m, points_m
 from ros_rl.core.arrays import Array
+from ros_rl.core.heightmap import Heightmap
 from ros_rl.sim.blocks import Block, vertices_m, volume_m3
 
 TOLERANCE_M = 0.01
@@ -22,14 +23,24 @@ _SYMMETRY_M = 0.002  # A rotation is a symmetry if no vertex then sticks out of 
 _HIDDEN_FRACTION = 0.9
 
 
-def count_in_place(goal: Sequence[Block], blocks: Sequence[Block], use_color: bool) -> int:
+def count_in_place(goal: Sequence[Block], blocks: Sequence[Block], colored: Sequence[bool]) -> int:
     """Return how many of the goal's objects have a block of their own in their place.
 
-    A visible object needs one of the same shape within the tolerances. No picture shows the pose of one that is hidden
+    A visible object needs one of the same shape within the tolerances, and of the same colour if `colored` says so. No picture shows the pose of one that is hidden
     from above, so any block of its height will do whose centre is within half of its width.
     """
-    fits = np.array([[_fits(wanted, _is_hidden(wanted, goal), each, use_color) for each in blocks] for wanted in goal])
+    cases = [(wanted, _is_hidden(wanted, goal), use_color) for wanted, use_color in zip(goal, colored, strict=True)]
+    fits = np.array([[_fits(wanted, hidden, each, use_color) for each in blocks] for wanted, hidden, use_color in cases])
     return int(fits[linear_sum_assignment(fits, maximize=True)].sum())
+
+
+def shows(picture: Heightmap, block: Block) -> bool:
+    """Return whether a heightmap has readings of a tenth of a block's footprint, at the block's own height."""
+    workspace, under = picture.workspace, np.zeros(picture.workspace.shape, np.uint8)
+    pixels = (footprint_m(block) - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5
+    cv2.fillConvexPoly(under, np.rint(pixels).astype(np.int32), 1)
+    z_m, own_z_m = (picture.height_m + picture.floor_z_m)[under > 0], points_m(block)[:, 2]
+    return bool(np.mean((z_m > own_z_m.mean()) & (z_m < own_z_m.max() + 0.005)) > 1 - _HIDDEN_FRACTION)
 
 
 def _is_hidden(block: Block, goal: Sequence[Block]) -> bool:

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ros_rl.arrangement.goals import check_goal
 from ros_rl.arrangement.simulation.generated import generate_goal, resting_objects
 from ros_rl.arrangement.simulation.geometry import on_table, scattered
-from ros_rl.arrangement.simulation.ground_truth import UNSPECIFIED_RGB, count_in_place
+from ros_rl.arrangement.simulation.ground_truth import UNSPECIFIED_RGB, count_in_place, shows
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
@@ -65,6 +65,7 @@ class ArrangementScenes:
         self.goal: Heightmap | None = None
         self.blocks: list[Block] = []
         self._wanted: list[Block] = []
+        self._colored: list[bool] = []  # For each wanted object, whether the picture tells its colour.
         self._to_move = 0
 
     def lay_out(self, request: SceneRequest, scale: float) -> list[Block]:
@@ -99,7 +100,7 @@ class ArrangementScenes:
         return Verdict(completed, self._to_move * completed)
 
     def _count_in_place(self) -> int:
-        return count_in_place(self._wanted, self._as_they_lie(), self._settings.task.goal_color) if self._wanted else 0
+        return count_in_place(self._wanted, self._as_they_lie(), self._colored) if self._wanted else 0
 
     def _photograph(self, built: list[Block]) -> list[Block]:
         """Let the goal settle, keep its picture and its objects' poses, and return all objects as they then lie."""
@@ -116,6 +117,7 @@ class ArrangementScenes:
         frames = {key: camera.capture() for key, camera in self._cameras.items()}
         self.goal = fuse(frames, settings, background=self._background).heightmap
         check_goal(self.goal, settings, name)
+        self._colored = [settings.task.goal_color and shows(self.goal, each) for each in self._wanted]
         return settled + world.fixtures
 
     def _as_they_lie(self) -> list[Block]:

@@ -1,6 +1,8 @@
-"""Finds a free place on the table for an object that is in the way."""
+"""Places a held object among the others: clear of its neighbours at the goal, or aside on the free table."""
 
+import itertools
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +11,8 @@ from ros_rl.arrangement.features import base_z_m
 from ros_rl.arrangement.grasping import DROP_M
 from ros_rl.arrangement.hindsight import lifted_object
 from ros_rl.arrangement.planar import compose, invert, transform_points
-from ros_rl.arrangement.segmentation import Surface
+from ros_rl.arrangement.planning import Placement
+from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
 from ros_rl.training.reset_policies import place_in_free_space
@@ -17,6 +20,28 @@ from ros_rl.training.reset_policies import place_in_free_space
 _CANDIDATES = 600
 _ENOUGH_ROOM_M = 0.04  # For the fingers to come back, and for its shadow to hide nothing.
 _EDGE_ROOM_M = 0.02  # The workspace's edge counts as this much further away than an object.
+_NUDGES_M = np.array([(*each, 0) for each in itertools.product(np.arange(-0.003, 0.0031, 0.0005), repeat=2)])
+_RETRY_SHIFT_M = 0.002
+_RETRY_RISE_M = 0.003
+
+
+def nudged(place: Action, placement: Placement, surface: Surface, refusals: int, rng: np.random.Generator) -> Action:
+    """Return a place moved by a few millimetres, so that the object clears what is seen to stand beside it.
+
+    After a refusal, such as a contact with the rim of a recess, it is also shifted at random and raised a little.
+    """
+    template = placement.template
+    outline = template.mask & ~template.surface.grown(template.mask, -0.002)
+    outline_m = template.surface.points_m(outline) - template.pose[:2]
+    beside = (surface.height_m > placement.base_m + 1.5 * HEIGHT_TOLERANCE_M).astype(np.float32)
+    beside = cv2.GaussianBlur(beside, (0, 0), 0.8)
+    overlaps = np.square(surface.sample(beside, transform_points(placement.pose + _NUDGES_M, outline_m), smooth=True)).mean(axis=1)
+    shift_m = _NUDGES_M[(overlaps + 3000 * np.square(_NUDGES_M).sum(axis=1)).argmin(), :2]
+    if refusals:
+        direction = shift_m / 0.001 + rng.normal(0, 0.5, 2)
+        shift_m = shift_m + _RETRY_SHIFT_M * direction / np.linalg.norm(direction)
+    x_m, y_m = (shift_m + (place.x_m, place.y_m)).tolist()
+    return replace(place, x_m=x_m, y_m=y_m, z_m=place.z_m + _RETRY_RISE_M * refusals)
 
 
 def place_aside(before: Surface, now: Surface, grasp: Action, reserved: Array, rng: np.random.Generator) -> Action:
