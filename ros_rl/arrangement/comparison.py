@@ -1,20 +1,42 @@
 """Compares the table with the goal: which faces are in place, and how much of the goal's volume is built."""
 
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, disc
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
 
 # An object that is this near its goal is in place.
-TOLERANCE_M = 0.005
+TOLERANCE_M = 0.006
 TOLERANCE_RAD = math.radians(8)
+_MAX_UNFINISHED_PROGRESS = 0.99
 _CLEARLY_BETTER = 0.05  # A difference in the cost of a match.
 _MAX_WRONG_FRACTION = 0.12  # Of an object's pixels, which its outline and its shadows account for.
+
+
+class Comparison(NamedTuple):
+    """The progress from 0 to 1, and the goal's parts that are in place and that are not."""
+
+    progress: float
+    in_place: list[Template]
+    missing: list[Template]
+
+
+@lru_cache(maxsize=4)
+def compare(surface: Surface, goal: Surface) -> Comparison:
+    """Compare the table with the goal."""
+    wrong = np.logical_or(*agreement(surface, goal, slack_px=2))
+    parts = parts_of(goal)
+    missing = [part for part in parts if not is_in_place(part, surface, wrong)]
+    progress = min(built_volume_fraction(surface, goal), _MAX_UNFINISHED_PROGRESS) if missing else 1.0
+    return Comparison(progress, [part for part in parts if part not in missing], missing)
 
 
 def agreement(surface: Surface, other: Surface, slack_px: int = 1) -> tuple[Array, Array]:

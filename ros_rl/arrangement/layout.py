@@ -17,7 +17,8 @@ from ros_rl.core.arrays import Array
 _RIM_M = 0.004
 _IN_THE_WAY_M = 0.008  # From an object's destination.
 _MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal partly covers.
-_WELL_SHOWN_FRACTION = 0.3
+_SHOWN_FRACTIONS = 0.42, 0.12  # How much the goal must show of an object, before and after the supports are inferred.
+_MIN_GLIMPSE_M2 = 0.0003
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -58,7 +59,13 @@ class Layout:
         """The placements whose supports stand, the lowest first. Something may still be in their way."""
         standing = [each for each in self.placements if is_stable(each, self.built_m)]
         lowest_m = min((each.base_m for each in standing), default=0.0)  # A higher one would be in the fingers' way.
-        return sorted((each for each in standing if each.base_m < lowest_m + 0.01), key=lambda each: (not self.is_in_the_way(each.template), each.top_m))
+        lowest = [each for each in standing if each.base_m < lowest_m + 0.01]
+
+        def between(placement: Placement) -> bool:  # Placed last, it would have to fit a gap.
+            around = self.surface.grown(placement.mask, _IN_THE_WAY_M)
+            return sum((around & each.mask).any() for each in lowest) > 2
+
+        return sorted(lowest, key=lambda each: (not between(each), not self.is_in_the_way(each.template), each.top_m))
 
     @cached_property
     def reserved(self) -> Array:
@@ -108,12 +115,13 @@ def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
         templates = [Template(surface, mask, _base_m(surface, mask, built_m)) for mask in masks]
         placements: list[Placement] = []
         # A glimpse of an object says less about its pose than what it must support, so those come second.
-        for min_shown in (_WELL_SHOWN_FRACTION, 0.0):
+        for min_shown in _SHOWN_FRACTIONS:
             placements, unmatched = place_visible_objects(goal, templates, shown, placements, min_shown)
             spare = [each for each in templates if all(each is not placement.template for placement in placements)]
             placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched)
             if not unmatched:
                 break
+        unmatched = [each for each in unmatched if each.area_m2 > _MIN_GLIMPSE_M2 or _stands_alone(each)]
         return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
 
     layout = plan(components(surface, loose))
@@ -123,6 +131,11 @@ def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
             other = plan(parts + [each.template.mask for each in layout.placements])
             return other if other.gaps < layout.gaps else layout
     return layout
+
+
+def _stands_alone(patch: Template) -> bool:
+    around = patch.surface.grown(patch.mask, 2 * _RIM_M) & ~patch.mask
+    return bool((patch.surface.unseen | patch.surface.raised)[around].mean() < 0.5)
 
 
 def _built_heights_m(surface: Surface, goal: Surface, known_m: Array) -> Array:

@@ -143,8 +143,11 @@ def _best_placement(
     for _, matcher, pose in _best_of(searched, _POLISHED):
         pose, cost = matcher.polish(pose)
         placement = Placement(matcher.template, pose, matcher.base_m)
-        area_m2 = _explained_area_m2(goal, placement, summit, open_pixels, underside_m)
-        value = area_m2 * (_MAX_COST - cost) * (0.8 if placement.base_m else 1.0) * (area_m2 > min_shown * goal.area_m2(placement.core))
+        points_m = _explained_points_m(goal, placement, summit, open_pixels, underside_m).astype(np.float32)
+        # What matters is how far apart they lie: the two ends of a beam fix its pose.
+        if len(points_m) < 3 or cv2.contourArea(cv2.convexHull(points_m)) < min_shown * goal.area_m2(placement.core):
+            continue
+        value = len(points_m) * (_MAX_COST - cost) * (0.8 if placement.base_m else 1.0)
         value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
         if value > best_value:
             best, best_value = placement, value
@@ -160,8 +163,8 @@ def _best_of(candidates: list[tuple[float, Matcher, Array]], count: int) -> list
     return sorted(ranked, key=lambda each: each[0])[:count]
 
 
-def _explained_area_m2(goal: Surface, placement: Placement, summit: Array, open_pixels: Array, underside_m: Array) -> float:
-    """Return how much of the open pixels a placement matches; 0 if it contradicts the goal, or misses the summit."""
+def _explained_points_m(goal: Surface, placement: Placement, summit: Array, open_pixels: Array, underside_m: Array) -> Array:
+    """Return the open pixels (n, 2) that a placement matches; none if it contradicts the goal, or misses the summit."""
     core, around = placement.core, disc(1)
     surface_m = placement.height_m + np.float32(placement.base_m)
     lowest_m, highest_m = (operation(surface_m, around)[core] for operation in (cv2.erode, cv2.dilate))
@@ -172,5 +175,5 @@ def _explained_area_m2(goal: Surface, placement: Placement, summit: Array, open_
     recolored = matches & ~placement.template.has_color(goal.chroma[core])
     matches &= ~recolored
     if (sticks_out | overlaps).mean() > _MAX_CONTRADICTED or recolored.sum() > matches.sum() / 2 or not (matches & summit[core]).any():
-        return 0.0
-    return goal.area_m2(matches)
+        return np.zeros((0, 2))
+    return np.asarray(goal.points_m(core)[matches])

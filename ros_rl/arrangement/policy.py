@@ -13,7 +13,7 @@ from ros_rl.affordance.grid import Grid, index_of
 from ros_rl.affordance.loading import bundled_grasp_network
 from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.arrangement.places import nudged, place_aside
-from ros_rl.arrangement.comparison import find_near
+from ros_rl.arrangement.comparison import compare, find_near
 from ros_rl.arrangement.grasping import Move, MovePlanner
 from ros_rl.arrangement.layout import Layout, plan_layout
 from ros_rl.arrangement.network import placement_network
@@ -49,8 +49,10 @@ class _TrialMemory:
         move: That grasp, with its place.
         grasp_step: Its number in the trial.
         placed: Whether the latest action was the move's own place.
+        nudge_m: By how much that was moved to clear its neighbours.
         failed_grasps: Their x, y and yaw, since the last one that held.
         separations: The moves made to find a missing object, since the plan last improved.
+        additions: The objects that were placed well, each with the `built_m` from before.
     """
 
     built_m: Array
@@ -58,8 +60,10 @@ class _TrialMemory:
     move: Move | None = None
     grasp_step: int = 0
     placed: bool = False
+    nudge_m: Array = field(default_factory=lambda: np.zeros(3))
     failed_grasps: list[tuple[float, float, float]] = field(default_factory=list)
     separations: int = 0
+    additions: list[tuple[Placement, Array]] = field(default_factory=list)
 
 
 class ArrangePolicy(AffordancePolicy):
@@ -118,19 +122,21 @@ class ArrangePolicy(AffordancePolicy):
         if not (move and layout) or attempts > _MAX_PLACE_ATTEMPTS:
             return place_in_free_space(surface.heightmap, self._rng)
         if move.place and move.placement and memory.placed:
-            return nudged(move.place, move.placement, surface, attempts - 1, self._rng)
+            place = nudged(move.place, move.placement, surface, attempts - 1, self._rng)
+            memory.nudge_m = np.array([place.x_m - move.place.x_m, place.y_m - move.place.y_m, 0.0])
+            return place
         place = place_aside(layout.surface, surface, move.grasp, layout.reserved, self._rng)
         return replace(place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - _MAX_GOAL_ATTEMPTS * bool(move.place), 0))
 
     def _next_move(self, surface: Surface, goal: Surface, step: int, memory: _TrialMemory, explore: bool) -> Move | None:
         if move := memory.move:
             if memory.placed and move.placement:
-                _add_if_placed_well(move.placement, surface, memory.built_m)
+                _add_if_placed_well(replace(move.placement, pose=move.placement.pose + memory.nudge_m / 2), surface, memory)
             elif step == memory.grasp_step + 1:
                 memory.failed_grasps.append((move.grasp.x_m, move.grasp.y_m, move.grasp.yaw_rad))
         layout = plan_layout(surface, goal, memory.built_m)
-        if not (layout.placements or layout.gaps):  # The task still asks for more, so trust only what is seen.
-            layout = plan_layout(surface, goal, np.zeros_like(memory.built_m))
+        if not (layout.placements or layout.gaps) and _reopen_misplaced(memory, surface, goal):
+            layout = plan_layout(surface, goal, memory.built_m)
         if memory.layout and (layout.gaps < memory.layout.gaps or len(layout.loose) > len(memory.layout.loose)):
             memory.separations = 0
         networks, failed = (self._grasp_network, self._placement_network), np.reshape(memory.failed_grasps, (-1, 3))
@@ -190,8 +196,22 @@ def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory
         yield from map(planner.aside, layout.spare)
 
 
-def _add_if_placed_well(placement: Placement, surface: Surface, built_m: Array) -> None:
-    """Add an object's heights to `built_m` if it lies where it belongs."""
+def _reopen_misplaced(memory: _TrialMemory, surface: Surface, goal: Surface) -> bool:
+    """Forget an object that the task does not accept, if nothing lies on it. Return whether there was one."""
+    missing = compare(surface, goal).missing
+    for index, (placement, below_m) in reversed(list(enumerate(memory.additions))):
+        is_free = not any((placement.core & later.core).any() for later, _ in memory.additions[index + 1 :])
+        if is_free and any(placement.mask[part.mask].mean() > 0.5 for part in missing):
+            around = surface.grown(placement.mask, 0.002)
+            memory.built_m[around] = below_m[around]
+            del memory.additions[index]
+            return True
+    return False
+
+
+def _add_if_placed_well(placement: Placement, surface: Surface, memory: _TrialMemory) -> None:
+    """Remember an object as built if it lies where it belongs."""
+    built_m = memory.built_m
     is_new = surface.height_m > built_m + HEIGHT_TOLERANCE_M / 2
     matcher = Matcher(placement.template, surface, placement.base_m, surface.height_m * is_new)
     if (pose := find_near(matcher, placement.pose)) is None:
@@ -201,5 +221,6 @@ def _add_if_placed_well(placement: Placement, surface: Surface, built_m: Array) 
     leans = (surface.height_m > highest_m)[found.core].mean() > _MAX_RAISED_FRACTION
     if matcher.costs(pose[None])[0] < _MAX_PLACED_COST and not leans:
         own = surface.grown(found.mask, 0.002) & is_new & (surface.height_m < found.top_m + 2 * HEIGHT_TOLERANCE_M)
+        memory.additions.append((found, built_m.copy()))
         built_m[found.mask] = found.base_m + found.height_m[found.mask]
         built_m[own] = surface.height_m[own]

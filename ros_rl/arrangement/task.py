@@ -1,13 +1,10 @@
 """The task `arrange`, whose progress, setbacks and completion come from comparing heightmaps."""
 
-from functools import lru_cache
-from typing import NamedTuple
-
 import numpy as np
 
-from ros_rl.arrangement.comparison import agreement, built_volume_fraction, is_in_place
+from ros_rl.arrangement.comparison import Comparison, compare
 from ros_rl.arrangement.goals import parts_of, read_goal
-from ros_rl.arrangement.segmentation import Surface, surface_of
+from ros_rl.arrangement.segmentation import surface_of
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.actions import Action, Outcome, Primitive, Reading
 from ros_rl.core.errors import RosRlError
@@ -18,18 +15,11 @@ from ros_rl.core.settings import Settings
 from ros_rl.tasks.base import Task
 from ros_rl.tasks.change import scene_changed
 
-_MAX_UNFINISHED_PROGRESS = 0.99
 _PROGRESS_NOISE = 0.02
 _SETBACK_PROGRESS = 0.1
 _ACTIONS_PER_OBJECT = 5
 _MIN_ACTION_LIMIT = 30
 _MAX_REPORTED = 3
-
-
-class _State(NamedTuple):
-    progress: float
-    in_place: list[Template]
-    missing: list[Template]
 
 
 class Arrange(Task):
@@ -51,9 +41,9 @@ class Arrange(Task):
 
     def read(self, heightmap: Heightmap) -> Reading:
         """Return the progress, with the goal's parts that are in place as built, and the others as wanted."""
-        state, nothing = self._state(heightmap), np.zeros(heightmap.workspace.shape, bool)
-        built, wanted = (np.any([nothing, *(part.mask for part in parts)], axis=0) for parts in state[1:])
-        return Reading(state.progress, built, wanted)
+        found, nothing = self._comparison(heightmap), np.zeros(heightmap.workspace.shape, bool)
+        built, wanted = (np.any([nothing, *(part.mask for part in parts)], axis=0) for parts in found[1:])
+        return Reading(found.progress, built, wanted)
 
     def action_limit(self, objects: int) -> int:
         """Return five actions for each object, and at least 30."""
@@ -69,26 +59,26 @@ class Arrange(Task):
 
     def verdict(self, heightmap: Heightmap) -> Verdict:
         """Return whether all is in place, and if so how many places led there."""
-        completed = self._state(heightmap).progress >= 1
+        completed = self._comparison(heightmap).progress >= 1
         return Verdict(completed, self._useful_places * completed)
 
     def remark(self, heightmap: Heightmap) -> str:
         """Name the goal's parts that are not in place."""
-        missing = self._state(heightmap).missing[:_MAX_REPORTED]
+        missing = self._comparison(heightmap).missing[:_MAX_REPORTED]
         return f"Not in place: {'; '.join(f'the {part.describe()}' for part in missing)}." if missing else ""
 
     def _parts(self) -> list[Template]:
         return parts_of(surface_of(self.goal, self.settings.task.goal_color)) if self.goal else []
 
-    def _state(self, heightmap: Heightmap) -> _State:
+    def _comparison(self, heightmap: Heightmap) -> Comparison:
         if self.goal is None:  # As in learning from a log, which needs none.
-            return _State(0.0, [], [])
+            return Comparison(0.0, [], [])
         if heightmap.workspace.shape != self.goal.workspace.shape:
             raise RosRlError("The heightmap and the goal are of different workspaces. Give all nodes the same settings.")
-        return _compare(*(surface_of(each, self.settings.task.goal_color) for each in (heightmap, self.goal)))
+        return compare(*(surface_of(each, self.settings.task.goal_color) for each in (heightmap, self.goal)))
 
     def _assess(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
-        old, new = self._state(before), self._state(after)
+        old, new = self._comparison(before), self._comparison(after)
         gain, gained_parts = new.progress - old.progress, len(new.in_place) - len(old.in_place)
         changed = outcome.grasped or scene_changed(before, after)
         if outcome.grasped:  # Taking an object out of the goal's outlines may be needed, so only a second loss counts.
@@ -99,12 +89,3 @@ class Arrange(Task):
         self._useful_places += advanced
         at_goal = self.read(before).wanted[before.workspace.pixel_at(action.x_m, action.y_m)]  # type: ignore[index]
         return Score(0.0, new.progress, advanced or (placed and not at_goal), changed, setback, new.progress >= 1 and not outcome.holding)
-
-
-@lru_cache(maxsize=4)
-def _compare(surface: Surface, goal: Surface) -> _State:
-    wrong = np.logical_or(*agreement(surface, goal, slack_px=2))
-    parts = parts_of(goal)
-    missing = [part for part in parts if not is_in_place(part, surface, wrong)]
-    progress = min(built_volume_fraction(surface, goal), _MAX_UNFINISHED_PROGRESS) if missing else 1.0
-    return _State(progress, [part for part in parts if part not in missing], missing)

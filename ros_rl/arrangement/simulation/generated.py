@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.arrangement.simulation.geometry import on_table, scattered, stable_rotation
-from ros_rl.arrangement.simulation.kits import generate_kit
+from ros_rl.arrangement.simulation.kits import generate_kit, prism
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.settings import Settings
-from ros_rl.sim.blocks import UNPAINTED, UPRIGHT, Block, Piece, Shape, box, centred_meshes
+from ros_rl.sim.blocks import UNPAINTED, UPRIGHT, Block, Material, Piece, Shape, box, centred_meshes
 from ros_rl.sim.layouts import painted
 from ros_rl.sim.object_sets import ObjectSet
 
@@ -27,12 +27,14 @@ def generate_goal(kind: str, settings: Settings, objects: ObjectSet, rng: np.ran
     if kind == "objects":
         return scattered([[each] for each in resting_objects(_FLAT_OBJECTS, objects, settings, rng)], [], _GAP_M, _MARGIN_M, workspace, rng)
     edge_m = settings.task.block_size_m or rng.uniform(*_CUBE_EDGE_RANGE_M)
-    groups = [_STRUCTURES[kind](edge_m, rng)] if kind else [_pile(rng) for _ in range(rng.integers(3))]
+    groups = [_STRUCTURES[kind](edge_m, rng)] if kind else [_pile(rng) for _ in range(rng.choice(3, p=(0.6, 0.3, 0.1)))]
     colors = iter(painted([each for group in groups for each in group], [], rng))
     lifted = np.array([0, 0, workspace.z_min_m])
     groups = [[replace(each, position_m=each.position_m + lifted, rgb=each.rgb if each.fixed else next(colors).rgb) for each in group] for group in groups]
     if not kind:
-        groups += [[each] for each in resting_objects(5 - 2 * len(groups), objects, settings, rng)]
+        prisms = int(rng.integers(6 - 2 * len(groups)))
+        others = resting_objects(5 - 2 * len(groups) - prisms, objects, settings, rng)
+        groups += [[each] for each in [*others, *(on_table(_random_prism(rng), workspace) for _ in range(prisms))]]
     return scattered(groups, [], _GAP_M, _MARGIN_M, workspace, rng)
 
 
@@ -93,6 +95,16 @@ def _house(_: float, rng: np.random.Generator) -> list[Block]:
         _block(box(length_m, depth_m, thick_m), 0, 0, high_m + thick_m / 2),
         _block(centred_meshes([np.array(gable_m)]), 0, 0, high_m + thick_m + ridge_m / 2),
     ]
+
+
+def _random_prism(rng: np.random.Generator) -> Block:
+    """Return an extruded polygon with three to nine corners at random."""
+    corners = int(rng.integers(3, 10))
+    angles_rad = (np.arange(corners) + rng.uniform(-0.22, 0.22, corners)) * math.tau / corners
+    radii_m = rng.uniform(0.024, 0.036) * rng.uniform(0.55 if corners > 5 else 0.85, 1.0, corners)
+    outline_m = np.column_stack([np.cos(angles_rad), np.sin(angles_rad) * rng.uniform(0.75, 1.0)]) * radii_m[:, None]
+    red, green, blue = rng.uniform(0.15, 0.95, 3)
+    return Block(prism(outline_m, rng.uniform(0.015, 0.04)), (red, green, blue), np.zeros(3), UPRIGHT, material=Material())
 
 
 def _pile(rng: np.random.Generator) -> list[Block]:

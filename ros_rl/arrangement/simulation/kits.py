@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.sim.blocks import UNPAINTED, UPRIGHT, Block, Material, Piece
+from ros_rl.sim.blocks import UNPAINTED, UPRIGHT, Block, Material, Piece, Shape
 
 CLEARANCE_M = 0.003  # Between a shape and its recess, on every side.
 PLATE_M = 0.01
@@ -37,14 +37,18 @@ def generate_kit(rng: np.random.Generator) -> list[Block]:
         yaw_rad = rng.uniform(0, math.tau)
         turn = np.array([[math.cos(yaw_rad), math.sin(yaw_rad)], [-math.sin(yaw_rad), math.cos(yaw_rad)]])
         outline_m = np.array(outlines[index]) * rng.uniform(0.048, 0.06, 2) @ turn
-        middle_m = (outline_m.min(axis=0) + outline_m.max(axis=0)) / 2
-        wedges_m = [np.array([(0, 0), a, b]) - middle_m for a, b in _sides(outline_m)]
-        pieces = [outline_m - middle_m] if _is_convex(outline_m) else wedges_m
-        shape = tuple(_extruded(each, _SHAPE_HEIGHT_M) for each in pieces)
+        middle_m, shape = (outline_m.min(axis=0) + outline_m.max(axis=0)) / 2, prism(outline_m, _SHAPE_HEIGHT_M)
         blocks.append(Block(shape, UNPAINTED, np.append(cell_m, _SHAPE_HEIGHT_M / 2), UPRIGHT, material=Material()))
         plate += [_extruded(each + cell_m, PLATE_M) for each in _around(_offset(outline_m, CLEARANCE_M), middle_m)]
     fixture = Block(tuple(plate), (0.55, 0.56, 0.6), np.array([0, 0, PLATE_M / 2]), UPRIGHT)
     return [*blocks, replace(fixture, obstacle=True, fixed=True)]
+
+
+def prism(outline_m: Array, height_m: float) -> Shape:
+    """Return the extrusion of a counter-clockwise outline (n, 2), all of which can be seen from the origin."""
+    pieces = [outline_m] if _is_convex(outline_m) else [np.array([(0, 0), a, b]) for a, b in _sides(outline_m)]
+    middle_m = (outline_m.min(axis=0) + outline_m.max(axis=0)) / 2
+    return tuple(_extruded(each - middle_m, height_m) for each in pieces)
 
 
 def _sides(outline_m: Array) -> list[tuple[Array, Array]]:
