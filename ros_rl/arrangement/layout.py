@@ -1,5 +1,6 @@
 """The plan for one heightmap: what stays, what belongs where, and what the goal needs that is not there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,11 +15,13 @@ from ros_rl.arrangement.supports import add_hidden_supports, is_stable
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
 
+FIXTURE_AREA_M2 = 0.012  # Anything larger is taken for a fixture, such as a kit's plate.
 _RIM_M = 0.004
 _IN_THE_WAY_M = 0.008  # From an object's destination.
 _MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal partly covers.
 _SHOWN_FRACTIONS = 0.42, 0.12  # How much the goal must show of an object, before and after the supports are inferred.
 _MIN_GLIMPSE_M2 = 0.0003
+_DOUBTFUL_COST = 0.38
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -48,6 +51,11 @@ class Layout:
     def gaps(self) -> int:
         """How many parts of the goal cannot be built."""
         return len(self.unmatched) + len(self.unsupported)
+
+    @property
+    def worst_cost(self) -> float:
+        """The highest cost of a placement's match."""
+        return max((each.cost for each in self.placements), default=0.0)
 
     @property
     def spare(self) -> list[Template]:
@@ -103,34 +111,48 @@ def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
         known_m: The `built_m` of the trial's last plan, with what has been placed well since. It remembers the
             supports that the goal does not show.
     """
-    built_m = _built_heights_m(surface, goal, known_m)
+    known_m = _still_standing_m(surface, known_m)
+    in_place = _parts_in_place(surface, goal, known_m)
+    layout = _plan_around(surface, goal, known_m, in_place)
+    # An object may fit the goal by chance, as a cube does anywhere along a row.
+    if layout.gaps and len(fixtures := [each for each in in_place if each.area_m2 > FIXTURE_AREA_M2]) < len(in_place):
+        return min(layout, _plan_around(surface, goal, known_m, fixtures), key=lambda each: each.gaps)
+    return layout
+
+
+def _plan_around(surface: Surface, goal: Surface, known_m: Array, staying: Sequence[Template]) -> Layout:
+    """Return the plan in which what is known to be built, and these parts, stay where they are."""
+    built_m = known_m.copy()
+    for part in staying:
+        built_m[part.mask] = surface.height_m[part.mask]
     highest_m = cv2.dilate(built_m, disc(surface.workspace.to_pixels(_RIM_M)))
     loose = surface.raised & ((highest_m == 0) | (surface.height_m > highest_m + HEIGHT_TOLERANCE_M))
     # Beside a taller structure, a loose object has lost its rim to the dilation above.
     loose |= surface.grown(surface.without_thin_parts(loose, 0.008), _RIM_M) & surface.raised & (built_m == 0)
     shown = (built_m > 0) & (np.abs(goal.height_m - built_m) < 1.5 * HEIGHT_TOLERANCE_M)
-    shown |= (highest_m > 0) & goal.raised & (goal.height_m < highest_m + HEIGHT_TOLERANCE_M) & surface.grown(shown, _RIM_M) & (built_m == 0) & ~goal.without_thin_parts(goal.raised & ~shown, 0.012)
+    layout = _match(surface, goal, built_m, shown, components(surface, loose))
+    # Objects that touch each other look like one, which then matches nothing well.
+    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST or not each.cost] + layout.spare * bool(layout.gaps)
+    masks = [mask for each in layout.loose for mask in (split(surface, each.mask) if each in doubtful else [each.mask])]
+    if len(masks) <= len(layout.loose):
+        return layout
+    divided = _match(surface, goal, built_m, shown, masks)
+    return min(layout, divided, key=lambda each: (each.gaps, each.worst_cost + 0.1 * (each is divided)))
 
-    def plan(masks: list[Array]) -> Layout:
-        templates = [Template(surface, mask, _base_m(surface, mask, built_m)) for mask in masks]
-        placements: list[Placement] = []
-        # A glimpse of an object says less about its pose than what it must support, so those come second.
-        for min_shown in _SHOWN_FRACTIONS:
-            placements, unmatched = place_visible_objects(goal, templates, shown, placements, min_shown)
-            spare = [each for each in templates if all(each is not placement.template for placement in placements)]
-            placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched)
-            if not unmatched:
-                break
-        unmatched = [each for each in unmatched if each.area_m2 > _MIN_GLIMPSE_M2 or _stands_alone(each)]
-        return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
 
-    layout = plan(components(surface, loose))
-    if layout.gaps:  # Objects that touch each other look like one.
-        parts = [part for each in layout.spare for part in split(surface, each.mask)]
-        if len(parts) > len(layout.spare):
-            other = plan(parts + [each.template.mask for each in layout.placements])
-            return other if other.gaps < layout.gaps else layout
-    return layout
+def _match(surface: Surface, goal: Surface, built_m: Array, shown: Array, masks: Sequence[Array]) -> Layout:
+    """Return the plan for the loose objects with these masks. `shown` masks the goal's pixels that are built."""
+    templates = [Template(surface, mask, _base_m(surface, mask, built_m)) for mask in masks]
+    placements: list[Placement] = []
+    # A glimpse of an object says less about its pose than what it must support, so glimpses come second.
+    for min_shown in _SHOWN_FRACTIONS:
+        placements, unmatched = place_visible_objects(goal, templates, shown, placements, min_shown)
+        spare = [each for each in templates if all(each is not placement.template for placement in placements)]
+        placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched)
+        if not unmatched:
+            break
+    unmatched = [each for each in unmatched if each.area_m2 > _MIN_GLIMPSE_M2 or _stands_alone(each)]
+    return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
 
 
 def _stands_alone(patch: Template) -> bool:
@@ -138,19 +160,24 @@ def _stands_alone(patch: Template) -> bool:
     return bool((patch.surface.unseen | patch.surface.raised)[around].mean() < 0.5)
 
 
-def _built_heights_m(surface: Surface, goal: Surface, known_m: Array) -> Array:
-    """Return the heights of what is known to be built and still stands, and of what is seen to be in place."""
+def _still_standing_m(surface: Surface, known_m: Array) -> Array:
+    """Return the known heights without what is seen to have fallen."""
     fallen = ~surface.unseen & (cv2.dilate(surface.height_m, disc(2)) < known_m - 2 * HEIGHT_TOLERANCE_M)
-    built_m = known_m * ~surface.grown(surface.without_thin_parts(fallen, 0.008), 2 * _RIM_M)
+    return np.asarray(known_m * ~surface.grown(surface.without_thin_parts(fallen, 0.008), 2 * _RIM_M))
+
+
+def _parts_in_place(surface: Surface, goal: Surface, known_m: Array) -> list[Template]:
+    """Return the table's parts that the goal shows at the same pose, apart from those that are known already."""
     higher, lower = agreement(surface, goal, slack_px=2)
     covered = lower & (goal.height_m > surface.height_m + 2 * HEIGHT_TOLERANCE_M)
-    wrong = higher | (lower & ~covered)
-    for part in parts_of(surface):
-        is_known = np.abs(surface.height_m - built_m)[part.mask] < HEIGHT_TOLERANCE_M
-        shown = (~covered & goal.raised)[part.mask].mean()
-        if is_known.mean() < 0.95 and shown > _MIN_SHOWN_FRACTION and is_in_place(part, goal, wrong):
-            built_m[part.mask] = surface.height_m[part.mask]
-    return np.asarray(built_m)
+    wrong, shown = higher | (lower & ~covered), ~covered & goal.raised
+    is_known = np.abs(surface.height_m - known_m) < HEIGHT_TOLERANCE_M
+    return [
+        part
+        for part in parts_of(surface)
+        if is_known[part.mask].mean() < 0.95 and shown[part.mask].mean() > _MIN_SHOWN_FRACTION
+        if is_in_place(part, goal, wrong)
+    ]
 
 
 def _base_m(surface: Surface, mask: Array, built_m: Array) -> float:

@@ -54,6 +54,7 @@ class PlacementReplayBuffer:
         grasp_cursor, grasp = self._held.pop(transition.cell, (0, None))
         if outcome.grasped and outcome.holding:
             self._held[transition.cell] = cursor, transition
+        # After a refused place, the object may have shifted in the fingers for a reason that the network cannot see.
         follows = grasp and (grasp.intent.trial, grasp.intent.sequence + 1) == (intent.trial, intent.sequence)
         if not (grasp and follows and intent.action.primitive == Primitive.PLACE and not outcome.holding):
             return False

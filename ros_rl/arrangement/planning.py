@@ -1,5 +1,6 @@
 """Explains a goal with the objects on the table: where each belongs, from the top of the goal downwards."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +15,10 @@ from ros_rl.arrangement.templates import Template, edges_of, top_of
 from ros_rl.core.arrays import Array
 
 _PROPOSALS = 8  # Rough poses for each template.
-_SEARCHED = 8  # Of all templates' proposals, the best are searched around, and the best of those are polished.
-_POLISHED = 3
+_SEARCHED = 10  # Of all templates' proposals, the best are searched around, and the best of those are polished.
+_POLISHED = 4
 _MAX_CONTRADICTED = 0.12  # The fraction of an object that may stick out of the goal, or into another object.
-_MAX_COST = 0.95
+_EVIDENCE_OFFSET = 0.2  # An object that is seen from another side has little evidence, even at its true pose.
 _MAX_LEFTOVER = 0.4  # An unexplained patch on an object, up to this fraction of its area, is a side that was unseen.
 _RIM_M = 0.004
 
@@ -30,11 +31,13 @@ class Placement:
         template: The object.
         pose: Of the template's frame.
         base_m: The height of what it will stand on.
+        cost: Of its match with the goal; 0 for a hidden support.
     """
 
     template: Template
     pose: Array
     base_m: float
+    cost: float = 0.0
 
     @cached_property
     def height_m(self) -> Array:
@@ -89,7 +92,8 @@ def place_visible_objects(
         surface_m[hidden] = found.template.top_m
         uncovered = (surface_m > 0) & (height_m < found.base_m + surface_m + 2 * HEIGHT_TOLERANCE_M)
         open_pixels[uncovered & (height_m > found.base_m + HEIGHT_TOLERANCE_M * (found.base_m > 0))] = False
-        underside_m[found.core] = np.minimum(underside_m[found.core], found.base_m)
+        filled = found.core & ~open_pixels
+        underside_m[filled] = np.minimum(underside_m[filled], found.base_m)
 
     for each in known:
         add(each)
@@ -125,7 +129,9 @@ def _best_placement(
     """Return the placement that best explains the top of a patch, or None if none does."""
     top_m = top_of(height_m[patch])
     summit = patch & (height_m > top_m - HEIGHT_TOLERANCE_M)
-    edges = edges_of(goal, height_m, patch)
+    # An object of the same level that is already placed counts as a gap, so that the next one abuts it.
+    height_m = height_m * ~goal.grown(underside_m < top_m - 2 * HEIGHT_TOLERANCE_M, 0.002)
+    edges = edges_of(goal, height_m, goal.grown(patch, _RIM_M))
     summit_chroma = goal.chroma[summit][::3]
     candidates: list[tuple[float, Matcher, Array]] = []
     for template in templates:
@@ -142,12 +148,12 @@ def _best_placement(
     best, best_value = None, 0.0
     for _, matcher, pose in _best_of(searched, _POLISHED):
         pose, cost = matcher.polish(pose)
-        placement = Placement(matcher.template, pose, matcher.base_m)
+        placement = Placement(matcher.template, pose, matcher.base_m, cost)
         points_m = _explained_points_m(goal, placement, summit, open_pixels, underside_m).astype(np.float32)
         # What matters is how far apart they lie: the two ends of a beam fix its pose.
         if len(points_m) < 3 or cv2.contourArea(cv2.convexHull(points_m)) < min_shown * goal.area_m2(placement.core):
             continue
-        value = len(points_m) * (_MAX_COST - cost) * (0.8 if placement.base_m else 1.0)
+        value = math.sqrt(len(points_m) * len(matcher.template.points_m)) * (matcher.evidence(cost) + _EVIDENCE_OFFSET) * (0.8 if placement.base_m else 1.0)
         value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
         if value > best_value:
             best, best_value = placement, value
@@ -155,10 +161,11 @@ def _best_placement(
 
 
 def _best_of(candidates: list[tuple[float, Matcher, Array]], count: int) -> list[tuple[float, Matcher, Array]]:
-    """Return the candidates of lowest cost. Each template's best goes before another's third, fourth and so on."""
+    """Return the candidates with most evidence. A template's further ones count less, so that others get a turn."""
     ranked, counts = [], dict[Matcher, int]()
     for cost, matcher, pose in sorted(candidates, key=lambda each: each[0]):
-        ranked.append((cost + 0.04 * counts.get(matcher, 0) + 0.05 * (matcher.base_m > 0), matcher, pose))
+        evidence = matcher.evidence(cost) + 2 * _EVIDENCE_OFFSET - 0.04 * counts.get(matcher, 0) - 0.05 * (matcher.base_m > 0)
+        ranked.append((-evidence * math.sqrt(matcher.template.area_m2), matcher, pose))
         counts[matcher] = counts.get(matcher, 0) + 1
     return sorted(ranked, key=lambda each: each[0])[:count]
 

@@ -63,6 +63,10 @@ class Matcher:
         costs = np.where((covered | (unseen > 0.5)) & ~inside, _UNSEEN_EDGE_COST, costs)
         return np.asarray(costs.mean(axis=1))
 
+    def evidence(self, cost: float) -> float:
+        """Return by how much a cost is lower than that of a template which is wholly hidden."""
+        return float(np.where(self.template.samples.inside, _UNCONFIRMED_COST, _UNSEEN_EDGE_COST).mean()) - cost
+
     def search(self, pose: Array, step_m: float = _STEPS_M[0], anchor_rad: float | None = None) -> tuple[Array, float]:
         """Return the best pose on a lattice that reaches two steps from `pose`, with its approximate cost."""
         return self._best(pose + _LATTICE * self._scales(step_m), _COARSE_POINTS, pose[2] if anchor_rad is None else anchor_rad)

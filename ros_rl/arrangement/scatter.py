@@ -6,6 +6,7 @@ from ros_rl.affordance.loading import bundled_grasp_network
 from ros_rl.arrangement.places import place_aside
 from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.grasping import MovePlanner
+from ros_rl.arrangement.layout import FIXTURE_AREA_M2
 from ros_rl.arrangement.network import placement_network
 from ros_rl.arrangement.segmentation import Surface, surface_of
 from ros_rl.arrangement.task import Arrange
@@ -16,7 +17,6 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.training.reset_policies import ResetPolicy, place_in_free_space
 
-_MAX_MOVABLE_AREA_M2 = 0.012  # Anything larger is taken for a fixture, such as a kit's tray.
 
 
 class ScatterArrangement(ResetPolicy):
@@ -39,7 +39,7 @@ class ScatterArrangement(ResetPolicy):
         parts = [
             part
             for part in parts_of(surface)
-            if part.area_m2 < _MAX_MOVABLE_AREA_M2 and self._goal.raised[part.mask].mean() > 0.3
+            if part.area_m2 < FIXTURE_AREA_M2 and self._goal.raised[part.mask].mean() > 0.3
         ]
         for part in sorted(parts, key=lambda each: -each.base_m - each.top_m):
             whole = Template(surface, part.mask)

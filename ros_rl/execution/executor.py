@@ -242,12 +242,12 @@ class Executor:
                 on_phase("retreat")
                 plan = self._guarded_moves.lift(plan)
         except ContactError as contact:
-            if action.is_precise_place and self._has_touched_down(plan):
+            if set_down := action.is_precise_place and self._has_touched_down(plan):
                 on_phase("release")
                 self._commands.set_gap(primitive.approach_gap_m(action, self._shape))
             on_phase("retreat")
             self._back_off(plan, action)
-            return Outcome(holding=self.holding, refusal=str(contact))
+            return Outcome(holding=self.holding, refusal="" if set_down else str(contact))
         if primitive.releases:
             on_phase("release")
             self._commands.set_gap(primitive.approach_gap_m(action, self._shape))
