@@ -132,7 +132,7 @@ def _plan_around(surface: Surface, goal: Surface, known_m: Array, staying: Seque
     shown = (built_m > 0) & (np.abs(goal.height_m - built_m) < 1.5 * HEIGHT_TOLERANCE_M)
     layout = _match(surface, goal, built_m, shown, components(surface, loose))
     # Objects that touch each other look like one, which then matches nothing well.
-    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST or not each.cost] + layout.spare * bool(layout.gaps)
+    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST] + layout.spare * bool(layout.gaps)
     masks = [mask for each in layout.loose for mask in (split(surface, each.mask) if each in doubtful else [each.mask])]
     if len(masks) <= len(layout.loose):
         return layout
@@ -146,9 +146,9 @@ def _match(surface: Surface, goal: Surface, built_m: Array, shown: Array, masks:
     placements: list[Placement] = []
     # A glimpse of an object says less about its pose than what it must support, so glimpses come second.
     for min_shown in _SHOWN_FRACTIONS:
-        placements, unmatched = place_visible_objects(goal, templates, shown, placements, min_shown)
+        placements, unmatched, slivers = place_visible_objects(goal, templates, shown, placements, min_shown)
         spare = [each for each in templates if all(each is not placement.template for placement in placements)]
-        placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched)
+        placements, unsupported = add_hidden_supports(goal, placements, spare, built_m, unmatched + slivers)
         if not unmatched:
             break
     unmatched = [each for each in unmatched if each.area_m2 > _MIN_GLIMPSE_M2 or _stands_alone(each)]

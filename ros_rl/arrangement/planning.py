@@ -63,7 +63,7 @@ class Placement:
 
 def place_visible_objects(
     goal: Surface, templates: Sequence[Template], built: Array, known: Sequence[Placement], min_shown: float
-) -> tuple[list[Placement], list[Template]]:
+) -> tuple[list[Placement], list[Template], list[Template]]:
     """Match templates to what the goal shows, the highest patch first.
 
     Args:
@@ -74,10 +74,11 @@ def place_visible_objects(
         min_shown: The least fraction of an object that the goal must show.
 
     Returns:
-        All placements, and the patches of the goal that no object explains.
+        All placements; the patches of the goal that no object explains; and those that are too slight to count.
     """
     placements: list[Placement] = []
     unmatched: list[Template] = []
+    slivers: list[Template] = []
     unused, height_m = list(templates), goal.height_m * ~built
     open_pixels = goal.raised & ~goal.grown(built, _RIM_M)
     open_pixels |= goal.without_thin_parts(goal.raised & ~built, 2 * _RIM_M)
@@ -104,13 +105,18 @@ def place_visible_objects(
         if found:
             add(found)
             continue
-        summit = patch & (height_m > top_of(height_m[patch]) - HEIGHT_TOLERANCE_M)
-        part = max((each.mask & patch for each in parts_of(goal)), key=lambda mask: np.count_nonzero(mask & summit), default=patch)
-        part = part if (part & summit).any() else patch
-        if not _is_leftover(goal, part, placements) and goal.area_m2(part) >= MIN_AREA_M2:
-            unmatched.append(Template(goal, part))
+        part = _highest_part(goal, patch)
+        is_slight = _is_leftover(goal, part, placements) or goal.area_m2(part) < MIN_AREA_M2
+        (slivers if is_slight else unmatched).append(Template(goal, part))
         open_pixels[goal.grown(part, 0.002)] = False
-    return placements, unmatched
+    return placements, unmatched, slivers
+
+
+def _highest_part(goal: Surface, patch: Array) -> Array:
+    """Return a patch if it is a whole object, and otherwise its highest level."""
+    if any(not each.base_m and patch[each.mask].mean() > 0.9 and each.mask[patch].mean() > 0.9 for each in parts_of(goal)):
+        return patch
+    return np.asarray(patch & (goal.height_m > top_of(goal.height_m[patch]) - 3 * HEIGHT_TOLERANCE_M))
 
 
 def _is_leftover(goal: Surface, patch: Array, placements: Sequence[Placement]) -> bool:

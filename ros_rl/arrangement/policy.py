@@ -32,8 +32,8 @@ from ros_rl.training.reset_policies import place_in_free_space
 _FINGER_ROOM_M = 0.035  # Where no grasp fits, the objects this near are moved away.
 _MAX_SEPARATIONS = 2  # In a row, which do not bring the plan nearer to the goal.
 _MAX_GOAL_ATTEMPTS = 3  # After this many refusals, the object is put aside.
-_MAX_PLACE_ATTEMPTS = 6  # After this many refusals, the executor's own rule places the object.
-_RISE_PER_ATTEMPT_M = 0.01  # An object that has swung down in the fingers meets the table early.
+_MAX_PLACE_ATTEMPTS = 8  # After this many refusals, the executor's own rule places the object.
+_RISE_PER_ATTEMPT_M = 0.025  # An object that has swung down in the fingers meets the table early.
 _GOOD_VALUE = 0.1  # A worse move is made only if clearing the way gives no better one.
 _MAX_RAISED_FRACTION = 0.12
 _MAX_PLACED_COST = 0.7

@@ -13,6 +13,7 @@ from ros_rl.core.arrays import Array
 # A point costs 0 where it matches. Where something may cover it or lie beside it, the cost is this at most.
 _UNCONFIRMED_COST = np.float32(1.0)
 _CONTRADICTED_COST = np.float32(2.5)  # Where the heightmap is seen to be lower than the object.
+_OTHER_COLOR_COST = np.float32(1.6)
 _UNSEEN_EDGE_COST = np.float32(0.3)  # Just outside the object, where the table cannot be seen.
 _TURN_COST_PER_RAD2 = 0.25  # Keeps a round object from being turned by noise.
 _COARSE_POINTS = 128
@@ -59,7 +60,7 @@ class Matcher:
         if chroma.any():
             difference = chroma_difference(cv2.remap(self._surface.chroma, *at, cv2.INTER_NEAREST), chroma)
             other = difference > CHROMA_TOLERANCE  # Another object: beside this one that is a match, and on it not.
-            costs = np.where(other, np.maximum(costs, _UNCONFIRMED_COST) * inside, costs)
+            costs = np.where(other, np.where(covered, _UNCONFIRMED_COST, np.maximum(costs, _OTHER_COLOR_COST)) * inside, costs)
         costs = np.where((covered | (unseen > 0.5)) & ~inside, _UNSEEN_EDGE_COST, costs)
         return np.asarray(costs.mean(axis=1))
 

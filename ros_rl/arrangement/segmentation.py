@@ -16,7 +16,7 @@ CHROMA_TOLERANCE = 0.08  # Likewise, for the sum of the differences in the fract
 MIN_AREA_M2 = 0.00008  # A smaller patch is noise.
 _MIN_HEIGHT_M = 0.001
 _SPARSE_FRACTION = 0.5
-_MIN_BRIGHTNESS = 90  # The sum of red, green and blue below which a pixel has no reliable hue.
+_GREY_ADDED = 12  # To each channel, out of 255, so that a dark pixel is grey instead of any hue that its noise gives.
 _STEP_M = 0.007  # Between pixels that are two apart. A steeper slope divides two faces.
 _NECK_M = 0.01  # A narrower connection is a contact between two objects.
 
@@ -103,7 +103,7 @@ def surface_of(heightmap: Heightmap, use_color: bool = True) -> Surface:
     if use_color and inner.any():
         rgb = heightmap.color[inner].astype(np.float32)
         brightness = rgb.sum(axis=1, keepdims=True)
-        fractions = rgb[:, :2] / np.maximum(brightness, 1) * (brightness > _MIN_BRIGHTNESS)
+        fractions = (rgb[:, :2] + _GREY_ADDED) / (brightness + 3 * _GREY_ADDED) * (brightness > 0)
         chroma = cv2.medianBlur(fractions.take(_nearest_index(inner), axis=0), 3)
     return Surface(heightmap, height_m, ~seen & ~raised, chroma)
 

@@ -111,11 +111,11 @@ def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Arra
                 offset_m[0] = (length_m - along_m) / 2 - 0.002
             poses = compose(outline, compose(_OFFSETS_M + (*offset_m, turn_rad), invert(own)))
             exposed = goal.sample(blocked, transform_points(poses, points_m)).mean(axis=1)
-            costs = exposed + matcher.costs(poses, 100) + 6 * np.linalg.norm(_OFFSETS_M, axis=1)
+            costs = exposed + matcher.costs(poses, 100) + 10 * np.linalg.norm(_OFFSETS_M, axis=1)
             index = costs.argmin()
             ground_m = float(np.median(goal.sample(built_m, transform_points(poses[index, None], points_m))))
             error_m = min(_shortfall_m(base_m - each, others_m) for each in (ground_m, *tops_m))
-            cost = costs[index] + 20 * error_m + 0.2 * (1 - min(template.area_m2 / width_m**2, 1))
+            cost = costs[index] + 20 * error_m + 0.3 * abs(math.log(template.area_m2 / width_m**2))
             if own_glimpses and not any(_shows(each, template, poses[index], above.base_m) for each in own_glimpses):
                 cost += 0.5
             if exposed[index] < _MAX_EXPOSED and error_m < LEVEL_TOLERANCE_M and cost < best_cost:
@@ -125,7 +125,7 @@ def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Arra
 
 
 def _shows(glimpse: Template, template: Template, pose: Array, top_m: float) -> bool:
-    return abs(glimpse.top_m - top_m) < LEVEL_TOLERANCE_M and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m
+    return -LEVEL_TOLERANCE_M < top_m - glimpse.top_m < template.top_m and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m
 
 
 def _opposite_m(goal: Surface, resting: Array, outline: Array, length_m: float, along_m: float) -> Array:
