@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, components, disc, surface_of
-from ros_rl.arrangement.templates import Template, top_of
+from ros_rl.arrangement.templates import Template
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
 from ros_rl.core.heightmap import Heightmap
@@ -61,9 +61,10 @@ def parts_of(surface: Surface) -> list[Template]:
             parts.append(Template(surface, whole))
             continue
         count = len(parts)
-        for face in wide:  # Only its upper part is compared, in which its lower neighbours do not show.
-            top_m, beside = top_of(surface.height_m[face]), surface.grown(face, 0.008) & ~surface.grown(face, 0.004)
-            lower_m = surface.height_m[beside & (surface.height_m < top_m - 2 * HEIGHT_TOLERANCE_M)]
+        others = components(surface, surface.without_thin_parts(whole & ~np.any(wide, axis=0), 0.012))
+        for face in wide + others:  # Only its upper part is compared, in which its lower neighbours do not show.
+            low_m, beside = np.quantile(surface.height_m[face], 0.2), surface.grown(face, 0.008) & ~surface.grown(face, 0.004)
+            lower_m = surface.height_m[beside & (surface.height_m < low_m - HEIGHT_TOLERANCE_M)]
             base_m = float(np.quantile(lower_m, 0.8)) if len(lower_m) else 0.0
             above = face & (surface.height_m > base_m + HEIGHT_TOLERANCE_M / 2)
             if surface.area_m2(surface.without_thin_parts(above, 0.008)) > _MIN_FACE_M2:

@@ -18,7 +18,7 @@ from ros_rl.arrangement.grasping import Move, MovePlanner
 from ros_rl.arrangement.layout import Layout, plan_layout
 from ros_rl.arrangement.network import placement_network
 from ros_rl.arrangement.planning import Placement
-from ros_rl.arrangement.refusals import may_be_hidden, may_be_several, needed_flip, refusal_of
+from ros_rl.arrangement.refusals import may_be_hidden, is_unclear, needed_flip, refusal_of
 from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc, surface_of
 from ros_rl.core.actions import Action, Observation, Reading
@@ -187,7 +187,7 @@ def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory
     if memory.separations >= _MAX_SEPARATIONS:
         return
     memory.separations += 1
-    for template in sorted(filter(may_be_several, layout.spare), key=lambda each: -each.area_m2 * each.top_m):
+    for template in sorted(filter(is_unclear, layout.spare), key=lambda each: -each.area_m2 * each.top_m):
         yield planner.aside(template, top_only=True)
         yield planner.aside(template)
     if may_be_hidden(layout):

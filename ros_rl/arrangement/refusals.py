@@ -42,10 +42,11 @@ def needed_flip(layout: Layout) -> str:
     return ""
 
 
-def may_be_several(template: Template) -> bool:
-    """Return whether what looks like one object may be a pile, or objects that touch."""
+def is_unclear(template: Template) -> bool:
+    """Return whether an object may be a pile or objects that touch, or hides much of itself from the camera."""
     faces = split(template.surface, template.mask, at_steps=True)
-    return len(faces) > 1 or template.top_m > _PILE_RATIO * template.rectangle.width_m
+    is_tall = template.top_m > _PILE_RATIO * template.rectangle.width_m
+    return len(faces) > 1 or is_tall or 3 * np.count_nonzero(template.hidden) > np.count_nonzero(template.mask)
 
 
 def may_be_hidden(layout: Layout) -> bool:

@@ -1,6 +1,6 @@
 """Divides a heightmap into objects and their faces, with no knowledge of shapes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import cv2
@@ -15,7 +15,7 @@ HEIGHT_TOLERANCE_M = 0.004  # Two readings of one surface agree to within this.
 CHROMA_TOLERANCE = 0.08  # Likewise, for the sum of the differences in the fractions of red and of green.
 MIN_AREA_M2 = 0.00008  # A smaller patch is noise.
 _MIN_HEIGHT_M = 0.001
-_SPARSE_FRACTION = 0.5
+_MIN_DENSITY = 0.34
 _GREY_ADDED = 12  # To each channel, out of 255, so that a dark pixel is grey instead of any hue that its noise gives.
 _STEP_M = 0.007  # Between pixels that are two apart. A steeper slope divides two faces.
 _NECK_M = 0.01  # A narrower connection is a contact between two objects.
@@ -87,14 +87,11 @@ def surface_of(heightmap: Heightmap, use_color: bool = True) -> Surface:
     """Return the objects of a heightmap. Without `use_color`, none has a colour."""
     floor = floor_of(heightmap)
     measured = np.isfinite(heightmap.height_m)
-    surface_m, seen = heightmap.surface_m, cv2.morphologyEx(measured.view(np.uint8), cv2.MORPH_CLOSE, disc(1)).view(bool)
-    # A face that slopes away from the camera has few readings. Each gap between those takes the nearest one.
-    sparse = measured & (cv2.blur(measured.astype(np.float32), (5, 5)) < _SPARSE_FRACTION) & (heightmap.height_m > MIN_OBJECT_HEIGHT_M / 2)
-    if (sparse := cv2.morphologyEx(sparse.view(np.uint8), cv2.MORPH_CLOSE, disc(4)).view(bool)).any():
-        nearest_m = heightmap.height_m[measured].take(_nearest_index(measured))
-        sparse = cv2.morphologyEx((sparse | (surface_m > MIN_OBJECT_HEIGHT_M)).view(np.uint8), cv2.MORPH_OPEN, disc(1)).view(bool) & sparse
-        surface_m = np.where(sparse, cv2.medianBlur(nearest_m, 3), surface_m)
-    height_m = (surface_m - floor.level_m).astype(np.float32)
+    # Sparse readings are flying pixels along a shadow, or show too little of a face that slopes away from the camera.
+    measured &= cv2.blur(measured.astype(np.float32), (5, 5)) > _MIN_DENSITY
+    seen = cv2.morphologyEx(measured.view(np.uint8), cv2.MORPH_CLOSE, disc(1)).view(bool)
+    dense = replace(heightmap, height_m=np.where(measured, heightmap.height_m, np.float32(np.nan)))
+    height_m = (dense.surface_m - floor.level_m).astype(np.float32)
     raised = (floor.raised & (height_m > _MIN_HEIGHT_M)) | (height_m > MIN_OBJECT_HEIGHT_M)
     height_m *= raised
     chroma = np.zeros((*height_m.shape, 2), np.float32)
