@@ -112,7 +112,12 @@ def train(
         settings = _settings(settings, changes | {"run.policy": policy})
     else:
         settings = _settings(settings or getattr(policy, "settings", None), changes)
-    if policy == "scratch" and settings.task.name == "clear" and settings.is_bin_picking and settings.network == Settings().network:
+    if (
+        policy == "scratch"
+        and settings.task.name == "clear"
+        and settings.is_bin_picking
+        and settings.network == Settings().network
+    ):
         settings = settings.updated({"network.name": GRASP_NETWORK})
     instance = policy if isinstance(policy, Policy) else None
     in_process.train(settings, simulated_cell(World(settings)), "ros_rl.train", policy=instance)

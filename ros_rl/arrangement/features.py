@@ -79,7 +79,9 @@ def measure_faces(template: Template, grasps: Array, gripper: GripperShape) -> F
     counts = np.maximum(near.sum(axis=2, keepdims=True), 1)
     across_m = (lines_m[_PAD_LINES] - (near * lines_m[_PAD_LINES]).sum(axis=2, keepdims=True) / counts) * near
     slopes = (across_m * on_pads_m).sum(axis=2) / np.maximum((across_m**2).sum(axis=2), 1e-9)
-    contact_m = np.sort(on_pads_m, axis=2)[..., -2:].mean(axis=2).clip(farthest_m[..., 0] - 0.001, None)  # Less noisy than the farthest.
+    contact_m = (
+        np.sort(on_pads_m, axis=2)[..., -2:].mean(axis=2).clip(farthest_m[..., 0] - 0.001, None)
+    )  # Less noisy than the farthest.
     return Faces(
         (contact_m[..., None] - reach_m).clip(-_MAX_RECESS_M, _MAX_RECESS_M),
         (contact_m[:, 1] - contact_m[:, 0]) / 2,
@@ -89,7 +91,9 @@ def measure_faces(template: Template, grasps: Array, gripper: GripperShape) -> F
     )
 
 
-def placement_inputs(template: Template, grasps: Array, place_yaws_rad: Array, gripper: GripperShape) -> PlacementInputs:
+def placement_inputs(
+    template: Template, grasps: Array, place_yaws_rad: Array, gripper: GripperShape
+) -> PlacementInputs:
     """Return the network's inputs for grasps of an object, each with the tool's yaw at the place."""
     faces, centre_m = measure_faces(template, grasps, gripper), compose(invert(grasps[:, :3]), template.pose)[:, :2]
     tips_m = grasps[:, TIP_Z] - base_z_m(template)

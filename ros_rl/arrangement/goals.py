@@ -63,7 +63,10 @@ def parts_of(surface: Surface) -> list[Template]:
         count = len(parts)
         others = components(surface, surface.without_thin_parts(whole & ~np.any(wide, axis=0), 0.012))
         for face in wide + others:  # Only its upper part is compared, in which its lower neighbours do not show.
-            low_m, beside = np.quantile(surface.height_m[face], 0.2), surface.grown(face, 0.008) & ~surface.grown(face, 0.004)
+            low_m, beside = (
+                np.quantile(surface.height_m[face], 0.2),
+                surface.grown(face, 0.008) & ~surface.grown(face, 0.004),
+            )
             lower_m = surface.height_m[beside & (surface.height_m < low_m - HEIGHT_TOLERANCE_M)]
             base_m = float(np.quantile(lower_m, 0.8)) if len(lower_m) else 0.0
             above = face & (surface.height_m > base_m + HEIGHT_TOLERANCE_M / 2)

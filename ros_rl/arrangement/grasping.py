@@ -1,7 +1,7 @@
 """Chooses a grasp and its place together, so that the fingers fit at both and the object moves little in them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -82,9 +82,13 @@ class MovePlanner:
         grasps, chances = self._scored(template, self._ranker.space.fit(grasps))
         if not len(grasps):
             return None
-        values = chances * self._network.predict(placement_inputs(template, grasps, grasps[:, YAW], self._gripper)).value
+        values = (
+            chances * self._network.predict(placement_inputs(template, grasps, grasps[:, YAW], self._gripper)).value
+        )
         best = self._choose(values)
-        return Move(self._action(Primitive.GRASP, grasps[best], float(values[best])), None, None, ScoredGrasps(grasps, values))
+        return Move(
+            self._action(Primitive.GRASP, grasps[best], float(values[best])), None, None, ScoredGrasps(grasps, values)
+        )
 
     def to_goal(self, placement: Placement, may_drop: bool = False) -> Move | None:
         """Return the best move to a placement, or None if the fingers fit at one end at most.
@@ -98,23 +102,33 @@ class MovePlanner:
         if len(grasps) and not may_drop:
             own = surface.grown(template.mask, 0.004) & (surface.height_m < template.base_m + template.top_m + 0.004)
             space = FreeSpace(surface.heightmap, self._settings, own & ~surface.grown(self._others(template), 0.002))
-            places = np.column_stack([compose(motion, grasps[:, :3]), self._release_gaps_m(template, grasps), grasps[:, TIP_Z]])
+            places = np.column_stack(
+                [compose(motion, grasps[:, :3]), self._release_gaps_m(template, grasps), grasps[:, TIP_Z]]
+            )
             lowest_z_m = space.lowest_tip_z_m(places.astype(np.float32))
             grasps[:, TIP_Z] = np.maximum(grasps[:, TIP_Z], lowest_z_m - rise_m)
         grasps, chances = self._scored(template, self._ranker.space.fit(grasps))
         if not len(grasps):
             return None
-        error_m, values = self._network.predict(placement_inputs(template, grasps, grasps[:, YAW] + motion[2], self._gripper))
+        error_m, values = self._network.predict(
+            placement_inputs(template, grasps, grasps[:, YAW] + motion[2], self._gripper)
+        )
         values = values * chances
         best = self._choose(values)
         grasp, value = grasps[best], float(values[best])
-        tool_from_object = compose(invert(grasp[:3]), template.pose) + error_m[best] / (1, 1, turning_radius_m(template))
+        tool_from_object = compose(invert(grasp[:3]), template.pose) + error_m[best] / (
+            1,
+            1,
+            turning_radius_m(template),
+        )
         x_m, y_m, yaw_rad = compose(placement.pose, invert(tool_from_object)).tolist()
         if surface.workspace.margin_m(x_m, y_m) < 0:
             return None
         action = self._action(Primitive.GRASP, grasp, value)
         opening_m = float(self._release_gaps_m(template, grasp[None])[0])
-        place = Action(Primitive.PLACE, x_m, y_m, action.z_m + rise_m, yaw_rad % math.tau, value, opening_m, action.depth_m)
+        place = Action(
+            Primitive.PLACE, x_m, y_m, action.z_m + rise_m, yaw_rad % math.tau, value, opening_m, action.depth_m
+        )
         return Move(action, place, placement, ScoredGrasps(grasps, values))
 
     def _squared_grasps(self, template: Template) -> Array:
@@ -126,7 +140,9 @@ class MovePlanner:
             if len(grasps):
                 faces = measure_faces(template, grasps, self._gripper)
                 grasps = shifted(grasps, faces.middle_m)
-                grasps[:, YAW] += ((faces.slopes[:, 0] - faces.slopes[:, 1]) / 2).clip(-_MAX_SQUARING_RAD, _MAX_SQUARING_RAD)
+                grasps[:, YAW] += ((faces.slopes[:, 0] - faces.slopes[:, 1]) / 2).clip(
+                    -_MAX_SQUARING_RAD, _MAX_SQUARING_RAD
+                )
                 grasps = grasps[faces.width_m > 0]
             self._grasps[template] = grasps
         return self._grasps[template]
@@ -138,14 +154,24 @@ class MovePlanner:
         surface, workspace = self._surface, self._surface.workspace
         others_z_m = (surface.heightmap.floor_z_m + surface.height_m) * self._others(template)
         others_z_m[~self._others(template)] = workspace.z_min_m - 1
-        others = HeightImage(others_z_m, workspace.x_min_m, workspace.y_min_m, workspace.resolution_m, workspace.z_min_m - 1)
-        between_z_m = others.sample(grasps, grasps[:, OPENING, None] * spaced_m(1.0, 0.05), self._ranker.space.finger_lines_m)
+        others = HeightImage(
+            others_z_m, workspace.x_min_m, workspace.y_min_m, workspace.resolution_m, workspace.z_min_m - 1
+        )
+        between_z_m = others.sample(
+            grasps, grasps[:, OPENING, None] * spaced_m(1.0, 0.05), self._ranker.space.finger_lines_m
+        )
         grasps = grasps[between_z_m.max(axis=(1, 2)) < grasps[:, TIP_Z]]
         if not len(grasps):
             return ScoredGrasps(grasps, np.zeros(0))
         log_errors = placement_inputs(template, grasps, grasps[:, YAW], self._gripper).even[:, 0]
         shortlist = np.argsort(log_errors - 2 * self._ranker.geometric_scores(grasps))[:_MAX_SCORED]
         grasps, chances = self._ranker.score(grasps[shortlist])
+        # A face that the camera does not see may slope, or lie further out than it seems.
+        hidden = replace(others, values=template.hidden.astype(np.float32), outside=0.0)
+        at_fingers = hidden.sample(
+            grasps, grasps[:, OPENING, None] * np.array([-0.5, 0.5]), self._ranker.space.finger_lines_m
+        )
+        chances = chances * (1 - 0.6 * at_fingers.mean(axis=1).max(axis=1))
         for x_m, y_m, yaw_rad in self._failed:
             near = np.hypot(grasps[:, 0] - x_m, grasps[:, 1] - y_m) < 0.012
             chances = chances * np.where(near & (np.abs(np.sin(grasps[:, YAW] - yaw_rad)) < 0.35), 0.3, 1.0)
@@ -159,7 +185,9 @@ class MovePlanner:
         return np.array([self._gripper.reachable_gap_m(each + RELEASE_ROOM_M) for each in widths_m.tolist()])
 
     def _choose(self, values: Array) -> int:
-        return int((np.log(values + 1e-9) + self._rng.normal(0, _EXPLORATION_NOISE * self._explore, len(values))).argmax())
+        return int(
+            (np.log(values + 1e-9) + self._rng.normal(0, _EXPLORATION_NOISE * self._explore, len(values))).argmax()
+        )
 
     def _action(self, primitive: Primitive, grasp: Array, value: float) -> Action:
         return action_of(primitive, grasp, value, self._surface.heightmap)

@@ -43,7 +43,9 @@ def hindsight_example(grasp: Transition, place: Transition, settings: Settings) 
         return None
     gripper = GripperShape.of(settings.gripper)
     tip_z_m = taken.z_m - (taken.depth_m or settings.primitives.grasp_depth_m)
-    grasps = np.array([[taken.x_m, taken.y_m, taken.yaw_rad, taken.opening_m or gripper.open_gap_m, tip_z_m]], np.float32)
+    grasps = np.array(
+        [[taken.x_m, taken.y_m, taken.yaw_rad, taken.opening_m or gripper.open_gap_m, tip_z_m]], np.float32
+    )
     tool_from_object, results = compose(invert(grasps[0, :3]), template.pose), []
     is_new = np.abs(goal.height_m - carrying.height_m) > HEIGHT_TOLERANCE_M / 2
     for turn_rad in (0.0,) if put.is_precise_place else (0.0, math.pi):  # The executor may add that to another place.

@@ -22,6 +22,7 @@ _MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal pa
 _SHOWN_FRACTIONS = 0.42, 0.12  # How much the goal must show of an object, before and after the supports are inferred.
 _MIN_GLIMPSE_M2 = 0.0003
 _DOUBTFUL_COST = 0.38
+_FINGER_ROOM_M = 0.024
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -89,9 +90,14 @@ class Layout:
         """Return whether an object lies where another belongs."""
         return any(template in blockers for blockers in self._all_blockers)
 
-    def will_be_hidden(self, placement: Placement) -> bool:
-        """Return whether an object lies where the structure will hide it before its turn comes."""
+    def will_be_trapped(self, placement: Placement) -> bool:
+        """Return whether the structure will hide an object before its turn comes, or leave the fingers no room."""
         template, goal = placement.template, self.goal
+        # A sloping object has few good grasps, so the one that is blocked matters.
+        if placement.base_m and template.hidden.any():
+            around = goal.grown(template.mask, _FINGER_ROOM_M)
+            if any((each.mask & around).any() for each in self.placements if each.base_m < placement.base_m):
+                return True
         if (reach_m := _SHADOW_SLOPE * (placement.base_m - template.top_m)) <= 0.01:
             return False
         distances_px = cv2.distanceTransform((~placement.mask).view(np.uint8), cv2.DIST_L2, 3)[template.mask]
@@ -132,7 +138,9 @@ def _plan_around(surface: Surface, goal: Surface, known_m: Array, staying: Seque
     shown = (built_m > 0) & (np.abs(goal.height_m - built_m) < 1.5 * HEIGHT_TOLERANCE_M)
     layout = _match(surface, goal, built_m, shown, components(surface, loose))
     # Objects that touch each other look like one, which then matches nothing well.
-    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST] + layout.spare * bool(layout.gaps)
+    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST] + layout.spare * bool(
+        layout.gaps
+    )
     masks = [mask for each in layout.loose for mask in (split(surface, each.mask) if each in doubtful else [each.mask])]
     if len(masks) <= len(layout.loose):
         return layout

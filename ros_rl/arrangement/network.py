@@ -41,7 +41,9 @@ class PlacementNetwork(OutcomeNetwork):
 
     def __init__(self) -> None:
         super().__init__()
-        self.trunk = nn.Sequential(nn.Linear(2 * LINES + 3 + 7, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU())
+        self.trunk = nn.Sequential(
+            nn.Linear(2 * LINES + 3 + 7, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU()
+        )
         self.output = nn.Linear(_HIDDEN, 6)
         self.view = nn.Linear(4, 2, bias=False)
         for parameter in (*self.output.parameters(), self.view.weight):

@@ -35,7 +35,9 @@ def nudged(place: Action, placement: Placement, surface: Surface, refusals: int,
     outline_m = template.surface.points_m(outline) - template.pose[:2]
     beside = (surface.height_m > placement.base_m + 1.5 * HEIGHT_TOLERANCE_M).astype(np.float32)
     beside = cv2.GaussianBlur(beside, (0, 0), 1.5)
-    overlaps = np.square(surface.sample(beside, transform_points(placement.pose + _NUDGES_M, outline_m), smooth=True)).mean(axis=1)
+    overlaps = np.square(
+        surface.sample(beside, transform_points(placement.pose + _NUDGES_M, outline_m), smooth=True)
+    ).mean(axis=1)
     shift_m = _NUDGES_M[(overlaps + 3000 * np.square(_NUDGES_M).sum(axis=1)).argmin(), :2]
     if refusals:
         direction = shift_m / 0.0005 + rng.normal(0, 0.5, 2)
@@ -59,7 +61,9 @@ def place_aside(before: Surface, now: Surface, grasp: Action, reserved: Array, r
     workspace = now.workspace
     taken = now.without_thin_parts(now.raised | now.unseen, 0.004) | reserved
     room_m = cv2.distanceTransform((~taken).view(np.uint8), cv2.DIST_L2, 3) * np.float32(workspace.resolution_m)
-    to_edge_m = cv2.distanceTransform(np.pad(np.ones(taken.shape, np.uint8), 1), cv2.DIST_L2, 3)[1:-1, 1:-1] * np.float32(workspace.resolution_m)
+    to_edge_m = cv2.distanceTransform(np.pad(np.ones(taken.shape, np.uint8), 1), cv2.DIST_L2, 3)[
+        1:-1, 1:-1
+    ] * np.float32(workspace.resolution_m)
     room_m = np.minimum(room_m, np.minimum(2 * to_edge_m, to_edge_m + np.float32(_EDGE_ROOM_M)))
     tool_from_object = compose(invert(np.array([grasp.x_m, grasp.y_m, grasp.yaw_rad])), held.pose)
     points_m = transform_points(tool_from_object, held.points_m[:: len(held.points_m) // 60 + 1])

@@ -101,7 +101,9 @@ def place_visible_objects(
     while patches := components(goal, open_pixels):
         patch = max(patches, key=lambda each: top_of(height_m[each]))
         wide_enough = not _is_leftover(goal, patch, placements) or goal.without_thin_parts(patch, 0.008).any()
-        found = _best_placement(goal, height_m, patch, open_pixels, underside_m, unused, min_shown) if wide_enough else None
+        found = (
+            _best_placement(goal, height_m, patch, open_pixels, underside_m, unused, min_shown) if wide_enough else None
+        )
         if found:
             add(found)
             continue
@@ -114,7 +116,9 @@ def place_visible_objects(
 
 def _highest_part(goal: Surface, patch: Array) -> Array:
     """Return a patch if it is a whole object, and otherwise its highest level."""
-    if any(not each.base_m and patch[each.mask].mean() > 0.9 and each.mask[patch].mean() > 0.9 for each in parts_of(goal)):
+    if any(
+        not each.base_m and patch[each.mask].mean() > 0.9 and each.mask[patch].mean() > 0.9 for each in parts_of(goal)
+    ):
         return patch
     return np.asarray(patch & (goal.height_m > top_of(goal.height_m[patch]) - 3 * HEIGHT_TOLERANCE_M))
 
@@ -124,13 +128,21 @@ def _is_leftover(goal: Surface, patch: Array, placements: Sequence[Placement]) -
     if not goal.without_thin_parts(patch, 0.008).any() and (around & goal.raised & ~patch).any():
         return True
     return any(
-        (around & each.mask).any() and area_m2 < _MAX_LEFTOVER * each.template.area_m2 and (each.base_m == 0 or area_m2 < 0.0002)
+        (around & each.mask).any()
+        and area_m2 < _MAX_LEFTOVER * each.template.area_m2
+        and (each.base_m == 0 or area_m2 < 0.0002)
         for each in placements
     )
 
 
 def _best_placement(
-    goal: Surface, height_m: Array, patch: Array, open_pixels: Array, underside_m: Array, templates: Sequence[Template], min_shown: float
+    goal: Surface,
+    height_m: Array,
+    patch: Array,
+    open_pixels: Array,
+    underside_m: Array,
+    templates: Sequence[Template],
+    min_shown: float,
 ) -> Placement | None:
     """Return the placement that best explains the top of a patch, or None if none does."""
     top_m = top_of(height_m[patch])
@@ -159,7 +171,11 @@ def _best_placement(
         # What matters is how far apart they lie: the two ends of a beam fix its pose.
         if len(points_m) < 3 or cv2.contourArea(cv2.convexHull(points_m)) < min_shown * goal.area_m2(placement.core):
             continue
-        value = math.sqrt(len(points_m) * len(matcher.template.points_m)) * (matcher.evidence(cost) + _EVIDENCE_OFFSET) * (0.8 if placement.base_m else 1.0)
+        value = (
+            math.sqrt(len(points_m) * len(matcher.template.points_m))
+            * (matcher.evidence(cost) + _EVIDENCE_OFFSET)
+            * (0.8 if placement.base_m else 1.0)
+        )
         value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
         if value > best_value:
             best, best_value = placement, value
@@ -170,13 +186,17 @@ def _best_of(candidates: list[tuple[float, Matcher, Array]], count: int) -> list
     """Return the candidates with most evidence. A template's further ones count less, so that others get a turn."""
     ranked, counts = [], dict[Matcher, int]()
     for cost, matcher, pose in sorted(candidates, key=lambda each: each[0]):
-        evidence = matcher.evidence(cost) + 2 * _EVIDENCE_OFFSET - 0.04 * counts.get(matcher, 0) - 0.05 * (matcher.base_m > 0)
+        evidence = (
+            matcher.evidence(cost) + 2 * _EVIDENCE_OFFSET - 0.04 * counts.get(matcher, 0) - 0.05 * (matcher.base_m > 0)
+        )
         ranked.append((-evidence * math.sqrt(matcher.template.area_m2), matcher, pose))
         counts[matcher] = counts.get(matcher, 0) + 1
     return sorted(ranked, key=lambda each: each[0])[:count]
 
 
-def _explained_points_m(goal: Surface, placement: Placement, summit: Array, open_pixels: Array, underside_m: Array) -> Array:
+def _explained_points_m(
+    goal: Surface, placement: Placement, summit: Array, open_pixels: Array, underside_m: Array
+) -> Array:
     """Return the open pixels (n, 2) that a placement matches; none if it contradicts the goal, or misses the summit."""
     core, around = placement.core, disc(1)
     surface_m = placement.height_m + np.float32(placement.base_m)
@@ -187,6 +207,10 @@ def _explained_points_m(goal: Surface, placement: Placement, summit: Array, open
     matches = ~sticks_out & (goal_m < highest_m + HEIGHT_TOLERANCE_M) & open_pixels[core]
     recolored = matches & ~placement.template.has_color(goal.chroma[core])
     matches &= ~recolored
-    if (sticks_out | overlaps).mean() > _MAX_CONTRADICTED or recolored.sum() > matches.sum() / 2 or not (matches & summit[core]).any():
+    if (
+        (sticks_out | overlaps).mean() > _MAX_CONTRADICTED
+        or recolored.sum() > matches.sum() / 2
+        or not (matches & summit[core]).any()
+    ):
         return np.zeros((0, 2))
     return np.asarray(goal.points_m(core)[matches])

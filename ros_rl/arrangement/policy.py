@@ -12,13 +12,13 @@ from ros_rl.affordance.grasps.policy import rasterised
 from ros_rl.affordance.grid import Grid, index_of
 from ros_rl.affordance.loading import bundled_grasp_network
 from ros_rl.affordance.policy import AffordancePolicy, Decision
-from ros_rl.arrangement.places import nudged, place_aside
 from ros_rl.arrangement.comparison import compare, find_near
 from ros_rl.arrangement.grasping import Move, MovePlanner
 from ros_rl.arrangement.layout import Layout, plan_layout
 from ros_rl.arrangement.network import placement_network
+from ros_rl.arrangement.places import nudged, place_aside
 from ros_rl.arrangement.planning import Placement
-from ros_rl.arrangement.refusals import may_be_hidden, is_unclear, needed_flip, refusal_of
+from ros_rl.arrangement.refusals import is_unclear, may_be_hidden, needed_flip, refusal_of
 from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc, surface_of
 from ros_rl.core.actions import Action, Observation, Reading
@@ -103,7 +103,12 @@ class ArrangePolicy(AffordancePolicy):
             return self.decision_for(observation, self._place(surface, observation.step, self._memory), grid)
         if not (move := self._next_move(surface, goal, observation.step, self._memory, explore)):
             return Decision(None, grid, uniform_values)
-        return Decision(move.grasp, grid, lambda grid, _: rasterised(move.grasps, grid), lambda top: distinct_grasps(move.grasps, top, False))
+        return Decision(
+            move.grasp,
+            grid,
+            lambda grid, _: rasterised(move.grasps, grid),
+            lambda top: distinct_grasps(move.grasps, top, False),
+        )
 
     def decision_for(self, observation: Observation, action: Action, grid: Grid | None = None) -> Decision:
         """Return a decision whose Q-maps show this action's value at its own pose."""
@@ -126,12 +131,18 @@ class ArrangePolicy(AffordancePolicy):
             memory.nudge_m = np.array([place.x_m - move.place.x_m, place.y_m - move.place.y_m, 0.0])
             return place
         place = place_aside(layout.surface, surface, move.grasp, layout.reserved, self._rng)
-        return replace(place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - _MAX_GOAL_ATTEMPTS * bool(move.place), 0))
+        return replace(
+            place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - _MAX_GOAL_ATTEMPTS * bool(move.place), 0)
+        )
 
-    def _next_move(self, surface: Surface, goal: Surface, step: int, memory: _TrialMemory, explore: bool) -> Move | None:
+    def _next_move(
+        self, surface: Surface, goal: Surface, step: int, memory: _TrialMemory, explore: bool
+    ) -> Move | None:
         if move := memory.move:
             if memory.placed and move.placement:
-                _add_if_placed_well(replace(move.placement, pose=move.placement.pose + memory.nudge_m / 2), surface, memory)
+                _add_if_placed_well(
+                    replace(move.placement, pose=move.placement.pose + memory.nudge_m / 2), surface, memory
+                )
             elif step == memory.grasp_step + 1:
                 memory.failed_grasps.append((move.grasp.x_m, move.grasp.y_m, move.grasp.yaw_rad))
         layout = plan_layout(surface, goal, memory.built_m)
@@ -154,7 +165,12 @@ def _building_moves(layout: Layout, planner: MovePlanner) -> Iterator[Move | Non
     ready = layout.ready
     clear = [each for each in ready if not layout.blockers(each)]
     for placement in layout.placements:
-        if layout.will_be_hidden(placement) and ready and ready[0].top_m > placement.template.top_m + 0.01 and placement not in clear:
+        if (
+            ready
+            and ready[0].top_m > placement.template.top_m + 0.01
+            and placement not in clear
+            and layout.will_be_trapped(placement)
+        ):
             yield planner.aside(placement.template)
     poor: list[Move] = []
     for move in filter(None, map(planner.to_goal, clear)):
@@ -173,7 +189,9 @@ def _building_moves(layout: Layout, planner: MovePlanner) -> Iterator[Move | Non
             yield planner.aside(placement.template)
             yield from map(planner.aside, neighbours)
     for placement in ready:  # What could not be moved away may only be near its place.
-        if not any((each.mask & placement.core).sum() > placement.core.sum() / 10 for each in layout.blockers(placement)):
+        if not any(
+            (each.mask & placement.core).sum() > placement.core.sum() / 10 for each in layout.blockers(placement)
+        ):
             yield planner.to_goal(placement)
             yield planner.to_goal(placement, may_drop=True)
 

@@ -44,7 +44,9 @@ class Matcher:
 
     def costs(self, poses: Array, count: int | None = None) -> Array:
         """Return the mean cost of the template's first `count` samples at each pose (n, 3). A good match has 0.2."""
-        points_m, height_m, scale_m, inside, chroma, ceiling_m, at_shadow = (each[:count] for each in self.template.samples)
+        points_m, height_m, scale_m, inside, chroma, ceiling_m, at_shadow = (
+            each[:count] for each in self.template.samples
+        )
         workspace, poses = self._surface.workspace, poses.astype(np.float32)
         x_px, y_px = points_m.T / np.float32(workspace.resolution_m)
         origins_px = (poses[:, :2] - np.float32([workspace.x_min_m, workspace.y_min_m])) / workspace.resolution_m - 0.5
@@ -60,7 +62,9 @@ class Matcher:
         if chroma.any():
             difference = chroma_difference(cv2.remap(self._surface.chroma, *at, cv2.INTER_NEAREST), chroma)
             other = difference > CHROMA_TOLERANCE  # Another object: beside this one that is a match, and on it not.
-            costs = np.where(other, np.where(covered, _UNCONFIRMED_COST, np.maximum(costs, _OTHER_COLOR_COST)) * inside, costs)
+            costs = np.where(
+                other, np.where(covered, _UNCONFIRMED_COST, np.maximum(costs, _OTHER_COLOR_COST)) * inside, costs
+            )
         costs = np.where((covered | (unseen > 0.5)) & ~inside, _UNSEEN_EDGE_COST, costs)
         return np.asarray(costs.mean(axis=1))
 
@@ -70,7 +74,9 @@ class Matcher:
 
     def search(self, pose: Array, step_m: float = _STEPS_M[0], anchor_rad: float | None = None) -> tuple[Array, float]:
         """Return the best pose on a lattice that reaches two steps from `pose`, with its approximate cost."""
-        return self._best(pose + _LATTICE * self._scales(step_m), _COARSE_POINTS, pose[2] if anchor_rad is None else anchor_rad)
+        return self._best(
+            pose + _LATTICE * self._scales(step_m), _COARSE_POINTS, pose[2] if anchor_rad is None else anchor_rad
+        )
 
     def polish(self, pose: Array, anchor_rad: float | None = None) -> tuple[Array, float]:
         """Return the best pose within about 4 mm of `pose`, to within a fifth of a pixel, with its cost."""

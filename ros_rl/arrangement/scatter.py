@@ -3,11 +3,11 @@
 import numpy as np
 
 from ros_rl.affordance.loading import bundled_grasp_network
-from ros_rl.arrangement.places import place_aside
 from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.grasping import MovePlanner
 from ros_rl.arrangement.layout import FIXTURE_AREA_M2
 from ros_rl.arrangement.network import placement_network
+from ros_rl.arrangement.places import place_aside
 from ros_rl.arrangement.segmentation import Surface, surface_of
 from ros_rl.arrangement.task import Arrange
 from ros_rl.arrangement.templates import Template
@@ -16,7 +16,6 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
 from ros_rl.training.reset_policies import ResetPolicy, place_in_free_space
-
 
 
 class ScatterArrangement(ResetPolicy):

@@ -127,7 +127,9 @@ def components(surface: Surface, mask: Array) -> list[Array]:
 
 def split(surface: Surface, mask: Array, at_steps: bool = False) -> list[Array]:
     """Divide a mask where its colour changes or where it narrows, and with `at_steps` where its height steps too."""
-    inner = mask & (cv2.morphologyEx(surface.chroma, cv2.MORPH_GRADIENT, disc(1)) @ np.ones(2, np.float32) < CHROMA_TOLERANCE)
+    inner = mask & (
+        cv2.morphologyEx(surface.chroma, cv2.MORPH_GRADIENT, disc(1)) @ np.ones(2, np.float32) < CHROMA_TOLERANCE
+    )
     if at_steps:
         inner &= cv2.morphologyEx(surface.height_m, cv2.MORPH_GRADIENT, disc(1)) < _STEP_M
     inner = surface.without_thin_parts(inner, 0.004 if at_steps else _NECK_M + 0.002)

@@ -83,7 +83,15 @@ def add_hidden_supports(
     return placements, unsupported
 
 
-def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Array, placements: Sequence[Placement], spare: Sequence[Template], glimpses: Sequence[Template]) -> Placement | None:
+def _find_support(
+    goal: Surface,
+    above: Placement,
+    below_m: Array,
+    built_m: Array,
+    placements: Sequence[Placement],
+    spare: Sequence[Template],
+    glimpses: Sequence[Template],
+) -> Placement | None:
     """Return the best hidden support: opposite one that is there, under one end of a beam, or under the middle."""
     outline, length_m, width_m = above.template.rectangle
     outline = compose(above.pose, outline)
@@ -125,7 +133,10 @@ def _find_support(goal: Surface, above: Placement, below_m: Array, built_m: Arra
 
 
 def _shows(glimpse: Template, template: Template, pose: Array, top_m: float) -> bool:
-    return -LEVEL_TOLERANCE_M < top_m - glimpse.top_m < template.top_m and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m
+    return (
+        -LEVEL_TOLERANCE_M < top_m - glimpse.top_m < template.top_m
+        and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m
+    )
 
 
 def _opposite_m(goal: Surface, resting: Array, outline: Array, length_m: float, along_m: float) -> Array:

@@ -74,7 +74,9 @@ class Arrange(Task):
         if self.goal is None:  # As in learning from a log, which needs none.
             return Comparison(0.0, [], [])
         if heightmap.workspace.shape != self.goal.workspace.shape:
-            raise RosRlError("The heightmap and the goal are of different workspaces. Give all nodes the same settings.")
+            raise RosRlError(
+                "The heightmap and the goal are of different workspaces. Give all nodes the same settings."
+            )
         return compare(*(surface_of(each, self.settings.task.goal_color) for each in (heightmap, self.goal)))
 
     def _assess(self, before: Heightmap, action: Action, outcome: Outcome, after: Heightmap) -> Score:
@@ -88,4 +90,11 @@ class Arrange(Task):
         advanced = placed and (gain > _PROGRESS_NOISE or gained_parts > 0)
         self._useful_places += advanced
         at_goal = self.read(before).wanted[before.workspace.pixel_at(action.x_m, action.y_m)]  # type: ignore[index]
-        return Score(0.0, new.progress, advanced or (placed and not at_goal), changed, setback, new.progress >= 1 and not outcome.holding)
+        return Score(
+            0.0,
+            new.progress,
+            advanced or (placed and not at_goal),
+            changed,
+            setback,
+            new.progress >= 1 and not outcome.holding,
+        )

@@ -114,7 +114,9 @@ class Template:
         if self.flatness > _FLAT_FRACTION:
             return np.zeros_like(self.mask)
         distances_px = cv2.distanceTransform((~self.mask).view(np.uint8), cv2.DIST_L2, 3)
-        return np.asarray(self.surface.unseen & (distances_px * self.surface.workspace.resolution_m < self.top_m + 0.004))
+        return np.asarray(
+            self.surface.unseen & (distances_px * self.surface.workspace.resolution_m < self.top_m + 0.004)
+        )
 
     @cached_property
     def rectangle(self) -> Rectangle:
@@ -165,7 +167,9 @@ class Template:
         cos, sin = math.cos(pose[2]), math.sin(pose[2])
         rotation = np.array([[cos, -sin], [sin, cos]])
         matrix = np.column_stack([rotation, target - rotation @ source])
-        return cv2.warpAffine(self.height_m if image is None else image, matrix, self.mask.shape[::-1], flags=cv2.INTER_NEAREST)
+        return cv2.warpAffine(
+            self.height_m if image is None else image, matrix, self.mask.shape[::-1], flags=cv2.INTER_NEAREST
+        )
 
     def describe(self) -> str:
         """Return words by which a user can find it, such as "red object of 90 x 45 mm, 45 mm high, at (0.5, 0.1) m"."""

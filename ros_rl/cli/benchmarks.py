@@ -14,6 +14,7 @@ BENCHMARKS = {
     "force-stop": ("force_stop", "measure_force_stop"),
     "hazards": ("hazards", "measure_hazards"),
     "grasps": ("grasps", "measure_grasps"),
+    "arrange": ("arrange", "measure_arrange"),
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
     "device": ("device", "measure_device"),

@@ -558,8 +558,15 @@ def _workcell(commands: _CommandGroup) -> None:
 
     add = commands.command("goal", goals.goal)
     options.backed_up_output_option(add, "the heightmap file", "NPZ")
-    add("--from", dest="source", type=Path, metavar="PATH", help="take the last frame of this run folder or bag instead")
-    add("--trial", type=int, metavar="N", help="with a run or its bag: the trial whose last frame to take (default: the last)")
+    add(
+        "--from", dest="source", type=Path, metavar="PATH", help="take the last frame of this run folder or bag instead"
+    )
+    add(
+        "--trial",
+        type=int,
+        metavar="N",
+        help="with a run or its bag: the trial whose last frame to take (default: the last)",
+    )
     options.live_options(add)
     options.bag_reading_options(add)
 

@@ -84,8 +84,16 @@ def reason_unused(name: str, settings: Settings) -> str:
     # Each rule is a scope, whether it is unused, and why.
     rules = [
         ("task.goal* sim.distractors", not arranges, "without the task 'arrange'"),
-        (f"task.blocks task.pushes task.push_reward {object_counts} sim.blocks robot.blend_m", arranges, "with the task 'arrange'"),
-        (f"{_Q_LEARNING} network.name learner.augment", arranges and not is_class_name(settings.run.policy), "with the task 'arrange'"),
+        (
+            f"task.blocks task.pushes task.push_reward {object_counts} sim.blocks robot.blend_m",
+            arranges,
+            "with the task 'arrange'",
+        ),
+        (
+            f"{_Q_LEARNING} network.name learner.augment",
+            arranges and not is_class_name(settings.run.policy),
+            "with the task 'arrange'",
+        ),
         ("sim.distractors", bool(sim.scenes), "with scene files"),
         ("sim.objects", arranges and task.goal not in ("generated", "generated:objects"), "with this goal"),
         ("task.blocks", task_name == "clear", "with the task 'clear'"),

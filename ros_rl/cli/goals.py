@@ -30,7 +30,9 @@ def goal(arguments: Namespace) -> None:
     if arguments.trial is not None and not arguments.source:
         raise RosRlError("--trial names a trial of a demonstration. Give its run folder or bag with --from.")
     if arguments.source and (arguments.sim or arguments.domain or arguments.namespace):
-        raise RosRlError("--from reads a recording, and needs no running graph. Leave --sim, --domain and --namespace out.")
+        raise RosRlError(
+            "--from reads a recording, and needs no running graph. Leave --sim, --domain and --namespace out."
+        )
     settings = command_settings(arguments, {}, effects.BAG if arguments.source else effects.LIVE)
     check_flag_output(arguments, "out", HEIGHTMAP)
     heightmap = _last_frame(arguments, settings) if arguments.source else _capture(arguments, settings)

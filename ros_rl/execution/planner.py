@@ -128,7 +128,9 @@ class PrimitivePlanner:
         empty = PlanningScene(gap_m, heightmap=heightmap, unseen=unseen)
         approaching = replace(empty, gap_m=min(held.width_m, gap_m), held=held) if held else empty
 
-        travel = self.travel(start_rad, np.array([*at_m, tip_z_m, action.yaw_rad]), approaching, action.is_precise_place)
+        travel = self.travel(
+            start_rad, np.array([*at_m, tip_z_m, action.yaw_rad]), approaching, action.is_precise_place
+        )
         above_rad = travel.positions_rad[-1]
         if action.is_precise_place and self._guarded:  # The object may go down between others, or into a recess.
             approaching = replace(approaching, contact=(at_m, at_m))

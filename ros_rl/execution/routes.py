@@ -44,7 +44,12 @@ class RoutePlanner:
         self._gripper_radius_m = float(np.hypot(shape.palm_thickness_m, shape.palm_width_m)) / 2
 
     def plan(
-        self, start_rad: Array, goal_m: Sequence[float], yaws_rad: Sequence[float | None], scene: PlanningScene, exact_yaw: bool = False
+        self,
+        start_rad: Array,
+        goal_m: Sequence[float],
+        yaws_rad: Sequence[float | None],
+        scene: PlanningScene,
+        exact_yaw: bool = False,
     ) -> Trajectory:
         """Plan up, and across to the goal's x and y. The route ends above all obstacles there.
 
@@ -72,7 +77,9 @@ class RoutePlanner:
             if (key := (route_m.round(3).tobytes(), yaw_rad)) in tried:
                 continue
             tried.add(key)
-            waypoints = [Waypoint(x_m, y_m, z_m, yaw_rad, self._robot.travel_speed_m_s, exact_yaw) for x_m, y_m, z_m in route_m]
+            waypoints = [
+                Waypoint(x_m, y_m, z_m, yaw_rad, self._robot.travel_speed_m_s, exact_yaw) for x_m, y_m, z_m in route_m
+            ]
             waypoints[0] = replace(waypoints[0], yaw_rad=None, speed_m_s=self._robot.approach_speed_m_s)
             try:
                 return self._validator.check(plan_path(start_rad, waypoints, self._robot), start_rad, scene)

@@ -18,7 +18,14 @@ from ros_rl.affordance.policy import AffordancePolicy, Decision
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import GoalRefusedError, RosRlError
 from ros_rl.nodes.base import BaseNode, latched
-from ros_rl.nodes.convert import checkpoint_from_message, from_message, from_optional, image_message, optional_message, with_obstacles
+from ros_rl.nodes.convert import (
+    checkpoint_from_message,
+    from_message,
+    from_optional,
+    image_message,
+    optional_message,
+    with_obstacles,
+)
 from ros_rl.nodes.markers import grasp_markers
 
 _SHOWN_GRASPS = 10

@@ -64,6 +64,7 @@ class Block:
         fixed: Whether it is rigidly attached to the table.
         gives_depth: False for materials such as glass and black plastic, which give no depth readings.
         material: None for a toy block.
+        from_file: Whether its shape is a convex approximation of a mesh file.
     """
 
     shape: Shape
@@ -75,6 +76,7 @@ class Block:
     fixed: bool = False
     gives_depth: bool = True
     material: Material | None = None
+    from_file: bool = False
 
     @property
     def corners_m(self) -> Array:

@@ -63,7 +63,11 @@ def read_object_set(settings: Settings) -> ObjectSet | None:
                 f"'{path}' is {length_m:.3g} m across, and the workspace only {room_m:.3g} m. Leave it out, make the "
                 "workspace larger, or give the file's unit with sim.mesh_unit."
             )
-        entries.append(Block(shape, colors[index % len(colors)], np.zeros(3), UPRIGHT, mass_kg, material=Material()))
+        entries.append(
+            Block(
+                shape, colors[index % len(colors)], np.zeros(3), UPRIGHT, mass_kg, material=Material(), from_file=True
+            )
+        )
         widths_m[f"'{path.name}'"] = width_range_m(np.vstack([vertices_m(piece) for piece in shape]))
     warn_of_misfits(settings.gripper, widths_m)
     return ObjectSet(tuple(entries), settings.gripper) if entries else None

@@ -87,7 +87,9 @@ def read_yaml_scene(path: Path, workspace: Workspace, palette: Sequence[Rgb] = _
     return place_objects(content["objects"], workspace, path, palette)
 
 
-def place_objects(entries: Sequence[Any], workspace: Workspace, path: Path, palette: Sequence[Rgb] = _PALETTE) -> list[Block]:
+def place_objects(
+    entries: Sequence[Any], workspace: Workspace, path: Path, palette: Sequence[Rgb] = _PALETTE
+) -> list[Block]:
     """Return the objects of a scene file's entries, each resting on the table or on the earlier ones below it.
 
     `path` is the file's: errors name it, and mesh paths are relative to its folder.
@@ -138,7 +140,17 @@ def _parse_block(entry: Any, rgb: Rgb, workspace: Workspace, folder: Path) -> Bl
         )
     shape, mass_kg = _parse_shape(entry, folder)
     rotation, position_m = Rotation.from_euler("z", yaw_rad), np.array([x_m, y_m, 0.0])
-    block = Block(shape, rgb, position_m, rotation, mass_kg, obstacle, fixed, gives_depth="depth" not in entry)
+    block = Block(
+        shape,
+        rgb,
+        position_m,
+        rotation,
+        mass_kg,
+        obstacle,
+        fixed,
+        gives_depth="depth" not in entry,
+        from_file="mesh" in entry,
+    )
     # With a toy block's soft contacts, the fingers would pass through a thin part.
     is_thin = np.ptp(block.corners_m, axis=0).min() < MIN_OBJECT_HEIGHT_M
     return replace(block, material=Material()) if not fixed and (is_thin or "mesh" in entry) else block

@@ -14,7 +14,14 @@ from ros_rl.core.records import SceneRequest, Verdict
 from ros_rl.core.settings import Settings
 from ros_rl.tasks import make_task
 from ros_rl.tasks.change import volume_m3
-from ros_rl.training.reset_policies import ResetPolicy, ScatterReset, StackReset, heuristic_grasp, place_in_free_space, place_on_heap
+from ros_rl.training.reset_policies import (
+    ResetPolicy,
+    ScatterReset,
+    StackReset,
+    heuristic_grasp,
+    place_in_free_space,
+    place_on_heap,
+)
 from ros_rl.training.supervisor import Supervisor
 
 _MAX_FAILURES = 6  # Consecutive failed grasps or places after which the arm gives up.

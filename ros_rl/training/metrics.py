@@ -75,7 +75,9 @@ def _summary(
     if settings["task.name"] == ARRANGE_TASK:  # The goal fixes where the first object lies too.
         useful = sum(min(2 * trial.verdict.lifted, trial.actions) for trial in completed)
     else:
-        useful = sum(trial.verdict.lifted or trial.verdict.completed * min(min_actions, trial.actions) for trial in trials)
+        useful = sum(
+            trial.verdict.lifted or trial.verdict.completed * min(min_actions, trial.actions) for trial in trials
+        )
     missed = counts[Primitive.GRASP, False]
     grasped = counts[Primitive.GRASP, True]
     return Summary(

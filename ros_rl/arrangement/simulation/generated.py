@@ -25,12 +25,25 @@ def generate_goal(kind: str, settings: Settings, objects: ObjectSet, rng: np.ran
     """Return the objects of a goal, at a random pose. `kind` is what follows `generated:` in `task.goal`."""
     workspace = settings.workspace
     if kind == "objects":
-        return scattered([[each] for each in resting_objects(_FLAT_OBJECTS, objects, settings, rng)], [], _GAP_M, _MARGIN_M, workspace, rng)
+        return scattered(
+            [[each] for each in resting_objects(_FLAT_OBJECTS, objects, settings, rng)],
+            [],
+            _GAP_M,
+            _MARGIN_M,
+            workspace,
+            rng,
+        )
     edge_m = settings.task.block_size_m or rng.uniform(*_CUBE_EDGE_RANGE_M)
     groups = [_STRUCTURES[kind](edge_m, rng)] if kind else [_pile(rng) for _ in range(rng.choice(3, p=(0.6, 0.3, 0.1)))]
     colors = iter(painted([each for group in groups for each in group], [], rng))
     lifted = np.array([0, 0, workspace.z_min_m])
-    groups = [[replace(each, position_m=each.position_m + lifted, rgb=each.rgb if each.fixed else next(colors).rgb) for each in group] for group in groups]
+    groups = [
+        [
+            replace(each, position_m=each.position_m + lifted, rgb=each.rgb if each.fixed else next(colors).rgb)
+            for each in group
+        ]
+        for group in groups
+    ]
     if not kind:
         prisms = int(rng.integers(6 - 2 * len(groups)))
         others = resting_objects(5 - 2 * len(groups) - prisms, objects, settings, rng)
@@ -59,7 +72,13 @@ def _block(shape: Shape, x_m: float, y_m: float, z_m: float, yaw_rad: float = 0.
 def _cubes(edge_m: float, places: list[tuple[float, int]], rng: np.random.Generator) -> list[Block]:
     """Return cubes at these x and levels, as unevenly as a hand puts them."""
     return [
-        _block(box(edge_m, edge_m, edge_m), x_m, rng.uniform(-0.0015, 0.0015), (level + 0.5) * edge_m, rng.uniform(-0.03, 0.03))
+        _block(
+            box(edge_m, edge_m, edge_m),
+            x_m,
+            rng.uniform(-0.0015, 0.0015),
+            (level + 0.5) * edge_m,
+            rng.uniform(-0.03, 0.03),
+        )
         for x_m, level in places
     ]
 
@@ -80,7 +99,9 @@ def _square(edge_m: float, rng: np.random.Generator) -> list[Block]:
 
 def _pyramid(edge_m: float, rng: np.random.Generator) -> list[Block]:
     pitch_m = edge_m + rng.uniform(0.002, 0.008)
-    return _cubes(edge_m, [((n - (2 - level) / 2) * pitch_m, level) for level in range(3) for n in range(3 - level)], rng)
+    return _cubes(
+        edge_m, [((n - (2 - level) / 2) * pitch_m, level) for level in range(3) for n in range(3 - level)], rng
+    )
 
 
 def _house(_: float, rng: np.random.Generator) -> list[Block]:
@@ -104,7 +125,9 @@ def _random_prism(rng: np.random.Generator) -> Block:
     radii_m = rng.uniform(0.024, 0.036) * rng.uniform(0.55 if corners > 5 else 0.85, 1.0, corners)
     outline_m = np.column_stack([np.cos(angles_rad), np.sin(angles_rad) * rng.uniform(0.75, 1.0)]) * radii_m[:, None]
     red, green, blue = rng.uniform(0.15, 0.95, 3)
-    return Block(prism(outline_m, rng.uniform(0.015, 0.04)), (red, green, blue), np.zeros(3), UPRIGHT, material=Material())
+    return Block(
+        prism(outline_m, rng.uniform(0.015, 0.04)), (red, green, blue), np.zeros(3), UPRIGHT, material=Material()
+    )
 
 
 def _pile(rng: np.random.Generator) -> list[Block]:

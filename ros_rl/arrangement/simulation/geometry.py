@@ -14,7 +14,15 @@ from ros_rl.core.errors import RosRlError
 from ros_rl.core.workspace import Workspace
 from ros_rl.sim.blocks import Block, Shape, vertices_m, volume_m3
 
-_MIN_TIPPING_RAD = math.radians(15)  # An object that a smaller tilt tips over counts as one that rolls.
+# An object rolls if it can be tilted by 45 degrees, some way, without raising its centre by this fraction.
+_MIN_RISE = 0.08
+_TILTS = Rotation.from_rotvec(
+    [
+        tilt * np.array([math.cos(a), math.sin(a), 0])
+        for a in np.arange(24) * math.tau / 24
+        for tilt in np.radians(range(5, 50, 5))
+    ]
+)
 _CONTACT_M = 0.0004
 _ATTEMPTS = 2000
 
@@ -48,12 +56,16 @@ def stable_rotation(shape: Shape, rng: np.random.Generator) -> Rotation | None:
     hull = ConvexHull(vertices)
     a, b, c = np.moveaxis(vertices[hull.simplices], 1, 0)
     areas_m2 = np.linalg.norm(np.cross(b - a, c - a), axis=1)
-    for facet in np.argsort(-np.log(areas_m2 + 1e-12) - rng.gumbel(size=len(areas_m2)))[:60]:
+    for facet in np.argsort(-np.log(areas_m2 + 1e-12) - rng.gumbel(size=len(areas_m2)))[:200]:
         rotation = Rotation.align_vectors([(0, 0, -1)], [hull.equations[facet, :3]])[0]
         turned_m = rotation.apply(vertices)
         height_m = -turned_m[:, 2].min()
         polygon_m = cv2.convexHull(turned_m[turned_m[:, 2] < _CONTACT_M - height_m, :2].astype(np.float32))
-        if cv2.pointPolygonTest(polygon_m * 1000, (0, 0), True) / 1000 > math.tan(_MIN_TIPPING_RAD) * height_m:
+        tilted_m = -(_TILTS.as_matrix()[:, 2] @ turned_m[hull.vertices].T).min(axis=1).reshape(24, -1)
+        if (
+            cv2.pointPolygonTest(polygon_m * 1000, (0, 0), False) > 0
+            and tilted_m.max(axis=1).min() > (1 + _MIN_RISE) * height_m
+        ):
             return rotation
     return None
 
@@ -61,7 +73,10 @@ def stable_rotation(shape: Shape, rng: np.random.Generator) -> Rotation | None:
 def moved(blocks: Sequence[Block], x_m: float, y_m: float, yaw_rad: float) -> list[Block]:
     """Return blocks turned about the vertical through the origin, and then shifted."""
     yaw = Rotation.from_euler("z", yaw_rad)
-    return [replace(each, position_m=yaw.apply(each.position_m) + (x_m, y_m, 0), rotation=yaw * each.rotation) for each in blocks]
+    return [
+        replace(each, position_m=yaw.apply(each.position_m) + (x_m, y_m, 0), rotation=yaw * each.rotation)
+        for each in blocks
+    ]
 
 
 def on_table(block: Block, workspace: Workspace) -> Block:
@@ -71,7 +86,12 @@ def on_table(block: Block, workspace: Workspace) -> Block:
 
 
 def scattered(
-    groups: Sequence[Sequence[Block]], standing: Sequence[Block], gap_m: float, margin_m: float, workspace: Workspace, rng: np.random.Generator
+    groups: Sequence[Sequence[Block]],
+    standing: Sequence[Block],
+    gap_m: float,
+    margin_m: float,
+    workspace: Workspace,
+    rng: np.random.Generator,
 ) -> list[Block]:
     """Return groups of blocks, each given about the origin, moved as a whole to a random free pose.
 

@@ -20,6 +20,9 @@ TOLERANCE_RAD = math.radians(15)
 UNSPECIFIED_RGB = 0.0, 0.0, 0.0  # An object of a goal that has this colour stands for any.
 _LEVEL_TOLERANCE_M = 0.003  # So a part that lies on the rim of its recess is not in place.
 _SYMMETRY_M = 0.002  # A rotation is a symmetry if no vertex then sticks out of the shape by more than this.
+_APPROXIMATION_ERROR = (
+    0.13  # For an object from a file, as a fraction of its width: its few convex pieces are that lumpy.
+)
 _HIDDEN_FRACTION = 0.9
 
 
@@ -30,7 +33,9 @@ def count_in_place(goal: Sequence[Block], blocks: Sequence[Block], colored: Sequ
     from above, so any block of its height will do whose centre is within half of its width.
     """
     cases = [(wanted, _is_hidden(wanted, goal), use_color) for wanted, use_color in zip(goal, colored, strict=True)]
-    fits = np.array([[_fits(wanted, hidden, each, use_color) for each in blocks] for wanted, hidden, use_color in cases])
+    fits = np.array(
+        [[_fits(wanted, hidden, each, use_color) for each in blocks] for wanted, hidden, use_color in cases]
+    )
     return int(fits[linear_sum_assignment(fits, maximize=True)].sum())
 
 
@@ -46,7 +51,13 @@ def shows(picture: Heightmap, block: Block) -> bool:
 def _is_hidden(block: Block, goal: Sequence[Block]) -> bool:
     top_z_m, outline_mm = points_m(block)[:, 2].max(), footprint_m(block) * 1000
     own, covered = np.zeros((2, *np.ceil(np.ptp(outline_mm, axis=0)[::-1] + 1).astype(int)), np.uint8)
-    for image, blocks in ((own, [block]), (covered, [each for each in goal if points_m(each)[:, 2].min() > top_z_m - _LEVEL_TOLERANCE_M and each is not block])):
+    for image, blocks in (
+        (own, [block]),
+        (
+            covered,
+            [each for each in goal if points_m(each)[:, 2].min() > top_z_m - _LEVEL_TOLERANCE_M and each is not block],
+        ),
+    ):
         for each in blocks:
             cv2.fillConvexPoly(image, np.rint(footprint_m(each) * 1000 - outline_mm.min(axis=0)).astype(np.int32), 1)
     covered = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8))  # No camera sees into a slit.
@@ -74,11 +85,16 @@ def _fits(wanted: Block, hidden: bool, block: Block, use_color: bool) -> bool:
 
 def _is_symmetric_copy(wanted: Block, actual_m: Array) -> bool:
     """Return whether a turn within the tolerance takes these vertices onto a block. Both have their centroid at 0."""
-    planes = [ConvexHull(wanted.rotation.apply(vertices_m(each)) + wanted.position_m).equations for each in wanted.shape]
+    planes = [
+        ConvexHull(wanted.rotation.apply(vertices_m(each)) + wanted.position_m).equations for each in wanted.shape
+    ]
     turns_rad = np.radians(np.arange(-24, 25))
     outside_m = []
     for turn_rad in turns_rad:
         turned_m = Rotation.from_euler("z", turn_rad).apply(actual_m)
         outside_m.append(np.min([(turned_m @ each[:, :3].T + each[:, 3]).max(axis=1) for each in planes], axis=0).max())
-    is_round = max(outside_m) < _SYMMETRY_M
-    return bool(is_round or (min(outside_m) < _SYMMETRY_M and abs(turns_rad[np.argmin(outside_m)]) <= TOLERANCE_RAD))
+    tolerance_m = max(
+        _SYMMETRY_M, wanted.from_file * _APPROXIMATION_ERROR * min(cv2.minAreaRect(footprint_m(wanted))[1])
+    )
+    is_round = max(outside_m) < tolerance_m
+    return bool(is_round or (min(outside_m) < tolerance_m and abs(turns_rad[np.argmin(outside_m)]) <= TOLERANCE_RAD))

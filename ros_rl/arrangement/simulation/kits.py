@@ -80,7 +80,10 @@ def _around(hole_m: Array, middle_m: Array) -> list[Array]:
         return np.asarray(point_m * ((np.sign(point_m) * _CELL_M / 2 + middle_m) / point_m).min())
 
     return [
-        np.array([a, b, on_border_m(a), on_border_m(b), *(c for c in corners_m if _cross(a, c) > 0 and _cross(c, b) > 0)]) - middle_m
+        np.array(
+            [a, b, on_border_m(a), on_border_m(b), *(c for c in corners_m if _cross(a, c) > 0 and _cross(c, b) > 0)]
+        )
+        - middle_m
         for a, b in _sides(hole_m)
     ]
 

@@ -79,8 +79,12 @@ class ArrangementScenes:
             file = self._files[request.trial % len(self._files)]
             self.blocks = file.blocks if file.exact else layouts.randomly_placed(file.blocks, scale, workspace, rng)
             return self.blocks
-        spare_colors = itertools.cycle([rgb for rgb in COLORS.values() if all(rgb != each.rgb for each in self._wanted)] or COLORS.values())
-        loose = [replace(each, rgb=next(spare_colors)) if each.rgb == UNSPECIFIED_RGB else each for each in self._wanted]
+        spare_colors = itertools.cycle(
+            [rgb for rgb in COLORS.values() if all(rgb != each.rgb for each in self._wanted)] or COLORS.values()
+        )
+        loose = [
+            replace(each, rgb=next(spare_colors)) if each.rgb == UNSPECIFIED_RGB else each for each in self._wanted
+        ]
         distractors = resting_objects(settings.sim.distractors, self._generated, settings, rng)
         loose += [replace(each, obstacle=True) for each in distractors]
         groups = [[on_table(each, workspace)] for each in loose]
@@ -108,7 +112,11 @@ class ArrangementScenes:
         world.load(built)
         self._scene.settle()
         settled, name = self._as_they_lie(), f"The goal '{settings.task.goal}'"
-        moved_m = np.linalg.norm(world.block_positions_m - [each.position_m for each in world.blocks], axis=1) if settled else []
+        moved_m = (
+            np.linalg.norm(world.block_positions_m - [each.position_m for each in world.blocks], axis=1)
+            if settled
+            else []
+        )
         if self._written and max(moved_m, default=0) > _MAX_SETTLING_M:
             raise RosRlError(f"{name} falls over. Put each object's centre over what supports it.")
         self._wanted = [each for each in settled if not each.obstacle]
@@ -126,5 +134,7 @@ class ArrangementScenes:
             return []
         return [
             replace(block, position_m=position_m, rotation=Rotation.from_matrix(rotation))
-            for block, position_m, rotation in zip(world.blocks, world.block_positions_m, world.block_rotations, strict=True)
+            for block, position_m, rotation in zip(
+                world.blocks, world.block_positions_m, world.block_rotations, strict=True
+            )
         ]
