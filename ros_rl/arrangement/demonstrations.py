@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
+from ros_rl.conversions.topics import ENTRIES_TOPIC
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import expand_home
 from ros_rl.core.heightmap import Heightmap
@@ -11,7 +12,7 @@ from ros_rl.core.protocols import ProgressCallback
 from ros_rl.core.records import Entry, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.bags.cameras import iter_heightmaps
-from ros_rl.store.bags.entries import ENTRIES_TOPIC, read_entries
+from ros_rl.store.bags.entries import read_entries
 from ros_rl.store.run import DATABASE, Run
 from ros_rl.store.sources import open_bag, pair_entries
 

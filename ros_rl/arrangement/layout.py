@@ -72,7 +72,7 @@ class Layout:
 
         def between(placement: Placement) -> bool:  # Placed last, it would have to fit a gap.
             around = self.surface.grown(placement.mask, _IN_THE_WAY_M)
-            return sum((around & each.mask).any() for each in lowest) > 2
+            return sum(bool((around & each.mask).any()) for each in lowest) > 2
 
         return sorted(lowest, key=lambda each: (not between(each), not self.is_in_the_way(each.template), each.top_m))
 

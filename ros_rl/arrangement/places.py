@@ -21,6 +21,8 @@ _CANDIDATES = 600
 _ENOUGH_ROOM_M = 0.04  # For the fingers to come back, and for its shadow to hide nothing.
 _EDGE_ROOM_M = 0.02  # The workspace's edge counts as this much further away than an object.
 _NUDGES_M = np.array([(*each, 0) for each in itertools.product(np.arange(-0.003, 0.0031, 0.0005), repeat=2)])
+_CLEARANCE_PX = 1.5
+_NUDGE_COST_PER_M2 = 3000  # Against the mean square overlap of the outline, which is at most 1.
 _RETRY_SHIFT_M = 0.0015
 _RETRY_RISE_M = 0.003
 
@@ -33,16 +35,16 @@ def nudged(place: Action, placement: Placement, surface: Surface, refusals: int,
     template = placement.template
     outline = template.mask & ~template.surface.grown(template.mask, -0.002)
     outline_m = template.surface.points_m(outline) - template.pose[:2]
-    beside = (surface.height_m > placement.base_m + 1.5 * HEIGHT_TOLERANCE_M).astype(np.float32)
-    beside = cv2.GaussianBlur(beside, (0, 0), 1.5)
+    taller = surface.height_m > placement.base_m + 1.5 * HEIGHT_TOLERANCE_M
+    beside = cv2.GaussianBlur(taller.astype(np.float32), (0, 0), _CLEARANCE_PX)
     overlaps = np.square(
         surface.sample(beside, transform_points(placement.pose + _NUDGES_M, outline_m), smooth=True)
     ).mean(axis=1)
-    shift_m = _NUDGES_M[(overlaps + 3000 * np.square(_NUDGES_M).sum(axis=1)).argmin(), :2]
+    shift_m = _NUDGES_M[(overlaps + _NUDGE_COST_PER_M2 * np.square(_NUDGES_M).sum(axis=1)).argmin(), :2]
     if refusals:
         direction = shift_m / 0.0005 + rng.normal(0, 0.5, 2)
         shift_m = shift_m + _RETRY_SHIFT_M * refusals * direction / np.linalg.norm(direction)
-    x_m, y_m = (shift_m + (place.x_m, place.y_m)).tolist()
+    x_m, y_m = (shift_m + np.array([place.x_m, place.y_m])).tolist()
     return replace(place, x_m=x_m, y_m=y_m, z_m=place.z_m + _RETRY_RISE_M * refusals)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from ros_rl.arrangement.layout import Layout
 from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, chroma_difference, split
 from ros_rl.arrangement.templates import Template
+from ros_rl.core.arrays import Array
 
 _SIZE_TOLERANCE_M = 0.007
 _PILE_RATIO = 1.3  # An object that is this many times as high as it is wide may be a pile.
@@ -46,7 +47,7 @@ def is_unclear(template: Template) -> bool:
     """Return whether an object may be a pile or objects that touch, or hides much of itself from the camera."""
     faces = split(template.surface, template.mask, at_steps=True)
     is_tall = template.top_m > _PILE_RATIO * template.rectangle.width_m
-    return len(faces) > 1 or is_tall or 3 * np.count_nonzero(template.hidden) > np.count_nonzero(template.mask)
+    return len(faces) > 1 or is_tall or bool(3 * template.hidden.sum() > template.mask.sum())
 
 
 def may_be_hidden(layout: Layout) -> bool:
@@ -60,5 +61,5 @@ def may_be_hidden(layout: Layout) -> bool:
     )
 
 
-def _sides_m(template: Template) -> np.ndarray:
+def _sides_m(template: Template) -> Array:
     return np.sort([*template.rectangle[1:], template.top_m])

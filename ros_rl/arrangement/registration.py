@@ -39,8 +39,8 @@ class Matcher:
         self._surface = surface
         above_m = (surface.height_m if height_m is None else height_m) - np.float32(base_m)
         # Clipped, so that the blur does not spread a tall neighbour over the object.
-        above_m = cv2.GaussianBlur(above_m.clip(0, np.float32(1.4 * template.top_m + 0.012)), (0, 0), BLUR_PX)
-        self._layers = cv2.merge([above_m, surface.unseen.astype(np.float32)])
+        smooth_m = cv2.GaussianBlur(above_m.clip(0, np.float32(1.4 * template.top_m + 0.012)), (0, 0), BLUR_PX)
+        self._layers = cv2.merge([smooth_m, surface.unseen.astype(np.float32)])
 
     def costs(self, poses: Array, count: int | None = None) -> Array:
         """Return the mean cost of the template's first `count` samples at each pose (n, 3). A good match has 0.2."""
@@ -49,7 +49,7 @@ class Matcher:
         )
         workspace, poses = self._surface.workspace, poses.astype(np.float32)
         x_px, y_px = points_m.T / np.float32(workspace.resolution_m)
-        origins_px = (poses[:, :2] - np.float32([workspace.x_min_m, workspace.y_min_m])) / workspace.resolution_m - 0.5
+        origins_px = (poses[:, :2] - np.array(workspace.bounds_m[0:4:2], np.float32)) / workspace.resolution_m - 0.5
         cos, sin = np.cos(poses[:, 2:]), np.sin(poses[:, 2:])
         at = origins_px[:, :1] + cos * x_px - sin * y_px, origins_px[:, 1:] + sin * x_px + cos * y_px
         seen_m, unseen = cv2.split(cv2.remap(self._layers, *at, cv2.INTER_LINEAR))
@@ -123,8 +123,8 @@ def propose_poses(template: Template, edges: Edges, base_m: float, count: int) -
     corner_m = complex(centres_m.real.min(), centres_m.imag.min())
     columns, rows = (np.rint(part((centres_m - corner_m) / _VOTE_CELL_M)).astype(int) for part in (np.real, np.imag))
     shape = _YAWS, int(rows.max()) + 3, int(columns.max()) + 1  # The spare rows keep the yaws apart.
-    votes = np.bincount(np.ravel_multi_index((turns, rows, columns), shape).ravel(), minlength=math.prod(shape))
-    votes = cv2.GaussianBlur(votes.astype(np.float32).reshape(-1, shape[2]), (3, 3), 1.0).reshape(shape)
+    counts = np.bincount(np.ravel_multi_index((turns, rows, columns), shape).ravel(), minlength=math.prod(shape))
+    votes = cv2.GaussianBlur(counts.astype(np.float32).reshape(-1, shape[2]), (3, 3), 1.0).reshape(shape)
     poses = []
     for _ in range(count):
         turn, row, column = np.unravel_index(votes.argmax(), shape)

@@ -79,7 +79,7 @@ class Surface:
         """Return an image's values at points (m, n, 2), and 0 outside the workspace."""
         workspace = self.workspace
         pixels = ((points_m - (workspace.x_min_m, workspace.y_min_m)) / workspace.resolution_m - 0.5).astype(np.float32)
-        return cv2.remap(image, pixels, None, cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)  # type: ignore[call-overload, no-any-return]
+        return cv2.remap(image, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)
 
 
 @lru_cache(maxsize=8)

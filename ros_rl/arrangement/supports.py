@@ -117,7 +117,7 @@ def _find_support(
                 offset_m = _opposite_m(goal, resting, outline, length_m, along_m)
             elif length_m > _BRIDGE_RATIO * along_m and twins > 1:
                 offset_m[0] = (length_m - along_m) / 2 - 0.002
-            poses = compose(outline, compose(_OFFSETS_M + (*offset_m, turn_rad), invert(own)))
+            poses = compose(outline, compose(_OFFSETS_M + np.append(offset_m, turn_rad), invert(own)))
             exposed = goal.sample(blocked, transform_points(poses, points_m)).mean(axis=1)
             costs = exposed + matcher.costs(poses, 100) + 10 * np.linalg.norm(_OFFSETS_M, axis=1)
             index = costs.argmin()

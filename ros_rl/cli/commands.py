@@ -45,8 +45,8 @@ _OWN_CLASS_HELP = "for weights of a class of your own: that class, as module:Cla
 _SCENES_HELP = "scene files (YAML, or VPG's test cases), or folders of them; the trials start from each scene in turn"
 _ENV_HELP = "use a Gymnasium environment instead of a task, such as CartPole-v1 or ros_rl/PushToGoal-v0"
 _POLICY_HELP = (
-    "a run folder, a checkpoint file, bundled:NAME, random, heuristic, antipodal, template, or your own as module:Class "
-    "(default: the task's bundled policy)"
+    "a run folder, a checkpoint file, bundled:NAME, random, heuristic, antipodal, template, or your own as "
+    "module:Class (default: the task's bundled policy)"
 )
 _INITIAL_POLICY_HELP = (
     "initial weights: a run folder, a checkpoint file or bundled[:TASK]; or your own policy as module:Class "

@@ -85,8 +85,8 @@ def object_options(add: AddArgument) -> None:
         nargs="+",
         action="extend",
         metavar="PATH",
-        help="draw the heaps of `clear`, or generated goals, from these STL, OBJ, PLY, URDF or MJCF files, or folders of them; generated "
-        "and generated:thin name the built-in generator",
+        help="draw the heaps of `clear`, or generated goals, from these STL, OBJ, PLY, URDF or MJCF files, or "
+        "folders of them; generated and generated:thin name the built-in generator",
     )
     add(
         "--tote",

@@ -162,8 +162,8 @@ class SimSettings(SettingsSection):
     )
     objects: str = setting(
         "",
-        "What `clear` and `arrange` draw their objects from, one to a line: STL, OBJ, PLY, URDF or MJCF files, folders of them, "
-        "generated, or generated:thin. Empty for toy blocks.",
+        "What `clear` and `arrange` draw their objects from, one to a line: STL, OBJ, PLY, URDF or MJCF files, "
+        "folders of them, generated, or generated:thin. Empty for toy blocks.",
         separator="\n",
     )
     distractors: int = setting(

@@ -112,7 +112,7 @@ def _target_pose(waypoint: Waypoint, pose: Array, joints_rad: Array, kinematics:
 
 
 def _half_turns(wrist_rad: float, kinematics: Kinematics, step: int = 1) -> int:
-    """Return the fewest half turns, `step` at a time, that bring the last joint well or else furthest into its range."""
+    """Return the fewest half turns, `step` at a time, that put the last joint well or furthest inside its range."""
     low, high = kinematics.wrist_range_rad
 
     def margin_rad(count: int) -> float:

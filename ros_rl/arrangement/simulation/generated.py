@@ -134,7 +134,11 @@ def _pile(rng: np.random.Generator) -> list[Block]:
     """Return an oblong box with a smaller box or a cylinder on it, at any yaw."""
     length_m, width_m, low_m, high_m = rng.uniform((0.065, 0.04, 0.015, 0.015), (0.11, 0.068, 0.04, 0.05))
     sides_m = rng.uniform(0.022, width_m - 0.008, 2)
-    upper = box(*sides_m, high_m) if rng.random() < 0.7 else (Piece("cylinder", np.array([sides_m[0], high_m]) / 2),)
+    upper = (
+        box(sides_m[0], sides_m[1], high_m)
+        if rng.random() < 0.7
+        else (Piece("cylinder", np.array([sides_m[0], high_m]) / 2),)
+    )
     return [
         _block(box(length_m, width_m, low_m), 0, 0, low_m / 2),
         _block(upper, rng.uniform(-0.012, 0.012), 0, low_m + high_m / 2, rng.uniform(0, math.tau)),

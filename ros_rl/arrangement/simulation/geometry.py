@@ -74,7 +74,7 @@ def moved(blocks: Sequence[Block], x_m: float, y_m: float, yaw_rad: float) -> li
     """Return blocks turned about the vertical through the origin, and then shifted."""
     yaw = Rotation.from_euler("z", yaw_rad)
     return [
-        replace(each, position_m=yaw.apply(each.position_m) + (x_m, y_m, 0), rotation=yaw * each.rotation)
+        replace(each, position_m=yaw.apply(each.position_m) + np.array([x_m, y_m, 0]), rotation=yaw * each.rotation)
         for each in blocks
     ]
 

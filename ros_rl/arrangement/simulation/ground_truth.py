@@ -29,8 +29,9 @@ _HIDDEN_FRACTION = 0.9
 def count_in_place(goal: Sequence[Block], blocks: Sequence[Block], colored: Sequence[bool]) -> int:
     """Return how many of the goal's objects have a block of their own in their place.
 
-    A visible object needs one of the same shape within the tolerances, and of the same colour if `colored` says so. No picture shows the pose of one that is hidden
-    from above, so any block of its height will do whose centre is within half of its width.
+    A visible object needs one of the same shape within the tolerances, and of the same colour if `colored` says so.
+    No picture shows the pose of one that is hidden from above, so any block of its height will do whose centre is
+    within half of its width.
     """
     cases = [(wanted, _is_hidden(wanted, goal), use_color) for wanted, use_color in zip(goal, colored, strict=True)]
     fits = np.array(
