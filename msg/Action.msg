@@ -1,4 +1,5 @@
 # A motion primitive at a point of the scene's surface, in the workspace's frame.
+# A place with both an opening_m and a depth_m is a precise place, which docs/safety.md describes.
 uint8 PUSH=0
 uint8 GRASP=1
 uint8 PLACE=2

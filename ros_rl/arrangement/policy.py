@@ -52,6 +52,7 @@ class _TrialMemory:
         nudge_m: By how much that was moved to clear its neighbours.
         failed_grasps: Their x, y and yaw, since the last one that held.
         separations: The moves made to find a missing object, since the plan last improved.
+        was_feasible: Whether any plan has had no gaps.
         additions: The objects that were placed well, each with the `built_m` from before.
     """
 
@@ -63,6 +64,7 @@ class _TrialMemory:
     nudge_m: Array = field(default_factory=lambda: np.zeros(3))
     failed_grasps: list[tuple[float, float, float]] = field(default_factory=list)
     separations: int = 0
+    was_feasible: bool = False
     additions: list[tuple[Placement, Array]] = field(default_factory=list)
 
 
@@ -152,11 +154,14 @@ class ArrangePolicy(AffordancePolicy):
             memory.separations = 0
         networks, failed = (self._grasp_network, self._placement_network), np.reshape(memory.failed_grasps, (-1, 3))
         planner = MovePlanner(surface, self._settings, networks, self._rng, failed, explore)
-        moves = _separating_moves(layout, planner, memory, step) if layout.gaps else _building_moves(layout, planner)
+        moves = _separating_moves(layout, planner, memory) if layout.gaps else _building_moves(layout, planner)
         memory.move, memory.layout = next(filter(None, moves), None), layout
         memory.built_m, memory.grasp_step, memory.placed = layout.built_m.copy(), step, False
+        memory.was_feasible |= not layout.gaps
         if layout.gaps and not memory.move:
-            raise GoalRefusedError(refusal_of(layout))
+            refusal = GoalRefusedError(refusal_of(layout))
+            refusal.from_start = not memory.was_feasible
+            raise refusal
         return memory.move
 
 
@@ -196,11 +201,11 @@ def _building_moves(layout: Layout, planner: MovePlanner) -> Iterator[Move | Non
             yield planner.to_goal(placement, may_drop=True)
 
 
-def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory, step: int) -> Iterator[Move | None]:
+def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory) -> Iterator[Move | None]:
     """Yield moves that may uncover an object that the goal needs: one in a shadow, in a pile, or beside another."""
     if needed_flip(layout):
         return
-    if step or may_be_hidden(layout):
+    if memory.was_feasible or may_be_hidden(layout):
         yield from _building_moves(layout, planner)
     if memory.separations >= _MAX_SEPARATIONS:
         return
@@ -210,7 +215,7 @@ def _separating_moves(layout: Layout, planner: MovePlanner, memory: _TrialMemory
         yield planner.aside(template)
     if may_be_hidden(layout):
         yield planner.aside(max(layout.loose, key=lambda each: each.top_m))
-    if step:  # What was missing before now would have been refused then, so this view is to blame.
+    if memory.was_feasible:  # The objects are there, so this view of them is to blame.
         yield from map(planner.aside, layout.spare)
 
 

@@ -9,6 +9,7 @@ from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
 
 _SIZE_TOLERANCE_M = 0.007
+_SHADED_RATIO = 0.7  # An object can lie in the shadow of another if it is lower than this fraction of it.
 _PILE_RATIO = 1.3  # An object that is this many times as high as it is wide may be a pile.
 
 
@@ -51,13 +52,20 @@ def is_unclear(template: Template) -> bool:
 
 
 def may_be_hidden(layout: Layout) -> bool:
-    """Return whether a shadow is large enough to hide some of a missing object."""
+    """Return whether a taller object's shadow may hide all of a missing object, or a part of a spare one."""
     surface = layout.surface
-    room_px = cv2.distanceTransform(surface.unseen.view(np.uint8), cv2.DIST_L2, 3).max()
+    room_m = cv2.distanceTransform(surface.unseen.view(np.uint8), cv2.DIST_L2, 3).max() * surface.workspace.resolution_m
     tallest_m = max((each.top_m for each in layout.loose), default=0.0)
-    return any(
-        each.top_m < 0.7 * tallest_m and room_px * surface.workspace.resolution_m > each.rectangle.width_m / 4
+    if any(
+        each.top_m < _SHADED_RATIO * tallest_m and 2 * room_m > 0.8 * each.rectangle.width_m
         for each in layout.unmatched
+    ):
+        return True
+    return any(
+        spare.top_m < _SHADED_RATIO * other.top_m
+        and (surface.grown(other.mask, min(other.top_m, 0.1)) & spare.mask).any()
+        for spare in layout.spare
+        for other in layout.loose
     )
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from ros_rl.affordance.loading import bundled_grasp_network
+from ros_rl.arrangement.comparison import compare
 from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.grasping import MovePlanner
-from ros_rl.arrangement.layout import FIXTURE_AREA_M2
+from ros_rl.arrangement.layout import FIXTURE_AREA_M2, plan_layout
 from ros_rl.arrangement.network import placement_network
 from ros_rl.arrangement.places import place_aside
+from ros_rl.arrangement.refusals import is_unclear, may_be_hidden, needed_flip, refusal_of
 from ros_rl.arrangement.segmentation import Surface, surface_of
-from ros_rl.arrangement.task import Arrange
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.actions import Action
 from ros_rl.core.errors import RosRlError
@@ -57,10 +58,13 @@ class ScatterArrangement(ResetPolicy):
         return place_aside(before, self._surface(heightmap), grasp, reserved, self._rng)
 
     def operator_request(self, heightmap: Heightmap) -> str:
-        """Ask for an operator if the arrangement still stands."""
-        task = Arrange(self._settings)
-        task.goal = self._goal.heightmap
-        return "The arm cannot take the arrangement apart. Scatter its objects." * (task.read(heightmap).progress >= 1)
+        """Ask for an operator if the arrangement still stands, or if an object is plainly lost or has fallen over."""
+        surface = self._surface(heightmap)
+        if not compare(surface, self._goal).missing:
+            return "The arm cannot take the arrangement apart. Scatter its objects."
+        layout = plan_layout(surface, self._goal, np.zeros_like(surface.height_m))
+        may_turn_up = may_be_hidden(layout) or any(map(is_unclear, layout.spare))
+        return needed_flip(layout) or (refusal_of(layout) if layout.gaps and not may_turn_up else "")
 
     def _surface(self, heightmap: Heightmap) -> Surface:
         return surface_of(heightmap, self._settings.task.goal_color)

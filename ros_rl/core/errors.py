@@ -53,6 +53,8 @@ class NotSeenError(RosRlError):
 class GoalRefusedError(RosRlError):
     """An arrangement cannot be built from the objects on the table. The message names the object."""
 
+    from_start = False  # Whether that was so before the trial's first action.
+
 
 class StorageError(RosRlError):
     """A log entry could not be written, as on a full disk. Earlier entries are kept, and it may be sent again."""

@@ -91,7 +91,8 @@ class TrialLoop:
             return self._run_trial(number)
         except GoalRefusedError as refusal:
             actions = self._cursor.finished_actions - first_action
-            if not (actions or self._simulator_scatters() or self.supervisor.ask_operator(str(refusal))):
+            answered = self._simulator_scatters() or self.supervisor.ask_operator(str(refusal))
+            if refusal.from_start and not answered:
                 raise
             return Trial(number, actions, GOAL_REFUSED, Verdict(False), self._ground_truth(), str(refusal))
         except (DisturbedError, MotionError) as error:

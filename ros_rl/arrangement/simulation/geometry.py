@@ -58,6 +58,9 @@ def stable_rotation(shape: Shape, rng: np.random.Generator) -> Rotation | None:
     areas_m2 = np.linalg.norm(np.cross(b - a, c - a), axis=1)
     for facet in np.argsort(-np.log(areas_m2 + 1e-12) - rng.gumbel(size=len(areas_m2)))[:200]:
         rotation = Rotation.align_vectors([(0, 0, -1)], [hull.equations[facet, :3]])[0]
+        outline_mm = 1000 * rotation.apply(vertices)[:, :2].astype(np.float32)
+        # Its length is turned onto an axis, about which it is tilted below.
+        rotation = Rotation.from_euler("z", -cv2.minAreaRect(outline_mm)[2], degrees=True) * rotation
         turned_m = rotation.apply(vertices)
         height_m = -turned_m[:, 2].min()
         polygon_m = cv2.convexHull(turned_m[turned_m[:, 2] < _CONTACT_M - height_m, :2].astype(np.float32))
