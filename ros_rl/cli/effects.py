@@ -59,7 +59,7 @@ SOURCES = f"{BAG} source.*"
 # Writing a run folder.
 RUN = "run.folder run.cell run.reserve_mb"
 # Running in parallel.
-WORKERS = "run.workers run.ray"
+WORKERS = "run.workers run.ray run.worker_timeout_s"
 # Connecting to a running ROS graph.
 LIVE = "workspace.* tote.* camera* robot.* gripper.* primitives.* safety.* reset.* run.timeout_s"
 

@@ -73,6 +73,9 @@ class RunSettings(SettingsSection):
         200, "No action begins with less free space than this on the run's disk.", "MB", _COUNT_RANGE
     )
     workers: int = setting(1, "Number of simulators that `train`, `eval` or `sweep` runs in parallel.", within=(1, 256))
+    worker_timeout_s: float = setting(
+        1800.0, "A worker that takes longer for one trial, or one step of PPO, counts as hung.", "s", (0.1, 10.0**6)
+    )
     ray: str = setting("", "The Ray cluster that runs the workers, as HOST:PORT or auto; empty for this machine.")
 
     def __post_init__(self) -> None:

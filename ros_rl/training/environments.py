@@ -46,7 +46,7 @@ class EnvFactory(ExitStack):
         settings = self._settings
         make = partial(make_wrapped_env, settings, self._training)
         in_subprocess = self._training and settings.ppo.workers and settings.agent.algorithm == "ppo"
-        env = SubprocessEnv(make) if in_subprocess else make()
+        env = SubprocessEnv(make, settings.run.worker_timeout_s) if in_subprocess else make()
         self.callback(env.close)
         if self.imagination:
             env = self.imagination.wrap(env)

@@ -2,6 +2,8 @@
 
 import json
 import multiprocessing
+import os
+import signal
 
 import gymnasium
 import numpy as np
@@ -159,12 +161,24 @@ def test_workers_change_nothing_in_what_ppo_learns(cli, tmp_path):
 
 def test_a_dead_worker_is_reported():
     others = set(multiprocessing.active_children())
-    (worker := SubprocessEnv(RecordingEnv)).reset()
+    (worker := SubprocessEnv(RecordingEnv, 60)).reset()
     (process,) = set(multiprocessing.active_children()) - others
     process.kill()
     process.join()
     with pytest.raises(RosRlError, match="has died"):
         worker.step(0)
+    worker.close()
+
+
+def test_a_worker_that_hangs_is_reported():
+    others = set(multiprocessing.active_children())
+    worker = SubprocessEnv(RecordingEnv, 0.2)
+    (process,) = set(multiprocessing.active_children()) - others
+    os.kill(process.pid, signal.SIGSTOP)
+    with pytest.raises(RosRlError, match="did not answer"):
+        worker.reset()
+    process.kill()
+    process.join()
     worker.close()
 
 

@@ -84,6 +84,14 @@ def test_a_lost_worker_costs_its_own_work_alone_and_work_that_always_kills_is_gi
     assert "Install the same" in str(run_in_worker(os.getpid, "0.0.1"))
 
 
+@pytest.mark.parametrize("hang", [signal.pause, partial(signal.raise_signal, signal.SIGSTOP)])
+def test_a_worker_that_hangs_is_replaced_and_at_last_given_up(hang):
+    with WorkerPool(RunSettings(worker_timeout_s=0.5), print) as pool:
+        with pytest.raises(RosRlError, match=r"lost during a .no result within 0.5 s.*run.worker_timeout_s"):
+            pool.call("a", hang)
+        assert is_running(pool.call("b", os.getpid, trials=200))
+
+
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_busy_worker_ends_with_its_command(ending):
     code = """

@@ -13,15 +13,16 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_F
 
 
 class WorkerLostError(Exception):
-    """A worker ended before it returned a result. The message says how."""
+    """A worker ended before it returned a result, or was ended. The message says how."""
 
 
 class Backend(Protocol):
     """Runs calls on workers: local processes, or tasks on a Ray cluster."""
 
-    def call(self, work: Callable[[], Any]) -> Any:
+    def call(self, work: Callable[[], Any], timeout_s: float) -> Any:
         """Run `run_in_worker` on a free worker and return its result, or raise WorkerLostError.
 
+        A worker that has not finished within the timeout is ended, and so lost.
         Each of the pool's threads may be in one call at the same time.
         """
 

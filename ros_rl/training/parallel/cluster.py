@@ -1,9 +1,11 @@
 """The backend whose workers are tasks on a Ray cluster."""
 
+import faulthandler
 import os
 import socket
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ros_rl import __version__
@@ -13,8 +15,18 @@ from ros_rl.training.parallel.calls import ONE_THREAD, WorkerLostError, run_in_w
 
 _NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _CONNECT_TIMEOUT_S = 5.0
+_STDERR_FD = 2
 _POLL_PERIOD_S = 0.2  # How often a waiting call checks whether the backend was closed.
 _REMEDY = "Check the address, and that `ray start --head --disable-usage-stats` has been run there."
+
+
+def _with_deadline(work: Callable[[], Any], timeout_s: float) -> Any:
+    """Run the work, and end this process if it takes too long. So the time in Ray's queue does not count."""
+    faulthandler.dump_traceback_later(timeout_s, file=_STDERR_FD, exit=True)
+    try:
+        return work()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 class RayBackend:
@@ -45,14 +57,14 @@ class RayBackend:
             on_progress(f"The cluster has {cpus} CPUs for {workers} workers. The others wait until it has more.")
         self._remote_function = ray.remote(num_cpus=1, max_retries=0)(run_in_worker)  # The pool retries, and says so.
 
-    def call(self, work: Callable[[], Any]) -> Any:
+    def call(self, work: Callable[[], Any], timeout_s: float) -> Any:
         """Run the work as a Ray task and return its result, or raise WorkerLostError."""
         with self._condition:
             if self._closed:
                 raise CancelledError
             self._active_calls += 1
         try:
-            return self._wait_for(self._remote_function.remote(work, __version__))
+            return self._wait_for(self._remote_function.remote(partial(_with_deadline, work, timeout_s), __version__))
         finally:
             with self._condition:
                 self._active_calls -= 1

@@ -1,5 +1,6 @@
 """A pool that distributes work to workers, and retries it when a worker is lost."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,6 +28,7 @@ class WorkerPool:
         self._backend: Backend = RayBackend(run.ray, run.workers, on_progress) if run.ray else ProcessBackend()
         self._threads = ThreadPoolExecutor(run.workers)
         self._on_progress = on_progress
+        self._timeout_s = run.worker_timeout_s
 
     def __enter__(self) -> Self:
         return self
@@ -40,14 +42,17 @@ class WorkerPool:
         """Run `job` on a thread of this process as soon as a worker is free, so that it can pass work to `call`."""
         return self._threads.submit(job)
 
-    def call(self, name: str, work: Callable[[], T]) -> T:
-        """Run the work on a worker and return its result, retrying if the worker is lost. `name` is for messages."""
+    def call(self, name: str, work: Callable[[], T], trials: float = 1) -> T:
+        """Run the work on a worker and return its result, retrying if the worker is lost or hangs.
+
+        `name` is for messages. The work may take as long as this many `trials` may.
+        """
         losses: list[str] = []
         while len(losses) < _MAX_ATTEMPTS:
             if losses:
                 self._on_progress(f"A worker was lost ({losses[-1]}) during {name}, which another now takes over.")
             try:
-                result = self._backend.call(work)
+                result = self._backend.call(work, min(trials * self._timeout_s, threading.TIMEOUT_MAX))
             except WorkerLostError as loss:
                 losses.append(str(loss))
                 continue
@@ -56,7 +61,7 @@ class WorkerPool:
             return cast(T, result)
         raise RosRlError(
             f"{_MAX_ATTEMPTS} workers in a row were lost during {name} ({', '.join(losses)}), so it has no result. "
-            "If memory ran out, ask for fewer --workers."
+            "If memory ran out, ask for fewer --workers. If the work is only slow, raise run.worker_timeout_s."
         )
 
     def in_order(self, jobs: Iterable[tuple[str, Callable[[], T]]], ahead: int) -> Iterator[T]:

@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -26,13 +27,15 @@ class ProcessBackend:
         self._lock = threading.Lock()
         self._closed = False
 
-    def call(self, work: Callable[[], Any]) -> Any:
+    def call(self, work: Callable[[], Any], timeout_s: float) -> Any:
         """Run the work in an idle or new process and return its result, or raise WorkerLostError."""
         with self._lock:
             if self._closed:
                 raise CancelledError
             process = _Process() if self._idle.empty() else self._idle.get()
             self._processes.add(process)
+        began_s, deadline = time.monotonic(), threading.Timer(timeout_s, process.kill)  # It ends a blocked send too.
+        deadline.start()
         try:
             process.connection.send(work)
             result = process.connection.recv()
@@ -41,7 +44,11 @@ class ProcessBackend:
             process.connection.close()
             if self._closed:
                 raise CancelledError from None
+            if time.monotonic() - began_s >= timeout_s:
+                raise WorkerLostError(f"no result within {timeout_s:g} s") from None
             raise WorkerLostError(f"signal {-status}" if status < 0 else f"exit status {status}") from None
+        finally:
+            deadline.cancel()
         self._idle.put(process)
         return result
 

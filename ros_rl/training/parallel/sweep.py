@@ -27,6 +27,8 @@ from ros_rl.training.parallel.bundle import WorkerBundle
 from ros_rl.training.parallel.pool import WorkerPool
 
 MAX_RUNS = 1000
+_ACTIONS_PER_TRIAL = 30
+_TYPICAL_SPEED_UP = 10  # A whole run may take a tenth of what its trials would be allowed one by one.
 _RECORD_FILE = "sweep.json"  # In each run's folder: its settings and, once it is evaluated, its metrics.
 _FORMAT_VERSION = 1
 _MAX_NAME_CHARACTERS = 200
@@ -166,6 +168,11 @@ def _run_job(pool: WorkerPool, job: _SweepJob, command: str, on_progress: Progre
     """Train and evaluate one run. A failure is returned as its `error`, so that the other runs continue."""
     name = job.folder.name
     folder = job.folder
+    trials = (
+        1
+        + (job.settings.run.actions / _ACTIONS_PER_TRIAL + job.settings.updated(job.eval_changes).run.trials)
+        / _TYPICAL_SPEED_UP
+    )
     try:
         on_progress(f"{name}: begun")
         _write_record(job, None)
@@ -177,10 +184,12 @@ def _run_job(pool: WorkerPool, job: _SweepJob, command: str, on_progress: Progre
                 command,
                 _read_run_files(folder),
             )
-            metrics, files = pool.call(name, work)
+            metrics, files = pool.call(name, work, trials)
             _write_run_files(files, folder)
         else:
-            metrics = pool.call(name, partial(_train_and_evaluate, job.settings, job.eval_changes, command, folder))
+            metrics = pool.call(
+                name, partial(_train_and_evaluate, job.settings, job.eval_changes, command, folder), trials
+            )
         _write_record(job, metrics)
     except CancelledError:
         raise

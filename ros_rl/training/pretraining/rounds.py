@@ -1,9 +1,7 @@
 """The pretraining's rounds: label grasps that the latest network likes, then train on all labels so far."""
 
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import torch
@@ -12,8 +10,9 @@ from ros_rl.affordance.grasps.network import grasp_network
 from ros_rl.core.files import write_atomically
 from ros_rl.core.learning_settings import GRASP_NETWORK
 from ros_rl.core.protocols import ProgressCallback
-from ros_rl.core.settings import Settings
+from ros_rl.core.settings import RunSettings, Settings
 from ros_rl.store.checkpoint import Checkpoint
+from ros_rl.training.parallel.pool import WorkerPool
 from ros_rl.training.pretraining.fitting import fit, read_examples
 from ros_rl.training.pretraining.labelling import label_heap, write_views
 
@@ -42,8 +41,9 @@ def pretrain(
     for fraction, epochs in _ROUNDS:
         paths = [folder / f"{labels}-{number:05d}.npz" for number in range(max(round(fraction * files), 2))]
         if missing := [path for path in paths if not path.exists()]:
-            with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-                for done, _ in enumerate(pool.map(partial(label_file, weights=weights, suction=suction), missing), 1):
+            jobs = [(path.name, partial(label_file, path, weights, suction)) for path in missing]
+            with WorkerPool(RunSettings(workers=workers), report) as pool:
+                for done, _ in enumerate(pool.in_order(jobs, 2 * workers), 1):
                     on_labelled(labelled := (len(paths) - len(missing) + done) * HEAPS_PER_FILE)
                     if done % _FILES_PER_REPORT == 0:
                         report(f"labelled {labelled} of {heaps} heaps")
