@@ -9,7 +9,14 @@ import numpy as np
 
 from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.registration import Matcher
-from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, Surface, chroma_difference, disc
+from ros_rl.arrangement.segmentation import (
+    CHROMA_TOLERANCE,
+    HEIGHT_TOLERANCE_M,
+    MIN_AREA_M2,
+    Surface,
+    chroma_difference,
+    disc,
+)
 from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
 
@@ -17,6 +24,7 @@ from ros_rl.core.arrays import Array
 TOLERANCE_M = 0.006
 TOLERANCE_RAD = math.radians(8)
 _MAX_UNFINISHED_PROGRESS = 0.99
+_MAX_DIFFERENCE_M = 0.012  # A patch of this width that differs is an object, however large the part that it is in.
 _CLEARLY_BETTER = 0.05  # A difference in the cost of a match.
 _MAX_WRONG_FRACTION = 0.12  # Of an object's pixels, which its outline and its shadows account for.
 
@@ -33,8 +41,14 @@ class Comparison(NamedTuple):
 def compare(surface: Surface, goal: Surface) -> Comparison:
     """Compare the table with the goal."""
     wrong = np.logical_or(*agreement(surface, goal, slack_px=2))
+    # The goal was seen from the same place, so a shadow on what it shows is a difference too.
+    differs = surface.without_thin_parts(wrong | (surface.unseen & goal.raised), _MAX_DIFFERENCE_M)
     parts = parts_of(goal)
-    missing = [part for part in parts if not is_in_place(part, surface, wrong)]
+    missing = [
+        part
+        for part in parts
+        if surface.area_m2(differs & part.mask) > MIN_AREA_M2 or not is_in_place(part, surface, wrong)
+    ]
     progress = min(built_volume_fraction(surface, goal), _MAX_UNFINISHED_PROGRESS) if missing else 1.0
     return Comparison(progress, [part for part in parts if part not in missing], missing)
 

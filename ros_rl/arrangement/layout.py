@@ -1,5 +1,6 @@
 """The plan for one heightmap: what stays, what belongs where, and what the goal needs that is not there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ _SHOWN_FRACTIONS = 0.42, 0.12  # How much the goal must show of an object, befor
 _MIN_GLIMPSE_M2 = 0.0003
 _DOUBTFUL_COST = 0.38
 _FINGER_ROOM_M = 0.024
+_SUPPORT_TOLERANCE_M = 0.01
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -120,6 +122,8 @@ def plan_layout(surface: Surface, goal: Surface, known_m: Array) -> Layout:
     known_m = _still_standing_m(surface, known_m)
     in_place = _parts_in_place(surface, goal, known_m)
     layout = _plan_around(surface, goal, known_m, in_place)
+    if supports := [each for each in layout.loose if _is_standing_support(each, layout)]:
+        layout = min(_plan_around(surface, goal, known_m, in_place + supports), layout, key=lambda each: each.gaps)
     # An object may fit the goal by chance, as a cube does anywhere along a row.
     if layout.gaps and len(fixtures := [each for each in in_place if each.area_m2 > FIXTURE_AREA_M2]) < len(in_place):
         return min(layout, _plan_around(surface, goal, known_m, fixtures), key=lambda each: each.gaps)
@@ -161,6 +165,18 @@ def _match(surface: Surface, goal: Surface, built_m: Array, shown: Array, masks:
             break
     unmatched = [each for each in unmatched if each.area_m2 > _MIN_GLIMPSE_M2 or _stands_alone(each)]
     return Layout(surface, goal, built_m, templates, placements, unmatched, unsupported)
+
+
+def _is_standing_support(template: Template, layout: Layout) -> bool:
+    """Return whether an object already stands, hidden by the goal, about where a hidden support is planned."""
+    top_m = template.base_m + template.top_m
+    return any(
+        not each.cost
+        and math.dist(each.pose[:2], template.pose[:2]) < _SUPPORT_TOLERANCE_M
+        and abs(each.top_m - top_m) < HEIGHT_TOLERANCE_M
+        and (layout.goal.height_m[template.mask] > top_m).mean() > 0.9
+        for each in layout.placements
+    )
 
 
 def _stands_alone(patch: Template) -> bool:

@@ -15,6 +15,8 @@ from ros_rl.arrangement.planning import Placement
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
+from ros_rl.core.robot_settings import RobotSettings
+from ros_rl.robots.arms import kinematics_of
 from ros_rl.training.reset_policies import place_in_free_space
 
 _CANDIDATES = 600
@@ -48,7 +50,15 @@ def nudged(place: Action, placement: Placement, surface: Surface, refusals: int,
     return replace(place, x_m=x_m, y_m=y_m, z_m=place.z_m + _RETRY_RISE_M * refusals)
 
 
-def place_aside(before: Surface, now: Surface, grasp: Action, reserved: Array, rng: np.random.Generator) -> Action:
+def turns_freely(robot: RobotSettings) -> bool:
+    """Return whether the wrist's range lets the tool take every yaw."""
+    low_rad, high_rad = kinematics_of(robot).wrist_range_rad
+    return high_rad - low_rad >= math.tau
+
+
+def place_aside(
+    before: Surface, now: Surface, grasp: Action, reserved: Array, robot: RobotSettings, rng: np.random.Generator
+) -> Action:
     """Return a place for the held object, at a random yaw, away from the other objects and the reserved pixels.
 
     Args:
@@ -56,6 +66,7 @@ def place_aside(before: Surface, now: Surface, grasp: Action, reserved: Array, r
         now: The table without the object.
         grasp: The action that lifted it.
         reserved: The pixels to keep free.
+        robot: With a wrist that cannot make a whole turn, the yaw changes by a quarter turn at most.
         rng: Chooses among the places that have enough room.
     """
     if not (held := lifted_object(before, now, grasp)):
@@ -71,8 +82,11 @@ def place_aside(before: Surface, now: Surface, grasp: Action, reserved: Array, r
     points_m = transform_points(tool_from_object, held.points_m[:: len(held.points_m) // 60 + 1])
     points_m = np.vstack([points_m, [(side * grasp.opening_m / 2, 0) for side in (-1, 0, 1)]])
     x0, x1, y0, y1, _, _ = workspace.bounds_m
-    tools = rng.uniform((x0, y0, 0), (x1, y1, math.tau), (_CANDIDATES, 3))
+    turn_rad = math.pi if turns_freely(robot) else math.pi / 2
+    tools = rng.uniform((x0, y0, grasp.yaw_rad - turn_rad), (x1, y1, grasp.yaw_rad + turn_rad), (_CANDIDATES, 3))
     rooms_m = now.sample(room_m, transform_points(tools, points_m)).min(axis=1)
     x_m, y_m, yaw_rad = tool = tools[np.minimum(rooms_m, _ENOUGH_ROOM_M).argmax()]
     z_m = grasp.z_m - base_z_m(held) + now.table_z_m(tool) + DROP_M
-    return Action(Primitive.PLACE, float(x_m), float(y_m), z_m, float(yaw_rad), 0.0, grasp.opening_m, grasp.depth_m)
+    return Action(
+        Primitive.PLACE, float(x_m), float(y_m), z_m, float(yaw_rad % math.tau), 0.0, grasp.opening_m, grasp.depth_m
+    )

@@ -1,5 +1,6 @@
 """The goal-conditioned policy of `arrange`: it plans anew before each grasp, and remembers only what it has built."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -16,9 +17,9 @@ from ros_rl.arrangement.comparison import compare, find_near
 from ros_rl.arrangement.grasping import Move, MovePlanner
 from ros_rl.arrangement.layout import Layout, plan_layout
 from ros_rl.arrangement.network import placement_network
-from ros_rl.arrangement.places import nudged, place_aside
+from ros_rl.arrangement.places import nudged, place_aside, turns_freely
 from ros_rl.arrangement.planning import Placement
-from ros_rl.arrangement.refusals import is_unclear, may_be_hidden, needed_flip, refusal_of
+from ros_rl.arrangement.refusals import is_unclear, may_be_hidden, needed_flip, refusal_of, too_wide
 from ros_rl.arrangement.registration import Matcher
 from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M, Surface, disc, surface_of
 from ros_rl.core.actions import Action, Observation, Reading
@@ -92,7 +93,7 @@ class ArrangePolicy(AffordancePolicy):
         """Choose the next action; None if no object can be moved to any use.
 
         Raises:
-            GoalRefusedError: The goal needs a flip, or an object that is missing.
+            GoalRefusedError: The goal needs a flip, or an object that is missing or too wide for the gripper.
         """
         heightmap, use_color = observation.heightmap, self._settings.task.goal_color
         if not (goal_heightmap := observation.goal or self._task.goal):
@@ -125,16 +126,19 @@ class ArrangePolicy(AffordancePolicy):
     def _place(self, surface: Surface, step: int, memory: _TrialMemory) -> Action:
         move, layout, attempts = memory.move, memory.layout, step - memory.grasp_step
         memory.failed_grasps.clear()
-        memory.placed = bool(move and move.place and attempts <= _MAX_GOAL_ATTEMPTS)
+        # A wrist that has refused a large turn will do so again. The object is then turned in two moves.
+        turns_far = move and move.place and math.cos(move.place.yaw_rad - move.grasp.yaw_rad) < 0
+        goal_attempts = 1 if turns_far and not turns_freely(self._settings.robot) else _MAX_GOAL_ATTEMPTS
+        memory.placed = bool(move and move.place and attempts <= goal_attempts)
         if not (move and layout) or attempts > _MAX_PLACE_ATTEMPTS:
             return place_in_free_space(surface.heightmap, self._rng)
         if move.place and move.placement and memory.placed:
             place = nudged(move.place, move.placement, surface, attempts - 1, self._rng)
             memory.nudge_m = np.array([place.x_m - move.place.x_m, place.y_m - move.place.y_m, 0.0])
             return place
-        place = place_aside(layout.surface, surface, move.grasp, layout.reserved, self._rng)
+        place = place_aside(layout.surface, surface, move.grasp, layout.reserved, self._settings.robot, self._rng)
         return replace(
-            place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - _MAX_GOAL_ATTEMPTS * bool(move.place), 0)
+            place, z_m=place.z_m + _RISE_PER_ATTEMPT_M * max(attempts - 1 - goal_attempts * bool(move.place), 0)
         )
 
     def _next_move(
@@ -155,11 +159,12 @@ class ArrangePolicy(AffordancePolicy):
         networks, failed = (self._grasp_network, self._placement_network), np.reshape(memory.failed_grasps, (-1, 3))
         planner = MovePlanner(surface, self._settings, networks, self._rng, failed, explore)
         moves = _separating_moves(layout, planner, memory) if layout.gaps else _building_moves(layout, planner)
-        memory.move, memory.layout = next(filter(None, moves), None), layout
+        width_refusal = too_wide(layout, self._settings.gripper.open_gap_m)
+        memory.move, memory.layout = None if width_refusal else next(filter(None, moves), None), layout
         memory.built_m, memory.grasp_step, memory.placed = layout.built_m.copy(), step, False
-        memory.was_feasible |= not layout.gaps
-        if layout.gaps and not memory.move:
-            refusal = GoalRefusedError(refusal_of(layout))
+        memory.was_feasible |= not (layout.gaps or width_refusal)
+        if width_refusal or (layout.gaps and not memory.move):
+            refusal = GoalRefusedError(width_refusal or refusal_of(layout))
             refusal.from_start = not memory.was_feasible
             raise refusal
         return memory.move

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from ros_rl.arrangement.goals import parts_of
 from ros_rl.arrangement.layout import Layout
 from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, HEIGHT_TOLERANCE_M, chroma_difference, split
 from ros_rl.arrangement.templates import Template
@@ -30,10 +31,28 @@ def refusal_of(layout: Layout) -> str:
     )
 
 
+def too_wide(layout: Layout, open_gap_m: float) -> str:
+    """Return the refusal if an object that has to move is solid and wider than the jaws open; or an empty string."""
+    for template in (each.template for each in layout.placements):
+        hull_m2 = cv2.contourArea(cv2.convexHull(template.points_m.astype(np.float32)))
+        if template.rectangle.width_m > open_gap_m + 0.004 and template.flatness * template.area_m2 > 0.95 * hull_m2:
+            return (
+                f"The goal needs an object that the gripper cannot hold: the {template.describe()} is wider than its "
+                f"{open_gap_m * 1000:.0f} mm. Put that object in its place by hand."
+            )
+    return ""
+
+
 def needed_flip(layout: Layout) -> str:
     """Return the refusal if a spare object has the size of an unmatched one, on another face; or an empty string."""
-    for wanted in layout.unmatched:
-        for spare in layout.spare:
+    # An object on the wrong face may have been matched to the goal, as if it lay on a hidden support.
+    afloat = [
+        part
+        for part in parts_of(layout.goal)
+        if not part.base_m and any(each.mask[part.mask].mean() > 0.5 for each in layout.unsupported)
+    ]
+    for wanted in layout.unmatched + afloat:
+        for spare in layout.spare + [each.template for each in layout.unsupported]:
             same_size = np.abs(_sides_m(wanted) - _sides_m(spare)).max() < _SIZE_TOLERANCE_M
             same_color = chroma_difference(wanted.chroma, spare.chroma) < CHROMA_TOLERANCE
             if same_size and same_color and abs(wanted.top_m - spare.top_m) > 2 * HEIGHT_TOLERANCE_M:

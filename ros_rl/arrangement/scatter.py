@@ -55,7 +55,7 @@ class ScatterArrangement(ResetPolicy):
             return place_in_free_space(heightmap, self._rng)
         goal, (before, grasp) = self._goal, self._latest
         reserved = goal.raised | goal.without_thin_parts(goal.unseen, 0.012)
-        return place_aside(before, self._surface(heightmap), grasp, reserved, self._rng)
+        return place_aside(before, self._surface(heightmap), grasp, reserved, self._settings.robot, self._rng)
 
     def operator_request(self, heightmap: Heightmap) -> str:
         """Ask for an operator if the arrangement still stands, or if an object is plainly lost or has fallen over."""

@@ -83,6 +83,8 @@ class Trial:
 
     def __str__(self) -> str:
         status = "completed" if self.verdict.completed else f"not completed ({self.ending})"
+        if self.seen.completed and not self.verdict.completed:
+            status = "not completed (the camera took it for complete)"
         remark = f". {self.remark}" if self.remark else ""
         noun = "action" if self.actions == 1 else "actions"
         return f"trial {self.number}: {status} after {self.actions} {noun}{remark}"

@@ -98,6 +98,7 @@ def test_a_bad_goal_gets_one_clear_error(cli, tmp_path, bridge):
         (["--goal", tmp_path / "other.npz", "--scene", bridge], "is of the workspace"),
         (["--goal", tmp_path, "--scene", bridge], "ros-rl goal --from"),
         (["--goal", tmp_path / "good.npz"], "Add --scene"),
+        (["--goal", scene(tmp_path / "tiny.yaml", {"box": [0.008] * 3, "at": [0.5, 0]})], "too small"),
         (["--goal", falling], "falls over"),
         (["--goal", "generated:pyramide"], "Did you mean"),
         (["--goal", bridge, "--task", "stack"], "no effect without the task 'arrange'"),

@@ -70,6 +70,12 @@ def test_a_beam_gets_a_pillar_under_each_end_and_a_distractor_of_another_height_
     assert [round(each.top_m, 2) for each in layout.spare] == [0.03]
 
 
+def test_pillars_that_already_stand_are_left_alone():
+    pillars = [(CUBE, x_m, 0.0, 0, 0.044, RED) for x_m in (0.508, 0.592)]
+    layout = planned(drawn(*pillars, (BEAM, 0.4, 0.15, 0.4, 0.02, BLUE)), drawn((BEAM, 0.55, 0.0, 0.0, 0.064, BLUE)))
+    assert [round(each.base_m, 2) for each in layout.ready] == [0.04]
+
+
 def test_equal_shapes_are_told_apart_by_colour_and_touching_ones_are_divided():
     table = drawn((CUBE, 0.4, -0.1, 0, 0.044, RED), (CUBE, 0.444, -0.09, 0, 0.044, GREEN))
     layout = planned(table, drawn((CUBE, 0.6, 0.1, 0, 0.044, RED), (CUBE, 0.4, 0.1, 0, 0.044, GREEN)))
@@ -103,6 +109,19 @@ def test_the_task_is_complete_only_within_the_tolerances_whatever_else_lies_abou
     task = task_with(drawn((ANGLE, 0.5, 0.0, 0.0, 0.02, RED)))
     table = drawn((ANGLE, *np.add((0.5, 0, 0), offset), 0.02, RED), (CUBE, 0.4, 0.15, 0, 0.044, BLUE), seed=1)
     assert task.verdict(table).completed == complete
+
+
+def test_a_cube_that_is_missing_from_a_row_is_noticed_in_its_neighbour_s_shadow():
+    row = [(CUBE, 0.4 + 0.044 * n, 0, 0, 0.044, RED) for n in range(5)]
+    table = drawn(*row[1:])
+    table.height_m[101:123, 57:73] = np.nan
+    assert not task_with(drawn(*row)).verdict(table).completed
+
+
+def test_an_object_that_is_too_wide_for_the_gripper_is_refused_by_name():
+    table, goal = (drawn(([(-0.05, 0.05, -0.05, 0.05)], 0.5, y, 0, 0.03, RED)) for y in (-0.1, 0.1))
+    with pytest.raises(GoalRefusedError, match="cannot hold: the red object"):
+        load_policy(arranging()).choose(Observation(table, goal=goal))
 
 
 def test_the_colour_counts_unless_it_is_switched_off():

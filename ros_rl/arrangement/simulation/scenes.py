@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ros_rl.arrangement.goals import check_goal
+from ros_rl.arrangement.segmentation import HEIGHT_TOLERANCE_M
 from ros_rl.arrangement.simulation.generated import generate_goal, resting_objects
-from ros_rl.arrangement.simulation.geometry import on_table, scattered
+from ros_rl.arrangement.simulation.geometry import footprint_m, on_table, points_m, scattered
 from ros_rl.arrangement.simulation.ground_truth import UNSPECIFIED_RGB, count_in_place, shows
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
@@ -28,6 +30,7 @@ from ros_rl.store.heightmap_file import read_background
 
 _GAP_M = 0.006  # The least between two scattered objects.
 _MARGIN_M = 0.015  # Likewise, from the workspace's sides.
+_MIN_AREA_M2 = 0.99e-4
 _MAX_SETTLING_M = 0.01
 
 
@@ -62,6 +65,13 @@ class ArrangementScenes:
             )
         if settings.task.goal_is_simulated and settings.task.goal not in GENERATED_GOALS:
             self._written = read_yaml_scene(expand_home(settings.task.goal), settings.workspace, [UNSPECIFIED_RGB])
+        for number, block in enumerate(self._written, 1):
+            area_m2, height_m = cv2.contourArea(footprint_m(block)), np.ptp(points_m(block)[:, 2])
+            if not block.obstacle and (area_m2 < _MIN_AREA_M2 or height_m < HEIGHT_TOLERANCE_M):
+                raise RosRlError(
+                    f"Object {number} of the goal '{settings.task.goal}' is too small for the camera. Give it 1 cm² "
+                    "as seen from above and a height of 4 mm, or leave it out."
+                )
         self.goal: Heightmap | None = None
         self.blocks: list[Block] = []
         self._wanted: list[Block] = []
