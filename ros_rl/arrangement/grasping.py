@@ -28,6 +28,7 @@ _MAX_SCORED = 48
 _MAX_SQUARING_RAD = 0.25
 _MAX_PILE_DEPTH_M = 0.02  # Below the top of what may be a pile, so that the fingers take only the top object.
 _ABOVE_SUPPORT_M = 0.004
+_NECK_M = 0.018
 _MIN_CHANCE = 0.1
 _EXPLORATION_NOISE = 0.15  # Of the logarithm of a move's value.
 
@@ -172,6 +173,9 @@ class MovePlanner:
             grasps, grasps[:, OPENING, None] * np.array([-0.5, 0.5]), self._ranker.space.finger_lines_m
         )
         chances = chances * (1 - 0.6 * at_fingers.mean(axis=1).max(axis=1))
+        # An object that is pinched at a narrow neck rolls about its length while it is carried.
+        widths_m = measure_faces(template, grasps, self._gripper).width_m
+        chances = chances * np.interp(widths_m / min(_NECK_M, widths_m.max()), (0.7, 1.0), (0.3, 1.0))
         for x_m, y_m, yaw_rad in self._failed:
             near = np.hypot(grasps[:, 0] - x_m, grasps[:, 1] - y_m) < 0.012
             chances = chances * np.where(near & (np.abs(np.sin(grasps[:, YAW] - yaw_rad)) < 0.35), 0.3, 1.0)

@@ -20,6 +20,7 @@ _POLISHED = 4
 _MAX_CONTRADICTED = 0.12  # The fraction of an object that may stick out of the goal, or into another object.
 _EVIDENCE_OFFSET = 0.2  # An object that is seen from another side has little evidence, even at its true pose.
 _MAX_LEFTOVER = 0.4  # An unexplained patch on an object, up to this fraction of its area, is a side that was unseen.
+_SMALL_RADIUS_M = 0.011  # That of a 27 mm square.
 _RIM_M = 0.004
 
 
@@ -165,7 +166,7 @@ def _best_placement(
         searched.append((cost, matcher, pose))
     best, best_value = None, 0.0
     for _, matcher, pose in _best_of(searched, _POLISHED):
-        pose, cost = matcher.polish(pose)
+        pose, cost = matcher.polish(matcher.scan_yaw(pose) if matcher.template.radius_m < _SMALL_RADIUS_M else pose)
         placement = Placement(matcher.template, pose, matcher.base_m, cost)
         points_m = _explained_points_m(goal, placement, summit, open_pixels, underside_m).astype(np.float32)
         # What matters is how far apart they lie: the two ends of a beam fix its pose.

@@ -22,6 +22,7 @@ _NEIGHBOURHOOD = np.array(list(itertools.product(range(-1, 2), repeat=3)), np.fl
 _STEPS_M = 0.003, 0.0015, 0.0008, 0.0004
 _MIN_RADIUS_M = 0.015
 _YAWS = 36
+_SCANNED_YAWS = 48
 _VOTE_CELL_M = 0.004
 _MAX_VOTERS = 56, 260  # Of the template, and of the heightmap.
 _VOTE_HEIGHT_M = 0.008
@@ -84,6 +85,13 @@ class Matcher:
         for step_m in (_STEPS_M[1], *_STEPS_M[1:]):
             pose, cost = self._best(pose + _NEIGHBOURHOOD * self._scales(step_m), None, anchor_rad)
         return pose, cost
+
+    def scan_yaw(self, pose: Array) -> Array:
+        """Return the best of all yaws at about this position. A small object has too few edges to vote on its own."""
+        turns = np.zeros((_SCANNED_YAWS, 1, 3))
+        turns[:, 0, 2] = np.linspace(-math.pi, math.pi, _SCANNED_YAWS, endpoint=False)
+        poses = (np.append(pose[:2], 0.0) + turns + _NEIGHBOURHOOD[1::3] * _STEPS_M[2]).reshape(-1, 3)
+        return np.asarray(poses[self.costs(poses).argmin()])
 
     def refine(self, pose: Array, reach_m: float = 0.006) -> tuple[Array, float]:
         """Return the best pose from which no point of the object is much further than `reach_m`, with its cost."""

@@ -67,6 +67,13 @@ class AttachedObject:
         farthest_m = float(np.linalg.norm(self.outline_m, axis=1).max(initial=0))
         return max(math.hypot(self.width_m, self.length_m) / 2, farthest_m)
 
+    @property
+    def narrowest_direction_rad(self) -> float:
+        """The direction, in the tool's frame, along which its outline reaches least far from the TCP either way."""
+        angles_rad = np.linspace(0, math.pi, 24, endpoint=False)
+        reaches_m = np.abs(self.outline_m @ np.array([np.cos(angles_rad), np.sin(angles_rad)])).max(axis=0, initial=0)
+        return float(angles_rad[reaches_m.argmin()])
+
     def hanging(self) -> "AttachedObject":
         """Return the object as it is checked once lifted, when it may have pivoted to hang down."""
         return replace(self, overhang_m=max(self.overhang_m, self.swing_m))

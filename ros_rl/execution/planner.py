@@ -26,6 +26,7 @@ from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import Waypoint, plan_joint_path, plan_path
 
 _BACK_OFF_M = 0.01
+_LONG_OBJECT_M = 0.09  # From the TCP. The obstacle map counts what is nearer as a part of the parked robot.
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class PrimitivePlanner:
         base_from_tool = self._kinematics.forward(low_rad)
         goal_m = robot.drop_off_m if drop_off and primitive.grasps else robot.home_m
         if primitive.grasps:
-            carried, retreat = self._plan_carry(low_rad, goal_m, empty)
+            carried, retreat = self._plan_carry(low_rad, goal_m, empty, drop_off)
         else:  # The heightmap does not show a placed or a pushed object where it will be.
             if held:
                 top_z_m = tip_z_m + max(held.rise_m, shape.finger_length_m / 2)
@@ -211,9 +212,16 @@ class PrimitivePlanner:
         room_m = tool[2, 3] - self._settings.workspace.z_min_m - math.hypot(*tool[:2, 2]) * held.radius_m
         return replace(scene, held=replace(held, overhang_m=min(held.overhang_m, max(room_m, 0.0))))
 
-    def transfer(self, start_rad: Array, goal_m: Sequence[float], scene: PlanningScene) -> Transfer:
-        """Plan to a position (x, y, z), or to as far above it as keeps a held object over the table and a tote."""
+    def transfer(
+        self, start_rad: Array, goal_m: Sequence[float], scene: PlanningScene, drop_off: bool = False
+    ) -> Transfer:
+        """Plan to a position (x, y, z), or to as far above it as keeps a held object over the table and a tote.
+
+        Unless it is to be dropped off, a long object is turned broadside to the workspace. Otherwise the cameras
+        would take its end for an obstacle.
+        """
         x_m, y_m, z_m = goal_m
+        yaws_rad: list[float | None] = [0.0, None]
         if held := scene.held:
             workspace, tote = self._settings.workspace, self._settings.tote
             outside_m = np.subtract(
@@ -221,7 +229,10 @@ class PrimitivePlanner:
             )
             reaches_tote = np.linalg.norm(outside_m) < held.radius_m + 2 * tote.wall_m + MARGIN_M
             z_m = max(z_m, workspace.z_min_m + tote.height_m * reaches_tote + held.overhang_m + MARGIN_M)
-        travel = self._routes.plan(start_rad, (x_m, y_m, z_m), [0.0, None], scene)
+            if not drop_off and held.radius_m > _LONG_OBJECT_M and len(held.outline_m):
+                bearing_rad = math.atan2(workspace.centre_m[1] - y_m, workspace.centre_m[0] - x_m)
+                yaws_rad.insert(0, bearing_rad + held.narrowest_direction_rad)  # The tool's y is mirrored.
+        travel = self._routes.plan(start_rad, (x_m, y_m, z_m), yaws_rad, scene)
         if self._kinematics.tool_pose(_end_rad(travel))[2] < z_m + 1e-3:
             return Transfer((travel,), None)
         down = [Waypoint(x_m, y_m, z_m, None, self._robot.approach_speed_m_s)]
@@ -253,14 +264,16 @@ class PrimitivePlanner:
         return self._plan_validated(start_rad, waypoints, replace(scene, guarded=self._guarded))
 
     def _plan_carry(
-        self, low_rad: Array, goal_m: Sequence[float], empty: PlanningScene
+        self, low_rad: Array, goal_m: Sequence[float], empty: PlanningScene, drop_off: bool
     ) -> tuple[AttachedObject, Transfer]:
         """Return the most cautious estimate of the grasped object that can be carried to the goal, and that motion."""
         assert empty.heightmap is not None
         base_from_tool = self._kinematics.forward(low_rad)
         for carried in measure_before_grasp(empty.heightmap, base_from_tool, self._settings, empty.gap_m):
             try:
-                return carried, self._plan_retreat(low_rad, goal_m, replace(empty, held=carried), picks_up=True)
+                return carried, self._plan_retreat(
+                    low_rad, goal_m, replace(empty, held=carried), picks_up=True, drop_off=drop_off
+                )
             except UnsafeMotionError as error:
                 refusal = error
         raise UnsafeMotionError(f"There is no safe way to carry the object. {refusal}")
@@ -272,6 +285,7 @@ class PrimitivePlanner:
         scene: PlanningScene,
         min_z_m: float = -math.inf,
         picks_up: bool = False,
+        drop_off: bool = False,
     ) -> Transfer:
         """Plan straight up out of the objects, and then to the goal."""
         x_m, y_m, z_m, _ = self._kinematics.tool_pose(low_rad)
@@ -282,7 +296,7 @@ class PrimitivePlanner:
             slow_z_m = min(z_m + self._dimensions.grasp_depth_m, clear_z_m)
             up.insert(0, Waypoint(x_m, y_m, slow_z_m, None, self._contact_speed_m_s))
         lift = self._plan_validated(low_rad, up, replace(scene, contact=contact_line))
-        onward = self.transfer(_end_rad(lift), goal_m, _with_object_hanging(scene))
+        onward = self.transfer(_end_rad(lift), goal_m, _with_object_hanging(scene), drop_off)
         if picks_up:
             return replace(onward, lift=lift)
         return replace(onward, travel=(lift.followed_by(onward.travel[0]),))

@@ -50,3 +50,10 @@ def test_a_place_cannot_ask_for_a_height_inside_the_table():
     monitor = ContactMonitor(world)
     assert not moved(cell, (0.5, -0.1, 0.04, 0.0), (0.5, 0.1, -0.2, 0.0)).holding
     assert monitor.peak_force_n < 50
+
+
+@pytest.mark.parametrize("grip_m", [-0.03, 0.03])
+def test_a_long_object_in_the_parked_gripper_is_not_taken_for_an_obstacle(grip_m):
+    _, cell = cell_with(((0.28, 0.03, 0.03), 0.5, -0.1, 0.0))
+    outcome = moved(cell, (0.5 + grip_m, -0.1, 0.03, math.pi / 2), (0.5, 0.1, 0.0315, math.pi / 2))
+    assert (outcome.holding, outcome.refusal) == (False, "")
