@@ -14,8 +14,8 @@ from ros_rl.core.settings import Settings
 from ros_rl.store.heightmap_file import read_heightmap
 
 MAX_OBJECTS = 24  # Of the separate objects or structures in a goal.
-_MIN_FACE_M2 = 0.00015
-_MIN_FLAT_FRACTION = 0.6
+_MIN_FACE_M2 = 0.00015  # A smaller face cannot be located.
+_MIN_FLAT_FRACTION = 0.6  # A structure with less of its area in flat faces is one irregular object.
 
 
 def read_goal(settings: Settings) -> Heightmap | None:

@@ -17,14 +17,15 @@ from ros_rl.arrangement.templates import Template
 from ros_rl.core.arrays import Array
 
 FIXTURE_AREA_M2 = 0.012  # Anything larger is taken for a fixture, such as a kit's plate.
-_RIM_M = 0.004
+_RIM_M = 0.004  # The uncertainty of an outline.
 _IN_THE_WAY_M = 0.008  # From an object's destination.
 _MIN_SHOWN_FRACTION = 0.2  # Of an object that is in place, and that the goal partly covers.
 _SHOWN_FRACTIONS = 0.42, 0.12  # How much the goal must show of an object, before and after the supports are inferred.
-_MIN_GLIMPSE_M2 = 0.0003
-_DOUBTFUL_COST = 0.38
-_FINGER_ROOM_M = 0.024
-_SUPPORT_TOLERANCE_M = 0.01
+_MIN_GLIMPSE_M2 = 0.0003  # A smaller unexplained patch of a structure is no reason to refuse the goal.
+_DOUBTFUL_COST = 0.38  # A template that matches worse may be of several objects.
+_DIVISION_COST = 0.1  # It is divided only if that makes the worst match better by this much.
+_FINGER_ROOM_M = 0.024  # For an open finger beside an object.
+_SUPPORT_TOLERANCE_M = 0.01  # A hidden support that is this near its planned place stays.
 _SHADOW_SLOPE = 1.0  # A structure's shadow is taken to be at most this many times as long as it is high.
 
 
@@ -142,14 +143,14 @@ def _plan_around(surface: Surface, goal: Surface, known_m: Array, staying: Seque
     shown = (built_m > 0) & (np.abs(goal.height_m - built_m) < 1.5 * HEIGHT_TOLERANCE_M)
     layout = _match(surface, goal, built_m, shown, components(surface, loose))
     # Objects that touch each other look like one, which then matches nothing well.
-    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST] + layout.spare * bool(
-        layout.gaps
-    )
+    doubtful = [each.template for each in layout.placements if each.cost > _DOUBTFUL_COST]
+    if layout.gaps:
+        doubtful += layout.spare
     masks = [mask for each in layout.loose for mask in (split(surface, each.mask) if each in doubtful else [each.mask])]
     if len(masks) <= len(layout.loose):
         return layout
     divided = _match(surface, goal, built_m, shown, masks)
-    return min(layout, divided, key=lambda each: (each.gaps, each.worst_cost + 0.1 * (each is divided)))
+    return min(layout, divided, key=lambda each: (each.gaps, each.worst_cost + _DIVISION_COST * (each is divided)))
 
 
 def _match(surface: Surface, goal: Surface, built_m: Array, shown: Array, masks: Sequence[Array]) -> Layout:
@@ -180,6 +181,7 @@ def _is_standing_support(template: Template, layout: Layout) -> bool:
 
 
 def _stands_alone(patch: Template) -> bool:
+    """Return whether mostly bare table surrounds a patch, which is then an object however small it is."""
     around = patch.surface.grown(patch.mask, 2 * _RIM_M) & ~patch.mask
     return bool((patch.surface.unseen | patch.surface.raised)[around].mean() < 0.5)
 

@@ -21,7 +21,13 @@ _MAX_CONTRADICTED = 0.12  # The fraction of an object that may stick out of the 
 _EVIDENCE_OFFSET = 0.2  # An object that is seen from another side has little evidence, even at its true pose.
 _MAX_LEFTOVER = 0.4  # An unexplained patch on an object, up to this fraction of its area, is a side that was unseen.
 _SMALL_RADIUS_M = 0.011  # That of a 27 mm square.
-_RIM_M = 0.004
+_MIN_WIDTH_M = 0.008  # A narrower patch beside an object is that object's side, or noise.
+_MAX_RAISED_LEFTOVER_M2 = 0.0002  # A larger patch beside an object that is not on the table may be its support.
+_ON_SUPPORT_FACTOR = 0.8  # An explanation that needs a support is less likely than one that does not.
+_ON_SUPPORT_PENALTY = 0.05  # Likewise, for the rough poses.
+_REPEAT_PENALTY = 0.04  # For each better rough pose of the same template.
+_TURN_PENALTY_PER_RAD = 0.003  # Of equally good yaws, the smallest turn is best.
+_RIM_M = 0.004  # The uncertainty of an outline.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +107,7 @@ def place_visible_objects(
         add(each)
     while patches := components(goal, open_pixels):
         patch = max(patches, key=lambda each: top_of(height_m[each]))
-        wide_enough = not _is_leftover(goal, patch, placements) or goal.without_thin_parts(patch, 0.008).any()
+        wide_enough = not _is_leftover(goal, patch, placements) or goal.without_thin_parts(patch, _MIN_WIDTH_M).any()
         found = (
             _best_placement(goal, height_m, patch, open_pixels, underside_m, unused, min_shown) if wide_enough else None
         )
@@ -125,13 +131,14 @@ def _highest_part(goal: Surface, patch: Array) -> Array:
 
 
 def _is_leftover(goal: Surface, patch: Array, placements: Sequence[Placement]) -> bool:
+    """Return whether a patch is only a part of an object beside it, which that object's template does not show."""
     around, area_m2 = goal.grown(patch, 2 * _RIM_M), goal.area_m2(patch)
-    if not goal.without_thin_parts(patch, 0.008).any() and (around & goal.raised & ~patch).any():
+    if not goal.without_thin_parts(patch, _MIN_WIDTH_M).any() and (around & goal.raised & ~patch).any():
         return True
     return any(
         (around & each.mask).any()
         and area_m2 < _MAX_LEFTOVER * each.template.area_m2
-        and (each.base_m == 0 or area_m2 < 0.0002)
+        and (each.base_m == 0 or area_m2 < _MAX_RAISED_LEFTOVER_M2)
         for each in placements
     )
 
@@ -175,9 +182,9 @@ def _best_placement(
         value = (
             math.sqrt(len(points_m) * len(matcher.template.points_m))
             * (matcher.evidence(cost) + _EVIDENCE_OFFSET)
-            * (0.8 if placement.base_m else 1.0)
+            * (_ON_SUPPORT_FACTOR if placement.base_m else 1.0)
         )
-        value *= 1 - 0.003 * abs(np.angle(np.exp(1j * pose[2])))  # Of equally good yaws, the smallest turn is best.
+        value *= 1 - _TURN_PENALTY_PER_RAD * abs(math.remainder(pose[2], math.tau))
         if value > best_value:
             best, best_value = placement, value
     return best
@@ -187,9 +194,8 @@ def _best_of(candidates: list[tuple[float, Matcher, Array]], count: int) -> list
     """Return the candidates with most evidence. A template's further ones count less, so that others get a turn."""
     ranked, counts = [], dict[Matcher, int]()
     for cost, matcher, pose in sorted(candidates, key=lambda each: each[0]):
-        evidence = (
-            matcher.evidence(cost) + 2 * _EVIDENCE_OFFSET - 0.04 * counts.get(matcher, 0) - 0.05 * (matcher.base_m > 0)
-        )
+        evidence = matcher.evidence(cost) + 2 * _EVIDENCE_OFFSET - _REPEAT_PENALTY * counts.get(matcher, 0)
+        evidence -= _ON_SUPPORT_PENALTY * (matcher.base_m > 0)
         ranked.append((-evidence * math.sqrt(matcher.template.area_m2), matcher, pose))
         counts[matcher] = counts.get(matcher, 0) + 1
     return sorted(ranked, key=lambda each: each[0])[:count]

@@ -36,8 +36,8 @@ _MAX_GOAL_ATTEMPTS = 3  # After this many refusals, the object is put aside.
 _MAX_PLACE_ATTEMPTS = 8  # After this many refusals, the executor's own rule places the object.
 _RISE_PER_ATTEMPT_M = 0.025  # An object that has swung down in the fingers meets the table early.
 _GOOD_VALUE = 0.1  # A worse move is made only if clearing the way gives no better one.
-_MAX_RAISED_FRACTION = 0.12
-_MAX_PLACED_COST = 0.7
+_MAX_RAISED_FRACTION = 0.12  # If more of a placed object is too high, it leans on something.
+_MAX_PLACED_COST = 0.7  # Of the match that finds a placed object.
 
 
 @dataclass
@@ -124,6 +124,7 @@ class ArrangePolicy(AffordancePolicy):
         return Decision(action, grid or Grid.of(observation.heightmap, self._task, reading=Reading(0.0)), q_values)
 
     def _place(self, surface: Surface, step: int, memory: _TrialMemory) -> Action:
+        """Return the move's own place, and after refusals a nudged one, and then one aside."""
         move, layout, attempts = memory.move, memory.layout, step - memory.grasp_step
         memory.failed_grasps.clear()
         # A wrist that has refused a large turn will do so again. The object is then turned in two moves.

@@ -19,6 +19,11 @@ _MIN_MARGIN_M = 0.003  # From an object's centre to the edge of its support poly
 _MIN_FLATNESS = 0.5
 _MAX_EXPOSED = 0.15  # The fraction of a hidden support that may show, or overlap its neighbours.
 _BRIDGE_RATIO = 2.2  # An object that is this many times as long as its supports rests on two, if two are to be had.
+# A support's cost is its exposed fraction and the cost of its match, with these terms added.
+_OFFSET_COST_PER_M = 10  # For the distance from where it is expected.
+_HEIGHT_COST_PER_M = 20  # For the error in the height of the pile.
+_SIZE_COST = 0.3  # For the logarithm of its area over the square of the width of what it carries.
+_ELSEWHERE_COST = 0.5  # For an object whose colour the goal shows somewhere else.
 _OFFSETS_M = np.array([(*each, 0) for each in itertools.product(np.arange(-0.008, 0.0081, 0.002), repeat=2)])
 
 
@@ -119,13 +124,15 @@ def _find_support(
                 offset_m[0] = (length_m - along_m) / 2 - 0.002
             poses = compose(outline, compose(_OFFSETS_M + np.append(offset_m, turn_rad), invert(own)))
             exposed = goal.sample(blocked, transform_points(poses, points_m)).mean(axis=1)
-            costs = exposed + matcher.costs(poses, 100) + 10 * np.linalg.norm(_OFFSETS_M, axis=1)
+            costs = exposed + matcher.costs(poses, 100) + _OFFSET_COST_PER_M * np.linalg.norm(_OFFSETS_M, axis=1)
             index = costs.argmin()
             ground_m = float(np.median(goal.sample(built_m, transform_points(poses[index, None], points_m))))
             error_m = min(_shortfall_m(base_m - each, others_m) for each in (ground_m, *tops_m))
-            cost = costs[index] + 20 * error_m + 0.3 * abs(math.log(template.area_m2 / width_m**2))
+            cost = (
+                costs[index] + _HEIGHT_COST_PER_M * error_m + _SIZE_COST * abs(math.log(template.area_m2 / width_m**2))
+            )
             if own_glimpses and not any(_shows(each, template, poses[index], above.base_m) for each in own_glimpses):
-                cost += 0.5
+                cost += _ELSEWHERE_COST
             if exposed[index] < _MAX_EXPOSED and error_m < LEVEL_TOLERANCE_M and cost < best_cost:
                 best = Placement(template, poses[index], ground_m if base_m - ground_m < LEVEL_TOLERANCE_M else base_m)
                 best_cost = cost
@@ -133,6 +140,7 @@ def _find_support(
 
 
 def _shows(glimpse: Template, template: Template, pose: Array, top_m: float) -> bool:
+    """Return whether a patch of the goal may be of an object at this pose, whose top is at this height."""
     return (
         -LEVEL_TOLERANCE_M < top_m - glimpse.top_m < template.top_m
         and math.dist(glimpse.pose[:2], pose[:2]) < template.rectangle.length_m

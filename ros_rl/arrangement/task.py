@@ -89,7 +89,7 @@ class Arrange(Task):
         placed = action.primitive == Primitive.PLACE and not outcome.holding and not setback
         advanced = placed and (gain > _PROGRESS_NOISE or gained_parts > 0)
         self._useful_places += advanced
-        at_goal = self.read(before).wanted[before.workspace.pixel_at(action.x_m, action.y_m)]  # type: ignore[index]
+        at_goal = any(part.mask[before.workspace.pixel_at(action.x_m, action.y_m)] for part in old.missing)
         return Score(
             0.0,
             new.progress,

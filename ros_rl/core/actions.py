@@ -94,7 +94,7 @@ class Action:
     @property
     def is_precise_place(self) -> bool:
         """Whether it is a place that gives the height and the opening of the release."""
-        return self.primitive == Primitive.PLACE and bool(self.opening_m and self.depth_m)
+        return self.primitive == Primitive.PLACE and self.opening_m > 0 and self.depth_m > 0
 
     def push_end_m(self, length_m: float, workspace: Workspace) -> tuple[float, float]:
         """Return the x and y at which a push ends: after its length, or sooner at the workspace's edge."""

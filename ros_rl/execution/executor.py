@@ -332,9 +332,7 @@ class Executor:
 
     def _as_held(self, place: Action) -> Action:
         """Return a precise place with the tool's yaw, and with an opening that lets go of what the fingers hold."""
-        opening_m = (
-            max(place.opening_m, self._gripper.gap_m() + _PRECISE_RELEASE_M) if place.opening_m > 0 else place.opening_m
-        )
+        opening_m = max(place.opening_m, self._gripper.gap_m() + _PRECISE_RELEASE_M)
         return replace(place, yaw_rad=place.yaw_rad + self._grasp_turn_rad, opening_m=opening_m)
 
     def _has_touched_down(self, plan: PrimitivePlan) -> bool:
