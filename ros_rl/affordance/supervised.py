@@ -62,6 +62,12 @@ class ExampleBuffer(Protocol):
         """Apply a corrected result to the example at that position of the log, if the buffer holds it."""
 
 
+def squared_distance(module: nn.Module, other: nn.Module) -> Tensor:
+    """Return the sum of the squared differences between two modules' weights."""
+    pairs = zip(module.parameters(), other.parameters(), strict=True)
+    return torch.stack([(a - b).square().sum() for a, b in pairs]).sum()
+
+
 Buffer = TypeVar("Buffer", bound=ExampleBuffer)
 
 
@@ -108,9 +114,7 @@ class SupervisedLearner(ABC, Generic[Buffer]):
         for _ in range(learner.updates_per_action):
             if (batch_loss := self._batch_loss(rng)) is None:
                 return
-            pairs = zip(self._network.parameters(), self._first.parameters(), strict=True)
-            drift = torch.stack([(current - first).square().sum() for current, first in pairs]).sum()
-            total = batch_loss + self.prior_strength / len(self.memory) * drift
+            total = batch_loss + self.prior_strength / len(self.memory) * self._drift()
             if (loss := self._optimizer.step([total], max_norm=1.0)) is None:
                 self.dropped_updates += 1
                 continue
@@ -152,6 +156,10 @@ class SupervisedLearner(ABC, Generic[Buffer]):
             self.memory.cursor = cursor
             self.memory.add(transition)
         self.memory.cursor = snapshot.metadata["cursor"]
+
+    def _drift(self) -> Tensor:
+        """Return the squared distance from the initial weights, which the prior penalises."""
+        return squared_distance(self._network, self._first)
 
     def _new_optimizer(self) -> Optimizer:
         rate = self._settings.learner.learning_rate * self.learning_rate_scale

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ros_rl.affordance.supervised import SupervisedLearner
+from ros_rl.affordance.supervised import SupervisedLearner, squared_distance
 from ros_rl.arrangement.features import PlacementInputs
 from ros_rl.arrangement.hindsight import hindsight_example
 from ros_rl.arrangement.network import PlacementNetwork, placement_network
@@ -15,6 +15,11 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.records import Result, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
+
+
+# Pretrained weights rest on over a thousand moves, so the prior on them is this much stronger. Without that, a hundred
+# moves are memorised. The view's weights are exempt, since each workcell has its own.
+_PRETRAINED_PRIOR_FACTOR = 50
 
 
 class _Example(NamedTuple):
@@ -83,9 +88,17 @@ class PlacementLearner(SupervisedLearner[PlacementReplayBuffer]):
     learning_rate_scale = 1.0
     prior_strength = 2.0
     _network: PlacementNetwork
+    _first: PlacementNetwork
 
     def __init__(self, settings: Settings, start: Checkpoint | None = None) -> None:
         super().__init__(settings, placement_network(settings.run.seed, start), PlacementReplayBuffer(settings), start)
+
+    def _drift(self) -> Tensor:
+        network, first = self._network, self._first
+        if not first.output.weight.any():
+            return super()._drift()
+        shape_drift = squared_distance(network.trunk, first.trunk) + squared_distance(network.output, first.output)
+        return _PRETRAINED_PRIOR_FACTOR * shape_drift + squared_distance(network.view, first.view)
 
     def _batch_loss(self, rng: np.random.Generator) -> Tensor | None:
         batch = self.memory.sample(self._settings.learner.batch_size, rng)

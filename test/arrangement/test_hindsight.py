@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from arrangements import ANGLE, CUBE, RED, arranging, drawn
 
+from ros_rl.affordance.loading import starting_checkpoint
 from ros_rl.arrangement.hindsight import hindsight_example
 from ros_rl.arrangement.learner import PlacementLearner
 from ros_rl.arrangement.planar import compose
@@ -66,3 +67,15 @@ def test_practice_learns_a_calibration_error_and_resumes_exactly():
     residuals_m = [np.linalg.norm(learner.average.predict(inputs).error_m - error_m) for inputs, error_m in examples]
     assert np.mean([np.linalg.norm(error_m) for _, error_m in examples]) > 0.0035
     assert np.mean(residuals_m) < 0.0015
+
+
+def test_fine_tuning_does_not_memorise_a_few_noisy_moves():
+    settings, rng = arranging(learner__averaging=1.0, learner__learning_rate=0.01), np.random.default_rng(0)
+    learner, bundled = (PlacementLearner(settings, starting_checkpoint(settings)) for _ in range(2))
+    poses = rng.uniform((0.35, -0.15, 0), (0.65, 0.15, math.tau), (25, 2, 3))
+    for n, (start, end) in enumerate(poses):
+        for transition in move(n, ANGLE, start, rng.uniform(-0.3, 0.3), end, (0, 0, rng.normal(0, 0.08))):
+            learner.learn(transition)
+    inputs, _ = learner.memory.sample(25, rng)
+    change_m = learner.average.predict(inputs).error_m - bundled.average.predict(inputs).error_m
+    assert np.abs(change_m[:, 2]).mean() < 0.001  # The turns are pure noise. A weak prior gives 1.4 mm.
