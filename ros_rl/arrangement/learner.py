@@ -16,7 +16,6 @@ from ros_rl.core.records import Result, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.store.checkpoint import Checkpoint
 
-
 # Pretrained weights rest on over a thousand moves, so the prior on them is this much stronger. Without that, a hundred
 # moves are memorised. The view's weights are exempt, since each workcell has its own.
 _PRETRAINED_PRIOR_FACTOR = 50

@@ -37,6 +37,7 @@ ARGUMENTS = {
     "autostart": ("run.autostart", False, True),
     "real_time": ("sim.real_time", False, True),
     "view": ("sim.view", False, True),
+    "goal": ("task.goal", "file.npz", "given.npz"),
     "film": ("sim.film", "file.gif", "given.gif"),
     "bag": ("source.paths", "bags/a", "bags/b"),
     "rescore": ("source.rescore", True, False),
