@@ -53,7 +53,9 @@ def test_a_place_cannot_ask_for_a_height_inside_the_table():
 
 
 @pytest.mark.parametrize("grip_m", [-0.03, 0.03])
-def test_a_long_object_in_the_parked_gripper_is_not_taken_for_an_obstacle(grip_m):
-    _, cell = cell_with(((0.28, 0.03, 0.03), 0.5, -0.1, 0.0))
-    outcome = moved(cell, (0.5 + grip_m, -0.1, 0.03, math.pi / 2), (0.5, 0.1, 0.0315, math.pi / 2))
-    assert (outcome.holding, outcome.refusal) == (False, "")
+def test_a_long_object_is_parked_broadside_where_no_camera_takes_it_for_an_obstacle(grip_m):
+    world, cell = cell_with(((0.28, 0.03, 0.03), 0.5, -0.1, 0.0))
+    grasp = Action(Primitive.GRASP, 0.5 + grip_m, -0.1, 0.03, math.pi / 2, 0.0, 0.06, 0.02)
+    assert cell.execute(grasp, cell.observe(), False).grasped
+    ahead_m = np.subtract(world.settings.workspace.centre_m, world.settings.robot.home_m[:2])
+    assert abs(world.block_rotations[0][:2, 0] @ ahead_m) < 0.25 * np.linalg.norm(ahead_m)
