@@ -88,7 +88,10 @@ class MovePlanner:
         )
         best = self._choose(values)
         return Move(
-            self._action(Primitive.GRASP, grasps[best], float(values[best])), None, None, ScoredGrasps(grasps, values)
+            action_of(Primitive.GRASP, grasps[best], float(values[best]), self._surface.heightmap),
+            None,
+            None,
+            ScoredGrasps(grasps, values),
         )
 
     def to_goal(self, placement: Placement, may_drop: bool = False) -> Move | None:
@@ -125,7 +128,7 @@ class MovePlanner:
         x_m, y_m, yaw_rad = compose(placement.pose, invert(tool_from_object)).tolist()
         if surface.workspace.margin_m(x_m, y_m) < 0:
             return None
-        action = self._action(Primitive.GRASP, grasp, value)
+        action = action_of(Primitive.GRASP, grasp, value, self._surface.heightmap)
         opening_m = float(self._release_gaps_m(template, grasp[None])[0])
         place = Action(
             Primitive.PLACE, x_m, y_m, action.z_m + rise_m, yaw_rad % math.tau, value, opening_m, action.depth_m
@@ -192,6 +195,3 @@ class MovePlanner:
         return int(
             (np.log(values + 1e-9) + self._rng.normal(0, _EXPLORATION_NOISE * self._explore, len(values))).argmax()
         )
-
-    def _action(self, primitive: Primitive, grasp: Array, value: float) -> Action:
-        return action_of(primitive, grasp, value, self._surface.heightmap)

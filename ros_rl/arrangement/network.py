@@ -23,7 +23,12 @@ _ERROR_SIGNS = torch.tensor([[1.0, 1, 1], [-1, 1, -1], [1, -1, -1], [-1, -1, 1]]
 
 
 class Prediction(NamedTuple):
-    """For n moves: the expected error (n, 3) in metres, as `PlacementNetwork` defines it, and the place's value."""
+    """The placement network's output for n moves.
+
+    Attributes:
+        error_m: (n, 3), the expected error along the closing axis, across it, and in rotation, as an arc.
+        value: (n,), the chance that the place is accurate once that error is allowed for.
+    """
 
     error_m: Array
     value: Array

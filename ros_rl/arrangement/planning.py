@@ -48,23 +48,23 @@ class Placement:
 
     @cached_property
     def height_m(self) -> Array:
-        """An image of its own height there, which is 0 around it."""
+        """An image of the object's height above its base at this pose, which is 0 around the object."""
         return self.template.drawn_at(self.pose)
 
     @cached_property
     def mask(self) -> Array:
-        """Its footprint."""
+        """The mask of the pixels that the object will cover."""
         return np.asarray(self.height_m > 0)
 
     @cached_property
     def core(self) -> Array:
-        """Its footprint without the uncertain rim, unless it is too thin to have more."""
+        """The object's mask without its uncertain outline, or the whole mask of a very thin object."""
         core = cv2.erode(self.mask.view(np.uint8), disc(1)).view(bool)
         return core if 3 * np.count_nonzero(core) > np.count_nonzero(self.mask) else self.mask
 
     @property
     def top_m(self) -> float:
-        """The height of its top."""
+        """The height of the object's top above the table, once it is placed."""
         return self.base_m + self.template.top_m
 
 

@@ -75,42 +75,42 @@ class Template:
 
     @cached_property
     def pose(self) -> Array:
-        """Where it lies."""
+        """The pose (x, y, yaw) of the template's frame in the workspace. Its yaw is 0."""
         return np.append(self.surface.points_m(self.mask).mean(axis=0), 0.0)
 
     @cached_property
     def points_m(self) -> Array:
-        """Its pixels, as (n, 2) in its own frame."""
+        """The centres (n, 2) of the object's pixels, in the template's frame."""
         return np.asarray(self.surface.points_m(self.mask) - self.pose[:2])
 
     @cached_property
     def height_m(self) -> Array:
-        """An image of its height above its base, which is 0 around it."""
+        """An image of the object's height above its base, which is 0 around the object."""
         return np.asarray(np.maximum(self.surface.height_m - np.float32(self.base_m), 0) * self.mask)
 
     @cached_property
     def top_m(self) -> float:
-        """Its height."""
+        """The height of the object's top above its base."""
         return top_of(self.height_m[self.mask])
 
     @property
     def area_m2(self) -> float:
-        """Its area, as seen from above."""
+        """The object's area, as seen from above."""
         return self.surface.area_m2(self.mask)
 
     @cached_property
     def radius_m(self) -> float:
-        """The root mean square distance of its pixels from their centroid."""
+        """The root mean square distance of the object's pixels from their centroid."""
         return float(np.sqrt(np.square(self.points_m).sum(axis=1).mean()))
 
     @cached_property
     def flatness(self) -> float:
-        """The fraction of its area that is as high as its top."""
+        """The fraction of the object's area that is as high as its top."""
         return float(np.mean(self.height_m[self.mask] > self.top_m - HEIGHT_TOLERANCE_M))
 
     @cached_property
     def hidden(self) -> Array:
-        """The unseen pixels in which it may go on. A flat top ends where its shadow begins, and so has none."""
+        """The unseen pixels into which the object may extend. A flat-topped object has none."""
         if self.flatness > _FLAT_FRACTION:
             return np.zeros_like(self.mask)
         distances_px = cv2.distanceTransform((~self.mask).view(np.uint8), cv2.DIST_L2, 3)
@@ -120,23 +120,23 @@ class Template:
 
     @cached_property
     def rectangle(self) -> Rectangle:
-        """Its bounding rectangle, in its own frame."""
+        """The object's bounding rectangle, in the template's frame."""
         return bounding_rectangle(self.points_m)
 
     @cached_property
     def chroma(self) -> Array:
-        """Its median chroma."""
+        """The object's colour, as its median fractions of red and of green."""
         return np.asarray(np.median(self.surface.chroma[self.mask], axis=0))
 
     @cached_property
     def edges(self) -> Edges:
-        """Its edges, in its own frame."""
+        """The object's edge points, in the template's frame."""
         edges = edges_of(self.surface, self.height_m, self.mask)
         return edges._replace(points_m=edges.points_m - self.pose[:2])
 
     @cached_property
     def samples(self) -> Samples:
-        """The points at which it is compared."""
+        """The points at which the template is compared with a surface."""
         surface, rng = self.surface, np.random.default_rng(0)
         step_m = cv2.morphologyEx(self.height_m, cv2.MORPH_GRADIENT, disc(2))
         inner = cv2.erode(self.mask.view(np.uint8), disc(2)).view(bool) & (step_m < 2 * HEIGHT_TOLERANCE_M)
