@@ -1,0 +1,161 @@
+# Model-written test commands, which were fixed before the parser was written. bench/language_scenes.py has the scenes.
+commands:
+  # cubes
+  - {scene: cubes, say: "Pick up the green cube.", expect: ["green held"]}
+  - {scene: cubes, say: "grab the yellow one", expect: ["yellow held"]}
+  - {scene: cubes, say: "Could you lift the block that's nearest to me, please?", expect: ["blue held"]}
+  - {scene: cubes, say: "pick up teh blue block", expect: ["blue held"]}
+  - {scene: cubes, say: "Put the red block on the green block.", expect: ["red on green"]}
+  - {scene: cubes, say: "yellow on blue", expect: ["yellow on blue"]}
+  - {scene: cubes, say: "I'd like the green cube on top of the red one, if you don't mind.", expect: ["green on red"]}
+  - {scene: cubes, say: "Stack the leftmost cube onto the rightmost cube", expect: ["red on yellow"]}
+  - {scene: cubes, say: "place the yelow cube on top of the green cube", expect: ["yellow on green"]}
+  - {scene: cubes, say: "Pop the blue one next to the green one, would you?", expect: ["blue next_to green"]}
+  - {scene: cubes, say: "Move the red cube to the left of the yellow cube.", expect: ["red left_of yellow"]}
+  - {scene: cubes, say: "ok now set the yellow block down just to the right of the red one", expect: ["yellow right_of red"]}
+  - {scene: cubes, say: "The blue cube needs to go behind the yellow one.", expect: ["blue behind yellow"]}
+  - {scene: cubes, say: "Take the cube furthest from me and put it in front of the red cube.", expect: ["green in_front_of red"]}
+  - {scene: cubes, say: "Stack all the blocks.", expect: ["red blue green yellow stacked"]}
+  - {scene: cubes, say: "Hey robot, can you build me a tower out of all four cubes?", expect: ["red blue green yellow stacked"]}
+  - {scene: cubes, say: "clear the table", expect: ["red removed", "blue removed", "green removed", "yellow removed"]}
+  - {scene: cubes, say: "Get rid of the red and green blocks.", expect: ["red removed", "green removed"]}
+  - {scene: cubes, say: "Take everything off the table except the blue cube.", expect: ["red removed", "green removed", "yellow removed"]}
+  - {scene: cubes, say: "remvoe the yellow cube", expect: ["yellow removed"]}
+  - {scene: cubes, say: "Put the blue cube on the red cube, then put the green one on top of that.", expect: ["blue on red", "green on blue"]}
+  - {scene: cubes, say: "red on yellow and green on blue please", expect: ["red on yellow", "green on blue"]}
+  - {scene: cubes, say: "First bin the green cube, and after that move the red one behind the blue one.", expect: ["green removed", "red behind blue"]}
+  - {scene: cubes, say: "Grab the yellow block, set it on the green one, and then pick up the red.", expect: ["yellow on green", "red held"]}
+  - {scene: cubes, say: "Make a stack with blue at the bottom, yellow in the middle and red on top.", expect: ["yellow on blue", "red on yellow"]}
+  # sizes
+  - {scene: sizes, say: "Pick up the biggest block.", expect: ["big_red held"]}
+  - {scene: sizes, say: "get the little red one", expect: ["small_red held"]}
+  - {scene: sizes, say: "Would you mind holding the green cylinder for a sec?", expect: ["green held"]}
+  - {scene: sizes, say: "Lift up whichever block is closest to the bowl.", expect: ["small_red held"]}
+  - {scene: sizes, say: "Put the small red cube in the bowl.", expect: ["small_red in bowl"]}
+  - {scene: sizes, say: "blue cube into the bowl pls", expect: ["blue in bowl"]}
+  - {scene: sizes, say: "drop the green cylnder in the bowl", expect: ["green in bowl"]}
+  - {scene: sizes, say: "Please place both red cubes inside the white bowl.", expect: ["big_red in bowl", "small_red in bowl"]}
+  - {scene: sizes, say: "Stick the smallest block and the green one in the bowl, cheers.", expect: ["small_red in bowl", "green in bowl"]}
+  - {scene: sizes, say: "Put the smaller red cube on top of the larger one.", expect: ["small_red on big_red"]}
+  - {scene: sizes, say: "Can you stand the cylinder on the blue cube?", expect: ["green on blue"]}
+  - {scene: sizes, say: "put the blue block on the bigest cube", expect: ["blue on big_red"]}
+  - {scene: sizes, say: "Move the large red block so it's beside the green cylinder.", expect: ["big_red next_to green"]}
+  - {scene: sizes, say: "I want the tiny cube to the left of the blue cube", expect: ["small_red left_of blue"]}
+  - {scene: sizes, say: "Position the rightmost cube directly behind the big red cube.", expect: ["blue behind big_red"]}
+  - {scene: sizes, say: "Let's put the green block in front of the bowl.", expect: ["green in_front_of bowl"]}
+  - {scene: sizes, say: "Pile all the blocks up into one tower.", expect: ["big_red small_red blue green stacked"]}
+  - {scene: sizes, say: "Remove all the red blocks from the table.", expect: ["big_red removed", "small_red removed"]}
+  - {scene: sizes, say: "We don't need the blue cube any more, so take it away.", expect: ["blue removed"]}
+  - {scene: sizes, say: "put the small red block in the bwol", expect: ["small_red in bowl"]}
+  - {scene: sizes, say: "Put the blue cube on the big red cube and the small red cube on the blue one.", expect: ["blue on big_red", "small_red on blue"]}
+  - {scene: sizes, say: "Pick up the cylinder, put it in the bowl, then do the same with the blue cube.", expect: ["green in bowl", "blue in bowl"]}
+  - {scene: sizes, say: "Throw away the big red cube and put the other red one in the bowl.", expect: ["big_red removed", "small_red in bowl"]}
+  - {scene: sizes, say: "move the blue cube to the right of the green cylinder then stack the smallest cube on it", expect: ["blue right_of green", "small_red on blue"]}
+  - {scene: sizes, say: "Once you've put the green block in the bowl, grab the largest cube.", expect: ["green in bowl", "big_red held"]}
+  # shapes
+  - {scene: shapes, say: "Pick the arch up.", expect: ["arch held"]}
+  - {scene: shapes, say: "grab the pink thing", expect: ["triangle held"]}
+  - {scene: shapes, say: "Hi there! Could you pick up the block in the middle for me?", expect: ["cube held"]}
+  - {scene: shapes, say: "lift the purpel plank", expect: ["plank held"]}
+  - {scene: shapes, say: "Put the triangle on the cube.", expect: ["triangle on cube"]}
+  - {scene: shapes, say: "Set the orange arch on top of the purple plank.", expect: ["arch on plank"]}
+  - {scene: shapes, say: "Carefully balance the yellow cube on the blue cylinder.", expect: ["cube on cylinder"]}
+  - {scene: shapes, say: "cylinder goes on the plank", expect: ["cylinder on plank"]}
+  - {scene: shapes, say: "put the traingle on top of the cylinder", expect: ["triangle on cylinder"]}
+  - {scene: shapes, say: "Take the round blue block and place it onto the yellow one.", expect: ["cylinder on cube"]}
+  - {scene: shapes, say: "Bring the arch over next to the triangle.", expect: ["arch next_to triangle"]}
+  - {scene: shapes, say: "Shift the cube to the left of the pink triangle, please.", expect: ["cube left_of triangle"]}
+  - {scene: shapes, say: "Place the triangular block on the right-hand side of the cylinder.", expect: ["triangle right_of cylinder"]}
+  - {scene: shapes, say: "can u put the orange one behind the blue one", expect: ["arch behind cylinder"]}
+  - {scene: shapes, say: "move the cylinder infront of the arch", expect: ["cylinder in_front_of arch"]}
+  - {scene: shapes, say: "Right, we're all done here, clear everything off the table please.", expect: ["arch removed", "plank removed", "cube removed", "cylinder removed", "triangle removed"]}
+  - {scene: shapes, say: "Put all the blocks in the bin.", expect: ["arch removed", "plank removed", "cube removed", "cylinder removed", "triangle removed"]}
+  - {scene: shapes, say: "Take the long purple piece off the table.", expect: ["plank removed"]}
+  - {scene: shapes, say: "Discard the arch, the triangle and the cylinder.", expect: ["arch removed", "triangle removed", "cylinder removed"]}
+  - {scene: shapes, say: "Stack up the plank, the cube and the cylinder.", expect: ["plank cube cylinder stacked"]}
+  - {scene: shapes, say: "Put the cube on the plank and then top it with the triangle.", expect: ["cube on plank", "triangle on cube"]}
+  - {scene: shapes, say: "Place the arch on the plank; next, place the triangle on the cube.", expect: ["arch on plank", "triangle on cube"]}
+  - {scene: shapes, say: "trash the pink block and pick up the orange one", expect: ["triangle removed", "arch held"]}
+  - {scene: shapes, say: "Move the cube in front of the plank, put the cylinder on it, and finally remove the arch.", expect: ["cube in_front_of plank", "cylinder on cube", "arch removed"]}
+  - {scene: shapes, say: "Before you put the triangle on the plank, get rid of the yellow cube.", expect: ["cube removed", "triangle on plank"]}
+  # desk
+  - {scene: desk, say: "Pick up the marker.", expect: ["marker held"]}
+  - {scene: desk, say: "Can you grab the can?", expect: ["can held"]}
+  - {scene: desk, say: "Go ahead and take hold of the yellow ball.", expect: ["ball held"]}
+  - {scene: desk, say: "pick up the object closest to the blue can", expect: ["red held"]}
+  - {scene: desk, say: "Put the ball in the bowl.", expect: ["ball in bowl"]}
+  - {scene: desk, say: "The red cube belongs in the bowl, could you put it there?", expect: ["red in bowl"]}
+  - {scene: desk, say: "put the markr in the bowl", expect: ["marker in bowl"]}
+  - {scene: desk, say: "Drop the ball and the cube into the bowl, thanks!", expect: ["ball in bowl", "red in bowl"]}
+  - {scene: desk, say: "chuck the yellow thing in the bowl for me", expect: ["ball in bowl"]}
+  - {scene: desk, say: "Place the red block on top of the can.", expect: ["red on can"]}
+  - {scene: desk, say: "Lay the black marker down next to the can.", expect: ["marker next_to can"]}
+  - {scene: desk, say: "um, move the ball over to the left of the can", expect: ["ball left_of can"]}
+  - {scene: desk, say: "Put the cube to the right of the ball.", expect: ["red right_of ball"]}
+  - {scene: desk, say: "I need you to put the blue can behind the red cube.", expect: ["can behind red"]}
+  - {scene: desk, say: "Kindly move the red cube in front of the bowl.", expect: ["red in_front_of bowl"]}
+  - {scene: desk, say: "plase put the can next to the bowl", expect: ["can next_to bowl"]}
+  - {scene: desk, say: "That can's empty, throw it out.", expect: ["can removed"]}
+  - {scene: desk, say: "Clear away the marker and the ball.", expect: ["marker removed", "ball removed"]}
+  - {scene: desk, say: "put the pen in the rubbish bin", expect: ["marker removed"]}
+  - {scene: desk, say: "Get the red block off my desk.", expect: ["red removed"]}
+  - {scene: desk, say: "Put the ball in the bowl and toss the can in the trash.", expect: ["ball in bowl", "can removed"]}
+  - {scene: desk, say: "Drop the cube in the bowl, then put the ball in there too.", expect: ["red in bowl", "ball in bowl"]}
+  - {scene: desk, say: "Find the marker and bin it, then pick up the ball.", expect: ["marker removed", "ball held"]}
+  - {scene: desk, say: "cube on the can, ball in the bowl, marker in the bin", expect: ["red on can", "ball in bowl", "marker removed"]}
+  - {scene: desk, say: "Start by removing the can, then take the ball and the red block and put them both in the bowl.", expect: ["can removed", "ball in bowl", "red in bowl"]}
+refusals:
+  # cubes
+  - {scene: cubes, say: "Pick up the purple cube."}
+  - {scene: cubes, say: "Put the red block in the bowl."}
+  - {scene: cubes, say: "grab the cube"}
+  - {scene: cubes, say: "Put it on the green one."}
+  - {scene: cubes, say: "Don't pick up the red cube."}
+  - {scene: cubes, say: "Is the blue cube on top of the yellow cube?"}
+  - {scene: cubes, say: "I put the green block on the red block yesterday."}
+  - {scene: cubes, say: "If the yellow cube is heavier than the blue one, remove it."}
+  - {scene: cubes, say: "Put the red cube between the blue and green cubes."}
+  - {scene: cubes, say: "Throw the yellow block at the wall."}
+  - {scene: cubes, say: "Rotate the green cube by 45 degrees."}
+  - {scene: cubes, say: "Good morning, how are you today?"}
+  - {scene: cubes, say: "Put the blue cube on the red one and then the orange one on top."}
+  # sizes
+  - {scene: sizes, say: "Pick up the red cube."}
+  - {scene: sizes, say: "put the blue cube on the red block"}
+  - {scene: sizes, say: "Drop the yellow block in the bowl, please."}
+  - {scene: sizes, say: "Grab the green ball."}
+  - {scene: sizes, say: "Please do not put the blue cube in the bowl."}
+  - {scene: sizes, say: "Which block is the biggest?"}
+  - {scene: sizes, say: "The small red cube is closest to the bowl."}
+  - {scene: sizes, say: "Put the cylinder in the bowl when the phone rings."}
+  - {scene: sizes, say: "Hide the small red cube under the bowl."}
+  - {scene: sizes, say: "Pour the bowl out onto the table."}
+  - {scene: sizes, say: "Move that one over there."}
+  - {scene: sizes, say: "thanks, that was brilliant"}
+  # shapes
+  - {scene: shapes, say: "Put the star on the plank."}
+  - {scene: shapes, say: "pick up the red triangle"}
+  - {scene: shapes, say: "Put the block next to the arch."}
+  - {scene: shapes, say: "Remove my favourite one."}
+  - {scene: shapes, say: "Never stack the cube on the cylinder."}
+  - {scene: shapes, say: "There's no need to clear the table."}
+  - {scene: shapes, say: "What would happen if you put the plank on the cylinder?"}
+  - {scene: shapes, say: "The triangle looks like a little roof."}
+  - {scene: shapes, say: "Pick up the arch, but only if the paint is dry."}
+  - {scene: shapes, say: "Slide the cube underneath the arch."}
+  - {scene: shapes, say: "Flip the triangle upside down."}
+  - {scene: shapes, say: "Lean the plank against the cylinder."}
+  # desk
+  - {scene: desk, say: "Could you pick up the stapler?"}
+  - {scene: desk, say: "Put the marker in the mug."}
+  - {scene: desk, say: "put the thing in the bowl"}
+  - {scene: desk, say: "Leave the ball where it is."}
+  - {scene: desk, say: "I don't want you to remove the marker."}
+  - {scene: desk, say: "Did you put the ball in the bowl?"}
+  - {scene: desk, say: "My colleague is going to take the can away later."}
+  - {scene: desk, say: "Bin the marker if it's run out of ink."}
+  - {scene: desk, say: "Open the can and pour it into the bowl."}
+  - {scene: desk, say: "Bounce the ball."}
+  - {scene: desk, say: "Write my name with the marker."}
+  - {scene: desk, say: "Tell me a joke."}
+  - {scene: desk, say: "Sorry, I have to go pick up the kids from school."}
