@@ -15,7 +15,7 @@ from ros_rl.nodes.launching.keeper import await_first_exit, await_keeper, report
 from ros_rl.nodes.launching.query import SETTINGS_FILE_VARIABLE, file_settings
 from ros_rl.nodes.launching.watchdog import watch_launchers
 from ros_rl.nodes.network.transport import configured_transport
-from ros_rl.nodes.spinning import captured_signals, limit_teardown_time, spin
+from ros_rl.nodes.spinning import captured_signals, create_node, limit_teardown_time, spin
 
 
 def main(name: str) -> int:
@@ -66,10 +66,9 @@ def _run_node(name: str, signals: list[int], teardown: ExitStack) -> int:
             rclpy.init(args=_ros_arguments(), signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
             raise RosRlError(f"ROS cannot read the arguments or a parameter file. Correct this: {error}") from None
-        teardown.callback(rclpy.shutdown)
         # By convention, the node `name` is the class NameNode in nodes/name.py.
-        node = getattr(importlib.import_module(f"ros_rl.nodes.{name}"), f"{name.capitalize()}Node")()
-        teardown.callback(node.destroy_node)
+        module, class_name = f"ros_rl.nodes.{name}", f"{name.capitalize()}Node"
+        node = create_node(lambda: getattr(importlib.import_module(module), class_name)(), teardown)
     spin(node, signals)
     return 0
 

@@ -15,7 +15,7 @@ from ros_rl.core.settings import Settings
 from ros_rl.nodes.launching.distro import distro_error
 from ros_rl.nodes.launching.domains import domain_number
 from ros_rl.nodes.network.transport import configured_transport
-from ros_rl.nodes.spinning import captured_signals, spin
+from ros_rl.nodes.spinning import captured_signals, create_node, spin
 
 if TYPE_CHECKING:
     from ros_rl.nodes.base import BaseNode
@@ -80,9 +80,8 @@ def run_tool(
                 from ros_rl.nodes.base import BaseNode
 
                 rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-                teardown.callback(rclpy.shutdown)
-                node = BaseNode(f"ros_rl_{name}_{os.getpid()}", settings=settings.updated(safety))
-                teardown.callback(node.destroy_node)
+                node_name = f"ros_rl_{name}_{os.getpid()}"
+                node = create_node(lambda: BaseNode(node_name, settings=settings.updated(safety)), teardown)
             job = prepare(node)
 
             def work() -> None:
