@@ -4,7 +4,7 @@
 <launch>
   <arg name="language" default="false" description="If true, wait for language commands instead of running trials"/>
   <let name="default_skill" value="$(command '$(var query) setting skills.name none' warn)"/>
-  <arg name="skill" default="$(if $(var language) none $(var default_skill))" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search instead; with any, wait for goals"/>
+  <arg name="skill" default="$(if $(var language) none $(var default_skill))" description="Run trials of reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch, search, pick-object or push-object instead; with any, wait for goals"/>
   <let name="no_skill" value="$(equals $(var skill) none)"/>
   <let name="trial_loop" value="$(if $(var language) false $(var no_skill))"/>
   <let name="default_task" value="$(if $(var language) shown stack)"/>
@@ -88,7 +88,6 @@
   <let name="simulated_ball" value="$(if $(var sim) $(var intercepts) false)"/>
   <set_parameter name="safety.look_again" value="$(command '$(var query) setting safety.look_again false' warn)" if="$(var simulated_ball)"/>
   <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" if="$(var simulated_ball)"/>
-  <set_parameter name="dynamics.lead_s" value="$(command '$(var query) setting dynamics.lead_s 0.9' warn)" if="$(var simulated_ball)"/>
   <set_parameter name="sim.frame_rate_hz" value="$(command '$(var query) setting sim.frame_rate_hz 5.0' warn)" unless="$(var no_foresight)"/>
 
   <!-- The keeper refuses a second launch of the claimed nodes, and every node ends with its launcher. -->
@@ -117,6 +116,7 @@
   <node pkg="ros_rl" exec="coordinator" output="screen" respawn="true" respawn_delay="2.0" if="$(var trial_loop)"/>
   <node pkg="ros_rl" exec="commander" output="screen" respawn="true" respawn_delay="2.0" if="$(var language)"/>
   <node pkg="ros_rl" exec="skills" output="screen" respawn="true" respawn_delay="2.0" unless="$(var no_skill)">
+    <param name="use_sim_time" value="$(var sim)"/>
     <param name="skills.name" value="$(var skill)" type="str"/>
     <param name="run.folder" value="$(var run)" type="str"/>
     <param name="run.policy" value="$(var policy)" type="str"/>

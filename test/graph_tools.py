@@ -56,7 +56,7 @@ class Graph:
         for name in names:
             parameters = {key.replace("__", "."): value for key, value in settings.items()}
             parameters = AS_LAUNCHED | {"run.folder": str(self.folder / "run")} | parameters
-            parameters.setdefault("use_sim_time", name == "executor")
+            parameters.setdefault("use_sim_time", name in ("executor", "skills"))
             file = self.folder / f"{name}.yaml"
             file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
             remaps = [f"__ns:={self.namespace}", *(f"/{topic}:={self.namespace}/{topic}" for topic in GLOBAL_TOPICS)]

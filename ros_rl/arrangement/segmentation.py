@@ -18,6 +18,7 @@ _MIN_HEIGHT_M = 0.001
 _MIN_DENSITY = 0.34  # The fraction of the 5 x 5 pixels around a reading that must have one too.
 _GREY_ADDED = 12  # To each channel, out of 255, so that a dark pixel is grey instead of any hue that its noise gives.
 _STEP_M = 0.007  # Between pixels that are two apart. A steeper slope divides two faces.
+_JOIN_M = 0.008
 _NECK_M = 0.01  # A narrower connection is a contact between two objects.
 
 
@@ -123,6 +124,12 @@ def components(surface: Surface, mask: Array) -> list[Array]:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     areas_m2 = stats[:, cv2.CC_STAT_AREA] * surface.workspace.resolution_m**2
     return [labels == label for label in np.flatnonzero(areas_m2 >= MIN_AREA_M2) if label]
+
+
+def separate_objects(surface: Surface) -> list[Array]:
+    """Return a mask for each group of touching objects. Patches that nearly touch are parts of one thin object."""
+    groups = [group & surface.raised for group in components(surface, surface.grown(surface.raised, _JOIN_M / 2))]
+    return [group for group in groups if surface.area_m2(group) >= MIN_AREA_M2]
 
 
 def split(surface: Surface, mask: Array, at_steps: bool = False) -> list[Array]:

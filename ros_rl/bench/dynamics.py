@@ -1,4 +1,4 @@
-"""The video predictor: its errors, the benefit of pretraining, catching a moving ball, and anomaly detection."""
+"""The video predictor: its errors, the benefit of pretraining, and anomaly detection."""
 
 import math
 import tempfile
@@ -19,7 +19,7 @@ from ros_rl.bench.common import (
     at_most,
     measurement,
 )
-from ros_rl.bench.extrapolation import constant_velocity, find_objects, last_frame, true_future
+from ros_rl.bench.extrapolation import constant_velocity, find_objects, last_frame
 from ros_rl.bench.surprise import MAX_FALSE_ALARM_RATE, measure_surprise
 from ros_rl.core.files import write_atomically
 from ros_rl.core.protocols import ProgressCallback
@@ -31,13 +31,7 @@ from ros_rl.foresight.dynamics.primitives import FRAME
 from ros_rl.foresight.dynamics.training import PRETRAINING_CLIPS, generated_clips, train_predictor
 from ros_rl.foresight.files import BUNDLED
 from ros_rl.foresight.height_frames import FRAME_PIXEL_M
-from ros_rl.learning.seeds import scene_seed
-from ros_rl.sim.devices import simulated_cell
-from ros_rl.sim.world import World
-from ros_rl.skills import tasks
-from ros_rl.skills.context import SkillContext
-from ros_rl.skills.intercept import ForecastFunction, intercept
-from ros_rl.skills.trials import check_trial_success, set_scene
+from ros_rl.skills.motion_models import ForecastFunction
 
 _HORIZON_FRAMES = 3
 _CONTEXT_FRAMES = 3  # A forecaster has seen this many before its first prediction that counts.
@@ -57,7 +51,7 @@ def measure_dynamics(
     Args:
         on_progress: Takes lines of progress.
         retrain: Train the models anew, in place of the bundled ones.
-        trials: For each figure that enters a check. Our predictor and constant velocity get the same scenes.
+        trials: For each figure that enters a check.
         scale: Multiplies the length of all training.
     """
     baseline_trials = math.ceil(BASELINE_FRACTION * trials)
@@ -78,30 +72,21 @@ def measure_dynamics(
         errors = {name: _ball_errors(make, test_clips) for name, make in forecasters.items()}
         on_progress(str(errors))
         few_shot = _few_shot_errors(prior, test_clips, scale, on_progress)
-        caught = {
-            "ours": catch_rate(lambda _: Forecaster(moving), trials),
-            "constant velocity": catch_rate(lambda _: constant_velocity(), trials),
-            "current frame": catch_rate(lambda _: last_frame, baseline_trials),
-            "true future": catch_rate(true_future, baseline_trials),
-        }
-        on_progress(str(caught))
         alarms = measure_surprise({"dynamics.primitives": str(folder / "primitives.safetensors")}, trials)
     error_ratio = errors["ours"]["squared"] / errors["constant velocity"]["squared"]
     ours, baseline = alarms["ours"], alarms["frame difference"]
     checks = [
         at_most("squared error three steps ahead, over constant velocity's", error_ratio, 1.0),
         at_most("after 200 updates, pretrained over scratch", few_shot["pretrained"] / few_shot["scratch"], 1.0),
-        at_least("catch rate, less constant velocity's", caught["ours"] - caught["constant velocity"], 0.0),
         at_least("surprise: detection rate", ours["detected"], 0.9),
         at_most("surprise: false-alarm rate", ours["false alarms"], MAX_FALSE_ALARM_RATE),
         at_least("surprise: detection rate, less frame difference's", ours["detected"] - baseline["detected"], 0.0),
     ]
     measurements = [
-        *(measurement(f"catch rate, {name}", rate) for name, rate in caught.items()),
         measurement("frame difference: detection rate", baseline["detected"]),
         measurement("frame difference: false-alarm rate", baseline["false alarms"]),
     ]
-    details = {"errors": errors, "after 200 updates": few_shot, "intercept": caught, "surprise": alarms}
+    details = {"errors": errors, "after 200 updates": few_shot, "surprise": alarms}
     return {"checks": checks, "measurements": measurements, "details": details}
 
 
@@ -122,17 +107,6 @@ def prediction_pairs(
 def squared_error(pairs: Iterable[tuple[Any, Any]]) -> float:
     """Return the mean squared error over pairs of a predicted and an actual frame, leaving out unseen pixels."""
     return float(np.mean([np.nanmean(np.square(predicted - actual)) for predicted, actual in pairs]))
-
-
-def catch_rate(make_forecaster: Callable[[World], ForecastFunction], trials: int, seed: int = TEST_SEED) -> float:
-    """Return the fraction of trials in which the intercept skill, with that forecaster, grips and lifts the ball."""
-    world = World(Settings())
-    context = SkillContext(simulated_cell(world), world.settings)
-    caught = 0
-    for trial in range(trials):
-        set_scene(context, tasks.INTERCEPT, scene_seed("eval", seed, trial))
-        caught += check_trial_success(context, tasks.INTERCEPT, intercept(context, make_forecaster(world)))
-    return caught / trials
 
 
 def fit_predictor(

@@ -3,17 +3,12 @@
 A forecaster takes a frame of shape (1, rows, columns) and a number of steps, and returns that many future frames.
 """
 
-import copy
 
 import cv2
-import mujoco
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.foresight.height_frames import FRAME_S, gaussian_blob, to_image_coordinates
-from ros_rl.sim.model import STEP_S
-from ros_rl.sim.world import World
-from ros_rl.skills.intercept import ForecastFunction
+from ros_rl.skills.motion_models import ForecastFunction
 
 _MIN_OBJECT_HEIGHT = 0.25  # In a frame's units.
 _MAX_TRAVEL_PX = 3.5  # From one frame to the next. Anything farther is taken for another object.
@@ -45,22 +40,6 @@ def constant_velocity() -> ForecastFunction:
                 future[step, 0] += cv2.warpAffine(heights * mask, translation, heights.shape[::-1])
         earlier_centres_px[:] = [centres_px, *earlier_centres_px[:1]]
         return future
-
-    return forecast
-
-
-def true_future(world: World) -> ForecastFunction:
-    """Return an oracle forecaster, which runs a copy of the physics ahead."""
-
-    def forecast(frame: Array, steps: int) -> Array:
-        data, frames = copy.copy(world.data), []
-        for _ in range(steps):
-            mujoco.mj_step(world.model, data, round(FRAME_S / STEP_S))
-            ball_xy_m = data.qpos[-7:-5]
-            frames.append(
-                gaussian_blob(to_image_coordinates(ball_xy_m, world.settings.workspace), frame.shape[1:])[None]
-            )
-        return np.array(frames)
 
     return forecast
 

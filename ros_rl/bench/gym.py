@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.common import TEST_ENV_SEED, TEST_TRIALS, Report, at_least, measurement
+from ros_rl.bench.common import TEST_ENV_SEED, TEST_TRIALS, Overrides, Report, at_least, measurement
 from ros_rl.bench.sb3_baseline import matched_dqn, sb3_actor, zoo_learner
 from ros_rl.core.agent_settings import ALGORITHMS
 from ros_rl.core.protocols import ProgressCallback
@@ -17,7 +17,10 @@ from ros_rl.training.agents import make_env, make_learner, tuned_defaults
 
 _TARGET_RETURNS = {"CartPole-v1": 475.0, "Acrobot-v1": -90.0}
 _VALIDATION_INTERVAL = 2048  # In steps.
-_VALIDATION_EPISODES = (3, 20)  # The long validation runs only if the short one passes.
+# Each validation runs only if the one before passes. A few episodes in a hundred fail outright on Acrobot, and a short
+# validation that misses them would stop training too early.
+_VALIDATION_EPISODES = (3, 20, 200)
+_SEEDS = (0, 1, 2)
 _RETURN_MARGIN = 5.0  # So that a lucky validation does not end training short of the target.
 
 
@@ -66,7 +69,7 @@ def measure_gym(on_progress: ProgressCallback) -> Report:
     so it also runs with our hyperparameters. The times come from one seed, so they neither pass nor fail.
     """
     checks, measurements, details = [], [], {}
-    for env, target in _TARGET_RETURNS.items():
+    for env in _TARGET_RETURNS:
         for algorithm in ALGORITHMS:
             name = f"{env}, {algorithm}"
             settings = Settings().updated(tuned_defaults(env, algorithm))
@@ -77,11 +80,25 @@ def measure_gym(on_progress: ProgressCallback) -> Report:
                 results["Stable-Baselines3 with our settings"] = _train_sb3(settings, model, settings.run.actions)
             details[name] = results
             on_progress(f"{name}: {results}")
-            checks.append(at_least(f"{name}: return", results["ours"]["return"], target))
+            checks += check_seeds(env, algorithm, {}, on_progress)
             for learner, result in results.items():
                 ending = "to the target" if result["passed validation"] else "without reaching the target"
                 measurements.append(measurement(f"{name}: {learner}, seconds {ending}", result["seconds"]))
+    checks += check_seeds("Acrobot-v1", "dqn", {"agent.normalize": True}, on_progress)
     return {"checks": checks, "measurements": measurements, "details": details}
+
+
+def check_seeds(env: str, algorithm: str, overrides: Overrides, on_progress: ProgressCallback) -> list[dict[str, Any]]:
+    """Train for all of the tuned steps, as `ros-rl train` does, and test the final weights of each seed."""
+    checks = []
+    for seed in _SEEDS:
+        settings = Settings().updated({**tuned_defaults(env, algorithm), **overrides, "run.seed": seed})
+        learner = make_learner(settings, lambda episode: None)
+        learner.learn(settings.run.actions)
+        name = ", ".join([env, algorithm, *overrides, f"seed {seed}: final return"])
+        checks.append(at_least(name, _EarlyStopping(settings).test(learner.agent.actor)["return"], _TARGET_RETURNS[env]))
+        on_progress(str(checks[-1]))
+    return checks
 
 
 def _train_ours(settings: Settings) -> dict[str, float]:

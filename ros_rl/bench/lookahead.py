@@ -37,6 +37,7 @@ _HORIZON_STEPS = 5
 _TEST_STEPS = 3000
 _TIMED_PLANS = 200
 _CARTPOLE = "CartPole-v1"
+_CARTPOLE_SEEDS = (0, 1, 2)
 
 
 def measure_lookahead(
@@ -66,11 +67,12 @@ def measure_lookahead(
         for name in ("script", "random"):
             details[name] = evaluate_skill_task(tasks.PUSH, {"skills.pusher": name}, baseline_trials, on_progress)
         details |= _errors_and_speed(model, blind_model, folder / "test", scale, on_progress)
-        details[_CARTPOLE] = _cartpole_returns(folder / "cartpole", baseline_trials, scale, on_progress)
+        details[_CARTPOLE] = cartpole_returns(folder / "cartpole", baseline_trials, scale, on_progress)
     success_rate, errors = details["planner"]["completion"], details["reward errors"]
     checks = [
         at_least("push to goal, planned", success_rate, 0.8),
         at_least("planned less greedy Q", success_rate - details["greedy Q"]["completion"], 0.0),
+        at_least("CartPole, the planner's worst seed", min(details[_CARTPOLE]["planner"]), 475),
         at_most("milliseconds for a planning step", details["planning ms"]["median"], 30),
     ]
     error_ratio = errors["ours"][-1] / errors["blind"][-1]
@@ -116,14 +118,13 @@ def _errors_and_speed(
     }
 
 
-def _cartpole_returns(folder: Path, trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, float]:
-    """Return mean returns. Stable-Baselines3's DQN has RL Zoo's hyperparameters and number of steps."""
-    from ros_rl.bench.sb3_baseline import zoo_return
-
-    _train(_CARTPOLE, folder, scale, on_progress, {})
-    overrides = {"agent.env": _CARTPOLE, "run.policy": str(folder), "run.seed": TEST_SEED, "run.trials": trials}
-    returns = {"Stable-Baselines3's DQN": zoo_return(_CARTPOLE, "dqn", trials, scale)}
-    for name, horizon in (("planner", _HORIZON_STEPS), ("greedy Q", 0)):
-        episodes = evaluate_agent(Settings().updated(overrides | {"lookahead.horizon": horizon}))
-        returns[name] = float(np.mean([episode.reward for episode in episodes]))
+def cartpole_returns(folder: Path, trials: int, scale: float, on_progress: ProgressCallback) -> dict[str, list[float]]:
+    """Train on CartPole from each seed, and return the mean returns of the planner and of its own greedy Q-function."""
+    returns: dict[str, list[float]] = {"planner": [], "greedy Q": []}
+    for seed in _CARTPOLE_SEEDS:
+        run = _train(_CARTPOLE, folder / str(seed), scale, on_progress, {"run.seed": seed})
+        overrides = {"agent.env": _CARTPOLE, "run.policy": str(run), "run.seed": TEST_SEED, "run.trials": trials}
+        for name, horizon in (("planner", _HORIZON_STEPS), ("greedy Q", 0)):
+            episodes = evaluate_agent(Settings().updated(overrides | {"lookahead.horizon": horizon}))
+            returns[name].append(float(np.mean([episode.reward for episode in episodes])))
     return returns

@@ -20,6 +20,9 @@ BENCHMARKS = {
     "device": ("device", "measure_device"),
     "workers": ("workers", "measure_workers"),
     "language": ("language", "measure_language"),
+    "names": ("names", "measure_names"),
+    "objects": ("objects", "measure_objects"),
+    "intercept": ("intercept", "measure_intercept"),
     "imitation": ("imitation", "measure_imitation"),
     "seeding": ("imitation", "measure_seeding"),
     "skills": ("skills", "measure_skills"),
@@ -32,7 +35,7 @@ BENCHMARKS = {
     "soak": ("soak", "measure_soak"),
     "long-run": ("long_run", "measure_long_run"),
 }
-RETRAINED = ("language", "skills", "goals", "planner", "lookahead", "dynamics")  # These take --retrain.
+RETRAINED = ("language", "names", "skills", "goals", "planner", "lookahead", "dynamics")  # These take --retrain.
 
 
 def bench(arguments: Namespace) -> None:

@@ -52,6 +52,7 @@ _INITIAL_POLICY_HELP = (
     "initial weights: a run folder, a checkpoint file or bundled[:TASK]; or your own policy as module:Class "
     "(default: random weights)"
 )
+_NAMES_HELP = "the objects that you have named with `ros-rl language show`"
 _HEIGHTMAP_HELP = "a heightmap file from `ros-rl heightmap`"
 
 
@@ -263,7 +264,7 @@ def _bags(commands: _CommandGroup) -> None:
 
 def _language(commands: _CommandGroup) -> None:
     add = commands.command("say", language.say)
-    add("steps", nargs="+", metavar="STEP", help="one move in English, such as 'put the red block on the green one'")
+    add("steps", nargs="+", metavar="STEP", help="a command in English, such as 'put the red block on the green one'")
     add(
         "--model",
         metavar="FILE",
@@ -271,6 +272,8 @@ def _language(commands: _CommandGroup) -> None:
     )
     add("--picture", type=Path, metavar="PNG", help="save a picture of the objects and the place that were understood")
     add("--heightmap", type=Path, metavar="NPZ", help="interpret one step on this heightmap file, and move nothing")
+    add("--names", metavar="FILE", help=_NAMES_HELP)
+    add("--scene", dest="scenes", metavar="FILE", help="simulate the objects of this scene file")
     add(
         "--blocks",
         metavar="LIST",
@@ -278,7 +281,22 @@ def _language(commands: _CommandGroup) -> None:
     )
     options.simulated_or_live_options(add)
 
-    group = commands.group("language", "Train the model that `ros-rl say` uses.")
+    group = commands.group("language", "Teach `ros-rl say` your own objects and words.")
+    add = group.command("show", language.show)
+    add("name", metavar="NAME", help="what commands will call the object, such as 'marker' or 'tennis ball'")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        required=True,
+        help="the file of named objects (.safetensors) to add it to; it is first copied to FILE.1, FILE.2 and so on",
+    )
+    add("--heightmap", type=Path, metavar="NPZ", help="a heightmap file that shows the object")
+    add("--scene", dest="scenes", metavar="FILE", help="a scene file with the object, for the simulator to render")
+    add("--at", type=float, nargs=2, metavar=("X", "Y"), help="a point on the object in metres, if others are in view")
+    add("--live", action="store_true", help="take the heightmap from a real arm's running ROS graph")
+    options.live_options(add)
+
     add = group.command("train", language.train)
     options.backed_up_output_option(add, "the model (.safetensors)")
     options.sources_option(add, "run folders and bags to fine-tune on, instead of training from scratch")
@@ -337,8 +355,10 @@ def _skills(commands: _CommandGroup) -> None:
         nargs="+",
         default=[],
         metavar="M",
-        help="with --live or --sim: the goal in metres, as X Y, or as X Y Z for reach",
+        help="with --live or --sim: the goal in metres, as X Y; as X Y Z for reach; or as X Y GOAL_X GOAL_Y RADIANS "
+        "for push-object",
     )
+    add("--objects", nargs="+", action="extend", metavar="PATH", help="in simulation: the files or folders from which pick-object and push-object draw (default: generated)")
     options.simulated_or_live_options(add)
 
     add = group.command("plan", skills.plan)
@@ -497,6 +517,8 @@ def _frames(commands: _CommandGroup) -> None:
     add("heightmap", type=Path, metavar="NPZ", help=_HEIGHTMAP_HELP)
     add("--top", type=int, default=5, metavar="N", help="how many grasps at the most, up to 100 (default: 5)")
     add("--mask", type=Path, metavar="PNG", help="grasp only what is not black in this image of the heightmap's size")
+    add("--describe", metavar="TEXT", help="grasp only what these words describe, such as 'the leftmost red block'")
+    add("--names", metavar="FILE", help=_NAMES_HELP)
     add("--policy", metavar="P", help="a run folder or a checkpoint of the grasp network, or antipodal")
     options.gripper_option(add)
     options.config_options(add)

@@ -104,7 +104,11 @@ def reason_unused(name: str, settings: Settings) -> str:
         ("sim.blocks", task_name == "unstack", "with the task 'unstack'"),
         ("sim.scenes", bool(sim.blocks), "with sim.blocks"),
         ("sim.objects", bool(sim.scenes or sim.blocks), "with scene files or sim.blocks"),
-        ("sim.objects", task.eval_packs or not task_name, "with task.eval_packs, an environment or a skill"),
+        (
+            "sim.objects",
+            task.eval_packs or not (task_name or settings.skills.name.endswith("-object")),
+            "with task.eval_packs, an environment or this skill",
+        ),
         ("sim.view", settings.run.on_workers, "with workers"),
         ("sim.mesh_unit", not sim.objects, "without --objects"),
         ("tote.wall_m", not settings.tote.height_m, "without a tote"),

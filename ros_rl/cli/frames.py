@@ -10,6 +10,7 @@ from ros_rl.cli import effects
 from ros_rl.cli.console import action_fields, action_text, print_result
 from ros_rl.cli.output_checks import check_flag_output
 from ros_rl.cli.settings import policy_settings
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.files import write_atomically
 from ros_rl.core.settings import Settings
 from ros_rl.core.workspace import Workspace
@@ -92,13 +93,20 @@ def grasps(arguments: Namespace) -> None:
     from ros_rl.store.heightmap_file import read_heightmap
 
     defaults = {"run.mode": "eval", "task.name": "clear"}
-    settings = policy_settings(arguments, defaults, effects.GRASPS, inherit_scene=False)
+    scope = effects.GRASPS + " language.* -language.attempts" * (arguments.describe is not None)
+    settings = policy_settings(arguments, defaults, scope, inherit_scene=False)
+    if arguments.mask and arguments.describe is not None:
+        raise RosRlError("--mask and --describe both say what to grasp. Give one of them.")
     scene, mask = read_heightmap(arguments.heightmap), arguments.mask and read_mask_file(arguments.mask)
 
     from ros_rl.affordance.loading import load_grasp_policy
     from ros_rl.perception.tote import without_walls
 
     scene = without_walls(scene, settings.tote)
+    if arguments.describe is not None:
+        from ros_rl.language.interpreter import Interpreter
+
+        mask = Interpreter(settings).mask_of(arguments.describe, scene)
     found = load_grasp_policy(replace(settings, workspace=scene.workspace)).grasps(scene, arguments.top, mask)
     rows = [
         {"position": each.position_m, "orientation": each.orientation, "yaw": each.yaw_rad}

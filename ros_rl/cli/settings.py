@@ -39,6 +39,7 @@ _FLAG_SETTINGS = {
     "remap": "source.remap",
     "calibration": "camera.pose",
     "model": "language.model",
+    "names": "language.names",
     "blocks": "sim.blocks",
     "view": "sim.view",
     "env": "agent.env",

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from ros_rl.skills.cloning.network import SkillNetwork
 
 NAMES_HELP = (
-    "the skill: reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch or search; with --live or --sim also "
-    "approach, grip, lift, deliver, push-to-pad, park, push, grasp or place"
+    "the skill: reach, push-to-goal, push-ahead, intercept, pick, bowl, fetch, search, pick-object or push-object; "
+    "with --live or --sim also approach, grip, lift, deliver, push-to-pad, park, push, grasp or place"
 )
 _MAX_EPISODES = 100_000
 _MAX_ROUNDS = 100_000
@@ -69,7 +69,7 @@ def run(arguments: Namespace) -> int:
 def _call_on_graph(arguments: Namespace) -> int:
     if arguments.trials or arguments.folder or arguments.set:
         raise RosRlError("A running graph has its own settings and run. Leave out --trials, --out and --set.")
-    refuse_flags(arguments, "config seed robot", "on a running graph, which has its own settings")
+    refuse_flags(arguments, "config seed robot objects", "on a running graph, which has its own settings")
 
     def prepare(node: Any) -> Callable[[], dict[str, Any]]:
         from ros_rl.nodes.tools.command_client import make_skill_caller

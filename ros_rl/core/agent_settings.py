@@ -68,6 +68,9 @@ class DqnSettings(SettingsSection):
     explore_steps: int = setting(
         10_000, "Environment steps over which epsilon falls from 1 to `epsilon`.", within=_STEP_RANGE
     )
+    max_repeat: int = setting(
+        1, "While epsilon falls, each random action is held for 1 to this many steps.", within=(1, 1000)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Heightmaps: orthographic top-down RGB-D images of the workspace."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,7 @@ class Heightmap:
     color: Array  # uint8 (rows, columns, 3), RGB; black where unseen
     background_m: Array | None = None  # float32, the empty table above z_min, where it was subtracted
     obstacles: ObstacleMap | None = None  # from the same frames, on a live workcell; it is not logged
+    stamp_s: float = math.nan  # when a coarse heightmap's frame was exposed, by the workcell's clock; it is not logged
 
     def __post_init__(self) -> None:
         shape = self.workspace.shape

@@ -79,6 +79,9 @@ class Scene(Protocol):
     def reset(self, request: SceneRequest) -> int:
         """Set up a new scene, and return the number of objects in it."""
 
+    def now_s(self) -> float:
+        """Return the simulated time."""
+
     def settle(self) -> None:
         """Let time pass until nothing moves."""
 
@@ -128,6 +131,9 @@ class StreamingWorkcell(Workcell, Protocol):
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         """Return a coarse heightmap of what lies below `below_z_m`. If `moving`, the newest frame is good enough."""
+
+    def now_s(self) -> float:
+        """Return the time, by the clock that stamps the coarse heightmaps."""
 
 
 class Policy(Protocol):

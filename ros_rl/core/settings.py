@@ -24,7 +24,14 @@ from ros_rl.skills.settings import CloningSettings, SkillSettings
 
 GENERATED_OBJECTS = ("generated", "generated:thin")  # The values of sim.objects that are not paths.
 _COUNT_RANGE = (0, 2**31 - 1)
-_REMOVED = ("safety.shun_shadows",)  # stored settings may still name these; what they switched on is now always on
+# Stored settings may still name these. CHANGELOG.md says what has replaced each.
+_REMOVED = (
+    "safety.shun_shadows",
+    "dynamics.lead_s",
+    "language.on_policy",
+    "language.beside_policy",
+    "language.grasp_policy",
+)
 _TRAY_HEIGHT_M = 0.2  # of the box that is observed over the tray
 _MAX_NAMED_BLOCKS = 16
 

@@ -7,6 +7,7 @@ import numpy as np
 from ros_rl.core.arrays import Array
 
 STEP_PERIOD_S = 0.1  # the control period
+YAW_RADIUS_M = 0.15  # A yaw rate is limited like the speed along an arc of this radius.
 # How far a joint may trail the end of one step when the next is sent.
 _MAX_LAG_RAD = 0.04
 _MAX_LAG_OF_LAGGING_ARM_RAD = 0.015

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ros_rl.core.actions import Action, Outcome
@@ -113,7 +113,12 @@ class LocalWorkcell:
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         """Return a coarse heightmap of what lies below that z, from subsampled frames."""
         frames = self._corrector.corrected({name: each.capture_subsampled() for name, each in self.cameras.items()})
-        return coarse_heightmap(frames.values(), self.settings.workspace, below_z_m)
+        heightmap = coarse_heightmap(frames.values(), self.settings.workspace, below_z_m, self.background)
+        return replace(heightmap, stamp_s=self.now_s())
+
+    def now_s(self) -> float:
+        """Return the simulated time."""
+        return self.scene.now_s()
 
     def goal(self) -> Heightmap:
         """Return the simulated goal of this trial of `arrange`."""

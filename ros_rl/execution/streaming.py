@@ -10,7 +10,7 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.errors import ContactError, MotionError, UnsafeMotionError
 from ros_rl.core.protocols import Arm
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
+from ros_rl.core.streaming import STEP_PERIOD_S, YAW_RADIUS_M, StreamStep
 from ros_rl.core.trajectory import Trajectory
 from ros_rl.execution.attached_object import AttachedObject, measure_before_grasp
 from ros_rl.execution.clearance import Footprint
@@ -20,7 +20,6 @@ from ros_rl.robots.arms import kinematics_of
 from ros_rl.robots.paths import plan_joint_path
 
 _TIMES_S = np.array([1e-6, STEP_PERIOD_S, 2 * STEP_PERIOD_S])
-_YAW_RADIUS_M = 0.15  # A yaw rate is limited like the speed along an arc of this radius.
 _MAX_TILT_RAD = 0.1
 _WORKSPACE_TOLERANCE_M = 0.002
 _MIN_OBJECT_LENGTH_M = 0.04
@@ -158,7 +157,7 @@ class StepStream:
                 raise UnsafeMotionError("The step would tilt the tool. Keep it pointing down.")
             return self.rest_rad + delta, kinematics.tool_pose(self.rest_rad + delta)
         tool = self.tool + delta / max(
-            math.hypot(*delta[:3]) / max_step_m, abs(delta[3]) * _YAW_RADIUS_M / max_step_m, 1
+            math.hypot(*delta[:3]) / max_step_m, abs(delta[3]) * YAW_RADIUS_M / max_step_m, 1
         )
         tool[:3] = tool[:3].clip(low_m, high_m)
         delta = kinematics.inverse(tool, self.rest_rad)[0] - self.rest_rad

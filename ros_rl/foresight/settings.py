@@ -38,7 +38,9 @@ class LookaheadSettings(SettingsSection):
     horizon: int = setting(5, "The steps that are predicted and planned; 0 to act greedily on Q.", within=(0, 16))
     commit: int = setting(1, "The steps of a plan that are executed before replanning.", within=(1, 16))
     score: str = setting(
-        "full", "A plan's score: its rewards plus its final value, or that value alone.", choices=("full", "value")
+        "full",
+        "A plan's score: its return, averaged over the depths, or its final value alone.",
+        choices=("full", "value"),
     )
     offsets: str = setting("1 2", "The past steps that the encoder observes, counted back from now.", separator=" ")
     bins: int = setting(31, "The number of bins in the predicted reward distribution.", within=(2, 255))
@@ -102,8 +104,10 @@ class DynamicsSettings(SettingsSection):
         choices=("ignore", "publish", "pause"),
     )
     alarm_m: float = setting(0.0, "A greater surprise is an alarm; 0 for the model's own threshold.", "m", (0.0, 1.0))
-    lead_s: float = setting(
-        0.8, "For intercept: the time from a frame until the jaws meet the object.", "s", (0.2, 3.0)
+    intercept_by: str = setting(
+        "line",
+        "How intercept forecasts: by a straight line fitted to the object's last positions, or by the model `moving`.",
+        choices=("line", "predictor"),
     )
     memory: str = setting("spatial", "A new model's recurrent core; bypass has no memory.", choices=MEMORIES)
     width: int = setting(16, "A new model's number of feature channels.", within=(4, 256))

@@ -1,178 +1,204 @@
-"""Grounds a command in a heightmap: finds the object to move and where it may go, or why the arm must stay still."""
+"""Finding the objects that a description refers to, or the reason why the arm must stay still."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
 
-import cv2
 import numpy as np
-import torch
 
-from ros_rl.affordance.grid import POOLING, pooled
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import RosRlError
-from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
-from ros_rl.core.settings import Settings
-from ros_rl.language.examples import ObjectFeatures
-from ros_rl.language.model import BUNDLED, MOVED, REFERENCE, RELATION, ROLE_COUNT, GroundingModel, tokenize
-from ros_rl.language.relations import ON, RELATIONS, relation_features
-from ros_rl.language.segmentation import GRID_PIXEL_M, Segment, segmenter_input
-from ros_rl.store.model_paths import resolve_model
+from ros_rl.core.workspace import Workspace
+from ros_rl.language.descriptions import Description
+from ros_rl.language.lexicon import UNKNOWN, Token
+from ros_rl.language.objects import SceneObject
 
-MAX_CHARACTERS = 400  # in one step of a command
-MAX_OBJECTS = 200  # More than this means that the table itself is being segmented.
-_MIN_CONFIDENCE = 0.6  # needed of the parse, and of the best match for each description
-_CANDIDATE_PROBABILITY = 0.3  # A second object that matches better than this makes a command ambiguous.
-_OBJECT_MARGIN_M = 0.004  # from a placed block to any other
-_EDGE_MARGIN_M = 0.008  # The strip along the workspace's edge that counts as occupied.
-_USAGE_HINT = "Ask for one move, as in 'put the red block on the green one'."
+# The direction of each side, from the speaker's: x is ahead of them, and y to their left.
+SIDES = {"left": 1j, "right": -1j, "back": 1 + 0j, "front": -1 + 0j}
+SIDE_OF_RELATION = {"left of": "left", "right of": "right", "behind": "back", "in front of": "front"}
+_MIN_CONFIDENCE = 0.6  # That the best object must have.
+_CANDIDATE_PROBABILITY = 0.3  # A second object that fits better than this makes a description ambiguous.
+_NAME_MARGIN = 1.5  # In log odds. Of the objects that may have a name, those this near to the best are candidates.
+_MIN_DISTANCE_MARGIN_M = 0.012  # Of two objects that are more alike than these, neither is the nearer or the bigger.
+_MIN_SIZE_MARGIN = 0.08  # Of the logarithm of a length.
+_MAX_BESIDE_GAP_M = 0.08
+_MIN_SIDE_COSINE = 0.6
+_SIZES: dict[str, Callable[[SceneObject], float]] = {
+    "big": lambda each: math.log(each.template.surface.area_m2(each.hull) * each.template.top_m) / 3,
+    "small": lambda each: -_SIZES["big"](each),
+    "tall": lambda each: math.log(each.template.top_m),
+    "flat": lambda each: -math.log(each.template.top_m),
+    "long": lambda each: math.log(each.template.rectangle.length_m + 0.002),
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Grounding:
-    """What a command refers to in one heightmap.
+class RefusalError(RosRlError):
+    """A step cannot be done, and the arm stays still.
 
-    Without a refusal, `moved` and `references` hold exactly one segment each, and `place_mask` is not empty.
+    Attributes:
+        kind: "not understood", "absent", "ambiguous", "no room", "holding" or "failed".
+        candidates: The objects that it concerns.
     """
 
-    heightmap: Heightmap
-    answer: str  # for the user: what was understood, or why it is refused
-    refusal: str = ""  # "not understood", "absent", "ambiguous" or "no room"
-    moved: tuple[Segment, ...] = ()  # the candidates for the object to move
-    references: tuple[Segment, ...] = ()  # the candidates for the object that the place is relative to
-    others: tuple[Segment, ...] = ()
-    relation: int = ON  # an index into RELATIONS
-    place_mask: Array | None = None  # bool (rows, columns), on the action grid
-
-
-@dataclass(frozen=True, eq=False)
-class _ParsedCommand:
-    tokens: torch.Tensor  # (1, words)
-    roles: torch.Tensor  # one-hot (1, words, ROLE_COUNT)
-    relation: int
-    phrases: list[str]  # the descriptions of the object to move and of the reference
-    unknown_words: list[str]
-
-
-def load_model(name: str) -> GroundingModel:
-    """Load the model that `language.model` names. The `random` baseline uses the bundled model."""
-    return GroundingModel.read(
-        resolve_model("bundled" if name == "random" else name, BUNDLED, "language.model", ["random"])
-    )
+    def __init__(self, kind: str, text: str, candidates: Sequence[SceneObject] = ()) -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.candidates = tuple(candidates)
 
 
 class Grounder:
-    """Runs the grounding model on commands. With `language.model=random` it picks any two objects, as a baseline."""
+    """Resolves descriptions among the objects of one heightmap.
 
-    def __init__(self, settings: Settings, model: GroundingModel | None = None) -> None:
-        self._model = model or load_model(settings.language.model)
-        self._facing_rad = math.radians(settings.language.viewpoint_deg)
-        self._baseline_rng = np.random.default_rng(settings.run.seed) if settings.language.model == "random" else None
-        check_resolution(settings.workspace.resolution_m)
+    Attributes:
+        objects: All of them.
+    """
 
-    def parse_error(self, text: str) -> str:
-        """Return why the text is not a command in any scene, or an empty string if it is one."""
-        command = self._parse(text)
-        return command if isinstance(command, str) else ""
+    def __init__(self, objects: Sequence[SceneObject], workspace: Workspace, facing_rad: float) -> None:
+        """`facing_rad` is the direction in which the speaker faces, from the workspace's +x axis."""
+        self.objects = list(objects)
+        self._centre_m = complex(*workspace.centre_m)
+        self._facing = np.exp(1j * facing_rad)
 
-    @torch.inference_mode()
-    def ground(self, text: str, heightmap: Heightmap) -> Grounding:
-        """Find what one step of a command refers to. A step that cannot be done gives a Grounding with a refusal.
+    def resolve(
+        self, description: Description, excluded: Collection[SceneObject] = (), mentioned: Collection[SceneObject] = ()
+    ) -> list[SceneObject]:
+        """Return the object of a description, or those of a plural one.
+
+        Args:
+            description: What is sought.
+            excluded: Objects that it cannot mean, such as the one that is put on it.
+            mentioned: Those that "the other one" leaves out.
 
         Raises:
-            RosRlError: If the heightmap has the wrong resolution, or shows more than MAX_OBJECTS objects.
+            RefusalError: Nothing fits, or several objects fit where one is meant.
         """
-        check_resolution(heightmap.workspace.resolution_m)
-        if isinstance(command := self._parse(text), str):
-            return Grounding(heightmap, command, "not understood")
-        segments = self._model.outliner.segment(segmenter_input(heightmap))
-        if len(segments) > MAX_OBJECTS:
-            raise RosRlError(
-                f"{len(segments)} objects seem to be in view, and the limit is {MAX_OBJECTS}. "
-                "Check workspace.z_min_m and the background."
+        left_out = [*(mentioned if description.other else ())]
+        left_out += [each for exception in description.exceptions for each in self.resolve(exception)]
+        probabilities = {each: self._probability(description, each) for each in self.objects if each not in left_out}
+        found = [each for each, probability in probabilities.items() if probability > _CANDIDATE_PROBABILITY]
+        found = self._narrowed(description, found)
+        for relation, anchor in description.relations:
+            found = self._related(found, relation, anchor)
+        found = self._ranked(description, found)
+        possible = [each for each in found if each not in excluded]
+        if max((probabilities[each] for each in possible), default=0) < _MIN_CONFIDENCE:
+            unknown = "".join(
+                f" The word '{word.text}' is not known." for word in description.words if word.kind == UNKNOWN
             )
-        probabilities = self._match_probabilities(command, segments)
-        if (probabilities[0] > _CANDIDATE_PROBABILITY).sum() == 1:  # An object cannot be its own reference.
-            probabilities[1, probabilities[0].argmax()] = 0
-        moved, references = (
-            tuple(segments[index] for index in np.flatnonzero(row > _CANDIDATE_PROBABILITY)) for row in probabilities
+            raise RefusalError(
+                "absent", f"Nothing {'else ' * bool(found and not possible)}in view is '{description.text}'.{unknown}"
+            )
+        if description.any_one:
+            return possible[: description.count or 1]
+        if len(possible) < description.count:
+            raise RefusalError("absent", f"Only {len(possible)} in view could be '{description.text}'.", possible)
+        if len(possible) > (description.count or (math.inf if description.plural else 1)):
+            raise RefusalError(
+                "ambiguous",
+                f"{len(possible)} objects in view could be '{description.text}'. Add a colour, a shape, a size or a side.",
+                possible,
+            )
+        return possible
+
+    def _probability(self, description: Description, each: SceneObject) -> float:
+        named = any(word.kind == "name" for word in description.words)
+        return math.prod(self._fit(word, each, named) for word in description.words)
+
+    def _fit(self, word: Token, each: SceneObject, named: bool) -> float:
+        if word.kind == "name":
+            return float(self._name_logit(word, each) > 0 and _has_name(each.name, word, each))
+        if word.kind == "noun":
+            return float(word.meaning != "block" or named or not each.fits["hollow"])
+        if word.kind == "shape" and word.meaning != "hollow" and each.fits["hollow"] and not named:
+            return 0.0
+        return each.fits.get(word.text, each.fits.get(word.meaning, 0.0))
+
+    def _name_logit(self, word: Token, each: SceneObject) -> float:
+        return max(
+            (logit for name, logit in each.name_logits.items() if _has_name(name, word, each)), default=-math.inf
         )
-        others = tuple(segment for segment in segments if segment not in (*moved, *references))
-        grounding = Grounding(heightmap, "", "", moved, references, others, command.relation)
 
-        for row, phrase in zip(probabilities, command.phrases, strict=True):
-            if row.max(initial=0) < _MIN_CONFIDENCE:
-                repeated = row is not probabilities[0] and command.phrases[0] == phrase and len(moved) == 1
-                answer = f"{'Nothing else' if repeated else 'Nothing'} in view is '{phrase}'."
-                answer += "".join(
-                    f" The word '{word}' is not known." for word in command.unknown_words if word in phrase
-                )
-                return replace(grounding, answer=answer, refusal="absent")
-        for candidates, phrase in zip((moved, references), command.phrases, strict=True):
-            if len(candidates) > 1:
-                answer = f"{len(candidates)} objects in view could be '{phrase}'. Name one by its colour and its shape."
-                return replace(grounding, answer=answer, refusal="ambiguous")
-        where = f"{RELATIONS[command.relation]} '{command.phrases[1]}'"
-        if not (place_mask := self._place_mask(grounding)).any():
-            answer = f"There is no room {where}. Clear some space, or name another place."
-            return replace(grounding, answer=answer, refusal="no room")
-        return replace(grounding, answer=f"'{command.phrases[0]}' goes {where}.", place_mask=place_mask)
+    def _narrowed(self, description: Description, found: list[SceneObject]) -> list[SceneObject]:
+        """Keep the best matches of a name. "The cube" or "the blocks" mean a named object only if nothing else fits."""
+        for word in description.words:
+            if word.kind == "name" and found and not description.plural:
+                best = max(self._name_logit(word, each) for each in found)
+                return [each for each in found if self._name_logit(word, each) > best - _NAME_MARGIN]
+        if any(word.kind == "name" for word in description.words):
+            return found
+        if any(word.kind == "shape" or word.meaning == "block" for word in description.words):
+            return [each for each in found if not each.name] or found
+        if not any(word.meaning == "thing" for word in description.words) and (
+            description.words or not description.plural
+        ):
+            return [each for each in found if not each.fits["hollow"]] or found
+        return found
 
-    @torch.inference_mode()
-    def _parse(self, text: str) -> _ParsedCommand | str:
-        """Return the parsed command, or a message that says why the text is not one."""
-        if len(text) > MAX_CHARACTERS:
-            return f"A step has {len(text)} characters, and the limit is {MAX_CHARACTERS}. {_USAGE_HINT}"
-        if not (words := tokenize(text)):
-            return f"A step has no words. {_USAGE_HINT}"
-        tokens = self._model.encode([words])
-        logits = self._model.parse(tokens)
-        unknown_words = [word for word in words if word not in self._model.token_ids]
-        tags, relations = logits.roles[0].argmax(dim=1), logits.relations[0].softmax(dim=0)
-        phrases = [
-            " ".join(word for word, tag in zip(words, tags.tolist(), strict=True) if tag == role)
-            for role in (MOVED, REFERENCE, RELATION)
-        ]
-        if not all(phrases) or min(logits.is_command.sigmoid().item(), relations.max().item()) < _MIN_CONFIDENCE:
-            unknown = f" These words are not known: {', '.join(dict.fromkeys(unknown_words))}." if unknown_words else ""
-            return f"'{' '.join(text.split())}' was not understood.{unknown} {_USAGE_HINT}"
-        # With hard roles, the phrases that the answer quotes are exactly the words that are matched.
-        roles = torch.nn.functional.one_hot(tags, ROLE_COUNT)[None].float()
-        return _ParsedCommand(tokens, roles, int(relations.argmax()), phrases[:2], unknown_words)
+    def _related(self, found: list[SceneObject], relation: str, anchor: Description) -> list[SceneObject]:
+        (other,) = self.resolve(anchor)[:1]
+        found = [each for each in found if each is not other]
+        if relation in ("on", "in"):
+            return [each for each in found if other.hull[each.template.mask].mean() > 0.5]
+        if side := SIDE_OF_RELATION.get(relation):
+            offsets = {each: (self._position_m(each) - self._position_m(other)) / SIDES[side] for each in found}
+            return [each for each in found if offsets[each].real > _MIN_SIDE_COSINE * abs(offsets[each])]
+        gaps_m = {each: gap_m(each, other) for each in found}
+        return [each for each in found if gaps_m[each] < min(_MAX_BESIDE_GAP_M, min(gaps_m.values()) + 0.02)]
 
-    def _match_probabilities(self, command: _ParsedCommand, segments: list[Segment]) -> Array:
-        """Return (2, segments): the probability that each is the object to move, and that it is the reference."""
-        if not segments:
-            return np.zeros((2, 0))
-        if self._baseline_rng:
-            return np.eye(len(segments))[self._baseline_rng.permutation(len(segments))[[0, -1]]]
-        objects = ObjectFeatures.from_segments(segments)
-        embeddings = self._model.embed_objects(*map(torch.from_numpy, (objects.rgb, objects.patches, objects.top_m)))
-        return np.array(self._model.match_log_probs(command.tokens, command.roles, embeddings[None])[0].exp().numpy())
+    def _ranked(self, description: Description, found: list[SceneObject]) -> list[SceneObject]:
+        """Keep the objects that are the biggest, the leftmost and so on, with any that come too near to them."""
+        sides = [side for side in description.sides if side != "middle"]
+        if description.sizes:
+            sizes = [
+                [_SIZES["big" if size == "medium" else size](each) for each in found] for size in description.sizes
+            ]
+            values = np.sum(sizes, axis=0)
+            medium = "medium" in description.sizes and found
+            found = _best(
+                found, -np.abs(values - np.median(values)) if medium else values, _MIN_SIZE_MARGIN, description
+            )
+        if description.distance and (anchor := description.distance[1]):
+            (other,) = self.resolve(anchor)[:1]
+            found = [each for each in found if each is not other]
+            sign = 1 if description.distance[0] == "far" else -1
+            distances_m = np.array([sign * math.dist(each.xy_m, other.xy_m) for each in found])
+            found = _best(found, distances_m, _MIN_DISTANCE_MARGIN_M, description)
+        elif description.distance:
+            sides.append("back" if description.distance[0] == "far" else "front")
+        if sides and (direction := sum(SIDES[side] for side in sides)):
+            along_m = np.array([(self._position_m(each) / direction).real * abs(direction) for each in found])
+            if len(found) == 1 and along_m[0] < -2 * _MIN_DISTANCE_MARGIN_M and description.words:
+                return []  # The only one that fits is on the other side.
+            found = _best(found, along_m, _MIN_DISTANCE_MARGIN_M, description)
+        elif description.sides:
+            off_centre_m = np.array([-abs(self._position_m(each)) for each in found])
+            found = _best(found, off_centre_m, _MIN_DISTANCE_MARGIN_M, description)
+        return found
 
-    def _place_mask(self, grounding: Grounding) -> Array:
-        (moved,), (reference,) = grounding.moved, grounding.references
-        features = torch.from_numpy(relation_features(reference, moved.radius_m, self._facing_rad))
-        mask = (self._model.places(features)[..., grounding.relation] > 0).numpy()
-        if grounding.relation == ON:
-            return np.asarray(mask & reference.mask)
-        return np.asarray(mask & (clearance_map_m(grounding.heightmap, moved) > moved.radius_m + _OBJECT_MARGIN_M))
-
-
-def clearance_map_m(heightmap: Heightmap, moved: Segment) -> Array:
-    """Return each action-grid pixel's distance to the nearest object or workspace edge, once `moved` is lifted."""
-    raised = (pooled(heightmap.surface_m) > MIN_OBJECT_HEIGHT_M).astype(np.uint8)
-    occupied = cv2.morphologyEx(raised, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
-    if moved.top_m < 3 * moved.radius_m:  # A higher one stands on another object, which stays.
-        occupied &= cv2.dilate(moved.mask.astype(np.uint8), np.ones((5, 5), np.uint8)) == 0
-    edge_px = round(_EDGE_MARGIN_M / GRID_PIXEL_M)
-    occupied[:edge_px] = occupied[-edge_px:] = occupied[:, :edge_px] = occupied[:, -edge_px:] = True
-    return np.asarray(cv2.distanceTransform((~occupied).astype(np.uint8), cv2.DIST_L2, 5) * GRID_PIXEL_M)
+    def _position_m(self, each: SceneObject) -> complex:
+        """Return an object's position from the table's centre, in the speaker's axes."""
+        return complex((complex(*each.xy_m) - self._centre_m) / self._facing)
 
 
-def check_resolution(resolution_m: float) -> None:
-    """Raise RosRlError unless heightmaps of this resolution give the pixel size that the model works at."""
-    if not math.isclose(resolution_m * POOLING, GRID_PIXEL_M):
-        raise RosRlError(
-            f"Language commands need a heightmap resolution of {GRID_PIXEL_M / POOLING:g} m, not {resolution_m:g} m. "
-            "Change workspace.resolution_m, or --resolution of `ros-rl heightmap`."
-        )
+def gap_m(a: SceneObject, b: SceneObject) -> float:
+    """Return the distance between the outlines of two objects."""
+    a_m, b_m = ((each.template.points_m[::5] + each.xy_m) @ (1, 1j) for each in (a, b))
+    return float(np.abs(a_m[:, None] - b_m).min())
+
+
+def _has_name(name: str, word: Token, each: SceneObject) -> bool:
+    """Return whether a token says this name, in full or by its last word."""
+    return name == word.meaning or (word.meaning not in each.name_logits and name.split()[-1:] == [word.meaning])
+
+
+def _best(found: list[SceneObject], values: Array, margin: float, description: Description) -> list[SceneObject]:
+    """Return the objects whose values are the highest, or of the description's rank, to within a margin."""
+    if len(found) < max(description.rank, 1):
+        return []
+    descending = np.sort(values)[::-1]
+    if description.plural and not description.count:
+        keep = values > (descending[0] + descending[-1]) / 2 - margin / 2
+    elif description.count:
+        keep = values > descending[: description.count][-1] - margin
+    else:
+        keep = np.abs(values - descending[description.rank - 1]) < margin
+    return [each for each, kept in zip(found, keep, strict=True) if kept]

@@ -23,7 +23,7 @@ from ros_rl.sim.scenes import SimScene
 from ros_rl.sim.world import World
 
 _MAX_BLOCKS = 8
-_EDGE_RANGE_M = (0.04, 0.05)
+_EDGE_RANGE_M = (0.03, 0.06)
 _MAX_STACK_LEVELS = 5
 _ALL_CUBES_PROBABILITY = 0.35  # for each scene; the other probabilities are for each block
 _STACKED_PROBABILITY = 0.2  # doubled in a scene of cubes

@@ -8,13 +8,21 @@ from ros_rl.core.settings_base import SettingsSection, setting
 
 @dataclass(frozen=True)
 class LanguageSettings(SettingsSection):
-    """Pick and place from natural-language commands."""
+    """Pick and place from natural-language commands. An encoder is a name on the Hugging Face Hub, or a folder."""
 
     key: ClassVar[str] = "language"
 
     model: str = setting(
         "bundled",
-        "The grounding model: bundled, a file from `ros-rl language train`, or random (moves any block).",
+        "The model of colour and shape words: bundled, a file from `ros-rl language train`, or random (moves any block).",
+    )
+    names: str = setting("", "A file of objects that you have named, from `ros-rl language show`.")
+    text_encoder: str = setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "Finds synonyms of unknown words and tells them from typos; empty for none.",
+    )
+    image_encoder: str = setting(
+        "facebook/dinov2-small", "Recognises named objects; empty to go by their colours and sizes alone."
     )
     viewpoint_deg: float = setting(
         90.0,
@@ -22,9 +30,4 @@ class LanguageSettings(SettingsSection):
         "°",
         (-360.0, 360.0),
     )
-    on_policy: str = setting("bundled:stack", "The policy that puts one block on another.")
-    beside_policy: str = setting("bundled:row", "The policy that puts one block beside another.")
-    grasp_policy: str = setting(
-        "bundled:clear", "A policy trained on all shapes. Its grasp values multiply those of the other two policies."
-    )
-    attempts: int = setting(4, "The maximum number of grasp attempts for one step of a command.", within=(1, 50))
+    attempts: int = setting(4, "The maximum number of grasp attempts for one move of a command.", within=(1, 50))

@@ -41,6 +41,7 @@ class Dqn(AgentLearner):
         self.replay = FlatReplayBuffer(settings.dqn.capacity)
         self._episode = list[GoalTransition]()
         self._pending: list[tuple[list[Array], int, float]] = []  # Steps that wait for their n-step return.
+        self._random_choices: list[int] = []  # The remaining repeats of an exploratory action.
         self._runner = RolloutRunner(env, training_seed(self.rng), on_episode)
         self._inputs = self.agent.read(self._runner.observation)
         self._her_goals = settings.dqn.hindsight if has_goals(env) else 0
@@ -72,11 +73,7 @@ class Dqn(AgentLearner):
         inputs = self._inputs
         if self.settings.agent.normalize:
             self.online.fusion.update_statistics(stack_inputs([inputs]))
-        if self.rng.random() < max(1 - self.steps / dqn.explore_steps, dqn.epsilon):
-            choice = int(self.rng.integers(actions.choices))
-        else:
-            with torch.no_grad():
-                choice = int(self.online(stack_inputs([inputs])).argmax())
+        choice = self._choose(inputs)
         before = copy.deepcopy(self._runner.observation) if self._her_goals else None  # Some envs reuse arrays.
         after, reward, terminated, truncated, info = self._runner.step(actions.from_choice(choice))
         self._inputs = self.agent.read(after)
@@ -92,7 +89,23 @@ class Dqn(AgentLearner):
             for step in her_relabel(self._episode, self._runner.env, self._her_goals, self.rng):
                 self._store(read(step.before), step.choice, [step.reward], read(step.after), step.terminated)
             self._episode = []
+            self._random_choices = []
             self._inputs = self.agent.read(self._runner.observation)
+
+    def _choose(self, inputs: list[Array]) -> int:
+        """Return the next action's index, by temporally extended epsilon-greedy (Dabney et al., 2021).
+
+        Independent random actions cancel out, and may never reach a sparse reward that takes momentum.
+        """
+        dqn = self.settings.dqn
+        epsilon = 1 - self.steps / dqn.explore_steps
+        if not self._random_choices and self.rng.random() < max(epsilon, dqn.epsilon):
+            repeats = int(self.rng.integers(dqn.max_repeat)) + 1 if epsilon > dqn.epsilon else 1
+            self._random_choices = [int(self.rng.integers(self.agent.config.actions.choices))] * repeats
+        if self._random_choices:
+            return self._random_choices.pop()
+        with torch.no_grad():
+            return int(self.online(stack_inputs([inputs])).argmax())
 
     def _store(
         self, before: list[Array], choice: int, rewards: list[float], after: list[Array], terminated: bool

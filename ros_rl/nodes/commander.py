@@ -8,8 +8,7 @@ from std_msgs.msg import Header
 import ros_rl.action as action
 from ros_rl.core.errors import RosRlError, StorageError
 from ros_rl.language.executor import InstructionExecutor
-from ros_rl.language.grounding import Grounding
-from ros_rl.language.picture import grounding_picture
+from ros_rl.language.picture import Grounding, grounding_picture
 from ros_rl.learning.seeds import scene_seed
 from ros_rl.nodes.base import latched
 from ros_rl.nodes.convert import image_message
@@ -25,7 +24,7 @@ class CommanderNode(SingleGoalNode):
     """
 
     def __init__(self) -> None:
-        super().__init__("commander", "command", "workspace", "task", "language", "learner", "run", "safety")
+        super().__init__("commander", "command", "workspace", "task", "gripper", "language", "run", "safety")
         self._cell = RemoteWorkcell(self, self._check_cancelled)
         self._instructions = InstructionExecutor(self.settings, self._cell, RemoteRecorder(self, _raise_storage_error))
         self._grounding_publisher = self.create_publisher(Image, "commander/understood", latched())

@@ -21,6 +21,7 @@ from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.poses import pose_from
 from ros_rl.core.records import Intent, Result, Score, Trial, Verdict
 from ros_rl.execution.observation import observe
+from ros_rl.language.interpreter import Interpreter
 from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import RosCameraSet
 from ros_rl.nodes.cloud_camera import RosCloudCamera
@@ -36,11 +37,14 @@ class GraspNode(BaseNode):
     """Serves `grasp/find` and `grasp/report`. In the mode `train`, it scores with the trainer's latest weights."""
 
     def __init__(self) -> None:
-        super().__init__("grasp", "workspace", "tote", "camera", "camera2", "camera3", "camera4", "gripper", "run")
+        super().__init__(
+            "grasp", "workspace", "tote", "camera", "camera2", "camera3", "camera4", "gripper", "language", "run"
+        )
         settings = self.settings
         self._background = read_background(settings)
         self._cameras = RosCloudCamera(self) if settings.camera.cloud_topic else RosCameraSet(self)
         self._policy = load_grasp_policy(settings)
+        self._interpreter = Interpreter(settings)
         self._recorder = RemoteRecorder(self, _raise_storage_error)
         self._offered = deque[tuple[Heightmap, dict[int, Grasp]]](maxlen=_REMEMBERED_REQUESTS)
         self._last_id = time.time_ns() // 1000  # So that an id from before a restart names no other grasp.
@@ -71,10 +75,14 @@ class GraspNode(BaseNode):
 
     def _find(self, request: Any, response: Any) -> None:
         mask = read_mask(request.mask) if len(request.mask.data) else None
+        if mask is not None and request.description:
+            raise RosRlError("The request has both a mask and a description. Give one of them.")
         frames, started_at = self._cameras.capture(), time.monotonic()
         heightmap = observe(frames, self.settings, background=self._background, arm_parked=False).heightmap
         if mask is not None and not request.mask_on_heightmap:
             mask = project_mask(mask, frames["camera"], heightmap.workspace)
+        if request.description:
+            mask = self._interpreter.mask_of(request.description, heightmap)
         grasps = self._policy.grasps(heightmap, request.top, mask)
         header = Header(stamp=self._cameras.stamp, frame_id=heightmap.workspace.frame)
         by_id = dict(enumerate(grasps, self._last_id + 1))

@@ -83,7 +83,7 @@ class HeightmapNode(BaseNode):
         if not math.isfinite(request.below_z_m):
             raise RosRlError(f"below_z_m is {request.below_z_m}, which is not a finite number. Give it in metres.")
         frames = self._corrector.corrected(self._cameras.capture_subsampled(request.moving))
-        heightmap = coarse_heightmap(frames.values(), self.settings.workspace, request.below_z_m)
+        heightmap = coarse_heightmap(frames.values(), self.settings.workspace, request.below_z_m, self._background)
         response.heightmap = to_message(heightmap)
         response.heightmap.header.stamp = self._cameras.stamp
         self._publish_source(frames, heightmap)

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from action_msgs.msg import GoalStatus
 
 import ros_rl.action as ros_action
 import ros_rl.srv as srv
+from ros_rl.conversions.stamps import seconds
 from ros_rl.core.actions import Action, Observation, Outcome
 from ros_rl.core.arrays import Array
 from ros_rl.core.errors import DeadlineError, DisturbedError, GoalRefusedError, MotionError, StorageError
@@ -40,6 +41,7 @@ class RemoteWorkcell:
 
     def __init__(self, node: BaseNode, check_abort: Callable[[], None]) -> None:
         """Create the clients. `check_abort` is called throughout each motion, and raises to cancel it."""
+        self._node = node
         self._check_abort = check_abort
         self._timeout_s = node.settings.run.timeout_s
         self._safety = node.settings.safety
@@ -97,10 +99,13 @@ class RemoteWorkcell:
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:
         """Return a coarse heightmap of what lies below a height. While the arm is moving, the newest frame will do."""
-        heightmap: Heightmap = from_message(
-            self._observe(coarse=True, below_z_m=float(below_z_m), moving=moving).heightmap
-        )
-        return heightmap
+        message = self._observe(coarse=True, below_z_m=float(below_z_m), moving=moving).heightmap
+        heightmap: Heightmap = from_message(message)
+        return replace(heightmap, stamp_s=seconds(message.header.stamp))
+
+    def now_s(self) -> float:
+        """Return the ROS time."""
+        return self._node.now_s
 
     def goal(self) -> Heightmap:
         """Return the simulated goal of this trial of `arrange`."""

@@ -12,6 +12,11 @@ from scipy.spatial.transform import Rotation
 from ros_rl.core.arrays import Array
 
 CUBE_EDGE_M = 0.05  # Of the cube in `SHAPES`. The other shapes are sized to match it.
+_BOWL_INNER_RADIUS_M = 0.07
+_BOWL_WALL_M = 0.008
+_BOWL_HEIGHT_M = 0.035
+_BOWL_BOTTOM_M = 0.004
+_BOWL_SIDES = 10
 UNPAINTED = (0.5, 0.5, 0.5)  # The colour of a block until its layout is given colours.
 UPRIGHT = Rotation.from_euler("xy", (0, 0), degrees=True)
 ON_SIDE = Rotation.from_euler("xy", (90, 0), degrees=True)
@@ -93,6 +98,21 @@ def centred_meshes(hulls_m: Sequence[Array]) -> Shape:
     """Return the shape that consists of these convex hulls, each (n, 3), moved to its bounding box's centre."""
     points_m = np.vstack(hulls_m)
     return tuple(Piece("mesh", hull_m - (points_m.min(axis=0) + points_m.max(axis=0)) / 2) for hull_m in hulls_m)
+
+
+def bowl_shape() -> Shape:
+    """Return a bowl made of convex pieces, with its origin at the centre of its underside."""
+
+    def piece(angles: Array, radii_m: tuple[float, ...], top_m: float) -> Piece:
+        return Piece(
+            "mesh",
+            np.array([(r * math.cos(a), r * math.sin(a), z) for a in angles for r in radii_m for z in (0, top_m)]),
+        )
+
+    angles = np.linspace(0, math.tau, _BOWL_SIDES + 1)
+    wall_radii_m = (_BOWL_INNER_RADIUS_M, _BOWL_INNER_RADIUS_M + _BOWL_WALL_M)
+    walls = (piece(np.array(pair), wall_radii_m, _BOWL_HEIGHT_M) for pair in itertools.pairwise(angles))
+    return (piece(angles[1:], (_BOWL_INNER_RADIUS_M,), _BOWL_BOTTOM_M), *walls)
 
 
 def volume_m3(piece: Piece) -> float:

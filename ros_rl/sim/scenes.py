@@ -78,7 +78,7 @@ class SimScene:
         if self._files and self._settings.task.name in _STRUCTURE_CHECKS:
             raise RosRlError(f"Scene files are for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         self._objects = read_object_set(self._settings)
-        if self._objects and self._settings.task.name in _STRUCTURE_CHECKS:
+        if self._objects and self._settings.task.name in _STRUCTURE_CHECKS and not self._settings.skills.name:
             raise RosRlError(f"sim.objects is for the task 'clear', not '{self._settings.task.name}'. Name that task.")
         if self._settings.task.name in _STRUCTURE_CHECKS:
             edges_m = [self._settings.task.block_size_m] if self._settings.task.block_size_m else _CUBE_EDGE_RANGE_M
@@ -170,6 +170,10 @@ class SimScene:
         self._operator_resets += 1
         seed = self._settings.run.seed + self._operator_resets
         self.reset(make_task(self._settings).request(seed, self._operator_resets))
+
+    def now_s(self) -> float:
+        """Return the simulated time."""
+        return self.world.time_s
 
     def settle(self) -> None:
         """Advance until all blocks are at rest, for at most 8 s."""

@@ -144,9 +144,11 @@ class World:
         """Whether no block moves. A cylinder that creeps, or a block that is beginning to tip, counts as moving."""
         return bool((np.abs(self.data.qvel[self._robot_dofs :].reshape(-1, 6)) < _REST_SPEEDS).all())
 
-    def teleport_block(self, index: int, position_m: Sequence[float]) -> None:
-        """Teleport a block to a position in the base frame, keeping its orientation."""
+    def teleport_block(self, index: int, position_m: Sequence[float], rotation: Rotation | None = None) -> None:
+        """Teleport a block to a position in the base frame. By default it keeps its orientation."""
         self.data.qpos[self._robot_dofs + 7 * index :][:3] = position_m
+        if rotation is not None:
+            self.data.qpos[self._robot_dofs + 7 * index :][3:7] = np.roll(rotation.as_quat(), 1)
         # It gets a small downward speed: at rest, MuJoCo may put it to sleep in mid-air.
         self.data.qvel[self._robot_dofs + 6 * index :][:6] = 0, 0, -0.02, 0, 0, 0
 

@@ -12,7 +12,7 @@ from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
 from ros_rl.core.protocols import StreamingWorkcell
 from ros_rl.core.records import EpisodeData
 from ros_rl.core.settings import Settings
-from ros_rl.core.streaming import STEP_PERIOD_S, ArmState, StreamStep
+from ros_rl.core.streaming import STEP_PERIOD_S, YAW_RADIUS_M, ArmState, StreamStep
 from ros_rl.robots.gripper import GripperShape
 from ros_rl.skills.tracking import Tracker
 
@@ -104,7 +104,15 @@ class SkillContext:
     @property
     def height_m(self) -> float:
         """The height of the fingertips above the table."""
-        return float(self.arm.tool[2]) - self.workspace.z_min_m
+        return float(self.arm.tool[2]) - self.table_z_m(self.arm.tool[:2])
+
+    def table_z_m(self, xy_m: Array) -> float:
+        """Return the z of the table under a point: that of the background if there is one, or else the workspace's."""
+        if self._table is None or self._table.background_m is None:
+            return self.workspace.z_min_m
+        row, column = self.workspace.pixel_at(*xy_m)
+        around = np.s_[max(row - 4, 0) : row + 5, max(column - 4, 0) : column + 5]
+        return float(np.median(self._table.floor_z_m[around]))
 
     def park(self) -> bool:
         """Move the arm home without releasing its grip, and return whether it holds an object."""
@@ -120,11 +128,16 @@ class SkillContext:
             self._tracker = Tracker(self._latest_heightmap)
         return self._table
 
-    def enter(self, xy_m: Array, height_m: float, blind: bool = False) -> None:
+    def fingers_mask(self, heightmap: Heightmap) -> Array:
+        """Return the pixels of a coarse heightmap that may show the fingers, even if its frame is some steps old."""
+        centres_m = heightmap.workspace.centres_m()
+        return np.any([self._finger_mask(state, centres_m, _FINGER_BLUR_M) for state in self._recent_states], axis=0)
+
+    def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
         """Plan a motion into the workspace, from where the arm may take steps. With `blind`, capture no heightmap."""
         table = None if blind else self.table_heightmap()
         self._recent_states.clear()
-        self._record_state(self.cell.enter(np.array([*xy_m, self.workspace.z_min_m + height_m, YAW_RAD]), table))
+        self._record_state(self.cell.enter(np.array([*xy_m, self.table_z_m(xy_m) + height_m, yaw_rad]), table))
 
     def step(self, step: StreamStep) -> None:
         """Execute one control step, limited to `SPEED_M_S`. An arm that must move slower splits it into several."""
@@ -147,12 +160,20 @@ class SkillContext:
 
     def move_to(self, xy_m: Array, height_m: float) -> None:
         """Move the tool along a straight line in equal steps, stopping early if a step is refused."""
-        offset_m = np.array([*xy_m, self.workspace.z_min_m + height_m]) - self.arm.tool[:3]
+        offset_m = np.array([*xy_m, self.table_z_m(xy_m) + height_m]) - self.arm.tool[:3]
         count = math.ceil((math.hypot(*offset_m) - _ARRIVAL_TOLERANCE_M) / (SPEED_M_S * STEP_PERIOD_S))
         for _ in range(count):
             self.step(StreamStep(np.append(offset_m / (count * STEP_PERIOD_S), 0), self.arm.closed))
             if self.arm.refusal:
                 return
+
+    def step_towards(self, tool: Array, steps_left: int = 1) -> None:
+        """Take one of that many equal steps to a pose (x, y, z, yaw), or as long a step as the speed limits allow."""
+        velocity = (tool - self.arm.tool) / (steps_left * STEP_PERIOD_S)
+        velocity[3] = math.remainder(tool[3] - self.arm.tool[3], math.pi) / (steps_left * STEP_PERIOD_S)
+        velocity[:3] /= max(math.hypot(*velocity[:3]) / self.arm.speed_m_s, 1)
+        velocity[3] /= max(abs(velocity[3]) * YAW_RADIUS_M / self.arm.speed_m_s, 1)
+        self.step(StreamStep(velocity, self.arm.closed))
 
     def scan_at(self, xy_m: Array) -> Array | None:
         """Move the wrist camera over a point, and return the (x, y) centroid of any object that it sees."""

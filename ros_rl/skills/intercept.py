@@ -1,85 +1,125 @@
-"""The skill `intercept`: a script that catches a moving object by gripping where a forecast says it will be."""
+"""The skill `intercept`, which catches a moving object by lowering the open jaws around it.
+
+The jaws lie along the object's path, so that it runs into the finger ahead of it and stays there until they close.
+That tolerates a timing error several times as large as jaws that close across the path do.
+"""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from ros_rl.core.arrays import Array
-from ros_rl.core.streaming import STEP_PERIOD_S, StreamStep
-from ros_rl.foresight.height_frames import FRAME_S, heightmap_to_frame, highest_object_m
-from ros_rl.skills.context import HOVER_M, SPEED_M_S, SkillContext
+from ros_rl.core.errors import RosRlError
+from ros_rl.core.heightmap import MIN_OBJECT_HEIGHT_M, Heightmap
+from ros_rl.core.streaming import STEP_PERIOD_S, YAW_RADIUS_M
+from ros_rl.execution.clearance import collision_map_of, highest_bounded_z_m
+from ros_rl.foresight.height_frames import FRAME_S
+from ros_rl.skills.context import HOVER_M, YAW_RAD, SkillContext
+from ros_rl.skills.motion_models import LinearMotion, MotionModel
 
-# Takes an episode's frames one at a time, with a number of steps, and returns that many predicted frames.
-ForecastFunction = Callable[[Array, int], Array]
-
-_CROP_HEIGHT_M = 0.06  # Heightmaps leave out whatever is higher above the table.
-_WAIT_HEIGHT_M = 0.07  # The fingers wait above the crop, so that they are not taken for the object.
+_WAIT_CLEARANCE_M = 0.014  # Of the fingertips, above all that is on the table.
+_CROP_BELOW_TIPS_M = 0.007  # Heightmaps end here, so that the fingers are not taken for the object.
 _GRIP_HEIGHT_M = 0.012
-_GUARD_OFFSET_M = 0.09  # From the table's centre towards the arm's base, to the line on which the tool waits.
-_EDGE_MARGIN_M = 0.075  # The tool stays this far inside the workspace.
-_STRIKE_ALONG_M = 0.035  # It strikes when the predicted position is this near the tool along the object's path,
-_STRIKE_ACROSS_M = 0.02  # and this near across the path.
-_STRIKE_STEPS = 4
-_MIN_VISIBLE_FRAMES = 4  # Forecasts are trusted once the object has been visible for this many frames in a row.
-_MIN_MOTION_M = 0.008  # A smaller displacement over two frames gives no direction.
-_MAX_YAW_OFFSET_RAD = 1.0
-_MAX_YAW_RATE_RAD_S = 1.3
+_FINGER_RADIUS_M = 0.016  # Of the space around a finger that must be free.
+_STRIKE_ALONG_M = 0.022  # The descent may correct this much along the object's path,
+_STRIKE_ACROSS_M = 0.012  # this much across it,
+_STRIKE_YAW_RAD = 0.2  # and this much of a turn.
+_MAX_BLIND_S = 1.0  # The arm does not descend on an object that has been hidden for longer.
+_SPEED_FRACTION = 0.7  # Of the speed limit. The arm brakes whenever it waits for a frame.
+_MIN_SPEED_M_S = 0.01  # A slower object has no direction.
+_LEADS_S = np.arange(0, 8, STEP_PERIOD_S)
+_MAX_FRAME_AGE_S = 5.0
 _TIMEOUT_S = 40.0
-_STEPS_PER_FRAME = round(FRAME_S / STEP_PERIOD_S)
 
 
-def intercept(context: SkillContext, forecast: ForecastFunction) -> bool:
+def intercept(context: SkillContext, estimate: MotionModel) -> bool:
     """Try once to catch the moving object, and return whether the gripper holds it.
 
-    The tool waits on a line on the side of the arm's base, where it hides least of the table. It slides along that line
-    to where the object will cross it, and grips when the position forecast for `dynamics.lead_s` is within reach.
+    The tool heads for the first point of the object's path that it can reach in time. All times are taken from the
+    frames' stamps and the workcell's clock, so the camera's latency needs no setting.
     """
-    workspace = context.workspace
-    lead_frames = context.settings.dynamics.lead_s / FRAME_S
-    outwards = np.array(workspace.centre_m) / max(math.hypot(*workspace.centre_m), 1e-9)
-    sideways = np.array([-outwards[1], outwards[0]])
-    guard_m = workspace.centre_m - _GUARD_OFFSET_M * outwards
-    context.enter(guard_m, _WAIT_HEIGHT_M)
-    neutral_yaw_rad = math.atan2(*sideways[::-1])
-    visible_frames = 0
-    for _ in range(round(_TIMEOUT_S / FRAME_S)):
-        frame = heightmap_to_frame(context.cell.observe_coarse(workspace.z_min_m + _CROP_HEIGHT_M, True))
-        path_m = [highest_object_m(each, workspace) for each in (frame, *forecast(frame, max(round(lead_frames), 2)))]
-        visible_frames = 0 if path_m[0] is None else visible_frames + 1
-        tool = context.arm.tool
-        if visible_frames < _MIN_VISIBLE_FRAMES or path_m[-1] is None or path_m[-3] is None:
-            _move_for(context, tool[:2], _WAIT_HEIGHT_M, tool[3], _STEPS_PER_FRAME)
-            continue
-        motion_m = path_m[-1] - path_m[-3]
-        target_m = path_m[-1] + motion_m / 2 * (lead_frames - len(path_m) + 1)  # The lead may fall between frames.
-        heading = motion_m / math.hypot(*motion_m) if math.hypot(*motion_m) > _MIN_MOTION_M else -outwards
-        # The jaws close across the object's path, so that it runs in between them.
-        yaw_offset_rad = math.remainder(math.atan2(*heading[::-1]) + math.pi / 2 - neutral_yaw_rad, math.pi)
-        yaw_rad = neutral_yaw_rad + float(np.clip(yaw_offset_rad, -_MAX_YAW_OFFSET_RAD, _MAX_YAW_OFFSET_RAD))
-        offset_m = target_m - tool[:2]
-        along_m = abs(offset_m @ heading)
-        across_m = abs(offset_m[1] * heading[0] - offset_m[0] * heading[1])
-        if along_m < _STRIKE_ALONG_M and across_m < _STRIKE_ACROSS_M and workspace.margin_m(*target_m) > _EDGE_MARGIN_M:
-            _move_for(context, target_m, _GRIP_HEIGHT_M, yaw_rad, _STRIKE_STEPS)
-            context.rest(closed=True)
-            context.move_to(target_m, HOVER_M)
-            return context.arm.holding
-        to_line_m = np.clip((guard_m - target_m) @ outwards / min(heading @ outwards, -0.3), 0, 0.1)
-        crossing_m = target_m + heading * to_line_m
-        wait_m = guard_m + sideways * ((crossing_m - guard_m) @ sideways)
-        low_m = np.add(workspace.bounds_m[0:4:2], _EDGE_MARGIN_M)
-        high_m = np.subtract(workspace.bounds_m[1:4:2], _EDGE_MARGIN_M)
-        _move_for(context, wait_m.clip(low_m, high_m), _WAIT_HEIGHT_M, yaw_rad, _STEPS_PER_FRAME)
+    table = context.table_heightmap()
+    centre_m = np.array(context.workspace.centre_m)
+    wait_z_m = highest_bounded_z_m(table) + _WAIT_CLEARANCE_M
+    # Between chances the tool waits on the side of the arm's base, where the arm hides least of the table.
+    idle_m = centre_m * max(1 - 0.1 / max(math.hypot(*centre_m), 1e-9), 0)
+    context.enter(idle_m, wait_z_m - context.table_z_m(idle_m))
+    drop_m = wait_z_m - context.table_z_m(centre_m) - _GRIP_HEIGHT_M
+    strike_steps = math.ceil(drop_m / (0.85 * context.arm.speed_m_s * STEP_PERIOD_S))
+    strike_s = strike_steps * STEP_PERIOD_S  # The fingertips then pass the middle of the object's height.
+    deadline_s = context.cell.now_s() + _TIMEOUT_S
+    while context.cell.now_s() < deadline_s:
+        heightmap = context.cell.observe_coarse(wait_z_m - _CROP_BELOW_TIPS_M, True)
+        if not abs(age_s := context.cell.now_s() - heightmap.stamp_s) < _MAX_FRAME_AGE_S:
+            raise RosRlError(
+                f"A frame's stamp is {age_s:.3g} s behind this node's clock, so the object's motion cannot be timed. "
+                "Synchronise the camera's clock, and check use_sim_time."
+            )
+        motion = estimate(_without_still_objects(heightmap, table))
+        target = np.array([*idle_m, wait_z_m, context.arm.tool[3]])
+        if motion and (meeting := _first_meeting(context, motion, strike_s)) is not None:
+            target[[0, 1, 3]] = meeting
+        for _ in range(round(FRAME_S / STEP_PERIOD_S)):
+            if motion and (grip := _strike_pose(context, motion, strike_s)) is not None:
+                for steps_left in range(strike_steps, 0, -1):
+                    context.step_towards(grip, steps_left)
+                context.rest(closed=True)
+                context.move_to(context.arm.tool[:2], HOVER_M)
+                return context.arm.holding
+            context.step_towards(target)
     return False
 
 
-def _move_for(context: SkillContext, xy_m: Array, height_m: float, yaw_rad: float, steps: int) -> None:
-    """Move the open gripper towards a pose for exactly this many steps, whether or not it arrives."""
-    for steps_left in range(steps, 0, -1):
-        offset = np.array([*xy_m, context.workspace.z_min_m + height_m, yaw_rad]) - context.arm.tool
-        offset[3] = math.remainder(offset[3], math.pi)
-        velocity = offset / (steps_left * STEP_PERIOD_S)
-        velocity[:3] /= max(math.hypot(*velocity[:3]) / SPEED_M_S, 1)
-        velocity[3] = np.clip(velocity[3], -_MAX_YAW_RATE_RAD_S, _MAX_YAW_RATE_RAD_S)
-        context.step(StreamStep(velocity, False))
+def _without_still_objects(heightmap: Heightmap, table: Heightmap) -> Heightmap:
+    """Return a coarse heightmap with the table's height wherever something stood when the skill began."""
+    stood = cv2.resize(table.surface_m, heightmap.height_m.shape[::-1], interpolation=cv2.INTER_AREA)
+    stood = cv2.dilate(stood, np.ones((5, 5), np.uint8)) > MIN_OBJECT_HEIGHT_M / 2
+    return replace(heightmap, height_m=np.where(stood, np.float32(0), heightmap.height_m))
+
+
+def _first_meeting(context: SkillContext, motion: LinearMotion, strike_s: float) -> Array | None:
+    """Return the first (x, y, yaw) on the object's path at which the tool can be ready in time, if there is one."""
+    arm, now_s, yaw_rad = context.arm, context.cell.now_s(), _jaws_yaw_rad(motion)
+    turn_m = abs(math.remainder(yaw_rad - arm.tool[3], math.pi)) * YAW_RADIUS_M
+    for lead_s in _LEADS_S:
+        xy_m = motion.at(now_s + lead_s + strike_s)
+        if context.workspace.margin_m(*xy_m) < 0:
+            return None
+        in_time = max(math.dist(xy_m, arm.tool[:2]), turn_m) <= _SPEED_FRACTION * arm.speed_m_s * lead_s
+        if in_time and _has_room(context, xy_m, yaw_rad):
+            return np.append(xy_m, yaw_rad)
+    return None
+
+
+def _strike_pose(context: SkillContext, motion: LinearMotion, strike_s: float) -> Array | None:
+    """Return the pose (x, y, z, yaw) to descend to, if a descent that begins now ends around the object."""
+    tool, now_s, yaw_rad = context.arm.tool, context.cell.now_s(), _jaws_yaw_rad(motion)
+    xy_m = motion.at(now_s + strike_s)
+    offset_m = complex(*(xy_m - tool[:2])) * np.exp(-1j * yaw_rad)
+    if (
+        now_s - motion.stamp_s < _MAX_BLIND_S
+        and abs(offset_m.real) < _STRIKE_ALONG_M
+        and abs(offset_m.imag) < _STRIKE_ACROSS_M
+        and abs(math.remainder(yaw_rad - tool[3], math.pi)) < _STRIKE_YAW_RAD
+        and _has_room(context, xy_m, yaw_rad)
+    ):
+        return np.array([*xy_m, context.table_z_m(xy_m) + _GRIP_HEIGHT_M, yaw_rad])
+    return None
+
+
+def _jaws_yaw_rad(motion: LinearMotion) -> float:
+    if math.hypot(*motion.velocity_m_s) < _MIN_SPEED_M_S:
+        return YAW_RAD
+    return math.atan2(*motion.velocity_m_s[::-1])
+
+
+def _has_room(context: SkillContext, xy_m: Array, yaw_rad: float) -> bool:
+    """Return whether both fingers can descend at full speed: inside the workspace, and where the table was bare."""
+    reach_m = (context.arm.gap_m + context.settings.gripper.finger_thickness_m) / 2
+    fingers_m = xy_m + np.outer([-reach_m, 0, reach_m], [math.cos(yaw_rad), math.sin(yaw_rad)])
+    if min(context.workspace.margin_m(*each) for each in fingers_m) < _FINGER_RADIUS_M:
+        return False
+    highest_z_m = collision_map_of(context.table_heightmap()).highest_near_z_m(fingers_m[::2], _FINGER_RADIUS_M)
+    return bool(highest_z_m.max() < context.table_z_m(xy_m) + _GRIP_HEIGHT_M)

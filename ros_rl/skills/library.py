@@ -26,7 +26,10 @@ from ros_rl.skills.intercept import intercept
 from ros_rl.skills.loading import ActorFactory, load_actor, load_skill_set
 from ros_rl.skills.master import MasterMdp, SkillSet
 from ros_rl.skills.mdp import SkillMdp
+from ros_rl.skills.motion_models import LineFit, PredictedMotion
+from ros_rl.skills.pick_object import PickObject
 from ros_rl.skills.predicates import PREDICATES
+from ros_rl.skills.push_object import push_object
 from ros_rl.skills.scripts import run_controller, time_scales
 from ros_rl.skills.skill_graph import FactCounts, SkillGraph, UnreachableError
 from ros_rl.tasks import make_task
@@ -38,8 +41,17 @@ Skill = Callable[[SkillContext, Array], bool]
 _NO_GOAL = np.zeros(0)
 _POSTCONDITIONS = {"approach": "over_cube", "grip": "cube_gripped", "lift": "cube_lifted", "deliver": "cube_in_bowl"}
 _PICK_SEQUENCE = ("approach", "grip", "lift")
-_GOAL_SKILLS = (tasks.REACH, *tasks.PUSHES)
-_COMPOSITE_SKILLS = (tasks.PICK, tasks.BOWL, tasks.FETCH)  # Only the skills that they call are logged as calls.
+_GOAL_SKILLS = (tasks.REACH, *tasks.PUSHES, *tasks.OBJECT_TASKS)
+_OBJECT_GOALS = {
+    tasks.PICK_OBJECT: (2, "x and y of a point on the object"),
+    tasks.PUSH_OBJECT: (5, "x and y of a point on the object, the x and y to push it to, and a turn in radians"),
+}
+_COMPOSITE_SKILLS = (
+    tasks.PICK,
+    tasks.BOWL,
+    tasks.FETCH,
+    tasks.PUSH_OBJECT,
+)  # Only the skills that they call are logged as calls.
 
 
 class SkillLibrary:
@@ -58,6 +70,8 @@ class SkillLibrary:
             tasks.PUSH: partial(self._make_goal_skill, PushMdp, "pusher"),
             tasks.PUSH_AHEAD: partial(self._make_lookahead_push, on_plan),
             tasks.INTERCEPT: self._make_intercept,
+            tasks.PICK_OBJECT: lambda: PickObject(settings),
+            tasks.PUSH_OBJECT: lambda: push_object,
             tasks.PICK: lambda: self._pick,
             tasks.BOWL: self._make_master,
             tasks.FETCH: self._make_graph_executor,
@@ -75,7 +89,7 @@ class SkillLibrary:
         Args:
             name: The skill's name.
             context: The workcell to run it in.
-            goal_m: In the base frame: (x, y, z) for `reach`, (x, y) for pushing to a goal, and otherwise empty.
+            goal_m: In the base frame, as `tasks.sample_goal_m` describes it; empty for a skill that has no goal.
 
         Raises:
             RosRlError: The name is unknown, the goal does not suit the skill, or an object that it needs is not seen.
@@ -83,6 +97,9 @@ class SkillLibrary:
         skill = self.load(name)
         if len(goal_m) and name not in _GOAL_SKILLS:
             raise RosRlError(f"The skill '{name}' takes no goal, but was given {goal_m.tolist()}. Leave it out.")
+        count, meaning = _OBJECT_GOALS.get(name, (0, ""))
+        if count and (len(goal_m) != count or not (np.abs(goal_m) < 1e3).all()):
+            raise RosRlError(f"'{name}' was given the goal {goal_m.tolist()}. Give {count} numbers: the {meaning}.")
         if name in self._skill_set.names:
             _ = context.arm  # Enter first, so that a bag does not label that motion as a demonstration of the skill.
         if name not in _COMPOSITE_SKILLS:
@@ -140,8 +157,10 @@ class SkillLibrary:
         return lambda context, goal_m: mdp.solve(context, goal_m, planner.actor(on_plan))
 
     def _make_intercept(self) -> Skill:
+        if self._settings.dynamics.intercept_by == "line":
+            return lambda context, _: intercept(context, LineFit())
         predictor = Predictor.of_heightmaps(self._settings.dynamics, "moving")
-        return lambda context, _: intercept(context, Forecaster(predictor))
+        return lambda context, _: intercept(context, PredictedMotion(Forecaster(predictor)))
 
     def _make_search(self) -> Skill:
         mdp = SearchMdp(self._settings)

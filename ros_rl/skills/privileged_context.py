@@ -39,9 +39,9 @@ class PrivilegedSkillContext(SkillContext):
         self.world.teleport_arm(self._home_rad)
         return False
 
-    def enter(self, xy_m: Array, height_m: float, blind: bool = False) -> None:
+    def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
         """Teleport the tool into the workspace."""
-        tool = np.array([*xy_m, self.workspace.z_min_m + height_m, YAW_RAD])
+        tool = np.array([*xy_m, self.workspace.z_min_m + height_m, yaw_rad])
         self.park()
         self.world.teleport_arm(self.world.kinematics.inverse(tool, self._home_rad)[0])
         self._record_state(self.local_cell.executor.enter(tool, None, checked=False))

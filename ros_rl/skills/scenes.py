@@ -1,6 +1,5 @@
 """Simulator scenes for the skill tasks: their layouts, disturbances and ground-truth success checks."""
 
-import itertools
 import math
 from collections.abc import Callable
 
@@ -11,37 +10,18 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.colors import COLORS
 from ros_rl.core.errors import RosRlError
 from ros_rl.core.records import SceneRequest, Verdict
-from ros_rl.sim.blocks import Block, Piece, Shape, box
+from ros_rl.sim.blocks import Block, Piece, Shape, bowl_shape, box
 from ros_rl.sim.world import World
 from ros_rl.skills import tasks
+from ros_rl.skills.object_scenes import ObjectScene
 
 CUBE_BLOCK = 0  # Indices among the world's blocks.
 BOWL_BLOCK = 1
 
-_BOWL_INNER_RADIUS_M = 0.07
-_BOWL_WALL_M = 0.008
-_BOWL_HEIGHT_M = 0.035
-_BOWL_BOTTOM_M = 0.004
-_BOWL_SIDES = 10
 _MIN_SEPARATION_M = 0.155  # From the bowl's centre to the cube's, which leaves room for a finger between them.
 _FOUND_WITHIN_M = 0.12  # A search succeeds if the tool ends this near the cube, horizontally.
 _BALL_SPEED_RANGE_M_S = (0.05, 0.15)
 _MAX_FIRST_BALL_ANGLE_RAD = math.radians(50)  # From the x axis.
-
-
-def _bowl_shape() -> Shape:
-    """Return a bowl made of convex pieces, with its origin at the centre of its underside."""
-
-    def piece(angles: Array, radii_m: tuple[float, ...], top_m: float) -> Piece:
-        return Piece(
-            "mesh",
-            np.array([(r * math.cos(a), r * math.sin(a), z) for a in angles for r in radii_m for z in (0, top_m)]),
-        )
-
-    angles = np.linspace(0, math.tau, _BOWL_SIDES + 1)
-    wall_radii_m = (_BOWL_INNER_RADIUS_M, _BOWL_INNER_RADIUS_M + _BOWL_WALL_M)
-    walls = (piece(np.array(pair), wall_radii_m, _BOWL_HEIGHT_M) for pair in itertools.pairwise(angles))
-    return (piece(angles[1:], (_BOWL_INNER_RADIUS_M,), _BOWL_BOTTOM_M), *walls)
 
 
 class SkillTaskScene:
@@ -123,7 +103,7 @@ class SkillTaskScene:
         else:  # For `fetch`, the bowl is clear of the pad, and the cube starts off it.
             bowl_m = self._sample_xy_m(0.08, lambda xy: math.dist(xy, centre_m) > 0.18)
             cube_m = self._sample_xy_m(0.08, lambda xy: math.dist(xy, centre_m) > 0.1 and math.dist(xy, bowl_m) > 0.22)
-        return [self._cube(cube_m), self._block(_bowl_shape(), "blue", [*bowl_m, self._workspace.z_min_m])]
+        return [self._cube(cube_m), self._block(bowl_shape(), "blue", [*bowl_m, self._workspace.z_min_m])]
 
     def _balls(self, count: int) -> list[Block]:
         radius_m = self._edge_m / 2
@@ -156,4 +136,5 @@ class SkillTaskScene:
         )
 
 
-SCENES = dict.fromkeys(tasks.SKILL_TASKS, SkillTaskScene)  # The simulator finds these as a plug-in.
+# The simulator finds these as a plug-in.
+SCENES = {name: ObjectScene if name in tasks.OBJECT_TASKS else SkillTaskScene for name in tasks.SKILL_TASKS}

@@ -21,6 +21,11 @@ class SkillSettings(SettingsSection):
     reacher: str = setting("bundled", "The policy of `reach`: bundled, an agent, script or random.")
     pusher: str = setting("bundled", "The policy of `push-to-goal`: bundled, an agent, script or random.")
     explorer: str = setting("bundled", "The policy of `search`: bundled, an agent, raster or random.")
+    push_by: str = setting(
+        "model", "How `push-object` chooses a push: by looking ahead, or by a script.", choices=("model", "script")
+    )
+    servo: bool = setting(True, "In `pick-object`, track the object during the approach, and follow it.")
+    attempts: int = setting(3, "The most approaches in `pick-object`.", within=(1, 100))
     time_scales: str = setting(
         "", "The step limit of the cloned skills: one number, or one for each; empty for the defaults.", separator=" "
     )
@@ -31,7 +36,9 @@ class SkillSettings(SettingsSection):
         choices=("positions", "keypoints"),
     )
     calls: int = setting(
-        20, "The most skill calls in an episode of the master policy or the skill-graph planner.", within=(1, 10_000)
+        20,
+        "The most skill calls of the master policy or the skill-graph planner, or pushes of `push-object`.",
+        within=(1, 10_000),
     )
     graph: str = setting("bundled", "The skill graph over which `fetch` plans: bundled, or a YAML file.")
     replan: bool = setting(True, "Replan over the skill graph after every skill, instead of following the first plan.")

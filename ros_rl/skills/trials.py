@@ -23,7 +23,7 @@ def check_trial_success(context: SkillContext, skill_task: str, achieved: bool) 
     The arm withdraws first, unless its own pose is part of the task. A search must also have detected the object, and
     `fetch` must have parked the arm.
     """
-    if skill_task in (*tasks.PUSHES, tasks.BOWL):
+    if skill_task in (*tasks.PUSHES, tasks.PUSH_OBJECT, tasks.BOWL):
         context.park()
     elif context.entered:
         context.rest()  # On the ROS graph, the last step may still be executing.

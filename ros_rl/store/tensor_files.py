@@ -28,6 +28,7 @@ class TensorFormat:
         key: The safetensors metadata key that holds the JSON, and so identifies the kind.
         made_by: The command that writes such a file.
         version: Stored as `format` in the JSON. A file of another version is refused.
+        oldest_version: If given, files from this version on are read too, and the caller migrates them.
         remedy: The advice for an unusable file, in place of a pointer to `made_by`.
         finite_only: Whether tensors that hold NaN or infinity are refused.
     """
@@ -36,6 +37,7 @@ class TensorFormat:
     key: str
     made_by: str
     version: int = 1
+    oldest_version: int = 0
     remedy: str = ""
     finite_only: bool = True
 
@@ -73,7 +75,7 @@ class TensorFormat:
             version = metadata.pop("format")
         except _METADATA_ERRORS:
             raise self.wrong_kind_error(source) from None
-        if version != self.version:
+        if version not in range(self.oldest_version or self.version, self.version + 1):
             raise RosRlError(f"{source} has format version {version}, not {self.version}. Upgrade ros_rl to read it.")
         for name, tensor in tensors.items():
             if self.finite_only and not np.isfinite(tensor).all():

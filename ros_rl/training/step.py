@@ -20,17 +20,20 @@ class StepInterruptedError(DisturbedError):
         self.cause, self.holding = cause, holding
 
 
-def execute_step(cell: Workcell, task: Task, intent: Intent, recorder: Recorder | None = None) -> Result:
+def execute_step(
+    cell: Workcell, task: Task, intent: Intent, recorder: Recorder | None = None, drop_off: bool = False
+) -> Result:
     """Execute the intent's action, observe the table again, and score the change by the task's rule.
 
     The intent is recorded before the arm moves, and the result afterwards. After a StepInterruptedError, the
-    intent stays in the log without a result, and is never learned from.
+    intent stays in the log without a result, and is never learned from. A grasp ends at the drop-off with
+    `drop_off`, and in any task that does not place.
     """
     if recorder:
         recorder.record(intent)
     before, holding = intent.before.heightmap, intent.before.holding
     try:
-        outcome = cell.execute(intent.action, before, not task.places)
+        outcome = cell.execute(intent.action, before, drop_off or not task.places)
         holding = outcome.holding
         after = cell.observe()
     except DisturbedError as error:

@@ -1,7 +1,7 @@
 """The geometry of simulated objects that rest on the table: stable poses, footprints and random free places."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -25,6 +25,7 @@ _TILTS = Rotation.from_rotvec(
 )
 _CONTACT_M = 0.0004
 _ATTEMPTS = 2000
+_AROUND = np.array([(math.cos(a), math.sin(a)) for a in np.arange(8) * math.pi / 4])
 
 
 def centroid_m(shape: Shape) -> Array:
@@ -88,6 +89,21 @@ def on_table(block: Block, workspace: Workspace) -> Block:
     return replace(block, position_m=np.array([0, 0, workspace.z_min_m + rise_m]))
 
 
+def resting(block: Block, workspace: Workspace, rng: np.random.Generator) -> Block:
+    """Return a block at the origin, on a stable face. One that rolls lies with its centre as low as it can be."""
+    if not (rotation := stable_rotation(block.shape, rng)):
+        vertices = np.vstack([vertices_m(piece) for piece in block.shape]) - centroid_m(block.shape)
+        facets = ConvexHull(vertices).equations
+        rotation = Rotation.align_vectors([(0, 0, -1)], [facets[facets[:, 3].argmax(), :3]])[0]
+    return on_table(replace(block, rotation=rotation), workspace)
+
+
+def is_clear(outline_m: Array, others_m: Iterable[Array], gap_m: float) -> bool:
+    """Return whether the convex hull of points (n, 2) is at least `gap_m` from each of other convex outlines."""
+    wider_m = cv2.convexHull((outline_m[:, None] + gap_m * _AROUND).reshape(-1, 2).astype(np.float32))
+    return not any(cv2.intersectConvexConvex(wider_m * 1000, each * 1000)[0] > 0 for each in others_m)
+
+
 def scattered(
     groups: Sequence[Sequence[Block]],
     standing: Sequence[Block],
@@ -107,7 +123,6 @@ def scattered(
         rng: Draws the poses.
     """
     low_m, high_m = np.reshape(workspace.bounds_m[:4], (2, 2)).T
-    around_m = gap_m * np.array([(math.cos(a), math.sin(a)) for a in np.arange(8) * math.pi / 4])
     outlines_m = [np.vstack([footprint_m(each) for each in group]) for group in groups]
     for _ in range(20):
         taken_m, poses = [footprint_m(each) for each in standing], {}
@@ -117,8 +132,7 @@ def scattered(
                 outline_m = outlines_m[index] @ np.array([[cos, sin], [-sin, cos]]) + (x_m, y_m)
                 if (outline_m < low_m + margin_m).any() or (outline_m > high_m - margin_m).any():
                     continue
-                wider_m = cv2.convexHull((outline_m[:, None] + around_m).reshape(-1, 2).astype(np.float32))
-                if not any(cv2.intersectConvexConvex(wider_m * 1000, each * 1000)[0] > 0 for each in taken_m):
+                if is_clear(outline_m, taken_m, gap_m):
                     taken_m.append(cv2.convexHull(outline_m.astype(np.float32))[:, 0])
                     poses[index] = x_m, y_m, yaw_rad
                     break

@@ -77,20 +77,26 @@ class LookaheadPlanner:
     def scores(self, state: Tensor) -> Tensor:
         """Return each candidate's score from a state (1, width).
 
-        It is the discounted rewards while the episode lasts, plus the best Q-value at the end. With a horizon of 0, the
-        scores are the state's Q-values.
+        Each depth gives an estimate of the return: the discounted rewards up to it, plus the Q-value of the candidate's
+        next action, or at the end of the best one. The score is their mean. The last estimate alone would do with an
+        exact model, but the bias of a predicted state is often larger than the difference between two actions.
         """
         model, discount = self.model, self.model.config.discount
+        q_values = model.q_values(state)
         if not self._horizon:
-            return model.q_values(state)[0]
-        returns = torch.zeros(1)
+            return q_values[0]
+        returns, estimates = torch.zeros(2, 1)
         weights = torch.ones(1)  # The discount so far, times the probability that the episode still lasts.
-        for (parents, _), states in zip(self._levels, model.imagine_tree(state, self._levels), strict=True):
+        for (parents, actions), states in zip(self._levels, model.imagine_tree(state, self._levels), strict=True):
+            estimates = estimates[parents] + returns[parents] + weights[parents] * q_values[parents, actions]
             rewards, terminations = model.predict_outcome(states)
             returns = returns[parents] + weights[parents] * rewards
             weights = weights[parents] * discount * (1 - terminations)
-        final_values = weights * model.q_values(states).amax(1)
-        return returns + final_values if self._settings.score == "full" else final_values
+            q_values = model.q_values(states)
+        final_values = weights * q_values.amax(1)
+        if self._settings.score == "value":
+            return final_values
+        return (estimates + returns + final_values) / (self._horizon + 1)
 
     @torch.inference_mode()
     def plan(self, history: SequenceBatch) -> LookaheadPlan:

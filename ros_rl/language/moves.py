@@ -1,0 +1,200 @@
+"""Turning the steps of a command into moves of single objects, while keeping track of which object is which."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros_rl.arrangement.segmentation import CHROMA_TOLERANCE, chroma_difference
+from ros_rl.core.arrays import Array
+from ros_rl.language.descriptions import Description
+from ros_rl.language.grounding import Grounder, RefusalError
+from ros_rl.language.objects import SceneObject
+from ros_rl.language.parser import HOLD, ON_TABLE, REMOVE, STACK, Step
+
+_SAME_PLACE_M = 0.03
+_TOWER_ASPECT = 1.6  # A flat-topped object that is this many times as high as wide may be a stack.
+
+
+@dataclass(eq=False)
+class TrackedObject:
+    """An object that a command has mentioned.
+
+    Attributes:
+        seen: As it was last seen.
+        xy_m: Where it is expected to be; None once it has left the table.
+        label: The words for it.
+    """
+
+    seen: SceneObject
+    xy_m: Array | None
+    label: str
+
+    def find(self, objects: Sequence[SceneObject], within_m: float = _SAME_PLACE_M) -> SceneObject | None:
+        """Return the object of its colour that is nearest to where it is expected, if one is near enough."""
+        if self.seen in objects or (xy_m := self.xy_m) is None:
+            return self.seen if self.seen in objects else None
+        chroma, within_m = self.seen.template.chroma, max(within_m, self.seen.template.rectangle.length_m / 3)
+        near = [
+            each
+            for each in objects
+            if math.dist(each.xy_m, xy_m) < within_m
+            and chroma_difference(each.template.chroma, chroma) < 1.5 * CHROMA_TOLERANCE
+        ]
+        area_m2 = self.seen.template.area_m2
+        return min(
+            near,
+            key=lambda each: (
+                math.dist(each.xy_m, xy_m) + _SAME_PLACE_M * abs(math.log(each.template.area_m2 / area_m2))
+            ),
+            default=None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """What is to be done with one object: HOLD, REMOVE, ON_TABLE, or a relation to `reference`."""
+
+    action: str
+    moved: TrackedObject
+    reference: TrackedObject | None = None
+
+    def __str__(self) -> str:
+        texts = {HOLD: "is picked up", REMOVE: "is removed", ON_TABLE: "goes on the table"}
+        where = texts.get(self.action) or f"goes {self.action} '{self.reference and self.reference.label}'"
+        return f"'{self.moved.label}' {where}."
+
+
+class MoveSequencer:
+    """Binds the descriptions of one command to objects.
+
+    A description means what it meant when the command was given: "the leftmost" does not change as objects move.
+    """
+
+    def __init__(self, held: TrackedObject | None) -> None:
+        """`held` is the object that an earlier command left in the gripper."""
+        self._held = held
+        self._tracked = [held] if held else []
+        self._bound: dict[Description, list[TrackedObject]] = {}
+
+    def bind_all(self, steps: Sequence[Step], grounder: Grounder) -> None:
+        """Bind what can be bound now. Raise `RefusalError` for a step that no earlier step can make possible."""
+        for index, step in enumerate(steps):
+            try:
+                _, reference = self._bind(step, grounder)
+                if step.action == "in" and reference and not reference.seen.is_hollow:
+                    raise RefusalError("no room", f"'{reference.label}' is not hollow.", [reference.seen])
+            except RefusalError as refusal:
+                removes = any(earlier.action == REMOVE for earlier in steps[:index])
+                hidden = refusal.kind == "absent" and any(map(_may_be_stack, grounder.objects))
+                if not (index and (hidden or (refusal.kind == "ambiguous" and removes))):
+                    raise
+
+    def moves(self, step: Step, grounder: Grounder) -> list[Move]:
+        """Return the moves of a step, in order."""
+        objects, reference = self._bind(step, grounder)
+        if step.action == HOLD and len(objects) > 1:
+            raise RefusalError(
+                "ambiguous",
+                f"The gripper holds one object, and {len(objects)} were asked for.",
+                [each.seen for each in objects],
+            )
+        if step.action == STACK:
+            if len(objects) < 2:
+                raise RefusalError("absent", f"Nothing else in view is '{objects[0].label}'.")
+            reference, *objects = self._stacking_order(objects)
+        elif step.action == REMOVE or len(step.objects) == 1:
+            objects.sort(key=lambda each: (each is not self._held, each.seen.is_hollow, -each.seen.template.top_m))
+        if step.action in (STACK, "on") and reference and not reference.seen.is_hollow:
+            return [Move("on", each, below) for each, below in zip(objects, [reference, *objects], strict=False)]
+        return [Move(step.action, each, reference) for each in objects]
+
+    def uncovered(self, step: Step, done: Sequence[Move], grounder: Grounder) -> Iterator[Move]:
+        """Yield a move for an object that "all" of a step covers, and that its other moves have brought into view."""
+        last = done[-1]
+        for description in step.objects:
+            if description.plural and not (
+                description.count or description.sizes or description.sides or description.distance
+            ):
+                known = [each.find(grounder.objects) for each in self._tracked]
+                try:
+                    found = grounder.resolve(Description(description.text, description.words, plural=True), known)
+                except RefusalError:
+                    continue
+                for each in found:
+                    settled = any(
+                        move.reference
+                        and move.reference.xy_m is not None
+                        and (
+                            each.hull[each.template.surface.workspace.pixel_at(*move.reference.xy_m)]
+                            or move.reference.seen.hull[each.template.mask].any()
+                        )
+                        for move in done
+                    )
+                    if not (settled or description.relations or description.exceptions or description.other):
+                        reference = last.moved if last.action == "on" else last.reference
+                        yield Move(last.action, self._track(each, description.text, grounder), reference)
+
+    def _bind(self, step: Step, grounder: Grounder) -> tuple[list[TrackedObject], TrackedObject | None]:
+        """Return a step's objects and its reference. A plural leaves out the reference, and a singular is left out of it."""
+        references: list[TrackedObject] = []
+        if step.reference and any(each.plural or not each.is_specific for each in step.objects):
+            references = self._resolve(step.reference, grounder, [])
+        objects = list(
+            dict.fromkeys(each for mention in step.objects for each in self._resolve(mention, grounder, references))
+        )
+        if step.reference:
+            references = self._resolve(step.reference, grounder, objects)
+            if len(references) > 1:
+                raise RefusalError(
+                    "ambiguous",
+                    f"'{step.reference.text}' is more than one place. Name one object.",
+                    [each.seen for each in references],
+                )
+            if references[0] in objects:
+                raise RefusalError("absent", f"Nothing else in view is '{step.reference.text}'.")
+        return objects, references[0] if references else None
+
+    def _resolve(
+        self, description: Description, grounder: Grounder, excluded: list[TrackedObject]
+    ) -> list[TrackedObject]:
+        if description not in self._bound:
+            if description.pronoun:
+                if not self._held:
+                    raise RefusalError(
+                        "ambiguous", f"It is not clear what '{description.text}' is. Describe the object."
+                    )
+                self._bound[description] = [self._held]
+            else:
+                others, mentioned = (
+                    [seen for each in group if (seen := each.find(grounder.objects))]
+                    for group in (excluded, self._tracked)
+                )
+                found = grounder.resolve(description, others, mentioned)
+                self._bound[description] = [self._track(each, description.text, grounder) for each in found]
+        return self._bound[description]
+
+    def _track(self, seen: SceneObject, label: str, grounder: Grounder) -> TrackedObject:
+        if not (tracked := next((each for each in self._tracked if each.find(grounder.objects) is seen), None)):
+            self._tracked.append(tracked := TrackedObject(seen, seen.xy_m, label))
+        return tracked
+
+    def _stacking_order(self, objects: list[TrackedObject]) -> list[TrackedObject]:
+        """Return objects from the bottom up: a stack that exists first, then by area, and one without a flat top last."""
+        if sum(not each.seen.has_flat_top for each in objects) > 1:
+            raise RefusalError("no room", "They cannot be stacked, since more than one has no flat top.")
+        centre_m = np.mean([each.seen.xy_m for each in objects], axis=0)
+        return sorted(
+            objects,
+            key=lambda each: (
+                not each.seen.has_flat_top,
+                each is self._held,
+                not _may_be_stack(each.seen),
+                math.dist(each.seen.xy_m, centre_m) - math.log(each.seen.template.area_m2),
+            ),
+        )
+
+
+def _may_be_stack(each: SceneObject) -> bool:
+    return each.template.top_m > _TOWER_ASPECT * each.template.rectangle.width_m
