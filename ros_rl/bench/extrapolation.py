@@ -3,7 +3,6 @@
 A forecaster takes a frame of shape (1, rows, columns) and a number of steps, and returns that many future frames.
 """
 
-
 import cv2
 import numpy as np
 

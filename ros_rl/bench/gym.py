@@ -96,7 +96,9 @@ def check_seeds(env: str, algorithm: str, overrides: Overrides, on_progress: Pro
         learner = make_learner(settings, lambda episode: None)
         learner.learn(settings.run.actions)
         name = ", ".join([env, algorithm, *overrides, f"seed {seed}: final return"])
-        checks.append(at_least(name, _EarlyStopping(settings).test(learner.agent.actor)["return"], _TARGET_RETURNS[env]))
+        checks.append(
+            at_least(name, _EarlyStopping(settings).test(learner.agent.actor)["return"], _TARGET_RETURNS[env])
+        )
         on_progress(str(checks[-1]))
     return checks
 

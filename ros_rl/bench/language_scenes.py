@@ -1,5 +1,6 @@
 """The scenes of the test commands in commands.yaml, and checking a command's result against the true poses."""
 
+import cmath
 import itertools
 import math
 from dataclasses import replace
@@ -107,15 +108,18 @@ class CommandWorkcell:
         )
         blocks = [on_table(each[0], self.world.settings.workspace) for each in SCENES[name].values()]
         self.lay_out(
-            [moved([block], *xy_m, rng.uniform(0, math.tau))[0] for block, xy_m in zip(blocks, places_m, strict=True)],
+            [
+                moved([block], x_m, y_m, rng.uniform(0, math.tau))[0]
+                for block, (x_m, y_m) in zip(blocks, places_m, strict=True)
+            ],
             rng,
         )
 
     def show(self, named: NamedObjects, name: str, block: Block, rng: np.random.Generator) -> NamedObjects:
         """Put one object alone near the table's middle, and return the named objects with it added, if it is seen."""
         workspace = self.world.settings.workspace
-        xy_m = workspace.centre_m + rng.uniform(-0.05, 0.05, 2)
-        self.lay_out(moved([on_table(block, workspace)], *xy_m, rng.uniform(0, math.tau)), rng)
+        x_m, y_m = workspace.centre_m + rng.uniform(-0.05, 0.05, 2)
+        self.lay_out(moved([on_table(block, workspace)], x_m, y_m, rng.uniform(0, math.tau)), rng)
         surface = surface_of(self.cell.observe())
         masks = separate_objects(surface)
         return named.with_view(name, Template(surface, max(masks, key=np.count_nonzero))) if masks else named
@@ -168,7 +172,7 @@ class CommandWorkcell:
             not is_clear(footprint_m(a), [footprint_m(b)], _BESIDE_GAP_M)
             and bottom_m < world.settings.workspace.z_min_m + 0.005
         )
-        return beside and (words[1] == "next_to" or abs(np.angle(offset_m / _SIDES[words[1]])) < _SIDE_ANGLE_RAD)
+        return beside and (words[1] == "next_to" or abs(cmath.phase(offset_m / _SIDES[words[1]])) < _SIDE_ANGLE_RAD)
 
 
 def _z_range_m(block: Block) -> tuple[float, float]:

@@ -29,14 +29,19 @@ def measure_objects(on_progress: ProgressCallback, objects: str = "generated") -
     """Run each skill and its baseline on the same trials of a set of objects."""
     checks, measurements, details = [], [], {}
     for name, baseline in _BASELINES.items():
-        ours, other = (run_from_all_cameras(name, {"sim.objects": objects, **each}, TEST_TRIALS, on_progress) for each in ({}, baseline))
+        ours, other = (
+            run_from_all_cameras(name, {"sim.objects": objects, **each}, TEST_TRIALS, on_progress)
+            for each in ({}, baseline)
+        )
         details[name] = {"ours": ours, "baseline": other}
         checks.append(at_least(f"{name}: success rate", ours["success"], _TARGETS[name]))
         measurements.append(measurement(f"{name}: the baseline's success rate", other["success"]))
     return {"checks": checks, "measurements": measurements, "details": details}
 
 
-def run_from_all_cameras(name: str, overrides: Overrides, trials: int, on_progress: ProgressCallback) -> dict[str, float]:
+def run_from_all_cameras(
+    name: str, overrides: Overrides, trials: int, on_progress: ProgressCallback
+) -> dict[str, float]:
     """Run a skill's trials, an equal part with each camera. Return success rates, and the mean steps and pushes."""
     episodes: dict[str, list[Episode]] = {}
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
@@ -56,7 +61,10 @@ def run_from_all_cameras(name: str, overrides: Overrides, trials: int, on_progre
         "steps": np.mean([each.steps for each in everything]),
     }
     if name == tasks.PUSH_OBJECT:
-        figures |= {"pushes": pushes.mean(), f"success in {_FEW_CALLS} pushes": (succeeded & (pushes <= _FEW_CALLS)).mean()}
+        figures |= {
+            "pushes": pushes.mean(),
+            f"success in {_FEW_CALLS} pushes": (succeeded & (pushes <= _FEW_CALLS)).mean(),
+        }
     return {key: round(float(value), 3) for key, value in figures.items()}
 
 
@@ -65,6 +73,8 @@ def write_camera_pose(path: Path, bearing_deg: float, tilt_deg: float) -> Path:
     workspace, bearing_rad, tilt_rad = Settings().workspace, math.radians(bearing_deg), math.radians(tilt_deg)
     target_m = np.array([*workspace.centre_m, workspace.z_min_m + 0.03])
     cos, sin = math.cos(bearing_rad), math.sin(bearing_rad)
-    eye_m = target_m + _CAMERA_DISTANCE_M * np.array([math.sin(tilt_rad) * cos, math.sin(tilt_rad) * sin, math.cos(tilt_rad)])
+    eye_m = target_m + _CAMERA_DISTANCE_M * np.array(
+        [math.sin(tilt_rad) * cos, math.sin(tilt_rad) * sin, math.cos(tilt_rad)]
+    )
     np.savetxt(path, look_at_pose(eye_m, target_m, np.array([-sin, cos, 0])))
     return path

@@ -25,6 +25,7 @@ _ONLY_PPO = "With --env, only PPO's training takes --workers, and nothing takes 
 def train(arguments: Namespace) -> None:
     """Train DQN, PPO or the look-ahead planner on the environment of --env."""
     from ros_rl.foresight.lookahead.training import train_lookahead
+    from ros_rl.store.trained_settings import stored_settings
     from ros_rl.training.agents import train_agent, tuned_defaults
 
     _refuse_task_flags(arguments, _TASK_FLAGS | {"policy": "--policy"})
@@ -36,7 +37,12 @@ def train(arguments: Namespace) -> None:
         scope += " lookahead.* -lookahead.model"
     if arguments.sources:
         scope += " source.remap"
-    defaults = tuned_defaults(agent.env, agent.algorithm) | ({"run.actions": 0} if arguments.sources else {})
+    tuned = tuned_defaults(agent.env, agent.algorithm)
+    # A run that is resumed keeps the defaults that it began with, although a later release may have tuned them again.
+    stored = stored_settings(str(user_settings(arguments).get("run.folder", "")))
+    if (stored.get("agent.env"), stored.get("agent.algorithm")) == (agent.env, agent.algorithm):
+        tuned |= {name: stored[name] for name in tuned.keys() & stored.keys() - {"run.actions"}}
+    defaults = tuned | ({"run.actions": 0} if arguments.sources else {})
     settings = command_settings(arguments, defaults, scope)
     if settings.run.on_workers:
         if agent.algorithm != "ppo" or settings.run.ray:

@@ -17,6 +17,7 @@ BENCHMARKS = {
     "arrange": ("arrange", "measure_arrange"),
     "learn": ("learn", "measure_learn"),
     "growth": ("growth", "measure_growth"),
+    "densenet": ("densenet", "measure_densenet"),
     "device": ("device", "measure_device"),
     "workers": ("workers", "measure_workers"),
     "language": ("language", "measure_language"),

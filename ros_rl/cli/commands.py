@@ -358,7 +358,13 @@ def _skills(commands: _CommandGroup) -> None:
         help="with --live or --sim: the goal in metres, as X Y; as X Y Z for reach; or as X Y GOAL_X GOAL_Y RADIANS "
         "for push-object",
     )
-    add("--objects", nargs="+", action="extend", metavar="PATH", help="in simulation: the files or folders from which pick-object and push-object draw (default: generated)")
+    add(
+        "--objects",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="in simulation: the files or folders from which pick-object and push-object draw (default: generated)",
+    )
     options.simulated_or_live_options(add)
 
     add = group.command("plan", skills.plan)

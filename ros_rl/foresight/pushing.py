@@ -49,7 +49,7 @@ class PushModel:
         self._half_width_m = finger_width_m / 2
         self._reach_m = float(np.abs(points_m).max()) + _MARGIN_M
         side_px = 2 * round(self._reach_m / _PIXEL_M) + 1
-        inside = np.zeros((side_px, side_px), np.uint8)
+        inside: Array = np.zeros((side_px, side_px), np.uint8)
         inside[self._pixels(points_m, side_px)] = 1
         inside = cv2.morphologyEx(inside, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
         outside_px, inside_px = (cv2.distanceTransform(each, cv2.DIST_L2, 5) for each in (1 - inside, inside))

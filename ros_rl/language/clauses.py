@@ -1,120 +1,193 @@
-"""Putting a text's clauses into the order of their actions, and telling requests from remarks and questions."""
+"""Dividing the tokens of a request into clauses, each with a verb, its objects and its places."""
 
-import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from ros_rl.core.errors import RosRlError
-from ros_rl.language.descriptions import TokenReader, read_description
+from ros_rl.language.descriptions import Description, TokenReader, read_description
 from ros_rl.language.lexicon import UNKNOWN, Token
+from ros_rl.language.sentences import NotUnderstoodError
 
-_THEN = Token("separator", "then", "then")
-_FIND = Token("verb", "find", "find")
-_ACTION_KINDS = ("verb", "request", "bin")
-_PADDING = ("back", "right", "round")
-_REMARK_MARKERS = ("a statement", "done")  # Meanings which show that a clause only remarks on something.
+PICKING_VERBS = ("lift", "take", "find")
+_HARMLESS_KINDS = ("separator", "request", "which", "determiner", "of", "speaker")  # Where they are left over.
+_ADVERBS = ("on t", "ontop", "in", "behind", "beside", "alongside")  # These relations can do without an object.
 
-
-class NotUnderstoodError(RosRlError):
-    """The text is not a command that the arm can carry out."""
+Place = tuple[Token, Description | None]  # A relation, and its reference unless that is implied.
 
 
-def requests_in(tokens: list[Token]) -> list[Token]:
-    """Return the tokens that ask for something, without fillers and in the order in which it is to be done.
+@dataclass
+class Clause:
+    """The parts of one step.
 
-    A remark beside a request, as in "that one is in the way, remove it", only says what a pronoun stands for.
-
-    Raises:
-        NotUnderstoodError: The text has a negation, a condition or another refused phrase, or is a question.
+    Attributes:
+        verb: Its meaning in lexicon.yaml; empty if the clause has none of its own.
+        objects: What it is about.
+        places: Where those are, or are to go.
+        destination: "bin", "away", "off table", "table" or "there"; or "off" if they are to leave `source`.
+        source: The object that they are on or in.
+        names_table: Whether the table is itself the verb's object.
+        repeats: Whether it has a word such as "too".
     """
-    requests: list[Token] = []
-    for sentence in _split_after(tokens, (".", "?")):
-        clauses = [_without_remark(_rephrased(each)) for each in _split_after(sentence, (",",))]
-        kept = [token for clause in clauses for token in clause if token.kind != "filler"]
-        # In "put it back right behind the red one", neither word is a side.
-        while padding := [
-            i
-            for i in range(len(kept) - 1)
-            if kept[i].text in _PADDING
-            and kept[i + 1].kind == "relation"
-            and kept[i - 1].text not in ("the", "its", "far")
-        ]:
-            del kept[padding[-1]]
-        if refused := next((token for token in kept if token.kind == "refused"), None):
-            raise NotUnderstoodError(f"It has {refused.meaning}, '{refused.text}'.")
-        asks = any(token.kind in _ACTION_KINDS for token in kept)
-        has_place = any(token.kind == "relation" for token in kept)
-        if kept and sentence[-1].text == "?" and has_place and not asks and sentence[-2].kind != "filler":
-            raise NotUnderstoodError("It is a question.")
-        requests += _in_order(kept)
-    return requests
+
+    verb: str = ""
+    objects: list[Description] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    destination: str = ""
+    source: Description | None = None
+    names_table: bool = False
+    repeats: bool = False
+
+    @property
+    def has_place(self) -> bool:
+        """Whether it says where anything is, or is to go."""
+        return bool(self.places or self.destination)
+
+    @property
+    def could_end(self) -> bool:
+        """Whether it has objects, and says something about them."""
+        return bool(self.objects and (self.verb or self.has_place or self.repeats))
 
 
-def _split_after(tokens: list[Token], marks: tuple[str, ...]) -> list[list[Token]]:
-    ends = [index + 1 for index, token in enumerate(tokens) if token.text in marks]
-    return [tokens[start:end] for start, end in itertools.pairwise([0, *ends, len(tokens)]) if start < end]
+def read_clauses(tokens: list[Token]) -> Iterator[Clause]:
+    """Yield the clauses in order, some of which may be empty. Raise `NotUnderstoodError` at a word that fits none."""
+    reader, clause = TokenReader(tokens), Clause()
+    while reader.peek().kind != "end":
+        if (following := _read_phrase(reader, clause)) is not clause:
+            yield clause
+            clause = following
+    yield clause
 
 
-def _rephrased(clause: list[Token]) -> list[Token]:
-    """Drop a closing simile such as "like a roof", and turn "top A with B" into "put B on A"."""
-    kinds, texts = [token.kind for token in clause], [token.text for token in clause]
-    if "simile" in kinds and ((start := kinds.index("simile")) == 0 or "relation" in kinds[:start]):
-        ending = [token for token in clause[start + 1 :] if token.kind not in ("determiner", "size", "shape", UNKNOWN)]
-        if all(token.kind == "separator" for token in ending):
-            return clause[:start] + ending
-    start = next((index for index, token in enumerate(clause) if token.kind == "topping"), len(clause))
-    if "with" not in texts[start:]:
-        return clause
-    middle = texts.index("with", start)
-    end = next((index for index in range(middle, len(clause)) if kinds[index] == "separator"), len(clause))
-    put, on = Token("verb", "put", "put"), Token("relation", "on", "onto")
-    return [*clause[:start], put, *clause[middle + 1 : end], on, *clause[start + 1 : middle], *clause[end:]]
-
-
-def _without_remark(clause: list[Token]) -> list[Token]:
-    """Return a clause as it is, or if it is a remark, only the object that it is about."""
-    words = [token for token in clause if token.kind not in ("filler", "separator")]
-    if words and words[0].kind == "copula":
-        raise NotUnderstoodError("It is a question.")
-    for token, following in itertools.pairwise(clause):
-        if token.text in ("i", "we", "im") and (
-            (following.kind == "verb" and following.meaning != "find") or following.meaning == "past"
-        ):
-            raise NotUnderstoodError("It is a statement.")
-    is_interjection = [token.kind for token in words] == [UNKNOWN] and clause[-1].text == ","
-    states = any(token.kind == "copula" or token.meaning in _REMARK_MARKERS for token in clause)
-    states |= bool(words) and words[0].text in ("its", "thats", "theyre") and len(words) > 1
-    acts = any(
-        token.kind == "request"
-        or (token.kind == "verb" and token.text != "empty")
-        or (token.kind == "refused" and token.meaning not in _REMARK_MARKERS)
-        for token in clause
+def _read_phrase(reader: TokenReader, clause: Clause) -> Clause:
+    """Read one phrase into the clause, and return that clause or the new one that the phrase begins."""
+    previous = reader.peek(-1).kind
+    is_floating = reader.peek().text in ("all", "both", "each") and reader.peek(1).kind in (
+        "request",
+        "relation",
+        "verb",
     )
-    if acts or not (states or is_interjection):
+    if clause.objects and is_floating:  # "They all go in the bowl."
+        reader.take()
         return clause
-    reader = TokenReader([token for token in words if token.kind != "refused"])
-    subject = read_description(reader)
-    is_object = subject and subject.words and not subject.pronoun and subject.words[-1].kind != UNKNOWN
-    return (
-        [_THEN, _FIND, *reader.tokens[: reader.index], _THEN]
-        if is_object
-        else clause[-1:] * (clause[-1].kind == "separator")
-    )
+    if description := read_description(reader):
+        return _add_object(description, clause, joined=previous in ("separator", "of"))
+    token, following = reader.peek(), reader.peek(1)
+    reader.take()
+    match token.kind:
+        case "verb":
+            return _add_verb(token.meaning, clause, previous == "separator")
+        case "bin" if following.kind in ("determiner", "color", "pronoun", "everything", "name", "number"):
+            return _add_verb("remove", clause, previous == "separator")
+        case "bin":
+            clause.destination = "bin"
+        case "relation":
+            _read_place(token, reader, clause)
+        case "source":
+            _read_source(token, reader, clause)
+        case "away" if not clause.objects and clause.verb in ("take", "put", "throw", "remove", "clean"):
+            clause.verb = "remove"  # "Take away the red and the blue block."
+        case "away":
+            clause.destination = clause.destination or "away"
+        case "there" if not clause.places and clause.verb not in PICKING_VERBS:
+            clause.destination = "there"
+        case "there":
+            pass
+        case "except":
+            return Clause() if token.text == "but" and following.kind == "verb" else Clause("keep")
+        case "table":
+            clause.names_table = True
+        case "copula":
+            if not any(each.kind == "request" for each in reader.tokens):
+                raise NotUnderstoodError("It is a statement or a question.")
+        case "separator" if token.meaning == "then" and clause.could_end:
+            return Clause()
+        case "side":
+            if token.text not in ("right", "back") or previous == "determiner":
+                raise NotUnderstoodError(f"It does not say '{token.text}' of what.")
+        case kind if kind not in _HARMLESS_KINDS:
+            raise NotUnderstoodError(
+                f"The word '{token.text}' is {'not known' if kind == UNKNOWN else 'out of place'}."
+            )
+    return clause
 
 
-def _in_order(tokens: list[Token]) -> list[Token]:
-    """Reorder "before A, B", "B after A" and "B, but first A" in one sentence."""
-    marks = [index for index, token in enumerate(tokens) if token.kind == "order"]
-    if not marks:
-        return tokens
-    index, order = marks[0], tokens[marks[0]].meaning
-    head, tail = tokens[:index], tokens[index + 1 :]
-    if len(marks) > 1 or not any(
-        token.kind in (*_ACTION_KINDS, "relation") for token in tail[: 1 + 8 * (order == "first")]
-    ):
-        raise NotUnderstoodError(f"It has a condition, '{tokens[index].text}'.")
-    if any(token.kind != "separator" for token in head):
-        return [*head, _THEN, *tail] if order == "before" else [*tail, _THEN, *head]
-    subordinate, *rest = _split_after(tail, (",",))
-    main = [token for clause in rest for token in clause]
-    if not main and order != "first":
-        raise NotUnderstoodError(f"It needs a comma after what comes {order}.")
-    return [*main, _THEN, *subordinate] if order == "before" else [*subordinate, _THEN, *main]
+def _add_object(description: Description, clause: Clause, joined: bool) -> Clause:
+    if clause.objects and clause.has_place and (clause.verb != "remove" or clause.places or clause.source):
+        return Clause(objects=[description])
+    if clause.objects and description.pronoun:  # "Move the red one so that it is on the blue one."
+        return clause
+    if clause.objects and not joined:
+        raise NotUnderstoodError(f"It does not say what to do with '{description.text}'.")
+    clause.objects.append(description)
+    return clause
+
+
+def _add_verb(verb: str, clause: Clause, after_separator: bool) -> Clause:
+    if verb == "repeat":
+        if after_separator and clause.objects and (clause.has_place or clause.verb == "remove"):
+            return Clause(repeats=True)
+        clause.repeats = True
+    elif verb == "build" and not (after_separator and clause.has_place):
+        clause.verb = verb
+    elif clause.could_end and (after_separator or clause.has_place):
+        return Clause(verb)
+    elif clause.verb != "build":
+        clause.verb = verb
+    return clause
+
+
+def _read_place(relation: Token, reader: TokenReader, clause: Clause) -> None:
+    """Read what follows a relation."""
+    start, following = reader.index, _after_determiners(reader)
+    if following.kind == "table":
+        reader.take()
+        if clause.verb in ("put", "") and not clause.has_place:
+            clause.destination = "table"
+    elif following.kind == "bin" and relation.meaning in ("in", "to"):
+        reader.take()
+        clause.destination = "bin"
+    elif following.meaning in ("left", "right") and reader.peek(-1).text == "its":
+        reader.take()
+        clause.places.append((Token("relation", f"{following.meaning} of", "to"), None))
+    elif not _only_links(relation, following):
+        reader.index = start
+        reference = read_description(reader)
+        if not reference and (following != reader.peek() or not relation.text.startswith(_ADVERBS)):
+            raise NotUnderstoodError(f"It does not say '{relation.text}' what.")
+        if reference and relation.meaning == "to" and reader.peek().meaning in ("left", "right"):
+            relation = Token("relation", f"{reader.peek().meaning} of", "to")  # "To the red block's left."
+            reader.take()
+        clause.places.append((relation, reference))
+
+
+def _only_links(relation: Token, following: Token) -> bool:
+    """Return whether this is the "to" of an infinitive or of "to the left of", or the "into" of "into a tower"."""
+    if following.kind == "relation":
+        return relation.meaning in ("on", "in", "to")
+    if relation.meaning == "to":
+        return following.kind in ("request", "verb")
+    return relation.meaning == "in" and following.meaning == "build"
+
+
+def _read_source(word: Token, reader: TokenReader, clause: Clause) -> None:
+    """Read what follows "from", "off" or "out of"."""
+    start = reader.index
+    if _after_determiners(reader).kind == "table":
+        reader.take()
+        clause.destination = clause.destination or "off table"
+        return
+    reader.index = start
+    if word.text == "off" and reader.peek().kind == "relation":  # "Drop it off on the plank."
+        return
+    if word.text == "off" and not clause.objects and clause.verb in ("take", "remove", "clean"):
+        clause.verb = "remove"  # "Clear off the cubes."
+    elif (description := read_description(reader)) and clause.verb == "build":
+        clause.objects.append(description)
+    else:
+        clause.source = description
+        clause.destination = clause.destination or ("off" if description else "away")
+
+
+def _after_determiners(reader: TokenReader) -> Token:
+    while reader.peek().kind == "determiner" or reader.peek().text in ("far", "its"):
+        reader.take()
+    return reader.peek()

@@ -1,5 +1,6 @@
 """Descriptions of objects, such as "the two cubes nearest to the bowl", and reading them from tokens."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ros_rl.language.lexicon import NOUN_KINDS, UNKNOWN, Token
@@ -18,7 +19,7 @@ class Description:
         sizes: Such as "big", which choose among the objects that fit.
         sides: Such as "left", likewise.
         distance: "near" or "far", with the object from which it is measured, or None for the speaker.
-        relations: The relations that it must have to other objects.
+        relations: The relations that it must have to other objects. "From" stands for on or in.
         rank: 2 for "the second from the left".
         count: The number of objects that it states, or 0.
         plural: Whether it may stand for several objects.
@@ -47,6 +48,11 @@ class Description:
         """Whether it says more than "the block"."""
         return bool(self.sizes or self.sides or self.distance or any(word.kind != "noun" for word in self.words))
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether what it stands for depends on the other objects, and so changes as they move."""
+        return any((self.sizes, self.sides, self.distance, self.relations, self.exceptions, self.other))
+
 
 class TokenReader:
     """A position in a list of tokens."""
@@ -68,14 +74,14 @@ class TokenReader:
 
 
 def read_description(reader: TokenReader) -> Description | None:
-    """Read a noun phrase, with what follows it about its position. If none begins here, read nothing."""
+    """Read a noun phrase, with what follows it to say which object is meant. If none begins here, read nothing."""
     start, description = reader.index, Description()
     first, second = reader.peek(), reader.peek(1)
     ranks = first.kind in ("side", "distance") and second.kind in (*NOUN_KINDS, "size", "side")
     if not (first.kind in _FIRST_KINDS or ranks) or not _read_head(reader, description):
         reader.index = start
         return None
-    while _read_suffix(reader, description):
+    while any(_attempt(read, reader, description) for read in _SUFFIX_READERS):
         pass
     description.text = " ".join(token.text for token in reader.tokens[start : reader.index]).removeprefix("the ")
     return description
@@ -92,153 +98,197 @@ def _read_head(reader: TokenReader, description: Description) -> bool:
         description.plural, description.other = True, token.meaning == "other"
         if reader.peek().kind not in ("color", "shape", "size"):  # As in "everything red".
             return True
-    pointing, has_noun = "", False
-    if [reader.peek(ahead).kind for ahead in range(3)] == ["determiner", "size", "verb"] or reader.peek(
-        1
-    ).kind == "table":
-        return description.plural and bool(description.words or reader.peek(-1).kind == "everything")
-    while True:
-        token, following = reader.peek(), reader.peek(1)
-        if token.kind == "determiner" and not description.is_specific and not has_noun:
-            description.plural |= token.meaning in ("all", "these")
-            description.any_one |= token.meaning == "any"
-            description.other |= token.meaning == "other"
-            pointing = {"this": "it", "these": "them"}.get(token.meaning, pointing)
-        elif (
-            token.text == "of"
-            and following.kind in (*_FIRST_KINDS, "side")
-            and (has_noun or description.sizes or description.plural)
-        ):
-            # "All of the cubes", "the smaller of the red ones". With "one of the cubes", which one is not said.
-            whole = Description()
-            reader.take()
-            if not _read_head(reader, whole):
-                return False
-            description.words += whole.words
-            description.sizes += whole.sizes
-            description.pronoun = whole.pronoun if description.plural else ""
-            description.other |= whole.other
-            description.count = description.count or whole.count * description.plural
-            return True
-        elif token.kind in NOUN_KINDS and not (has_noun and (token.kind in ("color", "word") or token.text == "round")):
-            description.words.append(token)
-            description.plural |= token.plural
-            has_noun |= token.kind in ("noun", "name")
-        elif token.kind == UNKNOWN and (following.kind in NOUN_KINDS or not has_noun):
-            description.words.append(token)
-        elif has_noun:
-            break
-        elif token.kind == "number":
-            description.count, description.plural = int(token.meaning), True
-        elif (token.kind == "size" and not description.words) or (token.kind == "size" and following.kind in NOUN_KINDS):
-            description.sizes.append(token.meaning)
-        elif token.kind == "ordinal":
-            description.rank = int(token.meaning)
-        elif (
-            token.kind == "side"
-            and not description.words
-            and (token.text.endswith("most") or following.kind in (*NOUN_KINDS, "size", "side"))
-        ):
-            description.sides.append(token.meaning)
-        elif token.kind == "distance" and not description.words and following.kind != "speaker":
-            if following.kind != "side":  # "The far left block" is the leftmost.
-                description.distance = token.meaning, None
-        else:
-            break
+    pointing = ""
+    while token := reader.take("determiner"):
+        description.plural |= token.meaning in ("all", "these")
+        description.any_one |= token.meaning == "any"
+        description.other |= token.meaning == "other"
+        pointing = {"this": "it", "these": "them"}.get(token.meaning, pointing)
+    if reader.peek().kind == "table":
+        return False
+    while _read_word(reader, description):
         reader.take()
+    is_part = description.words or description.sizes or description.plural
+    if is_part and reader.peek().text == "of" and reader.peek(1).kind in (*_FIRST_KINDS, "side"):
+        reader.take()
+        return _read_whole(reader, description)
     if pointing and not description.is_specific and (not description.words or pointing == "it"):
         description.pronoun, description.words = pointing, []
-    described = description.words or description.is_specific or description.pronoun or description.rank > 1
-    return bool(described or description.other or (description.plural and reader.peek().kind != "table"))
+    return description.is_specific or any(
+        (description.words, description.pronoun, description.other, description.plural, description.rank > 1)
+    )
 
 
-def _read_suffix(reader: TokenReader, description: Description) -> bool:
-    """Read one phrase such as "on the left", "closest to me" or "except the red one", and return whether there was one."""
-    start = reader.index
-    relative = reader.take("which")
-    if (
-        not relative
-        and reader.peek().kind == "copula"
-        and any(each.text.startswith(("whichever", "whatever")) for each in reader.tokens[:start])
+def _read_word(reader: TokenReader, description: Description) -> bool:
+    """Add the next token to a description, if it is an adjective or a noun of it, and return whether it was."""
+    token, noun_follows = reader.peek(), reader.peek(1).kind in NOUN_KINDS
+    has_noun = any(word.kind in ("noun", "name") for word in description.words)
+    if token.kind in NOUN_KINDS or token.kind == UNKNOWN:
+        if has_noun and (token.kind in ("color", "word") or (token.kind == UNKNOWN and not noun_follows)):
+            return False
+        description.words.append(token)
+        description.plural |= token.plural
+    elif has_noun or (description.words and not (token.kind == "size" and noun_follows)):
+        return False
+    elif token.kind == "size":
+        description.sizes.append(token.meaning)
+    elif token.kind == "number":
+        description.count, description.plural = int(token.meaning), True
+    elif token.kind == "ordinal":
+        description.rank = int(token.meaning)
+    elif token.kind == "side" and (
+        token.text.endswith("most") or noun_follows or reader.peek(1).kind in ("size", "side")
     ):
-        relative = reader.take()
-    if description.plural and (reader.peek().kind == "except"):
-        reader.take()
-        while exception := read_description(reader):
-            description.exceptions.append(exception)
-            if reader.peek().meaning != "and" or reader.peek(1).kind not in _FIRST_KINDS:
-                return True
-            reader.take()
-    elif reader.take("negated"):
+        description.sides.append(token.meaning)
+    elif token.kind == "distance" and reader.peek(1).kind not in ("speaker", "determiner"):
+        if reader.peek(1).kind != "side":  # "The far left block" is the leftmost.
+            description.distance = token.meaning, None
+    elif token.kind == "determiner" and description.count:  # "Both the cubes", "the two other blocks".
+        description.other |= token.meaning == "other"
+    else:
+        return False
+    return True
+
+
+def _read_whole(reader: TokenReader, part: Description) -> bool:
+    """Read what follows "of" in "all of the cubes" or "the smaller of the red ones"."""
+    whole = Description()
+    if not _read_head(reader, whole):
+        return False
+    part.words += whole.words
+    part.sizes += whole.sizes
+    part.sides += whole.sides
+    part.other |= whole.other
+    if part.plural:
+        part.pronoun, part.count = whole.pronoun, part.count or whole.count
+    return True
+
+
+def _attempt(read: Callable[[TokenReader, Description], bool], reader: TokenReader, description: Description) -> bool:
+    start = reader.index
+    if description.pronoun or not read(reader, description):
+        reader.index = start
+    return reader.index > start
+
+
+def _take_relative(reader: TokenReader) -> Token | None:
+    """Take "that is" or the like, or the "is" of "whichever block is nearest"."""
+    is_free_relative = any(each.text.startswith(("whichever", "whatever")) for each in reader.tokens[: reader.index])
+    return reader.take("which", "copula") if is_free_relative else reader.take("which")
+
+
+def _read_exceptions(reader: TokenReader, description: Description) -> bool:
+    """Read "except the red one and the cube", or "that isn't red"."""
+    if reader.take("negated"):
         if exception := read_description(reader):
             exception.plural = True
             description.exceptions.append(exception)
+        return bool(exception)
+    if not (description.plural and reader.take("except")):
+        return False
+    exceptions = []
+    while exception := read_description(reader):
+        exceptions.append(exception)
+        if reader.peek().meaning != "and" or reader.peek(1).kind not in _FIRST_KINDS:
+            description.exceptions += exceptions
             return True
-    elif description.distance and not description.distance[1] and reader.peek().text in ("to", "from"):
-        reader.take()  # "The closest block to me". With "to the bowl", that may be where it is to go.
-        if reader.take("speaker"):
-            return True
-        if any(each.kind == "relation" for each in reader.tokens[reader.index :]) or reader.tokens[0].meaning != "put":
-            if anchor := read_description(reader):
-                description.distance = description.distance[0], anchor
-                return True
-    elif relative and reader.peek().text in ("the", "a") and reader.peek(1).kind in ("size", "side", "shape", "color"):
-        if more := read_description(reader):
-            description.words += more.words
-            description.sizes += more.sizes
-            description.sides += more.sides
-            return True
-    elif not description.pronoun and _read_position(reader, description):
-        return True
-    elif relative and reader.peek().kind in ("color", "size"):
-        token = reader.peek()
         reader.take()
-        description.words.append(token) if token.kind == "color" else description.sizes.append(token.meaning)
-        return True
-    elif relative and relative.text.startswith(("that", "which", "is")) and (relation := reader.take("relation")):
-        if anchor := read_description(reader):
-            description.relations.append((relation.meaning, anchor))
-            return True
-    reader.index = start
     return False
 
 
-def _read_position(reader: TokenReader, description: Description) -> bool:
-    start = reader.index
-    if reader.peek().text == "the" and reader.peek(1).kind == "distance":
+def _read_distance(reader: TokenReader, description: Description) -> bool:
+    """Read "closest to me", "near me", "furthest from the bowl" or "furthest to the left"."""
+    _take_relative(reader)
+    if reader.peek().text == "the":
         reader.take()
-    distance = reader.take("distance")
-    near_speaker = reader.peek().meaning in ("next to", "in front of") and reader.peek(1).kind == "speaker"
-    if near_speaker:
-        reader.take()
-    if reader.take("speaker") if distance or near_speaker else None:
-        description.distance = distance.meaning if distance else "near", None
+    if reader.peek().meaning in ("next to", "in front of") and reader.peek(1).kind == "speaker":
+        reader.index += 2
+        description.distance = "near", None
         return True
-    if reader.peek().meaning in _PLACE_WORDS or reader.peek().text == "from":
-        reader.take()
-    elif reader.peek().text == "in front" and reader.peek(1).kind in ("relation", "separator", "verb", "end"):
+    if not (distance := reader.take("distance")):
+        return False
+    if not _attempt(_read_side, reader, description):
+        description.distance = distance.meaning, None if reader.take("speaker") else read_description(reader)
+    return True
+
+
+def _read_distance_origin(reader: TokenReader, description: Description) -> bool:
+    """Read the end of "the closest block to me". In "move the closest block to the bowl", that is a destination."""
+    if not description.distance or description.distance[1] or reader.peek().text not in ("to", "from"):
+        return False
+    reader.take()
+    if reader.take("speaker"):
+        return True
+    has_other_place = any(each.kind in ("relation", "bin") for each in reader.tokens[reader.index :])
+    if (has_other_place or all(each.meaning != "put" for each in reader.tokens)) and (
+        origin := read_description(reader)
+    ):
+        description.distance = description.distance[0], origin
+        return True
+    return False
+
+
+def _read_side(reader: TokenReader, description: Description) -> bool:
+    """Read "on the far left", "in the middle of the table", "from the right" or "in front"."""
+    _take_relative(reader)
+    if reader.peek().text == "in front" and reader.peek(1).kind in ("relation", "separator", "verb", "end"):
         reader.take()
         description.sides.append("front")
         return True
-    before_article = reader.index
+    if reader.peek().meaning in _PLACE_WORDS or reader.peek().text == "from":
+        reader.take()
     if reader.peek().meaning == "the":
         reader.take()
-    if reader.peek().text == "far" and reader.peek(1).kind == "side":
+    elif reader.peek(-1).kind != "distance":
+        return False
+    if reader.peek().text == "far":
         reader.take()
     sides = []
     while side := reader.take("side"):
         sides.append(side.meaning)
-    if sides and (before_article < reader.index - len(sides) or distance) and reader.peek().kind not in NOUN_KINDS:
-        description.sides += sides
-        if reader.peek().text == "of" and reader.peek(2).kind == "table":
-            reader.index += 3
-        return True
-    if reader.peek().kind == "table" and not distance and description.plural and reader.tokens[start].meaning == "on":
-        reader.take()  # "Everything on the table".
-        return True
-    if distance:
-        reader.index = before_article if reader.tokens[before_article - 1].kind == "distance" else before_article - 1
-        description.distance = distance.meaning, read_description(reader)
-        return True
-    reader.index = start
-    return False
+    if not sides or reader.peek().kind in NOUN_KINDS:
+        return False
+    description.sides += sides
+    if reader.peek().text == "of" and reader.peek(2).kind == "table":
+        reader.index += 3
+    return True
+
+
+def _read_relative_clause(reader: TokenReader, description: Description) -> bool:
+    """Read "that is red", "that is the biggest" or "that is behind the bowl"."""
+    if not (relative := _take_relative(reader)):
+        return False
+    if relation := reader.take("relation"):
+        # In "I want the cube sitting on the plank", that is where it is to go.
+        if relative.text.startswith(("that", "which", "is")) and (anchor := read_description(reader)):
+            description.relations.append((relation.meaning, anchor))
+            return True
+        return False
+    if not (more := read_description(reader)):
+        return False
+    description.words += more.words
+    description.sizes += more.sizes
+    description.sides += more.sides
+    description.distance = description.distance or more.distance
+    return True
+
+
+def _read_on_table(reader: TokenReader, description: Description) -> bool:
+    """Read the end of "everything on the table", which changes nothing."""
+    _take_relative(reader)
+    reader.index += 3
+    return (
+        description.plural
+        and (reader.peek(-3).meaning, reader.peek(-1).kind) == ("on", "table")
+        and reader.peek().kind != "end"
+    )
+
+
+_SUFFIX_READERS = (
+    _read_exceptions,
+    _read_distance,
+    _read_distance_origin,
+    _read_side,
+    _read_on_table,
+    _read_relative_clause,
+)

@@ -12,13 +12,13 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.records import Intent, Transition
 from ros_rl.core.settings import Settings
 from ros_rl.language.appearance import Appearance, appearance_of
-from ros_rl.language.clauses import NotUnderstoodError
 from ros_rl.language.grounding import SIDE_OF_RELATION, SIDES
 from ros_rl.language.lexicon import UNKNOWN, Lexicon, by_position
 from ros_rl.language.model import BLOCK_WORDS, LanguageModel
 from ros_rl.language.names import NamedObjects
 from ros_rl.language.objects import SceneObject, find_objects
 from ros_rl.language.parser import CommandParser
+from ros_rl.language.sentences import NotUnderstoodError
 from ros_rl.perception.colors import main_color
 
 _MAX_REFERENCE_GAP_M = 0.05  # A block that is placed further from any other has no reference.

@@ -38,7 +38,7 @@ def preview(settings: Settings, texts: Sequence[str], heightmap: Heightmap, inte
 class InstructionExecutor:
     """Parses a command, grounds it, picks and places, and checks each move with the camera.
 
-    A command that moves the arm is recorded as one trial. An object that one command picks up can be put down by the next.
+    A command that moves the arm is recorded as one trial. What one command picks up, the next can put down.
 
     Attributes:
         steps_done: How many texts of the latest command were completed, even if an error ended it.
@@ -100,18 +100,17 @@ class InstructionExecutor:
         return CommandResult(text, kind, self.steps_done, self.actions)
 
     def _run_step(self, step: Step, sequencer: MoveSequencer, on_grounding: Callable[[Grounding], None]) -> None:
-        pending, done = sequencer.moves(step, self._grounder), list[Move]()
-        while pending and len(done) < _MAX_MOVES:
-            done.append(move := pending.pop(0))
+        pending = sequencer.moves(step, self._grounder)
+        for _ in range(_MAX_MOVES):
+            move = pending.pop(0)
             if self._held and move.action == REMOVE:  # Only a grasp can end at the drop-off.
                 self._run_move(Move(ON_TABLE, move.moved), on_grounding)
             self._run_move(move, on_grounding)
-            if (
-                not pending
-                and step.action != HOLD
-                and (more := next(sequencer.uncovered(step, done, self._grounder), None))
-            ):
+            if not pending and step.action != HOLD and (more := sequencer.uncovered(step, move, self._grounder)):
                 pending.append(more)
+            if not pending:
+                return
+        raise RefusalError("failed", f"It is not done after {_MAX_MOVES} moves. Check that the arm can remove objects.")
 
     def _run_move(self, move: Move, on_grounding: Callable[[Grounding], None]) -> None:
         """Return once the camera shows that the move is done, or raise `RefusalError`."""

@@ -94,7 +94,7 @@ class Grounder:
         if len(possible) > (description.count or (math.inf if description.plural else 1)):
             raise RefusalError(
                 "ambiguous",
-                f"{len(possible)} objects in view could be '{description.text}'. Add a colour, a shape, a size or a side.",
+                f"{len(possible)} objects in view could be '{description.text}'. Add a colour, shape, size or side.",
                 possible,
             )
         return possible
@@ -134,9 +134,14 @@ class Grounder:
         return found
 
     def _related(self, found: list[SceneObject], relation: str, anchor: Description) -> list[SceneObject]:
-        (other,) = self.resolve(anchor)[:1]
+        try:
+            other = self.resolve(anchor)[0]
+        except RefusalError as refusal:
+            if relation not in ("on", "from") or refusal.kind != "absent":
+                raise
+            return [each for each in found if each.may_be_stack]  # What it stands on is hidden under it.
         found = [each for each in found if each is not other]
-        if relation in ("on", "in"):
+        if relation in ("on", "in", "from"):
             return [each for each in found if other.hull[each.template.mask].mean() > 0.5]
         if side := SIDE_OF_RELATION.get(relation):
             offsets = {each: (self._position_m(each) - self._position_m(other)) / SIDES[side] for each in found}
@@ -157,7 +162,7 @@ class Grounder:
                 found, -np.abs(values - np.median(values)) if medium else values, _MIN_SIZE_MARGIN, description
             )
         if description.distance and (anchor := description.distance[1]):
-            (other,) = self.resolve(anchor)[:1]
+            other = self.resolve(anchor)[0]
             found = [each for each in found if each is not other]
             sign = 1 if description.distance[0] == "far" else -1
             distances_m = np.array([sign * math.dist(each.xy_m, other.xy_m) for each in found])

@@ -9,7 +9,6 @@ from ros_rl.core.arrays import Array
 from ros_rl.core.files import expand_home
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.settings import Settings
-from ros_rl.language.clauses import NotUnderstoodError
 from ros_rl.language.descriptions import TokenReader, read_description
 from ros_rl.language.encoders import EncoderError, ImageEncoder, TextEncoder
 from ros_rl.language.grounding import Grounder, RefusalError
@@ -18,6 +17,7 @@ from ros_rl.language.model import LanguageModel, load_model
 from ros_rl.language.names import NamedObjects
 from ros_rl.language.objects import find_objects
 from ros_rl.language.parser import CommandParser, Step
+from ros_rl.language.sentences import NotUnderstoodError
 
 MAX_CHARACTERS = 400  # In one text of a command.
 _USAGE_HINT = "Ask for something like 'put the red block on the green one'."
@@ -81,7 +81,7 @@ class Interpreter:
             raise RefusalError(
                 "not understood", f"'{text}' was not understood. Describe an object, as in 'the biggest red block'."
             )
-        return np.any([each.template.mask for each in self.look(heightmap).resolve(description)], axis=0)
+        return np.asarray(np.any([each.template.mask for each in self.look(heightmap).resolve(description)], axis=0))
 
     def _tokenize(self, text: str) -> list[Token]:
         if len(text) > MAX_CHARACTERS:

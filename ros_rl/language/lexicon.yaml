@@ -40,7 +40,7 @@ request:
     belongs | belong | lets have | can i have | could i have | can we have | may i have | can i get | could i get |
     could we get | could we have | can we get | have | end up | ends up | ending up | be | can go | can be | could |
     is where | thats where | build | construct | create | form | building | making | assemble | is to go | is to be | is the one to |
-    give me | make it so | is meant to | i expect | the goal is | my goal is | the result | i wish to have | i want to end up with |
+    give me | make it so | i want to | i need to | id like to | it would be great if | is meant to | i expect | the goal is | my goal is | the result | i wish to have | i want to end up with |
     lets see | see that | see to it that | be sure | your job is | your task is | the next step is | the next move is | all you have to do is |
     what i want is | what you need to do is | next up is | arrange things so | arrange the blocks so | set things up so | rearrange them so | id be happy if |
     lie | finish | lands | winds up | id love it if | id like it if | ended up | can both go | can all go | can stay |
@@ -105,8 +105,8 @@ size:
   flat: flat | flatter | flattest | lowest | thinnest | thin | short | shorter | shortest | skinny
   long: long | longer | longest
 side:
-  left: left | leftmost | left most | left hand | lefthand | left side | left hand side
-  right: right | rightmost | right most | right hand | righthand | right side | right hand side
+  left: left | left corner | left end | left edge | leftmost | left most | left hand | lefthand | left side | left hand side
+  right: right | right corner | right end | right edge | rightmost | right most | right hand | righthand | right side | right hand side
   front: front | frontmost | front most | foremost | forward
   back: back | rear | backmost | rearmost | back most
   middle: middle | centre | center | central | very middle
@@ -155,12 +155,12 @@ filler:
     when you have a sec | when youve got a moment | when youve got a sec | when youre done | once youre done |
     when thats done | when youve done that | once youve done that | while youre at it |
     dont forget to | remember to | be sure to | why dont you | why not | how about | what about | is it possible | would it be possible |
-    are you able | be able | any chance | do you think | i was wondering if | i wonder if | i was hoping | it would be great if |
+    are you able | be able | any chance | do you think | i was wondering if | i wonder if | i was hoping |
     itd be great if | would be great | itd be great | would be nice | it would be nice if | id appreciate it if | id appreciate it | id be grateful if |
     be so kind as | be so good as | be kind enough | be a dear | be a pal | be a love | be a star | do me a favor | do me a favour | go ahead | go and |
     come on | go on , | go on and | go on then | you can | you may | dont let go | dont drop it | without dropping it | ooh | ah | aw | hm | right then | now then | can ya | could ya | will ya | would ya | can you do that | if you get a chance |
     if you have a moment | if you have time | no rush | no hurry | anymore | any more | again | guys | man | dude | bro | bud | bot | champ | old chap | chop chop |
-    good job | nice one | well done | good work | job | task | step | last step | corner | edge | end | bit | a bit | a little bit | slightly | softly | delicately | precisely |
+    good job | nice one | well done | good work | job | task | step | last step | bit | a bit | a little bit | slightly | softly | delicately | precisely |
     safely | securely | firmly | high | off the ground | aloft | up high | its side by side | two things | both of these things | whenever you can | as soon as you can | help me | help | try | time | its time | this time | your job | your task | the goal | feel free | start by | begin by |
     finish by | finish off by | to finish | up | down | over | across | around | together | somewhere | into place | in place | into position | a spot | the spot |
     the space | in the space | in the spot | a place | theres room | side | in the air | into the air | in your gripper | in the gripper | with your gripper | with the gripper |
@@ -191,7 +191,7 @@ refused:
   a question: what | whats | which | where | wheres | who | why | how | did | does | do you | have you | has | tell | know | think | check | count | say | said
   a plan of the speaker's: >-
     myself | ourselves | im going to | im gonna | i am going to | ill | i will | i shall | let me | lemme | i can | i could | i should | we will |
-    im about to | i plan | im planning | im thinking | im trying | i want to | i need to | id like to | i have to | should i | shall i | can i | may i
+    im about to | i plan | im planning | im thinking | im trying | i have to | should i | shall i | can i | may i
   a statement: >-
     dont need | dont want | no longer need | was | were | already | yesterday | earlier | ive | had | been | fell | looks | seems | he | she | they | someone |
     somebody | thanks for | thank you for | i like | i love | i see | i can see | i have | theres | there is | there are | usually | always | often

@@ -106,7 +106,7 @@ class Manipulator:
             ) from None
 
     def place(self, held: HeldObject, placement: Placement, surface: Surface, refusals: int) -> Action:
-        """Return the precise place that takes the held object to a placement. After a refusal, it is a little higher."""
+        """Return the precise place that takes the held object to a placement; after a refusal, a little higher."""
         grasp, template = held.grasp, placement.template
         x_m, y_m, yaw_rad = compose(placement.pose, self._grasp_in_object(held)).tolist()
         rise_m = (

@@ -1,7 +1,8 @@
 """Turning the steps of a command into moves of single objects, while keeping track of which object is which."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,6 @@ from ros_rl.language.objects import SceneObject
 from ros_rl.language.parser import HOLD, ON_TABLE, REMOVE, STACK, Step
 
 _SAME_PLACE_M = 0.03
-_TOWER_ASPECT = 1.6  # A flat-topped object that is this many times as high as wide may be a stack.
 
 
 @dataclass(eq=False)
@@ -87,7 +87,7 @@ class MoveSequencer:
                     raise RefusalError("no room", f"'{reference.label}' is not hollow.", [reference.seen])
             except RefusalError as refusal:
                 removes = any(earlier.action == REMOVE for earlier in steps[:index])
-                hidden = refusal.kind == "absent" and any(map(_may_be_stack, grounder.objects))
+                hidden = refusal.kind == "absent" and any(each.may_be_stack for each in grounder.objects)
                 if not (index and (hidden or (refusal.kind == "ambiguous" and removes))):
                     raise
 
@@ -110,37 +110,25 @@ class MoveSequencer:
             return [Move("on", each, below) for each, below in zip(objects, [reference, *objects], strict=False)]
         return [Move(step.action, each, reference) for each in objects]
 
-    def uncovered(self, step: Step, done: Sequence[Move], grounder: Grounder) -> Iterator[Move]:
-        """Yield a move for an object that "all" of a step covers, and that its other moves have brought into view."""
-        last = done[-1]
+    def uncovered(self, step: Step, last: Move, grounder: Grounder) -> Move | None:
+        """Return the move of an object that a step's "all" covers, and that its other moves have uncovered."""
+        known = [seen for each in self._tracked if (seen := each.find(grounder.objects))]
         for description in step.objects:
-            if description.plural and not (
-                description.count or description.sizes or description.sides or description.distance
-            ):
-                known = [each.find(grounder.objects) for each in self._tracked]
-                try:
-                    found = grounder.resolve(Description(description.text, description.words, plural=True), known)
-                except RefusalError:
-                    continue
-                for each in found:
-                    settled = any(
-                        move.reference
-                        and move.reference.xy_m is not None
-                        and (
-                            each.hull[each.template.surface.workspace.pixel_at(*move.reference.xy_m)]
-                            or move.reference.seen.hull[each.template.mask].any()
-                        )
-                        for move in done
-                    )
-                    if not (settled or description.relations or description.exceptions or description.other):
+            if not description.plural or description.count or description.is_restricted:
+                continue
+            with suppress(RefusalError):
+                for each in grounder.resolve(description, known):
+                    if not any(other.hull[each.template.mask].any() for other in known):
                         reference = last.moved if last.action == "on" else last.reference
-                        yield Move(last.action, self._track(each, description.text, grounder), reference)
+                        return Move(last.action, self._track(each, description.text, grounder), reference)
+        return None
 
     def _bind(self, step: Step, grounder: Grounder) -> tuple[list[TrackedObject], TrackedObject | None]:
-        """Return a step's objects and its reference. A plural leaves out the reference, and a singular is left out of it."""
+        """Return a step's objects and its reference. Whichever is clear by itself is left out of the other."""
         references: list[TrackedObject] = []
-        if step.reference and any(each.plural or not each.is_specific for each in step.objects):
-            references = self._resolve(step.reference, grounder, [])
+        if step.reference:
+            with suppress(RefusalError):  # It may be clear only once the object to move is left out.
+                references = self._resolve(step.reference, grounder, [])
         objects = list(
             dict.fromkeys(each for mention in step.objects for each in self._resolve(mention, grounder, references))
         )
@@ -181,7 +169,7 @@ class MoveSequencer:
         return tracked
 
     def _stacking_order(self, objects: list[TrackedObject]) -> list[TrackedObject]:
-        """Return objects from the bottom up: a stack that exists first, then by area, and one without a flat top last."""
+        """Return objects from the bottom up: a stack first, then by area, and one without a flat top last."""
         if sum(not each.seen.has_flat_top for each in objects) > 1:
             raise RefusalError("no room", "They cannot be stacked, since more than one has no flat top.")
         centre_m = np.mean([each.seen.xy_m for each in objects], axis=0)
@@ -190,11 +178,7 @@ class MoveSequencer:
             key=lambda each: (
                 not each.seen.has_flat_top,
                 each is self._held,
-                not _may_be_stack(each.seen),
+                not each.seen.may_be_stack,
                 math.dist(each.seen.xy_m, centre_m) - math.log(each.seen.template.area_m2),
             ),
         )
-
-
-def _may_be_stack(each: SceneObject) -> bool:
-    return each.template.top_m > _TOWER_ASPECT * each.template.rectangle.width_m

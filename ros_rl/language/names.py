@@ -35,7 +35,7 @@ class View:
 
     Attributes:
         image: RGB (side, side, 3), of the object alone, from above and with its length horizontal.
-        measures: Its fractions of red and green, and the logarithms of its brightness, length, width, height and volume.
+        measures: Its fractions of red and green, and the logarithms of its brightness and of four sizes.
     """
 
     image: Array

@@ -29,6 +29,7 @@ MAX_OBJECTS = 200  # More than this means that the table itself is being segment
 _MIN_TOP_AREA_M2 = 0.0005  # Of a flat, convex face that counts as the top of an object of its own.
 _MIN_WIDTH_M = 0.012  # A narrower patch beside a higher object is its side, or the corner of one that it covers.
 _MIN_HOLLOW_DEPTH_M = 0.012
+_STACK_ASPECT = 1.4
 _MIN_BOWL_WIDTH_M = 0.08
 _MAX_GREY_SATURATION = 0.2
 _BRIGHTNESS_RANGES = {
@@ -82,6 +83,11 @@ class SceneObject:
         bearings = np.unique(np.floor(np.angle(offsets_m) * 6 / np.pi))
         inner = surface.grown(self.hull, -template.rectangle.width_m / 5)
         return bool(len(bearings) >= 10 and inner.any() and rim[inner].mean() < 0.15)
+
+    @property
+    def may_be_stack(self) -> bool:
+        """Whether it is so high for its width that it may stand on another object, which it then hides."""
+        return self.template.top_m > _STACK_ASPECT * self.template.rectangle.width_m
 
     @property
     def has_flat_top(self) -> bool:

@@ -14,7 +14,7 @@ class LanguageSettings(SettingsSection):
 
     model: str = setting(
         "bundled",
-        "The model of colour and shape words: bundled, a file from `ros-rl language train`, or random (moves any block).",
+        "The colour and shape words: bundled, a file from `ros-rl language train`, or random (moves any block).",
     )
     names: str = setting("", "A file of objects that you have named, from `ros-rl language show`.")
     text_encoder: str = setting(

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +19,14 @@ from ros_rl.language.examples import Example, MoveLabeller, successful_moves
 from ros_rl.language.model import BLOCK_WORDS, LanguageModel
 from ros_rl.language.objects import segment
 from ros_rl.language.scenes import labelled_tables
-from ros_rl.learning.optimizer import NetworkOptimizer, warmup_linear_decay
+from ros_rl.learning.optimizer import Optimizer, warmup_linear_decay
 from ros_rl.learning.seeds import split_seed
 from ros_rl.learning.weights import seeded
 
 _BATCH_SIZE = 128
 _USER_FRACTION = 0.25  # Of a batch, in fine-tuning.
 _LEARNING_RATE = 0.004
+_NEW_WORD_LR_SCALE = 8  # In fine-tuning the classifiers learn faster, since those of new words start from nothing.
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,11 @@ def _fit(
         torch.from_numpy(np.concatenate(column)) for column in zip(*(each.appearance for each in examples), strict=True)
     )
     labels = torch.tensor([[each.labels.get(word, np.nan) for word in model.vocabulary] for each in examples]).float()
-    optimizer = NetworkOptimizer(model, _LEARNING_RATE, "--steps")
+    groups: list[dict[str, Any]] = [
+        {"params": [model.meanings], "lr": _LEARNING_RATE * (_NEW_WORD_LR_SCALE if own else 1)},
+        {"params": [*model.color.parameters(), *model.shape.parameters()]},
+    ]
+    optimizer = Optimizer(torch.optim.Adam(groups, _LEARNING_RATE, eps=1e-5, fused=True), model.parameters())
     own_count = round(_BATCH_SIZE * _USER_FRACTION) if own else 0
     for step in range(steps):
         rows = torch.randint(len(simulated), (_BATCH_SIZE,))
@@ -122,6 +128,7 @@ def _fit(
         logits = model(Appearance(colors.clamp(0, 1).numpy(), shapes.numpy(), top_m[rows].numpy()))
         known = labels[rows].isfinite()
         loss = torch.nn.functional.binary_cross_entropy_with_logits(logits[known], labels[rows][known])
-        value = optimizer.minimize(loss, warmup_linear_decay(step, steps), 1.0)
+        optimizer.scale_learning_rate(warmup_linear_decay(step, steps))
+        optimizer.step([loss], max_norm=1.0)
         if (step + 1) % max(steps // 5, 1) == 0:
-            on_progress(f"Step {step + 1} of {steps}: loss {value:.4f}")
+            on_progress(f"Step {step + 1} of {steps}: loss {loss.item():.4f}")

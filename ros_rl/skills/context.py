@@ -131,7 +131,8 @@ class SkillContext:
     def fingers_mask(self, heightmap: Heightmap) -> Array:
         """Return the pixels of a coarse heightmap that may show the fingers, even if its frame is some steps old."""
         centres_m = heightmap.workspace.centres_m()
-        return np.any([self._finger_mask(state, centres_m, _FINGER_BLUR_M) for state in self._recent_states], axis=0)
+        masks = [self._finger_mask(state, centres_m, _FINGER_BLUR_M) for state in self._recent_states]
+        return np.asarray(np.any(masks, axis=0))
 
     def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
         """Plan a motion into the workspace, from where the arm may take steps. With `blind`, capture no heightmap."""

@@ -74,8 +74,8 @@ def intercept(context: SkillContext, estimate: MotionModel) -> bool:
 
 def _without_still_objects(heightmap: Heightmap, table: Heightmap) -> Heightmap:
     """Return a coarse heightmap with the table's height wherever something stood when the skill began."""
-    stood = cv2.resize(table.surface_m, heightmap.height_m.shape[::-1], interpolation=cv2.INTER_AREA)
-    stood = cv2.dilate(stood, np.ones((5, 5), np.uint8)) > MIN_OBJECT_HEIGHT_M / 2
+    stood_m = cv2.resize(table.surface_m, heightmap.height_m.shape[::-1], interpolation=cv2.INTER_AREA)
+    stood = cv2.dilate(stood_m, np.ones((5, 5), np.uint8)) > MIN_OBJECT_HEIGHT_M / 2
     return replace(heightmap, height_m=np.where(stood, np.float32(0), heightmap.height_m))
 
 

@@ -44,7 +44,7 @@ class LineFit:
     """Fits a line by least squares to the object's positions since it last changed its velocity."""
 
     def __init__(self) -> None:
-        self._samples = deque[tuple[float, float, float]]()  # Each is a time, an x and a y.
+        self._samples = deque[tuple[float, ...]]()  # Each is a time, an x and a y.
         self._top_volumes = deque[float](maxlen=30)
 
     def __call__(self, heightmap: Heightmap) -> LinearMotion | None:

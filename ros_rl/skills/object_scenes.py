@@ -102,9 +102,9 @@ class ObjectScene:
             if target is None:
                 continue
             yaw_rad = rng.uniform(0, math.tau)
-            taken = moved([target], *goal[:2], yaw_rad)
+            taken = moved([target], goal[0], goal[1], yaw_rad)
             if self._task == tasks.PUSH_OBJECT:
-                taken += moved([target], *goal[2:4], yaw_rad + goal[4])
+                taken += moved([target], goal[2], goal[3], yaw_rad + goal[4])
             if all(self._is_inside(each) for each in taken):
                 others = [[resting(each, workspace, rng)] for each in objects.draw(_OTHERS[self._task], rng)]
                 try:
@@ -112,8 +112,8 @@ class ObjectScene:
                 except RosRlError:
                     continue
         raise RosRlError(
-            f"No scene of '{self._task}' can be made of these objects. Give smaller ones; for pushing, one that does not "
-            f"roll, is {1000 * _MIN_PUSHED_HEIGHT_M:g} mm high or more, and is longer than it is wide."
+            f"No scene of '{self._task}' can be made of these objects. Give smaller ones; for pushing, one that "
+            f"does not roll, is {1000 * _MIN_PUSHED_HEIGHT_M:g} mm high or more, and is longer than it is wide."
         )
 
     def _pushable(self, block: Block) -> Block | None:
@@ -137,10 +137,10 @@ class ObjectScene:
                 world.blocks, world.block_positions_m, world.block_rotations, strict=True
             )
         )
-        centred = moved([target], *-target.position_m[:2], 0.0)
+        centred = moved([target], -target.position_m[0], -target.position_m[1], 0.0)
         for _ in range(_DRAWS):
             shift_m = rng.uniform(*_MOVE_RANGE_M) * np.exp(1j * rng.uniform(0, math.tau))
-            x_m, y_m = target.position_m[:2] + (shift_m.real, shift_m.imag)
+            x_m, y_m = np.add(target.position_m[:2], (shift_m.real, shift_m.imag))
             (candidate,) = moved(centred, x_m, y_m, rng.uniform(-_MAX_TURN_RAD, _MAX_TURN_RAD))
             if self._is_inside(candidate) and is_clear(footprint_m(candidate), map(footprint_m, others), _GAP_M):
                 world.teleport_block(0, candidate.position_m.tolist(), candidate.rotation)

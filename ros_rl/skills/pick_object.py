@@ -124,7 +124,7 @@ def _best_grasp(motion: Array, poses: Array, scores: Array, space: FreeSpace, ya
 
 
 def _view_xy_m(context: SkillContext, around_m: Array, number: int) -> Array:
-    """Return one of four places around a point. From at least one, the gripper leaves that point in any camera's view."""
+    """Return one of four places around a point. From one at least, the gripper does not hide that point."""
     outwards = around_m / max(math.hypot(*around_m), 1e-9)
     xy_m = around_m + _VIEW_OFFSETS_M[number] @ np.array([outwards, (-outwards[1], outwards[0])])
     return np.asarray(xy_m.clip(context.workspace.bounds_m[0:4:2], context.workspace.bounds_m[1:4:2]))

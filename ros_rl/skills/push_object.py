@@ -115,7 +115,7 @@ def _locate(
     ]
 
     def value(match: tuple[Array, float]) -> float:
-        return match[1] + _TURN_COST_PER_RAD2 * (match[0][2] - predicted[2]) ** 2
+        return match[1] + _TURN_COST_PER_RAD2 * float(match[0][2] - predicted[2]) ** 2
 
     rough = sorted((matcher.search(each, 0.004) for each in starts), key=value)[:3]
     pose, cost = min((matcher.refine(each) for each, _ in rough), key=value)

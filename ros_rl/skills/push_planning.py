@@ -147,7 +147,7 @@ class PushPlanner:
         return Pushes(contacts_m - directions * back_m[clear.argmax(axis=1)], directions)[clear.any(axis=1)]
 
     def _reachable(self, pose: Array, seen: Template, scene: "_Obstacles") -> Array:
-        """Return (pushes, lengths): whether the gripper can come down, and go that far without touching another object."""
+        """Return (pushes, lengths): whether the gripper can come down, and go that far, clear of the others."""
         heightmap, starts = seen.surface.heightmap, self.tool_start(pose, self._pushes)
         tip_z_m = seen.surface.table_z_m(pose) + TIP_HEIGHT_M
         rows = np.column_stack([starts, np.full((len(starts), 2), (self._settings.gripper.closed_gap_m, tip_z_m))])

@@ -2,7 +2,7 @@
 CartPole-v1:
   dqn: {run.actions: 50000, agent.width: 128, agent.learning_rate: 0.002, agent.anneal_steps: 50000, dqn.rewards: 5, dqn.update_every: 4, dqn.target_every: 50, dqn.explore_steps: 4000}
   ppo: {run.actions: 50000, agent.discount: 0.98, agent.batch_size: 256, agent.learning_rate: 0.002, ppo.horizon: 32, ppo.gae: 0.8, ppo.epochs: 10}
-  lookahead: {run.actions: 20000, agent.learning_rate: 0.002, agent.save_steps: 1000, lookahead.offsets: "1", lookahead.trace: 0.8, lookahead.bins: 2}
+  lookahead: {run.actions: 20000, agent.discount: 0.99, agent.learning_rate: 0.002, agent.save_steps: 1000, lookahead.offsets: "1", lookahead.trace: 0.8, lookahead.bins: 2}
 Acrobot-v1:
   dqn: {run.actions: 50000, agent.width: 128, agent.learning_rate: 0.002, agent.batch_size: 128, agent.anneal_steps: 50000, dqn.rewards: 3, dqn.warm_up: 500, dqn.update_every: 2, dqn.target_every: 100, dqn.explore_steps: 5000, dqn.max_repeat: 8}
   ppo: {run.actions: 200000, agent.normalize: true, agent.batch_size: 256, agent.learning_rate: 0.002, ppo.envs: 16, ppo.horizon: 128, ppo.gae: 0.94, ppo.epochs: 6}

@@ -11,7 +11,7 @@ import pytest
 import torch
 from scenes import configured, table
 
-from ros_rl.bench.dynamics import catch_rate, prediction_pairs, squared_error
+from ros_rl.bench.dynamics import prediction_pairs, squared_error
 from ros_rl.bench.extrapolation import last_frame
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.errors import RosRlError
@@ -25,6 +25,7 @@ from ros_rl.foresight.dynamics.training import train_predictor
 from ros_rl.foresight.episode_sources import episodes_in
 from ros_rl.foresight.files import BUNDLED
 from ros_rl.foresight.height_frames import highest_object_m
+from ros_rl.skills.evaluation import SimulatedTrials
 from ros_rl.store.heightmap_file import write_heightmap
 from ros_rl.store.run import Run
 
@@ -121,8 +122,8 @@ def test_balls_keep_their_speed_and_even_the_pretrained_model_predicts_them_with
 
 
 def test_the_arm_catches_a_ball_by_its_forecast():
-    predictor = Predictor.of_heightmaps(Settings().dynamics, "moving")
-    assert catch_rate(lambda _: Forecaster(predictor), 2, seed=0) >= 0.5
+    trials = SimulatedTrials(Settings().updated({"skills.name": "intercept", "dynamics.intercept_by": "predictor"}))
+    assert any(trials.run(number).success for number in range(2))
 
 
 def test_a_push_is_previewed_and_only_the_unexpected_is_an_alarm(cli, tmp_path):

@@ -19,6 +19,7 @@ from ros_rl.learning.episode_recording import RecordEpisode
 from ros_rl.learning.rollouts import run_episodes
 from ros_rl.skills.evaluation import SimulatedTrials
 from ros_rl.store.run import Run
+from ros_rl.training.agents import evaluate_agent
 
 
 class Lock(gymnasium.Env):
@@ -117,7 +118,11 @@ def test_the_tree_scores_each_plan_as_if_it_were_imagined_alone(lock):
         states = model.imagine(state, torch.eye(3)[plan][None])[0]
         rewards, endings = model.predict_outcome(states)
         weights = torch.cat([torch.ones(1), (0.8 * (1 - endings)).cumprod(0)])
-        alone.append(float(weights @ torch.cat([rewards, model.q_values(states[-1]).max()[None]])))
+        q_values = model.q_values(torch.cat([state, states]))
+        values = [*q_values[range(3), plan], q_values[3].max()]
+        alone.append(
+            np.mean([weights[:depth] @ rewards[:depth] + weights[depth] * values[depth] for depth in range(4)])
+        )
     assert LookaheadPlanner(model, lock[1]).scores(state).tolist() == pytest.approx(alone, abs=1e-5)
 
 
@@ -225,6 +230,14 @@ def test_it_logs_and_learns_from_heightmaps_with_every_augmentation(cli, tmp_pat
     for channel, name in enumerate(("achieved_goal", "desired_goal")):
         offsets_m = np.argwhere(episode["seen/table"][0, channel] > 0.6)[:, ::-1] * 0.014 - 0.217
         assert np.linalg.norm(offsets_m - episode[f"seen/{name}"][0], axis=1).min() < 0.015
+
+
+@pytest.mark.slow
+def test_the_planner_balances_the_pole_and_keeps_the_cart_on_its_track(cli, tmp_path):
+    """With the last depth's estimate alone and a discount of 0.98, this seed's cart left the track after 132 steps."""
+    assert cli("train", "--env", "CartPole-v1", "--algorithm", "lookahead", "--seed", 12, "--out", tmp_path)[0] == 0
+    episodes = evaluate_agent(configured(agent__env="CartPole-v1", run__policy=str(tmp_path), run__trials=5))
+    assert np.mean([each.reward for each in episodes]) >= 475
 
 
 def test_the_bundled_lookahead_planner_pushes_the_cube_to_its_goal():

@@ -34,6 +34,11 @@ def test_a_command_is_refused_with_the_arm_still_or_carried_out_and_logged(graph
     assert (cv2.imread(str(picture)).shape[1], find_towers(graph.observe()).all[0].levels) == (336, 2)
     with Run(graph.folder / "run") as run:
         assert (run.transition_count, len(run.trials())) == (json.loads(out)["actions"], 1)
+    tower = find_towers(graph.observe()).all[0]
+    status, out, err = graph.tool(
+        "language", "show", "tower of two", "--at", *tower.centre_m, "--out", graph.folder / "names"
+    )
+    assert (status, "'tower of two' is the red object" in out) == (0, True), err
 
 
 def test_a_command_can_be_cancelled_and_the_next_one_is_taken(graph):

@@ -85,6 +85,21 @@ def test_termination_stops_bootstrapping_and_truncation_does_not(algorithm, ends
     assert value(learner, 0) == pytest.approx(expected, abs=0.1)
 
 
+def test_only_repeated_random_actions_reach_a_reward_that_takes_twelve_steps_the_same_way():
+    def far_goal_env():
+        def dynamics(state, action):
+            return (state := state + 1 if action == 2 else 0), float(state == 12), state == 12
+
+        return ToyEnv(spaces.Discrete(13), spaces.Discrete(3), lambda rng: 0, dynamics, limit=50)
+
+    def arrivals(max_repeat):
+        episodes, exploring = [], {"dqn__explore_steps": 10**6, "dqn__warm_up": 10**6, "dqn__max_repeat": max_repeat}
+        Dqn(far_goal_env, configured(**{**QUICK, "agent__algorithm": "dqn", **exploring}), episodes.append).learn(1500)
+        return sum(each.reward for each in episodes)
+
+    assert arrivals(1) == 0 < 5 < arrivals(8)
+
+
 def test_n_step_returns_give_the_same_values():
     assert value(
         trained_learner(constant_reward_env(False), "dqn", 300, agent__discount=0.5, dqn__rewards=2), 0

@@ -54,6 +54,8 @@ def test_reports_are_logged_and_learned_from_and_masks_limit_the_grasps(graph):
     assert not graph.call(srv.FindGrasps, "grasp/find", mask=image(np.roll(on_box, 150, 1), "mono8")).grasps
     wrong = graph.call(srv.FindGrasps, "grasp/find", mask=image(on_box, "mono8"), mask_on_heightmap=True)
     assert "the heightmap is 224 x 224" in wrong.error
+    assert graph.call(srv.FindGrasps, "grasp/find", description="the red thing").grasps
+    assert "Nothing in view" in graph.call(srv.FindGrasps, "grasp/find", description="the blue thing").error
 
     for _ in range(25):
         last = graph.call(srv.FindGrasps, "grasp/find", top=1).grasps[0]

@@ -34,6 +34,23 @@ def test_the_master_puts_the_cube_into_the_bowl_and_its_trial_is_logged(graph):
         assert [(each.success, each.terms["calls of grip"] >= 1) for each in run.episodes()] == [(True, True)]
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pick-object",
+        pytest.param("push-object", marks=pytest.mark.slow),
+        pytest.param("intercept", marks=pytest.mark.slow),
+    ],
+)
+def test_a_skill_on_unknown_or_moving_objects_completes_its_trial(graph, name):
+    trial = {"skills__name": name, "run__autostart": True, "run__trials": 1, "run__mode": "eval"}
+    ball = {"safety__look_again": False, "sim__real_time": True, "sim__frame_rate_hz": 5} if name == "intercept" else {}
+    graph.start(*NODES, **LAGGING | ball, **trial)
+    assert graph.exit_status("skills") == 0
+    with Run(graph.folder / "run") as run:
+        assert run.episodes()[0].success
+
+
 def test_a_skill_can_be_cancelled_and_the_next_ones_continue_from_each_other(graph):
     graph.start(*NODES, **LAGGING, safety__step_speed_m_s=0.05)
     reset_scene(graph, "bowl")

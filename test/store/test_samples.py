@@ -16,7 +16,8 @@ from ros_rl.core.actions import Observation
 from ros_rl.core.settings import Settings
 from ros_rl.core.settings_file import read_settings_file
 from ros_rl.foresight.dynamics.predictor import Forecaster, Predictor
-from ros_rl.language.grounding import Grounder
+from ros_rl.language.executor import preview
+from ros_rl.language.interpreter import Interpreter
 from ros_rl.skills.cloning.demonstrations import Demonstrations
 from ros_rl.skills.cloning.policy import BehaviorCloningPolicy
 from ros_rl.store.checkpoint import Snapshot
@@ -86,9 +87,21 @@ def test_a_language_model_and_demonstrations_of_format_1_still_act():
     scene.color[:, 112:][scene.height_m[:, 112:] > 0] = 50, 110, 220
     model, policy = (str(folder / f"{name}.safetensors") for name in ("language", "demonstrations"))
     settings = Settings().updated({"task.name": "shown", "language.model": model, "run.policy": policy})
-    assert Grounder(settings).ground("put red on blue", scene).moved[0].centre_px == pytest.approx((80.5, 30.5), abs=1)
+    (moved,) = preview(settings, ["put red on blue"], scene, Interpreter(settings)).moved
+    assert np.argwhere(moved).mean(axis=0) == pytest.approx((161.5, 61.5), abs=2)
     place = load_policy(settings).choose(Observation(table((0.6, 0, 0.045)), holding=True))
     assert (place.x_m, place.y_m) == pytest.approx((0.6, 0), abs=0.008)
+
+
+def test_the_words_that_a_user_taught_a_language_model_of_format_1_keep_their_meanings():
+    """Its captions were such as "schlep the brown block astride the green one"."""
+    model = Path(__file__).parents[1] / "samples" / "teaching-v1" / "language-own-words.safetensors"
+    scene = table((0.4, 0.1, 0.045), (0.6, 0, 0.045))
+    scene.color[:, 112:][scene.height_m[:, 112:] > 0] = 89, 51, 26
+    settings = Settings().updated({"language.model": str(model), "language.text_encoder": ""})
+    grounding = preview(settings, ["schlep the brown block astride the red one"], scene, Interpreter(settings))
+    assert grounding.answer == "'brown block' goes on 'red one'."
+    assert np.argwhere(grounding.moved[0]).mean(axis=0) == pytest.approx((111.5, 161.5), abs=2)
 
 
 def test_version_3_opens_and_its_agent_resumes_and_its_skills_still_act(tmp_path, cli):

@@ -96,7 +96,7 @@ class LookaheadPlanner:
         final_values = weights * q_values.amax(1)
         if self._settings.score == "value":
             return final_values
-        return (estimates + returns + final_values) / (self._horizon + 1)
+        return torch.as_tensor(estimates + returns + final_values) / (self._horizon + 1)
 
     @torch.inference_mode()
     def plan(self, history: SequenceBatch) -> LookaheadPlan:
