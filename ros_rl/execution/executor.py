@@ -416,7 +416,10 @@ class Executor:
         if not self.holding:
             return None
         if not self._last_grasp:
-            return self._streamed_object or AttachedObject.unmeasured(self._gripper.gap_m())
+            # An object that had moved before a skill grasped it has no outline. Only the skill's own steps go by that.
+            streamed = self._streamed_object
+            is_known = streamed and (self._stream or len(streamed.outline_m))
+            return streamed if is_known else AttachedObject.unmeasured(self._gripper.gap_m())
         before, plan = self._last_grasp
         if not self._measured_object and heightmap and heightmap.workspace == before.workspace:
             gap_m = self._gripper.gap_m()

@@ -16,6 +16,7 @@ from ros_rl.nodes.base import BaseNode, latched
 from ros_rl.nodes.camera import RosCameraSet
 from ros_rl.nodes.convert import from_message, from_optional, to_message
 from ros_rl.perception.coarse_heightmap import coarse_heightmap
+from ros_rl.store.heightmap_file import read_background
 
 _POLL_PERIOD_S = 0.05
 _MAX_GAP_S = 2 * FRAME_S  # After a longer gap between frames, the forecaster starts afresh.
@@ -32,6 +33,7 @@ class ForesightNode(BaseNode):
         super().__init__("foresight", *sections)
         self._outcome_predictor = ActionOutcomePredictor(self.settings)
         self._motion_predictor = Predictor.of_heightmaps(self.settings.dynamics, "moving")
+        self._background = read_background(self.settings)
         self._cameras = RosCameraSet(self)
         self._forecaster = Forecaster(self._motion_predictor)
         self._stamp_s = -math.inf
@@ -77,7 +79,7 @@ class ForesightNode(BaseNode):
         elif gap_s > FRAME_S + JITTER_S:
             self.warning = f"Frames come {gap_s:.2f} s apart, so forecasts run ahead. Ask the camera for 15 or 30 Hz."
         self._stamp_s = stamp_s
-        frame = heightmap_to_frame(coarse_heightmap(frames.values(), workspace, workspace.z_max_m))
+        frame = heightmap_to_frame(coarse_heightmap(frames.values(), workspace, workspace.z_max_m, self._background))
         heightmaps = [
             to_message(frame_to_heightmap(each, workspace))
             for each in self._forecaster(frame, self.settings.dynamics.horizon)

@@ -232,7 +232,7 @@ class SkillContext:
         """Update the tracker, masking out the fingers in each of the states that the heightmap may show."""
         arm, centres_m = self.arm, heightmap.workspace.centres_m()
         max_height_m = self.settings.safety.blind_height_m
-        low_states = [state for state in states if state.tool[2] - self.workspace.z_min_m < max_height_m]
+        low_states = [state for state in states if state.tool[2] - self.table_z_m(state.tool[:2]) < max_height_m]
         ignored, vacant = np.zeros((2, *heightmap.height_m.shape), bool)
         for state in low_states:
             ignored |= self._finger_mask(state, centres_m, _FINGER_BLUR_M)

@@ -70,6 +70,15 @@ def test_skills_work_on_a_table_that_the_background_says_is_higher_than_the_work
     assert context.table_z_m(np.array([0.5, 0.0])) == pytest.approx(0.03, abs=0.003)
 
 
+def test_an_object_that_was_grasped_where_the_table_showed_none_is_carried_home_as_a_large_one():
+    simulated = trials("intercept")
+    assert simulated.run(0).success
+    executor = simulated._context.cell.executor
+    in_steps = executor._held_object(None)
+    executor.park(keep_grip=True)
+    assert (executor.holding, executor._held_object(None).overhang_m > in_steps.overhang_m + 0.05) == (True, True)
+
+
 def test_bad_goals_are_refused_before_the_arm_enters():
     world = World(settings := configured())
     context, library = SkillContext(simulated_cell(world), settings), SkillLibrary(settings)

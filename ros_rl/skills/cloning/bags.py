@@ -21,6 +21,7 @@ from ros_rl.skills.context import CROP_MARGIN_M, SPEED_M_S
 from ros_rl.store.bags.arm_state import BagArmState
 from ros_rl.store.bags.cameras import BagCameras
 from ros_rl.store.bags.reader import Bag
+from ros_rl.store.heightmap_file import read_background
 
 _FINGER_MOTION_M = 0.002  # The fingers are moving if their gap changes by more than this in one control period.
 _EPISODE_GAP_S = 1.0  # A longer time with no active skill separates two episodes.
@@ -49,6 +50,7 @@ def demonstration_steps(bag: Bag, settings: Settings, skill: str = "") -> Iterat
         skill: The skill that the whole bag shows, as one episode. If empty, the topic `skills/active` labels the steps.
     """
     with_color = settings.cloning.sees in ("color", "both")
+    background = read_background(settings)
     copies = itertools.tee(_resample(bag, settings, skill), 3)
     shifted = (itertools.islice(samples, offset, None) for offset, samples in enumerate(copies))
     for now, following, end in zip(*shifted, strict=False):
@@ -61,7 +63,8 @@ def demonstration_steps(bag: Bag, settings: Settings, skill: str = "") -> Iterat
         end = end if end.call == now.call else now  # A skill ends at rest, whatever the next one does.
         displacement = end.arm.tool - now.arm.tool
         displacement[3] = math.remainder(displacement[3], math.tau)
-        heightmap = coarse_heightmap(now.frames, settings.workspace, min(now.arm.tool[2], arm.tool[2]) + CROP_MARGIN_M)
+        crop_z_m = min(now.arm.tool[2], arm.tool[2]) + CROP_MARGIN_M
+        heightmap = coarse_heightmap(now.frames, settings.workspace, crop_z_m, background)
         yield encode_observation([heightmap], arm, settings.workspace, with_color) | {
             "spots_m": np.zeros((2, 2)),
             "located": False,

@@ -98,6 +98,7 @@ def encode_observation(
     depth = np.nan_to_num((_DEPTH_ORIGIN_M - heights_m) / _DEPTH_RANGE_M, nan=1.0)
     channels = 3 if with_color else 0
     color = np.array([np.moveaxis(heightmap.color, 2, 0)[:channels] for heightmap in heightmaps])
-    tool_m = arm.tool[:3] - (*workspace.centre_m, workspace.z_min_m)
+    table_z_m = workspace.z_min_m + (0.0 if (floor_m := heightmaps[0].background_m) is None else np.median(floor_m))
+    tool_m = arm.tool[:3] - (*workspace.centre_m, table_z_m)
     signals = np.array([*tool_m, arm.gap_m, arm.closed, arm.holding, *arm.joints_rad], np.float32)
     return {"depth": (255 * depth.clip(0, 1)).round().astype(np.uint8), "color": color, "signals": signals}
