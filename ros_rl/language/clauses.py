@@ -22,9 +22,10 @@ class Clause:
         verb: Its meaning in lexicon.yaml; empty if the clause has none of its own.
         objects: What it is about.
         places: Where those are, or are to go.
-        destination: "bin", "away", "off table", "table" or "there"; or "off" if they are to leave `source`.
-        source: The object that they are on or in.
+        destination: "bin", "away", "off table", "table", "there" or "vague"; or "off", to leave another object.
+        source: That object, if it is named.
         names_table: Whether the table is itself the verb's object.
+        clears: Whether the verb is "clear" or the like, whose object may be what is emptied.
         repeats: Whether it has a word such as "too".
     """
 
@@ -34,6 +35,7 @@ class Clause:
     destination: str = ""
     source: Description | None = None
     names_table: bool = False
+    clears: bool = False
     repeats: bool = False
 
     @property
@@ -73,6 +75,9 @@ def _read_phrase(reader: TokenReader, clause: Clause) -> Clause:
     token, following = reader.peek(), reader.peek(1)
     reader.take()
     match token.kind:
+        case "verb" if token.meaning == "clear":
+            clause = _add_verb("remove", clause, previous == "separator")
+            clause.clears = True
         case "verb":
             return _add_verb(token.meaning, clause, previous == "separator")
         case "bin" if following.kind in ("determiner", "color", "pronoun", "everything", "name", "number"):
@@ -93,6 +98,8 @@ def _read_phrase(reader: TokenReader, clause: Clause) -> Clause:
             pass
         case "except":
             return Clause() if token.text == "but" and following.kind == "verb" else Clause("keep")
+        case "vague":
+            clause.destination = clause.destination or "vague"
         case "table":
             clause.names_table = True
         case "copula":
@@ -184,7 +191,7 @@ def _read_source(word: Token, reader: TokenReader, clause: Clause) -> None:
         clause.objects.append(description)
     else:
         clause.source = description
-        clause.destination = clause.destination or ("off" if description else "away")
+        clause.destination = clause.destination or ("off" if description or word.text == "off" else "away")
 
 
 def _after_determiners(reader: TokenReader) -> Token:

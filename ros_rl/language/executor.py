@@ -18,6 +18,7 @@ from ros_rl.language.moves import Move, MoveSequencer
 from ros_rl.language.parser import HOLD, ON_TABLE, REMOVE, Step
 from ros_rl.language.picture import Grounding
 from ros_rl.tasks import make_task
+from ros_rl.tasks.freeform import FreeformTask
 from ros_rl.training.step import execute_step
 
 MAX_STEPS = 100
@@ -55,7 +56,8 @@ class InstructionExecutor:
         self._settings = settings
         self._cell = cell
         self._recorder = recorder
-        self._task = make_task(settings)
+        # With a task that does not place, every grasp would end at the drop-off.
+        self._task = task if (task := make_task(settings)).places else FreeformTask(settings)
         self._interpreter = interpreter or Interpreter(settings)
         self._manipulator = Manipulator(settings)
         self._cursor = RunCursor()

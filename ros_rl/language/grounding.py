@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ SIDE_OF_RELATION = {"left of": "left", "right of": "right", "behind": "back", "i
 _MIN_CONFIDENCE = 0.6  # That the best object must have.
 _CANDIDATE_PROBABILITY = 0.3  # A second object that fits better than this makes a description ambiguous.
 _NAME_MARGIN = 1.5  # In log odds. Of the objects that may have a name, those this near to the best are candidates.
+_ALIAS_MARGIN = 0.5  # An object has only its most probable name, and any that is this near to it.
 _MIN_DISTANCE_MARGIN_M = 0.012  # Of two objects that are more alike than these, neither is the nearer or the bigger.
 _MIN_SIZE_MARGIN = 0.08  # Of the logarithm of a length.
 _MAX_BESIDE_GAP_M = 0.08
@@ -72,7 +74,8 @@ class Grounder:
             RefusalError: Nothing fits, or several objects fit where one is meant.
         """
         left_out = [*(mentioned if description.other else ())]
-        left_out += [each for exception in description.exceptions for each in self.resolve(exception)]
+        for exception in description.exceptions:  # "Except red" leaves out all that is red.
+            left_out += self.resolve(replace(exception, plural=exception.plural or not exception.is_restricted))
         probabilities = {each: self._probability(description, each) for each in self.objects if each not in left_out}
         found = [each for each, probability in probabilities.items() if probability > _CANDIDATE_PROBABILITY]
         found = self._narrowed(description, found)
@@ -105,7 +108,7 @@ class Grounder:
 
     def _fit(self, word: Token, each: SceneObject, named: bool) -> float:
         if word.kind == "name":
-            return float(self._name_logit(word, each) > 0 and _has_name(each.name, word, each))
+            return float(self._name_logit(word, each) > max(0, max(each.name_logits.values()) - _ALIAS_MARGIN))
         if word.kind == "noun":
             return float(word.meaning != "block" or named or not each.fits["hollow"])
         if word.kind == "shape" and word.meaning != "hollow" and each.fits["hollow"] and not named:

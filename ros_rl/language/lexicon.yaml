@@ -17,10 +17,10 @@ verb:
     hang onto | keep holding | reach for | picking | grabbing | lifting | holding | picked | lifted | held | pickup |
     pluck | clutch | clasp | elevate | grabbed | pinch | hold up
   remove: >-
-    remove | clear | discard | delete | eliminate | ditch | scrap | get rid of | dispose of | do away with | tidy |
-    sweep | lose | removing | clearing | discarding | tidying | getting rid of | removed | cleared | gone | binned |
-    clean up | clean off | cleaning up | cleanup |
-    junk | banish | evict | eject | binning | ditched | discarded | trashed | bin off | clear up | get shot of | to go away | has to go away
+    remove | discard | delete | eliminate | ditch | scrap | get rid of | dispose of | do away with |
+    sweep | lose | removing | discarding | getting rid of | removed | gone | binned |
+    junk | banish | evict | eject | binning | ditched | discarded | trashed | bin off | get shot of | to go away | has to go away
+  clear: clear | tidy | clearing | tidying | cleared | clear up | clean up | clean off | cleaning up | cleanup
   clean: clean | wipe | cleaned | empty | emptied
   throw: throw | throwing | thrown
   stack: heap | stack | pile | stacking | piling | stacked | piled
@@ -61,6 +61,7 @@ relation:
   to: to
 source: {"": from | off | off of | out of | from inside | from on top of | off the top of | from the top of}
 away: {"": away | out}
+vague: {"": out of the way | aside}
 bin:
   "": >-
     bin | trash | trash can | trashcan | trash bin | garbage | garbage can | garbage bin | rubbish | rubbish bin |
@@ -144,7 +145,7 @@ filler:
     please | pls | plz | kindly | thanks | thank you | thx | ta | cheers | many thanks | thanks a lot | thanks so much |
     for me | for us | now | right now | right away | first | firstly | first of all | first off | to start | to begin |
     just | simply | gently | carefully | slowly | neatly | nicely | quickly | quick | real quick | directly | immediately |
-    exactly | straight | squarely | completely | totally | fully | really | very | actually | ok | okay | alright |
+    exactly | straight | squarely | completely | totally | fully | really | very | ok | okay | alright |
     all right | hey | hi | hello | hiya | hi there | hey there | hello there | yo | oi | oh | um | uh | er | erm | hmm | well | yeah | yes | cool | great | good |
     nice | lovely | perfect | awesome | good morning | good afternoon | morning | robot | arm | gripper | claw | buddy | mate | pal | dear | love | friend | sir |
     sorry | excuse me | i | we | you | u | ya | id | im | wed | lets | let us | let | can you | could you | would you |
@@ -168,7 +169,7 @@ filler:
     at once | and let go | colored | coloured | color | colour | shaped | sized | size | wooden | plastic | single | only | over there | here | at | for |
     way | all the way | keep it | keep it there | and release it | thatd be great | that would be great | as a next step | go round | bring round |
     all you have to do | what i want | what you need to do | do you want to | would you like to | can you manage | im asking you | you are going to | how about we |
-    help me by | help me out by | continue by | go on by | consider | next up | the next step | the next move | in the end | by the end | at the end | can see | you can see | you see | out of the way |
+    help me by | help me out by | continue by | go on by | consider | next up | the next step | the next move | in the end | by the end | at the end | can see | you can see | you see |
     biggest at the bottom | biggest on the bottom | largest at the bottom | largest on the bottom | biggest first | largest first |
     biggest to smallest | largest to smallest | from biggest to smallest | from largest to smallest | smallest on top | in any order | any order
   past: placed | moved | positioned
@@ -188,6 +189,7 @@ refused:
   a condition: >-
     if | unless | whenever | while | whether | in case | depending | provided | or | maybe | perhaps | might |
     later | tomorrow | tonight | minutes | seconds | hour | wait | week | day | monday | noon | oclock | as long as | as soon as | only if | suppose | imagine | pretend | wish
+  a correction: actually | i mean | rather | scratch that
   a question: what | whats | which | where | wheres | who | why | how | did | does | do you | have you | has | tell | know | think | check | count | say | said
   a plan of the speaker's: >-
     myself | ourselves | im going to | im gonna | i am going to | ill | i will | i shall | let me | lemme | i can | i could | i should | we will |

@@ -13,6 +13,7 @@ from ros_rl.arrangement.planning import Placement
 from ros_rl.arrangement.segmentation import Surface, surface_of
 from ros_rl.core.actions import Action, Primitive
 from ros_rl.core.arrays import Array
+from ros_rl.core.errors import RosRlError
 from ros_rl.core.heightmap import Heightmap
 from ros_rl.core.learning_settings import ARRANGE_TASK
 from ros_rl.core.settings import Settings
@@ -45,6 +46,10 @@ class Manipulator:
     """Plans with the grasp network and the precise places of `arrange`, so it needs no knowledge of an object."""
 
     def __init__(self, settings: Settings) -> None:
+        if settings.gripper.is_suction:
+            raise RosRlError(
+                "Language commands need a gripper with fingers. With a cup, use `ros-rl grasps --describe`."
+            )
         self._settings = settings
         self._gripper = GripperShape.of(settings.gripper)
         self._facing_rad = math.radians(settings.language.viewpoint_deg)
@@ -135,8 +140,9 @@ class Manipulator:
             hull = move.reference.seen.hull
             if seen := move.moved.find(objects, _MOVED_M):
                 move.moved.seen, move.moved.xy_m = seen, seen.xy_m
-            # A small object can lie in the shadow of the rim.
-            return not seen or bool(hull[seen.template.surface.workspace.pixel_at(*seen.xy_m)])
+                return bool(hull[seen.template.surface.workspace.pixel_at(*seen.xy_m)])
+            # Only a low object can be hidden by the rim.
+            return placement.template.top_m - held.base_m < move.reference.seen.template.top_m
         if not (seen := move.moved.find(objects)):
             return False
         top_m = placement.base_m + placement.template.top_m - held.base_m
@@ -170,5 +176,6 @@ class Manipulator:
 
 
 def _lies_on(upper: SceneObject, lower: SceneObject) -> bool:
+    """Return whether an object is on or in another. It may hide so much of that one that only an L-shape is seen."""
     higher = lower.is_hollow or upper.template.top_m > lower.template.top_m + 0.004
-    return upper is not lower and higher and bool(lower.hull[upper.template.mask].mean() > 0.6)
+    return upper is not lower and higher and bool(lower.hull[upper.template.mask].mean() > 0.2)

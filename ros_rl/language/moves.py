@@ -13,6 +13,7 @@ from ros_rl.language.descriptions import Description
 from ros_rl.language.grounding import Grounder, RefusalError
 from ros_rl.language.objects import SceneObject
 from ros_rl.language.parser import HOLD, ON_TABLE, REMOVE, STACK, Step
+from ros_rl.perception.colors import main_color
 
 _SAME_PLACE_M = 0.03
 
@@ -80,20 +81,38 @@ class MoveSequencer:
 
     def bind_all(self, steps: Sequence[Step], grounder: Grounder) -> None:
         """Bind what can be bound now. Raise `RefusalError` for a step that no earlier step can make possible."""
+        held, removed = self._held, list[TrackedObject]()
         for index, step in enumerate(steps):
             try:
-                _, reference = self._bind(step, grounder)
-                if step.action == "in" and reference and not reference.seen.is_hollow:
-                    raise RefusalError("no room", f"'{reference.label}' is not hollow.", [reference.seen])
+                objects, reference = self._bind(step, grounder)
             except RefusalError as refusal:
-                removes = any(earlier.action == REMOVE for earlier in steps[:index])
-                hidden = refusal.kind == "absent" and any(each.may_be_stack for each in grounder.objects)
-                if not (index and (hidden or (refusal.kind == "ambiguous" and removes))):
+                if not (index and _may_become_clear(refusal, steps[: index + 1], grounder)):
                     raise
+                held = None
+                continue
+            if held and held not in objects:
+                raise RefusalError(
+                    "holding",
+                    f"The gripper {'would hold' if index else 'holds'} '{held.label}'. Say where to put that first.",
+                )
+            named = [] if any(each.plural for each in step.objects) else objects
+            if gone := next((each for each in (*named, reference) if each and each in removed), None):
+                raise RefusalError("absent", f"'{gone.label}' would have been removed by then.")
+            if step.action == "in" and reference and not reference.seen.is_hollow:
+                raise RefusalError("no room", f"'{reference.label}' is not hollow.", [reference.seen])
+            if step.may_mean_contents and (bowl := next((each for each in named if each.seen.is_hollow), None)):
+                raise RefusalError(
+                    "ambiguous", f"Say 'remove the {bowl.label}', or 'remove everything from the {bowl.label}'."
+                )
+            held = objects[0] if step.action == HOLD else None
+            removed += objects * (step.action == REMOVE)
 
     def moves(self, step: Step, grounder: Grounder) -> list[Move]:
         """Return the moves of a step, in order."""
         objects, reference = self._bind(step, grounder)
+        objects = [each for each in objects if each.xy_m is not None or each.seen in grounder.objects]  # Not removed.
+        if not objects:
+            raise RefusalError("absent", f"Nothing is left of '{step.objects[0].text}'.")
         if step.action == HOLD and len(objects) > 1:
             raise RefusalError(
                 "ambiguous",
@@ -120,7 +139,7 @@ class MoveSequencer:
                 for each in grounder.resolve(description, known):
                     if not any(other.hull[each.template.mask].any() for other in known):
                         reference = last.moved if last.action == "on" else last.reference
-                        return Move(last.action, self._track(each, description.text, grounder), reference)
+                        return Move(last.action, self._track(each, description, grounder), reference)
         return None
 
     def _bind(self, step: Step, grounder: Grounder) -> tuple[list[TrackedObject], TrackedObject | None]:
@@ -160,11 +179,13 @@ class MoveSequencer:
                     for group in (excluded, self._tracked)
                 )
                 found = grounder.resolve(description, others, mentioned)
-                self._bound[description] = [self._track(each, description.text, grounder) for each in found]
+                self._bound[description] = [self._track(each, description, grounder) for each in found]
         return self._bound[description]
 
-    def _track(self, seen: SceneObject, label: str, grounder: Grounder) -> TrackedObject:
+    def _track(self, seen: SceneObject, description: Description, grounder: Grounder) -> TrackedObject:
         if not (tracked := next((each for each in self._tracked if each.find(grounder.objects) is seen), None)):
+            color = main_color(seen.template.surface.heightmap, seen.template.mask)
+            label = (seen.name or f"{color} object".strip()) if description.plural else description.text
             self._tracked.append(tracked := TrackedObject(seen, seen.xy_m, label))
         return tracked
 
@@ -182,3 +203,13 @@ class MoveSequencer:
                 math.dist(each.seen.xy_m, centre_m) - math.log(each.seen.template.area_m2),
             ),
         )
+
+
+def _may_become_clear(refusal: RefusalError, steps: Sequence[Step], grounder: Grounder) -> bool:
+    """Return whether the earlier steps may uncover, move or single out the objects of the last one."""
+    *earlier, step = steps
+    if any(each.relations for each in (*step.objects, step.reference) if each):
+        return True
+    if refusal.kind == "absent":
+        return any(each.may_be_stack for each in grounder.objects)
+    return any(each.action == REMOVE for each in earlier)

@@ -136,7 +136,8 @@ def normalized_name(name: str) -> str:
         raise RosRlError(f"The name '{name[:60]}' has {len(text.split())} words. Give 1 to {_MAX_NAME_WORDS}.")
     if (
         (token := BUILT_IN.get(text))
-        and token.kind not in ("color", "shape", "filler")
+        and token.kind not in ("shape", "filler")
+        and text != "orange"
         and token.meaning != "another action"
     ):
         raise RosRlError(f"'{text}' has another meaning in a command. Choose another name, or add a word to it.")

@@ -24,12 +24,14 @@ class Step:
         objects: What is moved.
         reference: What the place is relative to.
         source: The index of the text that asks for it.
+        may_mean_contents: Whether a container may stand for what is in it, as in "clear the bowl".
     """
 
     action: str
     objects: list[Description]
     reference: Description | None = None
     source: int = 0
+    may_mean_contents: bool = False
 
 
 class CommandParser:
@@ -72,8 +74,11 @@ class CommandParser:
                 each.exceptions += [*self._kept, *(self._focus if each.other and self._verb == "find" else ())]
             if clause.source and not clause.source.pronoun and each not in self._focus:
                 each.relations.append(("from", clause.source))
+                each.text += f" on or in {clause.source.text}"
         if step := self._step_of(clause, verb, objects, self._without_modifiers(clause, verb, objects)):
-            self._append(replace(step, source=self._source), clause)
+            self._append(
+                replace(step, source=self._source, may_mean_contents=clause.clears and not clause.destination), clause
+            )
         self._focus, self._verb = objects, verb
 
     def _implied(self, clause: Clause, verb: str) -> list[Description]:
@@ -91,8 +96,6 @@ class CommandParser:
     def _append(self, step: Step, clause: Clause) -> None:
         """Add a step, in place of the one before if it only continues or repeats that."""
         previous = self.steps[-1] if self.steps else None
-        if previous and previous.action == HOLD and previous.objects != step.objects:
-            raise NotUnderstoodError(f"It does not say where to put '{previous.objects[0].text}'.")
         if previous and previous.objects == step.objects and previous.source == step.source:
             same_place = step.reference is previous.reference
             if previous.action == HOLD or (same_place and previous.action in (step.action, "to")):
@@ -140,12 +143,15 @@ class CommandParser:
         if places:
             relation, reference = places[0]
             return Step(relation.meaning, objects, self._reference(reference, relation.meaning, objects))
-        if leaves_table or (verb in ("remove", "clean") and clause.destination != "off"):
+        if leaves_table or (verb in ("remove", "clean") and not clause.source):
             return Step(REMOVE, objects)
         if verb in ("stack", "build") and (len(objects) > 1 or objects[0].plural):
             return Step(STACK, objects)
-        if clause.destination == "table" or (clause.destination == "off" and verb != "lift"):
+        comes_off = clause.source or (previous and previous.action == "on" and previous.objects == objects)
+        if clause.destination == "table" or (clause.destination == "off" and comes_off and verb != "lift"):
             return Step(ON_TABLE, objects)
+        if clause.destination in ("off", "vague") and verb != "lift":
+            raise NotUnderstoodError(f"It does not say where to put '{objects[-1].text}'.")
         repeats = (clause.repeats and clause.verb in ("", "put")) or (
             previous and previous.action == REMOVE and not clause.verb
         )
@@ -164,6 +170,10 @@ class CommandParser:
 
     def _referents(self, mention: Description) -> list[Description]:
         """Return the earlier mentions that a pronoun stands for, or else the mention itself."""
+        if mention.pronoun == "them" and self._focus:
+            moved = {each for step in self.steps for each in step.objects}
+            if not (len(self._focus) > 1 or self._focus[0].plural) or not moved <= set(self._focus):
+                raise NotUnderstoodError(f"It is not clear which objects '{mention.text}' stands for.")
         if mention.pronoun and self._focus:
             return self._focus
         if mention.pronoun == "them":

@@ -88,7 +88,8 @@ def _without_remark(clause: list[Token]) -> list[Token]:
         or (token.kind == "refused" and token.meaning not in _REMARK_MARKERS)
         for token in clause
     )
-    if acts or not (states or is_interjection):
+    objects = bool(words) and words[0].text == "but"
+    if acts or objects or not (states or is_interjection):
         return clause
     reader = TokenReader([token for token in words if token.kind != "refused"])
     subject = read_description(reader)

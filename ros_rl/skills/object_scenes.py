@@ -34,6 +34,7 @@ _MIN_PUSHED_HEIGHT_M = 0.01
 _MIN_PUSHED_ASPECT = 1.3  # The angle of a rounder or squarer object is hard to define.
 _MAX_TILT_RAD = math.radians(45)  # A pushed object may rock onto the next facet, but not tip over.
 _DRAWS = 300
+_CROWDED_DRAWS = 8  # Each draw whose other objects find no room takes a second.
 
 
 class ObjectScene:
@@ -96,6 +97,7 @@ class ObjectScene:
 
     def _lay_out(self, objects: ObjectSet) -> list[Block]:
         rng, workspace, goal = self._rng, self._workspace, self._goal
+        crowded = 0
         for _ in range(_DRAWS):
             (drawn,) = objects.draw(1, rng)
             target = resting(drawn, workspace, rng) if self._task == tasks.PICK_OBJECT else self._pushable(drawn)
@@ -110,7 +112,8 @@ class ObjectScene:
                 try:
                     return [taken[0], *scattered(others, taken, _GAP_M, _MARGIN_M, workspace, rng)]
                 except RosRlError:
-                    continue
+                    if (crowded := crowded + 1) == _CROWDED_DRAWS:
+                        break
         raise RosRlError(
             f"No scene of '{self._task}' can be made of these objects. Give smaller ones; for pushing, one that "
             f"does not roll, is {1000 * _MIN_PUSHED_HEIGHT_M:g} mm high or more, and is longer than it is wide."

@@ -83,7 +83,9 @@ def test_next_to_is_a_side_that_has_room():
         ("pick up the biggest block", "ambiguous", "3 objects"),
         ("pick up all the blocks", "ambiguous", "holds one"),
         ("put it on green", "ambiguous", "what 'it' is"),
-        ("take the red block off the green one", "absent", "red block"),
+        ("take the red block off the green one", "absent", "red block on or in green one"),
+        ("pick up red and put blue on green", "holding", "would hold 'red'"),
+        ("remove red, then put it on blue", "absent", "would have been removed"),
         ("put red in the green one", "no room", "not hollow"),
         ("don't put red on green", "not understood", "negation"),
         ("pon el bloque rojo encima del verde", "not understood", "'pon' is not known"),
@@ -143,10 +145,11 @@ def test_free_form_commands_are_done_by_the_true_poses():
         {"scene": "desk", "say": "put teh marker in the bowl", "expect": ["marker in bowl"]},
         {"scene": "cubes", "say": "put red on blue", "expect": ["blue on red"]},  # The check must notice this one.
     ]
-    sentences = {"commands": commands, "refusals": [{"scene": "desk", "say": "put the banana in the bowl"}]}
+    refusals = [{"scene": "desk", "say": text} for text in ("put the banana in the bowl", "clear the bowl")]
+    sentences = {"commands": commands, "refusals": refusals}
     overrides = {"run.seed": 0, "language.text_encoder": "", "language.image_encoder": ""}
     outcomes = follow_sentences(sentences, overrides, None, print)["outcomes"]
-    assert outcomes == {"done": 3, "wrong motion": 1, "rightly refused": 1}
+    assert outcomes == {"done": 3, "wrong motion": 1, "rightly refused": 2}
 
 
 @pytest.mark.parametrize("steps", [["put pink on red"], ["put green on red", "then sing a song"]])
@@ -169,6 +172,21 @@ def test_a_block_that_cannot_be_placed_is_put_back():
     result = executor.follow(["put green on red"])
     assert (result.refusal, "was put back" in result.text, cell.executor.holding) == ("failed", True, False)
     np.testing.assert_allclose(world.block_positions_m, start_m, atol=0.015)
+
+
+def test_say_uses_a_scene_file_and_moves_nothing_that_carries_another_object(cli, tmp_path):
+    (scene := tmp_path / "stack.yaml").write_text(
+        """version: 1
+objects:
+  - {box: [0.055, 0.055, 0.04], at: [0.5, 0.0], color: pink}
+  - {box: [0.035, 0.035, 0.035], at: [0.5, 0.0], color: cyan}
+  - {box: [0.045, 0.045, 0.045], at: [0.6, 0.12], color: purple}"""
+    )
+    refused = json.loads(cli("say", "put pink on purple", "--scene", scene, "--json")[1])
+    assert (refused["refusal"], refused["actions"]) == ("no room", 0)
+    for flags in ((), ("--set", "task.name=clear")):
+        done = json.loads(cli("say", "take cyan off pink", "put it on purple", "--scene", scene, "--json", *flags)[1])
+        assert (done["text"], done["actions"]) == ("Done.", 4)
 
 
 def test_say_draws_what_it_understood(cli, tmp_path):

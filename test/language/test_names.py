@@ -36,7 +36,9 @@ def test_objects_are_added_to_a_file_and_found_by_their_names_elsewhere(cli, tmp
     assert ground("pick up the eraser", twins, language__names=names).refusal == "ambiguous"
 
 
-@pytest.mark.parametrize(("name", "message"), [("left", "another meaning"), ("?", "0 words")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("left", "another meaning"), ("red", "another meaning"), ("?", "0 words")]
+)
 def test_a_name_that_no_command_could_hold_is_refused(cli, tmp_path, name, message):
     status, _, err = show(cli, tmp_path, name, colored_cubes(("red", RED)))
     assert (status, message in err, (tmp_path / "names").exists()) == (2, True, False)
