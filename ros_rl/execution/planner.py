@@ -194,11 +194,15 @@ class PrimitivePlanner:
         if scene.held and any(region.margin_m(x_m, y_m) > 0 and z_m < region.z_max_m for region in regions):
             slow_z_m = z_m + self._dimensions.grasp_depth_m
             free_z_m = max(workspace.z_min_m + scene.held.hanging().overhang_m + MARGIN_M, slow_z_m)
+            if scene.heightmap is not None:
+                free_z_m = max(free_z_m, self._clear_z_m(start_rad, _with_object_hanging(scene)))
             up = [
                 Waypoint(x_m, y_m, slow_z_m, None, self._contact_speed_m_s),
                 Waypoint(x_m, y_m, free_z_m, None, self._robot.approach_speed_m_s),
             ]
-            lift = self._plan_validated(start_rad, up, self.limit_overhang(start_rad, scene))
+            # A cautious model of the object may already overlap what stands beside it, so the lift may touch that.
+            lifting = replace(self.limit_overhang(start_rad, scene), contact=((x_m, y_m), (x_m, y_m)))
+            lift = self._plan_validated(start_rad, up, lifting)
             start_rad, scene = _end_rad(lift), _with_object_hanging(scene)
         else:
             scene = self.limit_overhang(start_rad, scene)

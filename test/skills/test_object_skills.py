@@ -71,8 +71,8 @@ def test_skills_work_on_a_table_that_the_background_says_is_higher_than_the_work
 
 
 def test_an_object_that_was_grasped_where_the_table_showed_none_is_carried_home_as_a_large_one():
-    simulated = trials("intercept")
-    assert simulated.run(0).success
+    simulated = trials("intercept", run__seed=1000)
+    assert simulated.run(4).success  # It ends beside the table's rim, which the large object would overlap.
     executor = simulated._context.cell.executor
     in_steps = executor._held_object(None)
     executor.park(keep_grip=True)
