@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ros_rl.bench.common import TEST_SEED, Overrides, Report, at_least, at_most, measurement
+from ros_rl.bench.common import TEST_SEED, TEST_TRIALS, Overrides, Report, at_least, at_most, measurement
 from ros_rl.bench.language_scenes import NAMED, SCENES, CommandWorkcell
 from ros_rl.core.colors import COLORS
 from ros_rl.core.files import parse_yaml
@@ -24,7 +24,6 @@ from ros_rl.sim.world import World
 from ros_rl.tasks import make_task
 
 COMMANDS = Path(__file__).with_name("commands.yaml")
-_BUILDING_TRIALS = 30
 _IDEAL_ACTIONS = 6  # Three grasps and three places build a structure of four.
 
 
@@ -46,7 +45,7 @@ def measure_language(on_progress: ProgressCallback, retrain: bool = False) -> Re
         at_most("sentences with a wrong motion", details["ours"]["wrong motion"], 0.02),
     ]
     for task in ("stack", "row"):
-        details[task] = build_in_order(task, {}, model, _BUILDING_TRIALS, on_progress)
+        details[task] = build_in_order(task, {}, model, TEST_TRIALS, on_progress)
         checks.append(at_least(f"a {task} of four in the commanded order", details[task]["completion"], 0.9))
     measurements = [measurement("free-form commands done, without encoders", details["without encoders"]["done"])]
     return {"checks": checks, "measurements": measurements, "details": details}

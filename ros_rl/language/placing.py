@@ -116,7 +116,13 @@ class PlaceFinder:
         off_side_rad = np.abs(np.angle(bearings / (SIDES[side] * self._facing))) if side else np.zeros(bearings.shape)
         parallel_rad = math.remainder(reference.template.rectangle.pose[2] - template.rectangle.pose[2], math.pi / 2)
         region = (apart_m > 0) & (apart_m < reach_m) & (off_side_rad < _MAX_SIDE_ANGLE_RAD)
-        poses = self._with_room(self._poses(region, parallel_rad + _TURNS_RAD))
+        # A side that faces the reference keeps a row tight, even if the row is askew to the reference's sides.
+        facing = self._poses(region, _TURNS_RAD[:3])
+        askew_rad = np.angle((facing[:, :2] - centre_m) @ (1, 1j)) - template.rectangle.pose[2]
+        facing[:, 2] += (askew_rad + math.pi / 4) % (math.pi / 2) - math.pi / 4
+        poses = np.vstack(
+            [self._with_room(each) for each in (self._poses(region, parallel_rad + _TURNS_RAD[:3]), facing)]
+        )
         gaps_m = (
             surface.sample(apart_m, transform_points(poses, self._points_m)).min(axis=1) if len(poses) else np.zeros(0)
         )
@@ -157,7 +163,9 @@ class PlaceFinder:
     def _poses(self, region: Array, yaws_rad: Array, spacing_m: float = _SPACING_M) -> Array:
         """Return poses (n, 3) on a lattice over a mask, at each yaw."""
         stride = max(self._surface.workspace.to_pixels(spacing_m), 1)
-        stride *= math.ceil(math.sqrt(max(region.sum(), 1) * len(yaws_rad) / stride**2 / 30_000))  # OpenCV's limit.
+        stride *= math.ceil(
+            math.sqrt(max(region.sum(), 1) * len(yaws_rad) / stride**2 / 15_000)
+        )  # Half OpenCV's limit.
         xy_m = self._surface.workspace.centres_m()[::stride, ::stride][region[::stride, ::stride]]
         return np.column_stack([np.repeat(xy_m, len(yaws_rad), axis=0), np.tile(yaws_rad, len(xy_m))])
 
