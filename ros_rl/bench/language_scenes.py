@@ -177,8 +177,7 @@ class CommandWorkcell:
 
 def _z_range_m(block: Block) -> tuple[float, float]:
     if block.shape[0].kind == "sphere":
-        return block.position_m[2] - block.shape[0].dimensions_m[0], block.position_m[2] + block.shape[0].dimensions_m[
-            0
-        ]
+        radius_m = block.shape[0].dimensions_m[0]
+        return block.position_m[2] - radius_m, block.position_m[2] + radius_m
     z_m = points_m(block)[:, 2]
     return float(z_m.min()), float(z_m.max())

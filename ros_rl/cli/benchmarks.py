@@ -47,9 +47,12 @@ def bench(arguments: Namespace) -> None:
         raise RosRlError(
             f"'{arguments.name}' has no models to --retrain. Only {', '.join(RETRAINED)} have. Leave the flag out."
         )
+    if arguments.objects and arguments.name not in ("names", "objects"):
+        raise RosRlError(f"'{arguments.name}' takes no --objects. Only names and objects do. Leave the flag out.")
     module, function = BENCHMARKS[arguments.name]
     measure = getattr(importlib.import_module(f"ros_rl.bench.{module}"), function)
-    report = measure(print_progress, retrain=True) if arguments.retrain else measure(print_progress)
+    given = {"retrain": arguments.retrain, "objects": arguments.objects}
+    report = measure(print_progress, **{name: value for name, value in given.items() if value})
     lines = [
         f"{check['name']}: {check['value']:g} (target {check['target']:g}, {'met' if check['met'] else 'missed'})"
         for check in report["checks"]

@@ -609,3 +609,4 @@ def _others(commands: _CommandGroup) -> None:
     add = commands.command("bench", benchmarks.bench)
     add("name", help=f"the benchmark: {', '.join(benchmarks.BENCHMARKS)}")
     add("--retrain", action="store_true", help=f"for {', '.join(benchmarks.RETRAINED)}: retrain the models first")
+    add("--objects", metavar="SET", help="for names and objects: a folder of meshes, in place of generated objects")

@@ -90,3 +90,9 @@ def test_seeding_stops_by_validation_and_is_tested_once(monkeypatch):
     assert checkpoints[0::2] == checkpoints[1::2]
     assert (report["details"]["with"]["actions"], report["details"]["without"]["actions"]) == (31, 1)
     assert not report["checks"][1]["met"]
+
+
+def test_a_benchmark_is_given_the_users_objects_or_refuses_them(cli, tmp_path):
+    for name, message in (("gym", "takes no --objects"), ("names", "no file or folder")):
+        status, _, err = cli("bench", name, "--objects", tmp_path / "missing")
+        assert (status, message in err) == (2, True)
