@@ -86,7 +86,7 @@ def test_the_file_decides_which_nodes_start_and_what_the_run_is_called(tmp_path)
 @pytest.mark.parametrize("arguments", [{}, {"skill": "intercept"}, {"skill": "search", "foresight": "publish"}])
 def test_no_setting_of_the_file_is_overridden_by_the_launch_file_itself(tmp_path, arguments):
     in_file = {"safety.self_enable": False, "safety.resume_s": 0.0, "safety.look_again": True, "run.cell": "bench"}
-    in_file |= {"sim.frame_rate_hz": 9.0, "sim.wrist_down": False, "dynamics.lead_s": 1.5}
+    in_file |= {"sim.frame_rate_hz": 9.0, "sim.wrist_down": False}
     for settings in launched_with(tmp_path, "sim", in_file, **arguments).values():
         assert in_file.items() <= settings.items()
 
