@@ -22,6 +22,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 def test_the_latency_benchmark_reports_what_it_measured(cli, monkeypatch):
     monkeypatch.setattr(latency, "_densenet_latency_s", lambda: 60.0)  # It takes both cores for minutes.
     report = json.loads(cli("bench", "latency", "--json")[1])

@@ -159,6 +159,7 @@ def test_the_bundled_policies_do_their_tasks(task):
     assert summary.efficiency > 0.5
 
 
+@pytest.mark.slow
 def test_the_bundled_policy_pushes_sealed_packs_apart_and_clears_them():
     settings = configured(task__name="clear", run__trials=5, run__seed=77, task__eval_packs=True)
     summary = evaluate(settings, simulated_cell(World(settings)))

@@ -261,6 +261,7 @@ def test_a_sweep_gives_what_train_and_eval_give_survives_losses_and_resumes(cli,
     assert read_log(Path(rows[0]["folder"]))[2].number == 9
 
 
+@pytest.mark.slow
 def test_the_benchmark_compares_the_same_trials():
     from ros_rl.bench.workers import measure_workers
 
