@@ -67,7 +67,7 @@ class ObjectScene:
         self._point_m = (np.append(self._goal[:2], position_m[2]) - position_m) @ self._first_rotation
 
     def watch(self) -> None:
-        """In `pick-object`, move the target once in each approach, as the fingers come down to it."""
+        """Disturb a trial of `pick-object`: move the object to be picked as the fingers near it, once per approach."""
         world = self._world
         if self._task != tasks.PICK_OBJECT:
             return

@@ -234,7 +234,7 @@ def test_it_logs_and_learns_from_heightmaps_with_every_augmentation(cli, tmp_pat
 
 @pytest.mark.slow
 def test_the_planner_balances_the_pole_and_keeps_the_cart_on_its_track(cli, tmp_path):
-    """With the last depth's estimate alone and a discount of 0.98, this seed's cart left the track after 132 steps."""
+    """Seed 12's cart drifts off the track if the planner scores a plan only by its last predicted state."""
     assert cli("train", "--env", "CartPole-v1", "--algorithm", "lookahead", "--seed", 12, "--out", tmp_path)[0] == 0
     episodes = evaluate_agent(configured(agent__env="CartPole-v1", run__policy=str(tmp_path), run__trials=5))
     assert np.mean([each.reward for each in episodes]) >= 475

@@ -94,7 +94,7 @@ def test_a_language_model_and_demonstrations_of_format_1_still_act():
 
 
 def test_the_words_that_a_user_taught_a_language_model_of_format_1_keep_their_meanings():
-    """Its captions were such as "schlep the brown block astride the green one"."""
+    """The sample model was fine-tuned on captions that use "schlep" for "put" and "astride" for "on"."""
     model = Path(__file__).parents[1] / "samples" / "teaching-v1" / "language-own-words.safetensors"
     scene = table((0.4, 0.1, 0.045), (0.6, 0, 0.045))
     scene.color[:, 112:][scene.height_m[:, 112:] > 0] = 89, 51, 26
