@@ -86,7 +86,7 @@ def object_options(add: AddArgument) -> None:
         action="extend",
         metavar="PATH",
         help="draw the heaps of `clear`, or generated goals, from these STL, OBJ, PLY, URDF or MJCF files, or "
-        "folders of them; generated and generated:thin name the built-in generator",
+        "folders of them; generated, generated:thin and generated:rounded name the built-in generator",
     )
     add(
         "--tote",

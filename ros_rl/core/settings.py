@@ -22,7 +22,7 @@ from ros_rl.imitation.settings import ImitationSettings
 from ros_rl.language.settings import LanguageSettings
 from ros_rl.skills.settings import CloningSettings, SkillSettings
 
-GENERATED_OBJECTS = ("generated", "generated:thin")  # The values of sim.objects that are not paths.
+GENERATED_OBJECTS = ("generated", "generated:thin", "generated:rounded")  # The values of sim.objects that are no paths.
 _COUNT_RANGE = (0, 2**31 - 1)
 # Stored settings may still name these. CHANGELOG.md says what has replaced each.
 _REMOVED = (
@@ -173,7 +173,7 @@ class SimSettings(SettingsSection):
     objects: str = setting(
         "",
         "What `clear` and `arrange` draw their objects from, one to a line: STL, OBJ, PLY, URDF or MJCF files, "
-        "folders of them, generated, or generated:thin. Empty for toy blocks.",
+        "folders of them, generated, generated:thin or generated:rounded. Empty for toy blocks.",
         separator="\n",
     )
     distractors: int = setting(

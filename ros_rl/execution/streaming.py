@@ -89,7 +89,7 @@ class StepStream:
             return self.settle() or str(refusal)
         except ContactError as contact:
             return self._back_off(contact)
-        if (tool != start_tool)[:3].any():
+        if (tool != start_tool).any():
             self._history_rad.append(end_rad)
         return ""
 

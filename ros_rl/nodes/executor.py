@@ -274,7 +274,8 @@ class ExecutorNode(BaseNode):
         heightmap = from_optional(goal.heightmap)
         try:
             heightmap = heightmap and self._revalidate(heightmap)
-            result.state = arm_state_message(self._motions.enter(np.array(goal.tool), heightmap, report))
+            state = self._motions.enter(np.array(goal.tool), heightmap, report, opening_m=goal.opening_m)
+            result.state = arm_state_message(state)
         except DisturbedError:
             result.disturbed = True
             raise

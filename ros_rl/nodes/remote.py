@@ -85,10 +85,10 @@ class RemoteWorkcell:
         outcome: Outcome = from_message(self._move(self._execute, goal).outcome)
         return outcome
 
-    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+    def enter(self, tool: Array, heightmap: Heightmap | None, opening_m: float = 0.0) -> ArmState:
         """Move the tool to (x, y, z, yaw) in the base frame, in metres and radians, from where it may `step`."""
         self._step.await_server(self._timeout_s)
-        goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap))
+        goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap), opening_m=opening_m)
         return arm_state_from_message(self._move(self._enter, goal).state)
 
     def step(self, step: StreamStep) -> ArmState:

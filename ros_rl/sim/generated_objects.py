@@ -38,17 +38,19 @@ class _Sizes(NamedTuple):
         return self.between(min(max(self.min_width_m, at_least_m), self.max_width_m), self.max_width_m)
 
 
-def generate_object(rng: np.random.Generator, gripper: GripperSettings, thin: bool = False) -> Block:
+def generate_object(rng: np.random.Generator, gripper: GripperSettings, kind: str = "") -> Block:
     """Return a random object at the origin, which fits between the gripper's jaws in any stable pose.
 
-    A gripper whose fingers do not close fully gets only the solid shapes. With `thin`, the object is a flat part that
-    is 4 to 12 mm thick. A suction gripper gets wider and heavier objects, and no thin rods.
+    A gripper whose fingers do not close fully gets only the solid shapes. A suction gripper gets wider and heavier
+    objects, and no thin rods. The `kind` "thin" gives flat parts that are 4 to 12 mm thick, and "rounded" gives
+    elongated objects that easily roll over.
     """
     sizes = _Sizes(rng, gripper.closed_gap_m + _JAW_ROOM_M, gripper.open_gap_m - _JAW_ROOM_M)
-    families = (_flat_part,) if thin else _SOLIDS if gripper.closed_gap_m else (*_SOLIDS, *_OTHERS)
+    families = _SOLIDS if gripper.closed_gap_m else (*_SOLIDS, *_OTHERS)
     if gripper.is_suction:
         sizes = _Sizes(rng, gripper.cup_diameter_m + _JAW_ROOM_M, _MAX_SUCTION_WIDTH_M)
-        families = families if thin else _FOR_SUCTION
+        families = _FOR_SUCTION
+    families = _KINDS[kind] if kind else families
     shape = families[rng.integers(len(families))](sizes)
     density_range_kg_m3, mass_range_kg = (
         _SUCTION_RANGES if gripper.is_suction else (_DENSITY_RANGE_KG_M3, _MASS_RANGE_KG)
@@ -191,7 +193,24 @@ def _compound(size: _Sizes) -> Shape:
     return centred_meshes(pieces)
 
 
+def _curved_rod(size: _Sizes) -> Shape:
+    """A rod of oval section that swells, tapers, twists and bends, as a moulded handle or a vegetable does."""
+    length_m, radius_m = size.between(0.05, 0.19), size.between(0.008, 0.022)
+    bend_rad, flattening = size.between(0, 0.9) ** 2, size.between(0.7, 1.0)
+    rings_m = []
+    for along in (-0.5, -0.42, -0.15, 0.15, 0.42, 0.5):
+        ring_m = _revolved((0, radius_m * size.between(0.5, 1.0) * (0.6 if abs(along) == 0.5 else 1)))
+        turn = Rotation.from_euler("xz", (size.between(0, math.pi), bend_rad * along))
+        centre_m = length_m * np.array([along, bend_rad * along**2 / 2, 0]) + size.rng.normal(0, 0.06 * radius_m, 3)
+        rings_m.append(turn.apply(ring_m * (1, 1, flattening)) + centre_m)
+    return centred_meshes([np.vstack(pair) for pair in itertools.pairwise(rings_m)])
+
+
 _Family = Callable[[_Sizes], Shape]
 _SOLIDS: tuple[_Family, ...] = (_box, _can, _bottle, _ball)
 _FOR_SUCTION: tuple[_Family, ...] = (*_SOLIDS, *[_carton] * 5, _large_bottle, _large_bottle, _can, _flat_part, _cup)
 _OTHERS: tuple[_Family, ...] = (_box, _ball, _pen, _tool, _tool, _flat_part, _ring, _cup, _clamp, _compound, _compound)
+_KINDS: dict[str, tuple[_Family, ...]] = {
+    "thin": (_flat_part,),
+    "rounded": (_curved_rod, _curved_rod, _curved_rod, _bottle, _tool),
+}

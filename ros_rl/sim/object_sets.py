@@ -37,7 +37,7 @@ class ObjectSet:
         """Return that many objects, at the origin."""
         entries = [self.entries[index] for index in rng.integers(len(self.entries), size=count)]
         return [
-            generate_object(rng, self.gripper, each.endswith("thin")) if isinstance(each, str) else each
+            generate_object(rng, self.gripper, each.partition(":")[2]) if isinstance(each, str) else each
             for each in entries
         ]
 

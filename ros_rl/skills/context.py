@@ -134,11 +134,15 @@ class SkillContext:
         masks = [self._finger_mask(state, centres_m, _FINGER_BLUR_M) for state in self._recent_states]
         return np.asarray(np.any(masks, axis=0))
 
-    def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
+    def enter(
+        self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD, opening_m: float = 0.0
+    ) -> None:
         """Plan a motion into the workspace, from where the arm may take steps. With `blind`, capture no heightmap."""
         table = None if blind else self.table_heightmap()
         self._recent_states.clear()
-        self._record_state(self.cell.enter(np.array([*xy_m, self.table_z_m(xy_m) + height_m, yaw_rad]), table))
+        self._record_state(
+            self.cell.enter(np.array([*xy_m, self.table_z_m(xy_m) + height_m, yaw_rad]), table, opening_m)
+        )
 
     def step(self, step: StreamStep) -> None:
         """Execute one control step, limited to `SPEED_M_S`. An arm that must move slower splits it into several."""
@@ -175,6 +179,18 @@ class SkillContext:
         velocity[:3] /= max(math.hypot(*velocity[:3]) / self.arm.speed_m_s, 1)
         velocity[3] /= max(abs(velocity[3]) * YAW_RADIUS_M / self.arm.speed_m_s, 1)
         self.step(StreamStep(velocity, self.arm.closed))
+
+    def turn(self, turn_rad: float, rate_rad_s: float) -> float:
+        """Turn the tool about its own axis, and return by how much. That is less if a step is refused."""
+        turned_rad, max_step_rad = 0.0, STEP_PERIOD_S * min(rate_rad_s, self.arm.speed_m_s / YAW_RADIUS_M)
+        count = math.ceil(abs(turn_rad) / max_step_rad)
+        for _ in range(count):
+            before_rad = self.arm.tool[3]
+            self.step(StreamStep(np.array([0, 0, 0, turn_rad / (count * STEP_PERIOD_S)]), self.arm.closed))
+            turned_rad += math.remainder(self.arm.tool[3] - before_rad, math.tau)
+            if self.arm.refusal:
+                break
+        return turned_rad
 
     def scan_at(self, xy_m: Array) -> Array | None:
         """Move the wrist camera over a point, and return the (x, y) centroid of any object that it sees."""

@@ -22,7 +22,9 @@ class SkillSettings(SettingsSection):
     pusher: str = setting("bundled", "The policy of `push-to-goal`: bundled, an agent, script or random.")
     explorer: str = setting("bundled", "The policy of `search`: bundled, an agent, raster or random.")
     push_by: str = setting(
-        "model", "How `push-object` chooses a push: by looking ahead, or by a script.", choices=("model", "script")
+        "model",
+        "How `push-object` chooses a stroke: by looking ahead, by a script, or at random.",
+        choices=("model", "script", "random"),
     )
     servo: bool = setting(True, "In `pick-object`, track the object during the approach, and follow it.")
     attempts: int = setting(3, "The most approaches in `pick-object`.", within=(1, 100))

@@ -92,7 +92,7 @@ def test_a_decomposition_is_cached_and_a_damaged_entry_is_computed_again(tmp_pat
 
 @given(st.integers(0, 2**32))
 def test_a_generated_thin_part_is_4_to_12_mm_thick(seed):
-    part = generate_object(np.random.default_rng(seed), configured().gripper, thin=True)
+    part = generate_object(np.random.default_rng(seed), configured().gripper, "thin")
     assert 0.004 <= np.ptp(part.corners_m, axis=0).min() <= 0.012
 
 

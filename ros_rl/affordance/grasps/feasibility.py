@@ -109,8 +109,12 @@ class FreeSpace:
 
         `palm_clearance_m` is kept above objects, but not above a tote's walls.
         """
-        gripper = self.gripper
         fingers_z_m = self._highest_under_fingers_z_m(poses) + self.clearance_m
+        return np.asarray(np.maximum(fingers_z_m, self.lowest_for_palm_z_m(poses, stroke_m, palm_clearance_m)))
+
+    def lowest_for_palm_z_m(self, poses: Array, stroke_m: float = 0.0, palm_clearance_m: float = 0.0) -> Array:
+        """Return the same as `lowest_tip_z_m`, for fingers that may touch things."""
+        gripper = self.gripper
         margins_m = 2 * PALM_MARGIN_M + self._resolution_m - _PALM_STEP_M + 0.002
         along_m = spaced_m(gripper.palm_thickness_m + stroke_m + margins_m, _PALM_STEP_M) + stroke_m / 2
         across_m = spaced_m(gripper.palm_width_m + margins_m, _PALM_STEP_M)
@@ -118,7 +122,7 @@ class FreeSpace:
         if palm_clearance_m:
             objects_z_m = _highest(self._over_objects.sample(poses, along_m, across_m))
             palm_z_m = np.maximum(palm_z_m, objects_z_m + palm_clearance_m)
-        return np.asarray(np.maximum(fingers_z_m, palm_z_m - gripper.finger_length_m))
+        return np.asarray(palm_z_m - gripper.finger_length_m)
 
     def top_between_z_m(self, grasps: Array) -> Array:
         """Return the z of the highest point between the open fingers."""
