@@ -123,11 +123,8 @@ class Workcell(Protocol):
 class StreamingWorkcell(Workcell, Protocol):
     """A workcell that also takes streamed velocity commands, for closed-loop skills."""
 
-    def enter(self, tool: Array, heightmap: Heightmap | None, opening_m: float = 0.0) -> ArmState:
-        """Move the TCP to `tool` (x, y, z, yaw), and accept steps from there until the next other motion.
-
-        Empty fingers open to `opening_m`, or fully if that is 0.
-        """
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
+        """Move the TCP to `tool` (x, y, z, yaw), and accept steps from there until the next other motion."""
 
     def step(self, step: StreamStep) -> ArmState:
         """Apply a velocity or gripper command for one control period, and return the arm's state."""

@@ -21,6 +21,7 @@ class StreamStep:
     velocity: Array  # the TCP's x, y and z in m/s and its yaw in rad/s; or with `of_joints`, each joint's in rad/s
     closed: bool  # the commanded state of the gripper
     of_joints: bool = False
+    opening_m: float = 0.0  # if not 0, the step only opens the fingers to this gap, as far as they can be positioned
 
 
 @dataclass(frozen=True, eq=False)

@@ -270,7 +270,6 @@ class Executor:
         heightmap: Heightmap | None,
         on_phase: PhaseCallback = lambda phase: None,
         checked: bool = True,
-        opening_m: float = 0.0,
     ) -> ArmState:
         """Travel to a tool pose, open a stream of steps there, and return the arm's state.
 
@@ -279,17 +278,13 @@ class Executor:
             heightmap: Without one, the arm travels above the workspace's top, and the whole descent is slow.
             on_phase: Told each phase as it begins.
             checked: False skips the validation of the entry and the steps. Only a simulator in training does so.
-            opening_m: The gap of empty fingers, as far as the gripper can be positioned. 0 opens them fully.
         """
         settings, workspace, start_rad = self._settings, self._settings.workspace, self._joints_rad()
         self._check_target(tool, heightmap, [workspace])
         if not workspace.z_min_m < tool[2] <= workspace.z_max_m:
             raise UnsafeMotionError(f"A z of {tool[2]:.3f} m is outside the workspace. Enter inside it.")
-        if not 0 <= opening_m < 1:
-            raise UnsafeMotionError(f"An opening of {opening_m} is negative or too large. Give it in metres.")
         held, elsewhere = self._held_object(heightmap), self._unseen_boxes(workspace)
-        gap_m = self._shape.reachable_gap_m(opening_m) if opening_m and not held else self._shape.open_gap_m
-        travelling = scene = PlanningScene(gap_m, held, heightmap=heightmap, unseen=elsewhere)
+        travelling = scene = PlanningScene(self._shape.open_gap_m, held, heightmap=heightmap, unseen=elsewhere)
         if heightmap is None:
             declared = (*workspace.bounds_m[:5], workspace.z_min_m + settings.safety.blind_height_m)
             travelling = replace(scene, heightmap=self._surroundings, unseen=(*elsewhere, tuple(workspace.bounds_m)))
@@ -306,7 +301,7 @@ class Executor:
             self._remember_top(heightmap, highest_bounded_z_m(heightmap) + _UNSEEN_OBJECT_M)
         self._last_grasp, self._streamed_object = None, held
         if not held:
-            self._commands.set_gap(gap_m)
+            self._commands.set_gap(self._shape.open_gap_m)
         self._commands.follow(travel)
         if checked:
             self._enter_guarded(descent, travel.positions_rad[-1])
@@ -321,7 +316,9 @@ class Executor:
         """Take one step of the open stream, and return the arm's state. Working the fingers stops the arm."""
         if not (stream := self._stream):
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
-        if step.closed != self._commands.opened:
+        if not 0 <= step.opening_m < 1 or (step.closed and step.opening_m):
+            return self._state(stream, stream.settle() or "A step's opening must be in metres, and for open fingers.")
+        if step.closed != self._commands.opened and not step.opening_m:
             return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held_object(None)))
         if refusal := stream.settle():
             return self._state(stream, refusal)
@@ -329,7 +326,7 @@ class Executor:
             if step.closed:
                 self._commands.close_guarded()
             else:
-                self._commands.set_gap(self._shape.open_gap_m)
+                self._commands.set_gap(self._shape.reachable_gap_m(step.opening_m or self._shape.open_gap_m))
         except ContactError as contact:
             return self._state(stream, str(contact))
         self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None

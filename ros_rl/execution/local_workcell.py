@@ -101,10 +101,10 @@ class LocalWorkcell:
         self._check_due = False
         return self.executor.execute(action, heightmap, drop_off)
 
-    def enter(self, tool: Array, heightmap: Heightmap | None, opening_m: float = 0.0) -> ArmState:
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
         """Travel to a tool pose (x, y, z, yaw), and open a stream of steps there."""
         self._check_due = False
-        return self.executor.enter(tool, heightmap, opening_m=opening_m)
+        return self.executor.enter(tool, heightmap)
 
     def step(self, step: StreamStep) -> ArmState:
         """Take one step of the open stream, and return the arm's state."""

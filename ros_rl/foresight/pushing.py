@@ -12,10 +12,13 @@ import numpy as np
 from ros_rl.core.arrays import Array
 
 STEP_M = 0.003  # Of a simulated push.
+_ITERATIONS = 3  # Of each step.
+_FACE_POINTS = np.linspace(-1, 1, 7)  # Across the fingers, close enough that a pointed end does not pass between them.
 _PIXEL_M = 0.002
 _MARGIN_M = 0.04  # Of the distance field, around the object.
-_FRICTION = 0.7  # Between a finger and the object.
-_FRICTION_SPREAD = 0.25
+# Between a finger and the object. It is below the true coefficient, since a contact also slides up and down.
+_FRICTION = 0.3
+_FRICTION_SPREAD = 0.6  # The standard deviation of its logarithm.
 _AIM_ERROR_M = 0.002
 # Each row holds the signs by which one member varies the centre's x and y, the radius, the aim and the friction.
 _ENSEMBLE = np.array([(1, 1, 1, 1, 1), (1, -1, -1, 1, -1), (-1, 1, -1, -1, 1), (-1, -1, 1, -1, -1)])
@@ -42,6 +45,7 @@ class PushModel:
     Attributes:
         centre_m: The estimated centre of friction.
         radius_m: The estimated ratio of the table's largest friction torque to its largest friction force.
+        friction: The estimated coefficient of friction at the fingers.
     """
 
     def __init__(self, points_m: Array, heights_m: Array, finger_width_m: float) -> None:
@@ -59,9 +63,11 @@ class PushModel:
 
         self.centre_m = complex(np.average(points_m, weights=heights_m))
         self.radius_m = float(np.sqrt(np.average(np.abs(points_m - self.centre_m) ** 2, weights=heights_m)))
-        x, y, log_radius = np.random.default_rng(0).normal(size=(3, _HYPOTHESES))
+        self.friction = _FRICTION
+        x, y, log_radius, log_friction = np.random.default_rng(0).normal(size=(4, _HYPOTHESES))
         self._centres_m = self.centre_m + _CENTRE_SPREAD * self.radius_m * (x + 1j * y)
         self._radii_m = self.radius_m * np.exp(_RADIUS_SPREAD * log_radius)
+        self._frictions = _FRICTION * np.exp(_FRICTION_SPREAD * log_friction)
         self._log_weights = np.zeros(_HYPOTHESES)
 
     def distance_m(self, points_m: Array) -> Array:
@@ -85,14 +91,16 @@ class PushModel:
             steps,
             self.centre_m + _CENTRE_SPREAD / 2 * self.radius_m * (x + 1j * y),
             self.radius_m * np.exp(_RADIUS_SPREAD / 2 * log_radius),
-            _FRICTION + _FRICTION_SPREAD * friction,
+            self.friction * np.exp(_FRICTION_SPREAD * friction),
         )
         return poses.reshape(len(_ENSEMBLE), count, steps, 3)
 
     def fit(self, push: Pushes, steps: int, motion: Array) -> None:
         """Weigh the hypotheses about the parameters by how well each predicts the motion (3,) that one push caused."""
         errors = (
-            self._simulate(push[np.zeros(_HYPOTHESES, int)], steps, self._centres_m, self._radii_m, _FRICTION)[:, -1]
+            self._simulate(push[np.zeros(_HYPOTHESES, int)], steps, self._centres_m, self._radii_m, self._frictions)[
+                :, -1
+            ]
             - motion
         )
         squares = np.square(errors * (1, 1, self.radius_m) / _ERROR_M).sum(axis=1)
@@ -100,17 +108,20 @@ class PushModel:
         weights = np.exp(self._log_weights - self._log_weights.max())
         self.centre_m = complex(np.average(self._centres_m, weights=weights))
         self.radius_m = float(np.average(self._radii_m, weights=weights))
+        self.friction = float(np.exp(np.average(np.log(self._frictions), weights=weights)))
 
-    def _simulate(self, pushes: Pushes, steps: int, centre_m: Array, radius_m: Array, friction: Array | float) -> Array:
+    def _simulate(self, pushes: Pushes, steps: int, centre_m: Array, radius_m: Array, friction: Array) -> Array:
         position_m = np.zeros(len(pushes.start_m), complex) + centre_m  # Of the centre of friction.
         yaw_rad = np.zeros(len(position_m))
         poses = np.zeros((len(position_m), steps, 3))
+        face_m = pushes.start_m + 1j * self._half_width_m * np.outer(_FACE_POINTS, pushes.direction)
         for step in range(steps):
-            for side in (0, 1, -1, -1, 1) if step % 2 else (0, -1, 1, 1, -1):
-                finger_m = pushes.start_m + pushes.direction * ((step + 1) * STEP_M + 1j * side * self._half_width_m)
+            for _ in range(_ITERATIONS):
                 rotation = np.exp(1j * yaw_rad)
-                arm_m = finger_m - position_m
-                pixels = self._pixels(arm_m / rotation + centre_m, len(self._distance_m))
+                arms_m = face_m + (pushes.direction * (step + 1) * STEP_M - position_m)
+                rows, columns = self._pixels(arms_m * rotation.conj() + centre_m, len(self._distance_m))
+                deepest = self._distance_m[rows, columns].argmin(axis=0), np.arange(len(yaw_rad))
+                arm_m, pixels = arms_m[deepest], (rows[deepest], columns[deepest])
                 depth_m = np.maximum(-self._distance_m[pixels], 0)
                 force = _contact_force(
                     depth_m, self._inwards[pixels] * rotation, pushes.direction, arm_m / radius_m, friction
@@ -130,7 +141,7 @@ class PushModel:
         return rows, columns
 
 
-def _contact_force(depth_m: Array, normal: Array, direction: Array, arm: Array, friction: Array | float) -> Array:
+def _contact_force(depth_m: Array, normal: Array, direction: Array, arm: Array, friction: Array) -> Array:
     """Return the force that removes half of a penetration, in units of the displacement that it causes.
 
     The contact sticks if that takes a force inside the friction cone, and otherwise slides. `arm` leads from the centre

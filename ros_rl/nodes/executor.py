@@ -123,7 +123,8 @@ class ExecutorNode(BaseNode):
 
     async def _on_step(self, request: Any, response: Any) -> Any:
         def step(*_: Any) -> None:
-            state = self._motions.step(StreamStep(np.array(request.velocity), request.closed, request.of_joints))
+            command = StreamStep(np.array(request.velocity), request.closed, request.of_joints, request.opening_m)
+            state = self._motions.step(command)
             response.state = arm_state_message(state)
 
         def job() -> str:
@@ -274,8 +275,7 @@ class ExecutorNode(BaseNode):
         heightmap = from_optional(goal.heightmap)
         try:
             heightmap = heightmap and self._revalidate(heightmap)
-            state = self._motions.enter(np.array(goal.tool), heightmap, report, opening_m=goal.opening_m)
-            result.state = arm_state_message(state)
+            result.state = arm_state_message(self._motions.enter(np.array(goal.tool), heightmap, report))
         except DisturbedError:
             result.disturbed = True
             raise

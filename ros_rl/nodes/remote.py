@@ -85,16 +85,21 @@ class RemoteWorkcell:
         outcome: Outcome = from_message(self._move(self._execute, goal).outcome)
         return outcome
 
-    def enter(self, tool: Array, heightmap: Heightmap | None, opening_m: float = 0.0) -> ArmState:
+    def enter(self, tool: Array, heightmap: Heightmap | None) -> ArmState:
         """Move the tool to (x, y, z, yaw) in the base frame, in metres and radians, from where it may `step`."""
         self._step.await_server(self._timeout_s)
-        goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap), opening_m=opening_m)
+        goal = ros_action.Enter.Goal(tool=tool.tolist(), heightmap=optional_message(heightmap))
         return arm_state_from_message(self._move(self._enter, goal).state)
 
     def step(self, step: StreamStep) -> ArmState:
         """Send one streamed step, and return the arm's state."""
         return arm_state_from_message(
-            self._step(velocity=step.velocity.tolist(), closed=bool(step.closed), of_joints=step.of_joints).state
+            self._step(
+                velocity=step.velocity.tolist(),
+                closed=bool(step.closed),
+                of_joints=step.of_joints,
+                opening_m=float(step.opening_m),
+            ).state
         )
 
     def observe_coarse(self, below_z_m: float, moving: bool) -> Heightmap:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -134,15 +135,11 @@ class SkillContext:
         masks = [self._finger_mask(state, centres_m, _FINGER_BLUR_M) for state in self._recent_states]
         return np.asarray(np.any(masks, axis=0))
 
-    def enter(
-        self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD, opening_m: float = 0.0
-    ) -> None:
+    def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
         """Plan a motion into the workspace, from where the arm may take steps. With `blind`, capture no heightmap."""
         table = None if blind else self.table_heightmap()
         self._recent_states.clear()
-        self._record_state(
-            self.cell.enter(np.array([*xy_m, self.table_z_m(xy_m) + height_m, yaw_rad]), table, opening_m)
-        )
+        self._record_state(self.cell.enter(np.array([*xy_m, self.table_z_m(xy_m) + height_m, yaw_rad]), table))
 
     def step(self, step: StreamStep) -> None:
         """Execute one control step, limited to `SPEED_M_S`. An arm that must move slower splits it into several."""
@@ -153,7 +150,7 @@ class SkillContext:
         overspeed = 1.0 if step.of_joints else max(math.hypot(*step.velocity[:3]) / SPEED_M_S, 1.0)
         for _ in range(substeps):
             self._before_step()
-            substep = StreamStep(step.velocity / (substeps * overspeed), step.closed, step.of_joints)
+            substep = replace(step, velocity=step.velocity / (substeps * overspeed))
             self._record_state(self.cell.step(substep))
             if self.arm.refusal:
                 break
@@ -162,6 +159,10 @@ class SkillContext:
     def rest(self, closed: bool | None = None) -> None:
         """Hold the tool still for one step, and close or open the gripper if `closed` is given."""
         self.step(StreamStep(np.zeros(4), self.arm.closed if closed is None else closed))
+
+    def open_to(self, opening_m: float) -> None:
+        """Hold the tool still, and open the fingers to a gap. Those that cannot be positioned open fully."""
+        self.step(StreamStep(np.zeros(4), False, opening_m=opening_m))
 
     def move_to(self, xy_m: Array, height_m: float) -> None:
         """Move the tool along a straight line in equal steps, stopping early if a step is refused."""

@@ -39,14 +39,12 @@ class PrivilegedSkillContext(SkillContext):
         self.world.teleport_arm(self._home_rad)
         return False
 
-    def enter(
-        self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD, opening_m: float = 0.0
-    ) -> None:
+    def enter(self, xy_m: Array, height_m: float, blind: bool = False, yaw_rad: float = YAW_RAD) -> None:
         """Teleport the tool into the workspace."""
         tool = np.array([*xy_m, self.workspace.z_min_m + height_m, yaw_rad])
         self.park()
         self.world.teleport_arm(self.world.kinematics.inverse(tool, self._home_rad)[0])
-        self._record_state(self.local_cell.executor.enter(tool, None, checked=False, opening_m=opening_m))
+        self._record_state(self.local_cell.executor.enter(tool, None, checked=False))
 
     def scan_at(self, xy_m: Array) -> Array | None:
         """Log the point without moving, and find nothing, because an explorer is trained to cover the whole table."""

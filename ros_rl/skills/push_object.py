@@ -28,6 +28,7 @@ _TOLERANCE_FRACTION = 0.5  # The skill aims within this fraction of the toleranc
 _ABOVE_OBJECTS_M = 0.015
 _BACK_OFF_M = 0.004  # After a push, so that the fingers do not lift the object's edge.
 _BACK_OFF_RAD = 0.25  # Likewise, after a twist.
+_RELEASE_M = 0.016  # The fingers then open by this, since an object may have got wedged between them.
 _SEARCHED_TURNS_RAD = np.radians(np.arange(-80, 81, 8))  # From the predicted yaw.
 _TURN_COST_PER_RAD2 = 0.15  # In the matcher's units. It tells apart the yaws at which an object looks the same.
 _MAX_MATCH_COST = 1.0  # A worse match is of an object that has rolled or tipped over.
@@ -105,12 +106,13 @@ def _execute(context: SkillContext, stroke: Stroke, start: Array, tip_m: float) 
     not_made = replace(stroke, length_m=0.0, wrist_turn_rad=0.0)
     above_m = highest_bounded_z_m(context.table_heightmap()) + _ABOVE_OBJECTS_M - context.table_z_m(start[:2])
     try:
-        context.enter(start[:2], above_m, yaw_rad=start[2], opening_m=stroke.opening_m)
+        context.enter(start[:2], above_m, yaw_rad=start[2])
     except UnsafeMotionError:
         return not_made
     if stroke.line is not None:
         context.rest(closed=True)
     else:
+        context.open_to(stroke.opening_m)
         _make_room_for_wrist(context, stroke.wrist_turn_rad)
     if not context.arm.refusal:
         context.move_to(start[:2], tip_m)
@@ -150,6 +152,7 @@ def _twist(context: SkillContext, stroke: Stroke) -> float:
     rate_rad_s = context.settings.safety.contact_speed_m_s / radius_m
     turned_rad = context.turn(stroke.wrist_turn_rad, rate_rad_s)
     context.turn(-math.copysign(min(_BACK_OFF_RAD, abs(turned_rad)), turned_rad), rate_rad_s)
+    context.open_to(stroke.opening_m + _RELEASE_M)
     return turned_rad
 
 

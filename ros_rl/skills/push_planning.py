@@ -1,6 +1,7 @@
 """Choosing the next stroke on an unknown object: the one whose predicted end has the least cost-to-go."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -39,33 +40,40 @@ class PushPlanner:
         strokes = scene.strokes
         paths = strokes.model.predict(strokes.pushes, PUSH_STEPS[-1])
         costs = _push_costs(strokes, paths)
-        if not self._planned or self._planned[0].obstacles.differs_from(scene.obstacles):
-            primitives = [_push_primitives(strokes, paths.mean(axis=0), costs), *_twist_primitives(strokes)]
-            self._planned = scene, CostToGo(scene, primitives)
-        cost_to_go = self._planned[1]
-
         motions = paths[:, :, PUSH_STEPS - 1]
         ends = compose(scene.pose, motions)
         clear = np.logical_and.accumulate(scene.room_m(ends).min(axis=0) > scene.allowed_m, axis=1)
         sizes_m = np.linalg.norm(motions.mean(axis=0) * (1, 1, YAW_RADIUS_M), axis=-1)
         twists = [strokes.twist(each) for each in _twists_rad(scene)]
         twist_ends = [compose(scene.pose, strokes.predict(each) + _TWIST_ERRORS) for each in twists]
-        remaining = np.append(
-            np.where(scene.reachable & clear & (sizes_m > 0.003), cost_to_go(ends).mean(axis=0), np.inf),
-            [cost_to_go(each).mean() for each in twist_ends],
-        )
-        if np.isinf(remaining).all():
+        ends = np.concatenate([ends.reshape(len(ends), -1, 3), *(each[:, None] for each in twist_ends)], axis=1)
+        possible = np.append(scene.reachable & clear & (sizes_m > 0.003), np.ones(len(twists), bool))
+        if not possible.any():
             return None
-        totals = remaining + np.append(costs, np.full(len(twists), _TWIST_COST))
-        # The lattice is optimistic, so a stroke that changes little could look best for ever.
-        now = float(cost_to_go(scene.pose[None])[0])
-        gains = remaining < now - min(_MIN_GAIN, 0.4 * now)
-        large = np.isfinite(totals) & np.append(sizes_m > _MIN_MOTION_M, np.ones(len(twists), bool))
-        best = int(np.where(next(each for each in (gains, large, True) if np.any(each)), totals, np.inf).argmin())
+        for cost_to_go in self._costs_to_go(scene, _push_primitives(strokes, paths.mean(axis=0), costs)):
+            now, remaining = float(cost_to_go(scene.pose[None])[0]), cost_to_go(ends).mean(axis=0)
+            # The lattice is optimistic, so a stroke that gains little could look best for ever.
+            if (options := possible & (remaining < now - min(_MIN_GAIN, 0.4 * now))).any():
+                break
+        else:
+            large = possible & np.append(sizes_m > _MIN_MOTION_M, np.ones(len(twists), bool))
+            options = large if large.any() else possible
+        best = int(np.where(options, remaining + np.append(costs, [_TWIST_COST] * len(twists)), np.inf).argmin())
         if best >= costs.size:
             return twists[best - costs.size]
         line, length = divmod(best, len(PUSH_STEPS))
         return strokes.push(line, PUSH_STEPS[length])
+
+    def _costs_to_go(self, scene: PushScene, pushes: MotionPrimitives) -> Iterator[CostToGo]:
+        """Yield the last one if it may still hold, then a new one, and then one without twists if none is free here."""
+        if self._planned and not self._planned[0].obstacles.differs_from(scene.obstacles):
+            yield self._planned[1]
+        twists = _twist_primitives(scene.strokes)
+        self._planned = scene, CostToGo(scene, [pushes, *twists])
+        yield self._planned[1]
+        if twists and not any(scene.twist_range_rad):
+            self._planned = scene, CostToGo(scene, [pushes])
+            yield self._planned[1]
 
 
 def _push_costs(strokes: StrokeSet, paths: Array) -> Array:
