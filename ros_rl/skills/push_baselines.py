@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from ros_rl.core.arrays import Array
 from ros_rl.foresight.pushing import STEP_M
-from ros_rl.skills.push_strokes import PUSH_STEPS, RUN_UP_M, PushScene, Stroke
+from ros_rl.skills.push_scene import PushScene
+from ros_rl.skills.push_strokes import PUSH_STEPS, RUN_UP_M, Stroke
 
 _NEAR_M = 0.015
 _MAX_SKEW_RAD = math.radians(15)  # Between a round object's length and its way, for a push.
@@ -67,7 +69,7 @@ def _scripted_push(scene: PushScene, distance_m: float, turn_rad: float) -> Stro
     return strokes.push(line, min(round((lengths_m[line] + RUN_UP_M) / STEP_M), int(PUSH_STEPS[reachable[line]].max())))
 
 
-def _progress(scene: PushScene, headings: np.ndarray) -> np.ndarray:
+def _progress(scene: PushScene, headings: Array) -> Array:
     """Return by how much a move along each unit vector shortens the way to the goal, per metre."""
     at_m, obstacles = scene.pose[:2], scene.obstacles
     step_m = min(math.dist(at_m, scene.goal[:2]), _AHEAD_M) + 1e-6

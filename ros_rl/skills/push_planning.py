@@ -8,8 +8,9 @@ import numpy as np
 from ros_rl.arrangement.planar import compose
 from ros_rl.core.arrays import Array
 from ros_rl.foresight.pushing import STEP_M
-from ros_rl.skills.push_strokes import PUSH_STEPS, TWISTS_RAD, PushScene, Stroke, StrokeSet
-from ros_rl.skills.push_values import YAW_RADIUS_M, YAW_STEP_RAD, CostToGo, MotionPrimitives
+from ros_rl.skills.push_scene import PushScene
+from ros_rl.skills.push_strokes import PUSH_STEPS, TWISTS_RAD, YAW_RADIUS_M, Stroke, StrokeSet, size_m
+from ros_rl.skills.push_values import YAW_STEP_RAD, CostToGo, MotionPrimitives
 
 # A stroke costs 1, and more for each metre of its likely error, and of a round object's sideways motion.
 _COST_PER_ERROR_M = 50.0
@@ -43,7 +44,7 @@ class PushPlanner:
         motions = paths[:, :, PUSH_STEPS - 1]
         ends = compose(scene.pose, motions)
         clear = np.logical_and.accumulate(scene.room_m(ends).min(axis=0) > scene.allowed_m, axis=1)
-        sizes_m = np.linalg.norm(motions.mean(axis=0) * (1, 1, YAW_RADIUS_M), axis=-1)
+        sizes_m = size_m(motions.mean(axis=0))
         twists = [strokes.twist(each) for each in _twists_rad(scene)]
         twist_ends = [compose(scene.pose, strokes.predict(each) + _TWIST_ERRORS) for each in twists]
         ends = np.concatenate([ends.reshape(len(ends), -1, 3), *(each[:, None] for each in twist_ends)], axis=1)
@@ -98,7 +99,7 @@ def _push_primitives(strokes: StrokeSet, paths: Array, costs: Array) -> MotionPr
     directions = np.rint(np.angle(shifts_m) / math.tau * _DIRECTIONS) % _DIRECTIONS
     classes = np.column_stack([distances, directions, np.digitize(motions[:, 2], _TURNS_RAD)])
     by_cost = np.argsort(costs.ravel())
-    by_cost = by_cost[np.linalg.norm(motions[by_cost] * (1, 1, YAW_RADIUS_M), axis=1) > _MIN_MOTION_M]
+    by_cost = by_cost[size_m(motions[by_cost]) > _MIN_MOTION_M]
     chosen = by_cost[np.unique(classes[by_cost], axis=0, return_index=True)[1]]
     lines, lengths = np.divmod(chosen, len(PUSH_STEPS))
     steps = np.rint(np.outer(PUSH_STEPS[lengths], _SAMPLES)).astype(int)

@@ -9,10 +9,10 @@ from scipy.ndimage import map_coordinates
 
 from ros_rl.arrangement.planar import compose
 from ros_rl.core.arrays import Array
-from ros_rl.skills.push_strokes import PushScene
+from ros_rl.skills.push_scene import PushScene
+from ros_rl.skills.push_strokes import YAW_RADIUS_M
 
 YAW_STEP_RAD = math.radians(10)
-YAW_RADIUS_M = 0.06  # An error in yaw counts as an arc of this radius.
 _YAWS = round(math.tau / YAW_STEP_RAD)
 _CELL_M = 0.01
 _NO_PLAN_COST = 100.0  # Of a pose from which no strokes lead to the goal.
@@ -89,5 +89,5 @@ class CostToGo:
         columns, rows, yaws = np.moveaxis(np.rint(moved / (_CELL_M, _CELL_M, YAW_STEP_RAD)).astype(int), -1, 0)
         reach = int(np.abs([columns, rows]).max())
         padded = np.pad(volume, ((0, 0), (reach, reach), (reach, reach)), constant_values=outside)
-        windows = sliding_window_view(padded, volume.shape[1:], axis=(1, 2))  # type: ignore[call-overload]
+        windows = sliding_window_view(padded, volume.shape[1:], axis=(1, 2))
         return np.asarray(windows[yaws % _YAWS, rows + reach, columns + reach])
