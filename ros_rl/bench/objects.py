@@ -17,37 +17,38 @@ from ros_rl.skills.evaluation import SimulatedTrials
 # Each camera's bearing from the table's centre, where 0 is opposite the arm, and its tilt from the vertical.
 CAMERAS_DEG = {"opposite": (0, 35), "left": (90, 30), "beside the arm": (-120, 40), "overhead": (0, 5)}
 _CAMERA_DISTANCE_M = 0.8
-_BASELINES: dict[str, Overrides] = {
-    tasks.PICK_OBJECT: {"skills.servo": False},
-    tasks.PUSH_OBJECT: {"skills.push_by": "script"},
+_BASELINES: dict[str, dict[str, Overrides]] = {
+    tasks.PICK_OBJECT: {"open loop": {"skills.servo": False}},
+    tasks.PUSH_OBJECT: {"script": {"skills.push_by": "script"}, "random": {"skills.push_by": "random"}},
 }
+# Failed pushes of the test seed were studied, so pushing is measured on the next one.
+_SEEDS = {tasks.PICK_OBJECT: TEST_SEED, tasks.PUSH_OBJECT: TEST_SEED + 1}
 _TARGETS = {tasks.PICK_OBJECT: 0.85, tasks.PUSH_OBJECT: 0.8}
 _FEW_CALLS = 6
 
 
 def measure_objects(on_progress: ProgressCallback, objects: str = "generated") -> Report:
-    """Run each skill and its baseline on the same trials of a set of objects."""
+    """Run each skill and its baselines on the same trials of a set of objects."""
     checks, measurements, details = [], [], {}
-    for name, baseline in _BASELINES.items():
-        ours, other = (
-            run_from_all_cameras(name, {"sim.objects": objects, **each}, TEST_TRIALS, on_progress)
-            for each in ({}, baseline)
-        )
-        details[name] = {"ours": ours, "baseline": other}
-        checks.append(at_least(f"{name}: success rate", ours["success"], _TARGETS[name]))
-        measurements.append(measurement(f"{name}: the baseline's success rate", other["success"]))
+    for name, baselines in _BASELINES.items():
+        details[name] = figures = {
+            label: run_from_all_cameras(name, {"sim.objects": objects, **overrides}, TEST_TRIALS, on_progress)
+            for label, overrides in {"ours": {}, **baselines}.items()
+        }
+        checks.append(at_least(f"{name}: success rate", figures["ours"]["success"], _TARGETS[name]))
+        measurements += [measurement(f"{name}: success rate, {each}", figures[each]["success"]) for each in baselines]
     return {"checks": checks, "measurements": measurements, "details": details}
 
 
 def run_from_all_cameras(
     name: str, overrides: Overrides, trials: int, on_progress: ProgressCallback
 ) -> dict[str, float]:
-    """Run a skill's trials, an equal part with each camera. Return success rates, and the mean steps and pushes."""
+    """Run a skill's trials, an equal part with each camera. Return success rates, and the mean steps and strokes."""
     episodes: dict[str, list[Episode]] = {}
     with tempfile.TemporaryDirectory(prefix="ros_rl-") as scratch:
         for first, (camera, angles_deg) in enumerate(CAMERAS_DEG.items()):
             pose_file = write_camera_pose(Path(scratch, f"{first}.txt"), *angles_deg)
-            given = {"skills.name": name, "run.mode": "eval", "run.seed": TEST_SEED, "camera.pose": str(pose_file)}
+            given = {"skills.name": name, "run.mode": "eval", "run.seed": _SEEDS[name], "camera.pose": str(pose_file)}
             simulated = SimulatedTrials(Settings().updated({**given, **overrides}))
             episodes[camera] = [simulated.run(number) for number in range(first, trials, len(CAMERAS_DEG))]
             on_progress(f"{name}, {camera}: {[int(bool(each.success)) for each in episodes[camera]]}")
@@ -58,12 +59,13 @@ def run_from_all_cameras(
         "success": succeeded.mean(),
         **{camera: np.mean([bool(each.success) for each in group]) for camera, group in episodes.items()},
         "false completions": np.mean([each.terms["seen achieved"] and not each.success for each in everything]),
+        "unconfirmed successes": np.mean([each.success and not each.terms["seen achieved"] for each in everything]),
         "steps": np.mean([each.steps for each in everything]),
     }
     if name == tasks.PUSH_OBJECT:
         figures |= {
-            "pushes": pushes.mean(),
-            f"success in {_FEW_CALLS} pushes": (succeeded & (pushes <= _FEW_CALLS)).mean(),
+            "strokes": pushes.mean(),
+            f"success in {_FEW_CALLS} strokes": (succeeded & (pushes <= _FEW_CALLS)).mean(),
         }
     return {key: round(float(value), 3) for key, value in figures.items()}
 

@@ -42,8 +42,12 @@ def execute_stroke(context: SkillContext, stroke: Stroke, start: Array, tip_m: f
     if not context.arm.refusal:
         context.move_to(start[:2], tip_m)
     if context.arm.refusal:
-        return not_made
-    return _twist(context, stroke) if stroke.is_twist else _push(context, stroke, start, tip_m)
+        made = not_made
+    else:
+        made = _twist(context, stroke) if stroke.is_twist else _push(context, stroke, start, tip_m)
+    # Parking takes the fingers to be fully open, and so may refuse to start from low beside the workspace's edge.
+    context.move_to(context.arm.tool[:2], above_m)
+    return made
 
 
 def _push(context: SkillContext, stroke: Stroke, start: Array, tip_m: float) -> Stroke:

@@ -59,7 +59,7 @@ def push_object(context: SkillContext, goal: Array) -> bool:
         strokes = StrokeSet(shape, settings, history)
         scene = PushScene(strokes, pose, goal_pose, seen, failed)
         if not (planned := choosers[settings.skills.push_by](scene)):
-            return _fail("The gripper has no room to push the object. It may be too tall, or too near to others.")
+            return _fail("The gripper has no room at the object. It may be too tall, too near others, or poorly seen.")
         context.start_call("push")
         made = execute_stroke(context, planned, compose(pose, planned.start), scene.tip_height_m(planned))
         context.forget()

@@ -24,7 +24,7 @@ class PushScene:
         strokes: The object's strokes.
         pose: The pose of its template's frame.
         goal: The pose to which it is to go.
-        workspace: Which it must not leave.
+        workspace: The region that it must not leave.
         obstacles: The distances from the other objects, and to the goal.
         allowed_m: The least distance that the object keeps from them. It is less if it is already near one.
     """
@@ -93,13 +93,15 @@ class PushScene:
 
     def _can_start(self, tools: Array, gap_m: float, stroke_m: float = 0.0) -> Array:
         """Return whether the gripper fits at each pose (n, 3). The poses are already clear of the object's outline."""
+        # Only under a force limit may the fingers come down in the object's shadow.
+        for_fingers = self._space_around if self.strokes.settings.force_guarded else self._space
         for_palm_m = self._lowest_tips_m(self._space, tools, gap_m, stroke_m, fingers=False)
-        return np.asarray(
-            np.maximum(for_palm_m, self._lowest_tips_m(self._space_around, tools, gap_m)) < self.strokes.max_tip_m
-        )
+        tips_m = np.maximum(for_palm_m, self._lowest_tips_m(for_fingers, tools, gap_m))
+        return np.asarray(tips_m < self.strokes.max_tip_m)
 
     @cached_property
     def _space_around(self) -> FreeSpace:
+        """The free space without the object and its shadow."""
         surface = self._seen.surface
         own = surface.grown(self._seen.mask, 0.008) | (surface.unseen & surface.grown(self._seen.mask, 0.03))
         return FreeSpace(surface.heightmap, self.strokes.settings, without=own & ~mask_of_others(self._seen))

@@ -15,6 +15,8 @@ from ros_rl.skills.push_strokes import YAW_RADIUS_M
 YAW_STEP_RAD = math.radians(10)
 _YAWS = round(math.tau / YAW_STEP_RAD)
 _CELL_M = 0.01
+_MAX_CELLS = 3000  # At each yaw. For a long way, the cells are larger.
+_DETOUR_M = 0.25  # The lattice reaches this far beyond the object and its goal.
 _NO_PLAN_COST = 100.0  # Of a pose from which no strokes lead to the goal.
 _COST_PER_M = 20.0  # Of the distance that then remains, or that remains inside the goal's tolerance.
 _MAX_SWEEPS = 12
@@ -41,13 +43,15 @@ class CostToGo:
     """The least cost of the collision-free strokes that lead to the goal. The lattice has a node at the goal."""
 
     def __init__(self, scene: PushScene, primitives: list[MotionPrimitives]) -> None:
-        workspace, self._goal = scene.workspace, scene.goal
-        first = np.ceil((np.array(workspace.bounds_m[0:4:2]) - scene.goal[:2]) / _CELL_M)
-        last = np.floor((np.array(workspace.bounds_m[1:4:2]) - scene.goal[:2]) / _CELL_M)
-        self._origin_m = scene.goal[:2] + _CELL_M * first
+        self._goal, bounds_m = scene.goal, scene.workspace.bounds_m
+        low_m = np.maximum(np.minimum(scene.pose, scene.goal)[:2] - _DETOUR_M, bounds_m[0:4:2])
+        high_m = np.minimum(np.maximum(scene.pose, scene.goal)[:2] + _DETOUR_M, bounds_m[1:4:2])
+        self._cell_m = max(_CELL_M, math.sqrt(np.prod(high_m - low_m) / _MAX_CELLS))
+        first, last = np.trunc((np.array([low_m, high_m]) - scene.goal[:2]) / self._cell_m)
+        self._origin_m = scene.goal[:2] + self._cell_m * first
         turns_rad, y_m, x_m = np.meshgrid(
             YAW_STEP_RAD * np.arange(_YAWS),
-            *(_CELL_M * np.arange(first[axis], last[axis] + 1) for axis in (1, 0)),
+            *(self._cell_m * np.arange(first[axis], last[axis] + 1) for axis in (1, 0)),
             indexing="ij",
         )
         poses = scene.goal + np.stack([x_m, y_m, turns_rad], axis=-1)
@@ -66,7 +70,7 @@ class CostToGo:
 
     def __call__(self, poses: Array) -> Array:
         """Return the cost from each pose (..., 3), interpolated between the nodes."""
-        columns, rows = np.moveaxis((poses[..., :2] - self._origin_m) / _CELL_M, -1, 0)
+        columns, rows = np.moveaxis((poses[..., :2] - self._origin_m) / self._cell_m, -1, 0)
         yaws = (poses[..., 2] - self._goal[2]) / YAW_STEP_RAD % _YAWS
         wrapped = np.concatenate([self._values, self._values[:1]])
         return np.asarray(map_coordinates(wrapped, [yaws, rows, columns], order=1, mode="nearest"))
@@ -86,7 +90,9 @@ class CostToGo:
         """Return (offsets, yaws, rows, columns): a volume's values at poses (n, 3) that are relative to each node."""
         nodes = np.outer(self._goal[2] + YAW_STEP_RAD * np.arange(_YAWS), (0, 0, 1))
         moved = compose(nodes, offsets[:, None]) - (0, 0, self._goal[2])
-        columns, rows, yaws = np.moveaxis(np.rint(moved / (_CELL_M, _CELL_M, YAW_STEP_RAD)).astype(int), -1, 0)
+        columns, rows, yaws = np.moveaxis(
+            np.rint(moved / (self._cell_m, self._cell_m, YAW_STEP_RAD)).astype(int), -1, 0
+        )
         reach = int(np.abs([columns, rows]).max())
         padded = np.pad(volume, ((0, 0), (reach, reach), (reach, reach)), constant_values=outside)
         windows = sliding_window_view(padded, volume.shape[1:], axis=(1, 2))

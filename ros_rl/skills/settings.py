@@ -39,7 +39,7 @@ class SkillSettings(SettingsSection):
     )
     calls: int = setting(
         20,
-        "The most skill calls of the master policy or the skill-graph planner, or pushes of `push-object`.",
+        "The most skill calls of the master policy or the skill-graph planner, or strokes of `push-object`.",
         within=(1, 10_000),
     )
     graph: str = setting("bundled", "The skill graph over which `fetch` plans: bundled, or a YAML file.")
