@@ -15,6 +15,7 @@ from ros_rl.robots.gripper import GripperShape
 from ros_rl.robots.paths import LEAD_IN_S, POSTURE_TOLERANCE_RAD
 
 _MIN_LEAD_IN_S = 0.02
+_GAP_TOLERANCE_M = 0.005
 
 
 class RobotCommands:
@@ -73,6 +74,21 @@ class RobotCommands:
 
         Fingers that close on a round or sloping object wedge it against the table with many times their own force.
         """
+        self._move_guarded(self._closed_gap_m)
+        self.opened = False
+
+    def position_guarded(self, gap_m: float) -> None:
+        """Move the fingers to a gap at which they hold nothing. If they close on something, reopen and raise."""
+        if gap_m >= (before_m := self.gripper.gap_m()):
+            self.set_gap(gap_m)
+            return
+        self._move_guarded(gap_m)
+        self.opened = True
+        if self.gripper.gap_m() > gap_m + _GAP_TOLERANCE_M:
+            self.set_gap(before_m)
+            raise ContactError(f"The fingers met something before a gap of {gap_m:.3f} m, so they opened again.")
+
+    def _move_guarded(self, gap_m: float) -> None:
         before_m = self.gripper.gap_m()
 
         def check_force() -> None:
@@ -80,11 +96,10 @@ class RobotCommands:
                 raise ContactError.at(force_n, self._force_limit_n)
 
         try:
-            self.gripper.move(self._closed_gap_m, check_force)
+            self.gripper.move(gap_m, check_force)
         except ContactError:
             self.set_gap(before_m)
             raise
-        self.opened = False
 
     def start_gap(self, gap_m: float) -> Callable[[bool], bool]:
         """Start to move the fingers, and return what `Gripper.start_move` does."""

@@ -325,8 +325,10 @@ class Executor:
         try:
             if step.closed:
                 self._commands.close_guarded()
+            elif step.opening_m:
+                self._commands.position_guarded(self._shape.reachable_gap_m(step.opening_m))
             else:
-                self._commands.set_gap(self._shape.reachable_gap_m(step.opening_m or self._shape.open_gap_m))
+                self._commands.set_gap(self._shape.open_gap_m)
         except ContactError as contact:
             return self._state(stream, str(contact))
         self._streamed_object = stream.measure_grasp(self._gripper.gap_m()) if step.closed else None

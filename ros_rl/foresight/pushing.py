@@ -119,13 +119,13 @@ class PushModel:
             for _ in range(_ITERATIONS):
                 rotation = np.exp(1j * yaw_rad)
                 arms_m = face_m + (pushes.direction * (step + 1) * STEP_M - position_m)
-                rows, columns = self._pixels(arms_m * rotation.conj() + centre_m, len(self._distance_m))
-                deepest = self._distance_m[rows, columns].argmin(axis=0), np.arange(len(yaw_rad))
-                arm_m, pixels = arms_m[deepest], (rows[deepest], columns[deepest])
-                depth_m = np.maximum(-self._distance_m[pixels], 0)
-                force = _contact_force(
-                    depth_m, self._inwards[pixels] * rotation, pushes.direction, arm_m / radius_m, friction
-                )
+                pixels = self._pixels(arms_m * rotation.conj() + centre_m, len(self._distance_m))
+                depths_m = np.maximum(-self._distance_m[pixels], 0)
+                # The face acts at one point, its centre of pressure.
+                weights = depths_m**2 + 1e-18
+                arm_m = (weights * arms_m).sum(axis=0) / weights.sum(axis=0)
+                normal = np.exp(1j * np.angle((weights * self._inwards[pixels]).sum(axis=0))) * rotation
+                force = _contact_force(depths_m.max(axis=0), normal, pushes.direction, arm_m / radius_m, friction)
                 position_m += force
                 yaw_rad += (arm_m.conj() * force).imag / radius_m**2
             origin_m = position_m - centre_m * np.exp(1j * yaw_rad)

@@ -36,7 +36,8 @@ def execute_stroke(context: SkillContext, stroke: Stroke, start: Array, tip_m: f
         return not_made
     if stroke.is_twist:
         context.open_to(stroke.opening_m)
-        _make_room_for_wrist(context, stroke.wrist_turn_rad)
+        if not context.arm.refusal:
+            _make_room_for_wrist(context, stroke.wrist_turn_rad)
     else:
         context.rest(closed=True)
     if not context.arm.refusal:

@@ -19,7 +19,8 @@ _SEARCHED_TURNS_RAD = np.radians(np.arange(-180, 180, 10))  # From the predicted
 # In the matcher's units. The prediction decides between yaws at which an object looks the same.
 _TURN_COST_PER_RAD2 = 0.15
 _MAX_TURN_COST = 0.15
-_MIN_MARGIN = 0.03  # By which the best yaw must beat one that is far from it.
+_SURPRISE_RAD = math.radians(50)  # Further from the predicted yaw, a match must beat the reversed one by this margin:
+_MIN_MARGIN = 0.15
 _MAX_MATCH_COST = 1.0  # A worse match is of another object, or of one that has tipped over.
 # Two views of an object that has not rolled agree to within this fraction of its height, and this many times the noise.
 _HEIGHT_FRACTIONS = 0.09, 0.03  # For one that cannot roll and so may rock, and for one that can.
@@ -33,7 +34,7 @@ class Sighting(NamedTuple):
     Attributes:
         pose: Of its template's frame.
         seen: Its pixels.
-        is_ambiguous: Whether a very different yaw explains the heightmap and the stroke nearly as well.
+        is_ambiguous: Whether it is far from its predicted yaw, and looks much the same from both ends.
     """
 
     pose: Array
@@ -71,7 +72,8 @@ def locate(template: Template, predicted: Array, before: Template, heightmap: He
     own = blob.mask & surface.grown(template.drawn_at(best[0]) > 0, 0.012)
     if best[1] > _MAX_MATCH_COST or not own.any():
         return None
-    return Sighting(best[0], Template(whole, own), value(other) - value(best) < _MIN_MARGIN)
+    surprising = abs(best[0][2] - predicted[2]) > _SURPRISE_RAD
+    return Sighting(best[0], Template(whole, own), surprising and value(other) - value(best) < _MIN_MARGIN)
 
 
 def has_rolled(template: Template, pose: Array, seen: Template, can_roll: bool) -> bool:

@@ -80,6 +80,27 @@ def test_pressing_on_a_cube_ends_at_the_force_limit_and_backs_off():
     assert min(each.tool[2] for each in states if each.refusal) > CUBE[2]
 
 
+def test_a_turn_that_meets_the_force_limit_backs_off_by_one_step():
+    world, cell = entered()
+    stream(cell, [0, 0, 0, 1], 10)
+    turned_rad = world.joints_rad[-1]
+    arm, measure = cell.executor._arm, cell.executor._arm.force_n
+    arm.force_n = lambda: measure() + 80
+    (state,) = stream(cell, [0, 0, 0, 1], 1)
+    assert "over the limit" in state.refusal
+    assert abs(state.joints_rad[-1] - turned_rad) < 0.25
+
+
+def test_a_step_positions_the_fingers_but_does_not_close_them_on_an_object():
+    _, cell = entered(0.6, 0.1, 0.03)
+    gaps_m = (0.07, 0.03, -1.0)
+    wider, narrower, bad = (cell.step(StreamStep(np.zeros(4), False, opening_m=each)) for each in gaps_m)
+    assert (wider.gap_m, wider.refusal) == (pytest.approx(0.07, abs=0.002), "")
+    assert (narrower.gap_m, narrower.closed) == (pytest.approx(0.07, abs=0.002), False)
+    assert "met something" in narrower.refusal
+    assert "in metres" in bad.refusal
+
+
 @pytest.mark.parametrize(
     ("velocity", "of_joints", "why"),
     [([math.nan, 0, 0, 0], False, "finite"), ([0.1, 0], False, "4 finite"), ([0, 0, 0, 2, 0, 0], True, "tilt")],
