@@ -94,7 +94,7 @@ def test_a_disc_and_a_plate_that_is_wider_than_the_gripper_cannot_be_twisted():
 
 @pytest.mark.parametrize("turn_rad", [2.0, -2.0])
 def test_a_twist_turns_a_rod_within_a_narrow_wrist_range_and_then_lets_go_and_rises(turn_rad):
-    world, context = table_with(rod(), robot__wrist_min_rad=-3.1, robot__wrist_max_rad=3.1)
+    world, context = table_with(rod(), robot__wrist_min_rad=-4.8, robot__wrist_max_rad=1.4)
     template = look(context)
     twist = StrokeSet(ObjectShape(template), context.settings).twist(turn_rad)
     assert execute_stroke(context, twist, compose(template.pose, twist.start), TIP_HEIGHT_M) is twist
@@ -104,18 +104,20 @@ def test_a_twist_turns_a_rod_within_a_narrow_wrist_range_and_then_lets_go_and_ri
 
 
 def test_a_rod_that_a_sideways_push_rolls_is_moved_sideways_without_rolling():
-    world, context = table_with(rod(), sim__friction=0.5)
+    world, context = table_with(rod(), sim__friction=0.35)
     template = look(context)
     strokes = StrokeSet(ObjectShape(template), context.settings)
     sideways = strokes.push(np.linalg.norm(strokes.starts - (0, -0.03, math.pi / 2), axis=1).argmin(), 20)
     execute_stroke(context, sideways, compose(template.pose, sideways.start), TIP_HEIGHT_M)
     assert tilt_deg(world) > 45
 
-    world, context = table_with(rod(), sim__friction=0.5)
+    world, context = table_with(rod(), sim__friction=0.35)
+    tilts_deg = []
+    context = SkillContext(context.cell, context.settings, lambda: tilts_deg.append(tilt_deg(world)))
     assert push_object(context, np.array([*START_M, 0.5, 0.05, 0]))
     assert math.dist(world.block_positions_m[0, :2], (0.5, 0.05)) < 0.02
     assert abs(yaw_rad(world)) < 0.17
-    assert tilt_deg(world) < 45
+    assert max(tilts_deg) < 45
 
 
 def test_an_object_is_pushed_around_a_wall_without_moving_it():
@@ -176,10 +178,11 @@ def test_only_under_a_force_limit_do_the_fingers_come_down_in_the_objects_shadow
 def test_a_plan_across_a_large_workspace_reaches_its_goal():
     large = {
         "workspace__x_min_m": 0.25,
-        "workspace__x_max_m": 0.66,
-        "workspace__y_min_m": -0.4,
-        "workspace__y_max_m": 0.4,
+        "workspace__x_max_m": 0.62,
+        "workspace__y_min_m": -0.5,
+        "workspace__y_max_m": 0.5,
+        "workspace__z_max_m": 0.15,
     }
-    world, context = table_with(box(0.07, 0.035, 0.025), robot__home_y_m=-0.58, sim__camera_distance_m=1.2, **large)
+    world, context = table_with(box(0.07, 0.035, 0.025), robot__home_y_m=-0.68, sim__camera_distance_m=1.3, **large)
     assert push_object(context, np.array([*START_M, 0.45, 0.28, 0]))
     assert math.dist(world.block_positions_m[0, :2], (0.45, 0.28)) < 0.025
