@@ -21,8 +21,8 @@ _BASELINES: dict[str, dict[str, Overrides]] = {
     tasks.PICK_OBJECT: {"open loop": {"skills.servo": False}},
     tasks.PUSH_OBJECT: {"script": {"skills.push_by": "script"}, "random": {"skills.push_by": "random"}},
 }
-# Failed pushes of the test seed were studied, so pushing is measured on the next one.
-_SEEDS = {tasks.PICK_OBJECT: TEST_SEED, tasks.PUSH_OBJECT: TEST_SEED + 1}
+# Failed pushes of the test seed and of the next one were studied, so pushing is measured on another.
+_SEEDS = {tasks.PICK_OBJECT: TEST_SEED, tasks.PUSH_OBJECT: TEST_SEED + 2}
 _TARGETS = {tasks.PICK_OBJECT: 0.85, tasks.PUSH_OBJECT: 0.8}
 _FEW_CALLS = 6
 

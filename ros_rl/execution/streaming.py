@@ -23,6 +23,7 @@ _TIMES_S = np.array([1e-6, STEP_PERIOD_S, 2 * STEP_PERIOD_S])
 _MAX_TILT_RAD = 0.1
 _WORKSPACE_TOLERANCE_M = 0.002
 _MIN_OBJECT_LENGTH_M = 0.04
+_RISE_MARGIN_N = 10.0
 _HISTORY_STEPS = 32  # More than an arm ever lags behind.
 
 
@@ -72,6 +73,8 @@ class StepStream:
             self._low_m[2] += safety.blind_height_m
         self._clearance_m = settings.primitives.clearance_m
         self._history_rad = deque([start_rad], maxlen=_HISTORY_STEPS)
+        self._speed_scale = speed_scale
+        self._has_backed_off = False
         self._rest_at(start_rad)
 
     def step(self, step: StreamStep, gap_m: float, held: AttachedObject | None) -> str:
@@ -82,6 +85,13 @@ class StepStream:
             if self._validator:
                 self._validator.check(self._towards(end_rad), self.rest_rad, scene)
             start_rad, start_tool = self.rest_rad, self.tool
+            if (
+                self._has_backed_off
+                and tool[2] > start_tool[2]
+                and np.allclose(tool[[0, 1, 3]], start_tool[[0, 1, 3]], 0, 1e-4)
+            ):
+                return self._rise(end_rad)
+            self._has_backed_off = False
             periods = self._periods_for(tool, scene) if self._validator else 1
             for fraction in np.arange(1, periods + 1) / periods:
                 self._advance(start_rad + fraction * (end_rad - start_rad), start_tool + fraction * (tool - start_tool))
@@ -116,6 +126,15 @@ class StepStream:
         if tool[2] > touches_z_m:
             return 1
         return max(math.ceil(math.dist(tool[:3], self.tool[:3]) / self._max_contact_step_m), 1)
+
+    def _rise(self, end_rad: Array) -> str:
+        """Move straight up from a contact. A part under the fingertips may keep the force high until then."""
+        limit_n = max(self._force_limit_n, self._arm.force_n() + _RISE_MARGIN_N)
+        self._arm.follow(plan_joint_path([self.rest_rad, end_rad], self._robot).slowed(self._speed_scale), limit_n)
+        self._history_rad.append(end_rad)
+        self._rest_at(end_rad)
+        self._has_backed_off = self._arm.force_n() > self._force_limit_n / 2
+        return ""
 
     def _advance(self, end_rad: Array, tool: Array) -> None:
         velocity_m_s = (tool[:3] - self.tool[:3]) / STEP_PERIOD_S
@@ -183,6 +202,7 @@ class StepStream:
             raise MotionError(f"{contact} But it is too far off its path to do so. Check what moved it.")
         self._arm.follow(plan_joint_path([joints_rad, back_rad], self._robot))
         self._rest_at(back_rad)
+        self._has_backed_off = True
         return str(contact)
 
     def _rest_at(self, joints_rad: Array) -> None:

@@ -46,6 +46,10 @@ def execute_stroke(context: SkillContext, stroke: Stroke, start: Array, tip_m: f
         made = not_made
     else:
         made = _twist(context, stroke) if stroke.is_twist else _push(context, stroke, start, tip_m)
+    if made is not stroke:  # A thin part may be wedged under the fingertips.
+        context.move_to(context.arm.tool[:2], context.height_m + _BACK_OFF_M)
+    if stroke.is_twist or context.arm.holding:
+        context.open_to(context.arm.gap_m + _RELEASE_M)
     # Parking takes the fingers to be fully open, and so may refuse to start from low beside the workspace's edge.
     context.move_to(context.arm.tool[:2], above_m)
     return made
@@ -72,7 +76,6 @@ def _twist(context: SkillContext, stroke: Stroke) -> Stroke:
     if context.arm.refusal:
         stroke = replace(stroke, wrist_turn_rad=turned_rad)
     context.turn(-float(np.clip(turned_rad, -_BACK_OFF_RAD, _BACK_OFF_RAD)), rate_rad_s)
-    context.open_to(stroke.opening_m + _RELEASE_M)
     return stroke
 
 

@@ -26,6 +26,7 @@ from ros_rl.skills.push_tracking import has_rolled, locate
 _AIMED_FRACTION = 0.5
 _ACCEPTED_FRACTION = 0.8
 _STUCK_M = 0.006
+_MAX_STOPS = 4  # Of strokes that the executor ends early, so that an object is not pressed on again and again.
 _LOW_ROLL_RISK = 0.2
 
 log = logging.getLogger(__name__)
@@ -49,19 +50,22 @@ def push_object(context: SkillContext, goal: Array) -> bool:
         "script": scripted_stroke,
         "random": partial(random_stroke, rng=context.rng or np.random.default_rng()),
     }
-    shape, pose, yaw_is_lost = ObjectShape(template), template.pose, False
+    shape, pose, yaw_is_lost, stops = ObjectShape(template), template.pose, False, 0
     history: list[tuple[Stroke, Array]] = []
     failed: list[Stroke] = []  # These are not tried again until another stroke has moved the object.
     context.paths_m["goal"] = [goal[2:4].round(3).tolist()]
     while len(history) < settings.skills.calls and not _is_at(
         compose(pose, template_from_point), goal[2:], _AIMED_FRACTION
     ):
+        if stops == _MAX_STOPS:
+            return _fail(f"The arm was stopped in {stops} strokes. The object may be stuck, or under the fingertips.")
         strokes = StrokeSet(shape, settings, history)
         scene = PushScene(strokes, pose, goal_pose, seen, failed)
         if not (planned := choosers[settings.skills.push_by](scene)):
             return _fail("The gripper has no room at the object. It may be too tall, too near others, or poorly seen.")
         context.start_call("push")
         made = execute_stroke(context, planned, compose(pose, planned.start), scene.tip_height_m(planned))
+        stops += made is not planned
         context.forget()
         if not (sighting := locate(template, compose(pose, strokes.predict(made)), seen, context.table_heightmap())):
             return _fail("The camera does not recognise the object any more. It may have tipped over.")

@@ -91,6 +91,17 @@ def test_a_turn_that_meets_the_force_limit_backs_off_by_one_step():
     assert abs(state.joints_rad[-1] - turned_rad) < 0.25
 
 
+def test_while_the_force_stays_over_the_limit_only_a_step_straight_up_is_made():
+    _, cell = entered()
+    stream(cell, [0.02, 0, 0, 0], 5)
+    arm, measure = cell.executor._arm, cell.executor._arm.force_n
+    arm.force_n = lambda: measure() + 60
+    velocities = [0.02, 0, 0, 0], [0, 0, -0.02, 0], [0, 0, 0.1, 0], [0.02, 0, 0.1, 0]
+    states = [stream(cell, each, 1)[0] for each in velocities]
+    assert [bool(each.refusal) for each in states] == [True, True, False, True]
+    assert states[2].tool[2] - states[1].tool[2] == pytest.approx(0.01, abs=0.001)
+
+
 def test_a_step_positions_the_fingers_but_does_not_close_them_on_an_object():
     _, cell = entered(0.6, 0.1, 0.03)
     gaps_m = (0.07, 0.03, -1.0)

@@ -1,6 +1,7 @@
 """Twisting an unknown object, planning around others, and noticing that it has rolled or is half a turn off."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -140,6 +141,14 @@ def test_an_object_that_has_rolled_is_not_reported_as_at_its_goal(caplog):
     context.park = park_and_roll
     assert not push_object(context, np.array([*START_M, 0.55, -0.08, 0]))
     assert "has probably rolled" in caplog.text
+
+
+def test_an_object_that_is_fixed_to_the_table_is_given_up_after_four_strokes(caplog):
+    world, context = table_with(box(0.07, 0.035, 0.032))
+    world.load([replace(world.blocks[0], fixed=True)])
+    assert not push_object(context, np.array([*START_M, 0.5, 0.05, 0]))
+    assert "was stopped in 4 strokes" in caplog.text
+    assert len(context.calls) < 8
 
 
 @pytest.mark.parametrize("sensor", ["simple", "realistic"])
