@@ -109,6 +109,8 @@ def reason_unused(name: str, settings: Settings) -> str:
             task.eval_packs or not (task_name or settings.skills.name.endswith("-object")),
             "with task.eval_packs, an environment or this skill",
         ),
+        ("skills.servo skills.attempts", settings.skills.name == "push-object", "with the skill 'push-object'"),
+        ("skills.pusher", settings.skills.name == "push-object", "with 'push-object', which has skills.push_by"),
         ("sim.view", settings.run.on_workers, "with workers"),
         ("sim.mesh_unit", not sim.objects, "without --objects"),
         ("tote.wall_m", not settings.tote.height_m, "without a tote"),

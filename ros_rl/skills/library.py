@@ -100,6 +100,8 @@ class SkillLibrary:
         count, meaning = _OBJECT_GOALS.get(name, (0, ""))
         if count and (len(goal_m) != count or not (np.abs(goal_m) < 1e3).all()):
             raise RosRlError(f"'{name}' was given the goal {goal_m.tolist()}. Give {count} numbers: the {meaning}.")
+        if count and context.workspace.margin_m(*goal_m[:2]) < 0:
+            raise RosRlError(f"The point {goal_m[:2].tolist()} is outside the workspace. Give it in metres.")
         if name in self._skill_set.names:
             _ = context.arm  # Enter first, so that a bag does not label that motion as a demonstration of the skill.
         if name not in _COMPOSITE_SKILLS:

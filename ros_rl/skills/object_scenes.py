@@ -97,13 +97,13 @@ class ObjectScene:
 
     def _lay_out(self, objects: ObjectSet) -> list[Block]:
         rng, workspace, goal = self._rng, self._workspace, self._goal
-        crowded = 0
+        crowded, has_target = 0, False
         for _ in range(_DRAWS):
             (drawn,) = objects.draw(1, rng)
             target = resting(drawn, workspace, rng) if self._task == tasks.PICK_OBJECT else self._pushable(drawn)
             if target is None:
                 continue
-            yaw_rad = rng.uniform(0, math.tau)
+            yaw_rad, has_target = rng.uniform(0, math.tau), True
             taken = moved([target], goal[0], goal[1], yaw_rad)
             if self._task == tasks.PUSH_OBJECT:
                 taken += moved([target], goal[2], goal[3], yaw_rad + goal[4])
@@ -114,10 +114,12 @@ class ObjectScene:
                 except RosRlError:
                     if (crowded := crowded + 1) == _CROWDED_DRAWS:
                         break
-        raise RosRlError(
-            f"No scene of '{self._task}' can be made of these objects. Give smaller ones; for pushing, one that "
-            f"does not roll, is {1000 * _MIN_PUSHED_HEIGHT_M:g} mm high or more, and is longer than it is wide."
-        )
+        if not has_target:
+            raise RosRlError(
+                f"None of these objects can be pushed to an angle. Give one that lies without rolling, over "
+                f"{1000 * _MIN_PUSHED_HEIGHT_M:g} mm high, and is then over {_MIN_PUSHED_ASPECT} times as long as wide."
+            )
+        raise RosRlError(f"No scene of '{self._task}' fits into the workspace with these objects. Give smaller ones.")
 
     def _pushable(self, block: Block) -> Block | None:
         """Return the object lying on a stable face, or None if it has no angle to push it to."""

@@ -41,6 +41,8 @@ def push_object(context: SkillContext, goal: Array) -> bool:
     settings = context.settings
     if settings.gripper.is_suction:
         raise RosRlError("A suction cup cannot push. Use the skill 'push-object' with a gripper that has fingers.")
+    if abs(goal[4]) > math.tau:
+        raise RosRlError(f"A turn of {goal[4]:g} is more than a revolution. Give it in radians.")
     seen = template = object_at(objects_in(context.table_heightmap()), goal[:2])
     template_from_point = compose(invert(template.pose), np.append(goal[:2], 0))
     goal_pose = compose(goal[2:], invert(template_from_point))
@@ -78,7 +80,7 @@ def push_object(context: SkillContext, goal: Array) -> bool:
         shape.add_view(pose, seen)
         context.paths_m.setdefault("cube", []).append(pose[:2].round(3).tolist())
     if not _is_at(compose(pose, template_from_point), goal[2:], _ACCEPTED_FRACTION):
-        return _fail(f"The object is not at its goal after {len(history)} strokes. skills.calls allows more.")
+        return _fail(f"The object is not at its goal, and skills.calls allows no more strokes than {len(history)}.")
     if has_rolled(template, pose, seen, shape.roll_risk > _LOW_ROLL_RISK):
         return _fail("The object is at its goal, but its heights have changed. It has probably rolled.")
     if yaw_is_lost:

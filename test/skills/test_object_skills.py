@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import WORKSPACE, configured, table
@@ -86,7 +87,9 @@ def test_bad_goals_are_refused_before_the_arm_enters():
     first, second = world.block_positions_m[:, :2]
     for name, goal, message in (
         ("pick-object", [], "Give 2 numbers"),
-        ("pick-object", [2.0, 2.0], "no object within"),
+        ("pick-object", [520, 80], "outside the workspace"),
+        ("pick-object", [0.277, 0.223], "no object within"),
+        ("push-object", [*first, *first, 90], "in radians"),
         ("push-object", [*first, 0.5, math.nan, 0], "Give 5 numbers"),
         ("push-object", [*first, *second, 0], "Another object"),
         ("push-object", [*first, 0.72, 0, 0], "out of the workspace"),
@@ -94,6 +97,12 @@ def test_bad_goals_are_refused_before_the_arm_enters():
         with pytest.raises(RosRlError, match=message):
             library.run(name, context, np.array(goal))
         assert not context.entered
+
+
+def test_objects_that_have_no_angle_to_be_pushed_to_are_refused(tmp_path):
+    trimesh.creation.box((0.04, 0.04, 0.04)).export(tmp_path / "cube.stl")
+    with pytest.raises(RosRlError, match=r"1\.3 times as long"):
+        trials("push-object", sim__objects=str(tmp_path)).run(0)
 
 
 def test_a_line_is_fitted_only_to_the_positions_since_a_bounce():
