@@ -318,6 +318,8 @@ class Executor:
             raise UnsafeMotionError("The arm takes steps only after it has entered the workspace. Enter first.")
         if not 0 <= step.opening_m < 1 or (step.closed and step.opening_m):
             return self._state(stream, stream.settle() or "A step's opening must be in metres, and for open fingers.")
+        if self.holding and 0 < step.opening_m < self._gripper.gap_m() + _PRECISE_RELEASE_M:
+            return self._state(stream, stream.settle() or "That opening would not release the held object. Open wider.")
         if step.closed != self._commands.opened and not step.opening_m:
             return self._state(stream, stream.step(step, self._gripper.gap_m(), self._held_object(None)))
         if refusal := stream.settle():

@@ -74,7 +74,7 @@ class StepStream:
         self._clearance_m = settings.primitives.clearance_m
         self._history_rad = deque([start_rad], maxlen=_HISTORY_STEPS)
         self._speed_scale = speed_scale
-        self._has_backed_off = False
+        self._rise_limit_n = 0.0  # The force limit of a step straight up after a contact; 0 at other times.
         self._rest_at(start_rad)
 
     def step(self, step: StreamStep, gap_m: float, held: AttachedObject | None) -> str:
@@ -86,12 +86,11 @@ class StepStream:
                 self._validator.check(self._towards(end_rad), self.rest_rad, scene)
             start_rad, start_tool = self.rest_rad, self.tool
             if (
-                self._has_backed_off
+                self._rise_limit_n
                 and tool[2] > start_tool[2]
                 and np.allclose(tool[[0, 1, 3]], start_tool[[0, 1, 3]], 0, 1e-4)
             ):
                 return self._rise(end_rad)
-            self._has_backed_off = False
             periods = self._periods_for(tool, scene) if self._validator else 1
             for fraction in np.arange(1, periods + 1) / periods:
                 self._advance(start_rad + fraction * (end_rad - start_rad), start_tool + fraction * (tool - start_tool))
@@ -99,6 +98,7 @@ class StepStream:
             return self.settle() or str(refusal)
         except ContactError as contact:
             return self._back_off(contact)
+        self._rise_limit_n = 0.0
         if (tool != start_tool).any():
             self._history_rad.append(end_rad)
         return ""
@@ -129,11 +129,12 @@ class StepStream:
 
     def _rise(self, end_rad: Array) -> str:
         """Move straight up from a contact. A part under the fingertips may keep the force high until then."""
-        limit_n = max(self._force_limit_n, self._arm.force_n() + _RISE_MARGIN_N)
-        self._arm.follow(plan_joint_path([self.rest_rad, end_rad], self._robot).slowed(self._speed_scale), limit_n)
+        path = plan_joint_path([self.rest_rad, end_rad], self._robot).slowed(self._speed_scale)
+        self._arm.follow(path, self._rise_limit_n)
         self._history_rad.append(end_rad)
         self._rest_at(end_rad)
-        self._has_backed_off = self._arm.force_n() > self._force_limit_n / 2
+        if self._arm.force_n() < self._force_limit_n / 2:
+            self._rise_limit_n = 0.0
         return ""
 
     def _advance(self, end_rad: Array, tool: Array) -> None:
@@ -202,7 +203,8 @@ class StepStream:
             raise MotionError(f"{contact} But it is too far off its path to do so. Check what moved it.")
         self._arm.follow(plan_joint_path([joints_rad, back_rad], self._robot))
         self._rest_at(back_rad)
-        self._has_backed_off = True
+        if self._force_limit_n and not self._rise_limit_n:  # It is set once, so that it cannot creep up.
+            self._rise_limit_n = max(self._force_limit_n, self._arm.force_n() + _RISE_MARGIN_N)
         return str(contact)
 
     def _rest_at(self, joints_rad: Array) -> None:

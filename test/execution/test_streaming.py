@@ -102,6 +102,25 @@ def test_while_the_force_stays_over_the_limit_only_a_step_straight_up_is_made():
     assert states[2].tool[2] - states[1].tool[2] == pytest.approx(0.01, abs=0.001)
 
 
+def test_the_force_limit_of_rising_steps_does_not_creep_up():
+    _, cell = entered()
+    stream(cell, [0.02, 0, 0, 0], 5)
+    cell.executor._arm.force_n = lambda: 60
+    assert stream(cell, [0.02, 0, 0, 0], 1)[0].refusal
+    refused = []
+    for force_n in (66, 72, 78):
+        cell.executor._arm.force_n = lambda force_n=force_n: force_n
+        refused.append(bool(stream(cell, [0, 0, 0.05, 0], 1)[0].refusal))
+    assert refused == [False, True, True]
+
+
+def test_an_opening_that_would_not_release_a_held_object_is_refused():
+    _, cell = entered(0.6, 0.1, 0.03)
+    assert cell.step(StreamStep(np.zeros(4), True)).holding
+    state = cell.step(StreamStep(np.zeros(4), False, opening_m=CUBE[0] - 0.002))
+    assert (state.holding, "Open wider" in state.refusal) == (True, True)
+
+
 def test_a_step_positions_the_fingers_but_does_not_close_them_on_an_object():
     _, cell = entered(0.6, 0.1, 0.03)
     gaps_m = (0.07, 0.03, -1.0)
