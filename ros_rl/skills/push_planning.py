@@ -9,7 +9,7 @@ from ros_rl.arrangement.planar import compose
 from ros_rl.core.arrays import Array
 from ros_rl.foresight.pushing import STEP_M
 from ros_rl.skills.push_scene import PushScene
-from ros_rl.skills.push_strokes import PUSH_STEPS, TWISTS_RAD, YAW_RADIUS_M, Stroke, StrokeSet, size_m
+from ros_rl.skills.push_strokes import PUSH_STEPS, TURN_RADIUS_M, TWISTS_RAD, Stroke, StrokeSet, size_m
 from ros_rl.skills.push_values import YAW_STEP_RAD, CostToGo, MotionPrimitives
 
 # A stroke costs 1, and more for each metre of its likely error, and of a round object's sideways motion.
@@ -82,7 +82,7 @@ def _push_costs(strokes: StrokeSet, paths: Array) -> Array:
     rotations, centre_m = np.exp(1j * paths[..., 2]), strokes.model.centre_m
     steps_m = np.diff(paths[..., :2] @ (1, 1j) + centre_m * rotations, prepend=centre_m) / rotations
     sideways_m = np.abs((steps_m / strokes.axis).imag).cumsum(axis=2).mean(axis=0)[:, PUSH_STEPS - 1]
-    motions = paths[:, :, PUSH_STEPS - 1] * (1, 1, YAW_RADIUS_M)
+    motions = paths[:, :, PUSH_STEPS - 1] * (1, 1, TURN_RADIUS_M)
     errors_m = (
         _ERROR_PER_TURN * np.abs(motions[..., 2].mean(axis=0))
         + _ERROR_PER_LENGTH * PUSH_STEPS * STEP_M

@@ -20,7 +20,7 @@ TIP_HEIGHT_M = 0.005  # Of the fingertips above the table. A low push does not t
 RUN_UP_M = 0.009  # The fingers come down this far from the outline.
 PUSH_STEPS = np.array([4, 5, 6, 8, 10, 13, 17, 22, 28, 35, 43])  # The lengths of a push, in `STEP_M`.
 TWISTS_RAD = np.radians(np.arange(5, 121, 5))  # The turns of a twist, either way.
-YAW_RADIUS_M = 0.06  # A turn counts as an arc of this radius.
+TURN_RADIUS_M = 0.06  # A turn counts as an arc of this radius.
 _CONTACTS = 48
 _ANGLES_RAD = np.radians([-50, -25, 0, 25, 50])  # Between a push and the outline's normal.
 _LENGTHWISE_RAD = np.radians([-16, -8, -4, 0, 4, 8, 16])  # Between a push at an end and the line to the centre.
@@ -36,8 +36,8 @@ class Stroke:
     Attributes:
         start: The TCP's (x, y, yaw) in the object's frame. A push goes along that yaw.
         line: The push, or None for a twist.
-        length_m: Of a push.
-        wrist_turn_rad: Of a twist.
+        length_m: How far the fingers travel in a push.
+        wrist_turn_rad: How far the wrist turns in a twist.
         opening_m: The gap between the fingers in a twist.
     """
 
@@ -49,7 +49,7 @@ class Stroke:
 
     @property
     def is_twist(self) -> bool:
-        """Whether it is a twist, and no push."""
+        """Whether the stroke is a twist rather than a push."""
         return self.line is None
 
 
@@ -62,8 +62,8 @@ class StrokeSet:
         pushes: The candidate pushes.
         outline_m: Points (n, 2) around the object.
         axis: The unit vector along its length, as a complex number.
-        width_m: Across its length.
-        roll_risk: That of its shape.
+        width_m: The object's width.
+        roll_risk: How easily the object rolls, from 0 to 1.
         max_tip_m: Fingertips that are higher above the table would tip it over, or pass over a part of it.
     """
 
@@ -143,4 +143,4 @@ class StrokeSet:
 
 def size_m(motions: Array) -> Array:
     """Return how far each motion (..., 3) moves an object, with its turn counted as an arc."""
-    return np.asarray(np.linalg.norm(motions * (1, 1, YAW_RADIUS_M), axis=-1))
+    return np.asarray(np.linalg.norm(motions * (1, 1, TURN_RADIUS_M), axis=-1))

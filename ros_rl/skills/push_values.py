@@ -10,7 +10,7 @@ from scipy.ndimage import map_coordinates
 from ros_rl.arrangement.planar import compose
 from ros_rl.core.arrays import Array
 from ros_rl.skills.push_scene import PushScene
-from ros_rl.skills.push_strokes import YAW_RADIUS_M
+from ros_rl.skills.push_strokes import TURN_RADIUS_M
 
 YAW_STEP_RAD = math.radians(10)
 _YAWS = round(math.tau / YAW_STEP_RAD)
@@ -55,7 +55,7 @@ class CostToGo:
             indexing="ij",
         )
         poses = scene.goal + np.stack([x_m, y_m, turns_rad], axis=-1)
-        distances_m = np.hypot(np.hypot(x_m, y_m), YAW_RADIUS_M * np.minimum(turns_rad, math.tau - turns_rad))
+        distances_m = np.hypot(np.hypot(x_m, y_m), TURN_RADIUS_M * np.minimum(turns_rad, math.tau - turns_rad))
         at_goal = (turns_rad == 0) & (distances_m < 1.1 * _CELL_M)
         self._values = (_NO_PLAN_COST * ~at_goal + _COST_PER_M * distances_m).astype(np.float32)
 
